@@ -43,7 +43,9 @@ inputs:
   kind:
     description: "`edit` or `review`. Default: `edit`."
   prompt:
-    description: "The task in words; for a review, the brief."
+    description: "The task in words; for a review, the brief. Optional with `rules`, and for the `command` driver."
+  rules:
+    description: "Markdown rule files, directories of them, or `auto` for the conventional ones such as `AGENTS.md`."
   include:
     description: "Select only files that match these gitignore-style patterns. Default: everything."
   exclude:
@@ -52,6 +54,8 @@ inputs:
     description: "Select only files whose content matches this regular expression."
   limit:
     description: "Run only the first N files, in path order, and list the rest as skipped."
+  sample:
+    description: "Run only N files, spread over directories and sizes, and the same ones each time."
   require:
     description: "Patterns where a skipped file fails the gate."
   scope:
@@ -60,16 +64,24 @@ inputs:
     description: "Files given to every subagent, such as a style guide."
   companions:
     description: "Further files that each input owns, existing or new, such as `tests/test_{stem}.py`. `{dir}`, `{stem}` and `{name}` stand for parts of the input's path."
+  rename:
+    description: "Where each input moves before its subagent starts, such as `{dir}/{stem}.ts`."
+  order:
+    description: "`imports` makes a file wait for the selected files that it imports, and see their edits. Default: `none`."
+  packages:
+    description: "File names that mark a package, such as `package.json`. A bucket stays within one package, and the word `{package}` in a command is its directory."
   atomic:
     description: "For coupled changes: one subagent, no halving, all or nothing. Default: `false`."
   driver:
-    description: "`claude`, `command` or `envelope`. Default: `claude`."
+    description: "`claude`, `api`, `command` or `envelope`. Default: `claude`."
   command:
     description: "The program of the `command` or `envelope` driver: a list, or a string split as a shell splits words. No shell runs. The word `{files}` expands to the bucket's paths."
+  reuse:
+    description: "Whether the driver's work is cached. Default: `true`; for `command` without a model key `false`."
   agents:
     description: "An agent file for each role that is to be replaced: `editor`, `scoper`, `searcher` or `judge`. Default: built in."
   model:
-    description: "The model for every role: a full id or an alias. Default: the agent file's."
+    description: "The model for every role: a full id or an alias, or for `api` `provider:name`. Default: the agent file's."
   max-turns:
     description: "The most model turns in one attempt. Default: the agent file's."
   workers:
@@ -77,17 +89,21 @@ inputs:
   timeout:
     description: "Seconds for one attempt, and for each command. Default: 600."
   retries:
-    description: "Further attempts for a file once it fails alone. 0 also turns off halving. Default: 2."
+    description: "Further attempts for a file that is at fault. 0 also turns off the halving of a crashed bucket. Default: 2."
   setup:
-    description: "Run once in each full workspace, so that checks test that workspace's code."
+    description: "Run once in each full workspace, so that checks test that workspace's code. Install in editable mode: after a `setup` that builds or copies, such as `pip install .`, checks would test the unedited copy."
+  fix:
+    description: "Commands that may rewrite a bucket's files before `check`, such as a formatter."
   check:
-    description: "Run on each bucket's edits; its output is the feedback for the retry. `{files}` expands to the bucket's paths and their existing companions."
+    description: "Commands that a bucket's edits must pass. A file that fails goes back to its subagent with the error. `{files}` expands to the bucket's paths and their existing companions."
+  no-new-errors:
+    description: "Like `check`, but errors that were there before the edit are tolerated."
   verify:
-    description: "Run on the merged tree. Edits that it rejects are left out."
+    description: "Commands that the merged tree must pass. Errors go back to the subagents of the files that they name."
   budget:
     description: "US dollars for the whole run, retries included. Default: 10."
   workspace:
-    description: "`full`: the whole tree. `sparse`: the bucket's files, and the configuration files above them. Default: `sparse` for `claude` without a `check`, else `full`."
+    description: "`full`: the whole tree. `sparse`: the bucket's files, and the configuration files above them. Default: `sparse` for `claude` and `api` without `fix` or checks, else `full`."
   bucket-files:
     description: "The most files that one subagent gets. Default: 40; for `command` 200."
   bucket-bytes:
@@ -96,12 +112,20 @@ inputs:
     description: "Any of `encoding`, `line-endings`, `mode` and `empty` that this task is meant to change."
   forks:
     description: "What to do with a fork's pull request that has no key, or that would run next to secrets: `fail`, `skip` or `run`. Default: `fail`."
+  sandbox:
+    description: "Run the task's commands in an operating-system sandbox. Needs Linux and bubblewrap. Default: `false`."
   env:
     description: "Names of further environment variables that children may see."
   fail-on:
     description: "Any of `failure`, `edits` and `findings`. A failure always fails the gate. Default: `failure`; for a review `findings`."
   deliver:
     description: "`comment`, `suggest`, `commit` or `none`. The middle two also comment. Default: `comment`."
+  split-by:
+    description: "`codeowners`, `package` or `directory`: with `deliver: commit`, open one migration pull request for each."
+  override-label:
+    description: "A label with which a person who may write lets a failing pull request through."
+  waivers:
+    description: "Review only: `anyone`, or `reviewers` to keep a pull request's author from waiving or dismissing findings. Default: `anyone`."
   concerns:
     description: "Review only: what to look for. Every file gets every concern, and no scoper runs. Default: the scoper decides."
   branches:
@@ -171,7 +195,7 @@ runs:
       env:
         SPLIT_MERGE_HOME: ${{ steps.install.outputs.home }}
         SPLIT_MERGE_INPUTS: ${{ toJSON(inputs) }}
-      run: exec "$SPLIT_MERGE_HOME/venv/bin/python" -I -m split_merge.cli.action prepare
+      run: exec "$SPLIT_MERGE_HOME/venv/bin/python" -I -m split_merge.action prepare
 
     - name: Install Claude Code
       if: steps.prepare.outputs.install-claude == 'true'
@@ -214,7 +238,7 @@ runs:
         SPLIT_MERGE_SOURCE: >-
           git+${{ github.server_url }}/${{ github.action_repository || github.repository
           }}@${{ github.action_ref || github.sha }}
-      run: PATH=$PATH:${UV%/*} exec "$SPLIT_MERGE_HOME/venv/bin/python" -I -m split_merge.cli.action work
+      run: PATH=$PATH:${UV%/*} exec "$SPLIT_MERGE_HOME/venv/bin/python" -I -m split_merge.action work
 
     - if: always() && steps.prepare.outputs.save-cache == 'true' && steps.work.outcome != 'skipped'
       uses: actions/cache/save@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5

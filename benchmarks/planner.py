@@ -19,8 +19,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from posixpath import dirname
 
-from split_merge.edit.plan import split_plan
 from split_merge.model.files import FILE_OVERHEAD
+from split_merge.plan.split import split_plan
 
 Weights = Mapping[str, float]
 Plan = list[list[str]]

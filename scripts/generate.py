@@ -13,8 +13,8 @@ import click
 import yaml
 
 from split_merge.cli.main import COMMANDS, cli
-from split_merge.model.schema import task_schema
 from split_merge.model.task import KEYS, Task, default_in_words
+from split_merge.task.schema import task_schema
 
 ROOT = Path(__file__).parents[1]
 FIELDS = dict(zip(KEYS, Task.model_fields.values(), strict=True))

@@ -19,8 +19,8 @@ from split_merge.cli.main import cli
 from split_merge.model.errors import ErrorKind
 from split_merge.model.finding import Candidate
 from split_merge.model.result import Attempt, FileResult, Result, SkipReason
-from split_merge.model.task_file import build_task
-from split_merge.model.yaml_file import read_keys
+from split_merge.task.task_file import build_task
+from split_merge.task.yaml_file import read_keys
 from tests.support.act import program
 from tests.support.repo import PROJECT
 

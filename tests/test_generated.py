@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from scripts.generate import generated
-from split_merge.cli.action_inputs import INPUTS
+from split_merge.action.inputs import INPUTS
 from split_merge.cli.main import cli
 from split_merge.model.task import KEYS
 from tests.support.repo import PROJECT

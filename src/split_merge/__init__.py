@@ -5,15 +5,15 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from split_merge.drivers.base import Assignment, Driver
+    from split_merge.drivers.runner import SubagentRunner
     from split_merge.edit.merge import MergedChangeSet, merge_reports
-    from split_merge.edit.plan import split_plan, verify_disjoint
-    from split_merge.engine.library import run_task
-    from split_merge.engine.parallel import run_parallel, run_parallel_async, run_sequential
-    from split_merge.engine.runner import SubagentRunner
     from split_merge.model.errors import MergeConflict, RunnerError, SplitMergeError
     from split_merge.model.report import Bucket, FileEdit, SubagentReport
     from split_merge.model.result import Result
     from split_merge.model.task import Task
+    from split_merge.plan.split import split_plan, verify_disjoint
+    from split_merge.run.library import run_task
+    from split_merge.run.parallel import run_parallel, run_parallel_async, run_sequential
 
 __all__ = [
     "Assignment",
@@ -40,10 +40,10 @@ __all__ = [
 _HOMES = {
     "drivers.base": ("Assignment", "Driver"),
     "edit.merge": ("MergedChangeSet", "merge_reports"),
-    "edit.plan": ("split_plan", "verify_disjoint"),
-    "engine.library": ("run_task",),
-    "engine.parallel": ("run_parallel", "run_parallel_async", "run_sequential"),
-    "engine.runner": ("SubagentRunner",),
+    "plan.split": ("split_plan", "verify_disjoint"),
+    "run.library": ("run_task",),
+    "run.parallel": ("run_parallel", "run_parallel_async", "run_sequential"),
+    "drivers.runner": ("SubagentRunner",),
     "model.errors": ("MergeConflict", "RunnerError", "SplitMergeError"),
     "model.report": ("Bucket", "FileEdit", "SubagentReport"),
     "model.result": ("Result",),

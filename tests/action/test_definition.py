@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from split_merge.model.task import KEYS
-from split_merge.model.task_file import build_task
+from split_merge.task.task_file import build_task
 from tests.support.act import program
 from tests.support.repo import PROJECT
 

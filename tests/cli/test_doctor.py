@@ -5,7 +5,7 @@ import pytest
 from click.testing import CliRunner
 
 from split_merge.cli.doctor import doctor
-from split_merge.cli.doctor_workflows import examine_workflows
+from split_merge.doctor.workflows import examine_workflows
 from split_merge.drivers.claude.program import TESTED_VERSION
 from split_merge.recipes import RECIPES
 from tests.support.model import KEY

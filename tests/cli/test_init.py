@@ -11,8 +11,8 @@ from click.testing import CliRunner
 
 from split_merge.cli.init import init
 from split_merge.model.errors import SplitMergeError
-from split_merge.model.schema import task_schema
 from split_merge.recipes import RECIPES
+from split_merge.task.schema import task_schema
 from tests.support.act import program
 from tests.support.repo import PROGRAMS, PROJECT
 

@@ -4,8 +4,8 @@ import json
 import sys
 
 from split_merge import run_task
-from split_merge.model.task_file import DEFAULT_FILES, build_task
-from split_merge.model.yaml_file import read_keys
+from split_merge.task.task_file import DEFAULT_FILES, build_task
+from split_merge.task.yaml_file import read_keys
 from tests.support.model import Model, answer, call, claims, together
 from tests.support.repo import PROJECT, states
 

@@ -8,14 +8,14 @@ import anyio
 import pytest
 
 from split_merge import Task
-from split_merge.cli.invocation import Invocation
 from split_merge.cli.merge import perform_merge
-from split_merge.engine.briefing import TaskSource
-from split_merge.engine.folder import read_folder, write_folder
-from split_merge.engine.run import execute
-from split_merge.engine.session import open_session
-from split_merge.model.result import Outcome
+from split_merge.model.result import FullResult
 from split_merge.render.changelog import Setting
+from split_merge.results.folder import read_folder, write_folder
+from split_merge.run.execute import execute
+from split_merge.run.invocation import Invocation
+from split_merge.run.session import open_session
+from split_merge.task.load import TaskSource
 from tests.support.agents import APPEND, append_done, numbered_files
 
 KEYS = {"driver": "command", "command": APPEND, "workspace": "sparse"}
@@ -154,7 +154,7 @@ def test_one_whole_run_is_rebuilt_without_a_repository(repo):
 def test_a_shard_that_agrees_with_itself_must_still_hold_its_own_share(repo, mischief, complaint):
     one, two = shard(repo, "1/2"), shard(repo, "2/2")
     first, second = (anyio.run(read_folder, folder, Invocation(repo.env, repo.root).git) for folder in (one, two))
-    nothing = Outcome(second.result.model_copy(update={"files": (), "cache_keys": {}}))
+    nothing = FullResult(second.result.model_copy(update={"files": (), "cache_keys": {}}))
     twice = replace(first, result=first.result.model_copy(update={"shard": "2/2"}))
     write_folder(two, twice if mischief == "takes" else nothing, Setting())
 

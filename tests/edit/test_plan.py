@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from split_merge.edit.plan import split_plan, verify_disjoint
 from split_merge.model.errors import MergeConflict
 from split_merge.model.report import Bucket
+from split_merge.plan.split import split_plan, verify_disjoint
 
 
 def tree(directories, files):

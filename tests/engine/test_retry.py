@@ -5,10 +5,10 @@ import anyio
 import pytest
 
 from split_merge import RunnerError, Task
-from split_merge.engine.jobs import Job
-from split_merge.engine.journal import Journal
-from split_merge.engine.pool import Ending, Pool
 from split_merge.model.files import Blob, Source, Unit
+from split_merge.pool.bucket import Job
+from split_merge.pool.log import Journal
+from split_merge.pool.pool import Ending, Pool
 from split_merge.process.secrets import Secrets
 from tests.support.agents import DONE, Envelope, append_done, numbered_files
 from tests.support.repo import states

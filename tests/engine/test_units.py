@@ -2,7 +2,7 @@
 
 import pytest
 
-from split_merge.edit.units import companions_of
+from split_merge.plan.units import companions_of
 from tests.support.agents import append_done, write_and_report, writing
 from tests.support.repo import states
 

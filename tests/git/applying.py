@@ -5,8 +5,8 @@ import os
 import anyio
 
 from split_merge.cli.apply import apply_outcome
-from split_merge.cli.invocation import Invocation
-from split_merge.engine.folder import read_folder
+from split_merge.results.folder import read_folder
+from split_merge.run.invocation import Invocation
 from tests.support.agents import honest
 
 

@@ -6,11 +6,11 @@ import pytest
 
 from split_merge.github.stamp import Stamp
 from split_merge.model.events import AttemptStarted, RunStarted
-from split_merge.model.report import Failure
+from split_merge.model.report import Problem
 from split_merge.model.task import Task
 
 STARTED = RunStarted(Task(name="tidy", prompt="Tidy."), None, files=3)
-CANCELLED = Failure(kind="cancelled", message="Interrupted.")
+CANCELLED = Problem(kind="cancelled", message="Interrupted.")
 
 
 def eventually(condition):

@@ -1,7 +1,7 @@
 import pytest
 
 from split_merge.github.migration import branch_for
-from split_merge.model.report import Failure
+from split_merge.model.report import Problem
 from tests.support import github_events as events
 from tests.support import outcomes
 
@@ -15,7 +15,7 @@ def migrate(project, files=EDIT, *others, **fields):
 
 
 def test_a_new_pull_request_holds_the_verified_part_and_lists_the_rest(project, github):
-    budget = Failure(kind="budget", message="The budget is spent.")
+    budget = Problem(kind="budget", message="The budget is spent.")
     outcome, published = migrate(project, EDIT, outcomes.failed("long.py", "budget"), error=budget)
     _, pull = github.pulls
     assert (pull["branch"], pull["target"], pull["title"]) == (BRANCH, "main", "Apply tidy to 3 files")
@@ -91,7 +91,7 @@ def test_a_push_to_another_branch_gets_a_pull_request_against_that(project, gith
     "kind", ["cancelled", "baseline_failed", "bad_shard", "checkout_modified", "auth", "setup_failed", "system"]
 )
 def test_unverified_work_opens_nothing(project, github, kind):
-    migrate(project, error=Failure(kind=kind, message="It broke."))
+    migrate(project, error=Problem(kind=kind, message="It broke."))
     assert not github.requests
 
 

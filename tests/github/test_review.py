@@ -5,7 +5,7 @@ import pytest
 
 from split_merge.github.remarks import MOST_REMARKS
 from split_merge.model.files import Blob
-from split_merge.model.report import Failure
+from split_merge.model.report import Problem
 from tests.support import outcomes
 
 
@@ -99,7 +99,7 @@ def test_only_this_heads_verified_edits_go_out(project, github, deliver):
     for reason, outcome in (
         ("another commit", project.outcome(files, head=project.base)),
         ("one shard", project.outcome(files, shard="1/3")),
-        ("unverified", project.outcome(files, error=Failure(kind="baseline_failed", message="It fails anyway."))),
+        ("unverified", project.outcome(files, error=Problem(kind="baseline_failed", message="It fails anyway."))),
         ("not the ones that were verified", replace(honest, changes={"a.py": swapped})),
         ("not the ones that were verified", replace(honest, changes=project.outcome({"a.py": b"evil\n"}).changes)),
     ):

@@ -3,7 +3,7 @@ import codecs
 import pytest
 
 from split_merge import SplitMergeError
-from split_merge.model.agent import built_in_agent, read_agent
+from split_merge.task.agent import built_in_agent, read_agent
 
 CLEAN = "---\nname: finder\ndescription: Finds.\ntools: Read, Grep\nmodel: haiku\nmaxTurns: 7\n---\n\nLook hard.\n"
 

@@ -8,9 +8,9 @@ import pytest
 import yaml
 
 from split_merge import SplitMergeError, Task
-from split_merge.model.schema import task_schema
-from split_merge.model.task_file import build_task
-from split_merge.model.yaml_file import read_keys
+from split_merge.task.schema import task_schema
+from split_merge.task.task_file import build_task
+from split_merge.task.yaml_file import read_keys
 
 CLEAN = 'kind: edit\nprompt: |\n  Add types.\n  Très bien.\ninclude: ["*.py"]\nmax-turns: 5\nbudget: 5\ntimeout: 120\n'
 

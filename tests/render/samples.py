@@ -1,7 +1,7 @@
 """Outcomes with one string in every untrusted field, and outcomes of any size."""
 
 from split_merge.model.finding import Branch
-from split_merge.model.report import Failure
+from split_merge.model.report import Problem
 from tests.support.outcomes import attempt, change, failed, finding, outcome, reviewed, skipped
 
 
@@ -19,7 +19,7 @@ def edit_saying(words):
         subagents=(attempt(words, b, kind="timeout", message=words, notes=words), attempt("worker-1", a)),
         failed_subagents=(words,),
         notices=(words,),
-        error=Failure(kind="system", message=words),
+        error=Problem(kind="system", message=words),
     )
 
 

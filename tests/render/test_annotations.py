@@ -1,6 +1,6 @@
 import pytest
 
-from split_merge.model.report import Failure
+from split_merge.model.report import Problem
 from split_merge.render.annotations import annotations, command
 from tests.render.page import ATTACKS, assert_printable
 from tests.render.samples import edit_saying, review_saying
@@ -19,7 +19,7 @@ def test_a_green_run_has_none():
 
 
 def test_the_run_s_error_comes_before_the_failed_files():
-    sample = outcome(failed("a.py", "timeout", "Too slow."), error=Failure(kind="auth", message="401"))
+    sample = outcome(failed("a.py", "timeout", "Too slow."), error=Problem(kind="auth", message="401"))
     run, file = annotations(sample.result)
     assert run.startswith("::error title=type-hints%3A The provider refused the credentials (auth)::401%0A")
     assert file.startswith("::error file=a.py,")

@@ -3,7 +3,7 @@ from typing import get_args
 import pytest
 
 from split_merge.model.errors import ErrorKind
-from split_merge.model.report import Failure
+from split_merge.model.report import Problem
 from split_merge.model.result import SkipReason
 from split_merge.render.advice import ADVICE, SKIP_REASONS
 from split_merge.render.changelog import Setting, changelog, verdict
@@ -26,9 +26,9 @@ VERDICTS = {
     "Failed: 1 file needs edits": outcome(change("a.py"), task={"fail_on": ["edits"]}),
     "Failed: 1 file could not be finished": red(),
     "Failed: 1 subagent could not finish": outcome(done("a.py"), failed_subagents=("worker-0",)),
-    "Failed: the provider refused the credentials": outcome(error=Failure(kind="auth", message="401")),
+    "Failed: the provider refused the credentials": outcome(error=Problem(kind="auth", message="401")),
     "Cancelled: 1 of 2 files finished": outcome(
-        change("a.py"), failed("b.py", "cancelled"), error=Failure(kind="cancelled", message="Interrupted.")
+        change("a.py"), failed("b.py", "cancelled"), error=Problem(kind="cancelled", message="Interrupted.")
     ),
 }
 

@@ -77,7 +77,7 @@ class Job:
             file.write_text("")
         variables |= {"SPLIT_MERGE_HOME": self._home, "SPLIT_MERGE_INPUTS": json.dumps(self._inputs)}
         return subprocess.Popen(
-            [sys.executable, "-I", "-m", "split_merge.cli.action", phase],
+            [sys.executable, "-I", "-m", "split_merge.action", phase],
             cwd=self.workspace,
             env=self.env | files | variables,
             stdin=subprocess.DEVNULL,

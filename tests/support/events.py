@@ -10,9 +10,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import anyio
 
-from split_merge.cli.invocation import Invocation
-from split_merge.engine.run import execute
-from split_merge.engine.session import open_session
+from split_merge.run.execute import execute
+from split_merge.run.invocation import Invocation
+from split_merge.run.session import open_session
 from tests.support.agents import honest
 from tests.support.repo import Repo
 

@@ -4,8 +4,8 @@ import difflib
 
 from split_merge.model.files import Blob, Change, hash_of
 from split_merge.model.finding import Branch, Candidate, Funnel
-from split_merge.model.report import Failure
-from split_merge.model.result import Attempt, FileResult, Outcome, Result, Tokens
+from split_merge.model.report import Problem
+from split_merge.model.result import Attempt, FileResult, FullResult, Result, Tokens
 from split_merge.model.task import Task
 
 HEAD = "9f2c41d7" * 5
@@ -32,7 +32,7 @@ def done(path, state="unchanged", **fields):
 
 def attempt(subagent_id, *paths, status="ok", kind=None, message="it broke", **fields):
     if kind:
-        status, fields["error"] = "failed", Failure(kind=kind, message=message)
+        status, fields["error"] = "failed", Problem(kind=kind, message=message)
     return Attempt(subagent_id=subagent_id, paths=paths, status=status, **fields)
 
 
@@ -49,7 +49,7 @@ def outcome(*entries, task=None, **fields):
         files=tuple(_edited(entry) if isinstance(entry, Change) else entry for entry in entries),
         **{"head": HEAD, "base": BASE, "task_sha256": "0" * 64, "selection_sha256": "1" * 64} | fields,
     )
-    return Outcome(result, changes, {path: _patch(entry) for path, entry in changes.items()})
+    return FullResult(result, changes, {path: _patch(entry) for path, entry in changes.items()})
 
 
 def reviewed(*findings, task=None, **fields):

@@ -12,8 +12,8 @@ import time
 import pytest
 
 from split_merge import SplitMergeError
-from split_merge.git.workspace import Workspace
 from split_merge.model import limits
+from split_merge.workspaces.workspace import Workspace
 from tests.support.agents import APPEND, Envelope, honest, numbered_files
 from tests.support.processes import eventually, is_gone
 from tests.support.repo import PROGRAMS, states

@@ -6,14 +6,14 @@ from pathlib import Path
 import click
 
 from split_merge.cli import options as shared
-from split_merge.cli.invocation import Invocation, until_interrupted
-from split_merge.engine.folder import read_folder
 from split_merge.git.apply import apply_changes
 from split_merge.git.checkout import Checkout
 from split_merge.model.errors import FATAL, SplitMergeError
-from split_merge.model.result import Outcome
+from split_merge.model.result import FullResult
 from split_merge.process.scratch import scratch_space
 from split_merge.render.words import counted
+from split_merge.results.folder import read_folder
+from split_merge.run.invocation import Invocation, until_interrupted
 
 
 @click.command()
@@ -33,17 +33,17 @@ def apply(environ: Mapping[str, str], folder: Path, partial: bool) -> None:
     click.echo(until_interrupted(work))
 
 
-async def apply_outcome(outcome: Outcome, invocation: Invocation, *, partial: bool) -> str:
+async def apply_outcome(full: FullResult, invocation: Invocation, *, partial: bool) -> str:
     """Apply, and say in a sentence what was done."""
-    result = outcome.result
+    result = full.result
     if (result.has_failures or result.shard) and not partial:
         why = f"This is only shard {result.shard}" if result.shard else "The run has failures"
         raise SplitMergeError(f"{why}, so nothing was written. Give --partial to apply the part that it finished.")
-    if not outcome.changes:
+    if not full.changes:
         return "The run has no edits to apply."
     with scratch_space() as scratch:
         checkout = await Checkout.find(invocation.directory, invocation.environment)
-        written = await apply_changes(outcome.changes, checkout, scratch)
+        written = await apply_changes(full.changes, checkout, scratch)
     said = f"Applied the edits to {counted(len(written), 'file')}." if written else "The edits were already applied."
     cut_short = result.shard or (result.error and result.error.kind in ("cancelled", "bad_shard", *FATAL))
     return f"{said} `verify` has not passed them: run it yourself." if result.config.verify and cut_short else said

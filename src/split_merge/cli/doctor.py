@@ -11,16 +11,13 @@ from typing import Any
 import click
 
 from split_merge.cli import options as shared
-from split_merge.cli.diagnosis import Diagnosis
-from split_merge.cli.doctor_workflows import examine_workflows
-from split_merge.cli.invocation import Invocation, until_interrupted
+from split_merge.doctor.diagnosis import Diagnosis
+from split_merge.doctor.workflows import examine_workflows
 from split_merge.drivers.claude.program import NOT_INSTALLED, Program, find_program, needs_login
-from split_merge.engine.equipment import Equipment
-from split_merge.engine.session import Session, open_session
 from split_merge.git.checkout import Checkout
 from split_merge.git.command import OLDEST_GIT
+from split_merge.git.repo import Selector
 from split_merge.git.selection import matcher
-from split_merge.git.snapshot import Wanted
 from split_merge.model.errors import SplitMergeError
 from split_merge.model.markup import printable
 from split_merge.model.task import COMMAND_KEYS
@@ -28,6 +25,9 @@ from split_merge.process.environment import CLAUDE_KEYS
 from split_merge.process.scratch import scratch_space
 from split_merge.process.secrets import Secrets
 from split_merge.render.words import counted
+from split_merge.run.equipment import Equipment
+from split_merge.run.invocation import Invocation, until_interrupted
+from split_merge.run.session import Session, open_session
 
 
 @click.command()
@@ -83,11 +83,11 @@ class _Examination:
         self._ok("git", version.removeprefix("git "))
 
     async def _task(self, session: Session) -> None:
-        task, offer = session.task, await session.snapshot.offer(Wanted(everything=True))
+        task, listing = session.task, await session.repo.list_files(Selector(everything=True))
         self._ok("task", f"{task.name} (kind: {task.kind}, driver: {task.driver}, deliver: {task.deliver})")
-        self._warn("task", *session.briefing.notices)
+        self._warn("task", *session.loaded.notices)
         with self._checking("task"):
-            if task.include and not any(map(matcher(task.include), offer.entries)):
+            if task.include and not any(map(matcher(task.include), listing.entries)):
                 self._warn("task", "`include` matches no file, so the gate would check nothing. Correct its patterns.")
         for name in task.env:
             with self._checking("env"):
@@ -98,11 +98,11 @@ class _Examination:
                         "env", f"{name} is not set. Export it, unless the task's programs can do without it here."
                     )
         # A variable that is refused would make every shell fail, and so hide whether the programs are there.
-        session = replace(session, briefing=replace(session.briefing, task=task.model_copy(update={"env": ()})))
-        equipment = Equipment(session, offer, None)
+        session = replace(session, loaded=replace(session.loaded, task=task.model_copy(update={"env": ()})))
+        equipment = Equipment(session, listing, None)
         for key in COMMAND_KEYS:
             with self._checking(key):
-                if command := getattr(task, key):
+                for command in task.commands(key):
                     found = "was found" if equipment.look_for(key) else "is left to `setup`, which may install it"
                     self._ok(key, f"{command[0]} {found}")
         self._warn("check", *equipment.warnings())

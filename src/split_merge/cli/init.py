@@ -9,13 +9,13 @@ from pathlib import Path
 
 import click
 
-from split_merge.cli.invocation import Invocation, until_interrupted
 from split_merge.git.checkout import Checkout
 from split_merge.model.errors import SplitMergeError
 from split_merge.model.spelling import did_you_mean
-from split_merge.model.task_file import DEFAULT_FILES, build_task
 from split_merge.recipes import RECIPES, Recipe
 from split_merge.recipes.workflow import workflow
+from split_merge.run.invocation import Invocation, until_interrupted
+from split_merge.task.task_file import DEFAULT_FILES, build_task
 
 _FIRST = "split-merge"
 

@@ -69,7 +69,7 @@ def finish(command: Callable[[], int | None], environ: Mapping[str, str]) -> NoR
         click.echo("Interrupted.", err=True)
         status = 130
     except (SplitMergeError, OSError) as error:
-        from split_merge.cli.workflow import complain
+        from split_merge.github.runner import complain
 
         complain(str(error), environ)
         status = 2

@@ -7,8 +7,8 @@ from typing import Any
 import click
 
 from split_merge.cli import options as shared
-from split_merge.cli.invocation import Invocation, until_interrupted
 from split_merge.model.errors import SplitMergeError
+from split_merge.run.invocation import Invocation, until_interrupted
 
 
 @click.command()
@@ -23,8 +23,8 @@ def mcp(environ: Mapping[str, str], /, **options: Any) -> None:
     """
     if not find_spec("mcp"):
         raise SplitMergeError("The MCP SDK is not installed. Install split-merge with its `mcp` extra.")
-    from split_merge.cli.mcp_server import serve
-    from split_merge.cli.mcp_tools import Tools
+    from split_merge.mcp.server import serve
+    from split_merge.mcp.tools import Tools
 
     tools = Tools.from_options(Invocation(environ), options)
     until_interrupted(lambda: serve(tools))

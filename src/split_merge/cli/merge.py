@@ -9,14 +9,14 @@ from typing import Any
 import click
 
 from split_merge.cli import options as shared
-from split_merge.cli.ending import Destination
-from split_merge.cli.invocation import Invocation, until_interrupted
-from split_merge.engine.briefing import TaskSource
-from split_merge.engine.folder import BadFolder, clear_folder, read_folder, write_folder
-from split_merge.engine.session import open_session
-from split_merge.engine.shards import join_shards
 from split_merge.model.errors import SplitMergeError
-from split_merge.model.result import Outcome
+from split_merge.model.result import FullResult
+from split_merge.results.folder import BadFolder, clear_folder, read_folder, write_folder
+from split_merge.results.shards import join_shards
+from split_merge.run.destination import Destination
+from split_merge.run.invocation import Invocation, until_interrupted
+from split_merge.run.session import open_session
+from split_merge.task.load import TaskSource
 
 
 @click.command()
@@ -32,26 +32,26 @@ def merge(environ: Mapping[str, str], /, folders: Sequence[Path], **options: Any
     The shards must have run the task that --config and the flags give; without any, the task recorded in them is
     used, its `setup` and `verify` included. Given one unsharded result, it rebuilds the folder and runs nothing.
     """
-    outcome, destination = perform_merge(Invocation(environ), folders, options, trust_folders=True)
-    destination.show(outcome, as_json=options["as_json"])
-    return outcome.result.exit_status
+    full, destination = perform_merge(Invocation(environ), folders, options, trust_folders=True)
+    destination.show(full, as_json=options["as_json"])
+    return full.result.exit_status
 
 
 def perform_merge(
     invocation: Invocation, folders: Sequence[Path], options: Mapping[str, Any], *, trust_folders: bool
-) -> tuple[Outcome, Destination]:
+) -> tuple[FullResult, Destination]:
     """With `trust_folders`, the task may come from the folders, and one whole run is taken as it is."""
-    outcome = until_interrupted(lambda: _merge(invocation, folders, options, trust_folders))
-    destination = Destination(invocation, outcome.result.task, invocation.directory / options["out"])
+    full = until_interrupted(lambda: _merge(invocation, folders, options, trust_folders))
+    destination = Destination(invocation, full.result.task, invocation.directory / options["out"])
     clear_folder(destination.folder)
-    write_folder(destination.folder, outcome, destination.setting)
-    return outcome, destination
+    write_folder(destination.folder, full, destination.setting)
+    return full, destination
 
 
 async def _merge(
     invocation: Invocation, folders: Sequence[Path], options: Mapping[str, Any], trust_folders: bool
-) -> Outcome:
-    shards: list[tuple[Path, Outcome]] = []
+) -> FullResult:
+    shards: list[tuple[Path, FullResult]] = []
     unreadable = []
     for folder in folders:
         try:
@@ -67,7 +67,7 @@ async def _merge(
 
     request = invocation.request(options)
     if own_task:
-        results = [outcome.result for _, outcome in shards]
+        results = [full.result for _, full in shards]
         tasks = Counter(result.task_sha256 for result in results)
         request = replace(request, source=TaskSource(max(results, key=lambda r: tasks[r.task_sha256]).config))
     async with open_session(request) as session:

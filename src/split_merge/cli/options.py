@@ -7,9 +7,9 @@ from typing import Any, TypeVar, get_origin
 import click
 from pydantic.fields import FieldInfo
 
-from split_merge.engine.briefing import TaskSource
-from split_merge.git.snapshot import Wanted
+from split_merge.git.repo import Selector
 from split_merge.model.task import COMMAND_KEYS, KEYS, Task, default_in_words
+from split_merge.task.load import TaskSource
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 PATH = click.Path(path_type=Path)
@@ -30,8 +30,8 @@ def _key_option(name: str, key: str, field: FieldInfo) -> Callable[[Command], Co
     text = f"{field.description} [default: {default}]" if default else str(field.description)
     if field.annotation is bool:
         return click.option(f"--{key}/--no-{key}", name, default=None, help=text.replace("`", ""))
-    several = get_origin(field.annotation) in (tuple, dict)
-    metavar = "VALUE..." if several else "COMMAND" if key in COMMAND_KEYS else "VALUE"
+    several = key in COMMAND_KEYS or get_origin(field.annotation) in (tuple, dict)
+    metavar = "COMMAND" if key in COMMAND_KEYS else "VALUE..." if several else "VALUE"
     return click.option(f"--{key}", name, multiple=several, metavar=metavar, help=text.replace("`", ""))
 
 
@@ -74,7 +74,7 @@ def task_source(options: Mapping[str, Any], directory: Path) -> TaskSource:
     return TaskSource(config=directory / options["config"] if options.get("config") else None, overrides=overrides)
 
 
-def wanted(options: Mapping[str, Any], directory: Path) -> Wanted:
+def wanted(options: Mapping[str, Any], directory: Path) -> Selector:
     """From `selection_options`."""
     paths = [directory / path for path in options.get("paths", ())]
-    return Wanted(paths, options.get("base") or None, bool(options.get("everything")))
+    return Selector(paths, options.get("base") or None, bool(options.get("everything")))

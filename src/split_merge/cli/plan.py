@@ -7,13 +7,13 @@ from typing import Any
 import click
 
 from split_merge.cli import options as shared
-from split_merge.cli.invocation import Invocation, until_interrupted
-from split_merge.cli.workflow import print_json
-from split_merge.engine.preview import preview
-from split_merge.engine.session import open_session
+from split_merge.github.runner import print_json
 from split_merge.model import limits
 from split_merge.model.preview import Preview
 from split_merge.render.plan import plan_text
+from split_merge.run.invocation import Invocation, until_interrupted
+from split_merge.run.preview import preview
+from split_merge.run.session import open_session
 
 
 @click.command()

@@ -7,14 +7,14 @@ from typing import get_args
 import click
 
 from split_merge.cli import options as shared
-from split_merge.cli.ending import Destination
-from split_merge.cli.invocation import Invocation, until_interrupted
-from split_merge.engine.folder import read_folder
 from split_merge.model.errors import SplitMergeError
 from split_merge.model.markup import printable
-from split_merge.model.result import Outcome
+from split_merge.model.result import FullResult
 from split_merge.model.task import Deliver
 from split_merge.render.changelog import verdict
+from split_merge.results.folder import read_folder
+from split_merge.run.destination import Destination
+from split_merge.run.invocation import Invocation, until_interrupted
 
 
 @click.command()
@@ -32,15 +32,15 @@ def publish(environ: Mapping[str, str], folder: Path, name: str | None, deliver:
     The folder is data, and is checked: nothing in it is run, and the pull request comes from the job's event. The exit
     status is the gate's.
     """
-    outcome, _ = perform_publish(Invocation(environ), folder, name, deliver)
-    return 0 if outcome.result.passed else 1
+    full, _ = perform_publish(Invocation(environ), folder, name, deliver)
+    return 0 if full.result.passed else 1
 
 
 def perform_publish(
     invocation: Invocation, folder: Path, name: str | None, deliver: Deliver | None
-) -> tuple[Outcome, Destination]:
-    outcome = until_interrupted(lambda: read_folder(folder, invocation.git))
-    result, trigger = outcome.result, invocation.trigger
+) -> tuple[FullResult, Destination]:
+    full = until_interrupted(lambda: read_folder(folder, invocation.git))
+    result, trigger = full.result, invocation.trigger
     if result.shard:
         raise SplitMergeError(f"{folder} holds only shard {result.shard}. Join the shards with `merge` first.")
     if name and name != result.task:
@@ -50,6 +50,6 @@ def perform_publish(
     # On workflow_run, the folder comes from a workflow that the pull request could have rewritten.
     asked = "comment" if trigger and trigger.event == "workflow_run" else result.config.deliver
     destination = Destination(invocation, result.task, folder)
-    destination.publish(outcome, destination.publisher(deliver or asked))
+    destination.publish(full, destination.publisher(deliver or asked))
     click.echo(printable(f"{result.task}: {verdict(result)}"))
-    return outcome, destination
+    return full, destination

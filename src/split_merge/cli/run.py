@@ -8,16 +8,16 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from split_merge.cli import options as shared
-from split_merge.cli.ending import Destination
-from split_merge.cli.invocation import Invocation, until_interrupted
-from split_merge.engine.conclusion import not_started
-from split_merge.engine.folder import CHANGELOG, new_folder, write_folder
-from split_merge.engine.run import execute
-from split_merge.engine.session import Request, open_session
 from split_merge.model.errors import SplitMergeError
 from split_merge.model.events import Event, RunFinished
 from split_merge.model.markup import printable
-from split_merge.model.result import Outcome
+from split_merge.model.result import FullResult
+from split_merge.results.folder import CHANGELOG, new_folder, write_folder
+from split_merge.run.conclusion import not_started
+from split_merge.run.destination import Destination
+from split_merge.run.execute import execute
+from split_merge.run.invocation import Invocation, until_interrupted
+from split_merge.run.session import Request, open_session
 
 if TYPE_CHECKING:
     from split_merge.github.publish import Publisher
@@ -45,42 +45,42 @@ def run(environ: Mapping[str, str], /, **options: Any) -> int:
     if options["changelog"] and options["as_json"]:
         raise click.UsageError("--changelog and --json both want standard output. Give one.")
     invocation = Invocation(environ)
-    outcome, destination = perform_run(invocation, options)
-    applying = options["apply"] and not outcome.result.has_failures
+    full, destination = perform_run(invocation, options)
+    applying = options["apply"] and not full.result.has_failures
     if options["changelog"]:
         click.echo(printable((destination.folder / CHANGELOG).read_text("utf-8")))
         click.echo(printable(f"Result folder: {destination.folder}"), err=True)
     else:
-        destination.show(outcome, as_json=options["as_json"], applied=applying)
+        destination.show(full, as_json=options["as_json"], applied=applying)
     if applying:
         from split_merge.cli.apply import apply_outcome
 
-        click.echo(until_interrupted(lambda: apply_outcome(outcome, invocation, partial=False)), err=True)
+        click.echo(until_interrupted(lambda: apply_outcome(full, invocation, partial=False)), err=True)
     elif options["apply"]:
         click.echo("Nothing was applied, since the run has failures.", err=True)
-    return outcome.result.exit_status
+    return full.result.exit_status
 
 
-def perform_run(invocation: Invocation, options: Mapping[str, Any]) -> tuple[Outcome, Destination]:
+def perform_run(invocation: Invocation, options: Mapping[str, Any]) -> tuple[FullResult, Destination]:
     """Run, write the folder and publish if asked to. A run that is interrupted half way does all three too."""
     request = invocation.request(options)
     running = _Running(invocation, replace(request, out=request.out or new_folder()), options.get("publish", False))
     try:
         until_interrupted(running.run)
     except KeyboardInterrupt:
-        if not running.outcome:
+        if not running.full:
             raise
     except SplitMergeError:
         # Or an earlier head's green comment would stay on the pull request.
         if running.publisher and running.refusal:
             running.publisher.publish(running.refusal)
         raise
-    assert running.outcome
+    assert running.full
     assert running.destination
-    write_folder(running.destination.folder, running.outcome, running.destination.setting)
+    write_folder(running.destination.folder, running.full, running.destination.setting)
     if running.publisher:
-        running.destination.publish(running.outcome, running.publisher)
-    return running.outcome, running.destination
+        running.destination.publish(running.full, running.publisher)
+    return running.full, running.destination
 
 
 @dataclass
@@ -90,8 +90,8 @@ class _Running:
     publish: bool
     destination: Destination | None = None
     publisher: "Publisher | None" = None
-    outcome: Outcome | None = None
-    refusal: Outcome | None = None
+    full: FullResult | None = None
+    refusal: FullResult | None = None
 
     async def run(self) -> None:
         assert self.request.out
@@ -104,7 +104,7 @@ class _Running:
 
                 def emit(event: Event) -> None:
                     if isinstance(event, RunFinished):
-                        self.outcome = event.outcome
+                        self.full = event.full
                     for view in views:
                         view(event)
 

@@ -2,7 +2,7 @@
 
 import click
 
-from split_merge.model.schema import task_schema
+from split_merge.task.schema import task_schema
 
 
 @click.command()

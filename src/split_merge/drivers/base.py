@@ -11,7 +11,7 @@ from pydantic import BaseModel, ValidationError
 
 from split_merge.model.errors import RunnerError
 from split_merge.model.files import Unit
-from split_merge.model.report import Bucket, Failure
+from split_merge.model.report import Bucket, Problem
 from split_merge.model.result import Tokens
 from split_merge.model.task import Role
 
@@ -27,7 +27,7 @@ class Receipt:
     killed: bool = False
     answer: str | None = None
     """As it was given, for the result folder."""
-    unfinished: dict[str, Failure] = field(default_factory=dict)
+    unfinished: dict[str, Problem] = field(default_factory=dict)
     """Why a path is not done, where the driver knows."""
     slow_down: Callable[[], None] = lambda: None
     """Call on meeting a rate limit that the driver is going to wait out by itself."""

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from split_merge.drivers.base import Assignment
-from split_merge.git.workspace import read_blob
 from split_merge.model.files import Change
 from split_merge.model.report import SubagentReport
+from split_merge.workspaces.workspace import read_blob
 
 
 def look(assignment: Assignment) -> dict[str, Change]:

@@ -7,12 +7,12 @@ from dataclasses import dataclass, field
 from split_merge.drivers import disk, prompts
 from split_merge.drivers.base import Assignment
 from split_merge.model import limits
-from split_merge.model.agent import Agent
 from split_merge.model.errors import RunnerError
 from split_merge.model.report import SubagentReport
 from split_merge.model.task import Role, Task
 from split_merge.process.child import excerpt
 from split_merge.process.command import Shell, run_command, run_once
+from split_merge.task.agent import Agent
 
 
 @dataclass(frozen=True)

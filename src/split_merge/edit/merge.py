@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-from split_merge.edit.plan import verify_disjoint
 from split_merge.model.errors import MergeConflict
 from split_merge.model.files import Change, edits_digest
 from split_merge.model.markup import cell, prose
 from split_merge.model.report import Bucket, FileEdit, Status, SubagentReport
+from split_merge.plan.split import verify_disjoint
 
 
 @dataclass(frozen=True)

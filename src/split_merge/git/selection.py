@@ -5,9 +5,9 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 
 from split_merge.git import skips
-from split_merge.git.offer import Offer
+from split_merge.git.listing import Listing
 from split_merge.git.patches import make_patches
-from split_merge.git.snapshot import Snapshot
+from split_merge.git.repo import Repo
 from split_merge.git.store import Entry
 from split_merge.model import limits
 from split_merge.model.diff import hunks_of
@@ -45,8 +45,8 @@ def patterns_of(task: Task) -> Callable[[str], bool]:
     return lambda path: (not task.include or included(path)) and not excluded(path)
 
 
-async def select(snapshot: Snapshot, offer: Offer, task: Task) -> Selection:
-    paths = list(offer.paths)
+async def select(repo: Repo, listing: Listing, task: Task) -> Selection:
+    paths = list(listing.paths)
     if len(paths) > limits.SELECTED_FILES:
         raise SplitMergeError(
             f"{len(paths):,} files match, and a run takes {limits.SELECTED_FILES:,}. Narrow `include`."
@@ -57,44 +57,44 @@ async def select(snapshot: Snapshot, offer: Offer, task: Task) -> Selection:
         except ValueError as error:
             raise SplitMergeError(f"The commit holds a path that git itself would not check out: {error}.") from None
 
-    selection = await _sort_out(snapshot, offer, paths, task)
-    for path in await _generated(selection.sources.values(), snapshot, offer):
+    selection = await _sort_out(repo, listing, paths, task)
+    for path in await _generated(selection.sources.values(), repo, listing):
         del selection.sources[path]
         selection.skipped[path] = "generated"
     if task.kind == "review" or task.scope == "lines":
-        selection.sources = await with_bases(selection.sources.values(), snapshot, offer)
+        selection.sources = await with_bases(selection.sources.values(), repo, listing)
     return selection
 
 
-async def read_sources(snapshot: Snapshot, offer: Offer, paths: Collection[str]) -> dict[str, Source]:
+async def read_sources(repo: Repo, listing: Listing, paths: Collection[str]) -> dict[str, Source]:
     """Companions as they stand. Those that are there but are no text files of a size to read are left out."""
-    there = {path: offer.entries[path] for path in paths if path in offer.entries and offer.entries[path].is_file}
-    contents = await _read_whole(snapshot, there.values())
-    return {path: Source(path, None) for path in paths if path not in offer.entries} | {
+    there = {path: listing.entries[path] for path in paths if path in listing.entries and listing.entries[path].is_file}
+    contents = await _read_whole(repo, there.values())
+    return {path: Source(path, None) for path in paths if path not in listing.entries} | {
         path: Source(path, _blob(entry, contents[entry.oid]))
         for path, entry in there.items()
         if entry.oid in contents and not skips.by_content(contents[entry.oid])
     }
 
 
-async def with_diffs(sources: Collection[Source], snapshot: Snapshot, scratch: Scratch) -> dict[str, Source]:
+async def with_diffs(sources: Collection[Source], repo: Repo, scratch: Scratch) -> dict[str, Source]:
     """The sources with their hunks from the base."""
     # Numbers stand in for paths: a renamed file's base may lie under a name that was itself a file there.
     numbered = {str(number): source for number, source in enumerate(sources)}
     changes = [Change(name, _searchable(s.base), _searchable(s.blob), None) for name, s in numbered.items()]
-    patches = await make_patches(changes, snapshot.checkout.git, scratch)
+    patches = await make_patches(changes, repo.checkout.git, scratch)
     return {source.path: replace(source, diff=as_text(hunks_of(patches[name]))) for name, source in numbered.items()}
 
 
-async def _sort_out(snapshot: Snapshot, offer: Offer, paths: list[str], task: Task) -> Selection:
+async def _sort_out(repo: Repo, listing: Listing, paths: list[str], task: Task) -> Selection:
     selection = Selection()
-    marked = await skips.by_attributes(snapshot, offer, paths)
+    marked = await skips.by_attributes(repo, listing, paths)
     wanted = re.compile(task.contains, re.MULTILINE) if task.contains else None
-    entries = {path: entry for path in paths if (entry := offer.entries.get(path) or offer.paths[path])}
+    entries = {path: entry for path in paths if (entry := listing.entries.get(path) or listing.paths[path])}
     reasons: dict[str, SkipReason | None] = {}
     to_read: dict[str, list[str]] = {}
     for path, entry in entries.items():
-        deleted = path not in offer.entries and task.kind == "edit"
+        deleted = path not in listing.entries and task.kind == "edit"
         reason = "deleted" if deleted else skips.by_name_and_mode(path, entry.mode) or marked.get(path)
         if entry.is_file and not deleted and (wanted or not reason):
             reasons[path] = reason
@@ -103,7 +103,7 @@ async def _sort_out(snapshot: Snapshot, offer: Offer, paths: list[str], task: Ta
             selection.skipped[path] = reason
 
     total = 0
-    async for oid, size, content in snapshot.store.contents(to_read):
+    async for oid, size, content in repo.store.contents(to_read):
         whole, reason = size == len(content), skips.by_content(content)
         if wanted and (whole or reason) and not _contains(as_text(content), wanted):
             continue
@@ -114,7 +114,7 @@ async def _sort_out(snapshot: Snapshot, offer: Offer, paths: list[str], task: Ta
                 selection.oversized[path] = size
             else:
                 blob = _blob(entries[path], content)
-                selection.sources[path] = Source(path, blob) if path in offer.entries else Source(path, None, blob)
+                selection.sources[path] = Source(path, blob) if path in listing.entries else Source(path, None, blob)
                 total += size
         if total > limits.SELECTED_BYTES:
             raise SplitMergeError(f"The files that match hold over {limits.SELECTED_BYTES:,} bytes. Narrow `include`.")
@@ -126,28 +126,28 @@ def _contains(text: str, wanted: re.Pattern[str]) -> bool:
     return bool(wanted.search(text) or ("\r\n" in text and wanted.search(text.replace("\r\n", "\n"))))
 
 
-async def _generated(sources: Collection[Source], snapshot: Snapshot, offer: Offer) -> list[str]:
+async def _generated(sources: Collection[Source], repo: Repo, listing: Listing) -> list[str]:
     """The files whose header says so. Anyone can write one, so in a change it counts only if the base had it too."""
     claiming = [source for source in sources if skips.says_generated(source.content)]
-    if not claiming or not (offer.merge_base or snapshot.trusted_base):
+    if not claiming or not (listing.merge_base or repo.trusted_base):
         return [source.path for source in claiming]
-    if snapshot.trusted_base and not offer.merge_base:
-        offer = replace(offer, paths={**await snapshot.store.entries(snapshot.trusted_base)})
-    based = await with_bases(claiming, snapshot, offer)
+    if repo.trusted_base and not listing.merge_base:
+        listing = replace(listing, paths={**await repo.store.entries(repo.trusted_base)})
+    based = await with_bases(claiming, repo, listing)
     return [path for path, source in based.items() if source.base and skips.says_generated(source.base.content)]
 
 
-async def with_bases(sources: Collection[Source], snapshot: Snapshot, offer: Offer) -> dict[str, Source]:
-    olds = {source.path: old for source in sources if (old := offer.paths.get(source.path)) and old.is_file}
-    contents = await _read_whole(snapshot, olds.values())
+async def with_bases(sources: Collection[Source], repo: Repo, listing: Listing) -> dict[str, Source]:
+    olds = {source.path: old for source in sources if (old := listing.paths.get(source.path)) and old.is_file}
+    contents = await _read_whole(repo, olds.values())
     bases = {path: _blob(old, contents[old.oid]) for path, old in olds.items() if old.oid in contents}
     return {source.path: replace(source, base=bases.get(source.path)) for source in sources}
 
 
-async def _read_whole(snapshot: Snapshot, entries: Collection[Entry]) -> dict[str, bytes]:
+async def _read_whole(repo: Repo, entries: Collection[Entry]) -> dict[str, bytes]:
     if not entries:
         return {}
-    blobs = snapshot.store.contents(entry.oid for entry in entries)
+    blobs = repo.store.contents(entry.oid for entry in entries)
     return {oid: content async for oid, size, content in blobs if size == len(content)}
 
 

@@ -5,8 +5,8 @@ import re
 from collections.abc import Collection
 
 from split_merge.git.command import nul_separated
-from split_merge.git.offer import Offer
-from split_merge.git.snapshot import Snapshot
+from split_merge.git.listing import Listing
+from split_merge.git.repo import Repo
 from split_merge.model.files import UTF16_MARKS
 from split_merge.model.result import SkipReason
 
@@ -47,10 +47,10 @@ def says_generated(content: bytes) -> bool:
     return b"enerated" in opening and bool(_GENERATED_MARK.search(opening))
 
 
-async def by_attributes(snapshot: Snapshot, offer: Offer, paths: Collection[str]) -> dict[str, SkipReason]:
+async def by_attributes(repo: Repo, listing: Listing, paths: Collection[str]) -> dict[str, SkipReason]:
     """What `.gitattributes` marks: on a pull request, that of the base."""
-    store, base = snapshot.store, snapshot.trusted_base
-    entries = await store.entries(base) if base else offer.entries
+    store, base = repo.store, repo.trusted_base
+    entries = await store.entries(base) if base else listing.entries
     files = {path: entry for path, entry in entries.items() if f"/{path}".endswith("/.gitattributes")}
     if not files or not paths:
         return {}

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from split_merge.model.errors import ErrorKind
 from split_merge.model.files import Change, hash_of
 from split_merge.model.markup import code
-from split_merge.model.result import Outcome, Result
+from split_merge.model.result import FullResult, Result
 from split_merge.model.values import first_few
 from split_merge.render.setting import Setting
 from split_merge.render.words import clipped
@@ -69,11 +69,11 @@ def check_result(result: Result, head: str) -> None:
         raise Refusal(f"the run ended in `{result.error.kind}`, which leaves its work unverified")
 
 
-def verified_changes(outcome: Outcome) -> list[Change]:
+def verified_changes(full: FullResult) -> list[Change]:
     """The changes that the changelog lists, and no others, each still the bytes that were verified."""
     changes, altered = [], []
-    for file in outcome.result.edited:
-        change = outcome.changes.get(file.path)
+    for file in full.result.edited:
+        change = full.changes.get(file.path)
         listed = (file.path, file.before_sha256, file.sha256)
         if change and change.intact and (change.path, hash_of(change.before), change.pinned) == listed:
             changes.append(change)

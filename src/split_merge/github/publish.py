@@ -16,7 +16,7 @@ from split_merge.github.review import Review
 from split_merge.github.stamp import Stage, Stamp
 from split_merge.model.events import Subscriber
 from split_merge.model.markup import prose
-from split_merge.model.result import Outcome
+from split_merge.model.result import FullResult
 from split_merge.model.task import Deliver
 from split_merge.model.trigger import Trigger
 from split_merge.render.changelog import Setting, changelog
@@ -52,42 +52,42 @@ class Publisher:
         finally:
             live.settle(LEAVING_SECONDS)
 
-    def publish(self, outcome: Outcome) -> Published:
+    def publish(self, full: FullResult) -> Published:
         """Deliver the work and write the comment. What GitHub refuses becomes a warning, and the verdict stands."""
-        number, error = self._trigger.pull_request, outcome.result.error
+        number, error = self._trigger.pull_request, full.result.error
         opens_one = self._deliver == "commit" and self._trigger.event != "merge_group"
         if self._deliver == "none" or (number is None and not opens_one):
             return Published()
         if not self._job.token:
             return Published(warnings=("No GITHUB_TOKEN, so nothing was published. The verdict stands.",))
         if error and error.kind == "cancelled":
-            return Published() if number is None else self._say_cancelled(number, outcome)
+            return Published() if number is None else self._say_cancelled(number, full)
         try:
             with Client(self._job, self._pace) as client:
-                sent = self._send(client, outcome)
+                sent = self._send(client, full)
                 if number is None:
                     return sent
                 if self._live:
                     self._live.settle(self._pace.timeout + 1)
-                return replace(sent, warnings=sent.warnings + self._comment(client, number, "final", outcome, sent))
+                return replace(sent, warnings=sent.warnings + self._comment(client, number, "final", full, sent))
         except KeyboardInterrupt:
             # The live comment must not go on saying that the run is under way.
             if number is not None:
-                self._say_cancelled(number, outcome)
+                self._say_cancelled(number, full)
             raise
 
-    def _send(self, client: Client, outcome: Outcome) -> Published:
+    def _send(self, client: Client, full: FullResult) -> Published:
         # With nothing to suggest, there may still be suggestions to withdraw.
-        withdraws = self._deliver == "suggest" and outcome.result.kind == "edit" and outcome.result.files
-        if self._deliver == "comment" or not (outcome.result.edited or outcome.result.findings or withdraws):
+        withdraws = self._deliver == "suggest" and full.result.kind == "edit" and full.result.files
+        if self._deliver == "comment" or not (full.result.edited or full.result.findings or withdraws):
             return Published()
         if self._deliver == "commit":
             heading, permission = "Not committed", "contents"
         else:
-            heading, permission = "Not suggested" if outcome.result.kind == "edit" else "Not inline", "pull-requests"
-        rest = " The edits are in the patch." if outcome.result.edited else ""
+            heading, permission = "Not suggested" if full.result.kind == "edit" else "Not inline", "pull-requests"
+        rest = " The edits are in the patch." if full.result.edited else ""
         try:
-            return self._try_sending(client, outcome)
+            return self._try_sending(client, full)
         except Refusal as refusal:
             return Published(
                 (f"**{heading}**, because {refusal.markdown}.{rest}",), (f"{heading}, because {refusal}.",)
@@ -97,29 +97,29 @@ class Publisher:
             heading += " as far as is known" if fault.in_doubt else ""
             return Published((f"**{heading}:** {prose(str(fault))}.{cure}{rest}",), (f"{heading}: {fault}.{cure}",))
 
-    def _try_sending(self, client: Client, outcome: Outcome) -> Published:
-        trigger, result = self._trigger, outcome.result
+    def _try_sending(self, client: Client, full: FullResult) -> Published:
+        trigger, result = self._trigger, full.result
         check_result(result, trigger.head)
         if self._deliver == "suggest" and trigger.pull_request is not None:
             review = Review(client, trigger.pull_request, trigger.head, self._task)
-            return review.of_edits(outcome) if result.kind == "edit" else review.of_findings(outcome)
-        if not (changes := verified_changes(outcome)):
+            return review.of_edits(full) if result.kind == "edit" else review.of_findings(full)
+        if not (changes := verified_changes(full)):
             return Published()
         if trigger.pull_request is None:
             stamp = self._stamp("final")
             return Migration(client, trigger, stamp).propose(
-                changes, lambda told: self._text(outcome, stamp, Published(told))
+                changes, lambda told: self._text(full, stamp, Published(told))
             )
         if result.has_failures:
             raise Refusal("only a run without failures commits to a pull request")
         return commit_to_pull_request(client, trigger, trigger.pull_request, self._task, changes)
 
     def _comment(
-        self, client: Client, number: int, stage: Stage, outcome: Outcome, sent: Published = _NOTHING_SENT
+        self, client: Client, number: int, stage: Stage, full: FullResult, sent: Published = _NOTHING_SENT
     ) -> tuple[str, ...]:
         """Returns the warnings."""
         stamp = self._stamp(stage)
-        text = self._text(outcome, stamp, sent)
+        text = self._text(full, stamp, sent)
         try:
             written = client.persist(lambda: write_comment(client, number, stamp, text))
         except Fault as fault:
@@ -129,7 +129,7 @@ class Publisher:
             return (f"The comment may not have been written: {fault}. The verdict stands.",)
         return () if written else ("The comment is a newer run's, so it was left as it is.",)
 
-    def _say_cancelled(self, number: int, outcome: Outcome) -> Published:
+    def _say_cancelled(self, number: int, full: FullResult) -> Published:
         """From a thread that can be abandoned, since a timeout bounds one answer and not the whole exchange."""
         pace = replace(self._pace, tries=1)
         warnings: tuple[str, ...] = (
@@ -140,9 +140,9 @@ class Publisher:
             nonlocal warnings
             with Client(self._job, pace) as client:
                 overtaking = self._live and not self._live.settle(pace.farewell / 3)
-                said = self._comment(client, number, "cancelled", outcome)
+                said = self._comment(client, number, "cancelled", full)
                 if overtaking and self._live and self._live.settle(pace.farewell):
-                    said = self._comment(client, number, "cancelled", outcome)
+                    said = self._comment(client, number, "cancelled", full)
                 warnings = said
 
         thread = threading.Thread(target=write, name="last comment", daemon=True)
@@ -153,8 +153,8 @@ class Publisher:
     def _stamp(self, stage: Stage) -> Stamp:
         return Stamp(self._task, self._trigger.head, self._job.run_id, self._job.run_attempt, stage)
 
-    def _text(self, outcome: Outcome, stamp: Stamp, sent: Published) -> str:
-        return changelog(outcome, sent.told_in(self._setting), stamp.room)
+    def _text(self, full: FullResult, stamp: Stamp, sent: Published) -> str:
+        return changelog(full, sent.told_in(self._setting), stamp.room)
 
     def _cure(self, permission: str) -> str:
         if self._trigger.fork and not self._trigger.privileged:

@@ -10,7 +10,7 @@ from split_merge.github.client import Client, Fault
 from split_merge.github.delivery import Published, Refusal, verified_changes
 from split_merge.github.remarks import Draft, Remark, point_out, suggest
 from split_merge.model.markup import code
-from split_merge.model.result import Outcome
+from split_merge.model.result import FullResult
 from split_merge.render.words import counted
 
 _MARKER = re.compile(r"<!-- split-merge task=(\S+) remark=(\w+) -->")
@@ -21,10 +21,10 @@ class Review:
     def __init__(self, client: Client, number: int, head: str, task: str) -> None:
         self._client, self._number, self._head, self._task = client, number, head, task
 
-    def of_edits(self, outcome: Outcome) -> Published:
-        changes = verified_changes(outcome)
-        draft = suggest(outcome.result, changes)
-        worked_on = {file.path for file in outcome.result.files if file.state != "skipped"}
+    def of_edits(self, full: FullResult) -> Published:
+        changes = verified_changes(full)
+        draft = suggest(full.result, changes)
+        worked_on = {file.path for file in full.result.files if file.state != "skipped"}
         self._client.persist(lambda: self._post_suggestions(draft.remarks, worked_on))
         left_out = _left_out("Not suggested, and so only in the patch", draft)
         if not draft.remarks:
@@ -36,8 +36,8 @@ class Review:
         )
         return Published((told, *left_out))
 
-    def of_findings(self, outcome: Outcome) -> Published:
-        draft = point_out(outcome.result)
+    def of_findings(self, full: FullResult) -> Published:
+        draft = point_out(full.result)
         if not draft.remarks:
             return Published(_left_out("Not inline", draft))
         try:

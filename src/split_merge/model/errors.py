@@ -3,7 +3,6 @@
 from typing import Literal
 
 ErrorKind = Literal[
-    # An attempt with one of these gives up all its edits.
     "driver_failed",
     "timeout",
     "invalid_report",
@@ -19,7 +18,6 @@ ErrorKind = Literal[
     "check_failed",
     "rate_limited",
     "auth",
-    # These befall files and whole runs.
     "unfinished",
     "too_large",
     "protected_path",
@@ -33,9 +31,24 @@ ErrorKind = Literal[
     "bad_shard",
     "system",
     "not_started",
+    "max_turns",
+    "refused",
+    "bad_command",
+    "account",
+    "unknown_model",
+    "import_failed",
+    "bad_task",
 ]
 
-FATAL: tuple[ErrorKind, ...] = ("auth", "setup_failed", "system", "not_started")
+FATAL: tuple[ErrorKind, ...] = (
+    "auth",
+    "account",
+    "unknown_model",
+    "bad_command",
+    "setup_failed",
+    "system",
+    "not_started",
+)
 """With one of these the run cannot be done: it stops at once, and exits 2."""
 
 

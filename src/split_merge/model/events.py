@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from split_merge.model.result import Attempt, Outcome
+from split_merge.model.result import Attempt, FullResult
 from split_merge.model.task import Task
 
 
@@ -46,7 +46,7 @@ class Notice:
 class RunFinished:
     """The last event, also of a cancelled run."""
 
-    outcome: Outcome
+    full: FullResult
 
 
 Event = RunStarted | AttemptStarted | AttemptFinished | FilesEnded | Notice | RunFinished

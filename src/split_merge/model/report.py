@@ -20,9 +20,15 @@ class Bucket:
     paths: tuple[str, ...]
 
 
-class Failure(Value):
+class Problem(Value):
+    """Why work is not done."""
+
     kind: ErrorKind
     message: str
+    path: str | None = None
+    """The file at fault, if one is."""
+    final: bool = Field(False, exclude=True)
+    """Another attempt could not mend it."""
 
     @classmethod
     def of(cls, error: RunnerError) -> Self:
@@ -60,7 +66,9 @@ class SubagentReport(Value):
     notes: str | None = None
     elapsed_seconds: Amount = 0
     cost_usd: Amount | None = None
-    error: Failure | None = None
+    error: Problem | None = None
+    problems: tuple[Problem, ...] = ()
+    """Why files of a `partial` report are not done. Each names its file."""
 
     @model_validator(mode="after")
     def _status_fits(self) -> Self:

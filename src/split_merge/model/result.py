@@ -9,7 +9,7 @@ from pydantic import Field, computed_field
 from split_merge.model.errors import FATAL
 from split_merge.model.files import Change, edits_digest
 from split_merge.model.finding import Branch, Candidate, Count, Funnel, findings_digest
-from split_merge.model.report import Failure, Mode, Status
+from split_merge.model.report import Mode, Problem, Status
 from split_merge.model.task import Role, Task
 from split_merge.model.values import Amount, CommitId, RepoPath, Sha256, Value, fingerprint
 
@@ -39,7 +39,7 @@ class Attempt(Value):
     concern: str | None = None
     status: Status
     paths: tuple[RepoPath, ...]
-    error: Failure | None = None
+    error: Problem | None = None
     notes: str | None = None
     started_seconds: Amount = 0
     """From the start of its run."""
@@ -92,7 +92,7 @@ class Result(Value):
     task_sha256: Sha256
     selection_sha256: Sha256
     shard: Annotated[str, Field(pattern=r"^[1-9]\d{0,2}/[1-9]\d{0,2}$")] | None = None
-    error: Failure | None = None
+    error: Problem | None = None
     unchecked: str | None = None
     """Why nothing was looked at, under `forks: skip`."""
     notices: tuple[str, ...] = ()
@@ -182,7 +182,7 @@ def selection_digest(files: Iterable[FileResult]) -> str:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class FullResult:
     """A result with the bytes behind it: all that a result folder holds. The mappings are by path."""
 
     result: Result

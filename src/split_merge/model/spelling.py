@@ -3,7 +3,7 @@
 import difflib
 import re
 import shlex
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 
 def word(value: object) -> object:
@@ -54,6 +54,30 @@ def argv(value: object) -> object:
     if operator := re.search(r"(?<!\S)(&&|\|\|?|\d?>[>&]?|<)|;(?!\S)|\n", unquoted):
         raise ValueError(f"no shell runs, so {operator[0]!r} would not work; wrap the command in sh -c '...'")
     return words
+
+
+def commands(value: object) -> object:
+    """One command as a list of words, or several as a list of such lists."""
+    if isinstance(value, str):
+        # A line break inside quotes, or after a backslash, belongs to its command.
+        value = re.findall(r"""(?:'[^']*'|"(?:\\.|[^"\\])*"|\\.|[^\n])+""", value, flags=re.DOTALL)
+    elif not isinstance(value, list | tuple) or _is_one_command(value):
+        return value
+    each = [argv(command) for command in value if str(command).strip()]
+    if not all(isinstance(words, list | tuple) and all(isinstance(word, str) for word in words) for words in each):
+        raise ValueError("give each command as a line or a list of words; put a word with braces or a colon in quotes")
+    return each[0] if len(each) == 1 else each
+
+
+def _is_one_command(items: Sequence[object]) -> bool:
+    """Tell a list of words from a list of whole command lines."""
+    if any(isinstance(item, list | tuple | dict) for item in items):
+        return False
+    first, *rest = map(str, items or [""])
+    # A path to a program may hold a space. A name on PATH does not, and no path goes on with an option.
+    if re.match(r"[^\s/]+\s|\S+\s+[-{]", first):
+        return False
+    return any(word.startswith("-") for word in rest) or not any(" {files}" in word for word in rest)
 
 
 def did_you_mean(given: str, known: Iterable[str]) -> str:

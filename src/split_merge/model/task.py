@@ -13,6 +13,7 @@ from split_merge.model.values import Value, check_path
 
 Role = Literal["editor", "scoper", "searcher", "judge"]
 Damage = Literal["encoding", "line-endings", "mode", "empty"]
+SplitBy = Literal["codeowners", "package", "directory"]
 Deliver = Literal["comment", "suggest", "commit", "none"]
 
 
@@ -22,9 +23,7 @@ def _check_name(name: str) -> str:
     return name
 
 
-def _check_prompt(prompt: str) -> str:
-    if not prompt.strip():
-        raise ValueError("say in words what is to be done")
+def _tidy_prompt(prompt: str) -> str:
     return prompt.replace("\r\n", "\n").strip()
 
 
@@ -72,9 +71,17 @@ def _check_command(command: tuple[str, ...]) -> tuple[str, ...]:
     return command
 
 
+def _check_commands(value: Any) -> Any:
+    return tuple(map(_check_command, value)) if value and isinstance(value[0], tuple) else _check_command(value)
+
+
 Word, Items = BeforeValidator(spelling.word), BeforeValidator(spelling.items)
 Patterns = Annotated[tuple[Annotated[str, AfterValidator(_check_pattern)], ...], Items]
 Command = Annotated[tuple[str, ...], BeforeValidator(spelling.argv), AfterValidator(_check_command)]
+Commands = Annotated[
+    tuple[str, ...] | tuple[tuple[str, ...], ...], BeforeValidator(spelling.commands), AfterValidator(_check_commands)
+]
+"""One command as its words, or several. `Task.commands` gives both as a list of commands."""
 Positive = Annotated[int, Field(ge=1)]
 
 
@@ -86,6 +93,10 @@ def _key(meaning: str, default: Any = None, *, shown: str | None = None) -> Any:
 def _derived(meaning: str, default: Callable[[dict[str, Any]], Any], *, shown: str) -> Any:
     """A key whose default follows from the keys above it."""
     return Field(default_factory=default, description=meaning, json_schema_extra={"x-default": shown})
+
+
+BUCKET_STEPS = ("fix", "check", "no_new_errors")
+STEPS = ("setup", *BUCKET_STEPS, "verify")
 
 
 class Task(Value):
@@ -101,8 +112,11 @@ class Task(Value):
         shown="the file's stem, else `split-merge`",
     )
     kind: Annotated[Literal["edit", "review"], Word] = _key("`edit` or `review`.", "edit")
-    prompt: Annotated[str, AfterValidator(_check_prompt)] = Field(
-        description="The task in words; for a review, the brief."
+    prompt: Annotated[str, AfterValidator(_tidy_prompt)] = _key(
+        "The task in words; for a review, the brief. Optional with `rules`, and for the `command` driver.", ""
+    )
+    rules: Annotated[tuple[str, ...], Items] = _key(
+        "Markdown rule files, directories of them, or `auto` for the conventional ones such as `AGENTS.md`.", ()
     )
     include: Patterns = _key("Select only files that match these gitignore-style patterns.", (), shown="everything")
     exclude: Patterns = _key("Leave out files that match these gitignore-style patterns.", ())
@@ -110,6 +124,7 @@ class Task(Value):
         "Select only files whose content matches this regular expression."
     )
     limit: Positive | None = _key("Run only the first N files, in path order, and list the rest as skipped.")
+    sample: Positive | None = _key("Run only N files, spread over directories and sizes, and the same ones each time.")
     require: Patterns = _key("Patterns where a skipped file fails the gate.", ())
     scope: Annotated[Literal["files", "lines"], Word] = _derived(
         "`files` or `lines`. With `lines` only what the change touched counts: subagents get the diff, and an editor "
@@ -123,41 +138,64 @@ class Task(Value):
         "`{name}` stand for parts of the input's path.",
         (),
     )
+    rename: Annotated[str, AfterValidator(_check_template)] | None = _key(
+        "Where each input moves before its subagent starts, such as `{dir}/{stem}.ts`."
+    )
+    order: Annotated[Literal["none", "imports"], Word] = _key(
+        "`imports` makes a file wait for the selected files that it imports, and see their edits.", "none"
+    )
+    packages: Annotated[tuple[str, ...], Items] = _key(
+        "File names that mark a package, such as `package.json`. A bucket stays within one package, and the word "
+        "`{package}` in a command is its directory.",
+        (),
+    )
     atomic: bool = _key("For coupled changes: one subagent, no halving, all or nothing.", False)
-    driver: Annotated[Literal["claude", "command", "envelope"], Word] = _key(
-        "`claude`, `command` or `envelope`.", "claude"
+    driver: Annotated[Literal["claude", "api", "command", "envelope"], Word] = _key(
+        "`claude`, `api`, `command` or `envelope`.", "claude"
     )
     command: Command | None = _key(
         "The program of the `command` or `envelope` driver: a list, or a string split as a shell splits words. No "
         "shell runs. The word `{files}` expands to the bucket's paths."
+    )
+    reuse: bool | None = _key(
+        "Whether the driver's work is cached.", shown="`true`; for `command` without a model key `false`"
     )
     agents: Annotated[dict[Role, str], BeforeValidator(spelling.pairs)] = _key(
         "An agent file for each role that is to be replaced: `editor`, `scoper`, `searcher` or `judge`.",
         {},
         shown="built in",
     )
-    model: str | None = _key("The model for every role: a full id or an alias.", shown="the agent file's")
+    model: str | None = _key(
+        "The model for every role: a full id or an alias, or for `api` `provider:name`.", shown="the agent file's"
+    )
     max_turns: Positive | None = _key("The most model turns in one attempt.", shown="the agent file's")
     workers: Annotated[int, Field(ge=1, le=256)] = _key("Subagents at once.", 10)
     timeout: Annotated[float, Field(gt=0), BeforeValidator(spelling.seconds)] = _key(
         "Seconds for one attempt, and for each command.", 600.0
     )
     retries: Annotated[int, Field(ge=0, le=100)] = _key(
-        "Further attempts for a file once it fails alone. 0 also turns off halving.", 2
+        "Further attempts for a file that is at fault. 0 also turns off the halving of a crashed bucket.", 2
     )
-    setup: Command | None = _key("Run once in each full workspace, so that checks test that workspace's code.")
-    check: Command | None = _key(
-        "Run on each bucket's edits; its output is the feedback for the retry. `{files}` expands to the bucket's "
-        "paths and their existing companions."
+    setup: Commands | None = _key(
+        "Run once in each full workspace, so that checks test that workspace's code. Install in editable mode: after "
+        "a `setup` that builds or copies, such as `pip install .`, checks would test the unedited copy."
     )
-    verify: Command | None = _key("Run on the merged tree. Edits that it rejects are left out.")
+    fix: Commands | None = _key("Commands that may rewrite a bucket's files before `check`, such as a formatter.")
+    check: Commands | None = _key(
+        "Commands that a bucket's edits must pass. A file that fails goes back to its subagent with the error. "
+        "`{files}` expands to the bucket's paths and their existing companions."
+    )
+    no_new_errors: Commands | None = _key("Like `check`, but errors that were there before the edit are tolerated.")
+    verify: Commands | None = _key(
+        "Commands that the merged tree must pass. Errors go back to the subagents of the files that they name."
+    )
     budget: Annotated[float, Field(ge=0), BeforeValidator(spelling.dollars)] = _key(
         "US dollars for the whole run, retries included.", 10.0
     )
     workspace: Annotated[Literal["full", "sparse"], Word] = _derived(
         "`full`: the whole tree. `sparse`: the bucket's files, and the configuration files above them.",
-        lambda keys: "sparse" if keys.get("driver") == "claude" and not keys.get("check") else "full",
-        shown="`sparse` for `claude` without a `check`, else `full`",
+        lambda keys: "full" if keys.get("command") or any(map(keys.get, BUCKET_STEPS)) else "sparse",
+        shown="`sparse` for `claude` and `api` without `fix` or checks, else `full`",
     )
     bucket_files: Positive = _derived(
         "The most files that one subagent gets.",
@@ -177,6 +215,7 @@ class Task(Value):
         "`run`.",
         "fail",
     )
+    sandbox: bool = _key("Run the task's commands in an operating-system sandbox. Needs Linux and bubblewrap.", False)
     env: Annotated[tuple[Annotated[str, AfterValidator(_check_variable)], ...], Items] = _key(
         "Names of further environment variables that children may see.", ()
     )
@@ -187,6 +226,14 @@ class Task(Value):
     )
     deliver: Annotated[Deliver, Word] = _key(
         "`comment`, `suggest`, `commit` or `none`. The middle two also comment.", "comment"
+    )
+    split_by: Annotated[SplitBy, Word] | None = _key(
+        "`codeowners`, `package` or `directory`: with `deliver: commit`, open one migration pull request for each."
+    )
+    override_label: str | None = _key("A label with which a person who may write lets a failing pull request through.")
+    waivers: Annotated[Literal["anyone", "reviewers"], Word] = _key(
+        "Review only: `anyone`, or `reviewers` to keep a pull request's author from waiving or dismissing findings.",
+        "anyone",
     )
     concerns: Annotated[tuple[str, ...], BeforeValidator(spelling.lines)] = _key(
         "Review only: what to look for. Every file gets every concern, and no scoper runs.",
@@ -201,32 +248,49 @@ class Task(Value):
 
     @model_validator(mode="after")
     def _keys_agree(self) -> Self:
-        if self.driver == "claude" and self.command:
-            raise ValueError("command is set, but the claude driver runs none; set driver to command or envelope")
-        if self.driver != "claude" and not self.command:
+        if not (self.prompt or self.rules or self.driver == "command"):
+            raise ValueError("there is no prompt. Say what is to be done, with the key `prompt` or the flag --prompt")
+        runs_program = self.driver in ("command", "envelope")
+        if self.command and not runs_program:
+            raise ValueError(
+                f"command is set, but the {self.driver} driver runs none; set driver to command or envelope"
+            )
+        if runs_program and not self.command:
             raise ValueError(f"driver {self.driver} needs a command: the program to run")
-        if "{files}" in (*(self.setup or ()), *(self.verify or ())):
+        if any("{files}" in command for command in (*self.commands("setup"), *self.commands("verify"))):
             raise ValueError("setup and verify run on the whole tree, so they have no {files}; check does")
-        if self.setup and self.check and self.workspace == "sparse":
+        if self.setup and self.checks_buckets and self.workspace == "sparse":
             raise ValueError("setup runs only in a full workspace, so check would run without it; remove workspace")
         if self.kind == "edit":
             if self.concerns or "findings" in self.fail_on:
                 raise ValueError("concerns and fail-on: findings belong to a review; set kind to review")
             return self
         if self.driver == "command":
-            raise ValueError("a review needs answers as data, so its driver is claude or envelope")
-        misplaced = [key for key in ("companions", "atomic", "check", "verify") if getattr(self, key)]
+            raise ValueError("a review needs answers as data, so its driver is claude, api or envelope")
+        editing = ("companions", "atomic", "rename", "split_by", *BUCKET_STEPS, "verify")
+        misplaced = [key.replace("_", "-") for key in editing if getattr(self, key)]
+        misplaced += ["order"] * (self.order != "none")
         misplaced += ["fail-on: edits"] * ("edits" in self.fail_on) + ["deliver: commit"] * (self.deliver == "commit")
         if misplaced:
             raise ValueError(f"a review edits nothing; remove {' and '.join(misplaced)}")
         return self
+
+    def commands(self, key: str) -> tuple[tuple[str, ...], ...]:
+        """The commands under one of `COMMAND_KEYS`, in order."""
+        value = getattr(self, key.replace("-", "_")) or ()
+        return (value,) if value and isinstance(value[0], str) else value
+
+    @property
+    def checks_buckets(self) -> bool:
+        """Whether any command runs on a bucket's edits."""
+        return any(getattr(self, step) for step in BUCKET_STEPS)
 
     @property
     def roles(self) -> tuple[Role, ...]:
         return ("editor",) if self.kind == "edit" else ("scoper", "searcher", "judge")
 
 
-COMMAND_KEYS = ("command", "setup", "check", "verify")
+COMMAND_KEYS = ("command", *(step.replace("_", "-") for step in STEPS))
 KEYS = tuple(field.alias or name for name, field in Task.model_fields.items())
 
 
@@ -234,6 +298,6 @@ def default_in_words(field: FieldInfo) -> str:
     """A key's default for the help and the docs, in Markdown; empty if it has none."""
     if isinstance(field.json_schema_extra, dict):
         return str(field.json_schema_extra["x-default"])
-    if isinstance(field.default, bool | str):
+    if isinstance(field.default, bool | str) and field.default != "":
         return f"`{str(field.default).lower()}`"
     return f"{field.default:g}" if isinstance(field.default, int | float) else ""

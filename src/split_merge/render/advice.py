@@ -73,6 +73,15 @@ ADVICE = {
     "bad_shard": Advice(
         "The shards do not add up to one run", "Run every shard again, on the same commit and with the same task."
     ),
+    "max_turns": Advice("The subagent ran out of turns", "Raise `max-turns`, or lower `bucket-files`."),
+    "refused": Advice(
+        "The model refused the work", "Reword the prompt, try another `model`, or do these files by hand."
+    ),
+    "bad_command": Advice("One of the task's commands cannot work", "Correct the command that the message names."),
+    "account": Advice("The provider will not serve this account now", "Lift the limit that it names, or wait for it."),
+    "unknown_model": Advice("The provider does not offer this model", "Correct `model`, here or in the agent file."),
+    "import_failed": Advice("A file that it imports was not finished", "Mend that file first, then run again."),
+    "bad_task": Advice("The task does not load", "Correct what the message names."),
     "not_started": Advice("The run could not start", "Mend what its message names, then run again."),
     "system": Advice("The machine could not do the work", "Check its disk space, memory and limits, then run again."),
 }

@@ -1,7 +1,7 @@
 """The changelog: a run's result as Markdown, for the comment, the job summary and `changelog.md`."""
 
 from split_merge.model.markup import code, prose
-from split_merge.model.result import Outcome
+from split_merge.model.result import FullResult
 from split_merge.render.document import Part, Rank, paragraph, written
 from split_merge.render.edits import changes, how_to_apply
 from split_merge.render.failures import failures, skipped
@@ -17,9 +17,9 @@ __all__ = ["Setting", "changelog", "verdict"]
 _NOWHERE = Setting()
 
 
-def changelog(outcome: Outcome, setting: Setting = _NOWHERE, limit: int | None = None) -> str:
+def changelog(full: FullResult, setting: Setting = _NOWHERE, limit: int | None = None) -> str:
     """At most `limit` bytes of UTF-8, for any limit from 2,000 up. The verdict always stays."""
-    result = outcome.result
+    result = full.result
     parts: list[Part] = [
         heading(glyph(result), result.task, verdict(result, committed=setting.committed)),
         paragraph(prose(result.unchecked) if result.unchecked else " · ".join(totals(result)), Rank.SUMMARY),
@@ -29,7 +29,7 @@ def changelog(outcome: Outcome, setting: Setting = _NOWHERE, limit: int | None =
         *findings(result, setting.repository_url),
         *funnel(result, setting.repository_url),
         subagents(result),
-        changes(outcome),
+        changes(full),
         skipped(result),
         *how_to_apply(result, None if setting.committed else setting.apply_command),
         footer(setting, result.head, f"digest {code(result.digest[:12])}"),

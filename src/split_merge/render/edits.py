@@ -2,7 +2,7 @@
 
 from split_merge.model.diff import hunks_of
 from split_merge.model.markup import code, fence, html_code, html_prose, prose
-from split_merge.model.result import FileResult, Outcome, Result
+from split_merge.model.result import FileResult, FullResult, Result
 from split_merge.render.diffstat import diffstat
 from split_merge.render.document import Block, Rank, Section, folded, paragraph, titled
 from split_merge.render.overview import apply_line
@@ -11,8 +11,8 @@ from split_merge.render.words import counted
 _OPEN_FILES = 25
 
 
-def changes(outcome: Outcome) -> Section:
-    blocks = [_change(file, outcome.patches.get(file.path, b"")) for file in outcome.result.edited]
+def changes(full: FullResult) -> Section:
+    blocks = [_change(file, full.patches.get(file.path, b"")) for file in full.result.edited]
     if len(blocks) <= _OPEN_FILES:
         return titled("What changed", blocks)
     return titled("What changed", [folded(counted(len(blocks), "file"), blocks)])

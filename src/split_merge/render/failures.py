@@ -8,7 +8,7 @@ from split_merge.model.result import FileResult, Result
 from split_merge.model.values import first_few
 from split_merge.render.advice import SKIP_REASONS, advice
 from split_merge.render.document import Part, Rank, Section, folded, item, listed, paragraph, titled
-from split_merge.render.problems import Problem, problems
+from split_merge.render.problems import ProblemGroup, problems
 from split_merge.render.words import counted
 
 _NAMED = 6
@@ -33,7 +33,7 @@ def _why_skipped(file: FileResult) -> str:
     return SKIP_REASONS.get(reason, reason)
 
 
-def _problem(problem: Problem) -> Iterator[Part]:
+def _problem(problem: ProblemGroup) -> Iterator[Part]:
     meaning, cure = advice(problem.kind)
     yield paragraph(f"**{meaning}** ({code(problem.kind)}). {cure}", Rank.CURE, "failure")
     for message, names in problem.causes.items():

@@ -3,28 +3,28 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from split_merge.model.report import Failure
+from split_merge.model.report import Problem
 from split_merge.model.result import Result
 
 
 @dataclass(frozen=True)
-class Problem:
+class ProblemGroup:
     kind: str
     causes: dict[str, list[str]]
     """Each message, with the files or subagents that it befell. A failure of the whole run may name none."""
 
 
-def problems(result: Result) -> list[Problem]:
+def problems(result: Result) -> list[ProblemGroup]:
     """The failure of the whole run comes first."""
     kinds: dict[str, dict[str, list[str]]] = {}
     for kind, message, name in _failures(result):
         names = kinds.setdefault(kind or "unknown", {}).setdefault((message or "").strip("\n"), [])
         if name:
             names.append(name)
-    return [Problem(kind, causes) for kind, causes in kinds.items()]
+    return [ProblemGroup(kind, causes) for kind, causes in kinds.items()]
 
 
-def untold_failures(result: Result) -> dict[str, Failure]:
+def untold_failures(result: Result) -> dict[str, Problem]:
     """By subagent id, the failures that no file shows: a judge's, say."""
     untold = set(result.failed_subagents) - {file.subagent_id for file in result.in_state("failed")}
     return {a.subagent_id: a.error for a in result.subagents if a.error and a.subagent_id in untold}

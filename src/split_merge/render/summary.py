@@ -4,13 +4,13 @@ from collections.abc import Iterator, Sequence
 from textwrap import indent
 
 from split_merge.model.markup import one_line, printable
-from split_merge.model.result import Outcome, Result
+from split_merge.model.result import FullResult, Result
 from split_merge.model.values import first_few
 from split_merge.render.advice import advice
 from split_merge.render.diffstat import diffstat
 from split_merge.render.overview import apply_line, totals, verdict
 from split_merge.render.places import place, removal
-from split_merge.render.problems import Problem, problems
+from split_merge.render.problems import ProblemGroup, problems
 from split_merge.render.standing import by_standing
 
 _MOST_ENTRIES = 20
@@ -18,21 +18,21 @@ _MOST_CAUSES = 5
 _MOST_LINES = 12
 
 
-def summary(outcome: Outcome, apply_command: str | None) -> str:
-    result = outcome.result
+def summary(full: FullResult, apply_command: str | None) -> str:
+    result = full.result
     paragraphs = [
         f"{verdict(result)}\n{result.task}: {result.unchecked or ', '.join(totals(result))}",
         "\n".join(result.notices),
         *map(_problem, problems(result)),
         *_findings(result),
-        _changes(outcome),
+        _changes(full),
     ]
     if apply_command and result.edited:
         paragraphs.append(_under("To apply the edits:", [apply_line(result, apply_command)]))
     return printable("\n\n".join(filter(None, paragraphs))) + "\n"
 
 
-def _problem(problem: Problem) -> str:
+def _problem(problem: ProblemGroup) -> str:
     meaning, cure = advice(problem.kind)
     causes = [_cause(message, names) for message, names in problem.causes.items()]
     return _under(f"{meaning} ({one_line(problem.kind)}). {cure}", causes, _MOST_CAUSES)
@@ -53,10 +53,10 @@ def _findings(result: Result) -> Iterator[str]:
             yield _under("Findings:" if standing == "counts" else f"Findings, {standing}:", entries)
 
 
-def _changes(outcome: Outcome) -> str:
-    files = outcome.result.edited
+def _changes(full: FullResult) -> str:
+    files = full.result.edited
     width = max((len(one_line(file.path)) for file in files[:_MOST_ENTRIES]), default=0)
-    entries = [f"{one_line(f.path):{width}}  {diffstat(f, outcome.patches.get(f.path, b''))}" for f in files]
+    entries = [f"{one_line(f.path):{width}}  {diffstat(f, full.patches.get(f.path, b''))}" for f in files]
     return _under("Changed:", entries) if entries else ""
 
 

@@ -7,10 +7,10 @@ from typing import Literal
 from split_merge.drivers import disk, prompts
 from split_merge.drivers.base import Assignment
 from split_merge.drivers.claude.stream import Stream
-from split_merge.edit.verify import check_within
+from split_merge.edit.audit import check_within
 from split_merge.model.errors import RunnerError
 from split_merge.model.files import UTF16_MARKS, Change, Source, is_utf8
-from split_merge.model.report import Failure, SubagentReport
+from split_merge.model.report import Problem, SubagentReport
 from split_merge.model.values import Value, some_of
 
 
@@ -54,16 +54,16 @@ def editor_report(assignment: Assignment, answer: Claims, stream: Stream) -> Sub
     )
 
 
-def _why_unfinished(change: Change, claim: Claim | None, stream: Stream) -> Failure | None:
+def _why_unfinished(change: Change, claim: Claim | None, stream: Stream) -> Problem | None:
     if change.before == change.after:
         content = change.before.content if change.before else b""
         legacy = not is_utf8(content) and not content.startswith(UTF16_MARKS[0])
         if legacy and (change.path in stream.refused or (claim and claim.outcome != "unchanged")):
-            return Failure(kind="protected_path", message="Claude Code refuses to edit a file that is not UTF-8.")
+            return Problem(kind="protected_path", message="Claude Code refuses to edit a file that is not UTF-8.")
         if change.path in stream.refused:
-            return Failure(kind="protected_path", message="Claude Code refuses to edit a file of this name or kind.")
+            return Problem(kind="protected_path", message="Claude Code refuses to edit a file of this name or kind.")
     if not claim:
-        return Failure(kind="unfinished", message="The model left it out of its answer.")
+        return Problem(kind="unfinished", message="The model left it out of its answer.")
     if claim.outcome == "unfinished":
-        return Failure(kind="unfinished", message=claim.summary or "The model did not say why.")
+        return Problem(kind="unfinished", message=claim.summary or "The model did not say why.")
     return None

@@ -13,13 +13,13 @@ from split_merge.drivers.base import Assignment
 from split_merge.drivers.claude.answers import Claims, check_read, editor_report
 from split_merge.drivers.claude.program import QUIET, Program
 from split_merge.drivers.claude.stream import Stream
-from split_merge.model.agent import Agent
 from split_merge.model.errors import RunnerError
 from split_merge.model.finding import Findings, Rulings, Scoping
 from split_merge.model.task import Role, Task
 from split_merge.model.values import first_problem
 from split_merge.process.child import run_child
 from split_merge.process.environment import Environment
+from split_merge.task.agent import Agent
 
 _ANSWERS: dict[Role, type[BaseModel]] = {"editor": Claims, "scoper": Scoping, "searcher": Findings, "judge": Rulings}
 _FLAGS = (

@@ -1,0 +1,90 @@
+"""The inputs of `action.yml`, which all arrive as text."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+from split_merge.model import limits, spelling
+from split_merge.model.errors import SplitMergeError
+from split_merge.model.task import KEYS, Task
+from split_merge.task.task_file import build_task
+from split_merge.task.yaml_file import Keys
+
+VARIABLES = {
+    "github-token": "GITHUB_TOKEN",
+    "anthropic-api-key": "ANTHROPIC_API_KEY",
+    "claude-code-oauth-token": "CLAUDE_CODE_OAUTH_TOKEN",
+    "run-id": "SPLIT_MERGE_RUN_ID",
+}
+_STEPS = ("all", "plan", "run", "merge", "publish")
+_ONLY_IN_STEPS = {"shards": ("plan",), "shard": ("run",), "run-id": ("merge", "publish")}
+INPUTS = {*KEYS, *VARIABLES, *_ONLY_IN_STEPS, "config", "working-directory", "paths", "base", "all", "cache", "step"}
+
+
+def step_named(text: str) -> str:
+    step = text.lower() or "all"
+    if step not in _STEPS:
+        raise SplitMergeError(f"step: {step!r} is not a step. {spelling.did_you_mean(step, _STEPS)}")
+    return step
+
+
+@dataclass(frozen=True)
+class Inputs:
+    given: Mapping[str, str]
+    """Those that are not empty."""
+
+    @classmethod
+    def from_json(cls, text: str) -> Self:
+        return cls({name.lower(): words for name, value in json.loads(text).items() if (words := str(value).strip())})
+
+    @property
+    def step(self) -> str:
+        return step_named(self.given.get("step", ""))
+
+    @property
+    def variables(self) -> dict[str, str]:
+        """The inputs that the commands take from their environment."""
+        return {variable: self.given[name] for name, variable in VARIABLES.items() if name in self.given}
+
+    @cached_property
+    def options(self) -> dict[str, Any]:
+        """The inputs under the names of the commands' options."""
+        return {
+            **{name.replace("-", "_"): value for name, value in self.given.items()},
+            "paths": spelling.lines(self.given.get("paths", "")),
+            "everything": self._switch("all", default=False),
+            "no_cache": not self._switch("cache", default=True),
+            "shards": self._shards(),
+        }
+
+    def task_to_publish(self) -> Task:
+        """Its name and delivery, from the inputs alone, so that the job which may write needs no checkout."""
+        file = Keys(self.given["config"], {}, {}) if "config" in self.given else None
+        keys = {key: self.given[key] for key in ("name", "deliver") if key in self.given}
+        return build_task(file, {**keys, "prompt": "Publish."})
+
+    def check(self) -> None:
+        # The runner only warns of these, and a misspelled `fail-on` would leave the gate open.
+        if unknown := min(self.given.keys() - INPUTS, default=None):
+            raise SplitMergeError(f"{unknown!r} is not an input. {spelling.did_you_mean(unknown, sorted(INPUTS))}")
+        for name, steps in _ONLY_IN_STEPS.items():
+            if self.step not in steps and name in self.given:
+                raise SplitMergeError(
+                    f"{name}: it means nothing to `step: {self.step}`. Set `step` to {' or '.join(steps)}."
+                )
+        if not self.given.get("run-id", "1").isdecimal():
+            raise SplitMergeError(f"run-id: {self.given['run-id']!r} is not the number of a workflow run.")
+
+    def _shards(self) -> int | None:
+        text = self.given.get("shards")
+        if text and not (text.isdecimal() and 1 <= int(text) <= limits.SHARDS):
+            raise SplitMergeError(f"shards: {text!r} is not a whole number from 1 to {limits.SHARDS}.")
+        return int(text) if text else None
+
+    def _switch(self, name: str, *, default: bool) -> bool:
+        value = self.given.get(name, str(default)).lower()
+        if value not in ("true", "false"):
+            raise SplitMergeError(f"{name}: {value!r} is neither true nor false.")
+        return value == "true"

@@ -1,0 +1,1 @@
+"""Keeping paid work between runs."""

@@ -1,0 +1,1 @@
+"""Checking that everything a run needs is in place."""

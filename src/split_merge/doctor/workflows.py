@@ -1,0 +1,132 @@
+"""What `doctor` finds in the workflows that use the action."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from split_merge.action.inputs import VARIABLES, step_named
+from split_merge.doctor import permissions
+from split_merge.doctor.diagnosis import Diagnosis
+from split_merge.doctor.permissions import Access, Rights, beyond, spelled
+from split_merge.doctor.workflow_file import Job, Step, Workflow, read_workflow
+from split_merge.model.errors import SplitMergeError
+from split_merge.model.task import Task
+from split_merge.process.environment import CLAUDE_KEYS, CLOUD_SWITCHES, is_model_key
+from split_merge.task.task_file import DEFAULT_FILES, build_task
+from split_merge.task.yaml_file import read_keys
+
+_DECIDING_KEYS = ("kind", "driver", "command", "deliver", "env")
+_DECIDING_INPUTS = ("step", "config", "working-directory", *_DECIDING_KEYS)
+
+
+def examine_workflows(root: Path) -> list[Diagnosis]:
+    found = []
+    for path in sorted(path for suffix in ("yml", "yaml") for path in root.glob(f".github/workflows/*.{suffix}")):
+        try:
+            workflow = read_workflow(path)
+        except SplitMergeError as error:
+            found.append(Diagnosis("problem", path.name, str(error)))
+            continue
+        for name, job in workflow.jobs.items():
+            if any(step.is_ours for step in job.steps):
+                found += _Job(f"{path.name}, job {name}", root, workflow, job).examine()
+    return found or [Diagnosis("warning", "workflows", "None uses the action. `split-merge init` writes one.")]
+
+
+@dataclass(frozen=True)
+class _Job:
+    subject: str
+    root: Path
+    workflow: Workflow
+    job: Job
+
+    def examine(self) -> Iterator[Diagnosis]:
+        checkouts = [step for step in self.job.steps if step.is_checkout]
+        ours = [step for step in self.job.steps if step.is_ours]
+        needs: list[Rights] = []
+        for step in ours:
+            if open_inputs := [key for key in _DECIDING_INPUTS if "${{" in step.given(key)]:
+                yield self._warning(f"`{open_inputs[0]}` is an expression, so check its key and permissions yourself.")
+                continue
+            try:
+                task = self._task(step)
+                needs.append(self._needs(step, task))
+            except (SplitMergeError, OSError) as error:
+                yield self._problem(str(error))
+                continue
+            yield from self._key(step, task)
+        if any(step.given("persist-credentials").lower() != "false" for step in checkouts):
+            yield self._warning("The checkout leaves its token on disk. Give it `persist-credentials: false`.")
+        need = permissions.joined({"contents": Access.read} if checkouts else {}, *needs)
+        yield from self._permissions(need, complete=len(needs) == len(ours))
+
+    def _task(self, step: Step) -> Task:
+        """The step's task, as far as it decides what the job needs. Other inputs may be expressions."""
+        overrides = {key: step.given(key) for key in _DECIDING_KEYS if step.given(key)}
+        path = self._task_file(step)
+        file = read_keys(path.read_bytes(), path.name) if path else None
+        return build_task(file, {**overrides, "prompt": "Any."})
+
+    def _task_file(self, step: Step) -> Path | None:
+        if _phase(step) == "publish":
+            return None
+        if config := step.given("config"):
+            path = self.root / step.given("working-directory", ".") / config
+            if not path.is_file():
+                raise SplitMergeError(f"The task file {config} does not exist. Correct `config`.")
+            return path
+        if step.given("prompt"):
+            return None
+        default = next(filter(Path.is_file, (self.root / name for name in DEFAULT_FILES)), None)
+        if not default:
+            raise SplitMergeError(f"There is no task. Write {DEFAULT_FILES[0]}, or set `config` or `prompt`.")
+        return default
+
+    def _needs(self, step: Step, task: Task) -> Rights:
+        rights = permissions.needed(_phase(step), task.deliver, self.workflow.events)
+        token = step.given("github-token", "github.token")
+        if "github.token" not in token and "secrets.github_token" not in token.lower():
+            return {}
+        return {**rights, "actions": Access.read} if step.given("run-id") else rights
+
+    def _key(self, step: Step, task: Task) -> Iterator[Diagnosis]:
+        environments = [self.workflow.env, self.job.env, step.env]
+        if _phase(step) not in ("all", "run") or any(isinstance(env, str) for env in environments):
+            return
+        variables = {name for env in environments for name in env}
+        variables |= {variable for name, variable in VARIABLES.items() if step.given(name)}
+        wanted = [*CLAUDE_KEYS, *CLOUD_SWITCHES] if task.driver == "claude" else list(filter(is_model_key, task.env))
+        if wanted and variables.isdisjoint(wanted):
+            place = "with: anthropic-api-key" if task.driver == "claude" else f"env: {wanted[0]}"
+            yield self._problem(f"The action gets no model key. Set `{place}` to ${{{{ secrets.{wanted[0]} }}}}.")
+
+    def _permissions(self, need: Rights, *, complete: bool) -> Iterator[Diagnosis]:
+        declared = self.workflow.permissions if self.job.permissions is None else self.job.permissions
+        cure = f"`permissions: {{{spelled(need)}}}`" if complete else "`permissions`"
+        if declared is None:
+            yield self._warning(f"Its token's rights depend on settings elsewhere. Give the job {cure}.")
+            return
+        have = permissions.granted(declared)
+        missing = beyond(need, have)
+        excess = beyond(have, permissions.joined(need, {"contents": Access.read})) if complete else {}
+        if missing:
+            yield self._problem(f"Its token lacks {spelled(missing)}. Give the job {cure}.")
+        if excess:
+            yield self._warning(
+                f"Its token has more than the action needs ({spelled(excess)}). Unless another step needs that, give "
+                f"the job {cure}."
+            )
+        if complete and not missing and not excess:
+            yield Diagnosis(
+                "ok", self.subject, f"its permissions are what the action needs ({spelled(need) or 'none'})"
+            )
+
+    def _warning(self, message: str) -> Diagnosis:
+        return Diagnosis("warning", self.subject, message)
+
+    def _problem(self, message: str) -> Diagnosis:
+        return Diagnosis("problem", self.subject, message)
+
+
+def _phase(step: Step) -> str:
+    return step_named(step.given("step"))

@@ -1,1 +1,0 @@
-"""The pool of subagents, and the pipelines that use it."""

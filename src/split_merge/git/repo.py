@@ -1,0 +1,105 @@
+"""The one commit that a run works on, whatever happens to the checkout meanwhile."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from split_merge.git import history
+from split_merge.git.checkout import Checkout, Survey
+from split_merge.git.listing import Listing, lineage
+from split_merge.git.store import Store
+from split_merge.model.errors import SplitMergeError
+from split_merge.model.trigger import Trigger
+
+
+@dataclass(frozen=True)
+class Selector:
+    """The selection that was asked for. With nothing set, it is the event's change, else the default branch's."""
+
+    paths: Sequence[Path] = ()
+    """Absolute."""
+    base: str | None = None
+    everything: bool = False
+
+    def __post_init__(self) -> None:
+        if self.base and self.everything:
+            raise SplitMergeError("--base and --all are two selections. Give one.")
+
+
+@dataclass(frozen=True)
+class Repo:
+    store: Store
+    trigger: Trigger | None
+    head: str | None
+    """None before the first commit."""
+    commit: str
+    """`head`, or on a laptop a private commit on top of it that holds the uncommitted work."""
+    trusted_base: str | None
+    """Where the rules come from when the head is only proposed, and so must not set them."""
+    survey: Survey
+
+    @classmethod
+    async def take(cls, store: Store, trigger: Trigger | None) -> Self:
+        survey = await store.checkout.survey()
+        if trigger:
+            commit = await history.obtain(store, trigger.head)
+            trusted_base = await history.event_base(store, trigger) if trigger.proposed else None
+            return cls(store, trigger, commit, commit, trusted_base, survey)
+        head = await store.checkout.commit("HEAD")
+        commit = head if head and not survey.dirty else await store.commit_work_tree(head, survey.dirty)
+        return cls(store, None, head, commit, None, survey)
+
+    @property
+    def checkout(self) -> Checkout:
+        return self.store.checkout
+
+    async def list_files(self, selector: Selector) -> Listing:
+        merge_base = await self._merge_base(selector)
+        await self.store.complete(self.commit, merge_base)
+        entries = await self.store.entries(self.commit)
+        paths, old_names = await self.store.changes(merge_base, self.commit) if merge_base else ({}, {})
+        listing = Listing(paths if merge_base else dict.fromkeys(entries), old_names, merge_base, entries)
+        if not selector.paths:
+            return listing
+        chosen = {self._name(path) for path in selector.paths}
+        known = {".", *(name for path in (*entries, *paths, *old_names.values()) for name in lineage(path))}
+        if unknown := chosen - known:
+            raise SplitMergeError(f"{min(unknown)} is not in the repository, or git ignores it. Check the path.")
+        return listing.narrowed(lambda path: not chosen.isdisjoint(lineage(path)))
+
+    def _name(self, path: Path) -> str:
+        if (name := self.checkout.locate(path)) is None:
+            raise SplitMergeError(f"{path} is outside the repository at {self.checkout.root}.")
+        return name
+
+    async def _merge_base(self, selector: Selector) -> str | None:
+        if selector.everything or (selector.paths and not selector.base):
+            return None
+        if not self.head:
+            raise SplitMergeError("The repository has no commit to compare with. Give a PATH or --all.")
+        if self.trigger and not selector.base:
+            name, base = "the base", await self._event_base(self.trigger)
+        else:
+            name = selector.base or await self.checkout.default_branch()
+            base = await self._named_base(name)
+        return await history.merge_base(self.store, base, self.head, may_fetch=bool(self.trigger), name=name)
+
+    async def _event_base(self, trigger: Trigger) -> str:
+        if base := self.trusted_base or await history.event_base(self.store, trigger):
+            return base
+        raise SplitMergeError(
+            f"This {trigger.event} event describes no change. Set `all`, `paths` or `base` to select files."
+        )
+
+    async def _named_base(self, name: str) -> str:
+        # A fresh clone has at most one local branch.
+        if base := await self.checkout.commit(name) or await self.checkout.commit(f"origin/{name}"):
+            return base
+        unknown = f"--base {name}: no such branch, tag or commit."
+        if not self.trigger:
+            raise SplitMergeError(f"{unknown} Check the name, or run `git fetch`.")
+        try:
+            return await history.obtain(self.store, name.removeprefix("origin/"))
+        except history.MissingHistory as error:
+            raise SplitMergeError(f"{unknown} Check the name. {error}") from None

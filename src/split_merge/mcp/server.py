@@ -1,0 +1,101 @@
+"""The protocol's side of `split-merge mcp`. Only this module imports the SDK."""
+
+import os
+import select
+import sys
+from collections.abc import AsyncIterator
+from functools import partial
+from importlib.metadata import version
+from typing import Any
+
+import anyio
+from mcp import types
+from mcp.server import Server, ServerRequestContext
+from mcp.server.stdio import stdio_server
+from pydantic import ValidationError
+
+from split_merge.mcp.arguments import APPLY, INSTRUCTIONS, PLAN, RUN, Application, Arguments, Work
+from split_merge.mcp.progress import progress_view
+from split_merge.mcp.tools import Tools
+from split_merge.model.errors import SplitMergeError
+from split_merge.model.events import Subscriber
+from split_merge.model.markup import printable
+from split_merge.model.spelling import word
+from split_merge.model.task import KEYS
+from split_merge.model.values import first_problem
+from split_merge.process.secrets import Secrets
+
+
+async def serve(tools: Tools) -> None:
+    server = Server(
+        "split-merge",
+        version=version("split-merge-action"),
+        instructions=INSTRUCTIONS,
+        on_list_tools=_list_tools,
+        on_call_tool=partial(_call_tool, tools),
+    )
+    async with stdio_server(_Input(sys.stdin)) as (incoming, outgoing):
+        await server.run(incoming, outgoing, server.create_initialization_options())
+
+
+class _Input(anyio.AsyncFile[str]):
+    """The SDK's own reader cannot be cancelled, so after a signal the server would stay until the next line came."""
+
+    async def __aiter__(self) -> AsyncIterator[str]:
+        pending = b""
+        while chunk := await self._receive():
+            *lines, pending = (pending + chunk).split(b"\n")
+            for line in lines:
+                yield line.decode(errors="replace")
+
+    async def _receive(self) -> bytes:
+        # A plain file cannot be waited on, but is always ready.
+        if not select.select([self.wrapped], [], [], 0)[0]:
+            await anyio.wait_readable(self.wrapped)
+        return os.read(self.wrapped.fileno(), 65536)
+
+
+async def _list_tools(_: ServerRequestContext[Any], __: object) -> types.ListToolsResult:
+    def tool(name: str, description: str, arguments: type[Arguments], **hints: Any) -> types.Tool:
+        schema, annotations = arguments.model_json_schema(), types.ToolAnnotations(**hints)
+        return types.Tool(name=name, description=description, input_schema=schema, annotations=annotations)
+
+    return types.ListToolsResult(
+        tools=[
+            tool("plan", PLAN, Work, read_only_hint=True, open_world_hint=False),
+            tool("run", RUN, Work, destructive_hint=False),
+            tool("apply", APPLY, Application, idempotent_hint=True, open_world_hint=False),
+        ]
+    )
+
+
+async def _call_tool(
+    tools: Tools, context: ServerRequestContext[Any], call: types.CallToolRequestParams
+) -> types.CallToolResult:
+    async with progress_view(context.session.report_progress) as watcher:
+        try:
+            text, failed = await _dispatch(tools, call.name, call.arguments or {}, watcher), False
+        except ValidationError as error:
+            text, failed = _explain(error), True
+        except (SplitMergeError, OSError) as error:
+            text, failed = str(error), True
+    text = printable(Secrets(tools.invocation.environ).redact(text))
+    return types.CallToolResult(content=[types.TextContent(type="text", text=text)], is_error=failed)
+
+
+async def _dispatch(tools: Tools, name: str, arguments: dict[str, Any], watcher: Subscriber) -> str:
+    match name:
+        case "plan":
+            return await tools.plan(Work.model_validate(arguments))
+        case "run":
+            return await tools.run(Work.model_validate(arguments), watcher)
+        case "apply":
+            return await tools.apply(Application.model_validate(arguments))
+    raise SplitMergeError(f"{name!r} is not a tool. The tools are plan, run and apply.")
+
+
+def _explain(error: ValidationError) -> str:
+    for problem in error.errors():
+        if problem["type"] == "extra_forbidden" and (key := word(problem["loc"][0])) in (*KEYS, "config"):
+            return f"{key} is not an argument. Only the user can set it, by starting the server with --{key}."
+    return f"{first_problem(error)}."

@@ -1,0 +1,1 @@
+"""Deciding what runs: units, buckets and their order."""

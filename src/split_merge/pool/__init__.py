@@ -1,0 +1,1 @@
+"""Running subagents at once: scheduling, retries, the budget and the rate limit."""

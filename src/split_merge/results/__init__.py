@@ -1,0 +1,1 @@
+"""Result folders: writing, reading and joining them."""

@@ -1,0 +1,67 @@
+"""The thin core as a library: buckets in, one report each out. No git, no workspaces and no retries."""
+
+import time
+from collections.abc import Iterable
+from functools import partial
+
+import anyio
+
+from split_merge.drivers.base import Driver
+from split_merge.drivers.runner import SubagentRunner
+from split_merge.edit.audit import check_within
+from split_merge.model.errors import RunnerError
+from split_merge.model.report import Bucket, Problem, SubagentReport
+from split_merge.model.values import some_of
+from split_merge.plan.split import verify_disjoint
+
+
+async def run_parallel_async(
+    buckets: Iterable[Bucket], driver: Driver | SubagentRunner, *, workers: int | None = None, prompt: str = ""
+) -> list[SubagentReport]:
+    """One report for each bucket, in their order, from at most `workers` at once. A crash becomes a failed report."""
+    listed = list(buckets)
+    verify_disjoint(listed)
+    if workers is not None and workers < 1:
+        raise ValueError(f"workers must be at least 1, not {workers}")
+    runner = driver if isinstance(driver, SubagentRunner) else SubagentRunner(driver)
+    waiting = iter(enumerate(listed))
+    reports: dict[int, SubagentReport] = {}
+
+    async def work() -> None:
+        for index, bucket in waiting:
+            reports[index] = await _report(runner, bucket, prompt)
+
+    async with anyio.create_task_group() as group:
+        for _ in listed[:workers]:
+            group.start_soon(work)
+    return [reports[index] for index in range(len(listed))]
+
+
+def run_parallel(
+    buckets: Iterable[Bucket], driver: Driver | SubagentRunner, *, workers: int | None = None, prompt: str = ""
+) -> list[SubagentReport]:
+    """`run_parallel_async` for callers without an event loop."""
+    return anyio.run(partial(run_parallel_async, buckets, driver, workers=workers, prompt=prompt))
+
+
+def run_sequential(
+    buckets: Iterable[Bucket], driver: Driver | SubagentRunner, *, prompt: str = ""
+) -> list[SubagentReport]:
+    """The baseline: the same work, one bucket at a time."""
+    return run_parallel(buckets, driver, workers=1, prompt=prompt)
+
+
+async def _report(runner: SubagentRunner, bucket: Bucket, prompt: str) -> SubagentReport:
+    started = time.monotonic()
+    try:
+        report = await runner.run(bucket, prompt)
+        check_within(bucket.paths, report.listed, "reported on")
+    except RunnerError as error:
+        elapsed = time.monotonic() - started
+        return SubagentReport(
+            subagent_id=bucket.subagent_id, status="failed", error=Problem.of(error), elapsed_seconds=elapsed
+        )
+    if report.claims_all or report.status in ("partial", "failed") or report.listed == set(bucket.paths):
+        return report
+    left_out = Problem(kind="unfinished", message=f"It left out {some_of(set(bucket.paths) - report.listed)}.")
+    return report.model_copy(update={"status": "partial", "error": left_out})

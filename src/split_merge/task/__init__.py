@@ -1,0 +1,1 @@
+"""Reading a task: its file, its agent files and its rules."""

@@ -1,0 +1,47 @@
+"""From a task file and its overrides to a `Task`, or to a message with file, line and cause."""
+
+import re
+from collections.abc import Mapping
+from pathlib import PurePath
+from typing import Any
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from split_merge.model.errors import SplitMergeError
+from split_merge.model.spelling import did_you_mean
+from split_merge.model.task import KEYS, Task
+from split_merge.task.yaml_file import Keys
+
+DEFAULT_FILES = (".github/split-merge.yml", ".github/split-merge.yaml")
+
+
+def build_task(file: Keys | None, overrides: Mapping[str, Any]) -> Task:
+    """`overrides` are flags or action inputs, by key."""
+    values = {**(file.values if file else {}), **overrides}
+    if file:
+        values.setdefault(
+            "name", re.sub(r"[^A-Za-z0-9._-]+", "-", PurePath(file.file).stem).strip("-._")[:64] or "task"
+        )
+    try:
+        return Task.model_validate(values)
+    except ValidationError as error:
+        problems = [problem for problem in error.errors() if problem["type"] != "default_factory_not_called"]
+        # A misspelled key comes first, since it is often why another is missing.
+        problems.sort(key=lambda problem: problem["type"] != "extra_forbidden")
+        raise SplitMergeError("\n".join(_explain(problem, file, overrides) for problem in problems[:10])) from None
+
+
+def _explain(problem: ErrorDetails, file: Keys | None, overrides: Mapping[str, Any]) -> str:
+    key = str(problem["loc"][0]) if problem["loc"] else None
+    place = f"{file.place(key)}: " if file and key not in overrides else ""
+    message = problem["msg"].removeprefix("Value error, ")
+    match problem["type"]:
+        case "extra_forbidden":
+            return f"{place}{key!r} is not a key of a task. {did_you_mean(str(key), KEYS)}"
+        case "value_error":
+            return f"{place}{key}: {message}." if key else f"{place}{message}."
+        case "string_type" if isinstance(problem["input"], dict):
+            return f"{place}{key}: YAML reads a value with braces or a colon as a mapping. Put it in quotes."
+        case _:
+            return f"{place}{key}: {message.replace('Input should', 'should')}, not {str(problem['input'])[:80]!r}."

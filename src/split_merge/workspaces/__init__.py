@@ -1,0 +1,1 @@
+"""The private trees in which subagents and commands work."""
