@@ -15,7 +15,18 @@ from split_merge.model.values import Amount, CommitId, RepoPath, Sha256, Value, 
 
 State = Literal["edited", "unchanged", "reviewed", "skipped", "failed"]
 SkipReason = Literal[
-    "binary", "symlink", "submodule", "lfs", "generated", "lock_file", "deleted", "limit", "out_of_scope"
+    "binary",
+    "symlink",
+    "submodule",
+    "lfs",
+    "generated",
+    "lock_file",
+    "deleted",
+    "limit",
+    "sample",
+    "filtered",
+    "no_rule",
+    "out_of_scope",
 ]
 
 
@@ -46,6 +57,8 @@ class Attempt(Value):
     elapsed_seconds: Amount = 0
     cost_usd: Amount | None = None
     tokens: Tokens | None = None
+    model: str | None = None
+    """The model that really answered, if the driver can say."""
 
 
 class FileResult(Value):
@@ -61,6 +74,7 @@ class FileResult(Value):
     before_mode: Mode | None = None
     mode: Mode | None = None
     companion_of: RepoPath | None = None
+    renamed_from: RepoPath | None = None
     unit: RepoPath | None = None
     """Shared by the files that stand or fall together. None for a file that stands alone."""
     subagent_id: str | None = None
@@ -191,3 +205,5 @@ class FullResult:
     """Each change as git writes it, from its `diff --git` line on, in the order of `changes.patch`."""
     reports: Mapping[str, str] = field(default_factory=dict)
     """What each attempt answered, by subagent id."""
+    rejected_patch: bytes = b""
+    """The last drafts of the files that failed, for a person to finish."""

@@ -96,6 +96,9 @@ SKIP_REASONS = {
     "lock_file": "lock file",
     "deleted": "deleted",
     "limit": "past the task's limit",
+    "sample": "not in the sample",
+    "filtered": "changed by a git filter, so the checkout's bytes are not the stored ones",
+    "no_rule": "no rule governs it",
     "out_of_scope": "left out by the scoper",
 }
 
