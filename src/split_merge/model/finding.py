@@ -1,15 +1,19 @@
 """What the roles of a review answer, and what code makes of it."""
 
+import json
+import zlib
+from base64 import b64decode, b64encode
 from collections.abc import Iterable
 from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, StrictBool, model_validator
 
-from split_merge.model.values import RepoPath, Value, fingerprint
+from split_merge.model.values import CommitId, RepoPath, Value, fingerprint
 
 Severity = Literal["low", "medium", "high"]
 SEVERITIES: tuple[Severity, ...] = ("low", "medium", "high")
 Count = Annotated[int, Field(ge=0)]
+_MEMORY_BYTES = 8_000_000
 
 
 class Branch(Value):
@@ -53,10 +57,35 @@ class Rulings(Value):
     rulings: tuple[Ruling, ...]
 
 
+class CitedRule(Value):
+    """The rule that a finding breaks, and where it is written."""
+
+    name: str
+    path: RepoPath
+    line: Annotated[int, Field(ge=1)] = 1
+    commit: CommitId | None = None
+    """The commit that the rule was read from. None if it was read from disk."""
+
+
+class Waiver(Value):
+    """Who set a finding aside, and why."""
+
+    how: Literal["code", "comment"]
+    """`code` for a `split-merge: ignore` in a file, `comment` for a dismissal on the pull request."""
+    by: str | None = None
+    """The login of the person who dismissed it. None for `code`."""
+    reason: str = ""
+    url: str | None = None
+    """The comment that dismissed it."""
+
+
 class Candidate(Value):
     """All that the searchers said of one real place."""
 
     id: str
+    """Numbers the candidates of one run."""
+    key: Annotated[str, Field(pattern=r"^[0-9a-f]{8}$")] | None = None
+    """Names the finding across pushes, for as long as its line stays. Read it as `name`."""
     path: RepoPath
     line: Annotated[int, Field(ge=1)]
     quote: str
@@ -70,14 +99,71 @@ class Candidate(Value):
     """Where to point in the head's version: `line`, or for removed text the line in its place. None if deleted."""
     in_scope: bool = True
     """False under `scope: lines` for a line that the change did not touch."""
+    rules: tuple[CitedRule, ...] = ()
+    carried: bool = False
+    """An earlier run found it, and it stays because its line does, though no searcher named it this time."""
     waived: bool = False
+    waiver: Waiver | None = None
+    waiver_refused: bool = False
+    """The change itself adds a `split-merge: ignore` for it, which `waivers: reviewers` does not accept."""
     judged: bool = False
     reason: str | None = None
     """The judge's reason."""
 
+    @property
+    def name(self) -> str:
+        """Eight hex digits by which a person names the finding. Results from before `key` derive it from the quote."""
+        return self.key or fingerprint([self.path, self.quote.strip(), self.removed, self.line])[:8]
+
+    def waive(self, waiver: Waiver) -> Self:
+        return self.model_copy(update={"waived": True, "waiver": waiver, "waiver_refused": False})
+
     def counts(self, min_severity: Severity) -> bool:
         """Whether a kept candidate weighs on the gate."""
         return self.in_scope and not self.waived and SEVERITIES.index(self.severity) >= SEVERITIES.index(min_severity)
+
+
+class Remembered(Value):
+    """A finding that was open after a run."""
+
+    finding: Candidate
+    line_digest: str
+    """Of the line that it quotes, without white space."""
+    judged_digest: str | None = None
+    """Of all that the judge saw when it kept the finding. While that is the same, the judge is not asked again."""
+
+
+class Memory(Value):
+    """What one review of a change hands to the next. It can only keep a finding open, and never ends one."""
+
+    brief_digest: str = ""
+    branches: tuple[Branch, ...] = ()
+    """What the scoper chose. Each branch's paths are short digests, to save room."""
+    findings: tuple[Remembered, ...] = ()
+
+    def pack(self, room: int) -> str:
+        """As at most `room` characters of base64, which is safe in an HTML comment. Low findings are cut first."""
+        findings = sorted(self.findings, key=lambda kept: -SEVERITIES.index(kept.finding.severity))
+        memory = self.model_copy(update={"findings": tuple(findings)})
+        while len(text := memory._packed()) > room:
+            if memory.branches:
+                memory = memory.model_copy(update={"branches": ()})
+            elif memory.findings:
+                memory = memory.model_copy(update={"findings": memory.findings[: len(memory.findings) * 3 // 4]})
+            else:
+                return ""
+        return text
+
+    @classmethod
+    def unpack(cls, text: str) -> Self | None:
+        """The reverse of `pack`. None if the text is damaged."""
+        try:
+            return cls.model_validate(json.loads(zlib.decompressobj().decompress(b64decode(text), _MEMORY_BYTES)))
+        except (ValueError, RecursionError, zlib.error):
+            return None
+
+    def _packed(self) -> str:
+        return b64encode(zlib.compress(json.dumps(self.model_dump(exclude_defaults=True)).encode(), 9)).decode()
 
 
 class Funnel(Value):
