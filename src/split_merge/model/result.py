@@ -8,7 +8,7 @@ from pydantic import Field, computed_field
 
 from split_merge.model.errors import FATAL
 from split_merge.model.files import Change, edits_digest
-from split_merge.model.finding import Branch, Candidate, Count, Funnel, findings_digest
+from split_merge.model.finding import Branch, Candidate, Count, Funnel, Memory, findings_digest
 from split_merge.model.report import Mode, Problem, Status
 from split_merge.model.task import Role, Task
 from split_merge.model.values import Amount, CommitId, RepoPath, Sha256, Value, fingerprint
@@ -118,6 +118,8 @@ class Result(Value):
     """The candidates that the judge did not keep."""
     review: Funnel | None = None
     branches: tuple[Branch, ...] = ()
+    memory: Memory | None = None
+    """For the next review of this change. None if this one did not get that far, so that the last one's stands."""
     dropped_paths: Count = 0
     """How many paths the scoper named that it had not been offered."""
     cache_keys: dict[str, CacheKeys] = Field(default_factory=dict)
@@ -196,8 +198,16 @@ def selection_digest(files: Iterable[FileResult]) -> str:
 
 
 @dataclass(frozen=True)
+class Override:
+    """A writer's label, which lets a failing pull request through."""
+
+    label: str
+    by: str
+
+
+@dataclass(frozen=True)
 class FullResult:
-    """A result with the bytes behind it: all that a result folder holds. The mappings are by path."""
+    """A result with the bytes behind it. The mappings are by path."""
 
     result: Result
     changes: Mapping[str, Change] = field(default_factory=dict)
@@ -207,3 +217,13 @@ class FullResult:
     """What each attempt answered, by subagent id."""
     rejected_patch: bytes = b""
     """The last drafts of the files that failed, for a person to finish."""
+    override: Override | None = None
+    """Only GitHub can tell of one. It is never written to a result folder, so no folder can claim it."""
+
+    @property
+    def passed(self) -> bool:
+        return self.exit_status == 0
+
+    @property
+    def exit_status(self) -> int:
+        return 0 if self.override else self.result.exit_status
