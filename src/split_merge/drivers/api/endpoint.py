@@ -1,0 +1,146 @@
+"""Which server answers for a `provider:name`, and with which key. Everything comes from the run's environment."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal, Self
+from urllib.parse import urlsplit
+
+from split_merge.model.errors import SplitMergeError
+from split_merge.model.spelling import did_you_mean
+
+Dialect = Literal["messages", "responses", "chat"]
+
+# The providers that the library serves with no further package. Their addresses are given here, since it would
+# otherwise look for them in the process's environment.
+URLS = {
+    "anthropic": "https://api.anthropic.com",
+    "openai": "https://api.openai.com/v1",
+    "ollama": "http://localhost:11434/v1",
+    "vllm": "http://localhost:8000/v1",
+    "openrouter": "https://openrouter.ai/api/v1",
+    "deepseek": "https://api.deepseek.com",
+    "alibaba": "https://dashscope-intl.aliyuncs.com/compatible-mode/v1",
+    "cerebras": "https://api.cerebras.ai/v1",
+    "fireworks": "https://api.fireworks.ai/inference/v1",
+    "moonshotai": "https://api.moonshot.ai/v1",
+    "together": "https://api.together.xyz/v1",
+    "zai": "https://api.z.ai/api/paas/v4",
+}
+_SELF_HOSTED = ("ollama", "vllm")
+_OPENAI_DIALECTS: dict[str, Dialect] = {"openai-chat": "chat", "openai-responses": "responses"}
+# What Claude Code makes of these, so that one agent file serves both drivers.
+_ALIASES = {
+    "haiku": "claude-haiku-5-5",
+    "sonnet": "claude-sonnet-5-6",
+    "opus": "claude-opus-5-6",
+    "fable": "claude-fable-5-2",
+}
+_OPENAI_HEADERS = {"OPENAI_ORG_ID": "openai-organization", "OPENAI_PROJECT_ID": "openai-project"}
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    """One model at one server."""
+
+    provider: str
+    name: str
+    dialect: Dialect
+    url: str = field(repr=False)
+    headers: Mapping[str, str] = field(repr=False)
+    """The key, and whatever else the environment adds to each request."""
+    lacks_key: bool
+    """There is no key for a server that is known to need one."""
+
+    @classmethod
+    def find(cls, model: str, variables: Mapping[str, str]) -> Self:
+        """Raises `SplitMergeError` if the model's name or one of its provider's variables is malformed."""
+        prefix, name = _split(model)
+        provider = _provider(prefix)
+        given = {key: value.strip() for key, value in variables.items() if key.startswith(f"{provider.upper()}_")}
+        url = given.get(url_variable(model), "").rstrip("/") or URLS[provider]
+        _check_url(url, url_variable(model))
+        if provider == "ollama" and not urlsplit(url).path:
+            url += "/v1"
+        usual = url == URLS[provider]
+        # OpenAI's newer models take tools only through Responses, which most compatible servers lack.
+        dialect: Dialect = (
+            "messages" if provider == "anthropic" else "responses" if usual and prefix == "openai" else "chat"
+        )
+        headers = _headers(provider, given)
+        keyless = headers.keys().isdisjoint(("authorization", "x-api-key"))
+        lacks_key = keyless and usual and provider not in _SELF_HOSTED
+        return cls(provider, name, _OPENAI_DIALECTS.get(prefix, dialect), url, headers, lacks_key)
+
+    @property
+    def model(self) -> str:
+        return f"{self.provider}:{self.name}"
+
+    @property
+    def server(self) -> str:
+        """The address without a login or a path, either of which may be secret."""
+        parts = urlsplit(self.url)
+        return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}"
+
+
+def key_variable(model: str) -> str:
+    """The name of the variable that holds the key for a model's provider."""
+    return f"{_provider(_split(model)[0]).upper()}_API_KEY"
+
+
+def url_variable(model: str) -> str:
+    """The name of the variable that gives another address for a model's provider."""
+    return f"{_provider(_split(model)[0]).upper()}_BASE_URL"
+
+
+def _provider(prefix: str) -> str:
+    return "openai" if prefix in _OPENAI_DIALECTS else prefix
+
+
+def _split(model: str) -> tuple[str, str]:
+    prefix, colon, name = (part.strip() for part in model.partition(":"))
+    if not colon and (prefix in _ALIASES or prefix.startswith("claude-")):
+        prefix, name = "anthropic", prefix
+    if not name:
+        raise SplitMergeError(
+            f"model: the api driver needs provider:name, not {model!r}. Examples are anthropic:claude-sonnet-5-6, "
+            "openai:gpt-5 and ollama:qwen3-coder."
+        )
+    if _provider(prefix := prefix.lower()) not in URLS:
+        raise SplitMergeError(
+            f"model: {prefix!r} is not a provider. {did_you_mean(prefix, URLS)} For any other server that speaks "
+            "OpenAI's protocol, write openai:NAME and set OPENAI_BASE_URL."
+        )
+    return prefix, _ALIASES.get(name, name) if prefix == "anthropic" else name
+
+
+def _check_url(url: str, variable: str) -> None:
+    try:
+        parts = urlsplit(url)
+        valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and not re.search(r"\s", url)
+    except ValueError:
+        valid = False
+    if not valid:
+        raise SplitMergeError(f"{variable} is not an address. Write it like http://localhost:8080/v1.")
+
+
+def _headers(provider: str, given: Mapping[str, str]) -> dict[str, str]:
+    prefix = provider.upper()
+    headers = {header: given[variable] for variable, header in _OPENAI_HEADERS.items() if given.get(variable)}
+    key, token = given.get(f"{prefix}_API_KEY"), given.get("ANTHROPIC_AUTH_TOKEN")
+    if key and provider == "anthropic":
+        headers["x-api-key"] = key
+    elif key or token:
+        headers["authorization"] = f"Bearer {key or token}"
+    for line in filter(str.strip, given.get(f"{prefix}_CUSTOM_HEADERS", "").splitlines()):
+        name, colon, value = line.partition(":")
+        if not colon or not re.fullmatch(r"[\w-]+", name.strip(), re.ASCII):
+            raise SplitMergeError(f"Each line of {prefix}_CUSTOM_HEADERS should be `Name: value`.")
+        headers[name.strip().lower()] = value.strip()
+    # The HTTP library would refuse these too, but with the secret in its message.
+    if not all(value.isascii() and value.isprintable() for value in headers.values()):
+        raise SplitMergeError(
+            f"{prefix}_API_KEY, or another {prefix}_ variable, holds a line break or a character that is not ASCII. "
+            "Copy it again."
+        )
+    return headers
