@@ -37,6 +37,7 @@ class Finding(Value):
     quote: str
     severity: Severity
     message: str
+    rule: str | None = None
 
 
 class Findings(Value):
@@ -61,10 +62,10 @@ class CitedRule(Value):
     """The rule that a finding breaks, and where it is written."""
 
     name: str
-    path: RepoPath
+    path: str
     line: Annotated[int, Field(ge=1)] = 1
     commit: CommitId | None = None
-    """The commit that the rule was read from. None if it was read from disk."""
+    """The commit that the rule was read from. None if it was read from disk, and then there is no link."""
 
 
 class Waiver(Value):
@@ -84,7 +85,7 @@ class Candidate(Value):
 
     id: str
     """Numbers the candidates of one run."""
-    key: Annotated[str, Field(pattern=r"^[0-9a-f]{8}$")] | None = None
+    key: Annotated[str, Field(pattern=r"^[0-9a-f]{16}$")] | None = None
     """Names the finding across pushes, for as long as its line stays. Read it as `name`."""
     path: RepoPath
     line: Annotated[int, Field(ge=1)]
@@ -112,8 +113,8 @@ class Candidate(Value):
 
     @property
     def name(self) -> str:
-        """Eight hex digits by which a person names the finding. Results from before `key` derive it from the quote."""
-        return self.key or fingerprint([self.path, self.quote.strip(), self.removed, self.line])[:8]
+        """What a person names the finding by. It is long, so that nobody can craft a line with a dismissed name."""
+        return self.key or fingerprint([self.path, self.quote.strip(), self.removed, self.line])[:16]
 
     def waive(self, waiver: Waiver) -> Self:
         return self.model_copy(update={"waived": True, "waiver": waiver, "waiver_refused": False})

@@ -1,0 +1,5 @@
+# Reviews each change against the rules that the repository already has, such as AGENTS.md or .cursor/rules.
+kind: review
+# `split-merge plan` shows which rule governs which files. To choose the rules, list files or directories instead.
+rules: auto
+budget: 2

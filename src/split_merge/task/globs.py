@@ -1,0 +1,61 @@
+"""Turning the globs of a rule file into gitignore-style patterns."""
+
+import re
+from collections.abc import Iterator
+
+MOST_PATTERNS = 1000
+_INNERMOST = re.compile(r"\{([^{}]*)\}|@?\(([^()]*\|[^()]*)\)")
+_QUOTES = "\"'“”‘’`"  # noqa: RUF001
+
+
+def patterns_from(value: str) -> tuple[str, ...]:
+    """Read a list in any of its spellings: lines, commas or brackets, quoted or bare, with braces or without.
+
+    Raises `ValueError` if the braces expand to more than `MOST_PATTERNS`.
+    """
+    if re.fullmatch(r"(?s)\[.*\]", value):
+        value = value[1:-1]
+    patterns: list[str] = []
+    for item in _items(value):
+        for glob in _expanded(item):
+            patterns += _as_gitignore(glob)
+            if len(patterns) > MOST_PATTERNS:
+                raise ValueError(f"its globs expand to more than {MOST_PATTERNS:,} patterns")
+    if patterns and all(pattern.startswith("!") for pattern in patterns):
+        patterns.insert(0, "*")
+    return tuple(patterns)
+
+
+def _items(value: str) -> Iterator[str]:
+    depth = start = 0
+    for index, character in enumerate(value + "\n"):
+        depth = max(0, depth + (character == "{") - (character == "}"))
+        if character == "\n" or (character in ",;" and not depth):
+            item, start, depth = value[start:index].strip().strip(_QUOTES).strip(), index + 1, 0
+            words = [word.strip(_QUOTES) for word in re.sub(r"\s*,\s*", ",", item).split()]
+            # A space parts two globs, unless it may be part of a directory's name.
+            yield from words if all("*" in word for word in words) else [item]
+
+
+def _expanded(glob: str) -> Iterator[str]:
+    waiting = [glob]
+    for _ in range(10 * MOST_PATTERNS):
+        if not waiting:
+            return
+        if found := _INNERMOST.search(glob := waiting.pop()):
+            choices = found[1].split(",") if found[1] is not None else found[2].split("|")
+            waiting += [glob[: found.start()] + choice.strip() + glob[found.end() :] for choice in reversed(choices)]
+        else:
+            yield glob
+    raise ValueError(f"its globs expand to more than {MOST_PATTERNS:,} patterns")
+
+
+def _as_gitignore(glob: str) -> list[str]:
+    glob = re.sub(r"\\+(?![\\\[\]()])", "/", glob)
+    glob = re.sub(r"^(!?)\./", r"\1/", glob)
+    glob = re.sub(r"(^|[/!])\*\*(?=[^/*])", r"\1**/*", glob)
+    glob = re.sub(r"^(!?)(\.\w{1,4})$", r"\1*\2", glob)
+    if not glob.strip("!/"):
+        return []
+    # In `app/[id]/**` the brackets are a directory's name, and in `*.[jt]s` a choice of letters.
+    return list(dict.fromkeys([glob, re.sub(r"(?<!\\)([\[\]])", r"\\\1", glob)]))

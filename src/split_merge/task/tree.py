@@ -1,0 +1,70 @@
+"""The files of one commit, read by path with links followed."""
+
+import posixpath
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Self
+
+from split_merge.git.store import Entry, Store
+
+_LINK = "120000"
+_MOST_LINKS = 20
+
+
+@dataclass(frozen=True)
+class Tree:
+    store: Store
+    entries: Mapping[str, Entry]
+    commit: str | None = None
+    """For links to its files. None where GitHub does not have it."""
+    consulted: set[str] = field(default_factory=set)
+    """Every path that was asked for, found or not: a change to any of them may change the task."""
+    _contents: dict[str, bytes] = field(default_factory=dict)
+
+    def with_change(self, before: Mapping[str, Entry], after: Mapping[str, Entry]) -> Self:
+        """This tree as it will be once a change is merged. A file that both sides changed is the change's."""
+        kept = {path: entry for path, entry in self.entries.items() if path in after or path not in before}
+        return type(self)(self.store, kept | {path: new for path, new in after.items() if before.get(path) != new})
+
+    async def read(self, path: str) -> bytes | None:
+        """A file's content. Of a file over the size limit, only the opening."""
+        real = await self.resolve(path)
+        entry = self.entries.get(real or "")
+        if not entry or not entry.is_file:
+            return None
+        await self.fetch([real or ""])
+        return self._contents[entry.oid]
+
+    async def resolve(self, path: str) -> str | None:
+        """The path with no link in it. None if the links leave the tree or go in a circle."""
+        for _ in range(_MOST_LINKS):
+            path = posixpath.normpath(path)
+            parts = path.split("/")
+            if parts[0] in ("", ".."):
+                return None
+            self.consulted.add(path)
+            steps = ("/".join(parts[:end]) for end in range(1, len(parts) + 1))
+            if not (link := next((step for step in steps if self.is_link(step)), None)):
+                return path
+            self.consulted.add(link)
+            await self.fetch([link])
+            target = self._contents[self.entries[link].oid].decode(errors="surrogateescape")
+            path = posixpath.join(posixpath.dirname(link), target) + path[len(link) :]
+        return None
+
+    async def files_under(self, directory: str) -> list[str]:
+        """The files in a directory at any depth, named as they are reached through it."""
+        if (real := await self.resolve(directory)) is None:
+            return []
+        prefix = "" if real == "." else f"{real}/"
+        inside = (path.removeprefix(prefix) for path in self.entries if path.startswith(prefix))
+        return sorted(posixpath.normpath(f"{directory}/{path}") for path in inside)
+
+    def is_link(self, path: str) -> bool:
+        return path in self.entries and self.entries[path].mode == _LINK
+
+    async def fetch(self, paths: Iterable[str]) -> None:
+        """Read several files in one call to git, ahead of `read`."""
+        entries = (self.entries[path] for path in paths if path in self.entries)
+        if oids := {entry.oid for entry in entries if entry.is_file or entry.mode == _LINK} - self._contents.keys():
+            self._contents.update({oid: content async for oid, _, content in self.store.contents(oids)})
