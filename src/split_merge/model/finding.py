@@ -128,8 +128,12 @@ class Remembered(Value):
     """A finding that was open after a run."""
 
     finding: Candidate
-    line_digest: str
-    """Of the line that it quotes, without white space."""
+    text: str
+    """The whole line on which its quote starts, without white space."""
+    copies: Count = 1
+    """How many lines of the file read the same."""
+    around: tuple[str, ...] = ()
+    """Short digests of the lines next to it, which tell it from its copies."""
     judged_digest: str | None = None
     """Of all that the judge saw when it kept the finding. While that is the same, the judge is not asked again."""
 

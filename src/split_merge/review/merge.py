@@ -1,13 +1,17 @@
 """The merge of findings: drop what is invented, join what is at one place, lose nothing else."""
 
-import re
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import count
 
 from split_merge.model.files import Source
-from split_merge.model.finding import SEVERITIES, Candidate, Finding, Funnel
+from split_merge.model.finding import SEVERITIES, Candidate, CitedRule, Finding, Funnel, Remembered, Severity, Waiver
 from split_merge.model.task import Task
-from split_merge.review.locate import Document, Place
+from split_merge.model.values import fingerprint
+from split_merge.review.locate import Documents, Place, squeeze
+from split_merge.review.memory import Carried
+from split_merge.review.waivers import Waivers
+from split_merge.task.rules import Rulebook
 
 
 @dataclass(frozen=True)
@@ -24,6 +28,8 @@ class Merged:
     candidates: tuple[Candidate, ...]
     raw: int
     invented: int
+    earlier: Mapping[str, Remembered] = field(default_factory=dict)
+    """What an earlier run knew of a candidate, by the candidate's id."""
 
     def funnel(self, kept: int) -> Funnel:
         candidates = len(self.candidates)
@@ -33,71 +39,102 @@ class Merged:
 
 @dataclass(frozen=True)
 class _Sighting:
-    concern: str
-    finding: Finding
+    """What one searcher, or one earlier run, says of a place."""
+
     place: Place
+    quote: str
+    severity: Severity
+    messages: tuple[str, ...]
+    concerns: tuple[str, ...]
+    rules: tuple[CitedRule, ...]
+    earlier: Remembered | None = None
 
 
-def merge_findings(searches: Iterable[Search], sources: Mapping[str, Source], task: Task) -> Merged:
-    documents: dict[str, Document] = {}
+def merge_findings(
+    searches: Iterable[Search],
+    sources: Mapping[str, Source],
+    task: Task,
+    rules: Rulebook | None = None,
+    carried: Iterable[Carried] = (),
+) -> Merged:
+    documents, rules = Documents(sources), rules or Rulebook()
     places: dict[tuple[str, int, bool], list[_Sighting]] = {}
     raw = 0
     for search in searches:
         raw += len(search.findings)
-        for finding in search.findings:
-            if finding.path != search.path:
-                continue
-            if search.path not in documents:
-                documents[search.path] = Document(sources[search.path])
+        for finding in (finding for finding in search.findings if finding.path == search.path):
             if place := documents[search.path].locate(finding.quote, finding.line):
-                sighting = _Sighting(search.concern, finding, place)
+                severity, cited = _by_rule(finding.severity, [finding.rule], search.path, rules)
+                sighting = _Sighting(place, finding.quote, severity, (finding.message,), (search.concern,), cited)
                 places.setdefault((search.path, place.line, place.removed), []).append(sighting)
+    invented = raw - sum(map(len, places.values()))
 
-    waivers = _Waivers(task.name, sources)
-    candidates = tuple(
-        _candidate(f"c{number}", sightings, documents[path], waivers, task)
-        for number, ((path, _, _), sightings) in enumerate(sorted(places.items(), key=lambda item: item[0]), 1)
-    )
-    return Merged(candidates, raw, raw - sum(map(len, places.values())))
+    for one in carried:
+        if earlier := _earlier_sighting(one, documents, task, rules):
+            spot = (one.path, one.place.line, one.place.removed)
+            raw += spot not in places
+            places.setdefault(spot, []).append(earlier)
 
-
-class _Waivers:
-    def __init__(self, task: str, sources: Mapping[str, Source]) -> None:
-        self._mark = rf"split-merge:[ \t]*ignore\[[ \t]*{re.escape(task)}[ \t]*\]"
-        self._sources = sources
-
-    def cover(self, path: str, place: Place, document: Document) -> bool:
-        if place.head_line:
-            on_and_above = range(max(place.head_line - 1, 1), place.head_line + 1)
-            return any(self._covers(number, place, document) for number in on_and_above)
-        # A deleted file has no line to write on, so its waiver names it from any other reviewed file.
-        naming = re.compile(rf"{self._mark}[ \t]+{re.escape(path)}(?!\S)".encode(errors="surrogateescape"))
-        return any(naming.search(source.content) for source in self._sources.values())
-
-    def _covers(self, number: int, place: Place, document: Document) -> bool:
-        line = document.lines[number - 1]
-        if re.match(rf"\W*{self._mark}", line):
-            return True
-        # A waiver at the end of a line of code was written for that code, unless it came with this very removal.
-        meant = document.is_touched(range(number, number + 1)) if place.removed else number == place.line
-        return meant and bool(re.search(self._mark, line))
+    waivers = Waivers(task.name, documents)
+    taken = {s.earlier.finding.name for sightings in places.values() for s in sightings if s.earlier}
+    candidates, known = [], {}
+    for number, ((path, _, _), sightings) in enumerate(sorted(places.items(), key=lambda item: item[0]), 1):
+        if remembered := next((sighting.earlier for sighting in sightings if sighting.earlier), None):
+            known[f"c{number}"], key = remembered, remembered.finding.name
+        else:
+            key = next(key for key in _keys(path, sightings[0].place, documents) if key not in taken)
+            taken.add(key)
+        candidates.append(_candidate(f"c{number}", key, path, sightings, waivers, task))
+    return Merged(tuple(candidates), raw, invented, known)
 
 
-def _candidate(name: str, sightings: list[_Sighting], document: Document, waivers: _Waivers, task: Task) -> Candidate:
-    ranked = sorted(
-        sightings, key=lambda s: (-SEVERITIES.index(s.finding.severity), s.finding.message, s.finding.quote)
-    )
-    gravest, place = ranked[0].finding, ranked[0].place
-    return Candidate(
+def _by_rule(
+    severity: Severity, citations: Sequence[str | None], path: str, rules: Rulebook
+) -> tuple[Severity, tuple[CitedRule, ...]]:
+    """A finding's severity, which its rules may set, and those rules."""
+    cited = [found for citation in citations if (found := rules.cited(citation, path))]
+    severities = [rule.severity or severity for rule, _ in cited] or [severity]
+    return max(severities, key=SEVERITIES.index), tuple(rule.cite(line) for rule, line in cited)
+
+
+def _earlier_sighting(carried: Carried, documents: Documents, task: Task, rules: Rulebook) -> _Sighting | None:
+    finding, place = carried.earlier.finding, carried.place
+    severity, cited = _by_rule(finding.severity, [f"{r.path}:{r.line}" for r in finding.rules], carried.path, rules)
+    # Only a judge can say whether changing the rest of the quote mended it.
+    if (finding.rules and not cited) or not (carried.whole or task.judge):
+        return None
+    quote = finding.quote if carried.whole else documents[carried.path].side(removed=place.removed)[place.line - 1]
+    return _Sighting(place, quote, severity, finding.messages, finding.concerns, cited, carried.earlier)
+
+
+def _keys(path: str, place: Place, documents: Documents) -> Iterator[str]:
+    """Keys for a finding, best first. They follow from its line's text, which outlasts its number and its wording."""
+    lines = documents[path].side(removed=place.removed)
+    text = lines[place.line - 1]
+    for copy in count(lines[: place.line - 1].count(text)):
+        yield fingerprint([path, squeeze(text), place.removed, copy])[:16]
+
+
+def _candidate(name: str, key: str, path: str, sightings: list[_Sighting], waivers: Waivers, task: Task) -> Candidate:
+    ranked = sorted(sightings, key=lambda s: (-SEVERITIES.index(s.severity), not s.earlier, s.messages, s.quote))
+    gravest, place = ranked[0], ranked[0].place
+    mark = waivers.covering(path, place)
+    refused = bool(mark and mark.new and task.waivers == "reviewers")
+    rules = {(rule.path, rule.name): rule for sighting in reversed(ranked) for rule in sighting.rules}
+    candidate = Candidate(
         id=name,
-        path=gravest.path,
+        key=key,
+        path=path,
         line=place.line,
         quote=gravest.quote,
         severity=gravest.severity,
-        messages=tuple(dict.fromkeys(sighting.finding.message for sighting in ranked)),
-        concerns=tuple(sorted({sighting.concern for sighting in ranked})),
+        messages=tuple(dict.fromkeys(message for sighting in ranked for message in sighting.messages)),
+        concerns=tuple(sorted({concern for sighting in ranked for concern in sighting.concerns})),
+        rules=tuple(rules[rule] for rule in sorted(rules)),
         removed=place.removed,
         head_line=place.head_line,
         in_scope=task.scope == "files" or any(sighting.place.touched for sighting in ranked),
-        waived=waivers.cover(gravest.path, place, document),
+        carried=all(sighting.earlier for sighting in ranked),
+        waiver_refused=refused,
     )
+    return candidate.waive(Waiver(how="code", reason=mark.reason)) if mark and not refused else candidate

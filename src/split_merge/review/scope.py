@@ -1,10 +1,11 @@
-"""From the scoper's answer to the branches that run."""
+"""From the scoper's answer, or an earlier run's scope, to the branches that run."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from split_merge.model.errors import RunnerError
 from split_merge.model.finding import Branch, Scoping
+from split_merge.model.values import fingerprint
 
 WHOLE_BRIEF = "Anything that the brief asks for"
 
@@ -41,3 +42,30 @@ def settle_scope(answer: Scoping, offered: Sequence[str], most: int, *, may_leav
         tuple(sorted(known - in_scope)),
         len({path for branch in answer.branches for path in branch.paths} - known),
     )
+
+
+def remember_scope(scope: Scope) -> tuple[Branch, ...]:
+    """The scope for `Memory`. The files that were left out form a branch without a concern."""
+    branches = (*scope.branches, Branch(concern="", paths=scope.out_of_scope))
+    return tuple(Branch(concern=b.concern, paths=tuple(map(_short, b.paths))) for b in branches if b.paths)
+
+
+def resume_scope(earlier: Sequence[Branch], offered: Sequence[str]) -> Scope | None:
+    """Keep each file's earlier concerns, so that its searches stay cached. A new file is searched for the whole brief.
+
+    None if no file was in scope before, since this is then another change.
+    """
+    named: dict[str, list[str]] = {}
+    for path in offered:
+        named.setdefault(_short(path), []).append(path)
+    chosen = {branch.concern: {path for short in branch.paths for path in named.get(short, ())} for branch in earlier}
+    left_out = chosen.pop("", set()).difference(*chosen.values())
+    if not any(chosen.values()):
+        return None
+    chosen.setdefault(WHOLE_BRIEF, set()).update(set(offered).difference(left_out, *chosen.values()))
+    branches = (Branch(concern=concern, paths=tuple(sorted(paths))) for concern, paths in chosen.items() if paths)
+    return Scope(tuple(branches), tuple(sorted(left_out)))
+
+
+def _short(path: str) -> str:
+    return fingerprint(path)[:12]

@@ -1,0 +1,101 @@
+"""Matching a searcher's findings to its files, and what to say about those that match nothing."""
+
+import json
+import posixpath
+import re
+from collections.abc import Collection, Container, Iterable, Sequence
+from dataclasses import dataclass
+from difflib import SequenceMatcher
+
+from split_merge.model.finding import Finding
+from split_merge.review.locate import Documents, spellings, squeeze
+
+_ALIKE = 0.85
+_LINES_OFF = 2
+
+
+@dataclass(frozen=True)
+class Lost:
+    """A finding that could not be placed."""
+
+    finding: Finding
+    why: str
+    suspects: tuple[str, ...]
+    """The searcher's files that it may be about. Their search is not to be trusted."""
+    likely: tuple[str, ...] = ()
+    """The files in which part of its evidence holds, so that it cannot be dropped as invented."""
+
+
+def place_findings(
+    findings: Iterable[Finding], paths: Sequence[str], documents: Documents, repository: Container[str]
+) -> tuple[list[Finding], list[Lost]]:
+    """Give each finding the exact name of the one of `paths` that it means, if its quote is there."""
+    placed, lost = [], []
+    for finding in findings:
+        path = resolve_path(finding.path, paths, repository)
+        named = finding.model_copy(update={"path": path or finding.path})
+        if named.path in paths and documents[named.path].locate(finding.quote, finding.line):
+            placed.append(named)
+            continue
+        holding = tuple(own for own in paths if documents[own].locate(finding.quote, finding.line))
+        if named.path in paths:
+            likely = (named.path,) if _nearly_quotes(named, documents) else holding
+            lost.append(Lost(named, "its quote is not in that file", (named.path, *holding), likely))
+        else:
+            # A real file that is somebody else's to search casts no doubt on these, unless they hold the quote.
+            suspects = holding or tuple(paths[:1] if path else paths)
+            lost.append(Lost(named, "its path is not one of the searcher's files", suspects, () if path else holding))
+    return placed, lost
+
+
+def resolve_path(given: str, paths: Collection[str], repository: Container[str]) -> str | None:
+    """The file that a searcher means: one of its own, or another of the repository. None unless only one fits."""
+    if given in paths:
+        return given
+    tidy = re.sub(r"(:\d+([-:]\d+)?|#L\d+(-L?\d+)?)$", "", given.strip(" \t\n`'\"")).replace("\\", "/")
+    tidy = posixpath.normpath(tidy)
+    for name in (given, tidy, re.sub(r"^[ab]?/", "", tidy)):
+        if name in paths or name in repository:
+            return name
+    # The rest are absolute paths into a workspace, and names without their first directories.
+    longer = [path for path in paths if tidy.endswith(f"/{path}")]
+    parts = tidy.split("/")
+    tails = ("/".join(parts[start:]) for start in range(1, len(parts)))
+    if longer and (tail := next(tail for tail in tails if tail in paths or tail in repository)):
+        return tail
+    fitting = [path for path in paths if f"/{path.lower()}".endswith(f"/{tidy.lower()}")]
+    return fitting[0] if len(fitting) == 1 else None
+
+
+def correction_request(doubts: Iterable[tuple[Finding, str]], sound: Iterable[Finding]) -> str:
+    """What a searcher is told when it is asked a second time."""
+    lines = ["These findings of your last answer could not be used:"]
+    lines += [f"- {_as_json(finding)}: {why}." for finding, why in doubts]
+    if sound_lines := [f"- {_as_json(finding)}" for finding in sound]:
+        lines += ["These were in order:", *sound_lines]
+    lines.append(
+        "Your new answer replaces the last, so give every finding that still holds. Copy each path exactly from the "
+        "list of your files, and each quote exactly from that file. Leave out a finding that you cannot quote."
+    )
+    return "\n".join(lines)
+
+
+def lost_notice(lost: Lost) -> str:
+    finding = lost.finding
+    return (
+        f"A {finding.severity} finding at {finding.path[:200]}:{finding.line} could not be placed, though its searcher "
+        f"was asked again: {lost.why}. It said: {finding.message[:300]}"
+    )
+
+
+def _as_json(finding: Finding) -> str:
+    return json.dumps(finding.model_dump(exclude_none=True), ensure_ascii=False)
+
+
+def _nearly_quotes(finding: Finding, documents: Documents) -> bool:
+    """Whether some line of the quote is, but for a slip, a line at about the place that the finding names."""
+    document = documents[finding.path]
+    quoted = {squeeze(line)[:300] for text in spellings(finding.quote[:2000]) for line in text.split("\n")[:3]}
+    window = slice(max(finding.line - 1 - _LINES_OFF, 0), max(finding.line + _LINES_OFF, 0))
+    real = {squeeze(line)[:300] for line in (*document.lines[window], *document.base_lines[window])}
+    return any(SequenceMatcher(None, ours, theirs).ratio() >= _ALIKE for ours in quoted - {""} for theirs in real)
