@@ -1,6 +1,7 @@
 """A scripted Anthropic Messages API on loopback, for the real Claude Code binary to talk to.
 
 A script is a function from a `Conversation` to a reply. It needs no state, so one server serves many subagents.
+Besides `content`, a reply may set `usage`, `stop_reason`, `stop_details`, `model` and `headers`.
 """
 
 import contextlib
@@ -10,6 +11,8 @@ import threading
 import uuid
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from tests.support.billing import PromptCache, tokens_in
 
 KEY = "sk-ant-made-up-key-for-tests"
 
@@ -30,8 +33,8 @@ def answer(**fields):
     return call("StructuredOutput", **fields)
 
 
-def refuse(status, kind, message="No."):
-    return {"status": status, "error": {"type": kind, "message": message}}
+def refuse(status, kind, message="No.", headers=None):
+    return {"status": status, "error": {"type": kind, "message": message}, "headers": headers or {}}
 
 
 def claims(paths, outcome="edited", summary="Appended a line."):
@@ -53,6 +56,8 @@ class Conversation:
 
     body: dict
     headers: dict
+    size: int = 0
+    """The bytes of its body, as they were sent."""
 
     @property
     def turn(self):
@@ -70,12 +75,11 @@ class Conversation:
 
     @property
     def system(self):
-        return "\n".join(block["text"] for block in self.body["system"])
+        return _text(self.body["system"])
 
     @property
     def prompt(self):
-        content = self.body["messages"][0]["content"]
-        return content if isinstance(content, str) else "\n".join(block["text"] for block in content)
+        return _text(self.body["messages"][0]["content"])
 
     @property
     def paths(self):
@@ -96,20 +100,40 @@ class Conversation:
         blocks = (b for m in self.body["messages"] if isinstance(m["content"], list) for b in m["content"])
         return [block for block in blocks if block["type"] == "tool_result"]
 
-    def content(self, path):
-        """A file as the prompt shows it, with a last newline; empty if it is not shown."""
+    def shown(self, path):
+        """The block in which the prompt shows a file, whole or in part, as it stands there; None if there is none."""
         name = re.escape(json.dumps(path, ensure_ascii=not path.isprintable()))
-        shown = re.search(rf"\n{name}[^\n]* in full:\n<(file-\w+)>\n(.*?\n)</\1>", self.prompt, re.DOTALL)
-        return shown[2] if shown else ""
+        block = rf"\n{name}(?P<title>[^\n]*) in (?:full|part):\n<(file-\w+)>\n(?P<text>.*?\n)</\2>"
+        return re.search(block, self.prompt, re.DOTALL)
+
+    def lines(self, path):
+        """The present lines that the prompt shows of a file, by their numbers."""
+        if not (shown := self.shown(path)):
+            return {}
+        if "numbered" not in shown["title"]:
+            return dict(enumerate(shown["text"].split("\n")[:-1], 1))
+        return {int(number): text for number, text in re.findall(r"(?m)^\+?(\d+)\t(.*)", shown["text"])}
+
+    def content(self, path):
+        """A file as the prompt shows it, without line numbers and with a last newline; empty if it is not shown."""
+        return "".join(f"{line}\n" for line in self.lines(path).values())
+
+
+def _text(content):
+    return content if isinstance(content, str) else "\n\n".join(block["text"] for block in content)
 
 
 class Model(ThreadingHTTPServer):
     request_queue_size = 128
 
-    def __init__(self, script, port=0):
+    def __init__(self, script, port=0, *, billed=False):
+        """Each reply counts 100 tokens in and 10 out. With `billed`, they follow from its bytes and a prompt cache."""
         super().__init__(("127.0.0.1", port), _Handler)
         self.script = script
         self.heard = []
+        self.charged = []
+        """The model and the usage of each reply."""
+        self.cache = PromptCache() if billed else None
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.env = {"ANTHROPIC_BASE_URL": self.url, "ANTHROPIC_API_KEY": KEY}
 
@@ -127,25 +151,39 @@ class Model(ThreadingHTTPServer):
 
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
-        body = json.loads(self.rfile.read(int(self.headers["content-length"])))
+        sent = self.rfile.read(int(self.headers["content-length"]))
         if self.path.partition("?")[0] != "/v1/messages":
             return self.send_error(404)
-        talk = Conversation(body, {name.lower(): value for name, value in self.headers.items()})
+        talk = Conversation(json.loads(sent), {name.lower(): value for name, value in self.headers.items()}, len(sent))
         self.server.heard.append(talk)
+        reply = self._reply(talk)
+        if "error" in reply:
+            return self._send(reply, "application/json", json.dumps({"type": "error", "error": reply["error"]}))
+        message = _message(reply, talk)
+        self.server.charged.append((message["model"], message["usage"]))
+        if not talk.body.get("stream"):
+            return self._send(reply, "application/json", json.dumps(message))
+        events = "".join(f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in _events(message))
+        return self._send(reply, "text/event-stream", events)
+
+    def _reply(self, talk):
+        cache = self.server.cache
         try:
+            usage = cache.look_up(talk.body) if cache else {}
             reply = self.server.script(talk)
         except Exception as error:
-            reply = refuse(400, "invalid_request_error", f"The script raised {error!r}")
-        if "error" in reply:
-            return self._send(reply["status"], "application/json", json.dumps({"type": "error", **reply}))
-        events = "".join(f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in _events(reply, body))
-        return self._send(200, "text/event-stream", events)
+            return refuse(400, "invalid_request_error", f"The script raised {error!r}")
+        if not cache or "error" in reply:
+            return reply
+        cache.store(talk.body)
+        return {"usage": {**usage, "output_tokens": tokens_in(reply["content"])}, **reply}
 
-    def _send(self, status, kind, text):
+    def _send(self, reply, kind, text):
         with contextlib.suppress(ConnectionError):
-            self.send_response(status)
-            self.send_header("content-type", kind)
-            self.send_header("content-length", str(len(text.encode())))
+            self.send_response(reply.get("status", 200))
+            headers = {"content-type": kind, "content-length": len(text.encode()), **reply.get("headers", {})}
+            for name, value in headers.items():
+                self.send_header(name, str(value))
             self.end_headers()
             self.wfile.write(text.encode())
 
@@ -153,11 +191,24 @@ class _Handler(BaseHTTPRequestHandler):
         pass
 
 
-def _events(reply, body):
-    usage = {"input_tokens": 100, "output_tokens": 10, **reply.get("usage", {})}
-    message = {"id": f"msg_{uuid.uuid4().hex}", "type": "message", "role": "assistant", "model": body["model"]}
-    yield {"type": "message_start", "message": {**message, "content": [], "usage": usage}}
-    for index, block in enumerate(reply["content"]):
+def _message(reply, talk):
+    calls = any(block["type"] == "tool_use" for block in reply["content"])
+    return {
+        "id": f"msg_{uuid.uuid4().hex}",
+        "type": "message",
+        "role": "assistant",
+        "model": reply.get("model", talk.body["model"]),
+        "content": reply["content"],
+        "stop_reason": reply.get("stop_reason", "tool_use" if calls else "end_turn"),
+        "stop_details": reply.get("stop_details"),
+        "usage": {"input_tokens": 100, "output_tokens": 10, **reply.get("usage", {})},
+    }
+
+
+def _events(message):
+    ending = {key: message[key] for key in ("stop_reason", "stop_details")}
+    yield {"type": "message_start", "message": {**message, "content": [], **dict.fromkeys(ending)}}
+    for index, block in enumerate(message["content"]):
         if block["type"] == "text":
             opening, delta = {**block, "text": ""}, {"type": "text_delta", "text": block["text"]}
         else:
@@ -168,6 +219,5 @@ def _events(reply, body):
         yield {"type": "content_block_start", "index": index, "content_block": opening}
         yield {"type": "content_block_delta", "index": index, "delta": delta}
         yield {"type": "content_block_stop", "index": index}
-    reason = "tool_use" if any(block["type"] == "tool_use" for block in reply["content"]) else "end_turn"
-    yield {"type": "message_delta", "delta": {"stop_reason": reason}, "usage": usage}
+    yield {"type": "message_delta", "delta": ending, "usage": message["usage"]}
     yield {"type": "message_stop"}
