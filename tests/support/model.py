@@ -110,7 +110,7 @@ class Conversation:
         """The present lines that the prompt shows of a file, by their numbers."""
         if not (shown := self.shown(path)):
             return {}
-        if "numbered" not in shown["title"]:
+        if not shown["title"].endswith("numbered,"):
             return dict(enumerate(shown["text"].split("\n")[:-1], 1))
         return {int(number): text for number, text in re.findall(r"(?m)^\+?(\d+)\t(.*)", shown["text"])}
 

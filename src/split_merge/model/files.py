@@ -5,16 +5,21 @@ Content is always as git stores it, before `autocrlf`, `eol` or any filter, so a
 
 import codecs
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
+from split_merge.model.diff import Touched, around, numbered, text_lines
 from split_merge.model.report import FileEdit, Mode
 from split_merge.model.values import fingerprint, sha256
 
 # What a file costs a subagent beyond its bytes: finding it, editing it and answering for it.
 FILE_OVERHEAD = 2000
 UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+# Up to these sizes a changed file is shown whole. An editor needs more of a file, such as its imports, and reading it
+# later costs another request.
+_WHOLE_FOR_SEARCHER, _WHOLE_FOR_EDITOR = 3_000, 32_000
+_OPENING_OF_DELETED = 32_000
 
 
 @dataclass(frozen=True)
@@ -70,15 +75,39 @@ class Source:
     base: Blob | None = None
     diff: str | None = None
     """The hunks from `base` to `blob`, where a subagent is to see them."""
+    hunks_only: bool = False
+    """A model is shown `excerpt` in place of the content, and reads more if it needs to."""
 
     @property
     def content(self) -> bytes:
         return self.blob.content if self.blob else b""
 
+    @cached_property
+    def excerpt(self) -> str:
+        """The changed lines with their surroundings, numbered. Of a deleted file, the opening lines."""
+        lines, touched = text_lines(as_text(self.content)), Touched.by(self.diff or "")
+        text = numbered(lines, touched, around(lines, touched))
+        return text if self.blob else text[:_OPENING_OF_DELETED].rsplit("\n", 1)[0]
+
     @property
     def size(self) -> int:
         """What a subagent has to read. A new file's diff says nothing that its content does not."""
+        if self.hunks_only:
+            return len(self.excerpt.encode())
         return len(self.content) + (len(self.diff or "") if self.base else 0)
+
+
+def abridged(source: Source, *, review: bool, lines: bool, most: int = 400_000) -> Source:
+    """Decide whether a model is shown all of a changed file. `lines` is `scope: lines`, and `most` `bucket-bytes`.
+
+    Every changed line is shown, except that a deleted file which would not fit is cut short: none of it runs any more.
+    """
+    if source.diff is None or not source.base:
+        return source
+    if not source.blob:
+        return replace(source, hunks_only=source.size > most)
+    whole = _WHOLE_FOR_SEARCHER if review else _WHOLE_FOR_EDITOR
+    return replace(source, hunks_only=lines and (len(source.content) > whole or source.size > most))
 
 
 @dataclass(frozen=True)

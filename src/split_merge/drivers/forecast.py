@@ -1,0 +1,75 @@
+"""Forecasting what an attempt will cost, from the size of its prompt and a price list."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from split_merge.model.files import FILE_OVERHEAD
+from split_merge.model.result import Tokens
+from split_merge.model.task import Role
+
+BASIS = (
+    "list prices, 4 bytes a token, two requests an attempt with a prompt cache, a tenth of the files written back by "
+    "an editor, no retries"
+)
+_BYTES_A_TOKEN = 4
+_ANSWER_BYTES_A_FILE = 200
+
+
+@dataclass(frozen=True)
+class Price:
+    """US dollars for a million tokens."""
+
+    input: float
+    output: float
+    cache_write: float
+    cache_read: float
+
+    def of(self, tokens: Tokens) -> float:
+        cached = tokens.cache_write * self.cache_write + tokens.cache_read * self.cache_read
+        return (tokens.input * self.input + tokens.output * self.output + cached) / 1e6
+
+
+# From the tested Claude Code's own table. An alias stands for the newest model of its family.
+_PRICES = {
+    "claude-haiku-5-5": Price(0.1, 0.5, 0.125, 0.01),
+    "claude-sonnet-5-6": Price(2, 10, 2.5, 0.1),
+    "claude-opus-5-6": Price(4, 20, 5, 0.2),
+    "claude-fable-5-2": Price(8, 40, 10, 0.2),
+}
+_LONG_PROMPT_TOKENS = 100_000
+_LONG_PROMPT_PRICES = {"claude-haiku-5-5": Price(0.5, 2.5, 0.625, 0.05)}
+
+
+def claude_price(model: str, prompt_tokens: int) -> Price | None:
+    """The list price of a request of this length, if `model` is exactly one of the ids that we know."""
+    long = _LONG_PROMPT_PRICES.get(model) if prompt_tokens > _LONG_PROMPT_TOKENS else None
+    return long or _PRICES.get(model)
+
+
+def nearest_claude_price(model: str, prompt_tokens: int) -> Price:
+    """The price of the model's family. Like Claude Code, this takes an unknown model for an Opus."""
+    known = next((known for known in _PRICES if known.split("-")[1] in model), "claude-opus-5-6")
+    return claude_price(known, prompt_tokens) or _PRICES[known]
+
+
+def estimate(
+    price_of: Callable[[int], Price],
+    role: Role,
+    *,
+    instructions: int,
+    weight: int,
+    files: int,
+    own_bytes: int,
+    siblings: int = 0,
+) -> float:
+    """US dollars for one attempt. `price_of` takes the tokens of a prompt.
+
+    `instructions` and `own_bytes`, the driver's tools, are the bytes that every request has. `weight` is that of the
+    bucket's `files`. A bucket with `siblings` pays its share of one cache write and of their cache reads.
+    """
+    content = max(weight - files * FILE_OVERHEAD, 0) if role in ("editor", "searcher") else weight
+    prompt = (own_bytes + instructions + content) // _BYTES_A_TOKEN
+    answer = files * _ANSWER_BYTES_A_FILE + (content // 10 if role == "editor" else 0)
+    written = prompt // (siblings + 1)
+    tokens = Tokens(input=0, output=answer // _BYTES_A_TOKEN, cache_write=written, cache_read=2 * prompt - written)
+    return price_of(prompt).of(tokens)
