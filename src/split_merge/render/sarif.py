@@ -1,13 +1,10 @@
 """A review's findings as SARIF 2.1.0, for GitHub code scanning."""
 
-from collections import Counter
-from collections.abc import Iterator
 from typing import Any
 
 from split_merge.model.finding import Candidate
 from split_merge.model.markup import prose
 from split_merge.model.result import Result
-from split_merge.model.values import fingerprint
 from split_merge.render.advice import how_to_waive
 from split_merge.render.places import head_line, uri
 from split_merge.render.standing import gravest_first
@@ -20,48 +17,56 @@ _LEVELS = {"high": "error", "medium": "warning", "low": "note"}
 # Code scanning refuses a file with more results, or with a longer description of a rule.
 _MOST_RESULTS = 25_000
 _DESCRIPTION_LENGTH = 1024
+_NOT_REVIEWED = "The review of this file did not finish, so it may have faults that no alert shows."
 
 
 def sarif(result: Result) -> Json:
-    """One run with one rule, the task."""
+    """One run, with one rule for the task's findings and one for the files that it failed to review.
+
+    It has no fingerprints, because `upload-sarif` computes its own and warns of each that differs.
+    """
     rule = {
         "id": result.task,
         "shortDescription": {"text": f"split-merge review: {result.task}"},
-        "fullDescription": {"text": clipped(_text(result.config.prompt), _DESCRIPTION_LENGTH)},
+        "fullDescription": {"text": clipped(_text(result.config.prompt or result.task), _DESCRIPTION_LENGTH)},
         "help": {"text": how_to_waive(result.task)},
     }
-    identities = dict(_identities(result))
-    findings = gravest_first(result.findings)[:_MOST_RESULTS]
+    unfinished: Json = {
+        "id": f"{result.task}/not-reviewed",
+        "shortDescription": {"text": f"split-merge could not review this file: {result.task}"},
+        "fullDescription": {"text": _NOT_REVIEWED},
+        "help": {"text": "The job's summary gives the cause. Run the job again."},
+    }
+    gaps = [_result(unfinished["id"], "error", _NOT_REVIEWED, path, 1) for path in _not_reviewed(result)]
+    # Code scanning ignores `suppressions`, and would open an alert for a waived finding.
+    findings = [_finding(finding, result.task) for finding in gravest_first(result.findings) if not finding.waived]
     run = {
-        "tool": {"driver": {"name": "split-merge", "rules": [rule]}},
+        "tool": {"driver": {"name": "split-merge", "rules": [rule, unfinished] if gaps else [rule]}},
         # The category, which keeps one task's upload from closing another's alerts.
         "automationDetails": {"id": f"split-merge/{result.task}/"},
-        "invocations": [{"executionSuccessful": not result.has_failures}],
-        "results": [_result(finding, result.task, identities[finding]) for finding in findings],
+        # Code scanning rejects an unsuccessful run whole. That is right only if no alert can say what is missing.
+        "invocations": [{"executionSuccessful": bool(gaps) or not (result.has_failures or result.unchecked)}],
+        "results": [*gaps, *findings][:_MOST_RESULTS],
     }
     return {"$schema": _SCHEMA, "version": "2.1.0", "runs": [run]}
 
 
-def _identities(result: Result) -> Iterator[tuple[Candidate, str]]:
-    """An alert keeps its identity when its line moves or a model rewords its message."""
-    seen: Counter[str] = Counter()
-    for finding in sorted(result.findings, key=lambda finding: finding.line):
-        identity = fingerprint([finding.path, finding.quote.split(), finding.removed])[:16]
-        seen[identity] += 1
-        yield finding, f"{identity}:{seen[identity]}"
+def _not_reviewed(result: Result) -> list[str]:
+    """The failed files. A failure that names none, such as the judge's, puts all of them in doubt."""
+    files = (result.in_state("failed") or result.in_state("reviewed")) if result.has_failures else []
+    return [file.path for file in files]
 
 
-def _result(finding: Candidate, rule: str, identity: str) -> Json:
+def _finding(finding: Candidate, rule: str) -> Json:
     said = "\n\n".join(map(_text, finding.messages)) or "No message."
-    location = {"artifactLocation": {"uri": uri(finding.path)}, "region": {"startLine": head_line(finding) or 1}}
-    return {
-        "ruleId": rule,
-        "level": _LEVELS[finding.severity] if finding.in_scope else "note",
-        "message": {"text": f"On text that the change removed: {said}" if finding.removed else said},
-        "locations": [{"physicalLocation": location}],
-        "partialFingerprints": {"primaryLocationLineHash": identity},
-        "suppressions": [{"kind": "inSource"}] if finding.waived else [],
-    }
+    message = f"On text that the change removed: {said}" if finding.removed else said
+    level = _LEVELS[finding.severity] if finding.in_scope else "note"
+    return _result(rule, level, message, finding.path, head_line(finding) or 1)
+
+
+def _result(rule: str, level: str, message: str, path: str, line: int) -> Json:
+    location = {"artifactLocation": {"uri": uri(path)}, "region": {"startLine": line}}
+    return {"ruleId": rule, "level": level, "message": {"text": message}, "locations": [{"physicalLocation": location}]}
 
 
 def _text(text: str) -> str:
