@@ -162,12 +162,21 @@ outputs:
 runs:
   using: composite
   steps:
+    - name: Refuse Windows
+      if: runner.os == 'Windows'
+      shell: bash
+      run: |
+        echo "::error::split-merge does not run on Windows: give this job a Linux or macOS runner."
+        exit 2
+
     - id: uv
       uses: astral-sh/setup-uv@20cfd1bf945f4377ade1205e4dbc17946fc9a30d # v10.0.1
       env:
         UV_NO_MODIFY_PATH: "1"
       with:
         version: 0.13.15
+        # The default manifest. Only when it is named is the download held to the checksum that it gives.
+        manifest-file: https://raw.githubusercontent.com/astral-sh/versions/main/v1/uv.ndjson
         enable-cache: false
         add-problem-matchers: false
         # In the workspace it would obey the pull request's uv.toml, and run the Python of its .venv.
@@ -180,13 +189,10 @@ runs:
       shell: bash
       env:
         UV: ${{ steps.uv.outputs.uv-path }}
-        UV_CACHE_DIR: ${{ runner.temp }}/split-merge-uv
       run: |
         home=$(mktemp -d "$RUNNER_TEMP/split-merge.XXXXXXXX")
-        cd "$GITHUB_ACTION_PATH"
-        unset UV_LOCKED UV_PYTHON VIRTUAL_ENV
-        UV_PROJECT_ENVIRONMENT=$home/venv "$UV" sync --quiet --no-config --frozen --no-dev --no-install-project
-        cp -R src/split_merge "$home"/venv/lib/python*/site-packages/
+        bash "$GITHUB_ACTION_PATH/src/split_merge/action/install.sh" "$home"
+        cp -R "$GITHUB_ACTION_PATH/src/split_merge" "$home"/venv/lib/python*/site-packages/
         echo "home=$home" >> "$GITHUB_OUTPUT"
 
     - id: prepare
@@ -202,12 +208,8 @@ runs:
       shell: bash
       env:
         UV: ${{ steps.uv.outputs.uv-path }}
-        UV_CACHE_DIR: ${{ runner.temp }}/split-merge-uv
-        UV_PROJECT_ENVIRONMENT: ${{ steps.install.outputs.home }}/venv
-      run: |
-        cd "$GITHUB_ACTION_PATH"
-        unset UV_LOCKED UV_PYTHON VIRTUAL_ENV
-        "$UV" sync --quiet --no-config --frozen --no-dev --no-install-project --extra claude
+        SPLIT_MERGE_HOME: ${{ steps.install.outputs.home }}
+      run: bash "$GITHUB_ACTION_PATH/src/split_merge/action/install.sh" "$SPLIT_MERGE_HOME" --extra claude
 
     - if: steps.prepare.outputs.restore-cache == 'true'
       uses: actions/cache/restore@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
@@ -246,7 +248,9 @@ runs:
         path: ${{ steps.prepare.outputs.cache-dir }}
         key: ${{ steps.prepare.outputs.cache-key }}
 
+    # After `all` the verdict stands without it, and GitHub Enterprise Server refuses this version of the upload.
     - if: always() && steps.prepare.outputs.upload != '' && steps.work.outputs.result-dir != ''
+      continue-on-error: ${{ inputs.step == 'all' || inputs.step == '' }}
       uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
       with:
         name: ${{ steps.prepare.outputs.upload }}
