@@ -4,6 +4,7 @@ Its `.git` is there for the tools that expect one, and is made anew for each att
 git directory outside it, so a subagent that commits, or edits the index, hides nothing.
 """
 
+import contextlib
 import os
 import posixpath
 import shutil
@@ -13,6 +14,7 @@ from pathlib import Path
 
 from split_merge.git.checkout import behind_link
 from split_merge.git.command import commit_stream, make_repository, quoted
+from split_merge.git.forms import Form
 from split_merge.git.listing import lineage
 from split_merge.git.store import Entry, Store
 from split_merge.model import limits
@@ -32,6 +34,8 @@ class Workspace:
         self._commit: str | None = None
         self._kept: set[str] = set()
         self._blind_spots: list[str] = []
+        self._forms: Mapping[str, Form] = {}
+        self._as_stored: set[str] = set()
         self.root.mkdir()
         make_repository(self._control, borrowing=store.path, object_format=store.checkout.object_format)
 
@@ -40,6 +44,7 @@ class Workspace:
         if not self._stands():
             raise FileNotFoundError(f"The workspace {self.root} is gone.")
         visible = self.root / ".git"
+        self._as_stored = set()
         if commit == self._commit:
             # Links go first: git would take a directory that was moved and linked to for one that is in place.
             for path in (".git", *self._unseen(), *(await self._untracked() - self._kept)):
@@ -79,18 +84,47 @@ class Workspace:
         return paths | self._unseen()
 
     def read(self, paths: Collection[str]) -> dict[str, Blob | None]:
-        return {path: read_blob(self.root, path) for path in paths}
+        """These files as git would store them."""
+        found = {path: read_blob(self.root, path) for path in paths}
+        for path, blob in found.items():
+            if blob and path in self._forms and path not in self._as_stored:
+                found[path] = Blob(self._forms[path].stored(blob.content), blob.mode)
+        return found
 
     def write(self, files: Mapping[str, Blob | None]) -> None:
+        """Write files, given as git stores them, with the checkout's line endings and encodings."""
         for path, blob in files.items():
-            file = self.root / path
-            if behind_link(file.parent):
-                raise RunnerError("damaged_file", f"{path} now lies behind a link.")
-            _remove(file)
-            if blob:
-                file.parent.mkdir(parents=True, exist_ok=True)
-                file.write_bytes(blob.content)
-                file.chmod(int(blob.mode[-3:], 8))
+            content = self._forms[path].checked_out(blob.content) if blob and path in self._forms else None
+            self._put(path, Blob(content, blob.mode) if blob and content is not None else blob)
+            if blob and content is None:
+                self._as_stored.add(path)
+            else:
+                self._as_stored.discard(path)
+
+    @contextlib.contextmanager
+    def stored_form(self, paths: Collection[str]) -> Iterator[None]:
+        """Hold these files as git stores them for a while, so that they match a subagent's prompt and hashes."""
+        converted = [path for path in paths if path in self._forms]
+        for path, blob in self.read(converted).items():
+            self._put(path, blob)
+        self._as_stored.update(converted)
+        try:
+            yield
+        finally:
+            for path in converted:
+                # Whoever reads a damaged file next reports it.
+                with contextlib.suppress(RunnerError, OSError):
+                    self.write(self.read([path]))
+
+    def _put(self, path: str, blob: Blob | None) -> None:
+        file = self.root / path
+        if behind_link(file.parent):
+            raise RunnerError("damaged_file", f"{path} now lies behind a link.")
+        _remove(file)
+        if blob:
+            file.parent.mkdir(parents=True, exist_ok=True)
+            file.write_bytes(blob.content)
+            file.chmod(int(blob.mode[-3:], 8))
 
     def _stands(self) -> bool:
         return all(path.is_dir() and not behind_link(path) for path in (self.root, self._control))

@@ -1,0 +1,49 @@
+"""The `.git` that a workspace's tools see. It answers as the checkout's would, but has no credentials or hooks."""
+
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from split_merge.git.settings import Settings
+
+# Every other setting could name a program to run, or hold a token.
+_COPIED = re.compile(
+    r"core\.(autocrlf|eol|whitespace|abbrev)|user\.(name|email)|branch\..+\.(remote|merge)"
+    r"|remote\..+\.(url|fetch|promisor|partialclonefilter)"
+)
+
+
+def copy_settings(repository: Path, settings: Settings, head: str) -> None:
+    """Give a new repository the checkout's refs and harmless settings, with `HEAD` at the commit `head`."""
+    packed = "".join(f"{oid} {name}\n" for name, oid in settings.refs.items())
+    (repository / "packed-refs").write_bytes(os.fsencode(packed))
+    for name, target in settings.symbolic_refs.items():
+        (repository / name).parent.mkdir(parents=True, exist_ok=True)
+        (repository / name).write_bytes(os.fsencode(f"ref: {target}\n"))
+    if settings.refs.get(settings.symbolic_refs.get("HEAD", "")) != head:
+        (repository / "HEAD").write_text(f"{head}\n")
+    (repository / "info/exclude").write_bytes(settings.excludes)
+    (repository / "info/attributes").write_bytes(settings.local_attributes + b"* -filter\n")
+    with (repository / "config").open("ab") as config:
+        config.writelines(_config_entry(key, value) for key, value in _copied(settings))
+
+
+def _copied(settings: Settings) -> Iterator[tuple[str, str]]:
+    for key, value in settings.config:
+        if not _COPIED.fullmatch(key) or "://" in key:
+            continue
+        yield key, re.sub(r"^((?!ssh:)[\w+]+://)[^/]*@", r"\1", value)
+        if key.endswith(".url"):
+            yield f"{key.removesuffix('.url')}.pushurl", os.devnull
+
+
+def _config_entry(key: str, value: str) -> bytes:
+    section, _, rest = key.partition(".")
+    subsection, _, name = rest.rpartition(".")
+    header = f"{section} {_in_quotes(subsection)}" if subsection else section
+    return os.fsencode(f"[{header}]\n{name} = {_in_quotes(value)}\n")
+
+
+def _in_quotes(text: str) -> str:
+    return '"' + text.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n") + '"'

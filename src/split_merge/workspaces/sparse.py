@@ -1,0 +1,71 @@
+"""The files that a task's commands need in a sparse workspace, besides the bucket's own."""
+
+import functools
+import posixpath
+import re
+from collections.abc import Collection, Iterable, Iterator, Sequence
+
+from split_merge.git.listing import Listing, lineage
+from split_merge.git.store import Store
+from split_merge.model.files import as_text
+
+_LINK = "120000"
+_WORD = re.compile(r"[\w.@+/-]+")
+_QUOTED = re.compile(r"""["']([^"'\n]+)["']""")
+# An import, or `python -m`, names a file without its ending.
+_ENDINGS = ("", ".py", "/__init__.py", "/__main__.py", ".json", ".js", ".cjs", ".mjs", ".ts")
+
+
+class SupportFiles:
+    """Finds configuration, scripts that commands name, and whatever those in turn name or link to.
+
+    A tool that misses its configuration runs on its defaults without a word, so a file too many is the safer error.
+    """
+
+    def __init__(self, store: Store, listing: Listing, commands: Iterable[Sequence[str]]) -> None:
+        self._store, self._listing = store, listing
+        self._words = [word for command in commands for word in command]
+        self._needs: dict[str, set[str]] = {}
+
+    async def of(self, owned: Collection[str]) -> set[str]:
+        """The tracked files to check out with `owned`."""
+        found = self._listing.configuration_above(owned) | self._named
+        new = found if self._words else set()
+        while new:
+            await self._scan(new - self._needs.keys())
+            new = {needed for path in new for needed in self._needs.get(path, ())} - found
+            found |= new
+        return found
+
+    @functools.cached_property
+    def _named(self) -> set[str]:
+        names = {name for word in self._words for name in (word, word.partition("=")[2], *_names_in(word))}
+        return {path for name in names for path in self._resolve(name, "", directories=True)}
+
+    async def _scan(self, paths: Collection[str]) -> None:
+        entries = {path: entry for path in paths if (entry := self._listing.entries[path]).mode != "160000"}
+        if not entries:
+            return
+        blobs = self._store.contents(entry.oid for entry in entries.values())
+        texts = {oid: as_text(content) async for oid, _, content in blobs}
+        for path, entry in entries.items():
+            text, directory = texts[entry.oid], posixpath.dirname(path)
+            if entry.mode == _LINK:
+                self._needs[path] = set(self._resolve(text, directory, directories=True))
+            else:
+                places = [(name, start) for name in _names_in(text) for start in {directory, ""}]
+                self._needs[path] = {needed for name, start in places for needed in self._resolve(name, start)}
+
+    def _resolve(self, name: str, start: str, *, directories: bool = False) -> Iterator[str]:
+        entries = self._listing.entries
+        path = posixpath.normpath(posixpath.join(start, name))
+        for stem in {path, posixpath.join(start, name.strip(".").replace(".", "/"))}:
+            yield from (stem + ending for ending in _ENDINGS if stem + ending in entries)
+        yield from (above for above in lineage(path)[1:] if above in entries and entries[above].mode == _LINK)
+        if directories and path != "." and path in self._listing.directories:
+            yield from (file for file in entries if file.startswith(f"{path}/"))
+
+
+def _names_in(text: str) -> set[str]:
+    """Whatever could be a path. One that starts with / may follow a variable, as in `$(dirname "$0")/lib.sh`."""
+    return {name.lstrip("/") for name in (*_WORD.findall(text), *_QUOTED.findall(text))}
