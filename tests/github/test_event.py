@@ -43,7 +43,7 @@ def test_reading_events_does_not_load_pygithub():
 )
 def test_events_about_a_pull_request_give_its_head(project, github, event, payload, requests):
     trigger = read_trigger(project.job(event, payload(github, 1)))
-    assert trigger == Trigger(event, project.head, project.base, 1, "feature", "main")
+    assert trigger == Trigger(event, project.head, project.base, 1, "feature", "main", base_branch="main")
     assert len(github.requests) == requests
 
 

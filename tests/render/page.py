@@ -64,6 +64,8 @@ def section(main, title):
     """What stands between a heading and the next."""
     found, inside = ElementTree.Element("main"), False
     for child in main:
+        if child.tag == "details" and text(child[0]) == "How the run went":
+            break
         if child.tag == "h4":
             inside = text(child) == title
         elif inside:

@@ -1,6 +1,6 @@
 """Outcomes with one string in every untrusted field, and outcomes of any size."""
 
-from split_merge.model.finding import Branch
+from split_merge.model.finding import Branch, CitedRule, Waiver
 from split_merge.model.report import Problem
 from tests.support.outcomes import attempt, change, failed, finding, outcome, reviewed, skipped
 
@@ -26,10 +26,11 @@ def edit_saying(words):
 def review_saying(words):
     path = path_with(words)
     said = {"quote": words, "concerns": (words, words), "reason": words}
+    said["rules"] = (CitedRule(name=words, path=path, commit="a" * 40),)
     return reviewed(
         finding(path, 1, words, **said),
         finding(path, 2, words, words, **said, judged=False),
-        finding(path, 3, words, **said, waived=True),
+        finding(path, 3, words, **said, waived=True, waiver=Waiver(how="comment", by=words, reason=words, url=words)),
         finding(path, 4, words, **said, in_scope=False, removed=True, head_line=None),
         rejected=(finding(path, 5, words, **said),),
         branches=(Branch(concern=words, paths=(words,)),),

@@ -23,7 +23,7 @@ def test_the_run_s_error_comes_before_the_failed_files():
     run, file = annotations(sample.result)
     assert run.startswith("::error title=type-hints%3A The provider refused the credentials (auth)::401%0A")
     assert file.startswith("::error file=a.py,")
-    assert file.endswith("::Too slow.%0ARaise `timeout`, or lower `bucket-files`.")
+    assert file.endswith("::Too slow.%0ARun again to go on from its draft, or raise `timeout`.")
 
 
 def test_a_long_output_does_not_push_out_the_cure():

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from typing import get_args
 
 import pytest
@@ -9,7 +10,19 @@ from split_merge.render.advice import ADVICE, SKIP_REASONS
 from split_merge.render.changelog import Setting, changelog, verdict
 from tests.render.page import ATTACKS, assert_inert, fold, page, rows, section, text, texts
 from tests.render.samples import edit_saying, review_saying
-from tests.support.outcomes import attempt, change, done, failed, finding, green, outcome, red, reviewed, skipped
+from tests.support.outcomes import (
+    attempt,
+    change,
+    done,
+    failed,
+    finding,
+    funnel,
+    green,
+    outcome,
+    red,
+    reviewed,
+    skipped,
+)
 
 SETTING = Setting("split-merge apply out", "https://github.test/o/r/actions/runs/1", "https://github.test/o/r")
 VERDICTS = {
@@ -23,6 +36,7 @@ VERDICTS = {
     "Passed: 1 finding is reported, not enforced": reviewed(finding(), task={"fail_on": ["failure"]}),
     "Shard 2/3 alone passed: no edits needed in 1 file": outcome(done("a.py"), shard="2/3"),
     "Failed: 1 finding to resolve": reviewed(finding()),
+    "Passed: no blocking findings in 1 file, 1 waived": reviewed(finding(waived=True)),
     "Failed: 1 file needs edits": outcome(change("a.py"), task={"fail_on": ["edits"]}),
     "Failed: 1 file could not be finished": red(),
     "Failed: 1 subagent could not finish": outcome(done("a.py"), failed_subagents=("worker-0",)),
@@ -49,21 +63,51 @@ def test_a_pass_over_nothing_has_no_green_tick():
     assert text(main[1]) == "A fork has no key."
 
 
-def test_totals_follow_the_verdict():
-    assert text(shown(green())[1]) == (
-        "6 files (3 edited, 2 unchanged, 1 skipped) · 1 from the cache · 41.8s · $0.16 · 37,993 tokens"
+def test_totals_and_the_pull_requests_cost_are_in_the_last_line():
+    assert (
+        "6 files (3 edited, 2 unchanged, 1 skipped) · 1 from the cache · 41.8s · $0.16 · 37,993 tokens · "
+        "$1.50 on this pull request so far"
+    ) in text(shown(green(), Setting(spent_usd=1.5))[-1])
+
+
+def test_a_green_comment_is_its_verdict_and_one_line_with_all_else_folded():
+    sample = reviewed(review=funnel(1), rejected=(), subagents=(attempt("searcher-0", "a.py", role="searcher"),))
+    assert [child.tag for child in shown(sample)] == ["h3", "details", "p"]
+
+
+def test_a_companion_and_a_moved_file_are_counted_once():
+    tested = outcome(
+        done("a.py", "edited"),
+        done("test_a.py", "edited", sha256="2" * 64, companion_of="a.py"),
+        done("b.py"),
+        done("test_b.py", companion_of="b.py"),
     )
+    moved = outcome(change("a.js", after=None), done("a.ts", "edited", sha256="2" * 64, renamed_from="a.js"))
+    assert "3 files (1 edited, 2 unchanged)" in text(shown(tested)[-1])
+    assert "edits to 1 file are" in text(shown(moved)[0])
+
+
+def test_advice_to_change_the_task_says_on_a_pull_request_that_it_must_be_merged_first():
+    on_pull_request = Setting(on_pull_request=True)
+    too_large, crashed = (outcome(failed("a.py", kind)) for kind in ("too_large", "system"))
+    assert "merged first" in text(shown(too_large, on_pull_request))
+    assert "merged first" not in text(shown(too_large)) + text(shown(crashed, on_pull_request))
+
+
+def test_rejected_drafts_are_pointed_to_if_there_are_any():
+    assert "rejected.patch" in texts(shown(replace(red(), rejected_patch=b"diff")), "code")
+    assert "rejected.patch" not in text(shown(red()))
 
 
 def test_an_unknown_cost_is_not_shown_as_free():
     main = shown(outcome(change("a.py"), subagents=(attempt("worker-0", "a.py"),), wall_seconds=125))
-    assert text(main[1]) == "1 file edited · 2m 05s"
+    assert "1 file edited · 2m 05s · digest" in text(main[-1])
     assert rows(main)[0] == ["Subagent", "Status", "Files", "Time"]
 
 
 def test_delivery_and_notices_come_before_the_details():
     main = shown(outcome(change("a.py"), notices=("The task is new.",)), Setting(delivery=("**Committed.**",)))
-    assert [text(main[2].find("strong")), text(main[3])] == ["Committed.", "The task is new."]
+    assert [text(main[1].find("strong")), text(main[2])] == ["Committed.", "The task is new."]
 
 
 def test_every_error_kind_has_a_cure_and_every_skip_a_reason():
@@ -81,7 +125,7 @@ def test_a_failure_gives_file_cause_and_cure():
 def test_files_that_fail_alike_are_told_once_and_all_named():
     paths = [f"{n}.py" for n in range(30)]
     failure = section(shown(outcome(*(failed(path, "budget", "All spent.") for path in paths))), "What failed")
-    assert text(failure).count("All spent.") == text(failure).count("Raise budget") == 1
+    assert text(failure).count("All spent.") == text(failure).count("raise budget") == 1
     assert set(paths) <= set(texts(failure, "code"))
 
 
@@ -117,8 +161,8 @@ def test_skipped_files_are_listed_with_the_reason():
 
 
 def test_the_apply_command_fits_the_run():
-    assert texts(shown(green()), "pre")[-1] == "split-merge apply out"
-    assert texts(shown(red()), "pre")[-1] == "split-merge apply out --partial"
+    assert texts(shown(green()), "pre")[0] == "split-merge apply out"
+    assert texts(shown(red()), "pre")[1] == "split-merge apply out --partial"
     assert "apply" not in text(shown(outcome(done("a.py")))).lower()
 
 

@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from split_merge.render.changelog import Setting, changelog, verdict
-from tests.render.page import assert_inert, hostile, page, quick, section, text, texts
+from tests.render.page import assert_inert, fold, hostile, page, quick, section, text, texts
 from tests.render.samples import edit_saying, large, review_saying
 from tests.support.outcomes import change, failed, outcome, red
 
@@ -58,4 +58,4 @@ def test_of_5000_files_the_failures_and_the_command_stay_and_the_rest_is_counted
     assert texts(main, "pre") == ["split-merge apply out --partial"]
     assert "Subagents" not in texts(main, "h4")
     left_out = int(re.search(r"([\d,]+) changed files", text(main[-1]))[1].replace(",", ""))
-    assert left_out + len(texts(section(main, "What changed"), "p")) == 4000
+    assert left_out + len(texts(fold(main, "4,000 files"), "p")) == 4000

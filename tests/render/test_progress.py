@@ -14,8 +14,7 @@ from split_merge.model.events import (
     RunFinished,
     RunStarted,
 )
-from split_merge.render.changelog import Setting
-from split_merge.render.live import in_progress
+from split_merge.render.changelog import Setting, in_progress
 from split_merge.render.log import log_view
 from split_merge.render.terminal import terminal_view
 from tests.render.page import ATTACKS, assert_inert, assert_printable, page, rows, text

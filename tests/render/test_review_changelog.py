@@ -1,6 +1,6 @@
 import pytest
 
-from split_merge.model.finding import Branch
+from split_merge.model.finding import Branch, CitedRule
 from split_merge.render.changelog import Setting, changelog
 from tests.render.page import fold, page, rows, section, text, texts
 from tests.support.outcomes import BASE, HEAD, attempt, finding, funnel, review, reviewed
@@ -39,7 +39,7 @@ def test_a_finding_has_its_quote_and_every_message():
 
 def test_findings_that_do_not_count_are_apart():
     apart = section(shown(review()), "Not counted")
-    assert texts(apart[0], "li") == ["Waived at shop/orders.py:90 · medium · MD5 is weak."]
+    assert texts(apart[0], "li") == ["Waived in the code · shop/orders.py:90 · medium · MD5 is weak."]
     assert texts(fold(apart, "outside the change"), "a") == ["shop/views.py:8"]
     assert texts(fold(apart, "below min-severity"), "a") == ["shop/views.py:77"]
     assert texts(fold(apart, "rejected"), "blockquote") == ["Judge: Line 28 makes it an int."]
@@ -63,8 +63,8 @@ def test_the_waiver_for_a_deleted_file_is_told_only_when_needed():
 
 
 def test_the_search_shows_funnel_shared_places_and_branches():
-    search = section(shown(review()), "The search")
-    assert rows(search) == [["Raw", "Invented", "Duplicates", "Candidates", "Kept"], ["10", "2", "1", "7", "6"]]
+    search = fold(shown(review()), "How the run went")
+    assert rows(search)[:2] == [["Raw", "Invented", "Duplicates", "Candidates", "Kept"], ["10", "2", "1", "7", "6"]]
     assert texts(fold(search, "several searchers"), "li") == ["At shop/search.py:17: Access control; Injection"]
     assert texts(fold(search, "2 branches"), "li")[1] == "Injection: shop/orders.py, shop/search.py"
     assert "Dropped 2 paths" in text(shown(reviewed(dropped_paths=2)))
@@ -73,20 +73,41 @@ def test_the_search_shows_funnel_shared_places_and_branches():
 @pytest.mark.parametrize(
     ("duplicates", "task", "said"),
     [
-        (0, {"branches": 1}, "0%: the branches covered separate ground. Raising branches is likely to pay."),
-        (1, {"branches": 1}, "20%: a healthy overlap. Raising branches may find a little more."),
-        (2, {"branches": 1}, "33%: the branches are treading on each other. Raising branches is unlikely to pay."),
+        (0, {"branches": 2}, "0%: the branches covered separate ground. Raising branches is likely to pay."),
+        (1, {"branches": 2}, "20%: a healthy overlap. Raising branches may find a little more."),
+        (2, {"branches": 2}, "33%: the branches are treading on each other. Raising branches is unlikely to pay."),
         (0, {"branches": 3}, "unlikely to pay, as the scoper used fewer than the 3 allowed."),
         (0, {"concerns": ["Injection"]}, "Adding to concerns is likely to pay."),
     ],
 )
 def test_the_duplicate_rate_has_its_meaning(duplicates, task, said):
-    branches = (Branch(concern="Injection", paths=("a.py",)),)
+    branches = (Branch(concern="Injection", paths=("a.py",)),) * 2
     assert said in text(shown(reviewed(review=funnel(4, duplicates=duplicates), branches=branches, task=task)))
 
 
+def test_one_branch_gets_no_advice_on_overlap():
+    branches = (Branch(concern="Injection", paths=("a.py",)),)
+    assert "Duplicate rate" not in text(shown(reviewed(review=funnel(4), branches=branches)))
+
+
+def test_a_finding_links_its_rule():
+    rule = CitedRule(name="No `eval`", path="docs/rules.md", line=7, commit=BASE)
+    _, link = shown(reviewed(finding(rules=(rule,)))).iter("a")
+    assert (text(link), link.get("href")) == ("No `eval`", f"{REPOSITORY}/blob/{BASE}/docs/rules.md?plain=1#L7")
+
+
+def test_on_a_pull_request_the_ways_out_follow_the_verdict_and_fit_the_task():
+    anyone, reviewers = (
+        page(changelog(reviewed(finding(), task={"waivers": who}), Setting(on_pull_request=True)))
+        for who in ("anyone", "reviewers")
+    )
+    assert texts(anyone[1], "code") == ["/split-merge dismiss NAME REASON", "split-merge: ignore[security]"]
+    assert texts(reviewers[1], "code") == ["/split-merge dismiss NAME REASON"]
+    assert finding().name in texts(reviewers, "code")
+
+
 def test_each_node_has_its_start_duration_and_cost():
-    header, *_, judge, total = rows(section(shown(review()), "Subagents"))
+    _, _, header, *_, judge, total = rows(fold(shown(review()), "How the run went"))
     assert [row[4:7] for row in (header, judge, total)] == [
         ["Start", "Time", "Cost"],
         ["25.3s", "11.6s", "$0.05"],

@@ -22,8 +22,11 @@ NULL = "0" * 40
 
 def pull_request(origin, *, base="main", fork=False):
     """The event for a pull request from `feature`, whose test merge this makes. `base` is what the payload says."""
-    tree = origin.git("merge-tree", "--write-tree", "main", "feature")
-    origin.git("update-ref", MERGE, origin.git("commit-tree", "-p", "main", "-p", "feature", "-m", "Merge", tree))
+    merging = origin.at(origin.beside / "merging")
+    origin.git("worktree", "add", "-q", "--detach", str(merging.root), "main")
+    merging.git("merge", "-q", "--no-ff", "--no-edit", "feature")
+    origin.git("update-ref", MERGE, merging.git("rev-parse", "HEAD"))
+    origin.git("worktree", "remove", "--force", str(merging.root))
     head = {"sha": origin.git("rev-parse", "feature"), "ref": "feature", "repo": {"id": 2 if fork else 1}}
     target = {"sha": origin.git("rev-parse", base), "ref": "main", "repo": {"id": 1}}
     return "pull_request", {"pull_request": {"number": 1, "head": head, "base": target}}

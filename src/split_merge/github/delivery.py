@@ -8,7 +8,7 @@ from split_merge.model.files import Change, hash_of
 from split_merge.model.markup import code
 from split_merge.model.result import FullResult, Result
 from split_merge.model.values import first_few
-from split_merge.render.setting import Setting
+from split_merge.render.changelog import Setting
 from split_merge.render.words import clipped
 
 # These leave work undone. Any other error of a whole run also leaves in doubt the work that was done.

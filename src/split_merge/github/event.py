@@ -68,6 +68,7 @@ def _of_pull_request(job: Job, pull: PullRequest) -> Trigger:
         branch=pull.head.ref,
         fork=pull.from_fork,
         dependabot=pull.user is not None and pull.user.login == DEPENDABOT,
+        base_branch=pull.base.ref,
     )
 
 

@@ -19,8 +19,7 @@ from split_merge.model.markup import prose
 from split_merge.model.result import FullResult
 from split_merge.model.task import Deliver
 from split_merge.model.trigger import Trigger
-from split_merge.render.changelog import Setting, changelog
-from split_merge.render.live import in_progress
+from split_merge.render.changelog import Setting, changelog, in_progress
 
 __all__ = ["Pace", "Published", "Publisher"]
 

@@ -43,7 +43,7 @@ def warn(message: str, environ: Mapping[str, str]) -> None:
 
 def announce(full: FullResult, setting: Setting, environ: Mapping[str, str]) -> None:
     _append(environ, "GITHUB_STEP_SUMMARY", changelog(full, setting, _SUMMARY_BYTES))
-    for line in annotations(full.result):
+    for line in annotations(full.result, on_pull_request=setting.on_pull_request):
         click.echo(line, err=True)
 
 

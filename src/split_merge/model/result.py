@@ -75,6 +75,8 @@ class FileResult(Value):
     mode: Mode | None = None
     companion_of: RepoPath | None = None
     renamed_from: RepoPath | None = None
+    part: tuple[str, ...] = ()
+    """With `split-by`: the owners, packages or directories of the part that it lands in."""
     unit: RepoPath | None = None
     """Shared by the files that stand or fall together. None for a file that stands alone."""
     subagent_id: str | None = None
@@ -174,6 +176,11 @@ class Result(Value):
     def edited(self) -> list[FileResult]:
         """The files that the patch changes."""
         return [file for file in self.files if file.changed]
+
+    @property
+    def renames(self) -> dict[str, str]:
+        """Each moved file's old path, by its new one."""
+        return {file.path: file.renamed_from for file in self.edited if file.renamed_from}
 
     @property
     def blocking(self) -> list[Candidate]:

@@ -16,6 +16,8 @@ class Trigger:
     default_branch: str | None = None
     fork: bool = False
     dependabot: bool = False
+    base_branch: str | None = None
+    """The branch that a pull request is to be merged into."""
 
     @property
     def proposed(self) -> bool:

@@ -1,19 +1,31 @@
 """What each kind of failure means and what cures it, and why files are skipped. Only backticks are markup here."""
 
+import re
 from typing import NamedTuple
+
+from split_merge.model.result import Result
+from split_merge.model.task import KEYS
+from split_merge.render.places import head_line
+
+MERGE_FIRST = "The task is read from the base branch, so a change to it has to be merged first."
 
 
 class Advice(NamedTuple):
     meaning: str
     cure: str
 
+    @property
+    def changes_task(self) -> bool:
+        """Whether the cure names one of the task's keys."""
+        return any(word in KEYS for word in re.findall(r"`([\w-]+)", self.cure))
+
 
 _RAW_REPORT = "Read its report under `runs/` in the result folder"
 
 ADVICE = {
     "driver_failed": Advice("The subagent's program failed", "Fix what its message names, then run again."),
-    "timeout": Advice("The subagent ran out of time", "Raise `timeout`, or lower `bucket-files`."),
-    "invalid_report": Advice("The subagent gave no valid report", f"{_RAW_REPORT}, then fix the prompt or program."),
+    "timeout": Advice("The subagent ran out of time", "Run again to go on from its draft, or raise `timeout`."),
+    "invalid_report": Advice("The subagent gave no valid report", f"{_RAW_REPORT}, then fix `prompt` or the program."),
     "id_mismatch": Advice(
         "The report came under another subagent's id", "Have the program answer with the `subagent_id` it was given."
     ),
@@ -34,7 +46,7 @@ ADVICE = {
         "The model answered for a file that it never read", "Lower `bucket-files`, or raise `max-turns`."
     ),
     "out_of_scope": Advice(
-        "The edit altered lines outside the change", "Narrow the prompt, or set `scope: files` to allow it."
+        "The edit altered lines outside the change", "Narrow `prompt`, or set `scope: files` to allow it."
     ),
     "damaged_file": Advice(
         "The edit emptied a file or changed its encoding, line endings or mode",
@@ -44,19 +56,22 @@ ADVICE = {
         "The edit held a secret and was discarded", "Find out how the subagent reached the secret, and rotate it."
     ),
     "check_failed": Advice(
-        "The check rejected the edits", "Fix these files by hand, or say in the prompt what `check` demands."
+        "The check rejected the edits",
+        "Fix these files by hand, or say in the prompt what `check` demands.",
     ),
     "rate_limited": Advice("The provider kept limiting the rate", "Run again later, or lower `workers`."),
     "auth": Advice("The provider refused the credentials", "Check the key or token, and the account's balance."),
     "unfinished": Advice(
-        "Work was left undone", "Mend what its message names, make the prompt more exact, or do these files by hand."
+        "Work was left undone", "Mend what its message names, make `prompt` more exact, or do these files by hand."
     ),
     "too_large": Advice("The input is too large", "Add the file to `exclude`, split it, or raise `bucket-bytes`."),
     "protected_path": Advice("Subagents may not edit this path", "Edit it by hand, or add it to `exclude`."),
-    "budget": Advice("The budget ran out", "Raise `budget`, or run again: what is in the cache costs nothing."),
+    "budget": Advice(
+        "The budget ran out", "Run again to go on from here, as finished files cost nothing. Or raise `budget`."
+    ),
     "verify_failed": Advice(
         "The merged tree failed verification with these edits",
-        "Make them by hand, or set `check` so that subagents see the error and retry.",
+        "Fix what its output names by hand, or raise `retries` for more repairs.",
     ),
     "baseline_failed": Advice(
         "Verification fails even without the edits", "Fix the branch or the `verify` command, then run again."
@@ -73,11 +88,11 @@ ADVICE = {
     "bad_shard": Advice(
         "The shards do not add up to one run", "Run every shard again, on the same commit and with the same task."
     ),
-    "max_turns": Advice("The subagent ran out of turns", "Raise `max-turns`, or lower `bucket-files`."),
-    "refused": Advice(
-        "The model refused the work", "Reword the prompt, try another `model`, or do these files by hand."
+    "max_turns": Advice("The subagent ran out of turns", "Run again to go on from its draft, or raise `max-turns`."),
+    "refused": Advice("The model refused the work", "Reword `prompt`, try another `model`, or do these files by hand."),
+    "bad_command": Advice(
+        "One of the task's commands cannot work", "Correct the `command` or check that the message names."
     ),
-    "bad_command": Advice("One of the task's commands cannot work", "Correct the command that the message names."),
     "account": Advice("The provider will not serve this account now", "Lift the limit that it names, or wait for it."),
     "unknown_model": Advice("The provider does not offer this model", "Correct `model`, here or in the agent file."),
     "import_failed": Advice("A file that it imports was not finished", "Mend that file first, then run again."),
@@ -108,7 +123,20 @@ def advice(kind: str | None) -> Advice:
     return ADVICE.get(kind or "", _UNKNOWN)
 
 
-def how_to_waive(task: str, *, deleted_file: bool = False) -> str:
-    waiver = f"split-merge: ignore[{task}]"
-    usual = f"To waive a false positive, put `{waiver}` on or above its line."
-    return f"{usual} For a deleted file, put `{waiver} PATH` in any reviewed file." if deleted_file else usual
+def how_to_waive(task: str) -> str:
+    return f"To waive a false positive, put `split-merge: ignore[{task}]` on or above its line."
+
+
+def how_to_resolve(result: Result, *, on_pull_request: bool) -> str:
+    """Say what ends the blocking findings: a fix, or whichever ways of waiving the task allows."""
+    ways = []
+    anyone = result.config.waivers == "anyone" or not on_pull_request
+    if on_pull_request:
+        who = "anyone with write access" if anyone else "a reviewer with write access"
+        ways.append(f"{who} can comment `/split-merge dismiss NAME REASON`")
+    if anyone:
+        waiver = f"split-merge: ignore[{result.task}]"
+        deleted = any(head_line(finding) is None for finding in result.blocking)
+        elsewhere = f" (for a deleted file, `{waiver} PATH` in any reviewed file)" if deleted else ""
+        ways.append(f"you can put `{waiver}` on or above its line{elsewhere}")
+    return f"**Fix each finding.** If one is wrong, {', or '.join(ways)}."

@@ -6,7 +6,7 @@ from typing import Literal
 from split_merge.model.finding import Candidate
 from split_merge.model.markup import printable
 from split_merge.model.result import Result
-from split_merge.render.advice import advice
+from split_merge.render.advice import MERGE_FIRST, advice
 from split_merge.render.places import head_line, removal
 from split_merge.render.problems import untold_failures
 from split_merge.render.standing import Standing, by_standing
@@ -33,9 +33,9 @@ def command(level: str, message: str, **properties: str | int | None) -> str:
     return f"::{level}{' ' if pairs else ''}{pairs}::{text}"
 
 
-def annotations(result: Result) -> list[str]:
+def annotations(result: Result, *, on_pull_request: bool = False) -> list[str]:
     """As many as GitHub shows for one step, the most pressing first."""
-    levels: dict[Level, list[str]] = {"error": list(_failures(result)), "warning": [], "notice": []}
+    levels: dict[Level, list[str]] = {"error": list(_failures(result, on_pull_request)), "warning": [], "notice": []}
     for standing, findings in by_standing(result).items():
         if standing != "waived":
             for finding in findings:
@@ -49,9 +49,10 @@ def annotations(result: Result) -> list[str]:
     return [*shown, command("notice", f"{rest} did not fit. The changelog has them all.", title=result.task)]
 
 
-def _failures(result: Result) -> Iterator[str]:
+def _failures(result: Result, on_pull_request: bool) -> Iterator[str]:
     def failure(kind: str | None, message: str | None, path: str | None = None) -> str:
-        meaning, cure = advice(kind)
+        meaning, cure = known = advice(kind)
+        cure += f" {MERGE_FIRST}" * (on_pull_request and known.changes_task)
         text = "\n".join(filter(None, [clipped(printable(message or ""), _CAUSE_LENGTH), cure]))
         return command("error", text, file=path, title=f"{result.task}: {meaning} ({kind})")
 

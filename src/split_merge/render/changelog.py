@@ -1,18 +1,47 @@
-"""The changelog: a run's result as Markdown, for the comment, the job summary and `changelog.md`."""
+"""The changelog: a run as Markdown, for the comment, the job summary and `changelog.md`.
 
+It is to be read in ten seconds: the verdict, then what to do. How the run went is folded away below.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from split_merge.model.events import Progress
 from split_merge.model.markup import code, prose
 from split_merge.model.result import FullResult
-from split_merge.render.document import Part, Rank, paragraph, written
+from split_merge.render.advice import MERGE_FIRST, advice, how_to_resolve
+from split_merge.render.document import Block, Part, Rank, folded, paragraph, written
 from split_merge.render.edits import changes, how_to_apply
 from split_merge.render.failures import failures, skipped
 from split_merge.render.findings import findings
-from split_merge.render.frame import footer, heading
 from split_merge.render.funnel import funnel
 from split_merge.render.overview import glyph, totals, verdict
-from split_merge.render.setting import Setting
-from split_merge.render.subagents import subagents
+from split_merge.render.problems import problems
+from split_merge.render.subagents import Row, attempt_cells, bucket_cells, finished_status, subagents, table
+from split_merge.render.tally import tally
+from split_merge.render.words import counted, dollars
 
-__all__ = ["Setting", "changelog", "verdict"]
+__all__ = ["Setting", "changelog", "in_progress", "verdict"]
+
+_BAR_WIDTH = 20
+
+
+@dataclass(frozen=True)
+class Setting:
+    """What a changelog says that the result does not know. All of it is trusted."""
+
+    apply_command: str | None = None
+    run_url: str | None = None
+    repository_url: str | None = None
+    delivery: tuple[str, ...] = ()
+    """Markdown paragraphs on what became of the edits."""
+    committed: bool = False
+    """The edits are on the branch, so nobody need apply them."""
+    on_pull_request: bool = False
+    """People can answer in comments, and the task comes from the base."""
+    spent_usd: float = 0
+    """By all of the task's runs on the pull request."""
+
 
 _NOWHERE = Setting()
 
@@ -20,18 +49,70 @@ _NOWHERE = Setting()
 def changelog(full: FullResult, setting: Setting = _NOWHERE, limit: int | None = None) -> str:
     """At most `limit` bytes of UTF-8, for any limit from 2,000 up. The verdict always stays."""
     result = full.result
+    headline = verdict(result, committed=setting.committed, overridden=bool(full.override))
     parts: list[Part] = [
-        heading(glyph(result), result.task, verdict(result, committed=setting.committed)),
-        paragraph(prose(result.unchecked) if result.unchecked else " · ".join(totals(result)), Rank.SUMMARY),
-        *(paragraph(text, Rank.SUMMARY) for text in setting.delivery),
+        _heading("⚠️" if full.override else glyph(result), result.task, headline),
+        *(paragraph(text, Rank.SUMMARY) for text in (*_opening(full, setting), *setting.delivery)),
         *(paragraph(f"> {prose(notice)}", Rank.CAUSE) for notice in result.notices),
         failures(result),
-        *findings(result, setting.repository_url),
-        *funnel(result, setting.repository_url),
-        subagents(result),
-        changes(full),
-        skipped(result),
+        *(paragraph(text, Rank.CURE) for text in _after_failures(full, setting)),
         *how_to_apply(result, None if setting.committed else setting.apply_command),
-        footer(setting, result.head, f"digest {code(result.digest[:12])}"),
+        changes(full),
+        *findings(result, setting.repository_url, named=setting.on_pull_request),
+        skipped(result),
+        folded("How the run went", [*funnel(result, setting.repository_url), *subagents(result)]),
+        _footer(setting, result.head, *totals(result), *_spent(setting), f"digest {code(result.digest[:12])}"),
     ]
     return written(parts, limit, rest="All of it is in `changelog.md` in the result folder.")
+
+
+def in_progress(progress: Progress, setting: Setting, limit: int) -> str:
+    """The comment while a run is going."""
+    start = progress.start
+    finished = [Row(attempt_cells(attempt, finished_status(attempt) or "unfinished")) for attempt in progress.finished]
+    running = [Row(bucket_cells(name, paths, "running"), Rank.CONTEXT) for name, paths in progress.running.items()]
+    filled = min(_BAR_WIDTH, _BAR_WIDTH * (progress.done + progress.failed) // max(start.files, 1))
+    parts: list[Part] = [
+        _heading("⏳", start.task.name, f"Running on {counted(start.files, 'file')}"),
+        paragraph(f"`{'█' * filled}{'░' * (_BAR_WIDTH - filled)}` {tally(progress)}", Rank.SUMMARY),
+        folded(f"{counted(len(running), 'subagent')} at work", [table(finished + running)]),
+        _footer(setting, start.head),
+    ]
+    return written(parts, limit)
+
+
+def _opening(full: FullResult, setting: Setting) -> Iterator[str]:
+    result = full.result
+    if full.override:
+        by, label = code(full.override.by), code(full.override.label)
+        yield f"{by} let this pull request through with the label {label}. All that the run found is below."
+    elif result.unchecked:
+        yield prose(result.unchecked)
+    elif result.blocking and "findings" in result.config.fail_on:
+        yield how_to_resolve(result, on_pull_request=setting.on_pull_request)
+
+
+def _after_failures(full: FullResult, setting: Setting) -> Iterator[str]:
+    result = full.result
+    if full.rejected_patch:
+        yield "The last drafts of these files are in `rejected.patch` in the result folder, for you to finish."
+    if not setting.on_pull_request:
+        return
+    if any(advice(problem.kind).changes_task for problem in problems(result)):
+        yield MERGE_FIRST
+    if result.has_failures and (label := result.config.override_label) and not full.override:
+        yield f"If this cannot wait, a person with write access can let it through with the label {code(label)}."
+
+
+def _spent(setting: Setting) -> list[str]:
+    return [f"**{dollars(setting.spent_usd)} on this pull request so far**"] if setting.spent_usd else []
+
+
+def _heading(glyph: str, task: str, verdict: str) -> Block:
+    return paragraph(f"### {glyph} {code(task)} · {verdict}", Rank.VERDICT)
+
+
+def _footer(setting: Setting, head: str | None, *more: str) -> Block:
+    commit = head and f"commit {code(head[:7])}"
+    run = setting.run_url and f"[run]({setting.run_url})"
+    return paragraph(f"<sub>{' · '.join(filter(None, ['split-merge', commit, *more, run]))}</sub>", Rank.SUMMARY)

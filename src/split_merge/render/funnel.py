@@ -4,7 +4,7 @@ from split_merge.model.finding import Funnel
 from split_merge.model.markup import code, prose
 from split_merge.model.result import Result
 from split_merge.model.values import first_few
-from split_merge.render.document import Part, Rank, folded, item, listed, paragraph, row, titled
+from split_merge.render.document import Part, Rank, folded, item, listed, paragraph, row
 from split_merge.render.places import linked_place
 from split_merge.render.standing import gravest_first
 from split_merge.render.words import counted
@@ -22,13 +22,13 @@ def funnel(result: Result, repository_url: str | None) -> list[Part]:
         parts.append(paragraph(table.rstrip(), Rank.CONTEXT))
     if review.invented:
         parts.append(paragraph("A finding that names no real place counts as invented, and is dropped.", Rank.CONTEXT))
-    if review.candidates:
+    if review.candidates and len(result.branches) > 1 and not result.config.rules:
         rate = f"Duplicate rate {review.duplicate_rate:.0%}: {_meaning(review)}. {_outlook(review, result)}"
         parts.append(paragraph(rate, Rank.CONTEXT))
     if result.dropped_paths:
         dropped = f"Dropped {counted(result.dropped_paths, 'path')} that the scoper named but had not been offered."
         parts.append(paragraph(dropped, Rank.CONTEXT))
-    return [titled("The search", [*parts, _shared_places(result, repository_url), _branches(result)])]
+    return [*parts, _shared_places(result, repository_url), _branches(result)]
 
 
 def _crowded(review: Funnel) -> bool:

@@ -10,11 +10,15 @@ from split_merge.render.words import counted, dollars, duration, token_count
 _STATES: tuple[State, ...] = ("edited", "unchanged", "reviewed", "failed", "skipped")
 
 
-def verdict(result: Result, *, committed: bool = False) -> str:
+def verdict(result: Result, *, committed: bool = False, overridden: bool = False) -> str:
     """Whether the gate passed, and why."""
-    word = "passed" if result.passed else "cancelled" if _cancelled(result) else "failed"
+    word = (
+        "overridden" if overridden else "passed" if result.passed else "cancelled" if _cancelled(result) else "failed"
+    )
     opening = f"Shard {result.shard} alone {word}" if result.shard else word.capitalize()
-    return f"{opening}: {_undone(result) if result.has_failures else _done(result, committed)}"
+    waived = sum(finding.waived for finding in result.findings)
+    why = _undone(result) if result.has_failures else _done(result, committed)
+    return f"{opening}: {why}, {waived:,} waived" if waived else f"{opening}: {why}"
 
 
 def glyph(result: Result) -> str:
@@ -40,9 +44,19 @@ def apply_line(result: Result, command: str) -> str:
     return f"{command} --partial" if result.has_failures else command
 
 
+def _states(result: Result) -> Counter[State]:
+    """Count each file by what became of its own bytes. A moved one counts once, and a companion if written."""
+    moved = set(result.renames.values())
+    return Counter(
+        "unchanged" if file.state == "edited" and not file.changed else file.state
+        for file in result.files
+        if (file.changed or not file.companion_of) and file.path not in moved
+    )
+
+
 def _files(result: Result) -> str:
-    files = counted(len(result.files), "file")
-    states = Counter(file.state for file in result.files)
+    states = _states(result)
+    files = counted(states.total(), "file")
     if len(states) <= 1:
         return " ".join([files, *states])
     return f"{files} ({', '.join(f'{states[state]:,} {state}' for state in _STATES if states[state])})"
@@ -53,11 +67,12 @@ def _cancelled(result: Result) -> bool:
 
 
 def _worked_on(result: Result) -> int:
-    return len(result.files) - len(result.in_state("skipped"))
+    states = _states(result)
+    return states.total() - states["skipped"]
 
 
 def _undone(result: Result) -> str:
-    failed, files = len(result.in_state("failed")), _worked_on(result)
+    failed, files = _states(result)["failed"], _worked_on(result)
     if _cancelled(result):
         return f"{files - failed:,} of {counted(files, 'file')} finished"
     if failed and not result.error:
@@ -69,7 +84,7 @@ def _undone(result: Result) -> str:
 
 
 def _done(result: Result, committed: bool) -> str:
-    if edited := len(result.edited):
+    if edited := _states(result)["edited"]:
         if committed:
             return f"{counted(edited, 'file')} needed edits, which are now committed"
         if result.passed:

@@ -5,9 +5,11 @@ from urllib.parse import quote
 from split_merge.model.finding import Candidate
 from split_merge.model.markup import code
 from split_merge.model.result import Result
+from split_merge.render.words import clipped
 
 # GitHub renders these, and a rendered page has no lines to point at.
 _RENDERED = (".md", ".markdown", ".mdx", ".rst", ".adoc", ".org", ".csv", ".tsv", ".ipynb", ".svg")
+_RULES_SHOWN, _RULE_LENGTH = 5, 100
 
 
 def place(finding: Candidate) -> str:
@@ -29,10 +31,22 @@ def uri(path: str) -> str:
 def linked_place(finding: Candidate, result: Result, repository_url: str | None) -> str:
     """Markdown. It must not open a paragraph, where a path with `]:` in it would make it a link definition."""
     commit = result.base if finding.removed else result.head
+    return _linked(code(place(finding)), repository_url, commit, finding.path, finding.line)
+
+
+def linked_rules(finding: Candidate, repository_url: str | None) -> list[str]:
+    """Markdown for each rule that a finding breaks, linked to where the rule is written."""
+    return [
+        f"rule {_linked(code(clipped(rule.name, _RULE_LENGTH)), repository_url, rule.commit, rule.path, rule.line)}"
+        for rule in finding.rules[:_RULES_SHOWN]
+    ]
+
+
+def _linked(text: str, repository_url: str | None, commit: str | None, path: str, line: int) -> str:
     if not (repository_url and commit):
-        return code(place(finding))
-    query = "?plain=1" if finding.path.lower().endswith(_RENDERED) else ""
-    return f"[{code(place(finding))}]({repository_url}/blob/{commit}/{uri(finding.path)}{query}#L{finding.line})"
+        return text
+    query = "?plain=1" if path.lower().endswith(_RENDERED) else ""
+    return f"[{text}]({repository_url}/blob/{commit}/{uri(path)}{query}#L{line})"
 
 
 def head_line(finding: Candidate) -> int | None:

@@ -5,10 +5,9 @@ from typing import NamedTuple
 
 from split_merge.model.markup import cell, code, prose
 from split_merge.model.result import Attempt, Result
-from split_merge.render.document import Block, Rank, Section, folded, item, listed, row, titled
+from split_merge.render.document import Block, Rank, Section, folded, item, listed, row
 from split_merge.render.words import clipped, counted, dollars, duration, token_count
 
-_OPEN_ROWS = 12
 _CONCERN_LENGTH = 80
 _ALIGNMENT = {
     **dict.fromkeys(("Subagent", "Concern", "Status", "Files"), ":--"),
@@ -23,7 +22,7 @@ class Row(NamedTuple):
     rank: Rank = Rank.ROUTINE
 
 
-def subagents(result: Result) -> Section:
+def subagents(result: Result) -> list[Section]:
     failed = set(result.failed_subagents)
     rows = [_row(attempt, failed=attempt.subagent_id in failed) for attempt in result.subagents]
     if len(rows) > 1:
@@ -33,10 +32,7 @@ def subagents(result: Result) -> Section:
         for attempt in result.subagents
         if attempt.notes
     ]
-    parts = [table(rows), folded(f"Notes from {counted(len(notes), 'subagent')}", [listed(notes)])]
-    if len(rows) <= _OPEN_ROWS:
-        return titled("Subagents", parts)
-    return titled("Subagents", [folded(counted(len(result.subagents), "attempt"), parts)])
+    return [table(rows), folded(f"Notes from {counted(len(notes), 'subagent')}", [listed(notes)])]
 
 
 def table(rows: Sequence[Row]) -> Section:
