@@ -1,0 +1,72 @@
+"""Which units wait for which, given what their files import."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Self
+
+from split_merge.model.files import Unit
+
+Graph = Mapping[str, Collection[str]]
+
+
+@dataclass(frozen=True)
+class Order:
+    """A cycle counts as one unit: its members wait for the same units, and its importers wait for all of it."""
+
+    waits_for: Mapping[str, frozenset[str]] = field(default_factory=dict)
+    """By unit name. Each unit comes after those that it waits for."""
+    cycles: Sequence[tuple[str, ...]] = ()
+
+    @classmethod
+    def of(cls, units: Collection[Unit], imports: Graph) -> Self:
+        owner = {source.path: unit.name for unit in units for source in unit.sources}
+        graph = {
+            unit.name: {owner[other] for path in unit.paths for other in imports.get(path, ()) if other in owner}
+            for unit in units
+        }
+        return cls.from_graph(graph)
+
+    @classmethod
+    def from_graph(cls, graph: Graph) -> Self:
+        groups = list(_strongly_connected(graph))
+        number = {name: index for index, group in enumerate(groups) for name in group}
+        waits_for: dict[str, frozenset[str]] = {}
+        for index, group in enumerate(groups):
+            imported = {number[other] for name in group for other in graph[name]} - {index}
+            waits_for |= dict.fromkeys(group, frozenset(name for other in imported for name in groups[other]))
+        return cls(waits_for, [group for group in groups if len(group) > 1])
+
+    def islands(self) -> list[tuple[str, ...]]:
+        """The groups of units that no import links to each other. A shard takes whole ones."""
+        links = {name: set(waits) for name, waits in self.waits_for.items()}
+        for name, waits in self.waits_for.items():
+            for other in waits:
+                links[other].add(name)
+        for first, *others in self.cycles:
+            links[first].update(others)
+            for other in others:
+                links[other].add(first)
+        return list(_strongly_connected(links))
+
+
+def _strongly_connected(graph: Graph) -> Iterator[tuple[str, ...]]:
+    """Each cycle, and each node outside one, after all that it points to. Tarjan's algorithm, without recursion."""
+    low: dict[str, int] = {}
+    stack: list[str] = []
+    for root in sorted(graph):
+        path: list[tuple[str, int, Iterator[str]]] = []
+        entering = None if root in low else root
+        while entering or path:
+            if entering:
+                low[entering] = len(stack)
+                path.append((entering, len(stack), iter(sorted(graph[entering]))))
+                stack.append(entering)
+            node, position, others = path[-1]
+            if entering := next((other for other in others if other not in low), None):
+                continue
+            path.pop()
+            low[node] = min([position, *(low[other] for other in graph[node])])
+            if low[node] == position:
+                group, stack[position:] = stack[position:], []
+                low |= dict.fromkeys(group, len(graph))
+                yield tuple(sorted(group))
