@@ -58,10 +58,12 @@ def _linked(inputs: Mapping[str, Sequence[str]], unvisited: dict[str, list[str]]
     return groups
 
 
-def _expand(path: str, templates: Sequence[str]) -> list[str]:
-    if not templates:
-        return []
+def fill_template(template: str, path: str) -> str:
+    """The path that a template of `companions` or `rename` gives for an input."""
     file = PurePosixPath(path)
     parts = {"dir": str(file.parent), "stem": file.stem, "name": file.name}
-    filled = (re.sub(r"\{(dir|stem|name)\}", lambda field: parts[field[1]], template) for template in templates)
-    return list(dict.fromkeys(map(posixpath.normpath, filled)))
+    return posixpath.normpath(re.sub(r"\{(dir|stem|name)\}", lambda field: parts[field[1]], template))
+
+
+def _expand(path: str, templates: Sequence[str]) -> list[str]:
+    return list(dict.fromkeys(fill_template(template, path) for template in templates))

@@ -1,0 +1,40 @@
+"""Where `rename` moves each input."""
+
+from collections.abc import Collection
+
+from split_merge.git.listing import Listing, lineage
+from split_merge.model.errors import SplitMergeError
+from split_merge.model.values import check_path, first_few
+from split_merge.plan.units import fill_template
+
+
+def rename_targets(paths: Collection[str], template: str, companions: Collection[str], tree: Listing) -> dict[str, str]:
+    """The new path of each input that moves. Raises `SplitMergeError` unless every one is free."""
+    targets = {path: target for path in sorted(paths) if (target := fill_template(template, path)) != path}
+    claimed = dict.fromkeys(companions, "a companion")
+    taken = []
+    for path, target in targets.items():
+        if target in claimed and target not in tree.entries:
+            taken.append(f"{path} to {target} (taken by {claimed[target]})")
+        elif why := why_unusable(target, tree) or ("it exists" if target in tree.entries else None):
+            taken.append(f"{path} to {target} ({why})")
+        claimed[target] = path
+    for path, target in targets.items():
+        if above := next((directory for directory in lineage(target)[1:] if directory in claimed), None):
+            taken.append(f"{path} to {target} ({above} is to be a file)")
+    if taken:
+        raise SplitMergeError(
+            f"`rename` cannot move {first_few(taken, 5)}. Clear the way, `exclude` these files, or change `rename`."
+        )
+    return targets
+
+
+def why_unusable(path: str, tree: Listing) -> str | None:
+    """Why no file can be written at `path`, if none can."""
+    try:
+        check_path(path)
+    except ValueError:
+        return "git takes no such path"
+    if above := next((directory for directory in lineage(path)[1:] if directory in tree.entries), None):
+        return f"{above} is not a directory"
+    return "it is a directory" if path in tree.directories else None
