@@ -49,6 +49,23 @@ def test_git_apply_reproduces_the_hashes(pairs):
         assert on_disk(repo.root) == {change.path: change.after for change in changes if change.after}
 
 
+@settings(max_examples=25)
+@given(st.lists(paths, min_size=2, max_size=2, unique=True), blobs.filter(bool), blobs.filter(bool))
+@example(["a.js", "d/a.ts"], Blob(b"same\n"), Blob(b"same\n"))
+@example(["a", "b"], Blob(b""), Blob(b"", "100755"))
+def test_a_rename_is_one_patch_however_much_the_file_changed(names, before, after):
+    old, new = names
+    changes = [Change.between(old, before, None), Change.between(new, None, after)]
+    with tempfile.TemporaryDirectory() as directory:
+        repo = Repo.create(Path(directory))
+        git, scratch = Git(repo.root, repo.env), Scratch(repo.beside / "tmp")
+
+        patches = anyio.run(make_patches, changes, git, scratch, {new: old})
+
+        assert patches[old] == b"" and b"\nrename from " in patches[new]
+        assert anyio.run(reproduces, patches[new], changes, git, scratch)
+
+
 def test_a_patch_is_judged_by_what_it_does_and_not_by_its_spelling(repo):
     changes = [Change.between("a", Blob(b"1\n"), Blob(b"2\n"))]
     git, scratch = Git(repo.root, repo.env), Scratch(repo.beside / "tmp")

@@ -2,10 +2,12 @@
 
 import os
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
+from dataclasses import replace
 
 from split_merge.git.command import Git, GitError, commit_stream, make_repository, quoted
 from split_merge.model.batches import batches
+from split_merge.model.diff import hunks_of
 from split_merge.model.errors import SplitMergeError
 from split_merge.model.files import Blob, Change
 from split_merge.process.scratch import Scratch
@@ -14,8 +16,45 @@ _BATCH_BYTES = 4_000_000
 _FORMAT = ("--text", "--full-index", "--no-renames", "--diff-algorithm=myers", "--indent-heuristic", "--unified=3")
 
 
-async def make_patches(changes: Collection[Change], git: Git, scratch: Scratch) -> dict[str, bytes]:
-    """Each change as `git apply` takes it, by path, in git's order."""
+async def make_patches(
+    changes: Collection[Change], git: Git, scratch: Scratch, renames: Mapping[str, str] | None = None
+) -> dict[str, bytes]:
+    """Each change as `git apply` takes it, by path, in git's order.
+
+    `renames` gives the old path of each file that moved. Its patch is under the new path, and the old one's is empty.
+    """
+    by_path = {change.path: change for change in changes}
+    moves = {new: old for new, old in (renames or {}).items() if _is_move(by_path.get(old), by_path.get(new))}
+    # git would pair files by likeness. These pairs are known, so each is compared in place and given its header after.
+    for new, old in moves.items():
+        by_path[new] = replace(by_path[new], before=by_path[old].before)
+        by_path[old] = replace(by_path[old], before=None)
+    patches = await _diff(by_path.values(), git, scratch)
+    return patches | {new: _as_rename(patches[new], old, new) for new, old in moves.items()}
+
+
+def _is_move(old: Change | None, new: Change | None) -> bool:
+    return bool(old and new and old.before and not old.after and new.after and not new.before)
+
+
+def _as_rename(patch: bytes, old: str, new: str) -> bytes:
+    a, b, hunks = _spelled(f"a/{old}"), _spelled(f"b/{new}"), hunks_of(patch)
+    header = patch.removesuffix(hunks).splitlines()
+    lines = [
+        b"diff --git %s %s" % (a, b),
+        *(line for line in header if line.startswith((b"old mode ", b"new mode "))),
+        b"rename from %s\nrename to %s" % (_spelled(old), _spelled(new)),
+        *(line for line in header if line.startswith(b"index ")),
+        b"--- %s\n+++ %s\n%s" % (a, b, hunks) if hunks else b"",
+    ]
+    return b"\n".join(lines)
+
+
+def _spelled(path: str) -> bytes:
+    return quoted(path) if re.search(r'[\x00-\x20"\\]', path) else os.fsencode(path)
+
+
+async def _diff(changes: Collection[Change], git: Git, scratch: Scratch) -> dict[str, bytes]:
     patches = dict.fromkeys(sorted((change.path for change in changes), key=os.fsencode), b"")
     for batch in batches((change for change in changes if change.before != change.after), _size, _BATCH_BYTES):
         repository = await _before_and_after(batch, git, scratch)

@@ -3,7 +3,7 @@
 from split_merge.model.diff import hunks_of
 from split_merge.model.markup import code, fence, html_code, html_prose, prose
 from split_merge.model.result import FileResult, FullResult, Result
-from split_merge.render.diffstat import diffstat
+from split_merge.render.diffstat import diffstat, listed_edits
 from split_merge.render.document import Block, Rank, Section, folded, paragraph, titled
 from split_merge.render.overview import apply_line
 from split_merge.render.words import counted
@@ -12,7 +12,7 @@ _OPEN_FILES = 25
 
 
 def changes(full: FullResult) -> Section:
-    blocks = [_change(file, full.patches.get(file.path, b"")) for file in full.result.edited]
+    blocks = [_change(file, full) for file in listed_edits(full.result)]
     if len(blocks) <= _OPEN_FILES:
         return titled("What changed", blocks)
     return titled("What changed", [folded(counted(len(blocks), "file"), blocks)])
@@ -25,13 +25,12 @@ def how_to_apply(result: Result, command: str | None) -> list[Section]:
     return [titled(title, [paragraph(fence(apply_line(result, command), "sh"), Rank.SUMMARY)])]
 
 
-def _change(file: FileResult, patch: bytes) -> Block:
-    stat = diffstat(file, patch)
+def _change(file: FileResult, full: FullResult) -> Block:
     summary = file.message or ""
-    line = paragraph(_caption(code(file.path), stat, prose(summary)), Rank.CHANGE, "changed file")
-    if not (hunks := hunks_of(patch)):
+    line = paragraph(_caption(code(file.path), diffstat(file, full, code), prose(summary)), Rank.CHANGE, "changed file")
+    if not (hunks := hunks_of(full.patches.get(file.path, b""))):
         return line
-    fold = folded(_caption(html_code(file.path), stat, html_prose(summary)), [])
+    fold = folded(_caption(html_code(file.path), diffstat(file, full, html_code), html_prose(summary)), [])
     diff = fence(hunks.decode(errors="backslashreplace"), "diff")
     return Block(f"{fold.opening}{diff}\n\n{fold.closing}", Rank.DIFF, "diff", replaces=line)
 

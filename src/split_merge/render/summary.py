@@ -7,11 +7,12 @@ from split_merge.model.markup import one_line, printable
 from split_merge.model.result import FullResult, Result
 from split_merge.model.values import first_few
 from split_merge.render.advice import advice
-from split_merge.render.diffstat import diffstat
+from split_merge.render.diffstat import diffstat, listed_edits
 from split_merge.render.overview import apply_line, totals, verdict
 from split_merge.render.places import place, removal
-from split_merge.render.problems import ProblemGroup, problems
+from split_merge.render.problems import ProblemGroup, common_causes, problems
 from split_merge.render.standing import by_standing
+from split_merge.render.words import counted
 
 _MOST_ENTRIES = 20
 _MOST_CAUSES = 5
@@ -35,7 +36,10 @@ def summary(full: FullResult, apply_command: str | None) -> str:
 def _problem(problem: ProblemGroup) -> str:
     meaning, cure = advice(problem.kind)
     causes = [_cause(message, names) for message, names in problem.causes.items()]
-    return _under(f"{meaning} ({one_line(problem.kind)}). {cure}", causes, _MOST_CAUSES)
+    title = f"{meaning} ({one_line(problem.kind)}). {cure}"
+    if common := [f"{counted(files, 'file')}: {cause}" for cause, files in common_causes(problem.causes)]:
+        return _under(title, [_under("By cause:", common), _under("By file:", causes, _MOST_CAUSES)])
+    return _under(title, causes, _MOST_CAUSES)
 
 
 def _cause(message: str, names: list[str]) -> str:
@@ -54,9 +58,9 @@ def _findings(result: Result) -> Iterator[str]:
 
 
 def _changes(full: FullResult) -> str:
-    files = full.result.edited
+    files = listed_edits(full.result)
     width = max((len(one_line(file.path)) for file in files[:_MOST_ENTRIES]), default=0)
-    entries = [f"{one_line(f.path):{width}}  {diffstat(f, full.patches.get(f.path, b''))}" for f in files]
+    entries = [f"{one_line(f.path):{width}}  {diffstat(f, full, one_line)}" for f in files]
     return _under("Changed:", entries) if entries else ""
 
 
