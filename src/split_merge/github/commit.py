@@ -15,7 +15,7 @@ MOVED = "the branch has moved since this run began, so nothing was pushed"
 
 
 def commit_to_pull_request(
-    client: Client, trigger: Trigger, number: int, task: str, changes: Sequence[Change]
+    client: Client, trigger: Trigger, number: int, task: str, changes: Sequence[Change], renames: int = 0
 ) -> Published:
     if trigger.fork or trigger.branch is None:
         raise Refusal("the branch is in a fork")
@@ -23,6 +23,7 @@ def commit_to_pull_request(
         raise Refusal("the pull request's branch is the default branch")
     check_committable(changes)
     repository, branch = client.repository, trigger.branch
+    files = len(changes) - renames
 
     pull = client.persist(lambda: repository.get_pull(number).complete())
     if pull.state != "open":
@@ -34,7 +35,7 @@ def commit_to_pull_request(
         raise Refusal("this task has committed since the last push by anyone else, and doing so again could loop")
 
     tree = build_tree(client, parent, changes)
-    message = trailers.message(task, len(changes), client.job.run_url, after=earlier)
+    message = trailers.message(task, files, client.job.run_url, after=earlier)
     # With no author or committer given, GitHub signs it.
     commit = client.persist(lambda: repository.create_git_commit(message, tree, [parent])).sha
     try:
@@ -44,7 +45,7 @@ def commit_to_pull_request(
             raise Refusal(MOVED) from None
         raise
     link = f"[`{commit[:7]}`]({client.job.repository_url}/commit/{commit})"
-    told = f"**Committed** as {link}: {counted(len(changes), 'file')}. Pull before you push again."
+    told = f"**Committed** as {link}: {counted(files, 'file')}. Pull before you push again."
     return Published((told,), committed=True)
 
 

@@ -1,0 +1,92 @@
+"""Deciding which part each edit lands in, so that every part passes `verify` by itself."""
+
+from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
+from functools import partial
+from itertools import combinations
+
+from split_merge.model.files import Blob, Change
+from split_merge.model.result import FileResult
+from split_merge.results.parts_labels import Labeller
+
+Passes = Callable[[Mapping[str, Blob | None]], Awaitable[bool]]
+"""Whether `verify` passes on the commit with these files written or deleted."""
+
+Labels = tuple[str, ...]
+
+# Each pair costs a run of `verify`.
+_MOST_TO_PAIR = 10
+
+
+async def assign_parts(
+    files: Sequence[FileResult], changes: Mapping[str, Change], label: Labeller, passes: Passes | None
+) -> list[FileResult]:
+    """`files`, with `part` set on each unit that has an edit. All the changes together must have passed `verify`."""
+    units = units_of(files)
+    edited = {units[path] for path in changes}
+    labels = {path: label(unit) for path, unit in units.items() if unit in edited}
+
+    async def part_passes(chosen: Collection[str]) -> bool:
+        return not passes or await passes({path: c.after for path, c in changes.items() if labels[path] in chosen})
+
+    parts = {name: part for part in await join_parts(set(labels.values()), part_passes) for name in part}
+    return [file.model_copy(update={"part": parts[labels[file.path]] if file.path in labels else ()}) for file in files]
+
+
+def units_of(files: Collection[FileResult]) -> dict[str, str]:
+    """The name of each file's unit. Both paths of a renamed file are in one."""
+    units = {file.path: file.unit or file.path for file in files}
+    return units | {file.renamed_from: units[file.path] for file in files if file.renamed_from}
+
+
+async def join_parts(labels: Iterable[str], passes: Callable[[Collection[str]], Awaitable[bool]]) -> list[Labels]:
+    """Group labels so that each group passes, joining as few as can be. All of them together are known to pass."""
+    everything = tuple(sorted(labels))
+    known = {everything: True}
+
+    async def tried(*parts: Labels) -> bool:
+        if (chosen := _flat(parts)) not in known:
+            known[chosen] = await passes(chosen)
+        return known[chosen]
+
+    done: list[Labels] = []
+    failing: list[str] = []
+    for label in everything:
+        if await tried((label,)):
+            done.append((label,))
+        elif await tried():
+            failing.append(label)
+        else:
+            # This `verify` fails without any edit. It states the goal, which no part reaches alone.
+            return [everything]
+    while failing:
+        part = await _first_to_pass(failing, lambda part: tried(part, *done))
+        failing = [label for label in failing if label not in part]
+        others = list(done)
+        while not await tried(part):
+            *others, needed = await _shortest_run(others, partial(tried, part))
+            done.remove(needed)
+            part = _flat([part, needed])
+        done.append(part)
+    return sorted(done)
+
+
+async def _first_to_pass(failing: list[str], passes: Callable[[Labels], Awaitable[bool]]) -> Labels:
+    """One that needs only finished parts, else two that need each other, else all."""
+    pairs = combinations(failing, 2) if len(failing) <= _MOST_TO_PAIR else ()
+    for part in [*combinations(failing, 1), *pairs]:
+        if await passes(part):
+            return part
+    return tuple(failing)
+
+
+async def _shortest_run(parts: list[Labels], passes: Callable[..., Awaitable[bool]]) -> list[Labels]:
+    """Bisect for the fewest leading parts that pass, given that all do and none do not. The last is then needed."""
+    failing, passing = 0, len(parts)
+    while passing - failing > 1:
+        middle = (failing + passing) // 2
+        failing, passing = (failing, middle) if await passes(*parts[:middle]) else (middle, passing)
+    return parts[:passing]
+
+
+def _flat(parts: Iterable[Labels]) -> Labels:
+    return tuple(sorted(label for part in parts for label in part))
