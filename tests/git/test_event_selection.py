@@ -262,3 +262,36 @@ def test_a_pull_request_cannot_mark_its_own_files_as_generated_or_binary(repo, e
         **dict.fromkeys(["a.py", "sub/b.py", "header.py"], "edited"),
         **dict.fromkeys(["api.py", "old.py"], "generated"),
     }
+
+
+@pytest.mark.parametrize("checkout", ["test merge", "head", "full"])
+@pytest.mark.parametrize("payload", ["main", "lower"])
+def test_a_retargeted_pull_request_is_compared_with_its_new_base(repo, checkout, payload):
+    repo.change({"lower": "1\n", TASK: "prompt: Skip it."}, {TASK: "prompt: Do it.\nexclude: .github"})
+    repo.git("branch", "lower")
+    head = repo.commit({"upper": "2\n"})
+    event = pull_request(repo, base=payload)
+    repo.git("update-ref", MERGE, repo.git("commit-tree", "-p", "lower", "-p", head, "-m", "Merge", "feature^{tree}"))
+    advance_main(repo, 2)
+
+    result = Job(check_out(repo, **CHECKOUTS[checkout]), event).run()
+
+    assert (states(result), result.config.prompt) == ({"lower": "edited", "upper": "edited"}, "Do it.")
+
+
+def test_a_pull_request_that_is_stacked_later_leaves_out_the_lower_files(repo):
+    lower = repo.change({"lower": "1\n"}, {"same": "1\n"})
+    repo.commit({"mine": "2\n"})
+    event = pull_request(repo)
+    repo.git("branch", "lower", lower)
+    event[1]["pull_request"]["base"] |= {"ref": "lower", "sha": lower}
+
+    assert states(Job(check_out(repo), event).run(**PROMPT)) == MINE
+
+
+def test_a_job_that_is_run_again_after_the_merge_still_has_its_files(repo):
+    repo.change({"mine": "2\n"}, {"same": "1\n"})
+    event = pull_request(repo)
+    repo.git("branch", "-f", "main", MERGE)
+
+    assert states(Job(check_out(repo), event).run(**PROMPT)) == MINE

@@ -15,7 +15,7 @@ class MissingHistory(SplitMergeError):
 async def event_base(store: Store, trigger: Trigger) -> str | None:
     """The commit that an event's head is a change to, fetched if need be."""
     if trigger.pull_request and (merged_into := await _base_of_test_merge(store, trigger)):
-        return await obtain(store, merged_into)
+        return await _base_after_retarget(store, trigger, await obtain(store, merged_into))
     if not trigger.base or (not trigger.proposed and trigger.base == f"refs/heads/{trigger.branch}"):
         # Compared with itself, a branch would pass with nothing selected.
         return None
@@ -67,6 +67,32 @@ async def _base_of_test_merge(store: Store, trigger: Trigger) -> str | None:
     header = (await store.git.line("cat-file", "commit", merge)).partition("\n\n")[0]
     parents = [line.removeprefix("parent ") for line in header.split("\n") if line.startswith("parent ")]
     return parents[0] if parents[1:] == [trigger.head] else None
+
+
+async def _base_after_retarget(store: Store, trigger: Trigger, merged_into: str) -> str:
+    """Check the test merge's base against the pull request's base branch, and return the commit to use.
+
+    When a pull request gets another base, GitHub keeps the test merge onto the old one until the next push.
+    """
+    if not (trigger.base and trigger.base_branch):
+        return merged_into
+    try:
+        tip = await obtain(store, f"refs/heads/{trigger.base_branch}")
+    except MissingHistory:
+        return await obtain(store, trigger.base)
+    if merged_into == tip:
+        return tip
+    # The tip is the last resort: once the pull request is merged it holds the head, and nothing would be selected.
+    on_branch = [c for c in dict.fromkeys((merged_into, trigger.base)) if await _is_ancestor(store, c, tip)] or [tip]
+    first, last = on_branch[0], on_branch[-1]
+    return last if first != last and await _is_ancestor(store, first, last) else first
+
+
+async def _is_ancestor(store: Store, commit: str, tip: str) -> bool:
+    try:
+        return await merge_base(store, tip, await obtain(store, commit), may_fetch=True, name=tip) == commit
+    except SplitMergeError:
+        return False
 
 
 def _cut_off(store: Store) -> set[str]:
