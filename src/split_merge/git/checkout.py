@@ -1,31 +1,18 @@
 """The user's checkout, which is only ever read."""
 
-import contextlib
 import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
 from split_merge.git.command import Git, GitError
+from split_merge.git.survey import Survey, take_survey
 from split_merge.model.errors import SplitMergeError
 from split_merge.process.environment import Environment
 
 
 class NotARepository(SplitMergeError):
     pass
-
-
-@dataclass(frozen=True)
-class Survey:
-    """The state of a checkout, in enough detail to notice a write."""
-
-    dirty: dict[str, str]
-    """The paths that differ from HEAD, new ones included, each with its two letters from `git status`."""
-    stamps: dict[str, object]
-
-    def differences(self, later: Self) -> list[str]:
-        names = self.stamps.keys() | later.stamps.keys()
-        return sorted(name for name in names if self.stamps.get(name) != later.stamps.get(name))
 
 
 @dataclass(frozen=True)
@@ -41,6 +28,8 @@ class Checkout:
     @classmethod
     async def find(cls, directory: Path, environment: Environment) -> Self:
         git = Git(directory, environment.for_git())
+        if trusted := _checkout_of_job(directory, environment):
+            git = git.with_config([("safe.directory", str(trusted))])
         questions = ("--show-toplevel", "--git-common-dir", "--git-dir", "--show-object-format")
         try:
             answers = await git.line("rev-parse", "--path-format=absolute", *questions)
@@ -74,16 +63,7 @@ class Checkout:
         return None
 
     async def survey(self) -> Survey:
-        entries = await self.git.records(
-            "status", "--porcelain", "-z", "-uall", "--no-renames", "--ignore-submodules=dirty"
-        )
-        states = {entry[3:]: entry[:2] for entry in entries if not _is_our_output(self.root / entry[3:])}
-        stamps: dict[str, object] = {path: (state, _stamp(self.root / path)) for path, state in states.items()}
-        stamps["the branches and tags"] = await self.git.maybe("show-ref", "--head", "--heads", "--tags")
-        for path in (self.common / "config", self.common / "info/exclude", *(self.common / "hooks").glob("*")):
-            stamps[f".git/{path.relative_to(self.common)}"] = _stamp(path)
-        # Only a repository inside this one is listed as a directory.
-        return Survey({path: state for path, state in states.items() if not path.endswith("/")}, stamps)
+        return await take_survey(self.git, self.common)
 
 
 def behind_link(path: Path) -> bool:
@@ -94,16 +74,14 @@ def behind_link(path: Path) -> bool:
     return bool(name)
 
 
-def _stamp(path: Path) -> tuple[int, ...] | None:
-    with contextlib.suppress(OSError):
-        status = path.lstat()
-        return status.st_mode, status.st_size, status.st_mtime_ns, status.st_ctime_ns
-    return None
+def _checkout_of_job(directory: Path, environment: Environment) -> Path | None:
+    """The checkout that a CI job pointed us at. In a container it has another owner, so git would refuse it.
 
-
-def _is_our_output(path: Path) -> bool:
-    """`split-merge run 2> log.txt` writes into the checkout at the user's own wish."""
-    with contextlib.suppress(OSError):
-        status = path.lstat()
-        return any(os.path.samestat(status, os.fstat(stream)) for stream in (1, 2))
-    return False
+    A repository that merely lies above the job's directories is not trusted, and neither is any outside CI.
+    """
+    if not environment.in_ci:
+        return None
+    directory = directory.resolve()
+    workspace = Path(environment.variables.get("GITHUB_WORKSPACE") or directory).resolve()
+    inside = (directory, *(parent for parent in directory.parents if parent.is_relative_to(workspace)))
+    return next((candidate for candidate in inside if os.path.lexists(candidate / ".git")), None)

@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import Self
 
 from split_merge.git import history
-from split_merge.git.checkout import Checkout, Survey
+from split_merge.git.checkout import Checkout
 from split_merge.git.listing import Listing, lineage
 from split_merge.git.store import Store
+from split_merge.git.survey import Survey
 from split_merge.model.errors import SplitMergeError
 from split_merge.model.trigger import Trigger
 
