@@ -225,3 +225,15 @@ def test_a_context_file_must_be_a_file(repo, name, message):
 
     with pytest.raises(SplitMergeError, match=message):
         repo.run(honest, select=ALL, context=[name])
+
+
+@pytest.mark.parametrize(("size", "state"), [(520_000, "reviewed"), (limits.FILE_BYTES + 2, "deleted")])
+def test_a_review_passes_a_change_that_deletes_a_large_file(repo, size, state):
+    repo.change({"large": None}, {"large": "x\n" * (size // 2)})
+
+    async def searcher(assignment):
+        return '{"findings": []}'
+
+    result = repo.run(searcher, kind="review", concerns=["bugs"])
+
+    assert (result.passed, states(result)) == (True, {"large": state})

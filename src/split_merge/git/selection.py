@@ -5,6 +5,8 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 
 from split_merge.git import skips
+from split_merge.git.contains import keep_containing
+from split_merge.git.generated import says_generated
 from split_merge.git.listing import Listing
 from split_merge.git.patches import make_patches
 from split_merge.git.repo import Repo
@@ -61,20 +63,26 @@ async def select(repo: Repo, listing: Listing, task: Task) -> Selection:
     for path in await _generated(selection.sources.values(), repo, listing):
         del selection.sources[path]
         selection.skipped[path] = "generated"
+    for path in await skips.find_filtered(repo, selection.sources.values()):
+        del selection.sources[path]
+        selection.skipped[path] = "filtered"
     if task.kind == "review" or task.scope == "lines":
         selection.sources = await with_bases(selection.sources.values(), repo, listing)
     return selection
 
 
 async def read_sources(repo: Repo, listing: Listing, paths: Collection[str]) -> dict[str, Source]:
-    """Companions as they stand. Those that are there but are no text files of a size to read are left out."""
+    """Companions as they stand. Those that are there but are binary, filtered or too large are left out."""
     there = {path: listing.entries[path] for path in paths if path in listing.entries and listing.entries[path].is_file}
     contents = await _read_whole(repo, there.values())
-    return {path: Source(path, None) for path in paths if path not in listing.entries} | {
+    sources = {
         path: Source(path, _blob(entry, contents[entry.oid]))
         for path, entry in there.items()
         if entry.oid in contents and not skips.by_content(contents[entry.oid])
     }
+    for path in await skips.find_filtered(repo, sources.values()):
+        del sources[path]
+    return {path: Source(path, None) for path in paths if path not in listing.entries} | sources
 
 
 async def with_diffs(sources: Collection[Source], repo: Repo, scratch: Scratch) -> dict[str, Source]:
@@ -88,53 +96,48 @@ async def with_diffs(sources: Collection[Source], repo: Repo, scratch: Scratch) 
 
 async def _sort_out(repo: Repo, listing: Listing, paths: list[str], task: Task) -> Selection:
     selection = Selection()
-    marked = await skips.by_attributes(repo, listing, paths)
-    wanted = re.compile(task.contains, re.MULTILINE) if task.contains else None
     entries = {path: entry for path in paths if (entry := listing.entries.get(path) or listing.paths[path])}
-    reasons: dict[str, SkipReason | None] = {}
+    deleted = entries.keys() - listing.entries.keys()
+    if task.contains:
+        searched = {p: e for p, e in entries.items() if e.is_file and (p not in deleted or task.kind == "review")}
+        entries = await keep_containing(repo.store, searched, task.contains, task.timeout)
+    marked = await skips.by_attributes(repo, listing, entries)
     to_read: dict[str, list[str]] = {}
     for path, entry in entries.items():
-        deleted = path not in listing.entries and task.kind == "edit"
-        reason = "deleted" if deleted else skips.by_name_and_mode(path, entry.mode) or marked.get(path)
-        if entry.is_file and not deleted and (wanted or not reason):
-            reasons[path] = reason
-            to_read.setdefault(entry.oid, []).append(path)
-        elif reason and not wanted:
+        if path in deleted and task.kind == "edit":
+            selection.skipped[path] = "deleted"
+        elif reason := skips.by_name_and_mode(path, entry.mode) or marked.get(path):
             selection.skipped[path] = reason
+        else:
+            to_read.setdefault(entry.oid, []).append(path)
 
     total = 0
     async for oid, size, content in repo.store.contents(to_read):
-        whole, reason = size == len(content), skips.by_content(content)
-        if wanted and (whole or reason) and not _contains(as_text(content), wanted):
-            continue
         for path in to_read[oid]:
-            if skip := reasons[path] or reason:
-                selection.skipped[path] = skip
-            elif not whole:
-                selection.oversized[path] = size
-            else:
+            if reason := skips.by_content(content):
+                selection.skipped[path] = reason
+            elif size == len(content):
                 blob = _blob(entries[path], content)
-                selection.sources[path] = Source(path, blob) if path in listing.entries else Source(path, None, blob)
+                selection.sources[path] = Source(path, None, blob) if path in deleted else Source(path, blob)
                 total += size
+            elif path in deleted:
+                selection.skipped[path] = "deleted"
+            else:
+                selection.oversized[path] = size
         if total > limits.SELECTED_BYTES:
             raise SplitMergeError(f"The files that match hold over {limits.SELECTED_BYTES:,} bytes. Narrow `include`.")
     return selection
 
 
-def _contains(text: str, wanted: re.Pattern[str]) -> bool:
-    # To Python, `$` is not the place before a CRLF.
-    return bool(wanted.search(text) or ("\r\n" in text and wanted.search(text.replace("\r\n", "\n"))))
-
-
 async def _generated(sources: Collection[Source], repo: Repo, listing: Listing) -> list[str]:
     """The files whose header says so. Anyone can write one, so in a change it counts only if the base had it too."""
-    claiming = [source for source in sources if skips.says_generated(source.content)]
+    claiming = [source for source in sources if says_generated(source.path, source.content)]
     if not claiming or not (listing.merge_base or repo.trusted_base):
         return [source.path for source in claiming]
     if repo.trusted_base and not listing.merge_base:
         listing = replace(listing, paths={**await repo.store.entries(repo.trusted_base)})
     based = await with_bases(claiming, repo, listing)
-    return [path for path, source in based.items() if source.base and skips.says_generated(source.base.content)]
+    return [path for path, source in based.items() if source.base and says_generated(path, source.base.content)]
 
 
 async def with_bases(sources: Collection[Source], repo: Repo, listing: Listing) -> dict[str, Source]:

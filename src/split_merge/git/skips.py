@@ -4,18 +4,17 @@ import posixpath
 import re
 from collections.abc import Collection
 
-from split_merge.git.command import nul_separated
+from split_merge.git.attributes import attribute_files, check_attributes, read_attributes
+from split_merge.git.generated import has_generated_name
 from split_merge.git.listing import Listing
 from split_merge.git.repo import Repo
-from split_merge.model.files import UTF16_MARKS
+from split_merge.model.files import UTF16_MARKS, Source
 from split_merge.model.result import SkipReason
 
 _LOCK_FILE = re.compile(
     r".*\.lock|.*\.lockfile|.*\.lockb|package-lock\.json|npm-shrinkwrap\.json|pnpm-lock\.yaml|packages\.lock\.json"
     r"|go\.sum|go\.work\.sum|Package\.resolved|\.terraform\.lock\.hcl|pylock(\..+)?\.toml"
 )
-_GENERATED_NAME = re.compile(r".*(\.min\.(js|css)|\.(js|css)\.map)")
-_GENERATED_MARK = re.compile(rb"(?m)^\W*(@generated\b|.{0,40}[Gg]enerated .{0,120}DO NOT EDIT)")
 _ATTRIBUTES: dict[tuple[str, str], SkipReason] = {
     ("linguist-generated", "set"): "generated",
     ("linguist-generated", "true"): "generated",
@@ -31,7 +30,7 @@ def by_name_and_mode(path: str, mode: str) -> SkipReason | None:
         return "submodule"
     if _LOCK_FILE.fullmatch(name):
         return "lock_file"
-    return "generated" if _GENERATED_NAME.fullmatch(name) else None
+    return "generated" if has_generated_name(path) else None
 
 
 def by_content(content: bytes) -> SkipReason | None:
@@ -42,24 +41,35 @@ def by_content(content: bytes) -> SkipReason | None:
     return None
 
 
-def says_generated(content: bytes) -> bool:
-    opening = content[:600]
-    return b"enerated" in opening and bool(_GENERATED_MARK.search(opening))
-
-
 async def by_attributes(repo: Repo, listing: Listing, paths: Collection[str]) -> dict[str, SkipReason]:
     """What `.gitattributes` marks: on a pull request, that of the base."""
     store, base = repo.store, repo.trusted_base
     entries = await store.entries(base) if base else listing.entries
-    files = {path: entry for path, entry in entries.items() if f"/{path}".endswith("/.gitattributes")}
-    if not files or not paths:
+    if not paths or not (files := attribute_files(entries)):
         return {}
-    # Reading them has a partial clone fetch them, which the private git below could not.
-    await store.git("cat-file", "--batch-check", stdin="".join(f"{entry.oid}\n" for entry in files.values()).encode())
-    git = store.git.private(store.path).with_env(GIT_INDEX_FILE=store.path / "attributes-index")
-    index = nul_separated(f"{entry.mode} {entry.oid}\t{path}" for path, entry in files.items())
-    await git("update-index", "-z", "--index-info", stdin=index)
-    names = {name for name, _ in _ATTRIBUTES}
-    records = await git.records("check-attr", "--cached", "-z", "--stdin", *names, stdin=nul_separated(paths))
-    answers = zip(records[::3], records[1::3], records[2::3], strict=True)
-    return {path: _ATTRIBUTES[name, value] for path, name, value in answers if (name, value) in _ATTRIBUTES}
+    found = await read_attributes(store, files, paths, {name for name, _ in _ATTRIBUTES})
+    return {path: _ATTRIBUTES[pair] for path, pairs in found.items() for pair in pairs.items() if pair in _ATTRIBUTES}
+
+
+async def find_filtered(repo: Repo, sources: Collection[Source]) -> list[str]:
+    """The files that differ on disk from what git stores, though git calls them unchanged.
+
+    A filter does that, such as one that strips a notebook's outputs, and so do the index's flags `assume-unchanged`
+    and `skip-worktree`. A job is about a commit, so there what git stores is all there is.
+    """
+    stored = {source.path: source.content for source in sources if source.blob}
+    if repo.trigger or not stored:
+        return []
+    git = repo.checkout.git
+    suspects = {
+        path for path, found in (await check_attributes(git, stored, "filter")).items() if found["filter"] != "unset"
+    }
+    suspects |= stored.keys() & {
+        record[2:] for record in await git.records("ls-files", "-v", "-z") if record[0] in "hsS"
+    }
+    files = {path: repo.checkout.root / path for path in suspects}
+    return [path for path, file in files.items() if file.is_file() and not _same_text(file.read_bytes(), stored[path])]
+
+
+def _same_text(one: bytes, other: bytes) -> bool:
+    return one.replace(b"\r\n", b"\n") == other.replace(b"\r\n", b"\n")
