@@ -248,9 +248,19 @@ runs:
         path: ${{ steps.prepare.outputs.cache-dir }}
         key: ${{ steps.prepare.outputs.cache-key }}
 
-    # After `all` the verdict stands without it, and GitHub Enterprise Server refuses this version of the upload.
-    - if: always() && steps.prepare.outputs.upload != '' && steps.work.outputs.result-dir != ''
-      continue-on-error: ${{ inputs.step == 'all' || inputs.step == '' }}
+    # A later job needs this one.
+    - if: always() && (inputs.step == 'run' || inputs.step == 'merge') && steps.work.outputs.result-dir != ''
+      uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
+      with:
+        name: ${{ steps.prepare.outputs.upload }}
+        path: ${{ steps.work.outputs.result-dir }}
+        overwrite: true
+
+    # The verdict stands without this one, and on GitHub Enterprise Server it always fails.
+    - if: >-
+        always() && inputs.step != 'run' && inputs.step != 'merge'
+        && steps.prepare.outputs.upload != '' && steps.work.outputs.result-dir != ''
+      continue-on-error: true
       uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
       with:
         name: ${{ steps.prepare.outputs.upload }}

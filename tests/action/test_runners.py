@@ -1,0 +1,86 @@
+"""The action on runners that differ from the usual one."""
+
+import shutil
+
+import anyio
+import pytest
+import yaml
+
+from split_merge.action.bubblewrap import provide_bubblewrap
+from split_merge.process.environment import Environment
+from tests.action.test_under_act import TASK, gate, outputs
+from tests.support import act as harness
+from tests.support.act import Act, program
+
+CODEMOD = "prompt: Do it.\ndriver: command\ncommand: sed -i s/a/b/ {files}\n"
+
+
+def test_the_jobs_uv_settings_and_a_refused_upload_leave_a_green_job_green(repo, monkeypatch):
+    stubs = shutil.copytree(harness.STUBS, repo.beside / "stubs")
+    upload = stubs / "upload-artifact/action.yml"
+    upload.write_text(upload.read_text().replace("run: |", "run: |\n        echo GHESNotSupportedError; exit 1"))
+    monkeypatch.setattr(harness, "STUBS", stubs)
+    repo.change({"a.txt": "a\n"}, base={TASK: CODEMOD})
+    workflow = yaml.safe_load(gate())
+    settings = {"UV_PROJECT": "backend", "UV_WORKING_DIR": "backend", "UV_NO_SOURCES": "1", "UV_LOCKED": "1"}
+    workflow["jobs"]["split-merge"]["env"] |= settings
+    act = Act(repo)
+
+    alone, before_publish = act.run(yaml.dump(workflow)), act.run(gate(step="run"))
+
+    assert "GHESNotSupportedError" in alone.log
+    assert (alone.status, outputs(alone)["passed"]) == (0, "true"), alone.log
+    assert (before_publish.status, outputs(before_publish)["passed"]) == (1, "true"), before_publish.log
+
+
+def test_windows_is_refused_before_anything_is_installed(repo):
+    repo.change({"a.txt": "a\n"}, base={TASK: CODEMOD})
+    act = Act(repo)
+    definition = repo.beside / "act/action/action.yml"
+    definition.write_text(definition.read_text().replace("runner.os == 'Windows'", "runner.os == 'Linux'"))
+
+    run = act.run(gate())
+
+    assert run.status == 1
+    assert "does not run on Windows" in run.log
+    assert "Install split-merge" not in run.log
+
+
+INSTALL = "-n apt-get install --yes --no-install-recommends bubblewrap"
+ALLOW = "-n sysctl kernel.apparmor_restrict_unprivileged_userns=0"
+SUDO = """\
+cd "${0%/*}"
+echo "$*" >> log
+case $* in
+  *update) : > updated;;
+  *install*) test -e updated && cp package bwrap;;
+  *sysctl*) : > allowed;;
+esac
+"""
+
+
+@pytest.mark.parametrize(
+    ("runner", "present", "changes"),
+    [
+        ("github-hosted", [], [INSTALL, "-n apt-get update", INSTALL, ALLOW]),
+        ("github-hosted", ["updated", "allowed"], [INSTALL]),
+        ("github-hosted", ["bwrap"], [ALLOW]),
+        ("github-hosted", ["bwrap", "allowed"], []),
+        ("self-hosted", [], []),
+    ],
+)
+def test_only_a_hosted_runner_is_changed_only_as_needed_and_the_log_says_how(
+    tmp_path, capsys, runner, present, changes
+):
+    works = 'test -e "${0%/*}/allowed"'
+    for name, text in {"sudo": SUDO, "apt-get": "", "package": works, **dict.fromkeys(present, works)}.items():
+        (tmp_path / name).write_text(f"#!/bin/sh\n{text}\n")
+        (tmp_path / name).chmod(0o755)
+    (tmp_path / "cp").symlink_to(program("cp"))
+    (tmp_path / "log").touch()
+
+    anyio.run(provide_bubblewrap, Environment({"PATH": str(tmp_path), "RUNNER_ENVIRONMENT": runner}), tmp_path / "repo")
+
+    assert (tmp_path / "log").read_text().splitlines() == changes
+    logged = [line.partition(": sudo ")[2] for line in capsys.readouterr().err.splitlines() if ": sudo " in line]
+    assert [f"-n {command}" for command in logged] == changes
