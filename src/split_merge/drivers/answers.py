@@ -1,6 +1,7 @@
 """Reading a model's answer, and holding it against the disk and against what the model saw and did."""
 
 import json
+import textwrap
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Literal
@@ -37,6 +38,7 @@ class Searched(Findings):
     problems: tuple[Problem, ...] = ()
 
 
+_CUT_OFF = "The response with the answer was cut off at the output limit."
 ANSWERS: dict[Role, type[BaseModel]] = {"editor": Claims, "scoper": Scoping, "searcher": Findings, "judge": Rulings}
 
 
@@ -64,6 +66,8 @@ def read_answer(assignment: Assignment, given: object, evidence: Evidence) -> Ba
         raise RunnerError("invalid_report", f"The model's answer is not valid: {first_problem(error)}.") from None
     if isinstance(answer, Claims):
         return _editor_report(assignment, answer, evidence)
+    if evidence.cut_off:
+        raise RunnerError("invalid_report", _CUT_OFF)
     if isinstance(answer, Findings):
         findings = (found.model_copy(update={"path": evidence.relative(found.path)}) for found in answer.findings)
         unread = (_unread(source, evidence) for unit in assignment.units for source in unit.sources)
@@ -111,8 +115,10 @@ def _problem(
     if outcomes == {"unfinished"}:
         why = claims[0].summary or "The model did not say why."
         return Problem(kind="unfinished", message=why, path=path, final=True)
+    if evidence.cut_off:
+        return Problem(kind="unfinished", message=_CUT_OFF, path=path)
     if failure := evidence.failed_edits.get(path, stray):
-        message = f"The model answered without knowing that an edit had not been made: {failure}"
+        message = f"An edit that came with the answer was not made: {textwrap.shorten(failure, 500)}"
         return Problem(kind="unfinished", message=message, path=path)
     if not claims:
         return Problem(kind="unfinished", message="The model left it out of its answer.", path=path)

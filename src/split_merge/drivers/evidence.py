@@ -14,6 +14,8 @@ class Evidence:
         """What to tell the next attempt of a file that this one tried to edit in the wrong place."""
         self.refused: dict[str, str] = {}
         """Why a file can never be edited."""
+        self.cut_off = False
+        """The response with the answer ended at the output limit, so more was to follow."""
         self.prompt_lost = False
         self._roots = list(roots)
         self._reads: list[tuple[str, range, int]] = []

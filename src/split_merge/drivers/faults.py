@@ -6,7 +6,7 @@ from split_merge.model.errors import RunnerError
 
 # Providers send these with 400 or 429, like a bad request or a passing rate limit. Only the words differ.
 _ACCOUNT = re.compile(
-    r"credit balance|(spend|spending|usage)[ _](limit|cap)|out of (extra usage|credits)|insufficient_quota"
+    r"(?<!not your )(spend|spending|usage)[ _](limit|cap)|out of (extra usage|credits)|insufficient_quota"
     r"|billing_(hard_limit|not_active|error)|(organi[sz]ation|account) (has been|is) (disabled|deactivated|suspended)"
     r"|org_disabled|hit your [\w -]*limit|(monthly|weekly|daily|5-hour) (\w+ )?(limit|quota)",
     re.IGNORECASE,
@@ -16,13 +16,15 @@ _MODEL = re.compile(r"model_not_found|(invalid|unknown) model|model identifier i
 
 def account_fault(status: int | None, message: str, code: str = "") -> RunnerError | None:
     """The error that ends the run, if a provider's refusal is one. `code` is any name that it gave the error."""
-    said, words = f"(HTTP {status}): {message}" if status else f"({message})", f"{code} {message}"
+    said, words = f"It says (HTTP {status}): {message}", f"{code} {message}"
     if status == 401:
-        return RunnerError("auth", f"The provider refused the key {said}")
+        return RunnerError("auth", f"The provider refused the key. {said}")
+    if status == 400 and "credit balance" in message.lower():
+        return RunnerError("auth", f"The key's account has no credit. {said}")
     if status == 404 or (status in (400, 403) and _MODEL.search(words)):
-        return RunnerError("unknown_model", f"The provider has no such model. Check `model` and the base URL {said}")
+        return RunnerError("unknown_model", f"The provider has no such model: check `model` and the base URL. {said}")
     if status in (402, 403) or (status in (400, 429) and _ACCOUNT.search(words)):
-        return RunnerError("account", f"The provider refuses this account for now, whatever is sent {said}")
+        return RunnerError("account", f"The provider refuses this account, whatever is sent. {said}")
     return None
 
 
