@@ -1,13 +1,16 @@
 # The action on its own pull requests, with a task that needs no key.
 name: split-merge
 
-on: pull_request
+on:
+  pull_request:
+    # `edited` covers a change of the base branch, and the label events serve `override-label`.
+    types: [opened, synchronize, reopened, ready_for_review, edited, labeled, unlabeled]
 
 permissions: {}
 
 concurrency:
   group: ${{ github.workflow }}-${{ github.ref }}
-  cancel-in-progress: true
+  cancel-in-progress: ${{ github.event.action == 'synchronize' }}
 
 jobs:
   split-merge:

@@ -2,13 +2,16 @@
 # A commit by the job's own token leaves the checks waiting for approval; an app's token in `github-token` starts them.
 name: commit
 
-on: pull_request
+on:
+  pull_request:
+    # `edited` covers a change of the base branch, and the label events serve `override-label`.
+    types: [opened, synchronize, reopened, ready_for_review, edited, labeled, unlabeled]
 
 permissions: {}
 
 concurrency:
   group: ${{ github.workflow }}-${{ github.ref }}
-  cancel-in-progress: true
+  cancel-in-progress: ${{ github.event.action == 'synchronize' }}
 
 jobs:
   split-merge:

@@ -17,6 +17,7 @@ jobs:
     runs-on: ubuntu-latest
     permissions:
       actions: read
+      contents: read # for `override-label` and `waivers` in the base's task; `write` also resolves threads
       pull-requests: write
     steps:
       - uses: org/split-merge-action@v1

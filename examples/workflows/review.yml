@@ -1,13 +1,18 @@
-# Reviews the changed lines, comments on them, and sends the findings to code scanning.
+# Reviews the changed lines, comments on them, and sends the findings to code scanning, which in a private
+# repository needs GitHub Code Security. The file names its own category, after the task.
+# For `/split-merge dismiss` to turn the check green, add the workflow that `split-merge init rules` writes for it.
 name: review
 
-on: pull_request
+on:
+  pull_request:
+    # `edited` covers a change of the base branch, and the label events serve `override-label`.
+    types: [opened, synchronize, reopened, ready_for_review, edited, labeled, unlabeled]
 
 permissions: {}
 
 concurrency:
   group: ${{ github.workflow }}-${{ github.ref }}
-  cancel-in-progress: true
+  cancel-in-progress: ${{ github.event.action == 'synchronize' }}
 
 jobs:
   split-merge:
@@ -34,7 +39,6 @@ jobs:
         uses: github/codeql-action/upload-sarif@8aad20d150bbac5944a9f9d289da16a4b0d87c1e # v4.36.2
         with:
           sarif_file: ${{ steps.review.outputs.result-dir }}/findings.sarif
-          category: split-merge-security
           # The lines are those of the head, not of the test merge.
           ref: refs/pull/${{ github.event.pull_request.number }}/head
           sha: ${{ github.event.pull_request.head.sha }}

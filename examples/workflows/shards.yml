@@ -2,13 +2,16 @@
 # Make `publish` the required check.
 name: shards
 
-on: pull_request
+on:
+  pull_request:
+    # `edited` covers a change of the base branch, and the label events serve `override-label`.
+    types: [opened, synchronize, reopened, ready_for_review, edited, labeled, unlabeled]
 
 permissions: {}
 
 concurrency:
   group: ${{ github.workflow }}-${{ github.ref }}
-  cancel-in-progress: true
+  cancel-in-progress: ${{ github.event.action == 'synchronize' }}
 
 jobs:
   plan:
@@ -35,6 +38,7 @@ jobs:
     runs-on: ubuntu-latest
     permissions:
       contents: read
+      pull-requests: read # for the findings of the last run, dismissals and the override label
     steps:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
@@ -52,6 +56,7 @@ jobs:
     runs-on: ubuntu-latest
     permissions:
       contents: read
+      pull-requests: read # for the findings of the last run, dismissals and the override label
     steps:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
@@ -66,6 +71,7 @@ jobs:
     if: always()
     runs-on: ubuntu-latest
     permissions:
+      contents: read # for `override-label` and `waivers` in the base's task; `write` also resolves threads
       pull-requests: write
     steps:
       - uses: org/split-merge-action@v1

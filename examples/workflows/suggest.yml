@@ -1,13 +1,16 @@
 # Posts the edits as suggestions to accept in one click. The task is in .github/split-merge.yml.
 name: suggest
 
-on: pull_request
+on:
+  pull_request:
+    # `edited` covers a change of the base branch, and the label events serve `override-label`.
+    types: [opened, synchronize, reopened, ready_for_review, edited, labeled, unlabeled]
 
 permissions: {}
 
 concurrency:
   group: ${{ github.workflow }}-${{ github.ref }}
-  cancel-in-progress: true
+  cancel-in-progress: ${{ github.event.action == 'synchronize' }}
 
 jobs:
   split-merge:

@@ -17,6 +17,7 @@ from tests.support.act import program
 from tests.support.repo import PROGRAMS, PROJECT
 
 TASK, WORKFLOW = ".github/split-merge.yml", ".github/workflows/split-merge.yml"
+DISMISS = ".github/workflows/split-merge-dismiss.yml"
 
 
 @pytest.fixture
@@ -39,7 +40,8 @@ def test_without_a_recipe_it_lists_them_even_outside_a_repository(repo):
 def test_each_example_is_exactly_what_init_writes(repo, call, recipe):
     call(recipe)
     files = written(repo.root)
-    assert files.keys() == {TASK, WORKFLOW}
+    assert files.keys() - {DISMISS} == {TASK, WORKFLOW}
+    assert (DISMISS in files) == (yaml.safe_load(files[TASK]).get("kind") == "review")
     assert files == written(PROJECT / "examples" / recipe)
     assert files[TASK].startswith(
         "# yaml-language-server: $schema=https://raw.githubusercontent.com/org/split-merge-action/v1/"
@@ -97,6 +99,18 @@ def test_it_never_overwrites_or_shadows_a_file(repo, call, there):
     assert written(repo.root) == {there: "mine"}
 
 
+def test_two_reviews_share_the_workflow_for_dismissals(repo, call):
+    assert DISMISS in call("rules")
+    assert DISMISS not in call("security-review", "--name", "security")
+
+
+def test_another_providers_model_brings_its_driver_and_its_key(repo, call):
+    assert "gh secret set OPENAI_API_KEY" in call("rules", "--model", "openai:gpt-5")
+    task, workflow = (yaml.safe_load(written(repo.root)[name]) for name in (TASK, WORKFLOW))
+    assert (task["driver"], task["model"]) == ("api", "openai:gpt-5")
+    assert workflow["jobs"]["split-merge"]["steps"][-1]["env"] == {"OPENAI_API_KEY": "${{ secrets.OPENAI_API_KEY }}"}
+
+
 def test_it_does_not_write_through_a_dangling_link(repo, call):
     (repo.root / ".github").mkdir()
     (repo.root / TASK).symlink_to(repo.beside / "elsewhere")
@@ -124,7 +138,11 @@ def test_it_works_on_a_file_system_without_hard_links(repo, call, monkeypatch):
 
 @pytest.mark.parametrize(
     ("arguments", "complaint"),
-    [(["typehints"], "Did you mean 'type-hints'"), (["codemod", "--name", "../up"], "name: use up to 64 letters")],
+    [
+        (["codemod", "--driver", "api"], "takes no --driver"),
+        (["typehints"], "Did you mean 'type-hints'"),
+        (["codemod", "--name", "../up"], "name: use up to 64 letters"),
+    ],
 )
 def test_bad_arguments_write_nothing(repo, call, arguments, complaint):
     with pytest.raises(SplitMergeError, match=complaint):

@@ -63,6 +63,10 @@ class Project:
             changes.append(Change.between(path, before, None if content is None else Blob(content, mode)))
         return self.placed(outcomes.outcome(*changes, *others, **{"head": head} | fields), units)
 
+    def clean(self):
+        """A run that found nothing to do in its one file."""
+        return self.outcome({}, outcomes.done("a.py"))
+
     def placed(self, outcome, units=None):
         """Give each file the hunks that GitHub shows for it."""
         shown = self.git.changed(self.base, self.head)

@@ -4,7 +4,9 @@ from dataclasses import replace
 
 import pytest
 
-from split_merge.github.stamp import Stamp
+from split_merge.github.stamp import Memo, Stamp
+from split_merge.model.finding import Memory, Remembered
+from split_merge.model.report import Problem
 from split_merge.render.changelog import verdict
 from tests.support import github_events as events
 from tests.support import outcomes
@@ -26,7 +28,7 @@ def test_one_comment_is_updated_in_place(project):
 
 def test_each_task_has_its_own(project, github):
     for task in ("tidy", "tidy-more", "tidy"):
-        project.publisher(task=task).publish(project.outcome())
+        project.publisher(task=task).publish(project.clean())
     assert [Stamp.of(comment["body"]).task for comment in github.comments] == ["tidy", "tidy-more"]
 
 
@@ -60,7 +62,7 @@ def test_a_huge_changelog_keeps_marker_and_verdict(project):
 @pytest.mark.parametrize("taken", [True, False])
 def test_a_post_in_doubt_leaves_one_comment(project, github, status, taken):
     github.fail("POST", "/comments", status, taken=taken)
-    assert project.publisher().publish(project.outcome()).warnings == ()
+    assert project.publisher().publish(project.clean()).warnings == ()
     assert len(github.comments) == 1 and len(github.writes) == (1 if taken else 2)
 
 
@@ -68,7 +70,7 @@ def test_a_post_that_times_out_after_it_was_taken_leaves_one_comment(project, gi
     project.pace = replace(project.pace, timeout=1)
     done = threading.Event()
     github.before("POST", "/comments", lambda: (github.create_comment(github.requests[-1].given, 1), done.wait(10)))
-    assert project.publisher().publish(project.outcome()).warnings == ()
+    assert project.publisher().publish(project.clean()).warnings == ()
     assert len(github.comments) == 1
     done.set()
 
@@ -82,7 +84,7 @@ def test_two_runs_at_once_leave_one_comment_and_it_is_the_later_runs(project, gi
 
 
 def test_a_comment_deleted_meanwhile_is_written_anew(project, github):
-    project.publisher().publish(project.outcome())
+    project.publisher().publish(project.clean())
     github.before("PATCH", "/comments", github.comments.clear)
     project.publisher(run_id=2).publish(noting(project, "again"))
     assert "again" in project.comment
@@ -128,7 +130,7 @@ def test_who_may_write_over_whom(ours, theirs, replaces):
 
 def test_without_write_permission_it_says_so(project, github):
     github.read_only = True
-    (warning,) = project.publisher().publish(project.outcome()).warnings
+    (warning,) = project.publisher().publish(project.clean()).warnings
     assert "verdict stands" in warning and "pull-requests: write" in warning
     assert len(github.writes) == 1 and not project.pauses
 
@@ -136,9 +138,7 @@ def test_without_write_permission_it_says_so(project, github):
 def test_a_fork_is_told_what_would_help(project, github):
     github.read_only = True
     payload = events.pull_request(github, github.open_pull("feature", fork=True))
-    assert (
-        "workflow_run" in project.publisher("comment", "pull_request", payload).publish(project.outcome()).warnings[0]
-    )
+    assert "workflow_run" in project.publisher("comment", "pull_request", payload).publish(project.clean()).warnings[0]
 
 
 @pytest.mark.parametrize(
@@ -152,7 +152,7 @@ def test_a_fork_is_told_what_would_help(project, github):
 )
 def test_a_short_rate_limit_is_sat_out(project, github, status, message, headers, pauses):
     github.fail("POST", "/comments", status, message=message, headers=headers)
-    assert project.publisher().publish(project.outcome()).warnings == ()
+    assert project.publisher().publish(project.clean()).warnings == ()
     assert project.pauses == pauses and project.comment
 
 
@@ -160,7 +160,7 @@ def test_a_long_rate_limit_is_not(project, github):
     github.fail("GET", "", 429, headers={"Retry-After": "900"})
     github.requests_left = 0
     for _ in range(2):
-        (warning,) = project.publisher().publish(project.outcome()).warnings
+        (warning,) = project.publisher().publish(project.clean()).warnings
         assert "permission" not in warning
     assert not project.pauses and len(github.requests) == 2
 
@@ -178,7 +178,7 @@ def test_a_refused_connection_is_a_warning(project):
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         publisher = project.publisher(GITHUB_API_URL=f"http://127.0.0.1:{deaf.getsockname()[1]}")
-        assert "no usable answer" in publisher.publish(project.outcome()).warnings[0]
+        assert "no usable answer" in publisher.publish(project.clean()).warnings[0]
 
 
 def test_nothing_is_sent_where_there_is_nowhere_to_send_it(project, github):
@@ -214,3 +214,39 @@ def test_an_interrupt_while_publishing_still_ends_the_comment(project, github, m
     with pytest.raises(KeyboardInterrupt):
         project.publisher("commit").publish(project.outcome({"new.py": b"x\n"}))
     assert "Passed" in github.comments[0]["body"]
+
+
+def test_an_empty_selection_posts_nothing_and_only_updates_a_comment_that_exists(project, github):
+    project.publisher().publish(project.outcome())
+    assert not github.writes
+    project.publisher(run_id=2).publish(project.clean())
+    project.publisher(run_id=3).publish(project.outcome())
+    assert "no files match" in project.comment
+
+
+def test_the_cost_adds_up_over_runs_and_a_result_counts_once(project):
+    def costing(usd):
+        return project.outcome({"a.py": b"a = 2\n"}, subagents=(outcomes.attempt("worker-0", cost_usd=usd),))
+
+    project.publisher(run_id=1).publish(costing(0.25))
+    project.publisher(run_id=2).publish(costing(0.5))
+    project.publisher(run_id=2, GITHUB_RUN_ATTEMPT="2").publish(costing(0.5))
+    assert "$0.75 on this pull request so far" in project.comment
+
+
+def test_a_reviews_memory_outlasts_a_run_that_failed_and_cannot_be_planted(project, github):
+    memory = Memory(findings=(Remembered(finding=outcomes.finding(), text="x = 1"),))
+    planted = Memo(memory=Memory(brief_digest="planted").pack(999)).marker
+    github.add_comment(1, Stamp("tidy", project.head, 1, 1, "final").marker + planted)
+    assert project.publisher().recall() is None
+
+    project.publisher().publish(outcomes.reviewed(outcomes.finding(quote=planted), head=project.head, memory=memory))
+    project.publisher(run_id=2).publish(project.outcome(error=Problem(kind="auth", message=planted)))
+    assert project.publisher(run_id=3).recall() == memory
+
+
+def test_an_expired_token_is_not_answered_with_permissions(project):
+    published = project.publisher("commit", GITHUB_TOKEN="expired").publish(project.outcome({"a.py": b"a = 2\n"}))
+    assert [("lasts an hour" in warning, "permission" in warning) for warning in published.warnings] == [
+        (True, False)
+    ] * 2

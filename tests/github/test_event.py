@@ -38,7 +38,6 @@ def test_reading_events_does_not_load_pygithub():
         ("pull_request_review", events.pull_request, 0),
         ("pull_request_review_comment", events.pull_request, 0),
         ("workflow_run", events.workflow_run, 0),
-        ("issue_comment", events.issue_comment, 1),
     ],
 )
 def test_events_about_a_pull_request_give_its_head(project, github, event, payload, requests):
@@ -153,7 +152,7 @@ def test_a_bad_sha_is_named(project):
         read_trigger(project.job("schedule", GITHUB_SHA="main"))
 
 
-@pytest.mark.parametrize("token", ["", "wrong"])
-def test_a_failed_look_up_names_the_permission(project, github, token):
-    with pytest.raises(SplitMergeError, match="pull-requests: read"):
+@pytest.mark.parametrize(("token", "cure"), [("", "pull-requests: read"), ("wrong", "expired")])
+def test_a_failed_look_up_names_the_cure(project, github, token, cure):
+    with pytest.raises(SplitMergeError, match=cure):
         read_trigger(project.job("issue_comment", events.issue_comment(github, 1), GITHUB_TOKEN=token))

@@ -39,7 +39,7 @@ def test_it_appears_fills_in_and_becomes_the_final_comment(project, github):
         eventually(lambda: github.comments)
         tell(AttemptStarted("worker-0", ("a.py",)))
         eventually(lambda: "worker-0" in project.comment)
-    publisher.publish(project.outcome())
+    publisher.publish(project.clean())
     assert Stamp.of(project.comment).stage == "final"
 
 
@@ -59,7 +59,7 @@ def test_a_write_that_has_not_begun_never_does(project, github):
     with publisher.live() as tell:
         tell(STARTED)
         assert listing.arrived.wait(10)
-    publisher.publish(project.outcome())
+    publisher.publish(project.clean())
     github.comments[0]["user"]["login"] = "hidden"  # So that nothing but being closed holds the live comment back.
     listing.released.set()
     eventually(lambda: not live_threads())
@@ -86,7 +86,7 @@ def test_a_write_under_way_does_not_land_over_the_last_word(project, github, err
 def test_an_older_head_does_not_go_live_over_a_newer_one(project, github):
     slow = project.publisher()
     project.git.commit("feature", {"b.py": b"b\n"})
-    project.publisher(run_id=2).publish(project.outcome())
+    project.publisher(run_id=2).publish(project.clean())
     with slow.live() as tell:
         tell(STARTED)
         eventually(lambda: github.requests[-1].path == "/pulls/1" and github.requests[-1].status)

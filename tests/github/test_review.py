@@ -79,7 +79,7 @@ def test_a_review_in_doubt_is_not_posted_twice(project, github):
 
 
 def test_a_rejected_review_leaves_the_patch(project, github):
-    github.fail("POST", "/reviews", 422, message="Line could not be resolved")
+    github.fail("POST", "/reviews", 422, times=9, message="Line could not be resolved")
     project.publisher("suggest").publish(project.outcome(edits(project)))
     assert "Line could not be resolved" in project.comment and "in the patch" in project.comment
 
@@ -125,9 +125,11 @@ def test_findings_become_inline_comments(project, github):
 
 
 def test_a_finding_is_not_repeated_in_other_words_or_on_another_line(project, github):
-    project.publisher("suggest").publish(reviewed(project, outcomes.finding("a.py", 1, "Wrong.")))
+    project.publisher("suggest").publish(reviewed(project, outcomes.finding("a.py", 1, "Wrong.", key="a" * 16)))
     project.git.commit("feature", {"a.py": b"\na = 1\n"})
-    project.publisher("suggest", run_id=2).publish(reviewed(project, outcomes.finding("a.py", 2, "Incorrect.")))
+    project.publisher("suggest", run_id=2).publish(
+        reviewed(project, outcomes.finding("a.py", 2, "Incorrect.", key="a" * 16))
+    )
     assert len(github.review_comments) == 1
 
 
@@ -135,7 +137,7 @@ def test_a_bad_comment_on_removed_lines_does_not_take_the_others_with_it(project
     findings = outcomes.finding("a.py", 1), outcomes.finding("long.py", 18, removed=True)
     project.publisher("suggest").publish(reviewed(project, *findings))
     assert [comment["path"] for comment in github.review_comments] == ["a.py"]
-    assert "removed lines: `long.py:18`" in project.comment
+    assert "could not be resolved): `long.py:18`" in project.comment
 
 
 def test_the_cap_keeps_the_gravest_findings_and_holds_over_runs(project, github):

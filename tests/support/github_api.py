@@ -5,6 +5,7 @@ import itertools
 import re
 import threading
 from collections import defaultdict
+from datetime import UTC, datetime, timedelta
 
 from tests.support.github_git import NULL, BareRepository
 from tests.support.github_rules import Rejected, accept, check_body, check_inline, suggested
@@ -39,6 +40,14 @@ class Api:
         self.login = BOT
         self.default_branch = "main"
         self.comments, self.reviews, self.review_comments, self.pulls = [], [], [], []
+        self.roles = {"someone": "write"}
+        """Everyone else may read."""
+        self.issue_events, self.runs, self.reruns = [], {}, []
+        self.fork_pushed_at = "2000-01-01T00:00:00Z"
+        self.may_resolve = True
+        self.may_read_contents = True
+        self.huge_diffs = set()
+        """A comment on one of these paths gets its whole review rejected."""
         self.protected = set()
         self.may_open_pulls = True
         self.listing_limit = 100_000
@@ -50,12 +59,17 @@ class Api:
     def base(self):
         return f"{self.url}/repos/{REPOSITORY}"
 
+    def now(self):
+        """A clock that ticks whenever it is read."""
+        return f"{datetime(2025, 1, 1, tzinfo=UTC) + timedelta(seconds=next(self._ids)):%Y-%m-%dT%H:%M:%SZ}"
+
     # What people do.
 
     def open_pull(self, branch, base="main", *, fork=False, user="someone", title="Work", body=""):
         """A fork's branch is kept in the same repository, as GitHub keeps its commits."""
         number = len(self.pulls) + 1
         about = {"title": title, "body": body, "user": {"login": user}, "state": "open", "merged_at": None}
+        about["labels"] = []
         self.pulls.append({"number": number, "branch": branch, "target": base, "fork": fork, **about})
         return number
 
@@ -69,10 +83,33 @@ class Api:
 
     def add_comment(self, number, body, user="someone"):
         with self.lock:
-            name = next(self._ids)
-            links = {"url": f"{self.base}/issues/comments/{name}", "issue_url": f"{self.base}/issues/{number}"}
-            self.comments.append({"id": name, "body": body, "user": {"login": user}, **links})
+            self.comments.append(
+                self._new("issues", user) | {"body": body, "issue_url": f"{self.base}/issues/{number}"}
+            )
             return self.comments[-1]
+
+    def reply(self, first, body, user="someone"):
+        """Answer in the thread that the review comment `first` began."""
+        place = {key: first[key] for key in ("path", "line", "side", "commit_id", "pull_request_url")}
+        self.review_comments.append(self._new("pulls", user) | place | {"body": body, "in_reply_to_id": first["id"]})
+        return self.review_comments[-1]
+
+    def reword(self, comment, body, user):
+        comment.update(body=body, editor={"login": user}, updated_at=self.now())
+
+    def label(self, number, name, user="someone", *, event="labeled"):
+        pull = _one(self.pulls, number=number)
+        others = [label for label in pull["labels"] if label["name"] != name]
+        pull["labels"] = others + [{"name": name}] * (event == "labeled")
+        about = {"event": event, "actor": {"login": user}, "label": {"name": name}, "created_at": self.now()}
+        self.issue_events.append({"number": number, **about})
+
+    def finish_run(self, run_id, head, conclusion):
+        self.runs[run_id] = {"id": run_id, "head_sha": head, "status": "completed", "conclusion": conclusion}
+
+    @property
+    def threads(self):
+        return [comment for comment in self.review_comments if "in_reply_to_id" not in comment]
 
     def accept_suggestions(self, number):
         """Commit every suggestion that is not outdated, in one batch."""
@@ -102,7 +139,7 @@ class Api:
     def edit_comment(self, given, kind, name):
         check_body(given["body"])
         comment = _one(self.comments if kind == "issues" else self.review_comments, id=name)
-        comment["body"] = given["body"]
+        self.reword(comment, given["body"], self.login)
         return comment
 
     @route("DELETE", r"/issues/comments/(\d+)")
@@ -128,15 +165,46 @@ class Api:
             raise Rejected(422, "Unprocessable Entity", "Body is required")
         comments = given.get("comments", [])
         hunks = {path: self.git.hunks(pull["base"]["sha"], commit, path) for path in {c["path"] for c in comments}}
+        if self.huge_diffs & hunks.keys():
+            raise Rejected(422, "Unprocessable Entity", "Diff entry is too large")
         for comment in comments:
             check_inline(comment, hunks[comment["path"]])
         shared = {"user": {"login": self.login}, "commit_id": commit, "pull_request_url": pull["url"]}
         state = "COMMENTED" if "event" in given else "PENDING"
         self.reviews.append({"id": next(self._ids), "body": given.get("body", ""), "state": state, **shared})
-        for comment in comments:
-            name = next(self._ids)
-            self.review_comments.append({"id": name, "url": f"{self.base}/pulls/comments/{name}", **comment, **shared})
+        self.review_comments += [self._new("pulls", self.login) | comment | shared for comment in comments]
         return self.reviews[-1]
+
+    # People, labels and workflow runs.
+
+    @route("GET", "/collaborators/([^/]+)/permission")
+    def get_permission(self, _, login):
+        role = self.roles.get(login, "none" if login.endswith("[bot]") else "read")
+        return {"permission": {"maintain": "write", "triage": "read"}.get(role, role), "role_name": role}
+
+    @route("GET", r"/issues/(\d+)/events")
+    def list_events(self, _, number):
+        return [event for event in self.issue_events if event["number"] == int(number)]
+
+    @route("GET", r"/actions/runs/(\d+)")
+    def get_run(self, _, run_id):
+        return _one(self.runs.values(), id=run_id) | {"url": f"{self.base}/actions/runs/{run_id}"}
+
+    @route("POST", r"/actions/runs/(\d+)/rerun-failed-jobs")
+    def rerun(self, _, run_id):
+        run = _one(self.runs.values(), id=run_id)
+        if run["status"] != "completed":
+            raise Rejected(403, "This workflow is already running")
+        run.update(status="queued", conclusion=None)
+        self.reruns.append(run["id"])
+        return {}
+
+    @route("GET", "/contents/(.+)")
+    def get_contents(self, given, path):
+        if not self.may_read_contents:
+            raise Rejected(403, "Resource not accessible by integration")
+        content = base64.b64encode(self.git.read(given.get("ref", self.default_branch), path)).decode()
+        return {"type": "file", "path": path, "encoding": "base64", "content": content}
 
     # Pull requests.
 
@@ -148,10 +216,12 @@ class Api:
     def get_pull(self, _, number):
         pull = _one(self.pulls, number=number)
         head = pull.get("last_head") or self.git.tip(pull["branch"])
-        return {key: pull[key] for key in ("number", "title", "body", "user", "state", "merged_at")} | {
+        source = FORK | {"pushed_at": self.fork_pushed_at} if pull["fork"] else HOME
+        return {key: pull[key] for key in ("number", "title", "body", "user", "state", "merged_at", "labels")} | {
+            "draft": pull.get("draft", False),
             "url": f"{self.base}/pulls/{number}",
             "html_url": f"{self.url}/{REPOSITORY}/pull/{number}",
-            "head": {"ref": pull["branch"], "sha": head, "repo": FORK if pull["fork"] else HOME},
+            "head": {"ref": pull["branch"], "sha": head, "repo": source},
             "base": {"ref": pull["target"], "sha": self.git.tip(pull["target"]), "repo": HOME},
         }
 
@@ -249,6 +319,8 @@ class Api:
     def graphql(self, given):
         if "viewer" in given["query"]:
             return {"data": {"viewer": {"login": self.login}}}
+        if answer := self._about_comments(given["query"], given["variables"]):
+            return answer
         arguments = given["variables"]["input"]
         assert "updateRefs" in given["query"] and arguments["repositoryId"] == NODE_ID
         (update,) = arguments["refUpdates"]
@@ -260,6 +332,40 @@ class Api:
         except Rejected as rejected:
             return {"data": {"updateRefs": None}, "errors": [{"message": rejected.body["message"]}]}
         return {"data": {"updateRefs": {"clientMutationId": None}}}
+
+    def _about_comments(self, query, variables):
+        if "resolveReviewThread" in query:
+            if not self.may_resolve:
+                return {"data": None, "errors": [{"type": "FORBIDDEN", "message": "Resource not accessible"}]}
+            _one(self.threads, node_id=variables["thread"].removeprefix("T"))["resolved"] = True
+            return {"data": {"resolveReviewThread": {"clientMutationId": None}}}
+        if "reviewThreads" in query:
+            nodes = [
+                {"id": f"T{name}", "isResolved": "resolved" in first, "comments": {"nodes": [{"id": name}]}}
+                for first in self.threads
+                if first["pull_request_url"].endswith(f"/{variables['number']}") and (name := first["node_id"])
+            ]
+            end = int(variables["after"] or 0) + 100
+            page = {
+                "nodes": nodes[end - 100 : end],
+                "pageInfo": {"hasNextPage": end < len(nodes), "endCursor": str(end)},
+            }
+            return {"data": {"repository": {"pullRequest": {"reviewThreads": page}}}}
+        if "editor" in query:
+            found = (_one(self.comments + self.review_comments, node_id=name) for name in variables["ids"])
+            return {"data": {"nodes": [{"author": one["user"], "editor": one.get("editor")} for one in found]}}
+        return None
+
+    def _new(self, kind, user):
+        name, now = next(self._ids), self.now()
+        links = {"url": f"{self.base}/{kind}/comments/{name}", "html_url": f"{self.url}/{REPOSITORY}/pull#{name}"}
+        return {
+            "id": name,
+            "node_id": f"C{name}",
+            "user": {"login": user},
+            "created_at": now,
+            "updated_at": now,
+        } | links
 
     def _push(self, branch, commit, *, force):
         if branch in self.protected:

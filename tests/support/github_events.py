@@ -16,9 +16,13 @@ def pull_request(github, number):
     return plain(github) | {"action": "synchronize", "number": number, "pull_request": github.get_pull({}, number)}
 
 
-def issue_comment(github, number):
+def issue_comment(github, number, body="Please run.", user="someone"):
     issue = {"number": number, "pull_request": {"url": f"{github.base}/pulls/{number}"}}
-    return plain(github) | {"action": "created", "issue": issue, "comment": {"body": "Please run."}}
+    return plain(github) | {"action": "created", "issue": issue, "comment": {"body": body, "user": {"login": user}}}
+
+
+def review_comment(github, number, comment):
+    return pull_request(github, number) | {"action": "created", "comment": comment}
 
 
 def workflow_run(github, number):

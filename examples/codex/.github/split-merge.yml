@@ -11,10 +11,16 @@ prompt: |
 include: ["*.py"]
 exclude: [tests/, "test_*.py", conftest.py]
 driver: command
-# The two settings keep Codex out of the other workspaces, and a pull request's AGENTS.md out of its instructions.
-command: >-
-  codex exec --sandbox workspace-write --ephemeral --ignore-user-config --ignore-rules
-  --config sandbox_workspace_write.exclude_slash_tmp=true --config project_doc_max_bytes=0 -
+# Codex gets a home of its own, whose two settings keep a pull request's AGENTS.md out of its instructions, and Codex
+# out of the other workspaces. That home has no login, so set CODEX_API_KEY on your own machine too.
+command:
+  - sh
+  - -ec
+  - |
+    export CODEX_HOME="$PWD/.git/codex"
+    mkdir -p "$CODEX_HOME"
+    printf '%s\n' project_doc_max_bytes=0 sandbox_workspace_write.exclude_slash_tmp=true > "$CODEX_HOME/config.toml"
+    exec codex exec --sandbox workspace-write --ephemeral --strict-config --ignore-rules -
 env: [CODEX_API_KEY]
 # Codex can exit with 0 having done nothing, so a check has to show that the work is done.
 check: ruff check --isolated --no-cache --select D101,D102,D103 {files}

@@ -1,19 +1,22 @@
 """`split-merge init`."""
 
 import contextlib
+import json
 import os
 import shlex
 import tempfile
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 
 import click
 
+from split_merge.drivers.api.endpoint import key_variable
 from split_merge.git.checkout import Checkout
 from split_merge.model.errors import SplitMergeError
 from split_merge.model.spelling import did_you_mean
 from split_merge.recipes import RECIPES, Recipe
-from split_merge.recipes.workflow import workflow
+from split_merge.recipes.workflow import DISMISS_NAME, DISMISS_WORKFLOW, workflow
 from split_merge.run.invocation import Invocation, until_interrupted
 from split_merge.task.task_file import DEFAULT_FILES, build_task
 
@@ -30,11 +33,13 @@ _FIRST = "split-merge"
     metavar="TASK",
     help="Add a further task, as .github/split-merge/TASK.yml with a workflow of its own.",
 )
+@click.option("--driver", type=click.Choice(["claude", "api"]), help="How subagents run. [default: the recipe's]")
+@click.option("--model", help="The model for every role. `provider:name` implies --driver api.")
 @click.pass_obj
-def init(environ: Mapping[str, str], recipe: str | None, name: str) -> None:
+def init(environ: Mapping[str, str], recipe: str | None, name: str, driver: str | None, model: str | None) -> None:
     """Write a task file and a least-privilege workflow from RECIPE. Without one, list the recipes.
 
-    It writes both files or neither, and never overwrites.
+    A review also gets the workflow that serves `/split-merge dismiss`. It writes all or nothing, and never overwrites.
     """
     if recipe is None:
         click.echo(_menu())
@@ -46,7 +51,7 @@ def init(environ: Mapping[str, str], recipe: str | None, name: str) -> None:
     invocation = Invocation(environ)
     root = until_interrupted(lambda: Checkout.find(invocation.directory, invocation.environment)).root
 
-    chosen = RECIPES[recipe]
+    chosen, task = _with_model(RECIPES[recipe], driver, model)
     config, title = (None, name) if name == _FIRST else (f".github/split-merge/{name}.yml", f"split-merge-{name}")
     task_file, workflow_file = root / (config or DEFAULT_FILES[0]), root / f".github/workflows/{title}.yml"
     for path in (file.with_suffix(suffix) for file in (task_file, workflow_file) for suffix in (".yml", ".yaml")):
@@ -55,13 +60,33 @@ def init(environ: Mapping[str, str], recipe: str | None, name: str) -> None:
                 "Give another --name." if config else f"To add a second task: split-merge init {recipe} --name {recipe}"
             )
             raise SplitMergeError(f"{path.relative_to(root)} exists, so nothing was written. {cure}")
-    _create_all({task_file: chosen.task, workflow_file: workflow(chosen, title, config)})
+    files = {task_file: task, workflow_file: workflow(chosen, title, config)}
+    dismiss_file = workflow_file.with_stem(DISMISS_NAME)
+    if dismiss_file == workflow_file:
+        raise SplitMergeError(f"{dismiss_file.name} is kept for `/split-merge dismiss`. Give another --name.")
+    if chosen.reviews and not any(os.path.lexists(dismiss_file.with_suffix(suffix)) for suffix in (".yml", ".yaml")):
+        files[dismiss_file] = DISMISS_WORKFLOW
+    _create_all(files)
 
-    task_path, workflow_path = (os.path.relpath(file, invocation.directory) for file in (task_file, workflow_file))
-    click.echo(f"Wrote {task_path}\nWrote {workflow_path}\n\nNext:")
+    task_path, *others = (os.path.relpath(file, invocation.directory) for file in files)
+    click.echo("".join(f"Wrote {path}\n" for path in (task_path, *others)) + "\nNext:")
     flag = f" --config {shlex.quote(task_path)}" if config else ""
     for number, step in enumerate(_next_steps(chosen, task_path, flag, workflow_file.name), 1):
         click.echo(f"  {number}. {step}")
+
+
+def _with_model(recipe: Recipe, driver: str | None, model: str | None) -> tuple[Recipe, str]:
+    """The recipe with the key that its model needs, and the text of its task."""
+    if not (driver or model):
+        return recipe, recipe.task
+    if recipe.secret != "ANTHROPIC_API_KEY":
+        raise SplitMergeError(
+            f"The recipe {recipe.name} runs a program of its own, so it takes no --driver or --model."
+        )
+    driver = driver or ("api" if ":" in (model or "") else None)
+    lines = [f"{key}: {json.dumps(value)}\n" for key, value in (("driver", driver), ("model", model)) if value]
+    secret = key_variable(model) if model and driver == "api" else recipe.secret
+    return replace(recipe, secret=secret), recipe.task + "".join(lines)
 
 
 def _menu() -> str:
@@ -78,9 +103,9 @@ def _next_steps(recipe: Recipe, task_file: str, flag: str, workflow_name: str) -
         yield f"Give the workflow its key: gh secret set {recipe.secret}"
     if recipe.migration:
         yield "In the repository's settings, allow GitHub Actions to create and approve pull requests."
-        yield f"Merge both files, and start it: gh workflow run {workflow_name}"
+        yield f"Merge these files, and start it: gh workflow run {workflow_name}"
     else:
-        yield "Commit both files and open a pull request."
+        yield "Commit these files and open a pull request."
 
 
 def _create_all(files: Mapping[Path, str]) -> None:

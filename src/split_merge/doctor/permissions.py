@@ -16,6 +16,8 @@ _SCOPES = ("actions", "contents", "pull-requests")
 
 
 def needed(step: str, deliver: str, events: Collection[str]) -> Rights:
+    if step == "rerun":
+        return {"actions": Access.write, "pull-requests": Access.read}
     rights = {} if step == "publish" else {"contents": Access.read}
     if step not in ("all", "publish") or deliver == "none":
         return rights
@@ -24,6 +26,12 @@ def needed(step: str, deliver: str, events: Collection[str]) -> Rights:
     if events and _WITHOUT_PULL_REQUEST.issuperset(events):
         return rights
     return {**rights, "pull-requests": Access.write}
+
+
+def useful(step: str, deliver: str) -> Rights:
+    """What the action makes use of if it has it: reading the task and people's decisions, and resolving threads."""
+    resolves = deliver == "suggest" and step in ("all", "publish")
+    return {"contents": Access.write if resolves else Access.read, "pull-requests": Access.read}
 
 
 def granted(permissions: str | Mapping[str, str]) -> Rights:

@@ -44,6 +44,13 @@ class Workflow(_Scope):
     def events(self) -> list[str]:
         return [self.on] if isinstance(self.on, str) else list(self.on)
 
+    def hears(self, action: str) -> bool:
+        """Whether each of its pull request events names a type that is not among the defaults."""
+        filters = self.on if isinstance(self.on, dict) else dict.fromkeys(self.events)
+        ours = (filters[event] for event in ("pull_request", "pull_request_target") if event in filters)
+        types = (one.get("types", ()) if isinstance(one, dict) else () for one in ours)
+        return all(action in ([listed] if isinstance(listed, str) else listed) for listed in types)
+
 
 def read_workflow(path: Path) -> Workflow:
     """One that never names the action is not parsed, since its faults are not ours to report, and has no jobs."""

@@ -15,7 +15,7 @@ from split_merge.process.environment import CLAUDE_KEYS, CLOUD_SWITCHES, is_mode
 from split_merge.task.task_file import DEFAULT_FILES, build_task
 from split_merge.task.yaml_file import read_keys
 
-_DECIDING_KEYS = ("kind", "driver", "command", "deliver", "env")
+_DECIDING_KEYS = ("kind", "driver", "command", "deliver", "env", "override-label")
 _DECIDING_INPUTS = ("step", "config", "working-directory", *_DECIDING_KEYS)
 
 
@@ -44,6 +44,7 @@ class _Job:
         checkouts = [step for step in self.job.steps if step.is_checkout]
         ours = [step for step in self.job.steps if step.is_ours]
         needs: list[Rights] = []
+        uses: list[Rights] = []
         for step in ours:
             if open_inputs := [key for key in _DECIDING_INPUTS if "${{" in step.given(key)]:
                 yield self._warning(f"`{open_inputs[0]}` is an expression, so check its key and permissions yourself.")
@@ -51,14 +52,16 @@ class _Job:
             try:
                 task = self._task(step)
                 needs.append(self._needs(step, task))
+                uses.append(permissions.useful(_phase(step), task.deliver))
             except (SplitMergeError, OSError) as error:
                 yield self._problem(str(error))
                 continue
             yield from self._key(step, task)
+            yield from self._override(task)
         if any(step.given("persist-credentials").lower() != "false" for step in checkouts):
             yield self._warning("The checkout leaves its token on disk. Give it `persist-credentials: false`.")
         need = permissions.joined({"contents": Access.read} if checkouts else {}, *needs)
-        yield from self._permissions(need, complete=len(needs) == len(ours))
+        yield from self._permissions(need, permissions.joined(need, *uses), complete=len(needs) == len(ours))
 
     def _task(self, step: Step) -> Task:
         """The step's task, as far as it decides what the job needs. Other inputs may be expressions."""
@@ -68,7 +71,7 @@ class _Job:
         return build_task(file, {**overrides, "prompt": "Any."})
 
     def _task_file(self, step: Step) -> Path | None:
-        if _phase(step) == "publish":
+        if _phase(step) in ("publish", "rerun"):
             return None
         if config := step.given("config"):
             path = self.root / step.given("working-directory", ".") / config
@@ -100,7 +103,11 @@ class _Job:
             place = "with: anthropic-api-key" if task.driver == "claude" else f"env: {wanted[0]}"
             yield self._problem(f"The action gets no model key. Set `{place}` to ${{{{ secrets.{wanted[0]} }}}}.")
 
-    def _permissions(self, need: Rights, *, complete: bool) -> Iterator[Diagnosis]:
+    def _override(self, task: Task) -> Iterator[Diagnosis]:
+        if task.override_label and not self.workflow.hears("labeled"):
+            yield self._warning("The override label starts no run. Add `labeled` and `unlabeled` to `types`.")
+
+    def _permissions(self, need: Rights, most: Rights, *, complete: bool) -> Iterator[Diagnosis]:
         declared = self.workflow.permissions if self.job.permissions is None else self.job.permissions
         cure = f"`permissions: {{{spelled(need)}}}`" if complete else "`permissions`"
         if declared is None:
@@ -108,7 +115,7 @@ class _Job:
             return
         have = permissions.granted(declared)
         missing = beyond(need, have)
-        excess = beyond(have, permissions.joined(need, {"contents": Access.read})) if complete else {}
+        excess = beyond(have, most) if complete else {}
         if missing:
             yield self._problem(f"Its token lacks {spelled(missing)}. Give the job {cure}.")
         if excess:

@@ -4,16 +4,20 @@ import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self, TypeVar
+from typing import Any, Self, TypeVar
 
 from github import Auth, Github, GithubException, RateLimitExceededException
 from github.NamedUser import NamedUser
 from github.Organization import Organization
 
 from split_merge.github.job import Job
+from split_merge.github.payloads import User
+from split_merge.model.values import Value
 
 ACTIONS_BOT = "github-actions[bot]"
+_PAGE = 100
 T = TypeVar("T")
+V = TypeVar("V", bound=Value)
 
 
 @dataclass(frozen=True)
@@ -60,6 +64,15 @@ class Fault(Exception):
         """GitHub answers 404 for what a token may not see."""
         return self.status in (401, 403, 404) and not self.transient
 
+    def cure(self, permission: str) -> str:
+        """What to do about a refusal, as a sentence. `permission` is what the request needs. Empty for other faults."""
+        if self.status == 401:
+            return (
+                "The token is wrong or has expired. An app's token lasts an hour, so for a longer run make it in a "
+                "job of its own, with `step: publish`."
+            )
+        return f"Add `{permission}` to the job's permissions." if self.denied else ""
+
 
 def _explanation(answer: object) -> str:
     if not isinstance(answer, dict):
@@ -91,7 +104,7 @@ class Client:
             auth=Auth.Token(job.token) if job.token else None,
             base_url=job.api_url,
             timeout=self.pace.timeout,
-            per_page=100,
+            per_page=_PAGE,
             lazy=True,
             retry=None,
             seconds_between_requests=None,
@@ -130,16 +143,28 @@ class Client:
             self.pace.sleep(pause)
         return self.once(step)
 
-    def is_us(self, author: NamedUser | Organization | None) -> bool:
+    def list_all(self, path: str, kind: type[V]) -> list[V]:
+        """Every page of a list under the repository. PyGithub's objects ask again for each field that is absent."""
+        found: list[V] = []
+        while True:
+            query = {"per_page": _PAGE, "page": len(found) // _PAGE + 1}
+            _, page = self.github.requester.requestJsonAndCheck("GET", f"{self.repository.url}/{path}", query)
+            found += map(kind.model_validate, page)
+            if len(page) < _PAGE:
+                return found
+
+    def graphql(self, query: str, /, **variables: object) -> Any:
+        return self.github.requester.graphql_query(query, variables)[1]["data"]
+
+    def is_us(self, author: NamedUser | Organization | User | None) -> bool:
         """Anyone can copy a marker. A deleted account's comments have no author."""
         return author is not None and author.login == self.login
 
     @cached_property
     def login(self) -> str:
         """Whose token this is. REST does not tell an installation."""
-        ask = self.github.requester.graphql_query
         try:
-            return self.once(lambda: str(ask("query { viewer { login } }", {})[1]["data"]["viewer"]["login"]))
+            return self.once(lambda: str(self.graphql("query { viewer { login } }")["viewer"]["login"]))
         except Fault as fault:
             if fault.transient:
                 raise

@@ -7,22 +7,27 @@ from github import UnknownObjectException
 from github.IssueComment import IssueComment
 
 from split_merge.github.client import Client, Fault
-from split_merge.github.stamp import Stamp
+from split_merge.github.stamp import Memo, Stamp
 
 
 def write_comment(
     client: Client,
     number: int,
     stamp: Stamp,
-    text: str,
+    compose: Callable[[Memo], str],
     writing: Callable[[], AbstractContextManager[object]] = nullcontext,
+    *,
+    create: bool = True,
 ) -> bool:
     """Leave pull request `number` with one comment for the task. False if that one is a newer run's.
 
-    It is safe to repeat. `writing` is entered around each write of the text, and may raise to prevent it.
+    It is safe to repeat. `compose` gives all that follows the stamp, from the memo that the comment has now. `writing`
+    is entered around each write, and may raise to prevent it. Without `create`, only a comment that exists is updated.
     """
-    body = stamp.on(text)
     comments = _comments_of(client, number, stamp.task)
+    if not (comments or create):
+        return True
+    body = stamp.on(compose(Memo.of(comments[0].body if comments else None)))
     if not comments:
         with writing():
             created = client.repository.get_issue(number).create_comment(body)
@@ -44,11 +49,20 @@ def write_comment(
     return newer is None
 
 
+def memos(client: Client, number: int) -> list[tuple[Stamp, Memo]]:
+    """What the comment of each task holds."""
+    return [(stamp, Memo.of(comment.body)) for stamp, comment in _ours(client, number)]
+
+
 def _comments_of(client: Client, number: int, task: str) -> list[IssueComment]:
+    return [comment for stamp, comment in _ours(client, number) if stamp.task == task]
+
+
+def _ours(client: Client, number: int) -> list[tuple[Stamp, IssueComment]]:
     return [
-        comment
+        (stamp, comment)
         for comment in client.repository.get_issue(number).get_comments()
-        if (stamp := Stamp.of(comment.body)) and stamp.task == task and client.is_us(comment.user)
+        if (stamp := Stamp.of(comment.body)) and client.is_us(comment.user)
     ]
 
 

@@ -31,6 +31,9 @@ class Published:
     """Plain text for the log. It may hold file names and GitHub's own words."""
     committed: bool = False
 
+    def then(self, later: "Published") -> "Published":
+        return Published(self.delivery + later.delivery, self.warnings + later.warnings, later.committed)
+
     def told_in(self, setting: Setting) -> Setting:
         return replace(setting, delivery=setting.delivery + self.delivery, committed=self.committed)
 

@@ -17,7 +17,7 @@ from split_merge.model.trigger import Trigger
 from split_merge.model.values import first_problem
 
 if TYPE_CHECKING:
-    from github.Repository import Repository
+    from split_merge.github.client import Client
 
 DEPENDABOT = "dependabot[bot]"
 T = TypeVar("T")
@@ -30,16 +30,30 @@ def read_trigger(job: Job) -> Trigger:
     except OSError as error:
         raise SplitMergeError(f"Cannot read the event at {job.event_path}: {error.strerror}. {cure}") from None
     try:
-        default_branch = payloads.Payload.model_validate_json(payload).repository.default_branch
+        common = payloads.Payload.model_validate_json(payload)
+        default_branch = common.repository.default_branch
         trigger = _trigger(job, payload, default_branch)
     except ValidationError as error:
         problem = first_problem(error)
         raise SplitMergeError(f"The {job.event_name} event at {job.event_path} is broken: {problem}. {cure}") from None
+    words = common.comment or common.review
+    commenter = (words.user.login if words.user else job.actor) if words else None
+    if job.event_name == "issue_comment":
+        _require_writer(job, commenter or job.actor)
     return replace(
         trigger,
+        commenter=commenter,
         default_branch=default_branch or trigger.default_branch,
         dependabot=trigger.dependabot or job.actor == DEPENDABOT,
     )
+
+
+def _require_writer(job: Job, login: str) -> None:
+    """Anyone can comment, and the job that a comment starts has the repository's secrets and a token that writes."""
+    from split_merge.github.conversation import may_write
+
+    if not _ask(job, "the commenter", lambda client: may_write(client, login)):
+        raise SplitMergeError(f"{login} has no write access to this repository, so their comment starts nothing.")
 
 
 def _trigger(job: Job, payload: bytes, default_branch: str | None) -> Trigger:
@@ -75,7 +89,7 @@ def _of_pull_request(job: Job, pull: PullRequest) -> Trigger:
 def _of_comment(job: Job, issue: payloads.Issue) -> Trigger:
     if issue.pull_request is None:
         return _of_ref(job)
-    answer = _ask(job, lambda repository: repository.get_pull(issue.number).raw_data)
+    answer = _ask(job, "the pull request", lambda client: client.repository.get_pull(issue.number).raw_data)
     return _of_pull_request(job, PullRequest.model_validate(answer))
 
 
@@ -100,7 +114,11 @@ def _open_pulls(job: Job, run: WorkflowRun) -> tuple[PullRequest, ...]:
     if not (run.head_repository and run.head_repository.owner and run.head_branch):
         return ()
     head = f"{run.head_repository.owner.login}:{run.head_branch}"
-    found = _ask(job, lambda repository: [pull.raw_data for pull in repository.get_pulls(head=head).get_page(0)])
+    found = _ask(
+        job,
+        "the pull request",
+        lambda client: [pull.raw_data for pull in client.repository.get_pulls(head=head).get_page(0)],
+    )
     return tuple(PullRequest.model_validate(pull) for pull in found)
 
 
@@ -127,18 +145,18 @@ def _of_ref(job: Job) -> Trigger:
     return Trigger(job.event_name, head, branch=branch, default_branch=branch if job.event_name == "schedule" else None)
 
 
-def _ask(job: Job, question: "Callable[[Repository], T]") -> T:
+def _ask(job: Job, subject: str, question: "Callable[[Client], T]") -> T:
     from split_merge.github.client import Client, Fault
 
-    task = f"Cannot look up the pull request of this {job.event_name} event"
-    cure = "Give the job a GITHUB_TOKEN with `pull-requests: read`."
+    task = f"Cannot look up {subject} of this {job.event_name} event"
     if not job.token:
-        raise SplitMergeError(f"{task} without a token. {cure}")
+        raise SplitMergeError(f"{task} without a token. Give the job a GITHUB_TOKEN with `pull-requests: read`.")
     try:
         with Client(job) as client:
-            return client.persist(lambda: question(client.repository))
+            return client.persist(lambda: question(client))
     except Fault as fault:
-        raise SplitMergeError(f"{task}: {fault}. {cure if fault.denied else 'Run the job again.'}") from None
+        cure = fault.cure("pull-requests: read") or "Run the job again."
+        raise SplitMergeError(f"{task}: {fault}. {cure}") from None
 
 
 def _is_null(commit: str) -> bool:

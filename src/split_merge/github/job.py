@@ -20,6 +20,8 @@ class Job:
     run_id: int
     run_attempt: int
     token: str | None = field(repr=False)
+    source_run_id: int = 0
+    """The workflow run that holds the result: this one, unless `run-id` names another."""
 
     @classmethod
     def from_environ(cls, environ: Mapping[str, str]) -> Self | None:
@@ -45,6 +47,7 @@ class Job:
             run_id=number("GITHUB_RUN_ID", 0),
             run_attempt=number("GITHUB_RUN_ATTEMPT", 1),
             token=text("GITHUB_TOKEN") or text("GH_TOKEN") or None,
+            source_run_id=number("SPLIT_MERGE_RUN_ID", number("GITHUB_RUN_ID", 0)),
         )
 
     @property

@@ -77,12 +77,16 @@ class LiveComment:
                     progress = Progress(event)
                 elif progress:
                     progress.take(event)
-            if progress:
+            # A run without files ends at once, and may have nothing to say.
+            if progress and progress.start.files:
                 yield progress
 
     def _write(self, text: str) -> bool:
+        def write() -> bool:
+            return write_comment(self._client, self._number, self._stamp, lambda memo: text + memo.marker, self._turn)
+
         try:
-            return self._client.once(lambda: write_comment(self._client, self._number, self._stamp, text, self._turn))
+            return self._client.once(write)
         except Fault as fault:
             # Under a rate limit, the requests that are left belong to the final comment.
             if not fault.transient or fault.retry_after is not None:

@@ -1,5 +1,6 @@
 """The parts of GitHub's event payloads that a run depends on."""
 
+from datetime import datetime
 from typing import Annotated
 
 from pydantic import Field
@@ -17,6 +18,14 @@ class User(Value):
 class Repository(Value):
     id: int
     owner: User | None = None
+    pushed_at: datetime | None = None
+
+
+class Label(Value):
+    name: str
+
+    def is_named(self, name: str) -> bool:
+        return self.name.casefold() == name.casefold()
 
 
 class Tip(Value):
@@ -31,6 +40,7 @@ class PullRequest(Value):
     head: Tip
     base: Tip
     user: User | None = None
+    labels: tuple[Label, ...] = ()
 
     @property
     def from_fork(self) -> bool:
@@ -41,8 +51,14 @@ class Home(Value):
     default_branch: RefName | None = None
 
 
+class Words(Value):
+    user: User | None = None
+
+
 class Payload(Value):
     repository: Home = Field(default_factory=Home)
+    comment: Words | None = None
+    review: Words | None = None
 
 
 class PullRequestPayload(Payload):

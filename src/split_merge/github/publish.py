@@ -4,26 +4,32 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 
 from split_merge.github.client import Client, Fault, Pace
-from split_merge.github.comment import write_comment
+from split_merge.github.comment import memos, write_comment
 from split_merge.github.commit import commit_to_pull_request
+from split_merge.github.conversation import may_write
+from split_merge.github.decisions import Policy, decide, undecided
 from split_merge.github.delivery import Published, Refusal, check_result, verified_changes
 from split_merge.github.job import Job
 from split_merge.github.live import LiveComment
-from split_merge.github.migration import Migration
+from split_merge.github.migration import propose
 from split_merge.github.review import Review
-from split_merge.github.stamp import Stage, Stamp
+from split_merge.github.stamp import Memo, Stage, Stamp
 from split_merge.model.events import Subscriber
+from split_merge.model.finding import Memory
 from split_merge.model.markup import prose
 from split_merge.model.result import FullResult
 from split_merge.model.task import Deliver
 from split_merge.model.trigger import Trigger
 from split_merge.render.changelog import Setting, changelog, in_progress
 
-__all__ = ["Pace", "Published", "Publisher"]
+__all__ = ["Pace", "Policy", "Published", "Publisher"]
 
 LEAVING_SECONDS = 0.5
+_LIVE_BYTES = 40_000
+"""Leaves room for the markers."""
 _NOTHING_SENT = Published()
 
 
@@ -44,22 +50,41 @@ class Publisher:
             return
         stamp = self._stamp("live")
         self._live = live = LiveComment(
-            Client(self._job, self._pace), number, stamp, lambda state: in_progress(state, self._setting, stamp.room)
+            Client(self._job, self._pace), number, stamp, lambda state: in_progress(state, self._setting, _LIVE_BYTES)
         )
         try:
             yield live.take
         finally:
             live.settle(LEAVING_SECONDS)
 
-    def publish(self, full: FullResult) -> Published:
-        """Deliver the work and write the comment. What GitHub refuses becomes a warning, and the verdict stands."""
-        number, error = self._trigger.pull_request, full.result.error
+    def recall(self) -> Memory | None:
+        """What the task's last review of this pull request left in its comment. Raises `Fault`."""
+        if (number := self._trigger.conversation) is None or not self._job.token:
+            return None
+        with Client(self._job, self._pace) as client:
+            found = client.persist(lambda: memos(client, number))
+        return next((Memory.unpack(memo.memory) for stamp, memo in found if stamp.task == self._task), None)
+
+    def decide(self, full: FullResult, policy: Policy) -> tuple[FullResult, Published]:
+        """Apply the dismissals and the override that GitHub confirms, and no others. It only reads."""
+        full, number = undecided(full, policy), self._trigger.conversation
+        if number is None or not self._job.token or full.result.shard or _cancelled(full):
+            return full, _NOTHING_SENT
+        with Client(self._job, self._pace) as client:
+            return decide(client, number, self._task, full, policy)
+
+    def publish(self, full: FullResult, notes: Published = _NOTHING_SENT) -> Published:
+        """Deliver the work and write the comment. What GitHub refuses becomes a warning, and the verdict stands.
+
+        `notes` are those of `decide`, for the comment.
+        """
+        number = self._trigger.pull_request
         opens_one = self._deliver == "commit" and self._trigger.event != "merge_group"
         if self._deliver == "none" or (number is None and not opens_one):
             return Published()
         if not self._job.token:
             return Published(warnings=("No GITHUB_TOKEN, so nothing was published. The verdict stands.",))
-        if error and error.kind == "cancelled":
+        if _cancelled(full):
             return Published() if number is None else self._say_cancelled(number, full)
         try:
             with Client(self._job, self._pace) as client:
@@ -68,7 +93,8 @@ class Publisher:
                     return sent
                 if self._live:
                     self._live.settle(self._pace.timeout + 1)
-                return replace(sent, warnings=sent.warnings + self._comment(client, number, "final", full, sent))
+                warnings = self._comment(client, number, "final", full, notes.then(sent))
+                return replace(sent, warnings=sent.warnings + warnings)
         except KeyboardInterrupt:
             # The live comment must not go on saying that the run is under way.
             if number is not None:
@@ -76,9 +102,10 @@ class Publisher:
             raise
 
     def _send(self, client: Client, full: FullResult) -> Published:
-        # With nothing to suggest, there may still be suggestions to withdraw.
-        withdraws = self._deliver == "suggest" and full.result.kind == "edit" and full.result.files
-        if self._deliver == "comment" or not (full.result.edited or full.result.findings or withdraws):
+        result = full.result
+        # With nothing to say inline, there may still be threads to close.
+        closes = self._deliver == "suggest" and not (result.error or result.unchecked)
+        if self._deliver == "comment" or not (result.edited or result.findings or closes):
             return Published()
         if self._deliver == "commit":
             heading, permission = "Not committed", "contents"
@@ -92,7 +119,7 @@ class Publisher:
                 (f"**{heading}**, because {refusal.markdown}.{rest}",), (f"{heading}, because {refusal}.",)
             )
         except Fault as fault:
-            cure = f" {self._cure(permission)}" if fault.denied else ""
+            cure = f" {self._cure(fault, permission)}" if fault.denied else ""
             heading += " as far as is known" if fault.in_doubt else ""
             return Published((f"**{heading}:** {prose(str(fault))}.{cure}{rest}",), (f"{heading}: {fault}.{cure}",))
 
@@ -104,27 +131,34 @@ class Publisher:
             return review.of_edits(full) if result.kind == "edit" else review.of_findings(full)
         if not (changes := verified_changes(full)):
             return Published()
+        if trigger.commenter and not client.persist(partial(may_write, client, trigger.commenter)):
+            raise Refusal("someone without write access started this run, with a comment", [trigger.commenter])
         if trigger.pull_request is None:
             stamp = self._stamp("final")
-            return Migration(client, trigger, stamp).propose(
-                changes, lambda told: self._text(full, stamp, Published(told))
-            )
+            return propose(client, trigger, stamp, full, lambda part, told: self._text(part, stamp, Published(told)))
         if result.has_failures:
             raise Refusal("only a run without failures commits to a pull request")
-        return commit_to_pull_request(client, trigger, trigger.pull_request, self._task, changes)
+        return commit_to_pull_request(client, trigger, trigger.pull_request, self._task, changes, len(result.renames))
 
     def _comment(
         self, client: Client, number: int, stage: Stage, full: FullResult, sent: Published = _NOTHING_SENT
     ) -> tuple[str, ...]:
         """Returns the warnings."""
         stamp = self._stamp(stage)
-        text = self._text(full, stamp, sent)
+
+        def compose(earlier: Memo) -> str:
+            memo = earlier.after(full.result, self._job.source_run_id)
+            setting = replace(sent.told_in(self._setting), spent_usd=memo.spent_usd)
+            return changelog(full, setting, stamp.room - len(memo.marker)) + memo.marker
+
+        has_news = bool(full.result.files or full.result.unchecked or not full.result.passed)
         try:
-            written = client.persist(lambda: write_comment(client, number, stamp, text))
+            written = client.persist(lambda: write_comment(client, number, stamp, compose, create=has_news))
         except Fault as fault:
             if fault.denied:
-                cure = self._cure("pull-requests")
-                return (f"No write permission, so no comment: {fault}. The verdict stands. {cure}",)
+                why = "No valid token" if fault.status == 401 else "No write permission"
+                cure = self._cure(fault, "pull-requests")
+                return (f"{why}, so no comment: {fault}. The verdict stands. {cure}",)
             return (f"The comment may not have been written: {fault}. The verdict stands.",)
         return () if written else ("The comment is a newer run's, so it was left as it is.",)
 
@@ -155,7 +189,11 @@ class Publisher:
     def _text(self, full: FullResult, stamp: Stamp, sent: Published) -> str:
         return changelog(full, sent.told_in(self._setting), stamp.room)
 
-    def _cure(self, permission: str) -> str:
-        if self._trigger.fork and not self._trigger.privileged:
+    def _cure(self, fault: Fault, permission: str) -> str:
+        if self._trigger.fork and not self._trigger.privileged and fault.status != 401:
             return "A fork's pull request gets a read-only token; publish from a `workflow_run` job."
-        return f"Add `{permission}: write` to the job's permissions."
+        return fault.cure(f"{permission}: write")
+
+
+def _cancelled(full: FullResult) -> bool:
+    return full.result.error is not None and full.result.error.kind == "cancelled"

@@ -1,8 +1,11 @@
-"""The hidden marker that opens a task's comment: whose it is, which run wrote it, and who may write over it."""
+"""The hidden markers of a task's comment: which run wrote it, and what that run hands on to the next."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, Self, cast
+
+from split_merge.model.result import Result
+from split_merge.model.values import fingerprint
 
 Stage = Literal["live", "cancelled", "final"]
 
@@ -12,6 +15,12 @@ BODY_LIMIT = 65_536
 _STAMP = re.compile(
     r"<!-- split-merge task=(\S+) head=(\w+) run=(\d{1,20})\.(\d{1,9}) stage=(live|cancelled|final) -->"
 )
+_MEMO = re.compile(
+    r"<!-- spent=(?P<spent>\d{1,12}\.\d+) billed=(?P<billed>\w*) run=(?P<run>\d{1,20}) "
+    r"findings=(?P<findings>\d{1,9}) memory=(?P<memory>[\w+/=]*) -->\s*\Z"
+)
+_MEMORY_ROOM = 16_000
+_MOST_USD = 1e9
 
 
 @dataclass(frozen=True)
@@ -55,3 +64,41 @@ class Stamp:
             return True
         # A re-run keeps its old id, but somebody has just asked for it.
         return self.head == other.head and self.stage == "final" and (other.stage != "final" or self.attempt > 1)
+
+
+@dataclass(frozen=True)
+class Memo:
+    """What a task's comment keeps from run to run. Its marker counts only at the very end."""
+
+    spent_usd: float = 0
+    billed: str = ""
+    """Names the last result in `spent_usd`, so that publishing it again adds nothing."""
+    run: int = 0
+    """The workflow run that holds that result."""
+    findings: int = 0
+    """How many of its findings are open."""
+    memory: str = ""
+    """A review's `Memory`, packed."""
+
+    @classmethod
+    def of(cls, body: str | None) -> Self:
+        if not (found := _MEMO.search(body or "")):
+            return cls()
+        return cls(float(found["spent"]), found["billed"], int(found["run"]), int(found["findings"]), found["memory"])
+
+    @property
+    def marker(self) -> str:
+        spent = f"spent={self.spent_usd:.6f} billed={self.billed}"
+        return f"\n<!-- {spent} run={self.run} findings={self.findings} memory={self.memory} -->"
+
+    def after(self, result: Result, run: int) -> Self:
+        bill = fingerprint([run, result.head, result.wall_seconds, result.cost_usd])[:12]
+        cost = 0 if bill == self.billed else result.cost_usd or 0
+        return replace(
+            self,
+            spent_usd=min(self.spent_usd + cost, _MOST_USD),
+            billed=bill,
+            run=run,
+            findings=sum(not finding.waived for finding in result.findings),
+            memory=result.memory.pack(_MEMORY_ROOM) if result.memory else self.memory,
+        )

@@ -1,5 +1,6 @@
 """The GitHub event that started a run, reduced to what the run needs of it."""
 
+import re
 from dataclasses import dataclass
 
 
@@ -18,6 +19,14 @@ class Trigger:
     dependabot: bool = False
     base_branch: str | None = None
     """The branch that a pull request is to be merged into."""
+    commenter: str | None = None
+    """Whose comment or review started the job, if one did."""
+
+    @property
+    def conversation(self) -> int | None:
+        """The pull request whose dismissals and labels count. A merge queue names it only in its branch."""
+        queued = self.event == "merge_group" and re.search(r"/pr-(\d+)-\w+$", self.branch or "")
+        return int(queued[1]) if queued else self.pull_request
 
     @property
     def proposed(self) -> bool:

@@ -30,6 +30,10 @@ class Recipe:
     secret: str | None = "ANTHROPIC_API_KEY"
     migration: bool = False
     """Started by hand on the whole repository, and delivered as a pull request."""
+    runs_code: bool = False
+    """Its commands run the repository's code, or plugins that the repository names."""
+    reviews: bool = False
+    """It has findings, which people can dismiss."""
 
     @property
     def task(self) -> str:
@@ -41,7 +45,13 @@ RECIPES = {
     recipe.name: recipe
     for recipe in (
         Recipe("conventions", "Hold new code to your team's conventions.", "put your own rules in the prompt"),
-        Recipe("type-hints", "Add type hints that mypy accepts.", "adjust `include` and mypy's flags", (_MYPY,)),
+        Recipe(
+            "type-hints",
+            "Add type hints that mypy accepts.",
+            "adjust `include` and mypy's flags",
+            (_MYPY,),
+            runs_code=True,
+        ),
         Recipe(
             "api-migration",
             "Move the whole repository off an old API, in a pull request.",
@@ -49,8 +59,32 @@ RECIPES = {
             (_RUFF,),
             migration=True,
         ),
-        Recipe("tests", "Write tests for changed modules.", "adjust `companions`, `setup` and `check`", (_UV,)),
-        Recipe("security-review", "Review a change for security holes.", "say in the prompt what is worth protecting"),
+        Recipe(
+            "tests",
+            "Write tests for changed modules.",
+            "adjust `companions`, `setup` and `check`",
+            (_UV,),
+            runs_code=True,
+        ),
+        Recipe(
+            "security-review",
+            "Review a change for security holes.",
+            "say in the prompt what is worth protecting",
+            reviews=True,
+        ),
+        Recipe(
+            "rules",
+            "Review a change against the rule files that you already have.",
+            "name your rule files, unless `split-merge plan` shows that `auto` finds them",
+            reviews=True,
+        ),
+        Recipe(
+            "typescript",
+            "Move JavaScript to TypeScript, in a pull request.",
+            "adjust `include`, and add your tests to `verify`",
+            migration=True,
+            runs_code=True,
+        ),
         Recipe("codemod", "Run a codemod. Needs no key.", "put your own codemod in `command`", (_RUFF,), secret=None),
         Recipe(
             "codex",

@@ -1,16 +1,21 @@
 name: split-merge
 
-on: pull_request
+on:
+  pull_request:
+    # `edited` covers a change of the base branch, and the label events serve `override-label`.
+    types: [opened, synchronize, reopened, ready_for_review, edited, labeled, unlabeled]
 
 permissions: {}
 
 concurrency:
   group: ${{ github.workflow }}-${{ github.ref }}
-  cancel-in-progress: true
+  cancel-in-progress: ${{ github.event.action == 'synchronize' }} # Only a push makes the work under way worthless.
 
 jobs:
   split-merge:
     name: split-merge
+    # GitHub counts a skipped job as a passed check, so skip only what cannot be merged.
+    if: ${{ !github.event.pull_request.draft && github.event.pull_request.state != 'closed' }}
     runs-on: ubuntu-latest
     timeout-minutes: 30
     permissions:
@@ -25,4 +30,5 @@ jobs:
           enable-cache: false
       - uses: org/split-merge-action@v1
         with:
+          sandbox: true # The task's commands run the repository's code.
           anthropic-api-key: ${{ secrets.ANTHROPIC_API_KEY }}

@@ -1,0 +1,87 @@
+"""Jobs that a comment starts."""
+
+from dataclasses import replace
+
+import pytest
+
+from split_merge.github.client import Client
+from split_merge.github.event import read_trigger
+from split_merge.github.last_run import last_run, rerun_reviews
+from split_merge.model.errors import SplitMergeError
+from tests.support import github_events as events
+from tests.support import outcomes
+
+
+def red_review(project, run_id, task="tidy", **variables):
+    full = outcomes.reviewed(outcomes.finding(), head=project.head)
+    project.publisher(task=task, run_id=run_id, **variables).publish(full)
+    project.github.finish_run(run_id, project.head, "failure")
+
+
+def command(project, act, user="someone", *arguments):
+    """Act on a reply in a thread."""
+    payload = events.review_comment(project.github, 1, {"user": {"login": user}})
+    job = project.job("pull_request_review_comment", payload, run_id=99)
+    with Client(job, project.pace) as client:
+        answer = act(client, read_trigger(job), *arguments)
+        return answer if isinstance(answer, int) else list(answer)
+
+
+def test_only_a_writers_comment_starts_a_run(project, github):
+    assert read_trigger(project.job("issue_comment", events.issue_comment(github, 1))).head == project.head
+    with pytest.raises(SplitMergeError, match="visitor has no write access"):
+        read_trigger(project.job("issue_comment", events.issue_comment(github, 1, "Nice work!", "visitor")))
+
+
+@pytest.mark.parametrize(
+    ("event", "key"), [("pull_request_review", "review"), ("pull_request_review_comment", "comment")]
+)
+def test_a_passer_bys_review_produces_no_commit(project, github, event, key):
+    head, payload = project.head, events.pull_request(github, 1) | {key: {"user": {"login": "visitor"}}}
+    project.publisher("commit", event, payload).publish(project.outcome({"a.py": b"a = 2\n"}))
+    assert project.head == head and "without write access" in project.comment
+
+
+def test_each_failed_review_of_the_head_is_run_again_and_nothing_else(project, github):
+    red_review(project, 1, "stale")
+    project.git.commit("feature", {"b.py": b"b\n"})
+    red_review(project, 2, "style")
+    red_review(project, 3, "passed")
+    github.finish_run(3, project.head, "success")
+    project.publisher(task="edits", run_id=4).publish(project.outcome({}, outcomes.failed("a.py")))
+    github.finish_run(4, project.head, "failure")
+
+    command(project, rerun_reviews, "visitor")
+    assert github.reruns == []
+    command(project, rerun_reviews)
+    assert github.reruns == [2]
+
+
+def test_with_a_publishing_workflow_it_is_the_checks_own_run_that_is_run_again(project, github):
+    red_review(project, 8, SPLIT_MERGE_RUN_ID="7")
+    github.finish_run(7, project.head, "failure")
+    command(project, rerun_reviews)
+    assert github.reruns == [7]
+
+
+def test_a_run_that_is_ending_is_waited_for(project, github):
+    red_review(project, 1)
+    github.runs[1]["status"] = "in_progress"
+    project.pace = replace(project.pace, sleep=lambda _: github.finish_run(1, project.head, "failure"))
+    command(project, rerun_reviews)
+    assert github.reruns == [1]
+
+
+def test_a_refused_rerun_names_the_permission(project, github):
+    red_review(project, 1)
+    github.read_only = True
+    with pytest.raises(SplitMergeError, match="actions: write"):
+        command(project, rerun_reviews)
+
+
+def test_the_last_run_is_that_of_the_head(project):
+    red_review(project, 5)
+    assert command(project, last_run, "someone", "tidy") == 5
+    project.git.commit("feature", {"b.py": b"b\n"})
+    with pytest.raises(SplitMergeError, match="no finished run"):
+        command(project, last_run, "someone", "tidy")

@@ -1,0 +1,106 @@
+"""The life of a review thread."""
+
+import pytest
+
+from split_merge.model.finding import CitedRule
+from split_merge.model.report import Problem
+from tests.support import outcomes
+
+NAME = "a1" * 8
+
+
+def review(project, *findings, **fields):
+    return project.publisher("suggest").publish(
+        project.placed(outcomes.reviewed(*findings, head=project.head, **fields))
+    )
+
+
+def finding(**fields):
+    return outcomes.finding("a.py", 1, key=NAME, **fields)
+
+
+@pytest.mark.parametrize("may_resolve", [True, False])
+def test_a_fixed_findings_thread_names_the_commit_once_and_is_resolved_if_the_token_may(project, github, may_resolve):
+    github.may_resolve = may_resolve
+    review(project, finding())
+    fix = project.git.commit("feature", {"a.py": b"a = 2\n"})
+    assert not review(project).warnings
+    project.git.commit("feature", {"b.py": b"b\n"})
+    review(project)
+
+    (thread,) = github.threads
+    assert f"**Fixed** in [`{fix[:7]}`]" in thread["body"] and "It is wrong." in thread["body"]
+    assert "dismiss" not in thread["body"]
+    assert ("resolved" in thread) == may_resolve
+
+
+def test_a_fix_that_empties_the_selection_closes_the_thread_too(project, github):
+    review(project, finding())
+    project.git.commit("feature", {"a.py": None})
+    project.publisher("suggest").publish(project.outcome(task={"kind": "review"}))
+    assert "Fixed" in github.threads[0]["body"] and "no files match" in project.comment
+
+
+def test_a_finding_that_ends_otherwise_is_not_called_fixed(project, github):
+    other = outcomes.finding("long.py", 5, key="b2" * 8)
+    review(project, finding(), other)
+    review(project, rejected=(finding(reason="Line 2 checks it."),))
+    judged, dropped = (thread["body"] for thread in github.threads)
+    assert "by the judge" in judged and "Line 2 checks it." in judged
+    assert "No longer reported" in dropped
+
+
+@pytest.mark.parametrize(
+    ("files", "fields"),
+    [
+        ([outcomes.failed("a.py", "timeout")], {}),
+        ([outcomes.skipped("a.py", "limit")], {}),
+        ([], {"error": Problem(kind="not_started", message="No key.")}),
+        ([], {"unchecked": "A fork has no key."}),
+    ],
+)
+def test_a_run_that_did_not_look_closes_nothing(project, github, files, fields):
+    review(project, finding())
+    before = github.threads[0]["body"]
+    project.git.commit("feature", {"a.py": b"a = 1\nb = 2\n"})
+    project.publisher("suggest").publish(project.outcome({}, *files, task={"kind": "review"}, **fields))
+    assert github.threads[0]["body"] == before and "resolved" not in github.threads[0]
+
+
+def test_a_finding_that_comes_back_gets_a_new_thread(project, github):
+    review(project, finding())
+    review(project)
+    review(project, finding())
+    assert ["resolved" in thread for thread in github.threads] == [True, False]
+
+
+def test_a_thread_links_its_rule_and_says_whether_it_blocks_now(project, github):
+    rules = (CitedRule(name="No eval", path="AGENTS.md", line=3, commit=project.base),)
+    review(project, finding(severity="low", rules=rules))
+    (thread,) = github.threads
+    assert "does not block" in thread["body"] and f"/blob/{project.base}/AGENTS.md?plain=1#L3" in thread["body"]
+    review(project, finding(severity="high"))
+    assert "blocks" in thread["body"] and len(github.threads) == 1
+
+
+def test_a_failed_file_keeps_its_suggestions(project, github):
+    project.publisher("suggest").publish(project.outcome({"a.py": b"a = 2\n"}))
+    project.publisher("suggest", run_id=2).publish(project.outcome({}, outcomes.failed("a.py", "rate_limited")))
+    assert "```suggestion" in github.threads[0]["body"]
+
+
+def test_a_request_holds_at_most_30_comments_and_one_file_cannot_lose_the_others(project, github):
+    project.git.commit("feature", {"a.py": b"x = 1\n" * 45})
+    github.huge_diffs = {"long.py"}
+    published = review(project, outcomes.finding("long.py", 5), *(outcomes.finding("a.py", n) for n in range(1, 46)))
+    assert max(len(request.given.get("comments", ())) for request in github.requests) == 30
+    assert len(github.threads) == 45
+    assert "too large): `long.py:5`" in project.comment and "too large" in published.warnings[0]
+
+
+def test_a_refused_file_takes_its_unit_out_of_the_suggestions_and_no_more(project, github):
+    github.huge_diffs = {"bin/run"}
+    long = project.git.read(project.head, "long.py").replace(b"five\n", b"5\n")
+    edits = {"a.py": b"a = 2\n", "bin/run": b"#!/bin/bash\n", "long.py": long}
+    project.publisher("suggest").publish(project.outcome(edits, units={"a.py": "a.py", "bin/run": "a.py"}))
+    assert [thread["path"] for thread in github.threads] == ["long.py"]
