@@ -64,10 +64,9 @@ def test_a_pass_over_nothing_has_no_green_tick():
 
 
 def test_totals_and_the_pull_requests_cost_are_in_the_last_line():
-    assert (
-        "6 files (3 edited, 2 unchanged, 1 skipped) · 1 from the cache · 41.8s · $0.16 · 37,993 tokens · "
-        "$1.50 on this pull request so far"
-    ) in text(shown(green(), Setting(spent_usd=1.5))[-1])
+    last = text(shown(green(), Setting(spent_usd=1.5))[-1])
+    assert "6 files (3 edited, 2 unchanged, 1 skipped) · 1 from the cache · 41.8s · $0.16 · 37,993 tokens" in last
+    assert last.endswith("$1.50 on this pull request so far")
 
 
 def test_a_green_comment_is_its_verdict_and_one_line_with_all_else_folded():

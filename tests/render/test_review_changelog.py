@@ -39,7 +39,7 @@ def test_a_finding_has_its_quote_and_every_message():
 
 def test_findings_that_do_not_count_are_apart():
     apart = section(shown(review()), "Not counted")
-    assert texts(apart[0], "li") == ["Waived in the code · shop/orders.py:90 · medium · MD5 is weak."]
+    assert texts(apart[0], "p") == ["At shop/orders.py:90 · medium · MD5 is weak.", "Waived in the code"]
     assert texts(fold(apart, "outside the change"), "a") == ["shop/views.py:8"]
     assert texts(fold(apart, "below min-severity"), "a") == ["shop/views.py:77"]
     assert texts(fold(apart, "rejected"), "blockquote") == ["Judge: Line 28 makes it an int."]

@@ -7,7 +7,7 @@ from split_merge.model.result import Result
 from split_merge.model.task import KEYS
 from split_merge.render.places import head_line
 
-MERGE_FIRST = "The task is read from the base branch, so a change to it has to be merged first."
+MERGE_FIRST = "If you change the task, that has to be merged first: it is read from the base branch."
 
 
 class Advice(NamedTuple):

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from split_merge.model.events import Progress
 from split_merge.model.markup import code, prose
-from split_merge.model.result import FullResult
+from split_merge.model.result import FullResult, Result
 from split_merge.render.advice import MERGE_FIRST, advice, how_to_resolve
 from split_merge.render.document import Block, Part, Rank, folded, paragraph, written
 from split_merge.render.edits import changes, how_to_apply
@@ -61,7 +61,7 @@ def changelog(full: FullResult, setting: Setting = _NOWHERE, limit: int | None =
         *findings(result, setting.repository_url, named=setting.on_pull_request),
         skipped(result),
         folded("How the run went", [*funnel(result, setting.repository_url), *subagents(result)]),
-        _footer(setting, result.head, *totals(result), *_spent(setting), f"digest {code(result.digest[:12])}"),
+        _footer(setting, result.head, *_facts(result), *_spent(setting)),
     ]
     return written(parts, limit, rest="All of it is in `changelog.md` in the result folder.")
 
@@ -104,8 +104,12 @@ def _after_failures(full: FullResult, setting: Setting) -> Iterator[str]:
         yield f"If this cannot wait, a person with write access can let it through with the label {code(label)}."
 
 
+def _facts(result: Result) -> list[str]:
+    return [*totals(result), f"digest {code(result.digest[:12])}"] if result.files else []
+
+
 def _spent(setting: Setting) -> list[str]:
-    return [f"**{dollars(setting.spent_usd)} on this pull request so far**"] if setting.spent_usd else []
+    return [f"{dollars(setting.spent_usd)} on this pull request so far"] if setting.spent_usd else []
 
 
 def _heading(glyph: str, task: str, verdict: str) -> Block:

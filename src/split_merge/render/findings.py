@@ -58,8 +58,8 @@ def who_and_why(waiver: Waiver | None) -> str:
 
 
 def _waived(finding: Candidate, link: str) -> Block:
-    phrases = [who_and_why(finding.waiver), link, finding.severity, *map(prose, finding.messages)]
-    return item(" · ".join(phrases), Rank.FINDING, "waiver")
+    phrases = [f"At {link}", finding.severity, *map(prose, finding.messages)]
+    return item(f"{' · '.join(phrases)}\n\n  {who_and_why(finding.waiver)}", Rank.FINDING, "waiver")
 
 
 def _rejected(finding: Candidate, description: str) -> Block:
