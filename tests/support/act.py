@@ -13,10 +13,12 @@ from pathlib import Path
 import pytest
 
 from split_merge.process.environment import Environment
+from tests.support import github_events
 from tests.support.act_checkout import check_out_test_merge
-from tests.support.github_api import REPOSITORY
+from tests.support.act_namespace import GITHUB_PORT
+from tests.support.github_api import REPOSITORY, Api
 from tests.support.github_server import TOKEN
-from tests.support.model import KEY
+from tests.support.model import KEY, editor
 from tests.support.repo import PROJECT
 
 REQUIRED = "SPLIT_MERGE_TEST_ALL"
@@ -62,7 +64,7 @@ class WorkflowRun:
 
 
 class Act:
-    """A runner for the pull request from `repo`'s `feature`. Caches and comments last from run to run."""
+    """A runner for the pull request from `repo`'s `feature`. Caches and `github` last from run to run."""
 
     def __init__(self, repo):
         self._act, self._namespace = program("act"), _namespace()
@@ -71,23 +73,43 @@ class Act:
         for directory in (self.caches, self._tools):
             directory.mkdir(parents=True)
         self._bare, self.checkout = check_out_test_merge(repo)
+        self._repo, self.github = repo, Api(self._bare)
+        self.github.url = f"http://127.0.0.1:{GITHUB_PORT}"
+        self.github.open_pull("feature")
         self._action = copy_project(self._directory / "action")
         self._uv = self._offline_uv()
         (self._tools / "python3").symlink_to(Path(sys.executable).resolve())
         (self._tools / "git").symlink_to(program("git"))
 
-    def run(self, workflow):
-        shutil.rmtree(self.artifacts, ignore_errors=True)
-        self.artifacts.mkdir()
-        file = self._directory / "workflow.yml"
+    def push(self, files):
+        """Commit `files` to the pull request, and give its new head."""
+        self._repo.git("switch", "-q", "feature")
+        head = self._repo.commit(files)
+        check_out_test_merge(self._repo)
+        return head
+
+    def run(self, workflow, event="pull_request", payload=None, *, model=editor, run_id=1, attempt=1):
+        """`model` is a script at the top level of a module. On a comment, the last run's artifacts are still there."""
+        if event == "pull_request":
+            shutil.rmtree(self.artifacts, ignore_errors=True)
+        self.artifacts.mkdir(exist_ok=True)
+        file, event_file, state, heard = (
+            self._directory / name for name in ("workflow.yml", "event.json", "github.pickle", "model_requests")
+        )
         file.write_text(workflow)
-        inside = [sys.executable, "-m", "tests.support.act_namespace", self._directory, self._bare]
-        argv = [*self._namespace, *inside, self._act, "pull_request", f"--workflows={file}", *self._options()]
+        event_file.write_text(json.dumps(payload or github_events.pull_request(self.github, 1)))
+        self.github.save(state)
+        heard.unlink(missing_ok=True)
+        script = f"{model.__module__}:{model.__name__}"
+        inside = [sys.executable, "-m", "tests.support.act_namespace", self._directory, self._bare, script]
+        this_run = [f"--eventpath={event_file}", f"--env=GITHUB_RUN_ID={run_id}", f"--env=GITHUB_RUN_ATTEMPT={attempt}"]
+        argv = [*self._namespace, *inside, self._act, event, f"--workflows={file}", *this_run, *self._options()]
         done = subprocess.run(argv, cwd=PROJECT, env=self._environment(), capture_output=True, text=True, timeout=500)
         lines = (done.stdout + done.stderr).splitlines()
         records = [json.loads(line) if line.startswith("{") else {"msg": line} for line in lines]
-        assert (self._directory / "state.json").exists(), done.stderr
-        return WorkflowRun(done.returncode, records, **json.loads((self._directory / "state.json").read_text()))
+        assert heard.exists(), done.stderr
+        self.github.load(state)
+        return WorkflowRun(done.returncode, records, self.github.comments, int(heard.read_text()))
 
     def result(self, artifact):
         return json.loads((self.artifacts / artifact / "result.json").read_text())

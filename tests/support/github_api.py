@@ -1,7 +1,7 @@
 """The endpoints of the GitHub stand-in, and the state behind them. Answers hold the fields that a client needs."""
 
 import base64
-import itertools
+import pickle
 import re
 import threading
 from collections import defaultdict
@@ -53,7 +53,19 @@ class Api:
         self.listing_limit = 100_000
         self.tree_limit = 1_000
         """The most entries that one request may add to a tree."""
-        self._ids = itertools.count(1000)
+        self._last_id = 1000
+
+    def save(self, path):
+        """Write all that GitHub knows but the git objects, for a stand-in in another process to `load`."""
+        known = vars(Api(self.git.path)).keys() - {"git", "lock", "url"}
+        path.write_bytes(pickle.dumps({name: getattr(self, name) for name in known}))
+
+    def load(self, path):
+        vars(self).update(pickle.loads(path.read_bytes()))
+
+    def _next_id(self):
+        self._last_id += 1
+        return self._last_id
 
     @property
     def base(self):
@@ -61,7 +73,7 @@ class Api:
 
     def now(self):
         """A clock that ticks whenever it is read."""
-        return f"{datetime(2025, 1, 1, tzinfo=UTC) + timedelta(seconds=next(self._ids)):%Y-%m-%dT%H:%M:%SZ}"
+        return f"{datetime(2025, 1, 1, tzinfo=UTC) + timedelta(seconds=self._next_id()):%Y-%m-%dT%H:%M:%SZ}"
 
     # What people do.
 
@@ -171,7 +183,7 @@ class Api:
             check_inline(comment, hunks[comment["path"]])
         shared = {"user": {"login": self.login}, "commit_id": commit, "pull_request_url": pull["url"]}
         state = "COMMENTED" if "event" in given else "PENDING"
-        self.reviews.append({"id": next(self._ids), "body": given.get("body", ""), "state": state, **shared})
+        self.reviews.append({"id": self._next_id(), "body": given.get("body", ""), "state": state, **shared})
         self.review_comments += [self._new("pulls", self.login) | comment | shared for comment in comments]
         return self.reviews[-1]
 
@@ -357,7 +369,7 @@ class Api:
         return None
 
     def _new(self, kind, user):
-        name, now = next(self._ids), self.now()
+        name, now = self._next_id(), self.now()
         links = {"url": f"{self.base}/{kind}/comments/{name}", "html_url": f"{self.url}/{REPOSITORY}/pull#{name}"}
         return {
             "id": name,
