@@ -38,7 +38,7 @@ WORKFLOWS = [block for block in blocks("yaml") if "jobs:" in block]
 def parse(arguments):
     """Have the real parser and the task model read a command line, without running it."""
     command = cli.get_command(click.Context(cli), arguments[0])
-    overrides = options.task_source(command.make_context(arguments[0], arguments[1:]).params, PROJECT).overrides
+    overrides = options.read_options({}, command.make_context(arguments[0], arguments[1:]).params).keys
     return build_task(None, {"prompt": "From the file.", **overrides})
 
 

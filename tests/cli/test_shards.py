@@ -8,38 +8,47 @@ import anyio
 import pytest
 
 from split_merge import Task
-from split_merge.cli.merge import perform_merge
+from split_merge.cli.options import read_options
 from split_merge.model.result import FullResult
+from split_merge.model.shard import Shard
 from split_merge.render.changelog import Setting
 from split_merge.results.folder import read_folder, write_folder
 from split_merge.run.execute import execute
 from split_merge.run.invocation import Invocation
-from split_merge.run.session import open_session
-from split_merge.task.load import TaskSource
+from split_merge.run.merge import perform_merge
+from split_merge.run.options import Options
+from split_merge.run.start import open_run
 from tests.support.agents import APPEND, append_done, numbered_files
 
-KEYS = {"driver": "command", "command": APPEND, "workspace": "sparse"}
+KEYS = {"driver": "command", "command": APPEND, "workspace": "sparse", "reuse": True}
 
 
 def shard(repo, which, folder=None, *, cache=None, using=None, **keys):
     """Run one shard in this process, and give its folder."""
     out = repo.beside / (folder or f"shard-{which[0]}")
-    request = Invocation(repo.env, repo.root).request(
-        {"shard": which, "out": out, "cache_dir": cache, "no_cache": not cache}
+    task = Task(**{"prompt": "Do it.", **KEYS, **keys})
+    options = Options(
+        repo.env,
+        repo.root,
+        task=task,
+        shard=Shard.parse(which),
+        out=out,
+        cache=bool(cache),
+        cache_dir=cache,
+        driver=using,
     )
-    request = replace(request, source=TaskSource(Task(**{"prompt": "Do it.", **KEYS, **keys})), driver=using)
 
     async def run():
-        async with open_session(request) as session:
-            return await execute(session, lambda _: None)
+        async with open_run(options) as context:
+            await execute(context, options)
 
-    write_folder(out, anyio.run(run), Setting())
+    anyio.run(run)
     return out
 
 
-def merge(repo, *folders, **options):
-    options = {"out": repo.beside / "merged", "cache_dir": repo.cache, **options}
-    return perform_merge(Invocation(repo.env, repo.root), folders, options, trust_folders=True)[0].result
+def merge(repo, *folders, **flags):
+    options = read_options(repo.env, {"out": repo.beside / "merged", "cache_dir": repo.cache, **flags})
+    return perform_merge(replace(options, directory=repo.root), folders, trust_folders=True)[0].result
 
 
 def paths(folder):

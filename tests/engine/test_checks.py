@@ -9,8 +9,8 @@ import anyio
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-
 from split_merge.edit.bisect import sift
+
 from tests.support.agents import honest, numbered_files, write_and_report, writing
 from tests.support.repo import states
 

@@ -10,9 +10,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import anyio
 
+from split_merge.cli.options import read_options
 from split_merge.run.execute import execute
-from split_merge.run.invocation import Invocation
-from split_merge.run.session import open_session
+from split_merge.run.start import open_run
 from tests.support.agents import honest
 from tests.support.repo import Repo
 
@@ -66,12 +66,12 @@ class Job:
 
     def run(self, using=honest, *, env=None, **options):
         """Run in this process, and see that the checkout stays untouched. `options` are the command's."""
-        invocation = Invocation({**self.environ, **(env or {})}, self.checkout.root)
-        request = replace(invocation.request({"no_cache": True, **options}), driver=using)
+        given = read_options({**self.environ, **(env or {})}, {"no_cache": True, **options})
+        given = replace(given, directory=self.checkout.root, driver=using)
 
         async def work():
-            async with open_session(request) as session:
-                return await execute(session, lambda _: None)
+            async with open_run(given) as context:
+                return await execute(context, given)
 
         before = self.checkout.fingerprint()
         result = anyio.run(work).result

@@ -3,12 +3,14 @@
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, Self
+from pathlib import Path
+from typing import Self
 
 from split_merge.model import limits, spelling
 from split_merge.model.errors import SplitMergeError
+from split_merge.model.shard import Shard
 from split_merge.model.task import KEYS, Task
+from split_merge.run.options import Options
 from split_merge.task.task_file import build_task
 from split_merge.task.yaml_file import Keys
 
@@ -48,16 +50,26 @@ class Inputs:
         """The inputs that the commands take from their environment."""
         return {variable: self.given[name] for name, variable in VARIABLES.items() if name in self.given}
 
-    @cached_property
-    def options(self) -> dict[str, Any]:
-        """The inputs under the names of the commands' options."""
-        return {
-            **{name.replace("-", "_"): value for name, value in self.given.items()},
-            "paths": spelling.lines(self.given.get("paths", "")),
-            "everything": self._switch("all", default=False),
-            "no_cache": not self._switch("cache", default=True),
-            "shards": self._shards(),
-        }
+    @property
+    def shards(self) -> int | None:
+        text = self.given.get("shards")
+        if text and not (text.isdecimal() and 1 <= int(text) <= limits.SHARDS):
+            raise SplitMergeError(f"shards: {text!r} is not a whole number from 1 to {limits.SHARDS}.")
+        return int(text) if text else None
+
+    def options(self, environ: Mapping[str, str]) -> Options:
+        given = self.given
+        return Options(
+            {**environ, **self.variables},
+            Path.cwd() / given.get("working-directory", "."),
+            config=Path(given["config"]) if "config" in given else None,
+            keys={key: given[key] for key in KEYS if key in given},
+            paths=[Path(line.strip()) for line in given.get("paths", "").splitlines() if line.strip()],
+            base=given.get("base"),
+            everything=self._switch("all", default=False),
+            cache=self._switch("cache", default=True),
+            shard=Shard.parse(given["shard"]) if "shard" in given else None,
+        )
 
     def task_to_publish(self) -> Task:
         """Its name and delivery, from the inputs alone, so that the job which may write needs no checkout."""
@@ -74,14 +86,9 @@ class Inputs:
                 raise SplitMergeError(
                     f"{name}: it means nothing to `step: {self.step}`. Set `step` to {' or '.join(steps)}."
                 )
+        _ = self.shards
         if not self.given.get("run-id", "1").isdecimal():
             raise SplitMergeError(f"run-id: {self.given['run-id']!r} is not the number of a workflow run.")
-
-    def _shards(self) -> int | None:
-        text = self.given.get("shards")
-        if text and not (text.isdecimal() and 1 <= int(text) <= limits.SHARDS):
-            raise SplitMergeError(f"shards: {text!r} is not a whole number from 1 to {limits.SHARDS}.")
-        return int(text) if text else None
 
     def _switch(self, name: str, *, default: bool) -> bool:
         value = self.given.get(name, str(default)).lower()

@@ -1,17 +1,12 @@
-"""The edits that a run has accepted so far, by unit, and their life in the cache."""
+"""The shapes of cache entries."""
 
 import base64
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable
 from typing import Self
 
-from split_merge.cache.store import Cache
-from split_merge.edit.merge import merge_changes
 from split_merge.model.files import Blob, Change, Unit
 from split_merge.model.report import Mode, Problem
-from split_merge.model.result import CacheKeys, FileResult
-from split_merge.model.values import Value
-from split_merge.plan.planning import failed
+from split_merge.model.values import Amount, Value
 
 
 class StoredChange(Value):
@@ -24,28 +19,30 @@ class StoredChange(Value):
 
 
 class StoredWork(Value):
-    """A finished unit in the cache. It has no changes if the unit needed none."""
+    """What a subagent made of a unit, whatever the checks said of it. It has no changes if the unit needed none."""
 
     changes: tuple[StoredChange, ...] = ()
+    unfinished: Problem | None = None
+    """Why it is only a draft, for the next subagent to continue."""
 
     @classmethod
-    def of(cls, changes: Iterable[Change]) -> Self:
-        return cls(
-            changes=tuple(
-                StoredChange(
-                    path=change.path,
-                    content=base64.b64encode(change.after.content).decode() if change.after else None,
-                    mode=change.after.mode if change.after else None,
-                    sha256=change.pinned,
-                    summary=change.summary,
-                )
-                for change in changes
+    def of(cls, changes: Iterable[Change], unfinished: Problem | None = None) -> Self:
+        stored = (
+            StoredChange(
+                path=change.path,
+                content=base64.b64encode(change.after.content).decode() if change.after else None,
+                mode=change.after.mode if change.after else None,
+                sha256=change.pinned,
+                summary=change.summary,
             )
+            for change in changes
         )
+        return cls(changes=tuple(stored), unfinished=unfinished)
 
-    def changes_to(self, unit: Unit) -> list[Change] | None:
-        """None if they are not this unit's, or not what was verified."""
+    def changes_to(self, unit: Unit) -> tuple[Change, ...] | None:
+        """None if they are not this unit's, or not the bytes that were stored."""
         befores = {source.path: source.blob for source in unit.sources}
+        moved = {source.old_path for source in unit.sources}
         try:
             changes = [
                 Change(
@@ -56,53 +53,14 @@ class StoredWork(Value):
                     stored.summary,
                 )
                 for stored in self.changes
+                if stored.path not in moved
             ]
         except (KeyError, ValueError):
             return None
-        return changes if all(change.intact and change.before != change.after for change in changes) else None
+        return tuple(c for c in changes if c.before != c.after) if all(c.intact for c in changes) else None
 
 
-@dataclass(frozen=True)
-class Done:
-    files: Sequence[FileResult]
-    changes: Sequence[Change]
-    keys: CacheKeys
+class StoredCost(Value):
+    """What a task's last run cost, over what was forecast for it."""
 
-
-@dataclass
-class Ledger:
-    cache: Cache
-    done: dict[str, Done] = field(default_factory=dict)
-    others: list[FileResult] = field(default_factory=list)
-    """Failed and skipped files."""
-    verified: bool = False
-    """Whether `verify` has passed what is in `done`."""
-
-    @property
-    def files(self) -> list[FileResult]:
-        return [*self.others, *(file for done in self.done.values() for file in done.files)]
-
-    @property
-    def edited(self) -> list[str]:
-        """The units with changes, in path order."""
-        return sorted(name for name, done in self.done.items() if done.changes)
-
-    def merged(self, names: Iterable[str] | None = None) -> dict[str, Change]:
-        return merge_changes({name: self.done[name].changes for name in (self.done if names is None else names)})
-
-    def accept(self, name: str, done: Done, *, store: bool) -> None:
-        self.done[name] = done
-        if store:
-            self.cache.put(done.keys.work, StoredWork.of(done.changes))
-
-    def withdraw(self, name: str, failure: Problem, *, evict: bool) -> None:
-        done = self.done.pop(name)
-        self.others += [failed(file, failure, file.subagent_id) for file in done.files]
-        if evict:
-            self.cache.evict(done.keys.work)
-
-    def settle(self) -> None:
-        """Count each edit's result as done too, so that applying the patch and running again proposes nothing."""
-        for name in self.edited:
-            if self.cache.get(self.done[name].keys.settled, StoredWork) != StoredWork():
-                self.cache.put(self.done[name].keys.settled, StoredWork())
+    ratio: Amount

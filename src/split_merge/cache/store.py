@@ -27,6 +27,7 @@ class Cache:
         self._entries = directory / "v1" if directory else None
         self._warn, self._read_only = warn, read_only
         self._grown = False
+        self.exists = bool(self._entries and self._entries.is_dir())
 
     def get(self, key: str, shape: type[Entry]) -> Entry | None:
         """The entry, or None if there is none or it is damaged."""
@@ -52,14 +53,10 @@ class Cache:
                 self._entries.mkdir(parents=True, exist_ok=True)
             draft.write_bytes(_seal(key, body) + b"\n" + body)
             draft.replace(self._entries / key)
-            self._grown = True
+            self._grown = self.exists = True
         except OSError as error:
             self._remove(draft)
             self._warn(f"The cache could not be written ({error.strerror}), so this work would be paid for again.")
-
-    def evict(self, key: str) -> None:
-        if self._entries and not self._read_only:
-            self._remove(self._entries / key)
 
     def prune(self, most_bytes: int = MOST_BYTES) -> None:
         """Remove what has not been used for long, and then the least recently used until the rest fits."""

@@ -8,14 +8,14 @@ import click
 
 from split_merge.cli import options as shared
 from split_merge.model.errors import SplitMergeError
-from split_merge.run.invocation import Invocation, until_interrupted
+from split_merge.run.invocation import until_interrupted
 
 
 @click.command()
 @shared.cache_options
 @shared.task_options
 @click.pass_obj
-def mcp(environ: Mapping[str, str], /, **options: Any) -> None:
+def mcp(environ: Mapping[str, str], /, **flags: Any) -> None:
     """Serve plan, run and apply to an MCP client over standard input and output. It needs the `mcp` extra.
 
     The client gives the prompt and selects the files. Programs, variables and the budget come only from these flags,
@@ -26,5 +26,5 @@ def mcp(environ: Mapping[str, str], /, **options: Any) -> None:
     from split_merge.mcp.server import serve
     from split_merge.mcp.tools import Tools
 
-    tools = Tools.from_options(Invocation(environ), options)
+    tools = Tools.from_options(shared.read_options(environ, flags))
     until_interrupted(lambda: serve(tools))

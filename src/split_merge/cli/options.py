@@ -7,9 +7,9 @@ from typing import Any, TypeVar, get_origin
 import click
 from pydantic.fields import FieldInfo
 
-from split_merge.git.repo import Selector
+from split_merge.model.shard import Shard
 from split_merge.model.task import COMMAND_KEYS, KEYS, Task, default_in_words
-from split_merge.task.load import TaskSource
+from split_merge.run.options import Options
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 PATH = click.Path(path_type=Path)
@@ -62,19 +62,25 @@ shard_option = click.option("--shard", metavar="I/N", help="Do only the I-th of 
 publish_option = click.option("--publish", is_flag=True, help="In a GitHub job, also do what `publish` does.")
 
 
-def task_source(options: Mapping[str, Any], directory: Path) -> TaskSource:
-    """From `task_options`. An empty value is no value, and a repeated flag is a list."""
-    overrides = {}
-    for key, name in zip(KEYS, Task.model_fields, strict=True):
-        value = options.get(name)
-        if isinstance(value, tuple):
-            value = "\n".join(value)
-        if value is not None and str(value).strip():
-            overrides[key] = value
-    return TaskSource(config=directory / options["config"] if options.get("config") else None, overrides=overrides)
+resume_option = click.option(
+    "--resume", type=FOLDER, metavar="DIR", help="Keep what this result finished, if it still passes the checks."
+)
 
 
-def wanted(options: Mapping[str, Any], directory: Path) -> Selector:
-    """From `selection_options`."""
-    paths = [directory / path for path in options.get("paths", ())]
-    return Selector(paths, options.get("base") or None, bool(options.get("everything")))
+def read_options(environ: Mapping[str, str], flags: Mapping[str, Any]) -> Options:
+    """Turn what click parsed into options. An empty value is no value, and a repeated flag is a list."""
+    given = {key: flags.get(name) for key, name in zip(KEYS, Task.model_fields, strict=True)}
+    joined = {key: "\n".join(value) if isinstance(value, tuple) else value for key, value in given.items()}
+    return Options(
+        environ,
+        config=flags.get("config"),
+        keys={key: value for key, value in joined.items() if value is not None and str(value).strip()},
+        paths=flags.get("paths", ()),
+        base=flags.get("base") or None,
+        everything=flags.get("everything", False),
+        cache=not flags.get("no_cache"),
+        cache_dir=flags.get("cache_dir"),
+        out=flags.get("out"),
+        resume=flags.get("resume"),
+        shard=Shard.parse(flags["shard"]) if flags.get("shard") else None,
+    )

@@ -9,32 +9,26 @@ import click
 from split_merge.cli import options as shared
 from split_merge.github.runner import print_json
 from split_merge.model import limits
-from split_merge.model.preview import Preview
 from split_merge.render.plan import plan_text
-from split_merge.run.invocation import Invocation, until_interrupted
+from split_merge.run.invocation import until_interrupted
 from split_merge.run.preview import preview
-from split_merge.run.session import open_session
 
 
 @click.command()
 @shared.selection_options
 @shared.json_option
 @shared.cache_options
+@shared.resume_option
 @shared.shard_option
 @click.option(
     "--shards", type=click.IntRange(1, limits.SHARDS), metavar="N", help="Also give a job matrix of at most N shards."
 )
 @shared.task_options
 @click.pass_obj
-def plan(environ: Mapping[str, str], /, **options: Any) -> None:
+def plan(environ: Mapping[str, str], /, **flags: Any) -> None:
     """Show what `run` would do: its buckets, cache hits and rough cost. It starts no subagent and needs no key."""
-    found = until_interrupted(lambda: perform_plan(Invocation(environ), options))
-    if options["as_json"]:
+    found = until_interrupted(lambda: preview(shared.read_options(environ, flags), flags["shards"]))
+    if flags["as_json"]:
         print_json(json.dumps(found.model_dump(), indent=1))
     else:
         click.echo(plan_text(found))
-
-
-async def perform_plan(invocation: Invocation, options: Mapping[str, Any]) -> Preview:
-    async with open_session(invocation.request(options)) as session:
-        return await preview(session, options.get("shards"))

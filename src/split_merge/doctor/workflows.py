@@ -9,9 +9,9 @@ from split_merge.doctor import permissions
 from split_merge.doctor.diagnosis import Diagnosis
 from split_merge.doctor.permissions import Access, Rights, beyond, spelled
 from split_merge.doctor.workflow_file import Job, Step, Workflow, read_workflow
+from split_merge.drivers.choose import driver_class
 from split_merge.model.errors import SplitMergeError
 from split_merge.model.task import Task
-from split_merge.process.environment import CLAUDE_KEYS, CLOUD_SWITCHES, is_model_key
 from split_merge.task.task_file import DEFAULT_FILES, build_task
 from split_merge.task.yaml_file import read_keys
 
@@ -98,9 +98,10 @@ class _Job:
             return
         variables = {name for env in environments for name in env}
         variables |= {variable for name, variable in VARIABLES.items() if step.given(name)}
-        wanted = [*CLAUDE_KEYS, *CLOUD_SWITCHES] if task.driver == "claude" else list(filter(is_model_key, task.env))
+        wanted = driver_class(task).key_variables(task)
         if wanted and variables.isdisjoint(wanted):
-            place = "with: anthropic-api-key" if task.driver == "claude" else f"env: {wanted[0]}"
+            inputs = [f"with: {name}" for name, variable in VARIABLES.items() if variable == wanted[0]]
+            place = next(iter(inputs), f"env: {wanted[0]}")
             yield self._problem(f"The action gets no model key. Set `{place}` to ${{{{ secrets.{wanted[0]} }}}}.")
 
     def _override(self, task: Task) -> Iterator[Diagnosis]:

@@ -1,38 +1,54 @@
-"""What a driver is: an async callable from an assignment to an answer."""
+"""What a driver is given, and what it must be able to say of itself."""
 
 import contextlib
 import json
-from collections.abc import Awaitable, Callable, Mapping
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from pydantic import BaseModel, ValidationError
 
-from split_merge.model.errors import RunnerError
-from split_merge.model.files import Unit
-from split_merge.model.report import Bucket, Problem
+from split_merge.model.errors import RunnerError, SplitMergeError
+from split_merge.model.files import Blob, Unit
+from split_merge.model.report import Bucket
 from split_merge.model.result import Tokens
-from split_merge.model.task import Role
+from split_merge.model.task import Role, Task
+from split_merge.process.command import Shell
+from split_merge.process.environment import Environment, is_model_key
+from split_merge.process.scratch import Scratch
+from split_merge.task.agent import Agent
+
+Answer = BaseModel | Mapping[str, Any] | str
+
+
+class MissingKey(SplitMergeError):
+    """The driver has no credentials for its model."""
 
 
 @dataclass
-class Receipt:
-    """What a driver notes as it goes. Unlike its answer, this survives a failure or a timeout."""
+class Meter:
+    """What an attempt used and said. A driver fills it in as it goes, so it survives a crash or a timeout."""
 
     allowance_usd: float | None = None
     """The most that the attempt should spend."""
     cost_usd: float | None = None
     tokens: Tokens | None = None
+    model: str | None = None
+    """The model that really answered."""
     killed: bool = False
     answer: str | None = None
     """As it was given, for the result folder."""
-    unfinished: dict[str, Problem] = field(default_factory=dict)
-    """Why a path is not done, where the driver knows."""
+    output: str | None = None
+    """What else its program printed, for the result folder."""
+    warnings: list[str] = field(default_factory=list)
     slow_down: Callable[[], None] = lambda: None
     """Call on meeting a rate limit that the driver is going to wait out by itself."""
+    extend: Callable[[float], None] = lambda _: None
+    """Call with seconds of waiting that are not to count against `timeout`."""
 
-    def note(self, answer: BaseModel | Mapping[str, Any] | str) -> object:
+    def note(self, answer: Answer) -> object:
         """Record an answer and its cost, valid or not, and give it back as JSON data, or None if it is none.
 
         An answer that reports a rate limit or a bad key raises, since those concern the whole pool.
@@ -50,7 +66,7 @@ class Receipt:
             self.cost_usd = float(cost)
         with contextlib.suppress(ValidationError):
             self.tokens = Tokens.model_validate(data["tokens"]) if "tokens" in data else self.tokens
-        if isinstance(error, dict) and error.get("kind") in ("rate_limited", "auth"):
+        if isinstance(error, dict) and error.get("kind") in ("rate_limited", "auth", "account", "unknown_model"):
             raise RunnerError(error["kind"], str(error.get("message") or "The subagent said no more."))
         return data
 
@@ -78,7 +94,13 @@ class Assignment(Bucket):
     """An empty directory for this attempt's own use."""
     tree: Path | None = None
     """A copy of the whole repository to read, beside a sparse workspace."""
-    receipt: Receipt = field(default_factory=Receipt)
+    receipt: Meter = field(default_factory=Meter)
+    draft: Mapping[str, bytes | None] = field(default_factory=dict)
+    """What the last attempt made of its files, by path; None for a deletion. `feedback` is about these bytes."""
+    overlay: Mapping[str, Blob | None] = field(default_factory=dict)
+    """Other subagents' edits that it is to build on, by path. The workspace has them already."""
+    package_of: Callable[[str], str] = lambda _: "."
+    """The directory of a path's package."""
 
     @property
     def companions(self) -> tuple[str, ...]:
@@ -98,5 +120,73 @@ class Assignment(Bucket):
         )
 
 
-Driver = Callable[[Assignment], Awaitable[BaseModel | Mapping[str, Any] | str]]
+Driver = Callable[[Assignment], Awaitable[Answer]]
 """An editor answers with a `SubagentReport`, or its fields as a mapping or as JSON; other roles likewise."""
+
+
+class BaseDriver(ABC):
+    """How subagents run. A run asks its driver these questions, and never which driver it is."""
+
+    extra: ClassVar[str | None] = None
+    """The package extra that it needs."""
+    spends: ClassVar[bool] = True
+    """Whether `budget` applies."""
+    takes_draft: ClassVar[bool] = True
+    repairs_in_place: ClassVar[bool] = False
+    """Whether a retry finds its draft in the workspace. Others start from clean files: they may not be idempotent."""
+    confined: ClassVar[bool] = False
+    """Whether it cannot reach the checkout, so that its user may go on editing during a run."""
+    reads_configuration: ClassVar[bool] = False
+    """Whether its work depends on `setup` and on the configuration files above a file."""
+
+    def __init__(
+        self, task: Task, agents: Mapping[Role, Agent], environment: Environment, shell: Shell, scratch: Scratch
+    ) -> None:
+        self.task, self.agents, self.environment, self.shell, self.scratch = task, agents, environment, shell, scratch
+        self.warnings: list[str] = []
+
+    @abstractmethod
+    async def run(self, assignment: Assignment) -> Answer:
+        """Do one attempt. Raising `RunnerError` fails all of it."""
+
+    async def locate(self) -> str | None:
+        """Find the program or library that it runs, and describe that. This needs no key and costs nothing."""
+        return None
+
+    async def preflight(self) -> str | None:
+        """Raise if no attempt could succeed (`MissingKey` for want of credentials), else describe the credentials."""
+        keys = self.key_variables(self.task)
+        if keys and self.environment.in_ci and not self.environment.named(keys):
+            raise MissingKey(f"There is no model key: the task passes on {' and '.join(keys)}, which is not set.")
+        return None
+
+    @classmethod
+    def key_variables(cls, task: Task) -> Sequence[str]:
+        """The variables of which a workflow must set one, the usual one first."""
+        return [name for name in task.env if is_model_key(name)]
+
+    @property
+    def cache_key(self) -> Mapping[str, str]:
+        """What its work depends on, beyond the task."""
+        return {}
+
+    @property
+    def reuse(self) -> bool:
+        """Whether its work is cached, unless the task says otherwise."""
+        return True
+
+    @property
+    def cost_basis(self) -> str:
+        """How `forecast` comes to its figure."""
+        return f"the {self.task.driver} driver's prices are not known"
+
+    def forecast(self, role: Role, prompt: str, weight: int, units: int) -> float | None:
+        """US dollars for one attempt at this many units of this total weight. None if its prices are not known."""
+        return None
+
+    def needs_full_workspace(self, role: Role, *, overlay: bool) -> bool:
+        return self.task.workspace == "full"
+
+    def needs_shared_tree(self, role: Role) -> bool:
+        """Whether it reads a copy of the whole repository beside a sparse workspace."""
+        return False

@@ -1,4 +1,4 @@
-"""One attempt: call a driver, keep the time, and accept only a valid answer from the right subagent."""
+"""Calling a driver: keep the time, and accept only a valid answer from the right subagent."""
 
 import time
 from dataclasses import dataclass
@@ -34,13 +34,14 @@ class SubagentRunner:
         return report.model_copy(update={"elapsed_seconds": time.monotonic() - started})
 
     async def ask(self, assignment: Assignment, shape: type[Answer]) -> Answer:
-        receipt = assignment.receipt
+        meter = assignment.receipt
         try:
             with anyio.move_on_after(self.timeout) as deadline:
+                meter.extend = lambda seconds: setattr(deadline, "deadline", deadline.deadline + seconds)
                 try:
                     answer = await self.driver(assignment)
                 except anyio.get_cancelled_exc_class():
-                    receipt.killed = True
+                    meter.killed = True
                     raise
         except RunnerError as error:
             # Only the pool may call a run cancelled, and a driver of a user's may invent a kind.
@@ -53,7 +54,7 @@ class SubagentRunner:
             raise RunnerError("driver_failed", f"The driver raised {type(error).__name__}: {error}") from error
         if deadline.cancelled_caught:
             raise RunnerError("timeout", f"It had not finished after {self.timeout:g} s.")
-        if not isinstance(data := receipt.note(answer), dict):
+        if not isinstance(data := meter.note(answer), dict):
             raise RunnerError("invalid_report", "The answer is not one JSON object. Prose is never parsed.")
         try:
             return shape.model_validate(data)

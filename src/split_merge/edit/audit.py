@@ -1,101 +1,81 @@
-"""Holding a report against what is really in its workspace."""
+"""The audit: holding a report against what is really in its workspace."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from split_merge.edit.damage import damage
 from split_merge.model.diff import Touched
 from split_merge.model.errors import RunnerError
-from split_merge.model.files import Blob, Change, Source, Unit, hash_of, lines_of
-from split_merge.model.report import SubagentReport
+from split_merge.model.files import Change, Source, Unit, lines_of
+from split_merge.model.report import FileEdit, Problem, SubagentReport, check_within
 from split_merge.model.task import Task
 from split_merge.model.values import some_of
 
 
-def verify_report(
-    report: SubagentReport,
-    units: Sequence[Unit],
-    found: Mapping[str, Blob | None],
-    touched: Collection[str],
-    task: Task,
-) -> dict[str, list[Change]]:
-    """The changes of each unit that is done, by the unit's name. Raises `RunnerError` if the report is not true.
+def audit_report(
+    report: SubagentReport, units: Sequence[Unit], found: Mapping[str, Change], touched: Collection[str]
+) -> dict[str, Problem]:
+    """Give the problem of each unit that the report is not true for, by the unit's name.
 
-    `found` is what stands at each owned path now, and `touched` every path that differs in the workspace.
+    `found` is each owned file before and after, and `touched` every path that differs in the workspace. Raises
+    `RunnerError` if the report cannot be trusted at all.
     """
-    sources = {source.path: source for unit in units for source in unit.sources}
-    changed = {path for path, source in sources.items() if found[path] != source.blob}
-    _check_ownership(report, sources, touched)
-    _check_claims(report, changed, found)
-    _check_nothing_hidden(report, changed)
-
-    summaries = {edit.path: edit.summary for edit in report.edits}
-    done = {
-        unit.name: [
-            Change.between(source.path, source.blob, found[source.path], summaries[source.path])
-            for source in unit.sources
-            if source.path in changed
-        ]
-        for unit in _done(report, units, changed)
-    }
-    for change in (change for changes in done.values() for change in changes):
-        _check_damage(change, task)
-        _check_scope(change, sources[change.path])
-    return done
-
-
-def check_within(owned: Collection[str], paths: Collection[str], verb: str) -> None:
-    if foreign := set(paths).difference(owned):
-        raise RunnerError("out_of_bucket", f"It {verb} files that it does not own: {some_of(foreign)}.")
-
-
-def _check_ownership(report: SubagentReport, owned: Collection[str], touched: Collection[str]) -> None:
+    if report.status == "failed":
+        raise RunnerError("driver_failed", _in_its_words(report) or "It reported failure, and gave no reason.")
+    owned = {source.path for unit in units for source in unit.sources}
     check_within(owned, touched, "changed")
     check_within(owned, report.listed, "reported on")
-
-
-def _check_claims(report: SubagentReport, changed: set[str], found: Mapping[str, Blob | None]) -> None:
-    if phantoms := {edit.path for edit in report.edits} - changed:
-        raise RunnerError("phantom_edit", f"It reported edits to files that did not change: {some_of(phantoms)}.")
-    if wrong := [edit.path for edit in report.edits if edit.sha256 != hash_of(found[edit.path])]:
+    edits = {edit.path: edit for edit in report.edits}
+    changed = {path for path, change in found.items() if change.before != change.after}
+    if wrong := [path for path in changed.intersection(edits) if edits[path].sha256 != found[path].pinned]:
         raise RunnerError("sha_mismatch", f"The reported SHA-256 is not that of the bytes on disk: {some_of(wrong)}.")
+    problems = {unit.name: list(_untruths(unit, report, edits, changed)) for unit in units}
+    return {name: min(own, key=lambda problem: not problem.final) for name, own in problems.items() if own}
 
 
-def _check_nothing_hidden(report: SubagentReport, changed: set[str]) -> None:
-    hidden = changed - {edit.path for edit in report.edits}
-    if report.status == "partial":
-        hidden &= set(report.unchanged)
-    if hidden:
-        raise RunnerError("unreported_edit", f"It changed files without reporting an edit: {some_of(hidden)}.")
-
-
-def _done(report: SubagentReport, units: Sequence[Unit], changed: set[str]) -> list[Unit]:
-    if report.claims_all:
-        return list(units)
-    listed = report.listed
-    return [
-        unit
-        for unit in units
-        if listed.issuperset(unit.paths) and listed.issuperset(changed.intersection(s.path for s in unit.sources))
-    ]
-
-
-def _check_damage(change: Change, task: Task) -> None:
-    if change.before and change.after:
-        for kind, what in damage(change.before, change.after):
+def audit_draft(unit: Unit, draft: Sequence[Change], task: Task) -> Problem | None:
+    """Find what is wrong with the bytes themselves: damage, or an edit outside the lines in scope."""
+    sources = {source.path: source for source in unit.sources}
+    for change in draft:
+        for kind, what in damage(change.before, change.after) if change.before and change.after else ():
             if kind not in task.allow_damage:
-                raise RunnerError("damaged_file", f"The edit of {change.path} {what} (allow-damage: {kind}).")
+                message = f"The edit of {change.path} {what} (allow-damage: {kind})."
+                return Problem(kind="damaged_file", message=message, path=change.path)
+        if number := _first_line_out_of_scope(change, sources[change.path]):
+            message = (
+                f"The edit of {change.path} alters or removes line {number} or one near it, which the change did not "
+                "touch. Lines may be inserted anywhere, but only changed lines may be altered or removed."
+            )
+            return Problem(kind="out_of_scope", message=message, path=change.path)
+    return None
 
 
-def _check_scope(change: Change, source: Source) -> None:
+def _untruths(
+    unit: Unit, report: SubagentReport, edits: Mapping[str, FileEdit], changed: Collection[str]
+) -> Iterator[Problem]:
+    paths = [source.path for source in unit.sources]
+    yield from (problem for problem in report.problems if problem.path in paths)
+    for path in paths:
+        if path in edits:
+            if path not in changed:
+                message = f"It reported an edit of {path}, which did not change."
+                yield Problem(kind="phantom_edit", message=message, path=path)
+        elif path in changed and (report.status != "partial" or path in report.unchanged):
+            yield Problem(kind="unreported_edit", message=f"It changed {path} without reporting an edit.", path=path)
+        elif (path in changed or path in unit.paths) and not (report.claims_all or path in report.unchanged):
+            deliberate = bool(report.error and report.error.kind == "unfinished")
+            message = _in_its_words(report) or "The report does not list it as done."
+            yield Problem(kind="unfinished", message=message, path=path, final=deliberate)
+
+
+def _in_its_words(report: SubagentReport) -> str | None:
+    return report.error.message if report.error else report.notes
+
+
+def _first_line_out_of_scope(change: Change, source: Source) -> int | None:
     """Under `scope: lines`, the lines that the change did not touch must all still be there, in their order."""
     if source.diff is None:
-        return
+        return None
     added = Touched.by(source.diff).added
     remaining = (line.rstrip(b"\r\n") for line in lines_of(change.after.content if change.after else b""))
-    for number, line in enumerate(lines_of(source.content), 1):
-        if number not in added and line.rstrip(b"\r\n") not in remaining:
-            raise RunnerError(
-                "out_of_scope",
-                f"The edit of {change.path} alters or removes line {number} or one near it, which the change did not "
-                "touch. Lines may be inserted anywhere, but only changed lines may be altered or removed.",
-            )
+    numbered = enumerate(lines_of(source.content), 1)
+    return next((n for n, line in numbered if n not in added and line.rstrip(b"\r\n") not in remaining), None)

@@ -1,71 +1,164 @@
-"""`check` on a bucket's edits, and `verify` on the merged tree."""
+"""Running `fix`, `check`, `no-new-errors` and `verify` on a set of edits, each time in a clean workspace."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass, field
 
-from split_merge.cache.entries import Ledger
-from split_merge.edit.bisect import sift
+from split_merge.edit.blame import Rejection
+from split_merge.edit.output import Reader, find_new_errors, plain
+from split_merge.git.skips import by_name_and_mode
 from split_merge.model import limits
 from split_merge.model.errors import RunnerError
-from split_merge.model.events import Notice
-from split_merge.model.files import Blob
-from split_merge.model.report import Problem
 from split_merge.model.task import Task
 from split_merge.model.values import some_of
-from split_merge.pool.log import Journal
-from split_merge.workspaces.lending import Workspaces
+from split_merge.process.command import FILES, NOT_STARTED, Shell
+from split_merge.workspaces.lending import Overlay, Workspaces, changed_since
 from split_merge.workspaces.workspace import Workspace
 
 
-async def objection(
-    command: Sequence[str], files: Mapping[str, Blob | None], workspace: Workspace, workspaces: Workspaces
-) -> str | None:
-    """What `command` has against `files`, which the workspace holds; None if it passes."""
-    finished = await workspaces.run(command, [path for path, blob in files.items() if blob], workspace)
-    if not finished.ok:
-        return finished.explain(command[0])
-    try:
-        rewritten = [path for path, blob in workspace.read(files).items() if blob != files[path]]
-    except RunnerError as error:
-        return error.message
-    if rewritten:
-        # It passed other bytes than those that would land.
-        return f"{command[0]} changed the files that it was to test: {some_of(rewritten)}. Run it without fixing."
-    return None
+@dataclass(frozen=True)
+class Checked:
+    files: Overlay
+    """As `fix` left them."""
+    rejection: Rejection | None = None
 
 
-async def verify_merged(command: Sequence[str], ledger: Ledger, workspaces: Workspaces, journal: Journal) -> None:
-    """Leave in the ledger only edits that passed together. Raises `RunnerError` if the tree fails without any."""
+@dataclass(frozen=True)
+class _Failed(Rejection):
+    status: int = 0
+    stopped: bool = False
 
-    async def attempt(names: Sequence[str]) -> str | None:
-        journal.emit(Notice(f"Running verify with {len(names)} of {len(edited)} edits."))
-        files = {path: change.after for path, change in ledger.merged(names).items()}
-        async with workspaces.lend(None) as workspace:
-            workspace.write(files)
-            output = await objection(command, files, workspace, workspaces)
-        return journal.clean(output) if output else None
 
-    workspaces.retire_used()
-    edited = ledger.edited
-    if not (output := await attempt(edited)):
-        ledger.verified = True
-        return
-    if baseline := await attempt([]) if edited else output:
-        untested = Problem(
-            kind="baseline_failed", message="`verify` fails without any edit, so it cannot test this one."
+@dataclass(frozen=True)
+class _Edits:
+    """Some files as edited and as they were, and the other edits that lie under both."""
+
+    after: Overlay
+    before: Overlay
+    overlay: Overlay
+    sparse: bool
+    old_paths: Mapping[str, str] = field(default_factory=dict)
+
+
+class Checks:
+    """Each method raises `bad_command` for a failure that no edit could mend."""
+
+    def __init__(
+        self,
+        task: Task,
+        shell: Shell,
+        workspaces: Workspaces,
+        tracked: Collection[str],
+        package_of: Callable[[str], str],
+    ) -> None:
+        self.tracked = tracked
+        self._task, self._shell, self._workspaces, self._package_of = task, shell, workspaces, package_of
+
+    async def check(self, after: Overlay, before: Overlay, overlay: Overlay, old_paths: Mapping[str, str]) -> Checked:
+        """Fix and check files, given as edited and as they were. `old_paths` has the old name of each that moved."""
+        edits = _Edits(after, before, overlay, self._task.workspace == "sparse", old_paths)
+        if self._task.fix and any(after.values()):
+            fixed = await self._fix(edits)
+            if fixed.rejection:
+                return fixed
+            edits = _Edits(fixed.files, before, overlay, edits.sparse, old_paths)
+        for key in ("check", "no-new-errors"):
+            if rejection := await self._test(key, edits):
+                return Checked(edits.after, rejection)
+        return Checked(edits.after)
+
+    async def verify(self, after: Overlay, before: Overlay) -> Rejection | None:
+        """Run `verify` on the whole tree. With `{package}` it runs for the packages of these files."""
+        return await self._test("verify", _Edits(after, before, {}, sparse=False))
+
+    async def _fix(self, edits: _Edits) -> Checked:
+        async with self._lend(edits, edits.after) as workspace:
+            files = edits.after
+            for command in self._task.commands("fix"):
+                if not any(files.values()):
+                    break
+                given, failed = files, await self._run(command, files, workspace)
+                files = workspace.read(given)
+                # Many fixers exit with a failure to say that they changed something.
+                if failed and files != given:
+                    failed = await self._run(command, files, workspace)
+                    files = workspace.read(given)
+                if failed:
+                    await self._refuse_if_broken("fix", command, failed, edits)
+                    return Checked(files, failed)
+        return Checked(files)
+
+    async def _test(self, key: str, edits: _Edits) -> Rejection | None:
+        commands = [command for command in self._task.commands(key) if edits.after or FILES not in command]
+        if not commands:
+            return None
+        async with self._lend(edits, edits.after) as workspace:
+            failures = []
+            for command in commands:
+                if failed := await self._run(command, edits.after, workspace):
+                    failures.append((command, failed))
+                    if key != "no-new-errors":
+                        break
+            changed = await changed_since({**edits.overlay, **edits.after}, workspace)
+        self._refuse_rewriting(key, [path for path in changed if path in self.tracked or path in edits.after])
+        for command, failed in failures:
+            await self._refuse_if_broken(key, command, failed, edits)
+            if rejection := await self._new_errors(command, failed, edits) if key == "no-new-errors" else failed:
+                return rejection
+        return None
+
+    async def _new_errors(self, command: Sequence[str], failed: _Failed, edits: _Edits) -> Rejection | None:
+        old = None if failed.stopped else await self._run_unedited(command, edits)
+        if not old or old.status != failed.status:
+            return failed
+        reader = Reader({*self.tracked, *edits.after, *edits.overlay})
+        new = find_new_errors(old.output, failed.output, reader, edits.old_paths)
+        if new is None:
+            return None
+        return failed if new == failed.output else Rejection(f"{command[0]} found new errors", new)
+
+    async def _refuse_if_broken(self, key: str, command: Sequence[str], failed: _Failed, edits: _Edits) -> None:
+        """A missing program or a timeout is an edit's fault only if the unedited files do not give it too."""
+        if failed.stopped or failed.status == NOT_STARTED:
+            old = await self._run_unedited(command, edits) if edits.after != edits.before else failed
+            if old and (old.stopped if failed.stopped else old.status == NOT_STARTED):
+                cure = "Make it quicker, or raise `timeout`" if failed.stopped else "Install the program that it needs"
+                raise RunnerError("bad_command", f"`{key}` cannot run even without edits. {cure}. {failed.message}")
+
+    @staticmethod
+    def _refuse_rewriting(key: str, paths: Collection[str]) -> None:
+        # A package manager may touch up a lock file on its way to running the tool.
+        if rewritten := [path for path in paths if by_name_and_mode(path, "") != "lock_file"]:
+            raise RunnerError(
+                "bad_command",
+                f"`{key}` changed the files that it was to test, so it tested other bytes than those that would "
+                f"land: {some_of(rewritten)}. Move the command that rewrites files to `fix`.",
+            )
+
+    async def _run_unedited(self, command: Sequence[str], edits: _Edits) -> _Failed | None:
+        if FILES in command and not any(edits.before.values()):
+            return None
+        async with self._lend(edits, edits.before) as workspace:
+            return await self._run(command, edits.before, workspace)
+
+    async def _run(self, command: Sequence[str], files: Overlay, workspace: Workspace) -> _Failed | None:
+        paths = [path for path, blob in files.items() if blob or FILES not in command]
+        finished = await self._shell.run(
+            command,
+            paths,
+            workspace.root,
+            workspace.temporary,
+            package_of=self._package_of,
+            seconds=self._task.timeout,
+            capture=limits.OUTPUT_BYTES,
         )
-        for name in edited:
-            ledger.withdraw(name, untested, evict=False)
-        raise RunnerError("baseline_failed", baseline)
+        if finished.ok:
+            return None
+        heading = f"{command[0]} {finished.ending}"
+        if FILES in command and not paths:
+            heading += f", with an empty {FILES} since every file was deleted"
+        streams = (plain(stream, str(workspace.root)) for stream in (finished.stdout, finished.stderr))
+        return _Failed(heading, "\n".join(filter(None, streams)), finished.status, bool(finished.stopped))
 
-    sifted = await sift(edited, attempt, limits.VERIFY_RUNS - 2)
-    for name, rejection in sifted.rejected.items():
-        ledger.withdraw(name, Problem(kind="verify_failed", message=rejection), evict=True)
-    message = f"It was in no set that passed within {limits.VERIFY_RUNS} runs of `verify`. It stays in the cache."
-    for name in sifted.untried:
-        ledger.withdraw(name, Problem(kind="verify_failed", message=message), evict=False)
-    ledger.verified = True
-
-
-def warn_if_unverified(task: Task, ledger: Ledger, journal: Journal) -> None:
-    if task.verify and ledger.edited and not ledger.verified:
-        journal.warn("The run ended before `verify` had passed, so these edits have not been tested together.")
+    def _lend(self, edits: _Edits, files: Overlay) -> AbstractAsyncContextManager[Workspace]:
+        return self._workspaces.lend(files.keys() if edits.sparse else None, {**edits.overlay, **files})

@@ -1,13 +1,15 @@
-"""The merge: plain code over reports, with one result whatever their order."""
+"""The merge: plain code over reports, with one result whatever their order. The gate fails on what it says."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from split_merge.model.errors import MergeConflict
 from split_merge.model.files import Change, edits_digest
-from split_merge.model.markup import cell, prose
-from split_merge.model.report import Bucket, FileEdit, Status, SubagentReport
+from split_merge.model.report import Bucket, FileEdit, Problem, Status, SubagentReport
+from split_merge.model.result import Attempt, FileResult, FullResult, Result, selection_digest
+from split_merge.model.task import Task
 from split_merge.plan.split import verify_disjoint
+from split_merge.render.changelog import changelog
 
 
 @dataclass(frozen=True)
@@ -46,27 +48,18 @@ class MergedChangeSet:
         return [report.subagent_id for report in self.reports if report.status in ("failed", "partial")]
 
     def to_markdown(self) -> str:
-        """A short changelog. `run_task` writes a fuller one, since it also knows the bytes."""
-        lines = [
-            f"**{self.overall_status}**: {len(self.all_edits)} edited, {len(self.failed_subagents())} of "
-            f"{len(self.reports)} subagents failed, {self.total_elapsed_seconds:.1f} s of work",
-            "",
-            "| Subagent | Status | Edits | Time | Notes |",
-            "|---|---|--:|--:|---|",
-        ]
-        for report in self.reports:
-            notes = f"{report.error.kind}: {report.error.message}" if report.error else report.notes or ""
-            lines.append(
-                f"| {cell(report.subagent_id)} | {report.status} | {len(report.edits)} "
-                f"| {report.elapsed_seconds:.1f} s | {prose(notes)} |"
-            )
-        if self.all_edits:
-            lines += ["", "| File | Lines | Change |", "|---|---|---|"]
-            lines += [
-                f"| {cell(edit.path)} | {edit.line_start} to {edit.line_end} | {prose(edit.summary or '')} |"
-                for edit in self.all_edits
-            ]
-        return "\n".join(lines) + "\n"
+        """The changelog. It has no diffs, since reports hold no bytes."""
+        files = sorted((file for report in self.reports for file in _files_of(report)), key=lambda file: file.path)
+        result = Result(
+            config=Task(prompt="Merge reports."),
+            task_sha256=self.digest,
+            selection_sha256=selection_digest(files),
+            files=tuple(files),
+            subagents=tuple(map(_attempt_of, self.reports)),
+            failed_subagents=tuple(self.failed_subagents()),
+            wall_seconds=self.total_elapsed_seconds,
+        )
+        return changelog(FullResult(result))
 
 
 def merge_reports(reports: Iterable[SubagentReport]) -> MergedChangeSet:
@@ -78,12 +71,56 @@ def merge_reports(reports: Iterable[SubagentReport]) -> MergedChangeSet:
     return MergedChangeSet(tuple(ordered))
 
 
-def merge_changes(owned: Mapping[str, Iterable[Change]]) -> dict[str, Change]:
-    """Join verified changes, given by owner, after checking their owners and their hashes once more."""
-    lists = {owner: list(changes) for owner, changes in owned.items()}
-    verify_disjoint(Bucket(owner, tuple(change.path for change in changes)) for owner, changes in lists.items())
-    merged = {change.path: change for changes in lists.values() for change in changes}
-    for change in merged.values():
+def merge_run(
+    files: Iterable[FileResult], changes: Iterable[Change], problems: Mapping[str, Problem]
+) -> MergedChangeSet:
+    """Merge a run: each subagent reports on the files that it had last, and `cache` on those of earlier runs.
+
+    `problems` are the failures that no file shows, by subagent id. Raises `MergeConflict` if a file has two owners, or
+    if a change is not the one that was verified.
+    """
+    by_path: dict[str, Change] = {}
+    for change in changes:
+        if by_path.setdefault(change.path, change) is not change:
+            raise MergeConflict(f"{change.path} was edited twice; a file can have one owner.")
         if not change.intact:
             raise MergeConflict(f"The edit of {change.path} is not the one that was verified: its SHA-256 differs.")
-    return dict(sorted(merged.items()))
+    owned: dict[str, list[FileResult]] = {name: [] for name in problems}
+    for file in files:
+        if file.state != "skipped":
+            owned.setdefault(file.subagent_id or "cache", []).append(file)
+    return merge_reports(_report_on(name, own, by_path, problems.get(name)) for name, own in owned.items())
+
+
+def _report_on(
+    name: str, files: Sequence[FileResult], changes: Mapping[str, Change], problem: Problem | None
+) -> SubagentReport:
+    edits = tuple(changes[file.path].as_edit() for file in files if file.changed)
+    unchanged = tuple(file.path for file in files if file.state != "failed" and not file.changed)
+    status: Status = "ok" if edits else "unchanged"
+    if problem or any(file.state == "failed" for file in files):
+        status = "partial" if edits or unchanged else "failed"
+    # Not validated: a reviewed file may have a name that no editor could own.
+    return SubagentReport.model_construct(
+        subagent_id=name, status=status, edits=edits, unchanged=unchanged, error=problem
+    )
+
+
+def _files_of(report: SubagentReport) -> Iterator[FileResult]:
+    for edit in report.edits:
+        lines = f"Lines {edit.line_start} to {edit.line_end}"
+        yield FileResult(
+            path=edit.path,
+            state="edited",
+            message=f"{lines}: {edit.summary}" if edit.summary else lines,
+            before_sha256=edit.before_sha256,
+            sha256=edit.sha256,
+            before_mode=None if edit.sha256 else "100644",
+            mode=edit.mode,
+        )
+    yield from (FileResult(path=path, state="unchanged") for path in report.unchanged)
+
+
+def _attempt_of(report: SubagentReport) -> Attempt:
+    fields = report.model_dump(include={"subagent_id", "status", "error", "notes", "elapsed_seconds", "cost_usd"})
+    return Attempt(paths=tuple(sorted(report.listed)), **fields)

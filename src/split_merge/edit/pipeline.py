@@ -1,148 +1,165 @@
-"""The edit pipeline: recall what is cached, run the rest, verify each report, then verify the whole."""
+"""The edit pipeline: recall earlier work, run the rest, then verify the merged tree and repair what it rejects."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
-from split_merge.cache.entries import Done, Ledger, StoredWork
-from split_merge.cache.keys import identity
-from split_merge.drivers.base import Assignment, Receipt
-from split_merge.drivers.runner import SubagentRunner
-from split_merge.edit.audit import verify_report
-from split_merge.edit.checks import objection, verify_merged, warn_if_unverified
-from split_merge.model.errors import RunnerError
+from split_merge.cache.keys import TaskCache
+from split_merge.context import Forecast, PipelineResult, RunContext
+from split_merge.drivers.base import Meter
+from split_merge.edit.attempt import Editor
+from split_merge.edit.checks import Checks
+from split_merge.edit.drafts import as_changes, as_overlay, files_before, files_with
+from split_merge.edit.ended import DoneUnit, EndedUnits, done_files
+from split_merge.edit.order import Order
+from split_merge.edit.recall import UnitCache
+from split_merge.edit.verify import Verifier, warn_if_unverified
 from split_merge.model.events import FilesEnded
-from split_merge.model.files import Change, Source, Unit
-from split_merge.model.report import Problem, SubagentReport
-from split_merge.model.result import CacheKeys, FileResult
-from split_merge.model.task import Role
+from split_merge.model.files import Unit, hash_of
+from split_merge.model.report import Problem
+from split_merge.model.result import FullResult
 from split_merge.model.values import some_of
-from split_merge.plan.planning import failed
-from split_merge.pool.bucket import Job, pack
-from split_merge.pool.pool import Ending
-from split_merge.run.workshop import Forecast, Harvest, Workshop
-from split_merge.workspaces.workspace import Workspace
+from split_merge.plan.planning import Plan, failed
+from split_merge.pool.bucket import AttemptResult, Draft, History, QueuedBucket, pack
+from split_merge.pool.stage import Stage
+from split_merge.workspaces.lending import Overlay
 
 
-class Editing:
-    def __init__(self, shop: Workshop) -> None:
-        self._shop = shop
-        self._ledger = Ledger(shop.cache)
-        due = [unit for unit in shop.plan.units if not _recall(unit, shop, self._ledger)]
-        shard = shop.session.request.shard
-        self._jobs = pack(
-            due, shop.task, f"shard{shard.number}-worker" if shard else "worker", workers=shop.task.workers
-        )
-        self._cached = [path for unit in shop.plan.units if unit.name in self._ledger.done for path in unit.paths]
+class EditPipeline(Stage[Unit, Draft]):
+    def __init__(self, context: RunContext, plan: Plan, resumed: FullResult | None) -> None:
+        self._context, self._task, self._plan = context, context.task, plan
+        self._units = {unit.name: unit for unit in plan.units}
+        self._order = Order(plan.units, plan.waits_for)
+        cache = TaskCache(context.cache, context.loaded, context.driver, plan.listing, plan.owned)
+        self._cache = UnitCache(cache, context.secrets, lambda unit: self._order.seen_by(unit.name), resumed)
+        self._checks = Checks(self._task, context.shell, context.workspaces, plan.listing.entries, plan.package_of)
+        self._editor = Editor(context, self._checks, self._cache, plan.package_of)
+        self._ended = EndedUnits()
+        self._histories: dict[str, History] = {}
+        self._bucket_counts: dict[str, int] = {}
+        self._repairing: set[str] = set()
 
-    def forecast(self) -> Forecast:
-        return self._shop.forecast("editor", self._jobs, self._cached)
+    def preview(self) -> Forecast:
+        """Foresee the run, taking it that all earlier work still passes the checks."""
+        cached: list[Unit] = []
+        while units := [unit for unit in self._order.take_ready() if self._recall(unit)]:
+            cached += units
+            for unit in units:
+                self._end_in_order(unit, files_with(unit, self._histories[unit.name].draft))
+        names = {unit.name for unit in cached}
+        buckets = self._pack([unit for unit in self._plan.units if unit.name not in names], "worker")
+        paths = sorted(path for unit in cached for path in unit.paths)
+        return Forecast(buckets, paths, sum(map(self.forecast, buckets)))
 
-    async def work(self, runner: SubagentRunner) -> None:
-        shop = self._shop
-        shop.journal.emit(FilesEnded(done=len(self._cached)))
-        await shop.pool.run(_Editors(shop, runner, self._ledger), self._jobs, proven=bool(self._cached))
+    async def run(self) -> None:
+        context = self._context
+        first = self.ready()
+        context.warn_if_dear(sum(self.forecast(bucket) for bucket in first if bucket.units))
+        await context.pool.run(self, first, proven=bool(self._ended.done))
         # A shard holds only part of the tree's edits, so the merge does this for all of them.
-        if not shop.session.request.shard:
-            if shop.task.verify and self._ledger.done:
-                await verify_merged(shop.task.verify, self._ledger, shop.workspaces, shop.journal)
-            self._ledger.settle()
+        if not context.shard:
+            if self._task.verify:
+                await Verifier(self._ended, self._checks, context.workspaces, context.log).verify(self._repair)
+            self._ended.cache_outputs_as_done(context.cache)
 
-    def harvest(self) -> Harvest:
-        keys = {}
-        if self._shop.session.request.shard:
-            keys = {name: done.keys for name, done in self._ledger.done.items()}
+    def result(self) -> PipelineResult:
+        ended, keys = self._ended, {}
+        if self._context.shard:
+            keys = {name: unit.keys for name, unit in ended.done.items() if unit.keys}
         else:
-            warn_if_unverified(self._shop.task, self._ledger, self._shop.journal)
-        return Harvest(self._ledger.files, self._ledger.merged(), {"cache_keys": keys})
+            warn_if_unverified(self._task, ended, self._context.log)
+        return PipelineResult(ended.files, ended.changes(), ended.rejected, {"cache_keys": keys})
 
+    def forecast(self, bucket: QueuedBucket[Unit]) -> float:
+        return self._context.forecast("editor", bucket)
 
-class _Editors:
-    role: Role = "editor"
+    def ready(self) -> list[QueuedBucket[Unit]]:
+        """Queue the units whose imports have ended. Those with earlier work need only the checks."""
+        due, recalled = [], []
+        while units := self._order.take_ready():
+            for unit in units:
+                if not self._recall(unit):
+                    due.append(unit)
+                elif self._task.checks_buckets:
+                    recalled.append(unit)
+                else:
+                    self._accept(unit, self._histories[unit.name].draft, self._histories[unit.name])
+        rechecks = [replace(bucket, units=(), held=bucket.units) for bucket in self._pack(recalled, "recheck")]
+        return [*rechecks, *self._pack(due, "worker")]
 
-    def __init__(self, shop: Workshop, runner: SubagentRunner, ledger: Ledger) -> None:
-        self._shop, self._runner, self._ledger = shop, runner, ledger
+    async def attempt(self, bucket: QueuedBucket[Unit], meter: Meter) -> AttemptResult[Draft]:
+        names = [unit.name for unit in (*bucket.units, *bucket.held)]
+        if self._repairing:
+            # Other units under repair stand as `verify` last saw them, since these edits may need theirs.
+            under = [(name, self._histories[name].draft) for name in self._repairing if name not in names]
+            changes = [change for name, draft in under for change in as_changes(self._units[name], draft)]
+            changes += self._ended.changes()
+        else:
+            changes = self._ended.changes(self._order.imported_by(names) & self._ended.done.keys())
+        return await self._editor.attempt(bucket, meter, as_overlay(changes))
 
-    def forecast(self, job: Job[Unit]) -> float:
-        return self._shop.price(self.role, job)
+    def accept(self, bucket: QueuedBucket[Unit], unit: Unit, value: Draft, history: History) -> None:
+        self._accept(unit, value, history)
 
-    async def attempt(self, job: Job[Unit], receipt: Receipt) -> Ending:
-        async with self._shop.assign(self.role, job, receipt, job.items) as (assignment, workspace):
-            report = await self._runner.run(assignment)
-            done = await self._verify(report, assignment, workspace)
-        for unit in job.items:
-            if unit.name in done:
-                self._ledger.accept(unit.name, _done(unit, done[unit.name], self._shop, job.id), store=True)
-                self._shop.journal.emit(FilesEnded(done=len(unit.paths)))
-        left = {unit.name: _why_left(unit, report, receipt) for unit in job.items if unit.name not in done}
-        if left:
-            return Ending("partial" if done else "failed", left, report.notes)
-        return Ending("ok" if any(done.values()) else "unchanged", notes=report.notes)
+    def give_up(self, bucket: QueuedBucket[Unit], unit: Unit, problem: Problem, history: History) -> None:
+        imports = self._order.imported_by([unit.name]) - self._ended.done.keys() - self._repairing
+        if imports and problem.kind in ("check_failed", "unfinished"):
+            message = f"It imports {some_of(imports)}, which failed. Its own error: {problem.message}"
+            problem = Problem(kind="import_failed", message=message)
+        problem = self._context.log.clean_problem(problem)
+        self._ended.others += [failed(file, problem, history.subagent_id) for file in self._plan.files_of(unit)]
+        self._ended.rejected += as_changes(unit, history.draft) if history.draft else ()
+        self._repairing.discard(unit.name)
+        self._end_in_order(unit, files_before(unit))
+        self._context.log.emit(FilesEnded(failed=len(unit.paths)))
 
-    def give_up(self, job: Job[Unit], item: Unit, failure: Problem, attempt: str | None) -> None:
-        failure = self._shop.journal.clean_failure(failure)
-        self._ledger.others += [failed(file, failure, attempt) for file in self._shop.plan.files_of(item)]
-        self._shop.journal.emit(FilesEnded(failed=len(item.paths)))
+    def _accept(self, unit: Unit, draft: Draft, history: History) -> None:
+        changes = as_changes(unit, draft)
+        files = list(done_files(self._plan, unit, changes, history.subagent_id))
+        self._ended.done[unit.name] = DoneUnit(files, changes, self._cache.keys(unit, draft))
+        self._histories[unit.name] = replace(history, draft=draft)
+        self._repairing.discard(unit.name)
+        self._end_in_order(unit, files_with(unit, draft))
+        self._context.log.emit(FilesEnded(done=len(unit.paths)))
 
-    async def _verify(
-        self, report: SubagentReport, assignment: Assignment, workspace: Workspace
-    ) -> dict[str, list[Change]]:
-        shop, units = self._shop, assignment.units
-        if report.status == "failed":
-            raise RunnerError("driver_failed", _in_its_words(report) or "It reported failure, and gave no reason.")
-        found = workspace.read([*assignment.paths, *assignment.companions])
-        done = verify_report(report, units, found, await workspace.touched(), shop.task)
-        if leaking := [change.path for changes in done.values() for change in changes if _leaks(change, shop)]:
-            raise RunnerError("secret_in_edit", f"The value of a secret is in {some_of(leaking)}.")
-        if shop.task.check and done:
-            workspace.write({s.path: s.blob for unit in units if unit.name not in done for s in unit.sources})
-            files = {s.path: found[s.path] for unit in units if unit.name in done for s in unit.sources}
-            if output := await objection(shop.task.check, files, workspace, shop.workspaces):
-                raise RunnerError("check_failed", output)
-        return {
-            name: [replace(c, summary=shop.journal.clean(c.summary) if c.summary else None) for c in changes]
-            for name, changes in done.items()
-        }
+    async def _repair(self, problems: Mapping[str, Problem]) -> bool:
+        """Give units that `verify` rejects back to subagents, who work on the merged tree."""
+        units = [self._units[name] for name in problems if self._histories[name].failures < self._task.retries]
+        budget = self._context.pool.budget
+        if not units or (budget and budget.spent_up):
+            return False
+        for unit in units:
+            history = self._histories[unit.name]
+            self._histories[unit.name] = replace(history, problem=problems[unit.name], failures=history.failures + 1)
+            del self._ended.done[unit.name]
+            self._repairing.add(unit.name)
+            self._context.log.emit(FilesEnded(done=-len(unit.paths)))
+        await self._context.pool.run(self, self._pack(units, "repair"), proven=True)
+        return True
 
+    def _recall(self, unit: Unit) -> bool:
+        """Look for earlier work on a unit, and say whether it is finished."""
+        if history := self._cache.recall(unit):
+            self._histories[unit.name] = history
+        return bool(history and not history.crash)
 
-def _recall(unit: Unit, shop: Workshop, ledger: Ledger) -> bool:
-    stored = shop.cache.get(_key(unit, unit.sources, shop), StoredWork)
-    changes = stored.changes_to(unit) if stored else None
-    if changes is None or any(_leaks(change, shop) for change in changes):
-        return False
-    ledger.accept(unit.name, _done(unit, changes, shop, None), store=False)
-    return True
+    def _end_in_order(self, unit: Unit, files: Overlay) -> None:
+        if self._plan.waits_for:
+            self._order.end(unit.name, {path: hash_of(blob) for path, blob in files.items()})
 
+    def _pack(self, units: Sequence[Unit], kind: str) -> list[QueuedBucket[Unit]]:
+        """Make buckets, heaviest first, that each stay within one package."""
+        name = f"shard{self._context.shard.number}-{kind}" if self._context.shard else kind
+        packages: dict[str, list[Unit]] = {}
+        for unit in units:
+            packages.setdefault(self._plan.package_of(unit.name), []).append(unit)
+        total, buckets = sum(unit.weight for unit in units), []
+        for members in packages.values():
+            workers = max(1, self._task.workers * sum(unit.weight for unit in members) // total)
+            first = self._bucket_counts.get(kind, 0)
+            packed = pack(members, self._task, name, workers=workers, first=first)
+            self._bucket_counts[kind] = first + len(packed)
+            buckets += [replace(bucket, histories=self._histories_of(bucket.units)) for bucket in packed]
+        return sorted(buckets, key=lambda bucket: -bucket.weight)
 
-def _done(unit: Unit, changes: Sequence[Change], shop: Workshop, attempt: str | None) -> Done:
-    """A finished unit. Without an attempt, it is from the cache."""
-    changed = {change.path: change for change in changes}
-    files: list[FileResult] = []
-    for file in shop.plan.files_of(unit, also=changed):
-        update: dict[str, object] = {"cached": attempt is None, "subagent_id": attempt}
-        if change := changed.get(file.path):
-            mode = change.after.mode if change.after else None
-            update |= {"state": "edited", "sha256": change.pinned, "mode": mode, "message": change.summary}
-        elif changes and not file.companion_of:
-            update["state"] = "edited"
-        files.append(file.model_copy(update=update))
-    after = [replace(s, blob=changed[s.path].after) if s.path in changed else s for s in unit.sources]
-    return Done(files, changes, CacheKeys(work=_key(unit, unit.sources, shop), settled=_key(unit, after, shop)))
-
-
-def _key(unit: Unit, sources: Sequence[Source], shop: Workshop) -> str:
-    return shop.keys.of("editor", len(unit.inputs), list(map(identity, sources)), shop.keys.configuration(unit))
-
-
-def _leaks(change: Change, shop: Workshop) -> bool:
-    # The old content counts too, since the patch and the result folder hold it.
-    return shop.session.secrets.found_in(change.after) or shop.session.secrets.found_in(change.before)
-
-
-def _why_left(unit: Unit, report: SubagentReport, receipt: Receipt) -> Problem:
-    known = [receipt.unfinished[source.path] for source in unit.sources if source.path in receipt.unfinished]
-    general = Problem(kind="unfinished", message=_in_its_words(report) or "The report does not list it as done.")
-    return min(known, key=lambda failure: failure.kind != "protected_path", default=general)
-
-
-def _in_its_words(report: SubagentReport) -> str | None:
-    return report.error.message if report.error else report.notes
+    def _histories_of(self, units: Iterable[Unit]) -> dict[str, History]:
+        return {unit.name: self._histories[unit.name] for unit in units if unit.name in self._histories}

@@ -11,7 +11,9 @@ from split_merge.git.listing import Listing, lineage
 from split_merge.git.store import Store
 from split_merge.git.survey import Survey
 from split_merge.model.errors import SplitMergeError
+from split_merge.model.report import Problem
 from split_merge.model.trigger import Trigger
+from split_merge.model.values import some_of
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,8 @@ class Repo:
     trusted_base: str | None
     """Where the rules come from when the head is only proposed, and so must not set them."""
     survey: Survey
+    outputs: tuple[str, ...] = ()
+    """The files and directories of the run's own result folder, if that is in the work tree."""
 
     @classmethod
     async def take(cls, store: Store, trigger: Trigger | None) -> Self:
@@ -54,6 +58,21 @@ class Repo:
     @property
     def checkout(self) -> Checkout:
         return self.store.checkout
+
+    @property
+    def untrusted(self) -> bool:
+        """Whether this is a fork's code, in a job that has the repository's secrets and cache."""
+        return bool(self.trigger and self.trigger.fork and self.trigger.privileged)
+
+    def is_output(self, path: str) -> bool:
+        return any(path == name or path.startswith(f"{name}/") for name in self.outputs)
+
+    async def find_checkout_writes(self) -> Problem | None:
+        differences = self.survey.differences(await self.checkout.survey())
+        if changed := [path for path in differences if not self.is_output(path)]:
+            message = f"The checkout changed during the run: {some_of(changed)}."
+            return Problem(kind="checkout_modified", message=message)
+        return None
 
     async def list_files(self, selector: Selector) -> Listing:
         merge_base = await self._merge_base(selector)

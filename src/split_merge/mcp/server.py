@@ -79,7 +79,7 @@ async def _call_tool(
             text, failed = _explain(error), True
         except (SplitMergeError, OSError) as error:
             text, failed = str(error), True
-    text = printable(Secrets(tools.invocation.environ).redact(text))
+    text = printable(Secrets(tools.options.environ).redact(text))
     return types.CallToolResult(content=[types.TextContent(type="text", text=text)], is_error=failed)
 
 

@@ -1,12 +1,10 @@
 """Plan, run and apply, as the MCP server does them."""
 
 import sys
-from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
-from split_merge.cli import options as shared
 from split_merge.cli.apply import apply_outcome
 from split_merge.mcp.arguments import Application, Work
 from split_merge.model.errors import SplitMergeError
@@ -14,57 +12,51 @@ from split_merge.model.events import Event, RunFinished, Subscriber
 from split_merge.render.log import log_view
 from split_merge.render.plan import plan_text
 from split_merge.render.summary import summary
-from split_merge.results.folder import new_folder, read_folder, write_folder
+from split_merge.results.folder import new_folder, read_folder
 from split_merge.run.execute import execute
-from split_merge.run.invocation import Invocation
-from split_merge.run.library import local_setting
+from split_merge.run.options import Options
 from split_merge.run.preview import preview
-from split_merge.run.session import Request, open_session
-from split_merge.task.load import TaskSource
+from split_merge.run.start import open_run
 from split_merge.task.task_file import build_task
 from split_merge.task.yaml_file import Keys, read_keys
 
 
 @dataclass(frozen=True)
 class Tools:
-    invocation: Invocation
-    request: Request
+    options: Options
     """What the server's flags ask for. Each call completes it."""
     file: Keys | None
     digests: dict[Path, str] = field(default_factory=dict)
     """Those of this server's own runs, by folder. A client that can write files could make up any other result."""
 
     @classmethod
-    def from_options(cls, invocation: Invocation, options: Mapping[str, Any]) -> Self:
-        request = invocation.request(options)
-        config = request.source.config
+    def from_options(cls, options: Options) -> Self:
+        config = options.source.config
         if config and not config.is_file():
             raise SplitMergeError(f"The task file {config} does not exist. Correct --config.")
         # Read once, since a client that can edit files could otherwise put a command into it.
         file = read_keys(config.read_bytes(), str(config)) if config else None
-        tools = cls(invocation, request, file)
+        tools = cls(options, file)
         # A mistake in the flags is the user's to see now, not the model's at its first call.
-        build_task(file, {"prompt": "Any.", **tools._flags})
+        build_task(file, {"prompt": "Any.", **options.keys})
         return tools
 
     async def plan(self, work: Work) -> str:
-        async with open_session(self._request(work)) as session:
-            return plan_text(await preview(session))
+        return plan_text(await preview(self._completed(work)))
 
     async def run(self, work: Work, watcher: Subscriber) -> str:
         folder, log = new_folder(), log_view(sys.stderr, groups=False)
 
-        def emit(event: Event) -> None:
+        def remember(event: Event) -> None:
             # A cancelled run ends with this event too, and then raises.
             if isinstance(event, RunFinished):
-                write_folder(folder, event.full, local_setting(folder))
                 self.digests[folder] = event.full.result.digest
                 print(f"Result folder: {folder}", file=sys.stderr)
-            log(event)
-            watcher(event)
 
-        async with open_session(replace(self._request(work), out=folder)) as session:
-            full = await execute(session, emit)
+        options = replace(self._completed(work), out=folder)
+        async with open_run(options) as context:
+            context.log.subscribers += [remember, log, watcher]
+            full = await execute(context, options)
         reply = f"{summary(full, None)}\nResult folder: {folder}"
         if full.result.exit_status == 2:
             raise SplitMergeError(reply)
@@ -81,22 +73,14 @@ class Tools:
             raise SplitMergeError(
                 f"{folder} is not from a run of this server. Call run again: what is cached costs nothing."
             )
-        full = await read_folder(folder, self.invocation.git)
+        full = await read_folder(folder, self.options.git)
         if full.result.digest != self.digests[folder]:
             raise SplitMergeError(f"{folder} was altered: its edits are not those of the run. Call run again.")
-        return await apply_outcome(full, self.invocation, partial=application.partial)
+        return await apply_outcome(full, self.options, partial=application.partial)
 
-    @property
-    def _flags(self) -> Mapping[str, Any]:
-        return self.request.source.overrides or {}
-
-    def _request(self, work: Work) -> Request:
-        if fixed := sorted(work.task_keys.keys() & self._flags.keys()):
+    def _completed(self, work: Work) -> Options:
+        if fixed := sorted(work.task_keys.keys() & self.options.keys.keys()):
             raise SplitMergeError(f"The user set {' and '.join(fixed)} when starting the server. Leave that out.")
-        return replace(
-            self.request,
-            source=TaskSource(build_task(self.file, {**work.task_keys, **self._flags})),
-            wanted=shared.wanted(
-                {"paths": work.paths, "base": work.base, "everything": work.all}, self.invocation.directory
-            ),
-        )
+        task = build_task(self.file, {**work.task_keys, **self.options.keys})
+        paths = [Path(path) for path in work.paths]
+        return replace(self.options, task=task, paths=paths, base=work.base or None, everything=work.all)

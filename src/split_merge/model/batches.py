@@ -1,6 +1,6 @@
 """Cutting work into portions that fit a command line, a request or memory."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -21,3 +21,8 @@ def batches(
         total += size
     if batch:
         yield batch
+
+
+def halves(items: Sequence[T]) -> list[Sequence[T]]:
+    middle = (len(items) + 1) // 2
+    return [items[:middle], items[middle:]]

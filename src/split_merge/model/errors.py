@@ -51,6 +51,9 @@ FATAL: tuple[ErrorKind, ...] = (
 )
 """With one of these the run cannot be done: it stops at once, and exits 2."""
 
+LIMITS: tuple[ErrorKind, ...] = ("budget", "max_turns", "timeout")
+"""With one of these an attempt was stopped half way, and its edits are kept as a draft."""
+
 
 class SplitMergeError(Exception):
     """The work cannot be done. The message gives the cause and the cure, and is shown without a traceback."""

@@ -77,6 +77,8 @@ class Source:
     """The hunks from `base` to `blob`, where a subagent is to see them."""
     hunks_only: bool = False
     """A model is shown `excerpt` in place of the content, and reads more if it needs to."""
+    old_path: str | None = None
+    """Where the commit has the file, if `rename` moves it to `path`."""
 
     @property
     def content(self) -> bytes:
@@ -154,7 +156,7 @@ class Change:
         return self.pinned == (sha256(self.after.content) if self.after else None)
 
     def as_edit(self) -> FileEdit:
-        old, new = (lines_of(blob.content) if blob else [] for blob in (self.before, self.after))
+        old, new = (blob.content.removesuffix(b"\n").split(b"\n") if blob else [] for blob in (self.before, self.after))
         head, tail = shared_ends(old, new)
         start = max(1, min(head + 1, len(new)))
         return FileEdit(

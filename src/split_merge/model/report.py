@@ -1,12 +1,13 @@
 """What an editor is given, and what it answers."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
 from split_merge.model.errors import ErrorKind, RunnerError
-from split_merge.model.values import Amount, OwnedPath, Sha256, Value
+from split_merge.model.values import Amount, OwnedPath, Sha256, Value, some_of
 
 Status = Literal["ok", "unchanged", "partial", "failed"]
 Mode = Literal["100644", "100755"]
@@ -31,8 +32,9 @@ class Problem(Value):
     """Another attempt could not mend it."""
 
     @classmethod
-    def of(cls, error: RunnerError) -> Self:
-        return cls(kind=error.kind, message=error.message)
+    def of(cls, error: Exception) -> Self:
+        """A `RunnerError` names its kind. Any other error is the machine's."""
+        return cls(kind=error.kind if isinstance(error, RunnerError) else "system", message=str(error))
 
 
 class FileEdit(Value):
@@ -78,7 +80,7 @@ class SubagentReport(Value):
             raise ValueError(f"status {self.status} allows no edits")
         if self.status == "failed" and self.unchanged:
             raise ValueError("status failed means that no file is done, so none can be listed as unchanged")
-        if self.status in ("ok", "unchanged") and self.error:
+        if self.status in ("ok", "unchanged") and (self.error or self.problems):
             raise ValueError(f"status {self.status} allows no error")
         if len(self.listed) != len(self.edits) + len(self.unchanged):
             raise ValueError("a path is listed twice")
@@ -92,3 +94,9 @@ class SubagentReport(Value):
     def claims_all(self) -> bool:
         """Whether it vouches for files that it does not name. One that lists unchanged files is held to its list."""
         return self.status in ("ok", "unchanged") and not self.unchanged
+
+
+def check_within(owned: Collection[str], paths: Collection[str], verb: str) -> None:
+    """Raise `out_of_bucket` unless all `paths` are owned."""
+    if foreign := set(paths).difference(owned):
+        raise RunnerError("out_of_bucket", f"It {verb} files that it does not own: {some_of(foreign)}.")

@@ -201,7 +201,8 @@ class Result(Value):
 
 def selection_digest(files: Iterable[FileResult]) -> str:
     """One hash for what a run set out to do. The files of all its shards together give it again."""
-    return fingerprint(sorted((file.path, file.before_sha256 or "") for file in files if not file.companion_of))
+    inputs = (file for file in files if not file.companion_of and not file.renamed_from)
+    return fingerprint(sorted((file.path, file.before_sha256 or "") for file in inputs))
 
 
 @dataclass(frozen=True)
@@ -222,6 +223,8 @@ class FullResult:
     """Each change as git writes it, from its `diff --git` line on, in the order of `changes.patch`."""
     reports: Mapping[str, str] = field(default_factory=dict)
     """What each attempt answered, by subagent id."""
+    outputs: Mapping[str, str] = field(default_factory=dict)
+    """What each attempt's program printed, by subagent id."""
     rejected_patch: bytes = b""
     """The last drafts of the files that failed, for a person to finish."""
     override: Override | None = None

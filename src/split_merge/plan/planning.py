@@ -1,10 +1,12 @@
 """From a selection to units of work, with everything that is decided before any subagent starts."""
 
-from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass
+import posixpath
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass, field
 
 from split_merge.git.listing import Listing, lineage
-from split_merge.git.selection import Selection, matcher, patterns_of, read_sources, select, with_diffs
+from split_merge.git.repo import Repo, Selector
+from split_merge.git.selection import Selection, patterns_of, read_sources, select, with_diffs
 from split_merge.model import limits
 from split_merge.model.errors import SplitMergeError
 from split_merge.model.files import Source, Unit, hash_of
@@ -12,10 +14,10 @@ from split_merge.model.report import Problem
 from split_merge.model.result import FileResult, selection_digest
 from split_merge.model.shard import Shard
 from split_merge.model.task import Task
-from split_merge.model.values import check_path, some_of
+from split_merge.model.values import check_path
 from split_merge.plan.split import split_plan
 from split_merge.plan.units import companions_of, join_units
-from split_merge.run.session import Session
+from split_merge.process.scratch import Scratch
 
 NOT_SHARDED = "Reviews are not sharded: one scoper and one judge see the whole change. Run this one in a single job."
 
@@ -31,30 +33,32 @@ class Plan:
     owned: Collection[str]
     """The files of all units, other shards' included."""
     selection_sha256: str
+    package_of: Callable[[str], str]
+    waits_for: Mapping[str, Collection[str]] = field(default_factory=dict)
+    """The units that each unit imports, and so waits for. There is no cycle among them."""
 
     def files_of(self, unit: Unit, also: Collection[str] = ()) -> Iterator[FileResult]:
         return _file_results(unit, self.selected, also)
 
 
-async def make_plan(session: Session) -> Plan:
-    task, repo, shard = session.task, session.repo, session.request.shard
+async def make_plan(repo: Repo, task: Task, selector: Selector, shard: Shard | None, scratch: Scratch) -> Plan:
     if shard and task.kind == "review":
         raise SplitMergeError(NOT_SHARDED)
-    offered = await repo.list_files(session.request.wanted)
-    _check_output_place(session, offered)
+    offered = await repo.list_files(selector)
+    _check_output_place(repo, offered)
     matches = patterns_of(task)
-    listing = offered.narrowed(lambda path: matches(path) and not session.is_output(path))
+    listing = offered.narrowed(lambda path: matches(path) and not repo.is_output(path))
     selection = await select(repo, listing, task)
-    if not (selection.sources or selection.skipped or selection.oversized or session.request.trigger):
+    if not (selection.sources or selection.skipped or selection.oversized or repo.trigger):
         raise SplitMergeError(f"No files are selected: {_why_empty(offered, listing)}")
 
-    units, closed = await _units(session, listing, selection)
+    units, closed = await _units(repo, task, listing, selection, scratch)
     selected = {*selection.sources, *selection.skipped, *selection.oversized}
     digest = selection_digest([*closed, *(file for unit in units for file in _file_results(unit, selected))])
     owned = {source.path for unit in units for source in unit.sources}
     if shard:
         units, closed = share(units, shard), closed if shard.number == 1 else []
-    return Plan(listing, units, closed, selected, owned, digest)
+    return Plan(listing, units, closed, selected, owned, digest, package_finder(task, listing))
 
 
 def share(units: list[Unit], shard: Shard) -> list[Unit]:
@@ -64,11 +68,16 @@ def share(units: list[Unit], shard: Shard) -> list[Unit]:
     return [unit for unit in units if unit.name in ours]
 
 
-def unmet_requirement(files: Collection[FileResult], task: Task) -> Problem | None:
-    required = matcher(task.require)
-    if missed := [f"{file.path} ({file.reason})" for file in files if file.state == "skipped" and required(file.path)]:
-        return Problem(kind="required_skipped", message=f"`require` covers files that were skipped: {some_of(missed)}.")
-    return None
+def package_finder(task: Task, listing: Listing) -> Callable[[str], str]:
+    """Make a function from a path to the nearest directory above it that holds one of `packages`, else the root."""
+    marked = (
+        {posixpath.dirname(path) for path in listing.entries if posixpath.basename(path) in task.packages}
+        if task.packages
+        else set()
+    )
+    return lambda path: (
+        next((directory for directory in lineage(path)[1:] if directory in marked), ".") if marked else "."
+    )
 
 
 def failed(file: FileResult, failure: Problem, attempt: str | None = None) -> FileResult:
@@ -76,11 +85,11 @@ def failed(file: FileResult, failure: Problem, attempt: str | None = None) -> Fi
     return file.model_copy(update={**ending, "subagent_id": attempt})
 
 
-def _check_output_place(session: Session, listing: Listing) -> None:
+def _check_output_place(repo: Repo, listing: Listing) -> None:
     """What lies in a result folder is not selected, so it must not be a way to hide a file."""
-    untracked = {} if session.request.trigger else session.repo.survey.dirty
-    for path in listing.entries if session.request.out else ():
-        if session.is_output(path) and untracked.get(path) != "??":
+    untracked = {} if repo.trigger else repo.survey.dirty
+    for path in listing.entries if repo.outputs else ():
+        if repo.is_output(path) and untracked.get(path) != "??":
             raise SplitMergeError(f"The result would overwrite {path}, which git tracks. Give --out another place.")
 
 
@@ -96,17 +105,18 @@ def _why_empty(offered: Listing, matching: Listing) -> str:
     return f"{why} Name a PATH or give --all to look beyond the change." if offered.merge_base else why
 
 
-async def _units(session: Session, listing: Listing, selection: Selection) -> tuple[list[Unit], list[FileResult]]:
-    task = session.task
+async def _units(
+    repo: Repo, task: Task, listing: Listing, selection: Selection, scratch: Scratch
+) -> tuple[list[Unit], list[FileResult]]:
     companions = companions_of(list(selection.sources), task.companions)
     inputs = dict(list(companions.items())[: task.limit])
     wanted = {path for paths in inputs.values() for path in paths}
-    sources = await read_sources(session.repo, listing, wanted)
+    sources = await read_sources(repo, listing, wanted)
     unusable = wanted - sources.keys() | {path for path in wanted if not _can_hold_file(path, listing)}
     sources |= {path: Source(path, None) for path in unusable}
     chosen = [selection.sources[path] for path in inputs]
     if listing.merge_base and (task.kind == "review" or task.scope == "lines"):
-        sources |= await with_diffs(chosen, session.repo, session.scratch)
+        sources |= await with_diffs(chosen, repo, scratch)
     else:
         sources |= {source.path: source for source in chosen}
 

@@ -1,11 +1,10 @@
-"""What the pool runs, and what becomes of it after a failure."""
+"""What the pool runs, and what comes of running it."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Generic, Protocol, Self, TypeVar
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Generic, Protocol, TypeVar
 
-from split_merge.edit.bisect import halves
-from split_merge.model.files import FILE_OVERHEAD
+from split_merge.model.files import FILE_OVERHEAD, Change
 from split_merge.model.report import Problem
 from split_merge.model.task import Task
 from split_merge.plan.split import split_plan
@@ -13,9 +12,12 @@ from split_merge.plan.split import split_plan
 # A subagent's start costs about as much as this much weight, so no bucket is opened for less.
 _LEAST_WEIGHT = 3 * FILE_OVERHEAD
 
+Draft = tuple[Change, ...]
+"""A unit's changes that are not accepted yet."""
 
-class Item(Protocol):
-    """The least that is ever tried alone: a unit of files, or a candidate for the judge."""
+
+class AnyUnit(Protocol):
+    """What succeeds or fails as one: a unit of files, or a candidate for the judge."""
 
     @property
     def name(self) -> str: ...
@@ -25,21 +27,37 @@ class Item(Protocol):
     def weight(self) -> int: ...
 
 
-T = TypeVar("T", bound=Item)
+U = TypeVar("U", bound=AnyUnit)
+R = TypeVar("R")
 
 
 @dataclass(frozen=True)
-class Job(Generic[T]):
+class History:
+    """What the attempts at one unit have left so far."""
+
+    draft: Draft = ()
+    problem: Problem | None = None
+    """What was wrong with its draft."""
+    crash: Problem | None = None
+    """Why the last attempt ended without a report."""
+    failures: int = 0
+    """How often the unit itself was at fault."""
+    subagent_id: str | None = None
+
+
+@dataclass(frozen=True)
+class QueuedBucket(Generic[U]):
+    """The units for one subagent."""
+
     stem: str
-    items: tuple[T, ...]
+    units: tuple[U, ...]
     concern: str | None = None
+    held: tuple[U, ...] = ()
+    """Units with a finished draft, which are checked along with the others but not given to the subagent."""
+    histories: Mapping[str, History] = field(default_factory=dict)
     repeats: int = 0
-    """How often this very job has been tried before."""
-    failures_alone: int = 0
-    overruns: int = 0
-    """How often an attempt at its items has spent its whole allowance."""
-    feedback: str | None = None
-    last_attempt: str | None = None
+    interruptions: int = 0
+    """How often an attempt was stopped by a limit and then continued."""
 
     @property
     def id(self) -> str:
@@ -47,42 +65,44 @@ class Job(Generic[T]):
 
     @property
     def paths(self) -> tuple[str, ...]:
-        return tuple(sorted({path for item in self.items for path in item.paths}))
+        return tuple(sorted({path for unit in self.units for path in unit.paths}))
 
     @property
     def weight(self) -> int:
-        return sum(item.weight for item in self.items)
+        return sum(unit.weight for unit in self.units)
 
-    def again(self) -> Self:
-        """The same job, at no cost to its retries."""
-        return replace(self, repeats=self.repeats + 1, last_attempt=self.id)
-
-    def after(self, left: Sequence[tuple[T, Problem]], retries: int) -> list[Self]:
-        """The jobs that try again what this one left: its halves, or a lone item while it has retries."""
-        if len(self.items) == 1:
-            if self.failures_alone >= retries:
-                return []
-            return [replace(self.again(), failures_alone=self.failures_alone + 1)._told(left)]
-        parts = [part for part in halves(left) if part] if retries else []
-        return [
-            replace(self, stem=f"{self.stem}.{number}", repeats=0, last_attempt=self.id)._told(part)
-            for number, part in enumerate(parts, 1)
-        ]
-
-    def _told(self, left: Sequence[tuple[T, Problem]]) -> Self:
-        failures = dict.fromkeys(failure for _, failure in left)
-        feedback = "\n".join(f"{failure.kind}: {failure.message}" for failure in failures)
-        return replace(self, items=tuple(item for item, _ in left), feedback=feedback)
+    def history(self, unit: U) -> History:
+        return self.histories.get(unit.name) or History()
 
 
-def pack(items: Sequence[T], task: Task, name: str, *, workers: int, concern: str | None = None) -> list[Job[T]]:
-    """Jobs called `name`-0, `name`-1 and so on, heaviest first, that each fit a subagent."""
-    named = {item.name: item for item in items}
-    weights = {item.name: min(item.weight, task.bucket_bytes) for item in items}
+@dataclass(frozen=True)
+class AttemptResult(Generic[R]):
+    """All that comes out of an attempt but its usage. The mappings are by unit name.
+
+    Unless the attempt crashed, a unit that is neither accepted nor has a problem is held: its draft cannot be judged
+    until the others are repaired.
+    """
+
+    accepted: Mapping[str, R] = field(default_factory=dict)
+    problems: Mapping[str, Problem] = field(default_factory=dict)
+    drafts: Mapping[str, Draft] = field(default_factory=dict)
+    crash: Problem | None = None
+    """A problem of the whole attempt, for which no one unit is to blame."""
+    notes: str | None = None
+    unchanged: bool = False
+    """The subagent found nothing to edit."""
+
+
+def pack(
+    units: Sequence[U], task: Task, name: str, *, workers: int, concern: str | None = None, first: int = 0
+) -> list[QueuedBucket[U]]:
+    """Put units into buckets that each fit a subagent, heaviest first, with ids from `name`-`first` on."""
+    named = {unit.name: unit for unit in units}
+    weights = {unit.name: min(unit.weight, task.bucket_bytes) for unit in units}
     buckets = split_plan(
         named, workers, weights, max_files=task.bucket_files, max_weight=task.bucket_bytes, min_weight=_LEAST_WEIGHT
     )
     return [
-        Job(f"{name}-{number}", tuple(named[path] for path in bucket.paths), concern)
-        for number, bucket in enumerate(buckets)
+        QueuedBucket(f"{name}-{number}", tuple(named[path] for path in bucket.paths), concern)
+        for number, bucket in enumerate(buckets, first)
     ]

@@ -3,32 +3,48 @@
 _CRUMB = 1e-9
 # No attempt gets more than this share for being alone, or one that hangs would be charged the whole budget.
 _FEWEST_SHARES = 10
-# An allowance is this many times the forecast, since an attempt that reaches it loses its work.
-_MARGIN = 3
+# Until a real cost is known, an attempt starts only if this many times its forecast is free. Otherwise the first
+# buckets could spend the whole budget between them and finish nothing.
+_BLIND_MARGIN = 5
+# After that, it starts with the first of these times its expected cost, and gets the second if there is enough.
+_LEAST_MARGIN, _MARGIN = 1.25, 2
 
 
 class Budget:
-    def __init__(self, total: float, workers: int) -> None:
+    def __init__(self, total: float, workers: int, ratio: float | None = None) -> None:
+        """`ratio` is what earlier runs of the task cost, over what was forecast for them."""
         self.total = total
         self._shares = max(workers, _FEWEST_SHARES)
         self._spent = 0.0
         self._reserved: list[float] = []
+        self._earlier_ratio = ratio
+        self._costs = self._forecasts = 0.0
 
     @property
     def spent_up(self) -> bool:
         return self.total - self._spent < _CRUMB
 
-    def reserve(self, forecast: float, overruns: int, jobs: int) -> float | None:
-        """An allowance, or None if the attempt should wait for others to hand back what they do not use.
+    @property
+    def ratio(self) -> float | None:
+        """Real cost over forecast, as far as it is known."""
+        return self._costs / self._forecasts if self._forecasts else self._earlier_ratio
 
-        After an overrun it is at least doubled, and at least an even share among the `jobs` that remain.
+    def covers(self, forecast: float) -> bool:
+        """Whether an attempt would probably finish on what is left."""
+        return self._needed(forecast) <= self.total - self._spent
+
+    def reserve(self, forecast: float, overruns: int, buckets: int) -> float | None:
+        """Set an allowance aside. None if the attempt should wait for others to hand back what they do not use.
+
+        After an overrun it is at least doubled, and at least an even share among the `buckets` that remain.
         """
         left = self.total - self._spent
         free = left - sum(self._reserved)
-        wanted = max(_MARGIN * forecast, left / self._shares)
+        needed = self._needed(forecast)
+        wanted = max(needed, _MARGIN * forecast * (self.ratio or 0), left / self._shares)
         if overruns:
-            wanted = max(wanted * 2**overruns, left / jobs)
-        if self.spent_up or (self._reserved and free < wanted / _MARGIN):
+            wanted = max(wanted * 2**overruns, left / buckets)
+        if self.spent_up or (self._reserved and free < max(needed if forecast else wanted / 3, _CRUMB)):
             return None
         self._reserved.append(min(wanted, free))
         return self._reserved[-1]
@@ -36,3 +52,12 @@ class Budget:
     def settle(self, allowance: float, cost: float) -> None:
         self._reserved.remove(allowance)
         self._spent += cost
+
+    def learn(self, forecast: float, cost: float, *, overran: bool) -> None:
+        """Count what an attempt really cost. One that overran is taken to have been half way."""
+        if forecast and cost:
+            self._forecasts += forecast
+            self._costs += 2 * cost if overran else cost
+
+    def _needed(self, forecast: float) -> float:
+        return forecast * (_LEAST_MARGIN * self.ratio if self.ratio else _BLIND_MARGIN)

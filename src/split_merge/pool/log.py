@@ -5,28 +5,33 @@ from typing import Any
 
 import anyio
 
-from split_merge.drivers.base import Receipt
-from split_merge.model.events import AttemptFinished, Notice, Subscriber
+from split_merge.drivers.base import Meter
+from split_merge.model.events import AttemptFinished, Event, Notice, Subscriber
 from split_merge.model.report import Problem, Status, SubagentReport
 from split_merge.model.result import Attempt
 from split_merge.model.task import Role
-from split_merge.pool.bucket import Job
+from split_merge.pool.bucket import AttemptResult, QueuedBucket
 from split_merge.process.secrets import Secrets
 
 _LONGEST_TEXT = 8000
 
 
-class Journal:
-    def __init__(self, emit: Subscriber, secrets: Secrets, started: float) -> None:
-        self.emit = emit
+class RunLog:
+    def __init__(self, secrets: Secrets, started: float) -> None:
+        self.subscribers: list[Subscriber] = []
         self.attempts: list[Attempt] = []
         self.reports: dict[str, str] = {}
+        self.outputs: dict[str, str] = {}
         self.notices: list[str] = []
         self._secrets, self._started = secrets, started
 
     @property
     def seconds(self) -> float:
         return round(anyio.current_time() - self._started, 3)
+
+    def emit(self, event: Event) -> None:
+        for subscriber in self.subscribers:
+            subscriber(event)
 
     def warn(self, text: str) -> None:
         """Tell whoever is watching, and whoever reads the result."""
@@ -35,38 +40,42 @@ class Journal:
             self.emit(Notice(text, warning=True))
 
     def clean(self, text: str) -> str:
+        """Redact secrets, and cut the text to a length that can be shown."""
         text = self._secrets.redact(text)
         return text if len(text) <= _LONGEST_TEXT else f"{text[:_LONGEST_TEXT]} [...]"
 
-    def clean_failure(self, failure: Problem) -> Problem:
-        return Problem(kind=failure.kind, message=self.clean(failure.message))
+    def clean_problem(self, problem: Problem) -> Problem:
+        return problem.model_copy(update={"message": self.clean(problem.message)})
 
     def record(
-        self,
-        job: Job[Any],
-        role: Role,
-        status: Status,
-        error: Problem | None,
-        notes: str | None,
-        receipt: Receipt,
-        started: float,
+        self, bucket: QueuedBucket[Any], role: Role, result: AttemptResult[Any], meter: Meter, started: float
     ) -> None:
+        problems = [result.problems[unit.name] for unit in bucket.units if unit.name in result.problems]
+        error = result.crash or next(iter(problems), None)
+        status: Status = "unchanged" if result.unchanged else "ok"
+        if error:
+            status = "failed" if result.crash or len(problems) == len(bucket.units) else "partial"
         attempt = Attempt(
-            subagent_id=job.id,
+            subagent_id=bucket.id,
             role=role,
-            concern=job.concern,
+            concern=bucket.concern,
             status=status,
-            paths=job.paths,
-            error=self.clean_failure(error) if error else None,
-            notes=self.clean(notes) if notes else None,
+            paths=bucket.paths,
+            error=self.clean_problem(error) if error else None,
+            notes=self.clean(result.notes) if result.notes else None,
             started_seconds=round(started - self._started, 3),
             elapsed_seconds=round(anyio.current_time() - started, 3),
-            cost_usd=receipt.cost_usd,
-            tokens=receipt.tokens,
+            cost_usd=meter.cost_usd,
+            tokens=meter.tokens,
+            model=self.clean(meter.model) if meter.model else None,
         )
         self.attempts.append(attempt)
-        self.reports[job.id] = self._secrets.redact(receipt.answer or "") or _in_place_of_answer(attempt)
+        self.reports[bucket.id] = self._secrets.redact(meter.answer or "") or _in_place_of_answer(attempt)
+        if meter.output:
+            self.outputs[bucket.id] = self._secrets.redact(meter.output)
         self.emit(AttemptFinished(attempt))
+        for warning in meter.warnings:
+            self.warn(warning)
 
 
 def _in_place_of_answer(attempt: Attempt) -> str:

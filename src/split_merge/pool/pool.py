@@ -1,189 +1,180 @@
-"""The pool: runs jobs at once within the budget and the rate limit, and tries again what fails."""
+"""The pool: runs buckets at once within the budget and the rate limit, and queues what is to be tried again."""
 
 from collections import Counter, deque
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
-from typing import Generic, Protocol
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Generic
 
 import anyio
 
-from split_merge.drivers.base import Receipt
+from split_merge.drivers.base import Meter
 from split_merge.model.errors import FATAL, RunnerError, SplitMergeError
 from split_merge.model.events import AttemptStarted, Notice
-from split_merge.model.report import Problem, Status
-from split_merge.model.task import Role, Task
-from split_merge.pool.bucket import Job, T
+from split_merge.model.report import Problem
+from split_merge.pool.bucket import AttemptResult, QueuedBucket, R, U
 from split_merge.pool.budget import Budget
-from split_merge.pool.log import Journal
+from split_merge.pool.log import RunLog
+from split_merge.pool.retry import follow_up, halve
+from split_merge.pool.stage import Stage
 from split_merge.pool.throttle import Throttle
 
 CANCELLED = Problem(kind="cancelled", message="The run was cancelled before this was done.")
 _ALIKE_FAILURES = 5
-_MOST_OVERRUNS = 5
 _RATE_LIMIT_PATIENCE = 300
-
-
-@dataclass(frozen=True)
-class Ending:
-    """How an attempt ended."""
-
-    status: Status
-    left: Mapping[str, Problem] = field(default_factory=dict)
-    """Why each item that is not done is not, by name."""
-    notes: str | None = None
-
-
-class Stage(Protocol[T]):
-    """One kind of work. It records its own successes."""
-
-    @property
-    def role(self) -> Role: ...
-    def forecast(self, job: Job[T]) -> float: ...
-    async def attempt(self, job: Job[T], receipt: Receipt) -> Ending: ...
-    def give_up(self, job: Job[T], item: T, failure: Problem, attempt: str | None) -> None: ...
 
 
 class Pool:
     """What all stages of a run share. `budget` is None for a driver that spends nothing."""
 
-    def __init__(self, task: Task, budget: Budget | None, journal: Journal) -> None:
-        self.task, self.budget, self.journal = task, budget, journal
-        self.throttle = Throttle(task.workers, min(task.timeout, _RATE_LIMIT_PATIENCE))
+    def __init__(self, log: RunLog, *, workers: int, retries: int, timeout: float, budget: Budget | None) -> None:
+        self.log, self.workers, self.retries, self.budget = log, workers, retries, budget
+        self.throttle = Throttle(workers, min(timeout, _RATE_LIMIT_PATIENCE))
 
-    async def run(self, stage: Stage[T], jobs: Iterable[Job[T]], *, proven: bool = False) -> None:
-        """Return when every item is done or given up. Raises `RunnerError` for a failure that ends the run.
+    async def run(self, stage: Stage[U, R], buckets: Iterable[QueuedBucket[U]], *, proven: bool = False) -> None:
+        """Return when every unit is accepted or given up. Raises `RunnerError` for a problem that ends the run.
 
-        `proven` says that the cache already holds successes, so the task as such is not hopeless.
+        `proven` says that some units have succeeded before, so the task as such is not hopeless.
         """
-        await _Round(self, stage, deque(jobs), proven).run()
+        await _Scheduler(self, stage, proven).run(buckets)
 
 
-@dataclass
-class _Round(Generic[T]):
-    pool: Pool
-    stage: Stage[T]
-    queue: deque[Job[T]]
-    proven: bool
-    running: int = 0
-    stop: Problem | None = None
-    """Why nothing more is to start."""
-    failed_alone: Counter[str] = field(default_factory=Counter)
-    changed: anyio.Event = field(default_factory=anyio.Event)
+class _Scheduler(Generic[U, R]):
+    def __init__(self, pool: Pool, stage: Stage[U, R], proven: bool) -> None:
+        self._pool, self._stage, self._proven = pool, stage, proven
+        self._queue: deque[QueuedBucket[U]] = deque()
+        # Buckets that need no subagent cost nothing, so neither the budget nor an early stop holds them up.
+        self._free: deque[QueuedBucket[U]] = deque()
+        self._running = 0
+        self._stop: Problem | None = None
+        self._failures: Counter[str] = Counter()
+        self._changed = anyio.Event()
 
-    async def run(self) -> None:
+    async def run(self, buckets: Iterable[QueuedBucket[U]]) -> None:
+        self._add(buckets)
         try:
             async with anyio.create_task_group() as group:
-                while self.running or (self.queue and not self.stop):
-                    if self.stop and self.stop.kind in FATAL:
-                        group.cancel_scope.cancel()
-                        break
-                    now = anyio.current_time()
-                    if started := self._next(now):
+                while not self._fatal and (self._running or self._queue or self._free):
+                    if started := self._next():
+                        self._running += 1
                         group.start_soon(self._attempt, *started)
-                    elif self.running or not self.stop:
-                        await self._wait(now)
+                    elif self._stop and not self._running:
+                        self._abandon(self._queue.popleft(), self._stop)
+                    else:
+                        await self._wait()
+                    self._add(self._stage.ready())
+                group.cancel_scope.cancel()
         finally:
-            for job in self.queue:
-                for item in job.items:
-                    self.stage.give_up(job, item, self.stop or CANCELLED, job.last_attempt)
-        if self.stop and self.stop.kind in FATAL:
-            raise RunnerError(self.stop.kind, self.stop.message)
+            for bucket in (*self._queue, *self._free):
+                for unit in (*bucket.units, *bucket.held):
+                    self._stage.give_up(bucket, unit, self._fatal or CANCELLED, bucket.history(unit))
+        if fatal := self._fatal:
+            raise RunnerError(fatal.kind, fatal.message)
 
-    def _next(self, now: float) -> tuple[Job[T], Receipt] | None:
-        budget = self.pool.budget
-        if self.queue and not self.stop and budget and budget.spent_up:
-            self.stop = Problem(kind="budget", message=f"The budget of ${budget.total:.2f} was spent first.")
-        if not self.queue or self.stop or not self.pool.throttle.admits(self.running, now):
+    @property
+    def _fatal(self) -> Problem | None:
+        return self._stop if self._stop and self._stop.kind in FATAL else None
+
+    def _add(self, buckets: Iterable[QueuedBucket[U]], *, first: bool = False) -> None:
+        for bucket in reversed(list(buckets)) if first else buckets:
+            queue = self._queue if bucket.units else self._free
+            (queue.appendleft if first else queue.append)(bucket)
+
+    def _next(self) -> tuple[QueuedBucket[U], Meter] | None:
+        budget = self._pool.budget
+        if self._free and self._running < self._pool.workers:
+            return self._free.popleft(), Meter()
+        if self._queue and not self._stop and budget and budget.spent_up:
+            self._stop = Problem(kind="budget", message=f"The budget of ${budget.total:.2f} was spent first.")
+        if not self._queue or self._stop or not self._pool.throttle.admits(self._running, anyio.current_time()):
             return None
-        job, jobs = self.queue[0], len(self.queue) + self.running
-        allowance = budget.reserve(self.stage.forecast(job), job.overruns, jobs) if budget else None
-        if budget and allowance is None:
-            return None
-        self.running += 1
-        return self.queue.popleft(), Receipt(allowance)
+        if not budget:
+            return self._queue.popleft(), Meter()
+        # The last of the money finishes a part of a bucket, rather than start all of it.
+        while not self._running and len(self._queue[0].units) > 1 and not budget.covers(self._forecast()):
+            self._add(halve(self._queue.popleft()), first=True)
+        allowance = budget.reserve(self._forecast(), self._queue[0].interruptions, len(self._queue) + self._running)
+        return None if allowance is None else (self._queue.popleft(), Meter(allowance))
 
-    async def _wait(self, now: float) -> None:
-        """Until an attempt ends, or a rate limit's pause does."""
-        pause = self.pool.throttle.resume_at - now
-        with anyio.move_on_after(pause if pause > 0 else None):
-            await self.changed.wait()
-        self.changed = anyio.Event()
+    def _forecast(self) -> float:
+        return self._stage.forecast(self._queue[0])
 
-    async def _attempt(self, job: Job[T], receipt: Receipt) -> None:
+    def _abandon(self, bucket: QueuedBucket[U], why: Problem) -> None:
+        for unit in bucket.units:
+            self._stage.give_up(bucket, unit, why, bucket.history(unit))
+        self._add([replace(bucket, units=())] if bucket.held else [])
+
+    async def _wait(self) -> None:
+        """Wait until an attempt ends, or a rate limit's pause does."""
+        pause = self._pool.throttle.resume_at - anyio.current_time()
+        with anyio.move_on_after(pause if pause > 0 else None if self._running else 0):
+            await self._changed.wait()
+        self._changed = anyio.Event()
+
+    async def _attempt(self, bucket: QueuedBucket[U], meter: Meter) -> None:
         started = anyio.current_time()
-        receipt.slow_down = lambda: self._slow_down(started)
-        self.pool.journal.emit(AttemptStarted(job.id, job.paths))
-        ending = None
+        meter.slow_down = lambda: self._slow_down(started)
+        if bucket.units:
+            self._pool.log.emit(AttemptStarted(bucket.id, bucket.paths))
+        result: AttemptResult[R] | None = None
         try:
-            ending = await self.stage.attempt(job, receipt)
-        except RunnerError as error:
-            ending = _failed(job, Problem.of(error))
+            result = await self._stage.attempt(bucket, meter)
         except PermissionError as error:
-            ending = _failed(job, Problem(kind="driver_failed", message=f"It locked its workspace: {error}"))
+            result = AttemptResult(crash=Problem(kind="driver_failed", message=f"It locked its workspace: {error}"))
         except (OSError, SplitMergeError) as error:
-            ending = _failed(job, Problem(kind="system", message=str(error)))
+            result = AttemptResult(crash=Problem.of(error))
         finally:
-            ending = ending or _failed(job, self.stop if self.stop and self.stop.kind in FATAL else CANCELLED)
-            self._follow_up(job, ending, started)
-            self._record(job, ending, receipt, started)
-            self.running -= 1
-            self.changed.set()
+            result = self._charge(bucket, result or AttemptResult(crash=self._fatal or CANCELLED), meter)
+            self._follow_up(bucket, result, started)
+            if bucket.units:
+                self._pool.log.record(bucket, self._stage.role, result, meter, started)
+            self._running -= 1
+            self._changed.set()
 
-    def _record(self, job: Job[T], ending: Ending, receipt: Receipt, started: float) -> None:
-        notes = ending.notes
-        if self.pool.budget and receipt.allowance_usd is not None:
-            if receipt.killed and receipt.cost_usd is None:
-                receipt.cost_usd, notes = receipt.allowance_usd, "Killed without reporting, so charged its allowance."
-            self.pool.budget.settle(receipt.allowance_usd, receipt.cost_usd or 0)
-        error = next(iter(ending.left.values()), None)
-        self.pool.journal.record(job, self.stage.role, ending.status, error, notes, receipt, started)
+    def _charge(self, bucket: QueuedBucket[U], result: AttemptResult[R], meter: Meter) -> AttemptResult[R]:
+        if (budget := self._pool.budget) and meter.allowance_usd is not None:
+            if meter.killed and meter.cost_usd is None:
+                meter.cost_usd = meter.allowance_usd
+                result = replace(result, notes="Killed without reporting, so charged its allowance.")
+            budget.settle(meter.allowance_usd, meter.cost_usd or 0)
+            if not result.crash or result.crash.kind == "budget":
+                budget.learn(self._stage.forecast(bucket), meter.cost_usd or 0, overran=bool(result.crash))
+        return result
 
-    def _follow_up(self, job: Job[T], ending: Ending, started: float) -> None:
-        first = next(iter(ending.left.values()), None)
-        if first and self._comes_again_whole(job, first, started):
-            return
-        self.pool.throttle.ease()
-        if len(ending.left) < len(job.items):
-            self.proven = True
-            # An early stop waits for the attempts under way, and one success among them lifts it.
-            self.stop = None if self.stop and self.stop.kind == "unfinished" else self.stop
-        left = [(item, ending.left[item.name]) for item in job.items if item.name in ending.left]
-        hopeful = [(item, failure) for item, failure in left if failure.kind != "protected_path"]
-        followers = job.after(hopeful, self.pool.task.retries) if hopeful else []
-        # Halves go first, so that a hopeless task is found out before every bucket has been paid for.
-        self.queue.extendleft(reversed(followers))
-        for item, failure in left:
-            if not followers or failure.kind == "protected_path":
-                self.stage.give_up(job, item, failure, job.id)
-        if hopeful and not followers and len(job.items) == 1:
-            self._count_failure_alone(hopeful[0][1])
+    def _follow_up(self, bucket: QueuedBucket[U], result: AttemptResult[R], started: float) -> None:
+        self._heed(result, started)
+        after = follow_up(bucket, result, self._pool.retries)
+        for unit in (*bucket.units, *bucket.held):
+            if unit.name in result.accepted:
+                self._stage.accept(bucket, unit, result.accepted[unit.name], after.histories[unit.name])
+        for unit in after.given_up:
+            problem = result.crash or result.problems[unit.name]
+            self._stage.give_up(bucket, unit, problem, after.histories[unit.name])
+            self._count_failure(problem)
+        # Started work goes first: it is finished before the money runs out, and a hopeless task shows early.
+        self._add(after.buckets, first=True)
 
-    def _comes_again_whole(self, job: Job[T], failure: Problem, started: float) -> bool:
-        """What is not the bucket's fault halves nothing and costs no retry."""
-        if failure.kind == "budget" and job.overruns < _MOST_OVERRUNS:
-            job = replace(job, overruns=job.overruns + 1)
-        elif failure.kind == "rate_limited":
+    def _heed(self, result: AttemptResult[R], started: float) -> None:
+        """Take from one attempt what concerns all: a fatal problem, a rate limit, or a first success."""
+        if result.crash and result.crash.kind in FATAL:
+            self._stop = self._fatal or result.crash
+        elif result.crash and result.crash.kind == "rate_limited":
             self._slow_down(started)
-            if self.running == 1 and self.pool.throttle.hopeless(anyio.current_time()):
-                self.stop = failure
-        elif failure.kind in FATAL:
-            self.stop = failure
-        elif failure.kind != "cancelled":
-            return False
-        self.queue.appendleft(job.again())
-        return True
+            if self._running == 1 and self._pool.throttle.hopeless(anyio.current_time()):
+                self._stop = self._fatal or result.crash
+        else:
+            self._pool.throttle.ease()
+        if result.accepted:
+            self._proven = True
+            # An early stop waits for the attempts under way, and one success among them lifts it.
+            self._stop = None if self._stop and self._stop.kind == "unfinished" else self._stop
 
-    def _count_failure_alone(self, failure: Problem) -> None:
-        self.failed_alone[failure.kind] += 1
-        if not self.proven and not self.stop and self.failed_alone[failure.kind] >= _ALIKE_FAILURES:
-            why = f"nothing had succeeded, and {_ALIKE_FAILURES} files had each failed alone with {failure.kind}."
-            self.stop = Problem(kind="unfinished", message=f"The run stopped early: {why}")
+    def _count_failure(self, problem: Problem) -> None:
+        self._failures[problem.kind] += not problem.final
+        if not self._proven and not self._stop and self._failures[problem.kind] >= _ALIKE_FAILURES:
+            why = f"nothing had succeeded, and {_ALIKE_FAILURES} files had failed for good with {problem.kind}."
+            self._stop = Problem(kind="unfinished", message=f"The run stopped early: {why}")
 
     def _slow_down(self, started: float) -> None:
-        throttle = self.pool.throttle
-        if throttle.lower(self.running, started, anyio.current_time()):
-            self.pool.journal.emit(Notice(f"Rate limited: running at most {throttle.limit} at once for now."))
-
-
-def _failed(job: Job[T], failure: Problem) -> Ending:
-    return Ending("failed", {item.name: failure for item in job.items})
+        throttle = self._pool.throttle
+        if throttle.lower(self._running, started, anyio.current_time()):
+            self._pool.log.emit(Notice(f"Rate limited: running at most {throttle.limit} at once for now."))

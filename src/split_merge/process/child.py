@@ -36,11 +36,16 @@ class Finished:
     def killed(self) -> bool:
         return self.status < 0 or bool(self.stopped)
 
+    @property
+    def ending(self) -> str:
+        """How it ended, in words that follow the program's name."""
+        ending = f"was killed by signal {-self.status}" if self.status < 0 else f"exited with status {self.status}"
+        return self.stopped or ending
+
     def explain(self, program: str) -> str:
         """How it failed, with the end of what it printed."""
-        ending = f"was killed by signal {-self.status}" if self.status < 0 else f"exited with status {self.status}"
         output = "\n".join(filter(None, (excerpt(self.stdout), excerpt(self.stderr))))
-        return f"{program} {self.stopped or ending}" + (f":\n{output}" if output else ".")
+        return f"{program} {self.ending}" + (f":\n{output}" if output else ".")
 
 
 def excerpt(output: bytes, most: int = 3000) -> str:
@@ -62,7 +67,8 @@ async def run_child(
     """Run a program to its end, and leave nothing of its process group behind. Raises `OSError` if it cannot start.
 
     It is stopped after `seconds`, when it prints too much, when `on_line` returns False, or on cancellation. Only the
-    end of its output is kept, unless `capture` says how many bytes of standard output to allow and keep.
+    end of its output is kept, unless `capture` says how many bytes of standard output to allow:
+    then both streams are kept whole.
     """
     await anyio.lowlevel.checkpoint_if_cancelled()
     with anyio.CancelScope(shield=True):
@@ -75,7 +81,9 @@ async def run_child(
             async with anyio.create_task_group() as pipes:
                 pipes.start_soon(child.feed, stdin)
                 pipes.start_soon(child.drain, process.stdout, child.stdout, capture, on_line)
-                pipes.start_soon(child.drain, process.stderr, child.stderr, 0, None)
+                pipes.start_soon(
+                    child.drain, process.stderr, child.stderr, capture and max(capture, limits.OUTPUT_BYTES), None
+                )
                 await child.wait(seconds)
         finally:
             with anyio.CancelScope(shield=True):

@@ -1,92 +1,142 @@
-"""The commands of a task: `command`, `setup`, `check` and `verify`."""
+"""The one place where the commands of a task start: `command`, `setup`, `fix`, the checks and `verify`."""
 
 import errno
 import os
+import re
 import shutil
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 
 from split_merge.model.batches import batches
-from split_merge.model.errors import SplitMergeError
+from split_merge.model.errors import RunnerError, SplitMergeError
+from split_merge.model.task import Task
 from split_merge.process.child import Finished, run_child
+from split_merge.process.environment import Environment, runs_checkout
 
-FILES = "{files}"
+FILES, PACKAGE = "{files}", "{package}"
+NOT_STARTED = 127
+"""The exit status, as in a shell, of a program that is not there."""
 # Well inside the smallest limit on arguments and environment together, which is 256 kB on older macOS.
 _ARGUMENT_BYTES = 100_000
 
 
 @dataclass(frozen=True)
 class Shell:
-    """The environment of a task's commands, to be fitted to each workspace."""
+    """Runs a task's commands in workspaces, with the environment that they may see."""
 
-    variables: Mapping[str, str] = field(repr=False)
+    environment: Environment = field(repr=False)
+    task: Task
     checkout: Path
-    set_up: bool
-    """Whether `setup` has installed the project in the workspace."""
+    for_subagent: bool = False
+    """The driver's program gets the model keys that the task passes on. No other command does."""
 
-    def env(self, workspace: Path, temporary: Path | None) -> dict[str, str]:
-        path = self.variables["PATH"].split(os.pathsep)
-        if self.set_up:
-            # The checkout's own environment would run the checkout's code.
-            own = [str(workspace / ".venv/bin"), str(workspace / "node_modules/.bin")]
-            path = own + [entry for entry in path if not Path(entry).resolve().is_relative_to(self.checkout)]
-        return {**self.variables, "PATH": os.pathsep.join(path), **({"TMPDIR": str(temporary)} if temporary else {})}
+    @cached_property
+    def variables(self) -> dict[str, str]:
+        return (self.environment.for_subagent if self.for_subagent else self.environment.for_check)(self.task.env)
 
+    @property
+    def set_up(self) -> bool:
+        """Whether `setup` has installed the project in the workspace."""
+        return bool(self.task.setup) and (not self.for_subagent or self.task.workspace == "full")
 
-def check_program(key: str, command: Sequence[str], env: Mapping[str, str], tracked: Mapping[str, object]) -> None:
-    """Say now, rather than in every attempt, that a program is missing."""
-    program = command[0]
-    if "/" in program and not program.startswith("/"):
-        if program.removeprefix("./") not in tracked:
-            raise SplitMergeError(
-                f"{key}: {program} is not a file of the repository. Commands run at the root of a private copy, which "
-                "has no ignored files: give a tracked file's path from the root, an absolute path or a name on PATH."
+    async def run(
+        self,
+        command: Sequence[str],
+        files: Sequence[str],
+        workspace: Path,
+        temporary: Path | None,
+        *,
+        package_of: Callable[[str], str] = lambda _: ".",
+        stdin: bytes = b"",
+        seconds: float | None = None,
+        capture: int = 0,
+    ) -> Finished:
+        """Run a command on `files`, and give all its output with the status of its first failure.
+
+        It runs once for each of their packages if it has `{package}`, and like xargs several times if `{files}` does
+        not fit one command line.
+        """
+        env, runs = self._env(workspace, temporary), []
+        for argv in _command_lines(command, files, package_of):
+            try:
+                runs.append(
+                    await run_child(argv, cwd=workspace, env=env, stdin=stdin, seconds=seconds, capture=capture)
+                )
+            except OSError as error:
+                if error.errno not in (errno.ENOENT, errno.EACCES, errno.ENOEXEC, errno.E2BIG):
+                    raise
+                runs.append(Finished(NOT_STARTED, b"", f"Could not be started: {error.strerror}".encode(), None))
+            if runs[-1].killed:
+                break
+        first = next((run for run in runs if not run.ok), Finished(0, b"", b"", None))
+        return replace(first, stdout=b"".join(r.stdout for r in runs), stderr=b"".join(r.stderr for r in runs))
+
+    def find_program(self, key: str, command: Sequence[str], tracked: Collection[str]) -> bool:
+        """Raise if a command's program is missing. False if it cannot be looked for until `setup` has run."""
+        program = command[0]
+        if PACKAGE in program or (self.set_up and (key != "setup" or command != self.task.commands("setup")[0])):
+            return False
+        if "/" in program and not program.startswith("/"):
+            if program.removeprefix("./") not in tracked:
+                raise SplitMergeError(
+                    f"{key}: {program} is not a file of the repository. Commands run at the root of a private copy, "
+                    "which has no ignored files: give a tracked file's path from the root, an absolute path or a name "
+                    "on PATH."
+                )
+        elif not shutil.which(program, path=os.pathsep.join(self._path)):
+            raise SplitMergeError(f"{key}: the program {program} was not found. Install it, or put it on PATH.")
+        return True
+
+    def warnings(self) -> Iterator[str]:
+        if (
+            (self.task.checks_buckets or self.task.verify)
+            and not self.task.setup
+            and runs_checkout(self.variables, self.checkout)
+        ):
+            yield (
+                "A Python on PATH has this checkout installed in editable mode, so a `check` or `verify` that "
+                "imports the project would test the unedited code. Set `setup`, for example to `uv sync`."
             )
-    elif not shutil.which(program, path=env.get("PATH")):
-        raise SplitMergeError(f"{key}: the program {program} was not found. Install it, or put it on PATH.")
+
+    @cached_property
+    def _path(self) -> list[str]:
+        entries = self.variables["PATH"].split(os.pathsep)
+        # After `setup`, the checkout's own environment would run the checkout's code.
+        return [entry for entry in entries if not (self.set_up and Path(entry).resolve().is_relative_to(self.checkout))]
+
+    def _env(self, workspace: Path, temporary: Path | None) -> dict[str, str]:
+        own = [str(workspace / ".venv/bin"), str(workspace / "node_modules/.bin")] if self.set_up else []
+        path = os.pathsep.join([*own, *self._path])
+        return {**self.variables, "PATH": path, **({"TMPDIR": str(temporary)} if temporary else {})}
 
 
-async def run_command(
-    command: Sequence[str],
-    files: Sequence[str],
-    *,
-    cwd: Path,
-    env: Mapping[str, str],
-    stdin: bytes = b"",
-    seconds: float | None = None,
-) -> Finished:
-    """Like xargs, run several times if `{files}` does not fit one command line, and not at all if it is empty."""
-    finished = Finished(0, b"", b"", None)
-    for batch in batches(files, _argument_size, _ARGUMENT_BYTES) if FILES in command else [[]]:
-        finished = await run_once(command, batch, cwd=cwd, env=env, stdin=stdin, seconds=seconds)
-        if not finished.ok:
-            break
-    return finished
+def _command_lines(
+    command: Sequence[str], files: Sequence[str], package_of: Callable[[str], str]
+) -> Iterator[list[str]]:
+    groups: dict[str, list[str]] = {".": list(files)}
+    if any(PACKAGE in word for word in command):
+        groups = {}
+        for path in files:
+            groups.setdefault(package_of(path), []).append(path)
+    for package, paths in groups.items():
+        words = [_with_package(word, package) for word in command]
+        for batch in batches(paths, _argument_size, _ARGUMENT_BYTES) if FILES in command and paths else [[]]:
+            yield [word for part in words for word in (map(_as_argument, batch) if part == FILES else [part])]
 
 
-async def run_once(
-    command: Sequence[str],
-    files: Sequence[str],
-    *,
-    cwd: Path,
-    env: Mapping[str, str],
-    stdin: bytes = b"",
-    seconds: float | None = None,
-    capture: int = 0,
-) -> Finished:
-    try:
-        return await run_child(_expand(command, files), cwd=cwd, env=env, stdin=stdin, seconds=seconds, capture=capture)
-    except OSError as error:
-        if error.errno not in (errno.ENOENT, errno.EACCES, errno.ENOEXEC, errno.E2BIG):
-            raise
-        return Finished(127, b"", f"Could not be started: {error.strerror}".encode(), None)
+def _with_package(word: str, package: str) -> str:
+    # A word with spaces may be a shell's script, where a directory's name must not become code.
+    if PACKAGE in word and re.search(r"\s", word) and not re.fullmatch(r"[\w./@+-]+", package):
+        cure = """Pass it as a word of its own: sh -c 'cd "$1" && tool' - {package}"""
+        raise RunnerError("bad_command", f"The package {package!r} cannot stand inside {word!r}. {cure}")
+    return word.replace(PACKAGE, _as_argument(package))
 
 
-def _expand(command: Sequence[str], files: Sequence[str]) -> list[str]:
+def _as_argument(path: str) -> str:
     # Many programs take -x for an option, +x for a command and @x for a file of further arguments.
-    paths = [f"./{path}" if path.startswith(("-", "@", "+")) else path for path in files]
-    return [word for part in command for word in (paths if part == FILES else [part])]
+    return f"./{path}" if path.startswith(("-", "@", "+")) else path
 
 
 def _argument_size(path: str) -> int:

@@ -3,11 +3,12 @@
 import json
 import os
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any
 from urllib.parse import unquote
 
-from split_merge.model.files import Blob, as_text
+from split_merge.model.files import Blob, Change, as_text
+from split_merge.model.task import Task
 from split_merge.process.environment import is_model_key
 
 _SECRET_NAME = re.compile(r"(^|_)(KEY|TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|CREDENTIALS?|AUTH|PAT)(_|$)", re.I)
@@ -26,17 +27,26 @@ class Secrets:
         }
         self._values = sorted(found, key=len, reverse=True)
 
-    def redact(self, text: str) -> str:
+    def redact(self, text: str, mask: str = "***") -> str:
         for value in self._values:
-            text = text.replace(value, "***")
+            text = text.replace(value, mask)
         return text
 
-    def redact_json(self, value: Any) -> Any:
+    def redact_json(self, value: Any, mask: str = "***") -> Any:
         if isinstance(value, dict):
-            return {key: self.redact_json(item) for key, item in value.items()}
+            return {key: self.redact_json(item, mask) for key, item in value.items()}
         if isinstance(value, list | tuple):
-            return [self.redact_json(item) for item in value]
-        return self.redact(value) if isinstance(value, str) else value
+            return [self.redact_json(item, mask) for item in value]
+        return self.redact(value, mask) if isinstance(value, str) else value
+
+    def redact_task(self, task: Task) -> Task:
+        """The task as a result may show it: a workflow can put a secret into an input."""
+        # A word, unlike stars, is still valid as a pattern, a name or a path.
+        return Task.model_validate(self.redact_json(task.model_dump(), "REDACTED"))
+
+    def leaked_by(self, changes: Iterable[Change]) -> str | None:
+        """The first path that holds a secret. The old content counts too, since the patch and the blobs hold it."""
+        return next((c.path for c in changes if self.found_in(c.after) or self.found_in(c.before)), None)
 
     def found_in(self, blob: Blob | None) -> bool:
         if not blob or not self._values:

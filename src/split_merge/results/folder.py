@@ -24,7 +24,8 @@ from split_merge.render.sarif import sarif
 
 RESULT, PATCH, CHANGELOG, SARIF = "result.json", "changes.patch", "changelog.md", "findings.sarif"
 _RUNS, _BLOBS, _DRAFT = "runs", "blobs", "result.json.new"
-NAMES = (RESULT, _DRAFT, PATCH, CHANGELOG, SARIF, _RUNS, _BLOBS)
+REJECTED = "rejected.patch"
+NAMES = (RESULT, _DRAFT, PATCH, REJECTED, CHANGELOG, SARIF, _RUNS, _BLOBS)
 _FIRST = ("format", "task", "kind", "passed", "head", "task_sha256", "selection_sha256", "shard", "digest", "error")
 
 
@@ -86,6 +87,9 @@ def _contents(full: FullResult, setting: Setting) -> Iterator[tuple[str, bytes |
     yield PATCH, b"".join(full.patches.values())
     for name, answer in full.reports.items():
         yield f"{_RUNS}/{name}.{'json' if answer.lstrip().startswith('{') else 'txt'}", answer
+    yield from ((f"{_RUNS}/{name}.log", output) for name, output in full.outputs.items())
+    if full.rejected_patch:
+        yield REJECTED, full.rejected_patch
     yield CHANGELOG, changelog(full, setting)
     if full.result.kind == "review":
         yield SARIF, json.dumps(sarif(full.result), indent=1)
@@ -115,9 +119,13 @@ async def read_folder(folder: Path, git: Git) -> FullResult:
         ):
             raise BadFolder(f"{folder / PATCH} was altered: it does not give the verified files.")
     ids = {attempt.subagent_id for attempt in result.subagents}
-    runs = (path for path in (folder / _RUNS).glob("*") if path.stem in ids)
-    reports = {path.stem: _read(path, 4 * limits.REPORT_BYTES).decode(errors="replace") for path in runs}
-    return FullResult(result, changes, patches, reports)
+    reports: dict[str, str] = {}
+    outputs: dict[str, str] = {}
+    for path in (path for path in (folder / _RUNS).glob("*") if path.stem in ids):
+        text = _read(path, 4 * limits.REPORT_BYTES).decode(errors="replace")
+        (outputs if path.suffix == ".log" else reports)[path.stem] = text
+    rejected = _read(folder / REJECTED, 3 * limits.SELECTED_BYTES) if (folder / REJECTED).exists() else b""
+    return FullResult(result, changes, patches, reports, outputs=outputs, rejected_patch=rejected)
 
 
 def _read_result(folder: Path) -> Result:

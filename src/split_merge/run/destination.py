@@ -16,7 +16,6 @@ from split_merge.render.changelog import Setting
 from split_merge.render.summary import summary
 from split_merge.results.folder import result_json
 from split_merge.run.invocation import Invocation
-from split_merge.run.library import local_setting
 
 if TYPE_CHECKING:
     from split_merge.github.publish import Publisher
@@ -72,6 +71,10 @@ class Destination:
             f"gh run download {run} -n {artifact_name(self.task)} -D {folder}\n"
             f"uvx --from {shlex.quote(source)} \\\n  split-merge apply {folder}"
         )
+
+
+def local_setting(out: Path) -> Setting:
+    return Setting(apply_command=f"split-merge apply {shlex.quote(str(out))}")
 
 
 def artifact_name(task: str) -> str:

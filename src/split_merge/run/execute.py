@@ -1,33 +1,38 @@
-"""A whole run, which has an outcome however it ends."""
+"""A whole run. However it ends once it has started, it accounts for every file and writes its result folder."""
 
 import anyio
 
-from split_merge.drivers.claude.program import MissingKey
-from split_merge.drivers.runner import SubagentRunner
-from split_merge.edit.pipeline import Editing
+from split_merge.context import Pipeline, PipelineResult, RunContext
+from split_merge.drivers.base import MissingKey
+from split_merge.git.command import GitError
 from split_merge.model.errors import RunnerError, SplitMergeError
-from split_merge.model.events import RunFinished, RunStarted, Subscriber
+from split_merge.model.events import RunFinished, RunStarted
 from split_merge.model.report import Problem
 from split_merge.model.result import FullResult
-from split_merge.plan.planning import make_plan
+from split_merge.model.task import COMMAND_KEYS
+from split_merge.plan.planning import Plan
 from split_merge.pool.pool import CANCELLED
-from split_merge.results.folder import clear_folder
-from split_merge.run.conclusion import UNEXPLAINED, conclude, unchecked
-from split_merge.run.equipment import Equipment
-from split_merge.run.session import Session
-from split_merge.run.workshop import Forecast, Pipeline, Workshop
+from split_merge.results.folder import clear_folder, write_folder
+from split_merge.results.record import make_result
+from split_merge.run.conclusion import UNEXPLAINED, conclude
+from split_merge.run.destination import Destination
+from split_merge.run.options import Options
+from split_merge.run.prepare import prepare, warn_first
 
 
-async def execute(session: Session, emit: Subscriber) -> FullResult:
-    """Run the task. A cancelled run still emits `RunFinished`, with its finished work, before it raises."""
-    task, trigger = session.task, session.request.trigger
-    if session.untrusted and task.forks != "run":
+async def execute(context: RunContext, options: Options) -> FullResult:
+    """Run the task, and write the folder if there is to be one. Raises `SplitMergeError` if it cannot start.
+
+    A cancelled run still writes its finished work and emits `RunFinished`, before it raises.
+    """
+    task, trigger = context.task, context.repo.trigger
+    if context.repo.untrusted and task.forks != "run":
         why = f"This is a fork's code, and a {trigger and trigger.event} job holds the repository's secrets."
-        return _refuse_or_skip(session, emit, why, "Use the pull_request event, or set `forks` to `skip` or `run`.")
-    plan = await make_plan(session)
-    shop = Workshop(await Equipment.gather(session, plan.listing), plan, emit)
+        return await _refuse(context, options, why, "Use the pull_request event, or set `forks` to `skip` or `run`.")
+    plan, pipeline = await prepare(context, options)
     try:
-        runner = SubagentRunner(await shop.equipment.driver(), task.timeout) if plan.owned else None
+        if plan.owned:
+            await _preflight(context, plan, own_driver=bool(options.driver))
     except MissingKey:
         if not trigger or not (trigger.fork or trigger.dependabot):
             raise
@@ -36,73 +41,73 @@ async def execute(session: Session, emit: Subscriber) -> FullResult:
         cure = (
             "Push the commits to a branch of this repository" if trigger.fork else "Add the key as a Dependabot secret"
         )
-        return _refuse_or_skip(session, emit, why, f"{cure}, or set `forks: skip` to pass without checking.")
-    return await _run(shop, runner)
+        return await _refuse(context, options, why, f"{cure}, or set `forks: skip` to pass without checking.")
 
-
-async def _run(shop: Workshop, runner: SubagentRunner | None) -> FullResult:
-    session, journal = shop.session, shop.journal
-    pipeline = pipeline_for(shop)
-    clear_folder(session.request.out)
-    journal.emit(RunStarted(shop.task, session.repo.head, sum(len(unit.paths) for unit in shop.plan.units)))
-    warn_first(shop, pipeline.forecast())
+    clear_folder(options.folder)
+    context.log.emit(RunStarted(task, context.repo.head, sum(len(unit.paths) for unit in plan.units)))
+    warn_first(context, plan)
     error: Problem | None = UNEXPLAINED
     try:
-        error = await _work(shop, pipeline, runner)
-    except anyio.get_cancelled_exc_class():
-        error, session.scratch.patience = CANCELLED, 1
+        error = await _work(context, pipeline) if plan.owned else None
+    except (anyio.get_cancelled_exc_class(), KeyboardInterrupt):
+        error, context.scratch.patience = CANCELLED, 1
         raise
     finally:
         with anyio.CancelScope(shield=True):
-            full = await conclude(shop, pipeline.harvest(), error)
-            journal.emit(RunFinished(full))
-    shop.cache.prune()
+            work = pipeline.result()
+            try:
+                full = _save(context, options, await conclude(context, plan, work, error))
+            except (OSError, GitError):
+                # If the disk is full, the finished work is worth more than the workspaces.
+                context.workspaces.discard()
+                full = _save(context, options, await conclude(context, plan, work, error))
+    context.cache.prune()
     return full
 
 
-def pipeline_for(shop: Workshop) -> Pipeline:
-    if shop.task.kind == "edit":
-        return Editing(shop)
-    from split_merge.review.pipeline import Reviewing
-
-    return Reviewing(shop)
+async def not_started(context: RunContext, why: str) -> FullResult:
+    return await make_result(context, PipelineResult(()), Problem(kind="not_started", message=why))
 
 
-def warn_first(shop: Workshop, forecast: Forecast) -> None:
-    for warning in (*shop.session.loaded.notices, *shop.equipment.warnings()):
-        shop.journal.warn(warning)
-    if shop.task.kind == "edit" and shop.task.scope == "lines" and not shop.plan.listing.merge_base:
-        shop.journal.warn("`scope: lines` needs a change to measure by. Without one, every line is in scope.")
-    if (budget := shop.pool.budget) and forecast.cost_usd and forecast.cost_usd > budget.total:
-        shop.journal.warn(
-            f"This run may cost about ${forecast.cost_usd:.2f}, which is over its budget of ${budget.total:.2f}."
-        )
+async def _preflight(context: RunContext, plan: Plan, *, own_driver: bool) -> None:
+    """Say now, rather than in every attempt, that a program or a key is missing."""
+    for key in COMMAND_KEYS:
+        shell = context.driver.shell if key == "command" else context.shell
+        for command in () if key == "command" and own_driver else context.task.commands(key):
+            shell.find_program(key, command, plan.listing.entries)
+    await context.driver.preflight()
 
 
-async def _work(shop: Workshop, pipeline: Pipeline, runner: SubagentRunner | None) -> Problem | None:
-    if not runner:
-        return None
-    task, error = shop.task, None
+async def _work(context: RunContext, pipeline: Pipeline) -> Problem | None:
+    task, error = context.task, None
     try:
         try:
-            await pipeline.work(runner)
+            await pipeline.run()
         except RunnerError as stopped:
             if stopped.kind == "system":
                 raise
             error = Problem.of(stopped)
-        # Claude Code alone cannot reach the checkout, so its users may go on editing while it runs.
-        watch = not shop.session.uses_claude or bool(task.setup or task.check or task.verify)
-        return await shop.workspaces.trespass(watch_checkout=watch) or error
+        if written := await context.workspaces.find_tree_writes():
+            return written
+        if not context.driver.confined or task.setup or task.checks_buckets or task.verify:
+            return await context.repo.find_checkout_writes() or error
+        return error
     except (OSError, SplitMergeError) as broken:
         # If the disk is full, this makes room for the result.
-        shop.workspaces.discard()
+        context.workspaces.discard()
         return Problem(kind="system", message=str(broken))
 
 
-def _refuse_or_skip(session: Session, emit: Subscriber, why: str, cure: str) -> FullResult:
-    if session.task.forks != "skip":
+async def _refuse(context: RunContext, options: Options, why: str, cure: str) -> FullResult:
+    """Raise, or under `forks: skip` pass without looking at anything."""
+    if context.task.forks != "skip":
         raise SplitMergeError(f"{why} {cure}")
-    clear_folder(session.request.out)
-    full = unchecked(session, why)
-    emit(RunFinished(full))
+    clear_folder(options.folder)
+    return _save(context, options, await make_result(context, PipelineResult(()), None, unchecked=why))
+
+
+def _save(context: RunContext, options: Options, full: FullResult) -> FullResult:
+    if options.folder:
+        write_folder(options.folder, full, Destination(options, context.task.name, options.folder).setting)
+    context.log.emit(RunFinished(full))
     return full

@@ -1,4 +1,4 @@
-"""Where and how a command was called, and the request that its options make of that."""
+"""Where and how a command was called."""
 
 import contextlib
 import signal
@@ -7,23 +7,17 @@ from collections.abc import Awaitable, Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import anyio
 
-from split_merge.cli import options as shared
 from split_merge.git.command import Git
-from split_merge.git.store import Login
 from split_merge.github.job import Job
 from split_merge.github.runner import in_workflow
-from split_merge.model.errors import SplitMergeError
 from split_merge.model.events import Subscriber
-from split_merge.model.shard import Shard
 from split_merge.model.trigger import Trigger
 from split_merge.process.environment import Environment
 from split_merge.render.log import log_view
-from split_merge.run.library import default_cache
-from split_merge.run.session import Request
 
 T = TypeVar("T")
 
@@ -32,6 +26,8 @@ T = TypeVar("T")
 class Invocation:
     environ: Mapping[str, str] = field(repr=False)
     directory: Path = field(default_factory=Path.cwd)
+    follows_event: bool = field(default=True, kw_only=True)
+    """Whether a GitHub job's event, if there is one, decides what to work on."""
 
     @cached_property
     def environment(self) -> Environment:
@@ -39,7 +35,7 @@ class Invocation:
 
     @cached_property
     def job(self) -> Job | None:
-        return Job.from_environ(self.environ)
+        return Job.from_environ(self.environ) if self.follows_event else None
 
     @cached_property
     def trigger(self) -> Trigger | None:
@@ -52,22 +48,6 @@ class Invocation:
     @property
     def git(self) -> Git:
         return Git(self.directory, self.environment.for_git())
-
-    def request(self, options: Mapping[str, Any]) -> Request:
-        """`options` are those of `cli.options`, by parameter name. Any may be missing."""
-        if options.get("cache_dir") and options.get("no_cache"):
-            raise SplitMergeError("--cache-dir and --no-cache contradict each other. Give one.")
-        return Request(
-            self.directory,
-            self.environment,
-            shared.task_source(options, self.directory),
-            shared.wanted(options, self.directory),
-            self.trigger,
-            Login(self.job.server_url, self.job.token) if self.job and self.job.token else None,
-            None if options.get("no_cache") else self.directory / (options.get("cache_dir") or default_cache()),
-            self.directory / options["out"] if options.get("out") else None,
-            Shard.parse(options["shard"]) if options.get("shard") else None,
-        )
 
     @contextlib.contextmanager
     def progress(self) -> Iterator[Subscriber]:

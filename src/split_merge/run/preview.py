@@ -1,47 +1,48 @@
 """Foreseeing a run. This starts nothing, needs no key and changes nothing."""
 
-from split_merge.drivers.claude.prices import BASIS
 from split_merge.model.errors import SplitMergeError
 from split_merge.model.preview import LeftOut, PlannedBucket, Preview
 from split_merge.model.result import State
 from split_merge.model.shard import Shard
-from split_merge.plan.planning import NOT_SHARDED, make_plan, unmet_requirement
-from split_merge.run.equipment import Equipment
-from split_merge.run.execute import pipeline_for, warn_first
-from split_merge.run.session import Session
-from split_merge.run.workshop import Workshop
+from split_merge.plan.planning import NOT_SHARDED
+from split_merge.results.record import unmet_requirements
+from split_merge.run.options import Options
+from split_merge.run.prepare import prepare, warn_first
+from split_merge.run.start import open_run
 
 
-async def preview(session: Session, shards: int | None = None) -> Preview:
-    task = session.task
-    if shards and task.kind == "review":
-        raise SplitMergeError(NOT_SHARDED)
-    plan = await make_plan(session)
-    shop = Workshop(await Equipment.gather(session, plan.listing), plan, lambda _: None, dry=True)
-    forecast = pipeline_for(shop).forecast()
-    warn_first(shop, forecast)
-    if unmet := unmet_requirement(plan.closed, task):
-        shop.journal.warn(unmet.message)
+async def preview(options: Options, shards: int | None = None) -> Preview:
+    async with open_run(options, dry=True) as context:
+        task, driver, budget = context.task, context.driver, context.pool.budget
+        if shards and task.kind == "review":
+            raise SplitMergeError(NOT_SHARDED)
+        plan, pipeline = await prepare(context, options)
+        forecast = pipeline.preview()
+        warn_first(context, plan)
+        context.warn_if_dear(forecast.cost_usd)
+        for problem in set(unmet_requirements(plan.closed, task).values()):
+            context.log.warn(problem.message)
 
     def left_out(state: State) -> tuple[LeftOut, ...]:
         files = sorted((file for file in plan.closed if file.state == state), key=lambda file: file.path)
         return tuple(LeftOut(path=file.path, reason=file.reason, message=file.message) for file in files)
 
-    basis = BASIS if task.kind == "edit" else f"{BASIS}, searchers only"
+    priced = driver.forecast(task.roles[0], "", 0, 0) is not None
+    learned = f"; times {budget.ratio:.1f}, as the task's last run cost" if budget and budget.ratio else ""
     # GitHub refuses an empty matrix, and an empty plan still needs its verdict.
     count = max(1, min(shards or 1, len(plan.units)))
     return Preview(
         task=task.name,
         buckets=tuple(
-            PlannedBucket(subagent_id=job.id, paths=job.paths, weight=job.weight, concern=job.concern)
-            for job in forecast.jobs
+            PlannedBucket(subagent_id=bucket.id, paths=bucket.paths, weight=bucket.weight, concern=bucket.concern)
+            for bucket in forecast.buckets
         ),
         skipped=left_out("skipped"),
         failed=left_out("failed"),
         cached=tuple(forecast.cached),
-        cost_usd=None if forecast.cost_usd is None else round(forecast.cost_usd, 4),
-        cost_basis=f"the {task.driver} driver's prices are not known" if forecast.cost_usd is None else basis,
+        cost_usd=round(context.expected_cost(forecast.cost_usd), 4) if priced else None,
+        cost_basis=driver.cost_basis + learned,
         budget_usd=task.budget,
-        notices=tuple(shop.journal.notices),
+        notices=tuple(context.log.notices),
         matrix={"shard": [str(Shard(number, count)) for number in range(1, count + 1)]} if shards else None,
     )

@@ -27,9 +27,9 @@ class LoadedTask:
     notices: tuple[str, ...]
 
     @property
-    def words(self) -> object:
+    def words(self) -> tuple[str, dict[Role, dict[str, Any]]]:
         """All that subagents are told, as JSON data."""
-        return [self.prompt, {role: asdict(replace(agent, warnings=())) for role, agent in self.agents.items()}]
+        return self.prompt, {role: asdict(replace(agent, warnings=())) for role, agent in self.agents.items()}
 
     @property
     def sha256(self) -> str:
@@ -74,6 +74,8 @@ async def _read_task(source: TaskSource, files: "_Files") -> Task:
         return build_task(read_keys(found[1], found[0]), overrides)
     if source.config:
         raise SplitMergeError(f"The task file {files.name(names[0])} {files.absence}")
+    if "command" in overrides or "rules" in overrides:
+        return build_task(None, overrides)
     raise SplitMergeError(
         f"There is no task: {names[0]} {files.absence} Give --prompt, or write a task with `split-merge init`."
     )

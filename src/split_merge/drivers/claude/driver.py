@@ -2,23 +2,23 @@
 
 import json
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
 from split_merge.drivers import prompts
-from split_merge.drivers.base import Assignment
+from split_merge.drivers.base import Assignment, BaseDriver
+from split_merge.drivers.claude import prices
 from split_merge.drivers.claude.answers import Claims, check_read, editor_report
-from split_merge.drivers.claude.program import QUIET, Program
+from split_merge.drivers.claude.program import NOT_INSTALLED, QUIET, TESTED_VERSION, Program, find_program, needs_login
 from split_merge.drivers.claude.stream import Stream
-from split_merge.model.errors import RunnerError
+from split_merge.model.errors import RunnerError, SplitMergeError
 from split_merge.model.finding import Findings, Rulings, Scoping
 from split_merge.model.task import Role, Task
 from split_merge.model.values import first_problem
 from split_merge.process.child import run_child
-from split_merge.process.environment import Environment
+from split_merge.process.environment import CLAUDE_KEYS, CLOUD_SWITCHES
 from split_merge.task.agent import Agent
 
 _ANSWERS: dict[Role, type[BaseModel]] = {"editor": Claims, "scoper": Scoping, "searcher": Findings, "judge": Rulings}
@@ -37,16 +37,55 @@ _SETTINGS = {
 }
 
 
-@dataclass(frozen=True)
-class ClaudeDriver:
-    program: Program
-    task: Task
-    agents: Mapping[Role, Agent]
-    environment: Environment = field(repr=False)
-    login: bool
+class ClaudeDriver(BaseDriver):
+    extra = "claude"
+    repairs_in_place = True
+    confined = True
+    program: Program | None = None
+    login = False
     """Use the user's own Claude Code login, and so their configuration directory."""
 
-    async def __call__(self, assignment: Assignment) -> BaseModel:
+    async def locate(self) -> str | None:
+        self.program = await find_program(self.environment, self.scratch.directory("home"))
+        if not self.program:
+            return None
+        self.warnings += filter(None, [self.program.warning])
+        return f"Claude Code {self.program.version} at {self.program.path}"
+
+    async def preflight(self) -> str:
+        if not self.program:
+            raise SplitMergeError(NOT_INSTALLED)
+        self.environment.named(self.task.env)
+        self.login = await needs_login(self.program, self.environment, self.scratch.directory("home"))
+        if provider := self.environment.provider:
+            return f"left to {provider.title()}, and not checked"
+        return "your own Claude Code login" if self.login else f"{self.environment.claude_key} is set"
+
+    @classmethod
+    def key_variables(cls, task: Task) -> Sequence[str]:
+        return (*CLAUDE_KEYS, *CLOUD_SWITCHES)
+
+    @property
+    def cache_key(self) -> Mapping[str, str]:
+        return {"claude": self.program.version if self.program else TESTED_VERSION}
+
+    @property
+    def cost_basis(self) -> str:
+        return prices.BASIS
+
+    def forecast(self, role: Role, prompt: str, weight: int, units: int) -> float:
+        agent = self.agents[role]
+        instructions = len(agent.instructions) + len(prompt)
+        return prices.estimate(agent.model, instructions=instructions, files=weight, writes=role == "editor")
+
+    def needs_full_workspace(self, role: Role, *, overlay: bool) -> bool:
+        """The shared tree is the plain commit, so a subagent that builds on others' edits needs a tree of its own."""
+        return self.needs_shared_tree(role) and (overlay or self.task.workspace == "full")
+
+    def needs_shared_tree(self, role: Role) -> bool:
+        return role in ("editor", "searcher")
+
+    async def run(self, assignment: Assignment) -> BaseModel:
         assert assignment.temporary
         agent = self.agents[assignment.role]
         stream = Stream(_roots(assignment), agent.tools, assignment.receipt)
@@ -73,6 +112,7 @@ class ClaudeDriver:
         return answer
 
     def _argv(self, assignment: Assignment, agent: Agent, temporary: Path) -> list[str | Path]:
+        assert self.program
         system, settings = temporary / "system.md", temporary / "settings.json"
         heading = "The task" if assignment.role == "editor" else "The brief"
         system.write_text(f"{agent.instructions}\n\n# {heading}\n\n{assignment.prompt}\n", "utf-8", "replace")

@@ -6,6 +6,7 @@ import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
+from split_merge.drivers.base import MissingKey
 from split_merge.model.errors import SplitMergeError
 from split_merge.process.child import run_child
 from split_merge.process.environment import Environment
@@ -17,10 +18,6 @@ NOT_INSTALLED = (
     "Claude Code was not found. Install split-merge with its `claude` extra, put `claude` on PATH, or name the binary "
     f"in {OVERRIDE}."
 )
-
-
-class MissingKey(SplitMergeError):
-    pass
 
 
 @dataclass(frozen=True)

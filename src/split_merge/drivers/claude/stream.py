@@ -8,7 +8,7 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
-from split_merge.drivers.base import Receipt
+from split_merge.drivers.base import Meter
 from split_merge.model.errors import RunnerError
 from split_merge.model.result import Tokens
 from split_merge.process.child import Finished
@@ -26,7 +26,7 @@ _TOKENS = {
 
 
 class Stream:
-    def __init__(self, roots: Collection[Path], tools: Collection[str], receipt: Receipt) -> None:
+    def __init__(self, roots: Collection[Path], tools: Collection[str], receipt: Meter) -> None:
         """`roots` are the workspace, first, and any other place where the same files can be read."""
         self.refused: set[str] = set()
         self._roots, self._tools, self._receipt = list(roots), {*tools, "StructuredOutput"}, receipt

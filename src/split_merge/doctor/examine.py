@@ -1,0 +1,109 @@
+"""What `doctor` finds in git, the task, its programs and its credentials."""
+
+import contextlib
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+
+from split_merge.context import RunContext
+from split_merge.doctor.diagnosis import Diagnosis
+from split_merge.doctor.workflows import examine_workflows
+from split_merge.drivers.base import BaseDriver
+from split_merge.drivers.choose import driver_class
+from split_merge.git.checkout import Checkout
+from split_merge.git.command import OLDEST_GIT
+from split_merge.git.repo import Selector
+from split_merge.git.selection import matcher
+from split_merge.model.errors import SplitMergeError
+from split_merge.model.task import COMMAND_KEYS, Task
+from split_merge.process.command import Shell
+from split_merge.process.scratch import scratch_space
+from split_merge.process.secrets import Secrets
+from split_merge.run.options import Options
+from split_merge.run.start import open_run
+
+
+class Examination:
+    def __init__(self, options: Options) -> None:
+        self.found: list[Diagnosis] = []
+        self.secrets = Secrets(options.environ)
+        self._options = options
+
+    async def run(self) -> None:
+        options, checkout, examined = self._options, None, False
+        with self._checking("git"):
+            await self._git()
+        with self._checking("repository"):
+            checkout = await Checkout.find(options.directory, options.environment)
+        if checkout:
+            with self._checking("task"):
+                async with open_run(options) as context:
+                    self.secrets = context.secrets
+                    await self._task(context)
+                    await self._driver(context.driver)
+                    examined = True
+        if not examined:
+            # With no task to go by, the default driver is the likeliest.
+            task = Task(prompt="Any.")
+            with scratch_space() as scratch:
+                shell = Shell(options.environment, task, options.directory)
+                await self._driver(driver_class(task)(task, {}, options.environment, shell, scratch))
+        if checkout:
+            self.found += examine_workflows(checkout.root)
+
+    async def _git(self) -> None:
+        version = await self._options.git.maybe("version") or ""
+        if tuple(map(int, re.findall(r"\d+", version)[:2])) < OLDEST_GIT:
+            oldest = ".".join(map(str, OLDEST_GIT))
+            raise SplitMergeError(
+                f"{version or 'It was not found'}. Install git {oldest} or later, and put it on PATH."
+            )
+        self._ok("git", version.removeprefix("git "))
+
+    async def _task(self, context: RunContext) -> None:
+        task, listing = context.task, await context.repo.list_files(Selector(everything=True))
+        self._ok("task", f"{task.name} (kind: {task.kind}, driver: {task.driver}, deliver: {task.deliver})")
+        self._warn("task", *context.loaded.notices)
+        with self._checking("task"):
+            if task.include and not any(map(matcher(task.include), listing.entries)):
+                self._warn("task", "`include` matches no file, so the gate would check nothing. Correct its patterns.")
+        for name in task.env:
+            with self._checking("env"):
+                if self._options.environment.named([name]):
+                    self._ok("env", f"{name} is set")
+                else:
+                    self._warn(
+                        "env", f"{name} is not set. Export it, unless the task's programs can do without it here."
+                    )
+        # A variable that is refused would make every command fail, and so hide whether the programs are there.
+        shell = replace(context.shell, task=task.model_copy(update={"env": ()}))
+        for key in COMMAND_KEYS:
+            for command in task.commands(key):
+                with self._checking(key):
+                    there = replace(shell, for_subagent=key == "command").find_program(key, command, listing.entries)
+                    self._ok(
+                        key, f"{command[0]} {'was found' if there else 'is left to `setup`, which may install it'}"
+                    )
+        self._warn("check", *shell.warnings())
+
+    async def _driver(self, driver: BaseDriver) -> None:
+        with self._checking("agent"):
+            if program := await driver.locate():
+                self._ok("agent", program)
+            self._warn("agent", *driver.warnings)
+            with self._checking("credentials" if program else "agent"):
+                if credentials := await driver.preflight():
+                    self._ok("credentials", credentials)
+
+    @contextlib.contextmanager
+    def _checking(self, subject: str) -> Iterator[None]:
+        try:
+            yield
+        except (SplitMergeError, OSError) as error:
+            self.found.append(Diagnosis("problem", subject, str(error).removeprefix(f"{subject}: ")))
+
+    def _ok(self, subject: str, message: str) -> None:
+        self.found.append(Diagnosis("ok", subject, message))
+
+    def _warn(self, subject: str, *messages: str) -> None:
+        self.found += [Diagnosis("warning", subject, message) for message in messages]

@@ -1,0 +1,156 @@
+"""One attempt at a bucket, from top to bottom: subagent, draft, audit, fix and check."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from split_merge.context import RunContext
+from split_merge.drivers.base import Meter
+from split_merge.drivers.disk import read_units
+from split_merge.drivers.runner import SubagentRunner
+from split_merge.edit.audit import audit_draft, audit_report
+from split_merge.edit.blame import Blame, Blamer, Rejection
+from split_merge.edit.checks import Checked, Checks
+from split_merge.edit.drafts import as_changes, as_overlay, draft_from, files_before, files_with
+from split_merge.edit.recall import UnitCache
+from split_merge.model.errors import LIMITS, RunnerError
+from split_merge.model.files import Change, Unit
+from split_merge.model.report import Problem
+from split_merge.pool.bucket import AttemptResult, Draft, History, QueuedBucket
+from split_merge.workspaces.lending import Overlay, changed_since
+
+# Such a draft has lost what the subagent would need to mend it, so the next attempt starts from the original.
+_BEYOND_REPAIR = ("damaged_file", "out_of_scope", "not_read")
+
+
+@dataclass(frozen=True)
+class Editor:
+    context: RunContext
+    checks: Checks
+    cache: UnitCache
+    package_of: Callable[[str], str]
+
+    async def attempt(self, bucket: QueuedBucket[Unit], meter: Meter, overlay: Overlay) -> AttemptResult[Draft]:
+        """Have a subagent edit the bucket's units on top of `overlay`, and check its work along with the held units."""
+        held = {unit.name: bucket.history(unit).draft for unit in bucket.held}
+        result: AttemptResult[Draft] = AttemptResult()
+        if bucket.units:
+            beside = [change for unit in bucket.held for change in as_changes(unit, held[unit.name])]
+            result = await self._edit(bucket, meter, {**overlay, **as_overlay(beside)})
+        if result.crash:
+            return result
+
+        drafts = {**held, **result.drafts}
+        units = [unit for unit in (*bucket.units, *bucket.held) if unit.name not in result.problems]
+        # Held units wait for the others, and cannot be judged while one of those is still to be mended.
+        if result.problems and bucket.held:
+            return replace(result, drafts=drafts)
+        checked = await self._check(units, drafts, overlay)
+        return replace(
+            result,
+            accepted=checked.accepted,
+            problems={**result.problems, **checked.problems},
+            drafts={**drafts, **checked.drafts},
+        )
+
+    async def _edit(self, bucket: QueuedBucket[Unit], meter: Meter, overlay: Overlay) -> AttemptResult[Draft]:
+        """Run the subagent, audit its report, and cache what it made."""
+        context, driver, units = self.context, self.context.driver, bucket.units
+        earlier = {unit.name: _draft_to_repair(bucket.history(unit)) if driver.takes_draft else () for unit in units}
+        offered = {change.path: change for draft in earlier.values() for change in draft}
+        in_place = [
+            c for unit in units for c in as_changes(unit, earlier[unit.name] if driver.repairs_in_place else ())
+        ]
+        start = {**overlay, **as_overlay(in_place)}
+        async with context.assign(
+            "editor",
+            bucket,
+            meter,
+            units,
+            start,
+            overlay=overlay,
+            draft={path: change.after.content if change.after else None for path, change in offered.items()},
+            package_of=self.package_of,
+        ) as (assignment, workspace):
+            try:
+                report = await SubagentRunner(driver.run, context.task.timeout).run(assignment)
+                found, unreadable = read_units(units, workspace.root)
+                report = report.model_copy(update={"problems": (*unreadable, *report.problems)})
+                problems = audit_report(report, units, found, await changed_since(start, workspace))
+            except RunnerError as error:
+                if error.kind in LIMITS and driver.takes_draft:
+                    earlier |= self._keep_unfinished(units, read_units(units, workspace.root)[0], Problem.of(error))
+                return AttemptResult(drafts=earlier, crash=Problem.of(error))
+
+        summaries = {path: change.summary for path, change in offered.items()}
+        summaries |= {edit.path: context.log.clean(edit.summary) for edit in report.edits if edit.summary}
+        files, drafts = as_overlay(found.values()), {}
+        for unit in units:
+            draft = drafts[unit.name] = draft_from(unit, files, summaries)
+            if leak := self._find_secret(draft):
+                problems[unit.name], drafts[unit.name] = leak, ()
+            elif problem := problems.get(unit.name) or audit_draft(unit, draft, context.task):
+                problems[unit.name] = problem
+            else:
+                self.cache.store(unit, draft)
+        return AttemptResult(problems=problems, drafts=drafts, notes=report.notes, unchanged=not any(drafts.values()))
+
+    def _keep_unfinished(self, units: Sequence[Unit], found: Mapping[str, Change], why: Problem) -> dict[str, Draft]:
+        """Cache what a stopped subagent had written, for the next attempt or the next run to continue."""
+        files, drafts = as_overlay(found.values()), {}
+        for unit in units:
+            draft = draft_from(unit, files, {})
+            if draft and not self._find_secret(draft) and not audit_draft(unit, draft, self.context.task):
+                drafts[unit.name] = draft
+                self.cache.store(unit, draft, why)
+        return drafts
+
+    async def _check(
+        self, units: Sequence[Unit], drafts: Mapping[str, Draft], overlay: Overlay
+    ) -> AttemptResult[Draft]:
+        """Run `fix` and the checks, and find the units at fault if they fail."""
+        if not units or not self.context.task.checks_buckets:
+            return AttemptResult({unit.name: drafts[unit.name] for unit in units})
+        named = {unit.name: unit for unit in units}
+        old_paths = {source.path: source.old_path for unit in units for source in unit.sources if source.old_path}
+        runs: dict[frozenset[str], Checked] = {}
+
+        async def trial(names: Sequence[str]) -> Rejection | None:
+            chosen = [unit for unit in units if unit.name in names]
+            after = {path: blob for unit in chosen for path, blob in files_with(unit, drafts[unit.name]).items()}
+            before = {path: blob for unit in chosen for path, blob in files_before(unit).items()}
+            runs[frozenset(names)] = await self.checks.check(after, before, overlay, old_paths)
+            return runs[frozenset(names)].rejection
+
+        def fixed(name: str, among: Sequence[str]) -> Draft:
+            summaries = {change.path: change.summary for change in drafts[name]}
+            return draft_from(named[name], runs[frozenset(among)].files, summaries)
+
+        names = list(named)
+        blame = Blame(names, {}, [])
+        if rejection := await trial(names):
+            paths = {unit.name: [source.path for source in unit.sources] for unit in units}
+            blame = await Blamer(paths, self.checks.tracked, trial).blame(names, rejection)
+
+        accepted = {name: fixed(name, blame.kept) for name in blame.kept}
+        problems = {name: Problem(kind="check_failed", message=own.message) for name, own in blame.guilty.items()}
+        # The errors' line numbers are those of the fixed bytes.
+        rejected = {name: fixed(name, names) for name in blame.guilty}
+        for name, draft in (*accepted.items(), *rejected.items()):
+            if draft != drafts[name] and (problem := self._audit_fixed(named[name], draft)):
+                problems[name], rejected[name] = problem, drafts[name]
+        # If `fix` spoiled a unit, the rest passed only beside it, so they are held and checked again.
+        return AttemptResult(accepted if accepted.keys().isdisjoint(problems) else {}, problems, rejected)
+
+    def _audit_fixed(self, unit: Unit, draft: Draft) -> Problem | None:
+        """What `fix` spoils, it would spoil again after any retry."""
+        problem = self._find_secret(draft) or audit_draft(unit, draft, self.context.task)
+        return problem and problem.model_copy(update={"message": f"After `fix`: {problem.message}", "final": True})
+
+    def _find_secret(self, draft: Draft) -> Problem | None:
+        if path := self.context.secrets.leaked_by(draft):
+            return Problem(kind="secret_in_edit", message=f"The value of a secret is in {path}.", path=path)
+        return None
+
+
+def _draft_to_repair(history: History) -> Draft:
+    return () if history.problem and history.problem.kind in _BEYOND_REPAIR and not history.crash else history.draft

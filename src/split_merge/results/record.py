@@ -1,0 +1,67 @@
+"""From a pipeline's files to the result of a run, or of several shards, through the one merge."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from split_merge.context import PipelineResult, RunContext
+from split_merge.edit.merge import merge_run
+from split_merge.git.patches import make_patches
+from split_merge.git.selection import matcher
+from split_merge.model.report import Problem
+from split_merge.model.result import FileResult, FullResult, Result, selection_digest
+from split_merge.model.task import Task
+from split_merge.model.values import some_of
+
+
+async def make_result(context: RunContext, work: PipelineResult, error: Problem | None, **fields: Any) -> FullResult:
+    """Merge a run's files and changes. Whatever is undone ends up as a failed subagent, on which the gate fails."""
+    log = context.log
+    files = sorted(map(_with_subagent, work.files), key=lambda file: file.path)
+    unmet = unmet_requirements(files, context.task)
+    problems = {**work.problems, **{_unstarted(path): problem for path, problem in unmet.items()}}
+    if error and not problems and all(file.state != "failed" for file in files):
+        problems["run"] = error
+    merged = merge_run(files, work.changes, problems)
+    error = error or next(iter(unmet.values()), None)
+    result = Result(
+        **{"selection_sha256": selection_digest(files), "wall_seconds": log.seconds, **work.fields, **fields},
+        config=context.secrets.redact_task(context.task),
+        head=context.repo.head,
+        task_sha256=context.loaded.sha256,
+        shard=str(context.shard) if context.shard else None,
+        error=log.clean_problem(error) if error else None,
+        notices=tuple(log.notices),
+        files=tuple(files),
+        subagents=tuple(sorted(log.attempts, key=lambda attempt: (attempt.started_seconds, attempt.subagent_id))),
+        failed_subagents=tuple(sorted(merged.failed_subagents())),
+    )
+    git, scratch = context.repo.checkout.git, context.scratch
+    changes = {change.path: change for change in sorted(work.changes, key=lambda change: change.path)}
+    return FullResult(
+        result,
+        changes,
+        await make_patches(changes.values(), git, scratch),
+        log.reports,
+        outputs=log.outputs,
+        rejected_patch=b"".join((await make_patches(work.rejected, git, scratch)).values()),
+    )
+
+
+def unmet_requirements(files: Sequence[FileResult], task: Task) -> Mapping[str, Problem]:
+    """Find the skipped files that `require` covers."""
+    required = matcher(task.require)
+    missed = {file.path: file.reason for file in files if file.state == "skipped" and required(file.path)}
+    named = some_of(f"{path} ({reason})" for path, reason in missed.items())
+    problem = Problem(kind="required_skipped", message=f"`require` covers files that were skipped: {named}.")
+    return dict.fromkeys(missed, problem)
+
+
+def _with_subagent(file: FileResult) -> FileResult:
+    """A file that failed before any attempt gets a failed report of its own."""
+    if file.state != "failed" or file.subagent_id:
+        return file
+    return file.model_copy(update={"subagent_id": _unstarted(file.unit or file.path)})
+
+
+def _unstarted(path: str) -> str:
+    return f"unstarted:{path}"

@@ -1,0 +1,30 @@
+"""What `run` and `plan` both do first: select the files, and make the pipeline for the task's kind."""
+
+from split_merge.context import Pipeline, RunContext
+from split_merge.edit.pipeline import EditPipeline
+from split_merge.model.errors import SplitMergeError
+from split_merge.plan.planning import Plan, make_plan
+from split_merge.results.folder import read_folder
+from split_merge.run.options import Options
+
+
+async def prepare(context: RunContext, options: Options) -> tuple[Plan, Pipeline]:
+    task = context.task
+    plan = await make_plan(context.repo, task, options.selector, context.shard, context.scratch)
+    await context.driver.locate()
+    if task.kind == "edit":
+        resumed = await read_folder(options.directory / options.resume, options.git) if options.resume else None
+        return plan, EditPipeline(context, plan, resumed)
+    if options.resume:
+        raise SplitMergeError("--resume keeps the edits of an earlier result, and a review makes none. Remove it.")
+    from split_merge.review.pipeline import ReviewPipeline
+
+    return plan, ReviewPipeline(context, plan, may_leave_out=options.everything)
+
+
+def warn_first(context: RunContext, plan: Plan) -> None:
+    task = context.task
+    for warning in (*context.loaded.notices, *context.driver.warnings, *context.shell.warnings()):
+        context.log.warn(warning)
+    if task.kind == "edit" and task.scope == "lines" and not plan.listing.merge_base:
+        context.log.warn("`scope: lines` needs a change to measure by. Without one, every line is in scope.")

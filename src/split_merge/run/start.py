@@ -1,0 +1,82 @@
+"""From options to the context of a run."""
+
+import contextlib
+from collections.abc import AsyncIterator
+from dataclasses import replace
+from pathlib import Path
+
+import anyio
+
+from split_merge.cache.entries import StoredCost
+from split_merge.cache.store import Cache
+from split_merge.context import RunContext
+from split_merge.drivers.base import BaseDriver
+from split_merge.drivers.choose import driver_class
+from split_merge.drivers.function import FunctionDriver
+from split_merge.git.checkout import Checkout, behind_link
+from split_merge.git.repo import Repo
+from split_merge.git.store import Login, Store
+from split_merge.model.errors import SplitMergeError
+from split_merge.model.values import fingerprint
+from split_merge.pool.budget import Budget
+from split_merge.pool.log import RunLog
+from split_merge.pool.pool import Pool
+from split_merge.process.command import Shell
+from split_merge.process.scratch import Scratch, scratch_space
+from split_merge.process.secrets import Secrets
+from split_merge.results.folder import NAMES
+from split_merge.run.options import Options
+from split_merge.task.load import LoadedTask, load_task
+from split_merge.workspaces.lending import Workspaces
+
+
+@contextlib.asynccontextmanager
+async def open_run(options: Options, *, dry: bool = False) -> AsyncIterator[RunContext]:
+    """Open the repository and load the task. A `dry` run writes nothing to the cache."""
+    started = anyio.current_time()
+    options.environment.check_depth()
+    with scratch_space() as scratch:
+        repo = await _open_repo(options, scratch)
+        loaded = await load_task(options.source, repo)
+        task = loaded.task
+        secrets = Secrets(options.environ, task.env)
+        log = RunLog(secrets, started)
+        cache = Cache(options.cache_folder, log.warn, read_only=dry or repo.untrusted)
+        shell = Shell(options.environment, task, repo.checkout.root)
+        driver = _make_driver(options, loaded, replace(shell, for_subagent=True), scratch)
+
+        cost_key = fingerprint(["cost", task.driver, loaded.words])
+        earlier = cache.get(cost_key, StoredCost)
+        share = task.budget / (options.shard.count if options.shard else 1)
+        budget = Budget(share, task.workers, earlier.ratio if earlier else None) if driver.spends else None
+        pool = Pool(log, workers=task.workers, retries=task.retries, timeout=task.timeout, budget=budget)
+        workspaces = Workspaces(repo, task, shell, scratch)
+        yield RunContext(
+            repo, task, loaded, driver, shell, cache, workspaces, pool, log, secrets, scratch, options.shard
+        )
+        if budget and budget.ratio and log.attempts:
+            cache.put(cost_key, StoredCost(ratio=budget.ratio))
+
+
+async def _open_repo(options: Options, scratch: Scratch) -> Repo:
+    checkout = await Checkout.find(options.directory, options.environment)
+    _check_cache_place(options.cache_folder, checkout)
+    inside = checkout.locate(options.folder) if options.folder else None
+    if inside and behind_link(checkout.root / inside):
+        raise SplitMergeError(f"--out {inside} goes through a link in the work tree. Give it another place.")
+    login = Login(options.job.server_url, options.job.token) if options.job and options.job.token else None
+    repo = await Repo.take(Store(checkout, scratch.root / "store", login), options.trigger)
+    return replace(repo, outputs=tuple(f"{inside}/{name}".removeprefix("./") for name in NAMES if inside))
+
+
+def _make_driver(options: Options, loaded: LoadedTask, shell: Shell, scratch: Scratch) -> BaseDriver:
+    arguments = (loaded.task, loaded.agents, options.environment, shell, scratch)
+    return FunctionDriver(options.driver, *arguments) if options.driver else driver_class(loaded.task)(*arguments)
+
+
+def _check_cache_place(directory: Path | None, checkout: Checkout) -> None:
+    if directory and (checkout.locate(directory) or checkout.locate(directory.resolve())):
+        raise SplitMergeError(
+            f"The cache directory {directory} is inside the work tree, where a pull request could supply its entries. "
+            "Give --cache-dir a place outside it, or use --no-cache."
+        )
