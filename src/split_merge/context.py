@@ -44,7 +44,7 @@ class RunContext:
 
     def forecast(self, role: Role, bucket: QueuedBucket[Any]) -> float:
         """US dollars for one attempt, at list prices; 0 if those are not known."""
-        return self.driver.forecast(role, self.loaded.prompt, bucket.weight, len(bucket.units)) or 0
+        return self.driver.forecast(role, self.loaded.prompt, bucket.weight, len(bucket.units), bucket.siblings) or 0
 
     def expected_cost(self, forecast: float) -> float:
         """Correct a forecast by what the task's attempts have really cost."""
@@ -69,11 +69,11 @@ class RunContext:
         owned = [source.path for unit in units for source in unit.sources if role in ("editor", "searcher")]
         full = self.driver.needs_full_workspace(role, overlay=bool(details.get("overlay")))
         tree = await self.workspaces.tree() if not full and self.driver.needs_shared_tree(role) else None
-        async with self.workspaces.lend(None if full else owned, start or {}) as workspace:
+        async with self.workspaces.lend(None if full else owned, start or {}, writable=owned) as workspace:
             assignment = Assignment(
                 bucket.id,
                 bucket.paths,
-                prompt=details.pop("prompt", self.loaded.prompt),
+                prompt=self.loaded.prompt,
                 role=role,
                 feedback=self._feedback(bucket),
                 workspace=workspace.root,
@@ -82,9 +82,13 @@ class RunContext:
                 temporary=workspace.temporary,
                 tree=tree,
                 receipt=meter,
+                siblings=bucket.siblings,
+                repo=self.repo,
+                read=workspace.read,
                 **details,
             )
-            yield assignment, workspace
+            with workspace.stored_form(() if self.driver.sees_checkout_form else owned):
+                yield assignment, workspace
 
     def _feedback(self, bucket: QueuedBucket[Any]) -> str | None:
         """Tell a retry the problems of its own units, each once."""

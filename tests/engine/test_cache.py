@@ -58,12 +58,15 @@ def test_all_that_defines_the_work_is_in_the_key_and_nothing_else_is(repo):
     assert runs()
     assert not runs({"X_API_KEY": "a-new-key"}, workers=3, budget=1, name="other", retries=0)
     assert runs({"MODE": "strict"})
-    different = {"prompt": "Other.", "model": "opus", "check": "true", "scope": "lines", "agents": "editor=agent.md"}
-    for key, value in {**different, "companions": "{stem}.pyi", "allow_damage": "mode", "setup": "true"}.items():
+    different = {"prompt": "Other.", "model": "opus", "scope": "lines", "agents": "editor=agent.md"}
+    for key, value in {**different, "companions": "{stem}.pyi", "allow_damage": "mode"}.items():
         assert runs(**{key: value}), key
-    for path in ("STYLE.md", "check.sh"):
-        repo.write({path: "true # changed"})
-        assert runs(), path
+    for key in ("check", "no_new_errors", "fix", "verify", "setup"):
+        assert not runs(**{key: "true"}), key
+    repo.write({"check.sh": "true # changed"})
+    assert not runs()
+    repo.write({"STYLE.md": "Spaces."})
+    assert runs()
     (repo.root / "a.py").chmod(0o755)
     assert runs()
     assert runs(scope="lines")
@@ -78,7 +81,7 @@ def test_a_changed_program_does_its_work_again(repo):
     program = repo.beside / "codemod.sh"
     for version in ("echo 1 > a.py", "echo 2 > a.py"):
         program.write_text(version)
-        assert repo.run(driver="command", command=["sh", str(program)], cached=True).subagents
+        assert repo.run(driver="command", command=["sh", str(program)], reuse=True, cached=True).subagents
 
 
 def test_failures_are_never_cached(repo):
@@ -88,15 +91,15 @@ def test_failures_are_never_cached(repo):
     assert ran(repo.run(**keys)) == ["bad.py"]
 
 
-def test_verify_runs_over_cached_edits_and_evicts_what_it_rejects(repo):
+def test_verify_runs_over_cached_edits_and_has_only_what_it_rejects_repaired(repo):
     repo.change({"a.py": "a\n", "b.py": "b\n"})
     driver = writing({"a.py": b"good\n", "b.py": b"bad\n"})
     repo.run(driver, cached=True)
 
     strict = repo.run(driver, cached=True, verify=["sh", "-c", "! grep bad b.py"])
 
-    assert (ran(strict), states(strict)) == ([], {"a.py": "edited", "b.py": "verify_failed"})
-    assert ran(repo.run(driver, cached=True)) == ["b.py"]
+    assert (ran(strict), states(strict)) == (["b.py"] * 3, {"a.py": "edited", "b.py": "verify_failed"})
+    assert ran(repo.run(driver, cached=True)) == []
 
 
 def test_the_result_of_a_rejected_edit_does_not_count_as_done(repo):
@@ -163,12 +166,14 @@ def test_pruning_removes_the_old_and_then_the_least_recently_used(tmp_path):
     assert sorted(path.name for path in (tmp_path / "v1").iterdir()) == [keys[1], keys[3], "notes.txt"]
 
 
-def test_a_codemod_runs_again_when_its_configuration_or_a_script_in_its_shell_text_changes(repo):
+def test_a_reused_codemod_runs_again_when_its_configuration_or_a_script_in_its_shell_text_changes(repo):
     repo.change({"pkg/a.py": "a\n"}, base={"pkg/ruff.toml": "", "other/ruff.toml": "", "fix.sh": "true"})
 
     def runs(files):
         repo.write(files)
-        return bool(repo.run(driver="command", command="sh -c 'sh fix.sh'", include="*.py", cached=True).subagents)
+        return bool(
+            repo.run(driver="command", reuse=True, command="sh -c 'sh fix.sh'", include="*.py", cached=True).subagents
+        )
 
     changes = [{}, {"other/ruff.toml": "x"}, {"pkg/ruff.toml": "x"}, {"fix.sh": "true # x"}]
     assert list(map(runs, changes)) == [True, False, True, True]

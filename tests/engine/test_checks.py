@@ -5,11 +5,7 @@ import shutil
 import sys
 from collections import Counter
 
-import anyio
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
-from split_merge.edit.bisect import sift
 
 from tests.support.agents import honest, numbered_files, write_and_report, writing
 from tests.support.repo import states
@@ -72,29 +68,14 @@ def test_edits_may_mend_a_tree_that_fails_without_them(repo):
     assert repo.run(writing({"a.py": b"good\n"}), verify=rejecting("bad")).passed
 
 
-def test_verify_runs_at_most_twenty_times(repo):
-    repo.change(numbered_files(30))
+def test_the_search_for_edits_that_verify_accepts_ends_when_it_keeps_finding_none(repo):
+    repo.change(numbered_files(200))
     count = repo.beside / "count"
-    result = repo.run(honest, verify=["sh", "-c", f"echo >> {count}; ! grep -rq done d?"], workers=1)
-    assert len(count.read_text()) == 20
-    assert Counter(states(result).values()) == {"verify_failed": 30}
 
+    result = repo.run(honest, verify=["sh", "-c", f"echo >> {count}; ! grep -rq done d?"], workers=1, retries=0)
 
-@given(st.integers(1, 60), st.sets(st.integers(0, 59), min_size=1, max_size=4))
-def test_sifting_accounts_for_every_edit_and_keeps_no_bad_one(count, numbers):
-    names, bad, runs = [f"{n:02}" for n in range(count)], {f"{n % count:02}" for n in numbers}, []
-
-    async def attempt(trial):
-        runs.append(list(trial))
-        return "no" if bad.intersection(trial) else None
-
-    sifted = anyio.run(sift, names, attempt, 18)
-
-    assert len(runs) <= 18
-    assert sorted([*sifted.kept, *sifted.rejected, *sifted.untried]) == names
-    assert sifted.rejected.keys() <= bad
-    assert not sifted.kept or (sifted.kept in runs and bad.isdisjoint(sifted.kept))
-    assert len(bad) > 1 or not sifted.untried
+    assert len(count.read_text()) < 45
+    assert Counter(states(result).values()) == {"verify_failed": 200}
 
 
 def test_no_check_gets_a_model_key_or_a_token_even_when_the_task_passes_one_on(repo):
@@ -190,7 +171,7 @@ def test_checks_load_the_edited_code_of_an_npm_workspace(repo):
     checked = repo.run(driver, setup=setup, check=test, verify=test)
     assert [attempt.status for attempt in checked.subagents] == ["failed", "ok"]
     assert checked.passed
-    assert states(repo.run(driver, setup=setup, verify=test)) == {"packages/lib/index.js": "verify_failed"}
+    assert states(repo.run(driver, setup=setup, verify=test, retries=0)) == {"packages/lib/index.js": "verify_failed"}
 
 
 def test_verify_does_not_see_what_a_subagent_slipped_into_the_installation(repo):

@@ -18,7 +18,7 @@ from split_merge import (
     run_sequential,
     split_plan,
 )
-from split_merge.edit.merge import merge_changes
+from split_merge.edit.merge import merge_run
 from split_merge.model.files import Blob, Change
 from split_merge.model.values import sha256
 
@@ -117,7 +117,7 @@ def test_a_failure_becomes_a_report_and_spares_the_others(bad, kind):
     assert reports[1].error.kind == kind
     assert (merged.overall_status, merged.failed_subagents()) == ("partial", ["bad"])
     assert [edit.path for edit in merged.all_edits] == ["a.py"]
-    assert "1 of 2 subagents failed" in merged.to_markdown()
+    assert "Failed" in merged.to_markdown().splitlines()[0]
 
 
 def test_one_owner_a_file_is_checked_before_the_run_and_again_at_the_merge():
@@ -127,14 +127,14 @@ def test_one_owner_a_file_is_checked_before_the_run_and_again_at_the_merge():
         merge_reports([report("one", "a.py"), report("two", "a.py")])
     with pytest.raises(MergeConflict, match="one subagent_id"):
         merge_reports([report("one", "a.py"), report("one", "b.py")])
-    change = Change.between("a.py", None, Blob(b"x"))
+    changes = [Change.between("a.py", None, Blob(content)) for content in (b"x", b"y")]
     with pytest.raises(MergeConflict, match=r"a\.py"):
-        merge_changes({"one": [change], "two": [change]})
+        merge_run([], changes, {})
 
 
 def test_the_merge_checks_hashes_again():
     with pytest.raises(MergeConflict, match="not the one that was verified"):
-        merge_changes({"one": [Change("a.py", None, Blob(b"swapped"), sha256(b"verified"))]})
+        merge_run([], [Change("a.py", None, Blob(b"swapped"), sha256(b"verified"))], {})
 
 
 @given(st.permutations([report(f"worker-{number}", path) for number, path in enumerate(PATHS)]))

@@ -4,11 +4,12 @@ from collections import Counter
 import anyio
 import pytest
 
-from split_merge import RunnerError, Task
+from split_merge import RunnerError
 from split_merge.model.files import Blob, Source, Unit
-from split_merge.pool.bucket import Job
-from split_merge.pool.log import Journal
-from split_merge.pool.pool import Ending, Pool
+from split_merge.pool.bucket import AttemptResult, QueuedBucket
+from split_merge.pool.log import RunLog
+from split_merge.pool.pool import Pool
+from split_merge.pool.stage import Stage
 from split_merge.process.secrets import Secrets
 from tests.support.agents import DONE, Envelope, append_done, numbered_files
 from tests.support.repo import states
@@ -70,35 +71,31 @@ def test_an_atomic_task_is_all_or_nothing(repo):
     assert not result.edited
 
 
-class Dice:
+class Dice(Stage):
     """A stage with no files behind it, so that the pool's own rules can be tried many times over."""
 
-    role = "editor"
-
     def __init__(self, failure):
-        self.failure, self.done, self.lost, self.tried = failure, [], {}, 0
+        self.failure, self.done, self.lost = failure, [], {}
 
-    def forecast(self, job):
-        return 0
-
-    async def attempt(self, job, receipt):
-        self.tried += 1
+    async def attempt(self, job, meter):
         await anyio.lowlevel.checkpoint()
         if kind := self.failure(job):
             raise RunnerError(kind, "No.")
-        self.done += job.paths
-        return Ending("ok")
+        return AttemptResult(dict.fromkeys(job.paths))
 
-    def give_up(self, job, item, failure, attempt):
-        self.lost[item.name] = failure.kind
+    def accept(self, job, unit, value, history):
+        self.done.append(unit.name)
+
+    def give_up(self, job, unit, problem, history):
+        self.lost[unit.name] = problem.kind
 
     def play(self, workers=10, proven=False):
         units = [Unit((Source(f"f{number:02}", Blob(b"")),)) for number in range(50)]
-        jobs = [Job(f"worker-{start}", tuple(units[start : start + 5])) for start in range(0, 50, 5)]
+        jobs = [QueuedBucket(f"worker-{start}", tuple(units[start : start + 5])) for start in range(0, 50, 5)]
 
         async def run():
-            journal = Journal(lambda _: None, Secrets({}), anyio.current_time())
-            await Pool(Task(prompt="x", workers=workers), None, journal).run(self, jobs, proven=proven)
+            log = RunLog(Secrets({}), anyio.current_time())
+            await Pool(log, workers=workers, retries=2, timeout=600, budget=None).run(self, jobs, proven=proven)
 
         anyio.run(run)
         assert sorted([*self.done, *self.lost]) == [unit.name for unit in units]

@@ -24,7 +24,7 @@ def test_when_the_budget_is_spent_nothing_new_starts_and_finished_work_is_kept(r
     assert 1 <= result.cost_usd <= 1 + 2 * 0.3
     assert Counter(states(result).values()) == {"edited": done, "budget": 20 - done}
     assert (result.cost_usd, result.tokens.input) == (pytest.approx(done * 0.3), done * 7)
-    assert (result.passed, result.failed_subagents) == (False, ())
+    assert result.failed_subagents == tuple(f"unstarted:{file.path}" for file in result.in_state("failed"))
 
 
 def test_failed_attempts_are_paid_from_the_same_budget(repo):

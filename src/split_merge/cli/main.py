@@ -49,6 +49,9 @@ def cli() -> None:
 
 
 def main() -> NoReturn:
+    if sys.platform == "win32":
+        click.echo("error: split-merge does not run on Windows: use Linux, macOS or WSL.", err=True)
+        sys.exit(2)
     # Nearly all that a run allocates lives to its end, so looking for garbage often only costs time.
     gc.set_threshold(100_000)
     environ = dict(os.environ)

@@ -25,4 +25,4 @@ def merge(environ: Mapping[str, str], /, folders: Sequence[Path], **flags: Any) 
     """
     full, destination = perform_merge(shared.read_options(environ, flags), folders, trust_folders=True)
     destination.show(full, as_json=flags["as_json"])
-    return full.result.exit_status
+    return full.exit_status

@@ -48,4 +48,4 @@ def run(environ: Mapping[str, str], /, **flags: Any) -> int:
         click.echo(until_interrupted(lambda: apply_outcome(full, options, partial=False)), err=True)
     elif flags["apply"]:
         click.echo("Nothing was applied, since the run has failures.", err=True)
-    return full.result.exit_status
+    return full.exit_status

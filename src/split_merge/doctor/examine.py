@@ -13,7 +13,6 @@ from split_merge.drivers.choose import driver_class
 from split_merge.git.checkout import Checkout
 from split_merge.git.command import OLDEST_GIT
 from split_merge.git.repo import Selector
-from split_merge.git.selection import matcher
 from split_merge.model.errors import SplitMergeError
 from split_merge.model.task import COMMAND_KEYS, Task
 from split_merge.process.command import Shell
@@ -21,6 +20,7 @@ from split_merge.process.scratch import scratch_space
 from split_merge.process.secrets import Secrets
 from split_merge.run.options import Options
 from split_merge.run.start import open_run
+from split_merge.task.lint import lint_task
 
 
 class Examination:
@@ -65,8 +65,7 @@ class Examination:
         self._ok("task", f"{task.name} (kind: {task.kind}, driver: {task.driver}, deliver: {task.deliver})")
         self._warn("task", *context.loaded.notices)
         with self._checking("task"):
-            if task.include and not any(map(matcher(task.include), listing.entries)):
-                self._warn("task", "`include` matches no file, so the gate would check nothing. Correct its patterns.")
+            self._warn("task", *lint_task(task, listing))
         for name in task.env:
             with self._checking("env"):
                 if self._options.environment.named([name]):
@@ -87,6 +86,7 @@ class Examination:
         self._warn("check", *shell.warnings())
 
     async def _driver(self, driver: BaseDriver) -> None:
+        program = None
         with self._checking("agent"):
             if program := await driver.locate():
                 self._ok("agent", program)
@@ -94,6 +94,10 @@ class Examination:
             with self._checking("credentials" if program else "agent"):
                 if credentials := await driver.preflight():
                     self._ok("credentials", credentials)
+        # A missing program is reported first, and would hide a missing key.
+        keys = driver.key_variables(driver.task)
+        if driver.extra and not program and keys and not any(map(self._options.environ.get, keys)):
+            self.found.append(Diagnosis("problem", "credentials", f"There is no model key. Set {keys[0]}."))
 
     @contextlib.contextmanager
     def _checking(self, subject: str) -> Iterator[None]:

@@ -78,7 +78,7 @@ def read_answer(assignment: Assignment, given: object, evidence: Evidence) -> Ba
 
 
 def _editor_report(assignment: Assignment, answer: Claims, evidence: Evidence) -> SubagentReport:
-    files = disk.look(assignment)
+    files, _ = disk.read_owned(assignment)
     claims: dict[str, list[Claim]] = {}
     for claim in answer.files:
         claims.setdefault(evidence.relative(claim.path), []).append(claim)
@@ -94,13 +94,13 @@ def _editor_report(assignment: Assignment, answer: Claims, evidence: Evidence) -
         problems += filter(None, found)
         done += [] if any(found) else [source.path for source in unit.sources]
     edited = {path: claims[path][0].summary for path in done if claims[path][0].outcome == "edited"}
-    report = disk.report(
+    return disk.report(
         assignment,
         [replace(files[path], summary=summary) for path, summary in edited.items()],
         [path for path in done if path not in edited],
+        problems,
         answer.notes or None,
     )
-    return report.model_copy(update={"problems": tuple(problems)})
 
 
 def _problem(

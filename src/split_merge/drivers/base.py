@@ -3,13 +3,14 @@
 import contextlib
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar
 
 from pydantic import BaseModel, ValidationError
 
+from split_merge.git.repo import Repo
 from split_merge.model.errors import RunnerError, SplitMergeError
 from split_merge.model.files import Blob, Unit
 from split_merge.model.report import Bucket
@@ -38,11 +39,14 @@ class Meter:
     model: str | None = None
     """The model that really answered."""
     killed: bool = False
+    unpriced: bool = False
+    """The model's price is not known, so the attempt has no cost, even if it is killed."""
     answer: str | None = None
     """As it was given, for the result folder."""
     output: str | None = None
     """What else its program printed, for the result folder."""
-    warnings: list[str] = field(default_factory=list)
+    warn: Callable[[str], None] = lambda _: None
+    """Call with a notice for the whole run."""
     slow_down: Callable[[], None] = lambda: None
     """Call on meeting a rate limit that the driver is going to wait out by itself."""
     extend: Callable[[float], None] = lambda _: None
@@ -101,6 +105,14 @@ class Assignment(Bucket):
     """Other subagents' edits that it is to build on, by path. The workspace has them already."""
     package_of: Callable[[str], str] = lambda _: "."
     """The directory of a path's package."""
+    rules: str = ""
+    """The text of the rules that govern its files."""
+    siblings: int = 0
+    """How many other subagents get the very same files, under another concern."""
+    repo: Repo | None = field(default=None, repr=False)
+    """For a driver that reads the repository from git."""
+    read: Callable[[Collection[str]], Mapping[str, Blob | None]] = field(default=lambda _: {}, repr=False)
+    """Reads files of the workspace as git would store them."""
 
     @property
     def companions(self) -> tuple[str, ...]:
@@ -138,6 +150,8 @@ class BaseDriver(ABC):
     """Whether it cannot reach the checkout, so that its user may go on editing during a run."""
     reads_configuration: ClassVar[bool] = False
     """Whether its work depends on `setup` and on the configuration files above a file."""
+    sees_checkout_form: ClassVar[bool] = False
+    """Whether its files have the checkout's line endings and encodings. Others get them as git stores them."""
 
     def __init__(
         self, task: Task, agents: Mapping[Role, Agent], environment: Environment, shell: Shell, scratch: Scratch
@@ -180,7 +194,7 @@ class BaseDriver(ABC):
         """How `forecast` comes to its figure."""
         return f"the {self.task.driver} driver's prices are not known"
 
-    def forecast(self, role: Role, prompt: str, weight: int, units: int) -> float | None:
+    def forecast(self, role: Role, prompt: str, weight: int, units: int, siblings: int = 0) -> float | None:
         """US dollars for one attempt at this many units of this total weight. None if its prices are not known."""
         return None
 

@@ -1,21 +1,19 @@
 """Reports for subagents that cannot write their own: hashes and line ranges come from the disk."""
 
-from collections.abc import Iterable, Sequence
-from pathlib import Path
+from collections.abc import Sequence
 
 from split_merge.drivers.base import Assignment
 from split_merge.model.errors import RunnerError
-from split_merge.model.files import Change, Unit
+from split_merge.model.files import Change
 from split_merge.model.report import Problem, SubagentReport
-from split_merge.workspaces.workspace import read_blob
 
 
-def read_units(units: Iterable[Unit], root: Path) -> tuple[dict[str, Change], list[Problem]]:
-    """Read each file of the units, changed or not. One that is no plain file any more gives a problem instead."""
+def read_owned(assignment: Assignment) -> tuple[dict[str, Change], list[Problem]]:
+    """Read each owned file, changed or not. One that is no plain file any more gives a problem instead."""
     files, problems = {}, []
-    for source in (source for unit in units for source in unit.sources):
+    for source in (source for unit in assignment.units for source in unit.sources):
         try:
-            files[source.path] = Change.between(source.path, source.blob, read_blob(root, source.path))
+            files[source.path] = Change.between(source.path, source.blob, assignment.read([source.path])[source.path])
         except RunnerError as error:
             problems.append(Problem(kind=error.kind, message=error.message, path=source.path))
     return files, problems
@@ -23,7 +21,7 @@ def read_units(units: Iterable[Unit], root: Path) -> tuple[dict[str, Change], li
 
 def observe(assignment: Assignment) -> SubagentReport:
     """Report whatever the workspace holds."""
-    files, problems = read_units(assignment.units, assignment.workspace)
+    files, problems = read_owned(assignment)
     edited = [change for change in files.values() if change.before != change.after]
     unchanged = [change.path for change in files.values() if change.before == change.after]
     return report(assignment, edited, unchanged, problems)

@@ -40,6 +40,7 @@ class CommandDriver(_ProgramDriver):
     spends = False
     takes_draft = False
     reads_configuration = True
+    sees_checkout_form = True
 
     @property
     def reuse(self) -> bool:
@@ -56,7 +57,7 @@ class CommandDriver(_ProgramDriver):
             return report
         place = f"runs/{assignment.subagent_id}.log in the result folder"
         if line := _trouble_with(report.unchanged, output):
-            assignment.receipt.warnings.append(f"The command left a file unchanged, but said `{line}`. See {place}.")
+            assignment.receipt.warn(f"The command left a file unchanged, but said `{line}`. See {place}.")
         return report.model_copy(update={"notes": f"What it printed is in {place}."})
 
 
@@ -97,7 +98,7 @@ class EnvelopeDriver(_ProgramDriver):
             "role": assignment.role,
             "subagent_id": assignment.subagent_id,
             "paths": assignment.paths,
-            "prompt": assignment.prompt,
+            "prompt": "\n\n".join(filter(None, [assignment.prompt, assignment.rules])),
             "feedback": assignment.feedback,
             "instructions": self.agents[assignment.role].instructions,
             "budget_usd": assignment.receipt.allowance_usd,

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from split_merge.context import RunContext
 from split_merge.drivers.base import Meter
-from split_merge.drivers.disk import read_units
+from split_merge.drivers.disk import read_owned
 from split_merge.drivers.runner import SubagentRunner
 from split_merge.edit.audit import audit_draft, audit_report
 from split_merge.edit.blame import Blame, Blamer, Rejection
@@ -73,12 +73,12 @@ class Editor:
         ) as (assignment, workspace):
             try:
                 report = await SubagentRunner(driver.run, context.task.timeout).run(assignment)
-                found, unreadable = read_units(units, workspace.root)
+                found, unreadable = read_owned(assignment)
                 report = report.model_copy(update={"problems": (*unreadable, *report.problems)})
                 problems = audit_report(report, units, found, await changed_since(start, workspace))
             except RunnerError as error:
                 if error.kind in LIMITS and driver.takes_draft:
-                    earlier |= self._keep_unfinished(units, read_units(units, workspace.root)[0], Problem.of(error))
+                    earlier |= self._keep_unfinished(units, read_owned(assignment)[0], Problem.of(error))
                 return AttemptResult(drafts=earlier, crash=Problem.of(error))
 
         summaries = {path: change.summary for path, change in offered.items()}

@@ -156,7 +156,7 @@ class EditPipeline(Stage[Unit, Draft]):
         for members in packages.values():
             workers = max(1, self._task.workers * sum(unit.weight for unit in members) // total)
             first = self._bucket_counts.get(kind, 0)
-            packed = pack(members, self._task, name, workers=workers, first=first)
+            packed = pack(members, self._task, name, workers=workers, first=first, together=self._plan.cycles)
             self._bucket_counts[kind] = first + len(packed)
             buckets += [replace(bucket, histories=self._histories_of(bucket.units)) for bucket in packed]
         return sorted(buckets, key=lambda bucket: -bucket.weight)

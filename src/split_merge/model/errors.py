@@ -38,6 +38,7 @@ ErrorKind = Literal[
     "unknown_model",
     "import_failed",
     "bad_task",
+    "unplaced_finding",
 ]
 
 FATAL: tuple[ErrorKind, ...] = (

@@ -99,4 +99,5 @@ class SubagentReport(Value):
 def check_within(owned: Collection[str], paths: Collection[str], verb: str) -> None:
     """Raise `out_of_bucket` unless all `paths` are owned."""
     if foreign := set(paths).difference(owned):
-        raise RunnerError("out_of_bucket", f"It {verb} files that it does not own: {some_of(foreign)}.")
+        hint = " If a tool makes them, add them to .gitignore." if "changed" in verb else ""
+        raise RunnerError("out_of_bucket", f"It {verb} files that it does not own: {some_of(foreign)}.{hint}")

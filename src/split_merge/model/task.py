@@ -41,7 +41,7 @@ def _check_pattern(pattern: str) -> str:
 def _check_expression(expression: str) -> str:
     try:
         re.compile(expression)
-    except re.error as error:
+    except (re.error, OverflowError, RecursionError) as error:
         raise ValueError(f"not a regular expression: {error}") from None
     return expression
 
@@ -93,6 +93,13 @@ def _key(meaning: str, default: Any = None, *, shown: str | None = None) -> Any:
 def _derived(meaning: str, default: Callable[[dict[str, Any]], Any], *, shown: str) -> Any:
     """A key whose default follows from the keys above it."""
     return Field(default_factory=default, description=meaning, json_schema_extra={"x-default": shown})
+
+
+def _bucket_files(keys: dict[str, Any]) -> int:
+    """A model is billed for its whole prompt at every turn, so it does best with few files."""
+    reviews = keys.get("kind") == "review"
+    sizes = {"claude": 20 if reviews else 8, "api": 20 if reviews else 4, "envelope": 40, "command": 200}
+    return sizes[keys.get("driver", "claude")]
 
 
 BUCKET_STEPS = ("fix", "check", "no_new_errors")
@@ -199,8 +206,8 @@ class Task(Value):
     )
     bucket_files: Positive = _derived(
         "The most files that one subagent gets.",
-        lambda keys: 200 if keys.get("driver") == "command" else 40,
-        shown="40; for `command` 200",
+        _bucket_files,
+        shown="8 for `claude`, 4 for `api`, 20 for either in a review; 40 for `envelope`, 200 for `command`",
     )
     bucket_bytes: Positive = _derived(
         "The most bytes that one subagent gets, so that they fit its context window. A larger file fails.",

@@ -1,7 +1,6 @@
 """From a selection to units of work, with everything that is decided before any subagent starts."""
 
-import posixpath
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from split_merge.git.listing import Listing, lineage
@@ -15,9 +14,11 @@ from split_merge.model.result import FileResult, selection_digest
 from split_merge.model.shard import Shard
 from split_merge.model.task import Task
 from split_merge.model.values import check_path
+from split_merge.plan.packages import Packages
 from split_merge.plan.split import split_plan
 from split_merge.plan.units import companions_of, join_units
 from split_merge.process.scratch import Scratch
+from split_merge.task.lint import lint_task
 
 NOT_SHARDED = "Reviews are not sharded: one scoper and one judge see the whole change. Run this one in a single job."
 
@@ -36,6 +37,9 @@ class Plan:
     package_of: Callable[[str], str]
     waits_for: Mapping[str, Collection[str]] = field(default_factory=dict)
     """The units that each unit imports, and so waits for. There is no cycle among them."""
+    cycles: Sequence[Sequence[str]] = ()
+    """Units that import each other. They share a bucket if they fit."""
+    notices: Sequence[str] = ()
 
     def files_of(self, unit: Unit, also: Collection[str] = ()) -> Iterator[FileResult]:
         return _file_results(unit, self.selected, also)
@@ -45,6 +49,7 @@ async def make_plan(repo: Repo, task: Task, selector: Selector, shard: Shard | N
     if shard and task.kind == "review":
         raise SplitMergeError(NOT_SHARDED)
     offered = await repo.list_files(selector)
+    notices = lint_task(task, offered)
     _check_output_place(repo, offered)
     matches = patterns_of(task)
     listing = offered.narrowed(lambda path: matches(path) and not repo.is_output(path))
@@ -58,7 +63,16 @@ async def make_plan(repo: Repo, task: Task, selector: Selector, shard: Shard | N
     owned = {source.path for unit in units for source in unit.sources}
     if shard:
         units, closed = share(units, shard), closed if shard.number == 1 else []
-    return Plan(listing, units, closed, selected, owned, digest, package_finder(task, listing))
+    return Plan(
+        listing,
+        units,
+        closed,
+        selected,
+        owned,
+        digest,
+        Packages.marked_by(task.packages, listing.entries).of,
+        notices=notices,
+    )
 
 
 def share(units: list[Unit], shard: Shard) -> list[Unit]:
@@ -66,18 +80,6 @@ def share(units: list[Unit], shard: Shard) -> list[Unit]:
     buckets = split_plan((unit.name for unit in units), shard.count, {unit.name: unit.weight for unit in units})
     ours = {name for bucket in buckets[shard.number - 1 : shard.number] for name in bucket.paths}
     return [unit for unit in units if unit.name in ours]
-
-
-def package_finder(task: Task, listing: Listing) -> Callable[[str], str]:
-    """Make a function from a path to the nearest directory above it that holds one of `packages`, else the root."""
-    marked = (
-        {posixpath.dirname(path) for path in listing.entries if posixpath.basename(path) in task.packages}
-        if task.packages
-        else set()
-    )
-    return lambda path: (
-        next((directory for directory in lineage(path)[1:] if directory in marked), ".") if marked else "."
-    )
 
 
 def failed(file: FileResult, failure: Problem, attempt: str | None = None) -> FileResult:

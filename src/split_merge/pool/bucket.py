@@ -1,6 +1,6 @@
 """What the pool runs, and what comes of running it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Generic, Protocol, TypeVar
 
@@ -55,6 +55,8 @@ class QueuedBucket(Generic[U]):
     held: tuple[U, ...] = ()
     """Units with a finished draft, which are checked along with the others but not given to the subagent."""
     histories: Mapping[str, History] = field(default_factory=dict)
+    siblings: int = 0
+    """How many other buckets have the very same units, under another concern."""
     repeats: int = 0
     interruptions: int = 0
     """How often an attempt was stopped by a limit and then continued."""
@@ -94,15 +96,30 @@ class AttemptResult(Generic[R]):
 
 
 def pack(
-    units: Sequence[U], task: Task, name: str, *, workers: int, concern: str | None = None, first: int = 0
+    units: Sequence[U],
+    task: Task,
+    name: str,
+    *,
+    workers: int,
+    concern: str | None = None,
+    first: int = 0,
+    together: Iterable[Sequence[str]] = (),
 ) -> list[QueuedBucket[U]]:
-    """Put units into buckets that each fit a subagent, heaviest first, with ids from `name`-`first` on."""
+    """Put units into buckets that each fit a subagent, heaviest first, with ids from `name`-`first` on.
+
+    Each group of names in `together` gets a bucket of its own, if it fits one.
+    """
     named = {unit.name: unit for unit in units}
     weights = {unit.name: min(unit.weight, task.bucket_bytes) for unit in units}
+    groups: list[Sequence[str]] = []
+    for group in ([member for member in members if member in weights] for members in together):
+        if 1 < len(group) <= task.bucket_files and sum(weights[member] for member in group) <= task.bucket_bytes:
+            groups.append(group)
+    alone = weights.keys() - {member for group in groups for member in group}
     buckets = split_plan(
-        named, workers, weights, max_files=task.bucket_files, max_weight=task.bucket_bytes, min_weight=_LEAST_WEIGHT
+        alone, workers, weights, max_files=task.bucket_files, max_weight=task.bucket_bytes, min_weight=_LEAST_WEIGHT
     )
     return [
-        QueuedBucket(f"{name}-{number}", tuple(named[path] for path in bucket.paths), concern)
-        for number, bucket in enumerate(buckets, first)
+        QueuedBucket(f"{name}-{number}", tuple(named[member] for member in group), concern)
+        for number, group in enumerate([*groups, *(bucket.paths for bucket in buckets)], first)
     ]

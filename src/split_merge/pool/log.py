@@ -74,8 +74,6 @@ class RunLog:
         if meter.output:
             self.outputs[bucket.id] = self._secrets.redact(meter.output)
         self.emit(AttemptFinished(attempt))
-        for warning in meter.warnings:
-            self.warn(warning)
 
 
 def _in_place_of_answer(attempt: Attempt) -> str:

@@ -112,7 +112,7 @@ class _Scheduler(Generic[U, R]):
 
     async def _attempt(self, bucket: QueuedBucket[U], meter: Meter) -> None:
         started = anyio.current_time()
-        meter.slow_down = lambda: self._slow_down(started)
+        meter.slow_down, meter.warn = lambda: self._slow_down(started), self._pool.log.warn
         if bucket.units:
             self._pool.log.emit(AttemptStarted(bucket.id, bucket.paths))
         result: AttemptResult[R] | None = None
@@ -132,7 +132,7 @@ class _Scheduler(Generic[U, R]):
 
     def _charge(self, bucket: QueuedBucket[U], result: AttemptResult[R], meter: Meter) -> AttemptResult[R]:
         if (budget := self._pool.budget) and meter.allowance_usd is not None:
-            if meter.killed and meter.cost_usd is None:
+            if meter.killed and meter.cost_usd is None and not meter.unpriced:
                 meter.cost_usd = meter.allowance_usd
                 result = replace(result, notes="Killed without reporting, so charged its allowance.")
             budget.settle(meter.allowance_usd, meter.cost_usd or 0)

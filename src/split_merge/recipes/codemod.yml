@@ -2,6 +2,8 @@
 # ruff ignores the prompt, which tells readers what the task is for.
 prompt: Modernise the syntax and sort the imports.
 include: ["*.py"]
+# ruff rightly empties an __init__.py that held only a coding line or a __future__ import.
+allow-damage: empty
 driver: command
 # Any program that edits files in place will do. It must exit with 0 when it has done its work.
 command: ruff check --fix-only --no-cache --force-exclude --select UP,I {files}

@@ -112,7 +112,7 @@ async def read_folder(folder: Path, git: Git) -> FullResult:
         for file in result.edited
     }
     with scratch_space() as scratch:
-        patches = await make_patches(changes.values(), git, scratch)
+        patches = await make_patches(changes.values(), git, scratch, result.renames)
         patch = _read(folder / PATCH, 3 * limits.SELECTED_BYTES) if (folder / PATCH).exists() else None
         if patch not in (None, b"".join(patches.values())) and not await reproduces(
             patch or b"", changes.values(), git, scratch

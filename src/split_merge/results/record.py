@@ -18,6 +18,7 @@ async def make_result(context: RunContext, work: PipelineResult, error: Problem 
     log = context.log
     files = sorted(map(_with_subagent, work.files), key=lambda file: file.path)
     unmet = unmet_requirements(files, context.task)
+    error = error or (None if context.shard else context.loaded.problem)
     problems = {**work.problems, **{_unstarted(path): problem for path, problem in unmet.items()}}
     if error and not problems and all(file.state != "failed" for file in files):
         problems["run"] = error
@@ -40,7 +41,7 @@ async def make_result(context: RunContext, work: PipelineResult, error: Problem 
     return FullResult(
         result,
         changes,
-        await make_patches(changes.values(), git, scratch),
+        await make_patches(changes.values(), git, scratch, result.renames),
         log.reports,
         outputs=log.outputs,
         rejected_patch=b"".join((await make_patches(work.rejected, git, scratch)).values()),

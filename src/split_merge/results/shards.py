@@ -17,7 +17,7 @@ from split_merge.model.report import Problem
 from split_merge.model.result import FileResult, FullResult, Result, selection_digest
 from split_merge.model.shard import Shard
 from split_merge.model.values import some_of
-from split_merge.plan.planning import package_finder
+from split_merge.plan.packages import Packages
 from split_merge.results.record import make_result
 
 
@@ -132,7 +132,7 @@ async def _verify(context: RunContext, units: EndedUnits) -> Problem | None:
         message = f"The shards are stale: they ran on other content of {some_of(moved)}."
         return Problem(kind="bad_shard", message=message)
     if context.task.verify:
-        packages = package_finder(context.task, listing)
+        packages = Packages.marked_by(context.task.packages, listing.entries).of
         checks = Checks(context.task, context.shell, context.workspaces, listing.entries, packages)
         finished = dict(units.done)
         try:

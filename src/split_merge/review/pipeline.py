@@ -8,7 +8,7 @@ from split_merge.context import Forecast, PipelineResult, RunContext
 from split_merge.model.errors import RunnerError
 from split_merge.model.events import FilesEnded
 from split_merge.model.files import Blob, Source, Unit, as_text
-from split_merge.model.finding import Candidate
+from split_merge.model.finding import Candidate, Memory
 from split_merge.model.result import FileResult
 from split_merge.plan.planning import Plan, failed
 from split_merge.process.secrets import Secrets
@@ -20,7 +20,7 @@ from split_merge.review.stages import Case, FailedUnit, Judge, Scoper, Searchers
 
 
 class ReviewPipeline:
-    def __init__(self, context: RunContext, plan: Plan, *, may_leave_out: bool) -> None:
+    def __init__(self, context: RunContext, plan: Plan, *, may_leave_out: bool, memory: Memory | None) -> None:
         self._context, self._plan = context, plan
         self._cache = TaskCache(context.cache, context.loaded, context.driver, plan.listing, plan.owned)
         self._units = [Unit((_redacted(unit.inputs[0], context.secrets),)) for unit in plan.units]

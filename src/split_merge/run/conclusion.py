@@ -22,7 +22,7 @@ async def conclude(context: RunContext, plan: Plan, work: PipelineResult, error:
     undone = context.log.clean_problem(error or UNEXPLAINED)
     for unit in plan.units:
         if (unit.inputs[0].old_path or unit.name) not in files:
-            files |= {file.path: failed(file, undone) for file in plan.files_of(unit)}
+            files |= {file.path: failed(file, undone, next(iter(work.problems), None)) for file in plan.files_of(unit)}
     if not error and not work.changes:
         _warn_if_stuck(context, plan)
     may_suggest = task.deliver == "suggest" or (trigger and trigger.pull_request)

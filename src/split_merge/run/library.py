@@ -35,9 +35,10 @@ def run_task(
     code cannot be part of a cache key, its work is cached only if you give a `cache_dir`. Raises `SplitMergeError`
     if the run cannot start; what stops one that has started is in the result's `error`.
     """
-    if driver and "workspace" not in task.model_fields_set:
-        # Only Claude Code is given the shared tree that makes up for a sparse workspace.
-        task = task.model_copy(update={"workspace": "full"})
+    if driver:
+        # The defaults of these keys are those for a built-in driver, which this one replaces.
+        defaults = {"workspace": "full", **({} if task.command else {"bucket_files": 40})}
+        task = task.model_copy(update={key: defaults[key] for key in defaults.keys() - task.model_fields_set})
     options = Options(
         dict(os.environ if environ is None else environ),
         Path(directory).absolute(),

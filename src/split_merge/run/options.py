@@ -10,6 +10,7 @@ from platformdirs import user_cache_path
 from split_merge.drivers.base import Driver
 from split_merge.git.repo import Selector
 from split_merge.model.errors import SplitMergeError
+from split_merge.model.finding import Memory
 from split_merge.model.shard import Shard
 from split_merge.model.task import Task
 from split_merge.run.invocation import Invocation
@@ -33,6 +34,8 @@ class Options(Invocation):
     out: Path | None = None
     resume: Path | None = None
     shard: Shard | None = None
+    memory: Memory | None = None
+    """What the last review of this change found."""
     driver: Driver | None = None
     """A library user's own, in place of the one that the task names."""
 

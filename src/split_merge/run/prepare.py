@@ -19,12 +19,12 @@ async def prepare(context: RunContext, options: Options) -> tuple[Plan, Pipeline
         raise SplitMergeError("--resume keeps the edits of an earlier result, and a review makes none. Remove it.")
     from split_merge.review.pipeline import ReviewPipeline
 
-    return plan, ReviewPipeline(context, plan, may_leave_out=options.everything)
+    return plan, ReviewPipeline(context, plan, may_leave_out=options.everything, memory=options.memory)
 
 
 def warn_first(context: RunContext, plan: Plan) -> None:
     task = context.task
-    for warning in (*context.loaded.notices, *context.driver.warnings, *context.shell.warnings()):
+    for warning in (*context.loaded.notices, *plan.notices, *context.driver.warnings, *context.shell.warnings()):
         context.log.warn(warning)
     if task.kind == "edit" and task.scope == "lines" and not plan.listing.merge_base:
         context.log.warn("`scope: lines` needs a change to measure by. Without one, every line is in scope.")

@@ -8,6 +8,7 @@ from typing import Any
 from split_merge.git.repo import Repo
 from split_merge.model import limits
 from split_merge.model.errors import SplitMergeError
+from split_merge.model.report import Problem
 from split_merge.model.task import Role, Task
 from split_merge.model.values import fingerprint
 from split_merge.task.agent import Agent, built_in_agent, decode, read_agent
@@ -25,6 +26,8 @@ class LoadedTask:
     """The task's prompt, followed by its context files."""
     agents: Mapping[Role, Agent]
     notices: tuple[str, ...]
+    problem: Problem | None = None
+    """Why the change that is being run on would break the task for later runs."""
 
     @property
     def words(self) -> tuple[str, dict[Role, dict[str, Any]]]:

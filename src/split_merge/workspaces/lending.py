@@ -33,7 +33,9 @@ class Workspaces:
         self._tree_lock, self._listing_lock = anyio.Lock(), anyio.Lock()
 
     @contextlib.asynccontextmanager
-    async def lend(self, only: Collection[str] | None, overlay: Overlay) -> AsyncIterator[Workspace]:
+    async def lend(
+        self, only: Collection[str] | None, overlay: Overlay, writable: Collection[str] = ()
+    ) -> AsyncIterator[Workspace]:
         """Lend the commit with `overlay` on it: the full tree, or a sparse one with `only` these files."""
         idle = self._idle[only is None]
         workspace = idle.pop() if idle else None

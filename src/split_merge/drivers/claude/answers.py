@@ -36,7 +36,7 @@ def editor_report(assignment: Assignment, answer: Claims, stream: Stream) -> Sub
     check_within({*assignment.paths, *assignment.companions}, claims, "reported on")
     if len(claims) != len(answer.files):
         raise RunnerError("invalid_report", "The model answered twice for one file.")
-    files, problems = disk.read_units(assignment.units, assignment.workspace)
+    files, problems = disk.read_owned(assignment)
     edited, unchanged = [], []
     for source in (source for unit in assignment.units for source in unit.sources if source.path in files):
         change, claim = files[source.path], claims.get(source.path)

@@ -73,7 +73,7 @@ class ClaudeDriver(BaseDriver):
     def cost_basis(self) -> str:
         return prices.BASIS
 
-    def forecast(self, role: Role, prompt: str, weight: int, units: int) -> float:
+    def forecast(self, role: Role, prompt: str, weight: int, units: int, siblings: int = 0) -> float:
         agent = self.agents[role]
         instructions = len(agent.instructions) + len(prompt)
         return prices.estimate(agent.model, instructions=instructions, files=weight, writes=role == "editor")
