@@ -27,6 +27,8 @@ class Finished:
     stderr: bytes
     stopped: str | None
     """Why we ended it, in words that follow the program's name."""
+    denial: str | None = None
+    """What the sandbox seems to have refused it."""
 
     @property
     def ok(self) -> bool:
@@ -40,7 +42,7 @@ class Finished:
     def ending(self) -> str:
         """How it ended, in words that follow the program's name."""
         ending = f"was killed by signal {-self.status}" if self.status < 0 else f"exited with status {self.status}"
-        return self.stopped or ending
+        return (self.stopped or ending) + (f" ({self.denial})" if self.denial else "")
 
     def explain(self, program: str) -> str:
         """How it failed, with the end of what it printed."""

@@ -6,14 +6,15 @@ import re
 import shutil
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 from split_merge.model.batches import batches
 from split_merge.model.errors import RunnerError, SplitMergeError
 from split_merge.model.task import Task
 from split_merge.process.child import Finished, run_child
-from split_merge.process.environment import Environment, runs_checkout
+from split_merge.process.environment import Environment, is_model_key, runs_checkout
+from split_merge.process.sandbox import Sandbox
 
 FILES, PACKAGE = "{files}", "{package}"
 NOT_STARTED = 127
@@ -31,6 +32,7 @@ class Shell:
     checkout: Path
     for_subagent: bool = False
     """The driver's program gets the model keys that the task passes on. No other command does."""
+    sandbox: Sandbox | None = None
 
     @cached_property
     def variables(self) -> dict[str, str]:
@@ -52,18 +54,18 @@ class Shell:
         stdin: bytes = b"",
         seconds: float | None = None,
         capture: int = 0,
+        network: bool = False,
     ) -> Finished:
         """Run a command on `files`, and give all its output with the status of its first failure.
 
         It runs once for each of their packages if it has `{package}`, and like xargs several times if `{files}` does
-        not fit one command line.
+        not fit one command line. In the sandbox it has the network only if asked, or if it is given a model key.
         """
         env, runs = self._env(workspace, temporary), []
+        start = partial(self.sandbox.run, network=network, has_key=self._has_key) if self.sandbox else run_child
         for argv in _command_lines(command, files, package_of):
             try:
-                runs.append(
-                    await run_child(argv, cwd=workspace, env=env, stdin=stdin, seconds=seconds, capture=capture)
-                )
+                runs.append(await start(argv, cwd=workspace, env=env, stdin=stdin, seconds=seconds, capture=capture))
             except OSError as error:
                 if error.errno not in (errno.ENOENT, errno.EACCES, errno.ENOEXEC, errno.E2BIG):
                     raise
@@ -100,6 +102,10 @@ class Shell:
                 "imports the project would test the unedited code. Set `setup`, for example to `uv sync`."
             )
 
+    @property
+    def _has_key(self) -> bool:
+        return any(map(is_model_key, self.variables))
+
     @cached_property
     def _path(self) -> list[str]:
         entries = self.variables["PATH"].split(os.pathsep)
@@ -108,7 +114,8 @@ class Shell:
 
     def _env(self, workspace: Path, temporary: Path | None) -> dict[str, str]:
         own = [str(workspace / ".venv/bin"), str(workspace / "node_modules/.bin")] if self.set_up else []
-        path = os.pathsep.join([*own, *self._path])
+        # Or the repository's `setup` could put a program of its own in the place of the one that gets the key.
+        path = os.pathsep.join([*self._path, *own] if self.sandbox and self._has_key else [*own, *self._path])
         return {**self.variables, "PATH": path, **({"TMPDIR": str(temporary)} if temporary else {})}
 
 

@@ -4,7 +4,9 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
-_NO_NETWORK = re.compile(
+NO_NETWORK = "the sandbox gives it no network: fetch what it needs in `setup`, which has one"
+
+_OFFLINE = re.compile(
     r"(?i)network is unreachable|name resolution|could(n't| not) resolve|dns error|EAI_AGAIN|ENETUNREACH|ENOTCACHED"
     r"|GOPROXY=off|network (connectivity is|was) disabled|offline mode|--offline"
 )
@@ -15,14 +17,11 @@ _ABSOLUTE_PATH = re.compile(r"(?<![\w./:~])(?:/[\w.@+-]+){2,}")
 
 def explain_denial(output: str, *, network: bool, is_shown: Callable[[Path], bool]) -> str | None:
     """Whether a path exists outside is never looked up, since the answer would reach the pull request's author."""
-    if not network and _NO_NETWORK.search(output):
-        return "The sandbox gives this command no network. Fetch what it needs in `setup`, which has one."
+    if not network and _OFFLINE.search(output):
+        return NO_NETWORK
     if _READ_ONLY.search(output):
-        return "In the sandbox a command may write only to its workspace, $HOME and $TMPDIR."
+        return "in the sandbox it may write only to its workspace, $HOME and $TMPDIR"
     paths = (path for line in _MISSING.finditer(output) for path in _ABSOLUTE_PATH.findall(line[0]))
     if hidden := next((path for path in paths if not is_shown(Path(path))), None):
-        return (
-            f"The sandbox does not show {hidden}. It shows the workspace, the system and the toolchains on PATH: "
-            "commit the file, have `setup` fetch it, or put its directory on PATH."
-        )
+        return f"the sandbox does not show {hidden}: commit it, have `setup` fetch it, or put its directory on PATH"
     return None

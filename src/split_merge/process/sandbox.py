@@ -1,17 +1,22 @@
 """Runs a task's commands under bubblewrap, for `sandbox: true`."""
 
 import os
+import re
 import shutil
 import sys
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
+from typing import Any
 
-from split_merge.model.errors import SplitMergeError
-from split_merge.process.child import excerpt, run_child
+from split_merge.model.errors import RunnerError, SplitMergeError
+from split_merge.model.task import COMMAND_KEYS, Task
+from split_merge.process.child import Finished, excerpt, run_child
+from split_merge.process.denials import explain_denial
 from split_merge.process.environment import Environment
 from split_merge.process.toolchains import absolute_entries
-from split_merge.process.view import Mount, View
+from split_merge.process.view import Mount, View, borrowed_objects
 
 # Bubblewrap waits for process 1, which the kernel lets end only after all the others. So nothing is left to write.
 _FIRST_PROCESS = ("/bin/sh", "-c", '(exec "$@"); exit', "sandbox")
@@ -35,66 +40,75 @@ class NoSandbox(SplitMergeError):
         super().__init__(f"sandbox: {cause} Nothing was run. With `sandbox: false`, commands run with your rights.")
 
 
-@dataclass(frozen=True)
 class Sandbox:
-    bubblewrap: str
-    view: View
+    """Nothing is looked for until the first command or `check`, so that `plan` needs no bubblewrap."""
 
-    def wrap(
-        self, argv: Sequence[str], env: Mapping[str, str], workspace: Path, *, network: bool, has_key: bool = False
-    ) -> tuple[list[str], dict[str, str]]:
-        """The command line and environment that run `argv` in the sandbox. Start it in `/`, not in the workspace.
+    def __init__(self, environment: Environment, task: Task, checkout: Path, private: Iterable[Path | None]) -> None:
+        """`private` are the directories of git and of the run, which no toolchain may bring into view."""
+        self._environment, self._checkout = environment, checkout
+        self._private = [path for path in private if path]
+        self._programs = [command[0] for key in COMMAND_KEYS for command in task.commands(key)]
+        self._bubblewrap: str | None = None
+
+    async def check(self) -> str:
+        """Return the path of bubblewrap. Raises `NoSandbox`, with the cure, if it does not work here."""
+        self._bubblewrap = self._bubblewrap or await find_bubblewrap(self._environment, self._checkout)
+        return self._bubblewrap
+
+    async def run(
+        self, argv: Sequence[str], *, cwd: Path, env: Mapping[str, str], network: bool, has_key: bool, **options: Any
+    ) -> Finished:
+        """Like `run_child`, for the workspace `cwd`.
 
         The home lasts as long as the workspace, so that a check finds what `setup` fetched. A program that has a model
         key gets a new home and temporary directory instead: it takes no configuration from the repository's code, and
         leaves no login for that code to find.
         """
-        # Nothing is mounted below these, since a command could put a link where the next one's mount is to go.
-        writable = [workspace]
+        network = network or has_key
+        home, temporary = (cwd.with_name(f"fresh-{name}" if has_key else name) for name in ("home", "tmp"))
+        objects = borrowed_objects(cwd.with_name("git") / "objects")
+        # Nothing is mounted below what a command can write, where it could leave a link for the next one's mount.
+        mounts = [*_DEVICES, *self._view.mounts(), *(("--ro-bind-try", str(path), str(path)) for path in objects)]
         if has_key:
-            home, temporary = workspace.with_name("key-home"), workspace.with_name("key-tmp")
-            mounts = [("--tmpfs", str(home)), ("--tmpfs", str(temporary)), *self.view.links_in(home)]
+            mounts += [("--tmpfs", str(home)), ("--tmpfs", str(temporary)), *self._view.links_in(home)]
         else:
-            home, temporary, mounts = workspace.with_name("home"), workspace.with_name("tmp"), []
-            self._furnish(home)
-            writable += [home, temporary]
-        mounts += [("--bind", str(path), str(path)) for path in writable]
-        objects = str(workspace.with_name("git") / "objects")
-        mounts += [*_DEVICES, *self.view.mounts(), ("--ro-bind-try", objects, objects)]
-        words = [word for mount in sorted(mounts, key=lambda mount: Path(mount[-1])) for word in mount]
-        words += [*(["--share-net"] if network else []), "--remount-ro", "/", "--chdir", str(workspace)]
-        variables = {name: value for name, value in env.items() if name not in _CACHES and not name.startswith("XDG_")}
-        variables |= {"HOME": str(home), "TMPDIR": str(temporary), **({} if network else _OFFLINE)}
-        variables["PATH"] = os.pathsep.join([env["PATH"], *map(str, self.view.pythons)])
-        # No hard link can lead from one mount to another, and uv would warn of that each time.
-        variables["UV_LINK_MODE"] = "copy"
-        return [self.bubblewrap, *_ISOLATION.split(), *words, "--", *_FIRST_PROCESS, *argv], variables
+            self._make_home(home)
+        mounts += [("--bind", str(path), str(path)) for path in ([cwd] if has_key else [cwd, home, temporary])]
+        words = [await self.check(), *_ISOLATION.split(), *(["--share-net"] if network else [])]
+        words += [word for mount in sorted(mounts, key=lambda mount: Path(mount[-1])) for word in mount]
+        words += ["--remount-ro", "/", "--chdir", str(cwd), "--", *_FIRST_PROCESS, *argv]
+        variables = self._variables(env, network) | {"HOME": str(home), "TMPDIR": str(temporary)}
+        # In the workspace, a relative LD_LIBRARY_PATH would load the repository's code into bubblewrap itself.
+        finished = await run_child(words, cwd=Path("/"), env=variables, **options)
+        if finished.ok:
+            return finished
+        if finished.status == 1 and not finished.stdout and re.fullmatch(rb"bwrap: .*\n", finished.stderr):
+            raise RunnerError("bad_command", f"The sandbox could not be made: {excerpt(finished.stderr, 300)}")
 
-    def _furnish(self, home: Path) -> None:
-        """Make the home once. After that it is the commands' own, and no path in it can be trusted."""
+        def is_shown(path: Path) -> bool:
+            return path.is_relative_to(cwd.parent) or self._view.shows(path)
+
+        output = "\n".join(excerpt(stream, 20_000) for stream in (finished.stdout, finished.stderr))
+        return replace(finished, denial=explain_denial(output, network=network, is_shown=is_shown))
+
+    @cached_property
+    def _view(self) -> View:
+        variables = self._environment.variables
+        return View.survey(variables, checkout=self._checkout, private=self._private, programs=self._programs)
+
+    def _variables(self, env: Mapping[str, str], network: bool) -> dict[str, str]:
+        kept = {name: value for name, value in env.items() if name not in _CACHES and not name.startswith("XDG_")}
+        path = os.pathsep.join([env["PATH"], *map(str, self._view.pythons)])
+        # No hard link can lead from one mount to another, and uv would warn of that each time.
+        return {**kept, **({} if network else _OFFLINE), "PATH": path, "UV_LINK_MODE": "copy"}
+
+    def _make_home(self, home: Path) -> None:
+        """Only once: after that it is the commands' own, and no path in it can be trusted."""
         if not home.exists():
             home.mkdir()
-            for _, target, link in self.view.links_in(home):
+            for _, target, link in self._view.links_in(home):
                 Path(link).parent.mkdir(parents=True, exist_ok=True)
                 Path(link).symlink_to(target)
-
-
-async def open_sandbox(
-    environment: Environment,
-    *,
-    checkout: Path,
-    objects: Path,
-    private: Iterable[Path | None],
-    programs: Iterable[str] = (),
-) -> Sandbox:
-    """A sandbox that is known to work here. Raises `NoSandbox`, with the cure, if there is none.
-
-    `private` are the run's own directories, and `programs` the first words of the task's commands.
-    """
-    bubblewrap = await find_bubblewrap(environment, checkout)
-    hidden = filter(None, private)
-    view = View.survey(environment.variables, checkout=checkout, objects=objects, private=hidden, programs=programs)
-    return Sandbox(bubblewrap, view)
 
 
 async def find_bubblewrap(environment: Environment, checkout: Path) -> str:

@@ -1,4 +1,4 @@
-"""What a sandboxed command sees of the machine: the system, the toolchains and the repository's objects."""
+"""What a sandboxed command sees of the machine: the system, the toolchains and git's objects."""
 
 import codecs
 import os
@@ -37,7 +37,6 @@ class View:
         variables: Mapping[str, str],
         *,
         checkout: Path,
-        objects: Path,
         private: Iterable[Path],
         programs: Iterable[str],
     ) -> Self:
@@ -56,8 +55,6 @@ class View:
         for program in programs:
             for path in absolute_entries(program):
                 tools.add_program(path)
-        for directory in _borrowed(objects):
-            tools.add(directory)
         # A toolchain in a private directory is shown again on top of that directory's cover.
         further = (path for path in tools.paths if not _within(path, system.paths, hidden))
         shown = [*outermost(system.paths), *outermost(further)]
@@ -110,7 +107,7 @@ def _unreadable(directory: str) -> Iterator[Path]:
                 yield from _unreadable(entry.path)
 
 
-def _borrowed(objects: Path) -> list[Path]:
+def borrowed_objects(objects: Path) -> list[Path]:
     """A directory of git objects, and those that it borrows from."""
     found = [objects]
     for directory in found:
