@@ -4,18 +4,18 @@ import os
 
 import anyio
 
-from split_merge.cli.apply import apply_outcome
 from split_merge.results.folder import read_folder
+from split_merge.run.apply import apply_result
 from split_merge.run.invocation import Invocation
 from tests.support.agents import honest
 
 
-def apply(repo, *, partial=False):
+def apply(repo, **options):
     """`split-merge apply` of the last run, in this process."""
     invocation = Invocation(repo.env, repo.root)
 
     async def work():
-        return await apply_outcome(await read_folder(repo.out, invocation.git), invocation, partial=partial)
+        return await apply_result(await read_folder(repo.out, invocation.git), invocation, **options)
 
     return anyio.run(work)
 

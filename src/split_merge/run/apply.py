@@ -1,0 +1,78 @@
+"""Applying a result to the checkout, whole or in part. A unit is never cut."""
+
+from collections.abc import Collection, Sequence
+from pathlib import Path
+
+from split_merge.git.apply import Stale, apply_changes, find_stale
+from split_merge.git.checkout import Checkout
+from split_merge.git.listing import lineage
+from split_merge.model.errors import FATAL, SplitMergeError
+from split_merge.model.result import FullResult, Result
+from split_merge.model.values import some_of
+from split_merge.process.scratch import scratch_space
+from split_merge.render.words import counted
+from split_merge.run.invocation import Invocation
+
+_MOST_NAMED = 50
+
+
+async def apply_result(
+    full: FullResult,
+    invocation: Invocation,
+    *,
+    partial: bool = False,
+    paths: Sequence[Path] = (),
+    skip_stale: bool = False,
+) -> str:
+    """Write the edits, or those of the units with a file in `paths`, and say what was done."""
+    result = full.result
+    if (result.has_failures or result.shard) and not partial:
+        why = f"This is only shard {result.shard}" if result.shard else "The run has failures"
+        raise SplitMergeError(f"{why}, so nothing was written. Give --partial to apply the part that it finished.")
+    if not full.changes:
+        return "The run has no edits to apply."
+    directory = invocation.directory
+    checkout = await Checkout.find(directory, invocation.environment)
+    named = _files_in([directory / path for path in paths], result, checkout) if paths else set(full.changes)
+    chosen = {path: full.changes[path] for path in sorted(_with_their_units(named, result) & full.changes.keys())}
+    if not chosen:
+        return "The run has no edits there."
+    with scratch_space() as scratch:
+        stale = await find_stale(chosen, checkout, scratch) if skip_stale else set()
+        held_back = _with_their_units(stale, result) & chosen.keys()
+        changes = {path: change for path, change in chosen.items() if path not in held_back}
+        try:
+            written = await apply_changes(changes, checkout, scratch) if changes else []
+        except Stale as error:
+            raise Stale(f"{error} To apply the rest, use `split-merge apply --skip-stale`.") from None
+
+    said = [f"Applied the edits to {counted(len(written), 'file')}." if written else "The edits were already applied."]
+    if not changes:
+        said = ["Nothing was written."]
+    if pulled_in := set(written) - named:
+        said.append(f"These belong with the files that you named: {some_of(pulled_in)}.")
+    if stale:
+        said.append(f"Skipped {counted(len(stale), 'stale file')}: {some_of(stale, _MOST_NAMED)}.")
+    if held_back - stale:
+        said.append(f"Also skipped, since they belong with those: {some_of(held_back - stale, _MOST_NAMED)}.")
+    if changes and result.config.verify and (len(changes) < len(full.changes) or _was_cut_short(result)):
+        said.append("`verify` has not passed them: run it yourself.")
+    return " ".join(said)
+
+
+def _files_in(paths: Sequence[Path], result: Result, checkout: Checkout) -> set[str]:
+    names = {checkout.locate(path) or str(path) for path in paths}
+    lineages = {file.path: lineage(file.path) for file in result.files}
+    if unknown := names.difference(name for above in lineages.values() for name in above):
+        raise SplitMergeError(f"Nothing was written: the run has no file in {some_of(unknown)}. Check the path.")
+    return {path for path, above in lineages.items() if not names.isdisjoint(above)}
+
+
+def _with_their_units(paths: Collection[str], result: Result) -> set[str]:
+    units = {file.path: file.unit or file.renamed_from or file.path for file in result.files}
+    wanted = {units[path] for path in paths}
+    return {path for path, unit in units.items() if unit in wanted}
+
+
+def _was_cut_short(result: Result) -> bool:
+    return bool(result.shard or (result.error and result.error.kind in ("cancelled", "bad_shard", *FATAL)))
