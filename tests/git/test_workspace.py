@@ -27,10 +27,10 @@ CAUGHT = {
     "swaps a directory for a link": ('rm -r lib; ln -s "$OUTSIDE" lib', "lib"),
     "moves a directory and links to it": ("mv lib moved.log; ln -s moved.log lib", "lib"),
     "swaps its own file for a link": ('mv src/a "$TMPDIR"; ln -s "$TMPDIR/a" src/a', "src/a"),
-    "swaps its own directory for a link": ('rm -r src; ln -s "$OUTSIDE" src', "src/a"),
+    "swaps its own directory for a link": ('rm -r src; ln -s "$OUTSIDE" src', "src"),
     "deletes the workspace": ('rm -rf "$PWD"', "whole workspace"),
     "deletes all around it": ('rm -rf "${PWD%/*}"', "whole workspace"),
-    "swaps the workspace for a link": ('rm -rf "$PWD"; ln -s "$OUTSIDE" "$PWD"', "link"),
+    "swaps the workspace for a link": ('rm -rf "$PWD"; ln -s "$OUTSIDE" "$PWD"', "whole workspace"),
 }
 HARMLESS = {
     "commits its own edit": COMMIT,

@@ -7,7 +7,7 @@ import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
-from split_merge.git.attributes import attribute_files, read_attributes
+from split_merge.git.attributes import read_attributes
 from split_merge.git.settings import Settings
 from split_merge.git.store import Entry, Store
 
@@ -53,31 +53,36 @@ class Form:
         return "\N{BYTE ORDER MARK}" if str(self.encoding).upper().endswith("-BOM") else ""
 
 
-async def find_forms(
-    store: Store, entries: Mapping[str, Entry], paths: Collection[str], settings: Settings
-) -> dict[str, Form]:
-    """The form of each of `paths` that git converts, by the user's settings and the attributes in `entries`."""
-    files = attribute_files(entries)
+async def may_convert(store: Store, files: Mapping[str, Entry], settings: Settings) -> bool:
+    """Whether any path could have a form, given the `.gitattributes` in `files`. In most repositories none has."""
     rules = [settings.user_attributes, settings.local_attributes]
     if files:
         rules += [content async for _, _, content in store.contents(entry.oid for entry in files.values())]
-    autocrlf = settings.value("core.autocrlf")
-    everywhere = autocrlf in _TRUE
-    by_default = everywhere or (autocrlf != "input" and settings.value("core.eol") == "crlf")
-    if not by_default and not re.search(rb"eol=crlf|working-tree-encoding", b"".join(rules)):
-        return {}
+    return _text_is_crlf(settings) or bool(re.search(rb"eol=crlf|working-tree-encoding", b"".join(rules)))
+
+
+async def find_forms(
+    store: Store, files: Mapping[str, Entry], paths: Collection[str], settings: Settings
+) -> dict[str, Form]:
+    """The form of each of `paths` that git converts, by the user's settings and the `.gitattributes` in `files`."""
     attributes = await read_attributes(store, files, paths, _NAMES, settings)
-    forms = {path: _form(attributes.get(path, {}), everywhere=everywhere, by_default=by_default) for path in paths}
+    text_is_crlf, autocrlf = _text_is_crlf(settings), settings.value("core.autocrlf") in _TRUE
+    forms = {path: _form(attributes.get(path, {}), text_is_crlf=text_is_crlf, autocrlf=autocrlf) for path in paths}
     return {path: form for path, form in forms.items() if form.crlf or form.encoding}
 
 
-def _form(attributes: Mapping[str, str], *, everywhere: bool, by_default: bool) -> Form:
+def _text_is_crlf(settings: Settings) -> bool:
+    autocrlf = settings.value("core.autocrlf")
+    return autocrlf in _TRUE or (autocrlf != "input" and settings.value("core.eol") == "crlf")
+
+
+def _form(attributes: Mapping[str, str], *, text_is_crlf: bool, autocrlf: bool) -> Form:
     text, eol = attributes.get("text") or attributes.get("crlf"), attributes.get("eol")
     if text == "unset":
         crlf = False
     elif eol in ("lf", "crlf"):
         crlf = eol == "crlf"
     else:
-        crlf = by_default if text in ("set", "auto") else everywhere and text != "input"
+        crlf = text_is_crlf if text in ("set", "auto") else autocrlf and text != "input"
     encoding = attributes.get("working-tree-encoding", "")
     return Form(crlf, None if encoding.upper() in ("", "SET", "UNSET", "UTF-8", "UTF8") else encoding)

@@ -48,6 +48,7 @@ class Store:
     def __init__(self, checkout: Checkout, path: Path, login: Login | None = None) -> None:
         make_repository(path, borrowing=checkout.common, object_format=checkout.object_format)
         self.path = path
+        self._entries: dict[str, dict[str, Entry]] = {}
         # Git LFS keeps a copy of each changed file that git so much as looks at.
         self.checkout = replace(checkout, git=checkout.git.with_config([("lfs.storage", str(path / "lfs"))]))
         # With the checkout's configuration it knows the remote, and how a partial clone gets what it lacks.
@@ -79,11 +80,14 @@ class Store:
                 await self.git("diff-tree", "-r", "--shortstat", start, commit)
 
     async def entries(self, commit: str) -> dict[str, Entry]:
+        """A commit's whole tree. Callers share the answer, and must not change it."""
+        if commit in self._entries:
+            return self._entries[commit]
         entries = {}
         for record in await self.git.records("ls-tree", "-r", "-z", "--full-tree", commit):
             details, _, path = record.partition("\t")
             entries[path] = Entry(details[:6], details.rpartition(" ")[2])
-        return entries
+        return self._entries.setdefault(commit, entries)
 
     async def changes(self, base: str, commit: str) -> tuple[dict[str, Entry | None], dict[str, str]]:
         """Each path that differs with what it was at `base`, and the old name of each that was renamed."""

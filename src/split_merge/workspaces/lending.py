@@ -8,15 +8,15 @@ from pathlib import Path
 import anyio
 
 from split_merge.git.command import GitError
-from split_merge.git.listing import Listing
-from split_merge.git.repo import Repo, Selector
+from split_merge.git.repo import Repo
 from split_merge.model.errors import RunnerError
 from split_merge.model.files import Blob
 from split_merge.model.report import Problem
-from split_merge.model.task import BUCKET_STEPS, Task
+from split_merge.model.task import BUCKET_STEPS, STEPS, Task
 from split_merge.model.values import some_of
 from split_merge.process.command import Shell
 from split_merge.process.scratch import Scratch
+from split_merge.workspaces.blueprint import Blueprint
 from split_merge.workspaces.workspace import Workspace
 
 Overlay = Mapping[str, Blob | None]
@@ -28,24 +28,27 @@ class Workspaces:
         self._repo, self._task, self._shell, self._scratch = repo, task, shell, scratch
         self._idle: dict[bool, list[Workspace]] = {True: [], False: []}
         self._homes: list[Path] = []
-        self._listing: Listing | None = None
+        self._blueprint: Blueprint | None = None
         self._tree: Workspace | None = None
-        self._tree_lock, self._listing_lock = anyio.Lock(), anyio.Lock()
+        self._tree_lock, self._blueprint_lock = anyio.Lock(), anyio.Lock()
 
     @contextlib.asynccontextmanager
     async def lend(
         self, only: Collection[str] | None, overlay: Overlay, writable: Collection[str] = ()
     ) -> AsyncIterator[Workspace]:
-        """Lend the commit with `overlay` on it: the full tree, or a sparse one with `only` these files."""
-        idle = self._idle[only is None]
+        """Lend the commit with `overlay` on it: the full tree, or a sparse one with `only` these files.
+
+        `writable` are the paths that may be edited besides the overlay's.
+        """
+        idle, writable = self._idle[only is None], {*writable, *overlay}
         workspace = idle.pop() if idle else None
         try:
             if workspace:
-                await self._reset(workspace, only)
+                await workspace.reset(only, writable)
         except (GitError, OSError):
             # Its last user left it beyond repair.
             workspace = None
-        workspace = workspace or await self._make(only)
+        workspace = workspace or await self._make(only, writable)
         try:
             workspace.write(overlay)
             yield workspace
@@ -56,8 +59,8 @@ class Workspaces:
         """One full copy for all sparse workspaces to read."""
         async with self._tree_lock:
             if not self._tree:
-                tree = self._new()
-                await tree.reset(self._repo.commit)
+                tree = await self._new()
+                await tree.reset()
                 self._tree = tree
         return self._tree.root
 
@@ -76,34 +79,29 @@ class Workspaces:
         for home in self._homes:
             shutil.rmtree(home, ignore_errors=True)
 
-    def _new(self) -> Workspace:
+    async def _new(self) -> Workspace:
+        task = self._task
+        async with self._blueprint_lock:
+            if not self._blueprint:
+                in_buckets = [command for key in ("command", *BUCKET_STEPS) for command in task.commands(key)]
+                runs_tools = task.kind == "edit" and (task.driver == "command" or any(map(task.commands, STEPS)))
+                self._blueprint = await Blueprint.make(self._repo, in_buckets, convert=runs_tools)
         self._homes.append(self._scratch.directory("workspace"))
-        return Workspace(self._repo.store, self._homes[-1])
+        return Workspace(self._blueprint, self._homes[-1])
 
-    async def _make(self, only: Collection[str] | None) -> Workspace:
-        workspace = self._new()
-        await self._reset(workspace, only)
+    async def _make(self, only: Collection[str] | None, writable: Collection[str]) -> Workspace:
+        workspace = await self._new()
+        await workspace.reset(only, writable)
         if only is None and self._task.setup:
             for command in self._task.commands("setup"):
                 finished = await self._shell.run(
-                    command, (), workspace.root, workspace.temporary, seconds=self._task.timeout
+                    command, (), workspace.root, workspace.temporary, seconds=self._task.timeout, network=True
                 )
                 if not finished.ok:
                     raise RunnerError("setup_failed", finished.explain(command[0]))
             await workspace.keep_untracked()
-            await self._reset(workspace, only)
+            await workspace.reset(only, writable)
         return workspace
-
-    async def _reset(self, workspace: Workspace, only: Collection[str] | None) -> None:
-        if only is None:
-            await workspace.reset(self._repo.commit)
-            return
-        async with self._listing_lock:
-            listing = self._listing = self._listing or await self._repo.list_files(Selector(everything=True))
-        commands = (command for key in ("command", *BUCKET_STEPS) for command in self._task.commands(key))
-        scripts = (word.removeprefix("./") for command in commands for word in command)
-        paths = {*only, *scripts, *listing.configuration_above(only)}
-        await workspace.reset_to_files({path: listing.entries[path] for path in paths if path in listing.entries})
 
 
 async def changed_since(overlay: Overlay, workspace: Workspace) -> set[str]:

@@ -4,67 +4,60 @@ Its `.git` is there for the tools that expect one, and is made anew for each att
 git directory outside it, so a subagent that commits, or edits the index, hides nothing.
 """
 
-import contextlib
 import os
 import posixpath
 import shutil
-import stat
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 
 from split_merge.git.checkout import behind_link
-from split_merge.git.command import commit_stream, make_repository, quoted
-from split_merge.git.forms import Form
+from split_merge.git.command import commit_stream, make_repository, nul_separated, quoted
 from split_merge.git.listing import lineage
-from split_merge.git.store import Entry, Store
-from split_merge.model import limits
+from split_merge.git.store import Entry
 from split_merge.model.errors import RunnerError
-from split_merge.model.files import Blob
-from split_merge.process import janitor
+from split_merge.workspaces.blueprint import Blueprint
+from split_merge.workspaces.dot_git import copy_settings
+from split_merge.workspaces.files import Files, remove
+from split_merge.workspaces.files import read_blob as read_blob
 
 # A new .gitignore could ignore itself. Only one in a hidden directory may, as those of .venv and .ruff_cache do.
 _IGNORING = ("--exclude-standard", "--exclude=!.gitignore", "--exclude=**/.*/.gitignore")
 
 
-class Workspace:
-    def __init__(self, store: Store, home: Path) -> None:
-        self.root, self.temporary = home / "work", home / "tmp"
-        self._store, self._control = store, home / "git"
-        self._git = store.git.private(self._control, self.root)
+class Workspace(Files):
+    def __init__(self, blueprint: Blueprint, home: Path) -> None:
+        super().__init__(home / "work")
+        self.temporary = home / "tmp"
+        self._blueprint, self._store, self._control = blueprint, blueprint.repo.store, home / "git"
+        self._git = self._store.git.private(self._control, self.root)
         self._commit: str | None = None
         self._kept: set[str] = set()
+        self._shared: set[str] = set()
+        """The directories that `setup` made and that also hold subagents' files."""
         self._blind_spots: list[str] = []
-        self._forms: Mapping[str, Form] = {}
-        self._as_stored: set[str] = set()
         self.root.mkdir()
-        make_repository(self._control, borrowing=store.path, object_format=store.checkout.object_format)
+        make_repository(self._control, borrowing=self._store.path, object_format=self._store.checkout.object_format)
+        (self._control / "info/exclude").write_bytes(blueprint.settings.excludes)
 
-    async def reset(self, commit: str) -> None:
-        """Hold exactly `commit`, and what `keep_untracked` kept. Raises `OSError` or `GitError` if beyond repair."""
+    async def reset(self, only: Collection[str] | None = None, writable: Collection[str] = ()) -> None:
+        """Hold exactly the commit, or `only` these of its files, and what `keep_untracked` kept.
+
+        `writable` are the paths that will be edited. Raises `OSError` or `GitError` if beyond repair.
+        """
         if not self._stands():
             raise FileNotFoundError(f"The workspace {self.root} is gone.")
-        visible = self.root / ".git"
-        self._as_stored = set()
-        if commit == self._commit:
-            # Links go first: git would take a directory that was moved and linked to for one that is in place.
-            for path in (".git", *self._unseen(), *(await self._untracked() - self._kept)):
-                _remove(self.root / path)
-        else:
-            for leftover in (*self.root.iterdir(), self._control / "index"):
-                _remove(leftover)
-        await self._git.with_config([("checkout.workers", "0")])("read-tree", "--reset", "-u", commit)
-        if commit != self._commit:
-            self._commit, self._kept, self._blind_spots = commit, set(), list(_blind_spots(self.root))
-        _remove(self.temporary)
-        self.temporary.mkdir()
-        make_repository(visible, borrowing=self._control, object_format=self._store.checkout.object_format)
-        (visible / "HEAD").write_text(f"{commit}\n")
-        shutil.copy2(self._control / "index", visible / "index")
-
-    async def reset_to_files(self, entries: Mapping[str, Entry]) -> None:
-        files = (b"M %s %s %s\n" % (e.mode.encode(), e.oid.encode(), quoted(path)) for path, e in entries.items())
-        stream = commit_stream(files) + b"get-mark :1\n"
-        await self.reset(await self._git.line("fast-import", "--quiet", "--force", stdin=stream))
+        blueprint = self._blueprint
+        commit, head, converted = blueprint.commit, blueprint.repo.head or blueprint.repo.commit, blueprint.converted
+        if only is not None:
+            paths = {*only, *await blueprint.support.of(only)}
+            entries = {path: blueprint.entries[path] for path in paths if path in blueprint.entries}
+            converted = {path: converted[path] for path in entries if path in converted}
+            head = await self._commit_of(entries)
+            commit = await self._commit_of({**entries, **converted}) if converted else head
+        self._stop_keeping(writable)
+        await self._check_out(commit)
+        await self._make_dot_git(head, converted)
+        self.use_forms(await blueprint.forms_with(writable))
 
     async def keep_untracked(self) -> None:
         """Take what `setup` installed as part of the workspace: no reset removes it, and it is nobody's edit."""
@@ -83,48 +76,52 @@ class Workspace:
             self.write(edited)
         return paths | self._unseen()
 
-    def read(self, paths: Collection[str]) -> dict[str, Blob | None]:
-        """These files as git would store them."""
-        found = {path: read_blob(self.root, path) for path in paths}
-        for path, blob in found.items():
-            if blob and path in self._forms and path not in self._as_stored:
-                found[path] = Blob(self._forms[path].stored(blob.content), blob.mode)
-        return found
+    async def _check_out(self, commit: str) -> None:
+        if commit == self._commit:
+            # Links go first: git would take a directory that was moved and linked to for one that is in place.
+            for path in (".git", *self._unseen(), *(await self._untracked() - self._kept)):
+                remove(self.root / path)
+        else:
+            for leftover in (*self.root.iterdir(), self._control / "index"):
+                remove(leftover)
+        await self._git.with_config([("checkout.workers", "0")])("read-tree", "--reset", "-u", commit)
+        if commit != self._commit:
+            self._commit, self._kept, self._blind_spots = commit, set(), list(_blind_spots(self.root))
+        remove(self.temporary)
+        self.temporary.mkdir()
 
-    def write(self, files: Mapping[str, Blob | None]) -> None:
-        """Write files, given as git stores them, with the checkout's line endings and encodings."""
-        for path, blob in files.items():
-            content = self._forms[path].checked_out(blob.content) if blob and path in self._forms else None
-            self._put(path, Blob(content, blob.mode) if blob and content is not None else blob)
-            if blob and content is None:
-                self._as_stored.add(path)
-            else:
-                self._as_stored.discard(path)
+    async def _make_dot_git(self, head: str, converted: Collection[str]) -> None:
+        dot_git, stored = self.root / ".git", self._blueprint.entries
+        make_repository(dot_git, borrowing=self._control, object_format=self._store.checkout.object_format)
+        copy_settings(dot_git, self._blueprint.settings, head)
+        shutil.copy2(self._control / "index", dot_git / "index")
+        if converted:
+            git = self._git.private(dot_git, self.root)
+            lines = nul_separated(f"{stored[path].mode} {stored[path].oid}\t{path}" for path in converted)
+            await git("update-index", "-z", "--index-info", stdin=lines)
+            await git("update-index", "-q", "--refresh")
 
-    @contextlib.contextmanager
-    def stored_form(self, paths: Collection[str]) -> Iterator[None]:
-        """Hold these files as git stores them for a while, so that they match a subagent's prompt and hashes."""
-        converted = [path for path in paths if path in self._forms]
-        for path, blob in self.read(converted).items():
-            self._put(path, blob)
-        self._as_stored.update(converted)
-        try:
-            yield
-        finally:
-            for path in converted:
-                # Whoever reads a damaged file next reports it.
-                with contextlib.suppress(RunnerError, OSError):
-                    self.write(self.read([path]))
+    async def _commit_of(self, entries: Mapping[str, Entry]) -> str:
+        """A commit of only these files. It follows the repository's, so `git log` and `git describe` work."""
+        start = b"from %s\ndeleteall\n" % self._blueprint.repo.commit.encode()
+        files = (b"M %s %s %s\n" % (e.mode.encode(), e.oid.encode(), quoted(path)) for path, e in entries.items())
+        stream = commit_stream([start, *files]) + b"get-mark :1\n"
+        return await self._git.line("fast-import", "--quiet", "--force", stdin=stream)
 
-    def _put(self, path: str, blob: Blob | None) -> None:
-        file = self.root / path
-        if behind_link(file.parent):
-            raise RunnerError("damaged_file", f"{path} now lies behind a link.")
-        _remove(file)
-        if blob:
-            file.parent.mkdir(parents=True, exist_ok=True)
-            file.write_bytes(blob.content)
-            file.chmod(int(blob.mode[-3:], 8))
+    def _stop_keeping(self, paths: Collection[str]) -> None:
+        """See that resets reach these paths, even in a directory that `setup` made."""
+        for path in paths if self._kept else ():
+            for directory in reversed(lineage(path)[1:-1]):
+                if directory in self._kept and self._is_directory(directory):
+                    self._kept = self._kept - {directory} | set(self._inside(directory))
+                    self._shared.add(directory)
+            self._kept.discard(path)
+
+    def _is_directory(self, path: str) -> bool:
+        return (self.root / path).is_dir() and not behind_link(self.root / path)
+
+    def _inside(self, directory: str) -> list[str]:
+        return [f"{directory}/{child.name}" for child in (self.root / directory).iterdir()]
 
     def _stands(self) -> bool:
         return all(path.is_dir() and not behind_link(path) for path in (self.root, self._control))
@@ -134,7 +131,15 @@ class Workspace:
         return {path for path in paths if self._kept.isdisjoint(lineage(path))}
 
     async def _untracked(self) -> set[str]:
-        return {path.removesuffix("/") for path in await self._git.records("ls-files", "-z", "--others", "--directory")}
+        paths = await self._git.records("ls-files", "-z", "--others", "--directory")
+        return set(self._look_into_shared(path.removesuffix("/") for path in paths))
+
+    def _look_into_shared(self, paths: Iterable[str]) -> Iterator[str]:
+        for path in paths:
+            if path in self._shared and self._is_directory(path):
+                yield from self._look_into_shared(self._inside(path))
+            else:
+                yield path
 
     def _unseen(self) -> set[str]:
         """What has appeared where git does not look."""
@@ -148,27 +153,3 @@ def _blind_spots(root: Path) -> Iterator[str]:
     for directory, directories, files in os.walk(root):
         if path := directory[len(str(root)) + 1 :]:
             yield f"{path}/.git" if directories or files else path
-
-
-def _remove(path: Path) -> None:
-    if path.is_dir() and not path.is_symlink():
-        janitor.remove(str(path))
-        if path.exists():
-            raise PermissionError(f"{path} cannot be removed.")
-    else:
-        path.unlink(missing_ok=True)
-
-
-def read_blob(root: Path, path: str) -> Blob | None:
-    """What stands at an owned path. No link is followed, so nothing from outside can be passed off as an edit."""
-    file = root / path
-    try:
-        if behind_link(file) or not stat.S_ISREG((status := file.lstat()).st_mode):
-            raise RunnerError("damaged_file", f"{path} is no longer a regular file, or now lies behind a link.")
-        if status.st_size > limits.FILE_BYTES:
-            raise RunnerError("too_large", f"{path} grew past {limits.FILE_BYTES:,} bytes.")
-        return Blob(file.read_bytes(), "100755" if status.st_mode & stat.S_IXUSR else "100644")
-    except (FileNotFoundError, NotADirectoryError):
-        return None
-    except PermissionError:
-        raise RunnerError("damaged_file", f"{path} can no longer be read.") from None
