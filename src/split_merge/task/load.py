@@ -1,22 +1,34 @@
-"""Loading the task with its agent and context files, from where a pull request cannot change them."""
+"""Loading the task with its agent, context and rule files, from where a pull request cannot change them."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Collection, Mapping
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from split_merge.git import history
+from split_merge.git.command import GitError
 from split_merge.git.repo import Repo
-from split_merge.model import limits
 from split_merge.model.errors import SplitMergeError
 from split_merge.model.report import Problem
 from split_merge.model.task import Role, Task
 from split_merge.model.values import fingerprint
 from split_merge.task.agent import Agent, built_in_agent, decode, read_agent
-from split_merge.task.task_file import DEFAULT_FILES, build_task
+from split_merge.task.errors import BrokenBaseTask
+from split_merge.task.files import TaskFiles
+from split_merge.task.lint_commands import command_errors
+from split_merge.task.lint_patterns import pattern_errors
+from split_merge.task.rule_places import MARKDOWN
+from split_merge.task.rules import Rulebook
+from split_merge.task.task_file import DEFAULT_FILES, build_task, name_despite_errors
+from split_merge.task.tree import Tree
 from split_merge.task.yaml_file import read_keys
 
 # These steer how a run goes and where its result is sent, not what the result is.
 _OPERATIONAL = {"workers", "timeout", "retries", "budget", "deliver", "forks"}
+_BY_THE_RULES = {
+    "review": "Find where the files break the repository's rules. Report clear breaches of a rule, and nothing else.",
+    "edit": "Bring the files into line with the repository's rules. Edit only where a rule is clearly broken.",
+}
 
 
 @dataclass(frozen=True)
@@ -26,17 +38,24 @@ class LoadedTask:
     """The task's prompt, followed by its context files."""
     agents: Mapping[Role, Agent]
     notices: tuple[str, ...]
+    rules: Rulebook = field(default_factory=Rulebook)
     problem: Problem | None = None
-    """Why the change that is being run on would break the task for later runs."""
+    """How the change under review would break the task for later runs. It fails the gate."""
+
+    def applies_to(self, path: str) -> bool:
+        """False for a file that no rule governs, in a task that is nothing but its rules."""
+        return bool(self.task.prompt or self.task.concerns or not self.rules or self.rules.governing(path))
 
     @property
     def words(self) -> tuple[str, dict[Role, dict[str, Any]]]:
-        """All that subagents are told, as JSON data."""
+        """All that every subagent is told, as JSON data. Rules differ from file to file, and are not in it."""
         return self.prompt, {role: asdict(replace(agent, warnings=())) for role, agent in self.agents.items()}
 
     @property
     def sha256(self) -> str:
-        return fingerprint([self.task.model_dump(exclude=_OPERATIONAL), self.words])
+        return fingerprint(
+            [self.task.model_dump(exclude=_OPERATIONAL), self.words, *([self.rules.digest] if self.rules else [])]
+        )
 
 
 @dataclass(frozen=True)
@@ -50,7 +69,36 @@ class TaskSource:
 
 
 async def load_task(source: TaskSource, repo: Repo) -> LoadedTask:
-    files = _Files(repo)
+    """Load the task. On a pull request, also see that merging it leaves a task that loads."""
+    if not repo.trusted_base:
+        return await _load(source, TaskFiles(repo))
+    base = Tree(repo.store, await repo.store.entries(repo.trusted_base), repo.trusted_base)
+    head = Tree(repo.store, await repo.store.entries(repo.commit), repo.commit)
+    fork = bool(repo.trigger and repo.trigger.fork)
+    files = TaskFiles(repo, base, None if fork else head)
+    loaded = await _try_load(source, files, {*base.entries, *head.entries})
+
+    merged = await _after_merge(repo, base, head) if _may_differ(loaded, base, head) else base
+    later_files = TaskFiles(repo, merged)
+    later = await _try_load(source, later_files, {*merged.entries}) if merged.entries != base.entries else loaded
+
+    if isinstance(loaded, SplitMergeError):
+        if isinstance(later, LoadedTask) and not fork:
+            notice = (
+                f"The base branch's task does not load, and this pull request repairs it, so its own was used. {loaded}"
+            )
+            return replace(later, notices=(notice, *later.notices))
+        raise _broken_base(loaded, later, _name(source, files)) if files.all_from_base else loaded
+    if isinstance(later, SplitMergeError):
+        # Whoever removes a task file together with a workflow is retiring the task.
+        retired = files.task_file and not later_files.task_file
+        if not (retired and any(path.startswith(".github/workflows/") for path in base.differences(merged))):
+            message = f"This change breaks the task: once it is merged, every run would stop with this error.\n{later}"
+            return replace(loaded, problem=Problem(kind="bad_task", message=message))
+    return loaded
+
+
+async def _load(source: TaskSource, files: TaskFiles) -> LoadedTask:
     task = source.task or await _read_task(source, files)
     prompt = task.prompt
     for name in task.context:
@@ -61,19 +109,20 @@ async def load_task(source: TaskSource, repo: Repo) -> LoadedTask:
         file = task.agents.get(role)
         agent = read_agent(await files.require(file, "agents"), file, role) if file else built_in_agent(role)
         agents[role] = replace(agent, model=task.model or agent.model, max_turns=task.max_turns or agent.max_turns)
+    rules = await files.rules(task)
     warnings = [warning for agent in agents.values() for warning in agent.warnings]
-    return LoadedTask(task, prompt, agents, (*files.notices, *warnings))
+    return LoadedTask(
+        task, prompt or (_BY_THE_RULES[task.kind] if rules else ""), agents, (*files.notices, *warnings), rules
+    )
 
 
-async def _read_task(source: TaskSource, files: "_Files") -> Task:
+async def _read_task(source: TaskSource, files: TaskFiles) -> Task:
     overrides = source.overrides or {}
     if not source.config and "prompt" in overrides:
         files.mention_unused(DEFAULT_FILES)
         return build_task(None, overrides)
     names = [str(source.config)] if source.config else DEFAULT_FILES
-    if found := await files.first(names):
-        # A task from the base must not be completed by files that the pull request brings.
-        files.may_use_head &= bool(files.notices)
+    if found := await files.read_task_file(names):
         return build_task(read_keys(found[1], found[0]), overrides)
     if source.config:
         raise SplitMergeError(f"The task file {files.name(names[0])} {files.absence}")
@@ -84,62 +133,45 @@ async def _read_task(source: TaskSource, files: "_Files") -> Task:
     )
 
 
-class _Files:
-    """Files by their path from the repository's root: on a pull request the base's, and otherwise those on disk."""
-
-    def __init__(self, repo: Repo) -> None:
-        self.notices: list[str] = []
-        self.may_use_head = not (repo.trigger and repo.trigger.fork)
-        self._repo, self._root = repo, repo.checkout.root
-
-    @property
-    def absence(self) -> str:
-        if self._repo.trusted_base:
-            return "is not on the base branch, and a pull request cannot supply it. Merge it first."
-        return "does not exist."
-
-    def mention_unused(self, names: Sequence[str]) -> None:
-        """On a laptop a prompt may be meant for the task file. In a workflow it is a second task."""
-        for name in names:
-            if not self._repo.trigger and (self._root / name).exists():
-                self.notices.append(f"`{name}` was not loaded, since a prompt was given. Add --config to use both.")
-
-    def name(self, given: str) -> str:
-        return self._repo.checkout.locate(self._root / given) or str(self._root / given)
-
-    async def require(self, given: str, key: str) -> bytes:
-        if found := await self.first([given]):
-            return found[1]
-        raise SplitMergeError(f"{key}: {self.name(given)} {self.absence} Paths start at the repository's root.")
-
-    async def first(self, candidates: Sequence[str]) -> tuple[str, bytes] | None:
-        names = [self.name(given) for given in candidates]
-        for name in names:
-            if (content := await self._trusted(name)) is not None:
-                return name, content
-        for name in names if self._repo.trusted_base and self.may_use_head else ():
-            if (content := await self._committed(self._repo.commit, name)) is not None:
-                self.notices.append(f"`{name}` is not on the base branch yet, so this pull request's own was used.")
-                return name, content
-        return None
-
-    async def _trusted(self, name: str) -> bytes | None:
-        if (base := self._repo.trusted_base) and not name.startswith("/"):
-            return await self._committed(base, name)
-        try:
-            with (self._root / name).open("rb") as file:
-                return _within_limit(file.read(limits.FILE_BYTES + 1), name)
-        except (FileNotFoundError, NotADirectoryError):
-            return None
-        except OSError as error:
-            raise SplitMergeError(f"{name} cannot be read: {error.strerror}. Name a text file.") from None
-
-    async def _committed(self, commit: str, name: str) -> bytes | None:
-        content = await self._repo.store.file(commit, name)
-        return None if content is None else _within_limit(content, name)
+async def _try_load(source: TaskSource, files: TaskFiles, paths: Collection[str]) -> LoadedTask | SplitMergeError:
+    """The task, or what would stop every run of it in a repository with these paths."""
+    try:
+        loaded = await _load(source, files)
+    except GitError:
+        raise
+    except SplitMergeError as error:
+        return error
+    errors = [*command_errors(loaded.task), *pattern_errors(loaded.task, paths)]
+    return SplitMergeError("\n".join(dict.fromkeys(errors))) if errors else loaded
 
 
-def _within_limit(content: bytes, name: str) -> bytes:
-    if len(content) > limits.FILE_BYTES:
-        raise SplitMergeError(f"{name} is over {limits.FILE_BYTES:,} bytes, which is too much to tell a subagent.")
-    return content
+def _may_differ(loaded: LoadedTask | SplitMergeError, base: Tree, head: Tree) -> bool:
+    """Whether the task could be another after the merge. Most changes touch nothing that it names."""
+    if isinstance(loaded, SplitMergeError):
+        return True
+    differing = base.differences(head)
+    return bool(differing & base.consulted or (loaded.task.rules and any(p.endswith(MARKDOWN) for p in differing)))
+
+
+async def _after_merge(repo: Repo, base: Tree, head: Tree) -> Tree:
+    """The head will not do in its place: a branch that is behind has an old task, which repairs and breaks nothing."""
+    assert base.commit
+    fork_point = await history.merge_base(repo.store, base.commit, repo.commit, may_fetch=True, name="the base")
+    before = base.entries if fork_point == base.commit else await repo.store.entries(fork_point)
+    return base.with_change(before, head.entries)
+
+
+def _broken_base(error: SplitMergeError, later: LoadedTask | SplitMergeError, name: str) -> BrokenBaseTask:
+    parts = [f"The task on the base branch does not load, so nothing was checked.\n{error}"]
+    if isinstance(later, LoadedTask):
+        parts.append("This pull request would repair it, but a fork's task is never run.")
+    elif str(later).split(" ")[:2] != str(error).split(" ")[:2]:
+        parts.append(f"With this pull request it still would not load.\n{later}")
+    parts.append("Repair it in a pull request from a branch of this repository. That one runs with its own task.")
+    return BrokenBaseTask("\n".join(parts), name)
+
+
+def _name(source: TaskSource, files: TaskFiles) -> str:
+    """The name of a task that does not load, under which its comment is found."""
+    given = source.task.name if source.task else (source.overrides or {}).get("name")
+    return name_despite_errors(given, files.task_file)

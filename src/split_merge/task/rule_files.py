@@ -16,7 +16,7 @@ from split_merge.task.front_matter import split_front_matter, unquoted
 from split_merge.task.globs import patterns_from
 from split_merge.task.rule_places import MARKDOWN, Convention, convention_for, conventional_files
 from split_merge.task.rules import Reach, Rule, Rulebook, prose_lines
-from split_merge.task.tree import Tree
+from split_merge.task.tree import File, Tree
 
 AUTO = "auto"
 _INCLUDED_BYTES = 100_000
@@ -52,12 +52,11 @@ class RuleReader:
             paths = [path for path in await tree.files_under(name) if _is_rule_in_directory(path)]
         await tree.fetch(paths)
         for path in paths:
-            real, content = await tree.resolve(path), await tree.read(path)
-            if real is None or content is None:
+            if not (file := await tree.read(path)):
                 self.notices.append(f"The rule file `{path}` is a link to nothing in the repository.")
                 continue
             convention = convention_for(path) or Convention()
-            rule = self._parse(real, content, convention, named=named, commit=tree.commit)
+            rule = self._parse(file, convention, named=named, commit=tree.commit)
             await self._add_with_includes(tree, rule)
         return bool(paths)
 
@@ -71,7 +70,7 @@ class RuleReader:
                     content = opened.read(limits.TASK_FILE_BYTES + 1)
             except OSError as error:
                 raise SplitMergeError(f"rules: {file} cannot be read: {error.strerror}.") from None
-            self._keep(self._parse(str(file), content, Convention(), named=True, commit=None))
+            self._keep(self._parse(File(str(file), len(content), content), Convention(), named=True, commit=None))
         return bool(files)
 
     async def _add_with_includes(self, tree: Tree, first: Rule) -> None:
@@ -85,11 +84,11 @@ class RuleReader:
 
     async def _included(self, tree: Tree, rule: Rule, mention: str, *, alone: bool) -> Rule | None:
         for path in (posixpath.join(posixpath.dirname(rule.path), mention), mention.lstrip("/")):
-            if (real := await tree.resolve(path)) and (content := await tree.read(real)) is not None:
-                if len(content) <= _INCLUDED_BYTES and "\0" not in as_text(content):
-                    return self._parse(real, content, Convention(has_globs=False), named=True, commit=tree.commit)
+            if file := await tree.read(path):
+                if file.size <= _INCLUDED_BYTES and "\0" not in as_text(file.content):
+                    return self._parse(file, Convention(has_globs=False), named=True, commit=tree.commit)
                 self.notices.append(
-                    f"`{rule.path}` includes `{real}`, which was left out: it is binary or over 100 kB."
+                    f"`{rule.path}` includes `{file.path}`, which was left out: it is binary or over 100 kB."
                 )
                 return None
         # Most words after an @ are people, packages or decorators.
@@ -103,10 +102,11 @@ class RuleReader:
         self._rules[rule.path] = replace(known, reaches=tuple(dict.fromkeys((*known.reaches, *rule.reaches))))
         return self._rules[rule.path].reaches != known.reaches
 
-    def _parse(self, path: str, content: bytes, convention: Convention, *, named: bool, commit: str | None) -> Rule:
-        if len(content) > limits.TASK_FILE_BYTES:
+    def _parse(self, file: File, convention: Convention, *, named: bool, commit: str | None) -> Rule:
+        path = file.path
+        if file.size > limits.TASK_FILE_BYTES:
             raise SplitMergeError(f"rules: {path} is over {limits.TASK_FILE_BYTES:,} bytes. Split it by directory.")
-        text = re.sub(r"\r\n?", "\n", as_text(content))
+        text = re.sub(r"\r\n?", "\n", as_text(file.content))
         if "\0" in text:
             raise SplitMergeError(f"rules: {path} is not text. Name Markdown files, saved as UTF-8.")
         keys, skipped = split_front_matter(text)

@@ -20,9 +20,7 @@ def build_task(file: Keys | None, overrides: Mapping[str, Any]) -> Task:
     """`overrides` are flags or action inputs, by key."""
     values = {**(file.values if file else {}), **overrides}
     if file:
-        values.setdefault(
-            "name", re.sub(r"[^A-Za-z0-9._-]+", "-", PurePath(file.file).stem).strip("-._")[:64] or "task"
-        )
+        values.setdefault("name", _as_name(PurePath(file.file).stem))
     try:
         return Task.model_validate(values)
     except ValidationError as error:
@@ -30,6 +28,18 @@ def build_task(file: Keys | None, overrides: Mapping[str, Any]) -> Task:
         # A misspelled key comes first, since it is often why another is missing.
         problems.sort(key=lambda problem: problem["type"] != "extra_forbidden")
         raise SplitMergeError("\n".join(_explain(problem, file, overrides) for problem in problems[:10])) from None
+
+
+def name_despite_errors(given: object, file: tuple[str, bytes] | None) -> str:
+    """The name that a task would have if it loaded. `file` is its file's path and content."""
+    if given or not file:
+        return _as_name(str(given or "split-merge"))
+    written = re.search(r"""(?m)^name *: *["']?([\w.-]+)""", file[1].decode("utf-8-sig", errors="replace"))
+    return _as_name(written[1] if written else PurePath(file[0]).stem)
+
+
+def _as_name(text: str) -> str:
+    return re.sub(r"[^A-Za-z0-9._-]+", "-", text).strip("-._")[:64] or "task"
 
 
 def _explain(problem: ErrorDetails, file: Keys | None, overrides: Mapping[str, Any]) -> str:

@@ -12,6 +12,15 @@ _MOST_LINKS = 20
 
 
 @dataclass(frozen=True)
+class File:
+    path: str
+    """With no link in it."""
+    size: int
+    content: bytes
+    """Of a file over the size limit, only the opening."""
+
+
+@dataclass(frozen=True)
 class Tree:
     store: Store
     entries: Mapping[str, Entry]
@@ -19,21 +28,22 @@ class Tree:
     """For links to its files. None where GitHub does not have it."""
     consulted: set[str] = field(default_factory=set)
     """Every path that was asked for, found or not: a change to any of them may change the task."""
-    _contents: dict[str, bytes] = field(default_factory=dict)
+    _contents: dict[str, tuple[int, bytes]] = field(default_factory=dict)
 
     def with_change(self, before: Mapping[str, Entry], after: Mapping[str, Entry]) -> Self:
         """This tree as it will be once a change is merged. A file that both sides changed is the change's."""
         kept = {path: entry for path, entry in self.entries.items() if path in after or path not in before}
         return type(self)(self.store, kept | {path: new for path, new in after.items() if before.get(path) != new})
 
-    async def read(self, path: str) -> bytes | None:
-        """A file's content. Of a file over the size limit, only the opening."""
+    def differences(self, other: Self) -> set[str]:
+        return {path for path, _ in self.entries.items() ^ other.entries.items()}
+
+    async def read(self, path: str) -> File | None:
         real = await self.resolve(path)
-        entry = self.entries.get(real or "")
-        if not entry or not entry.is_file:
+        if real is None or real not in self.entries or not self.entries[real].is_file:
             return None
-        await self.fetch([real or ""])
-        return self._contents[entry.oid]
+        await self.fetch([real])
+        return File(real, *self._contents[self.entries[real].oid])
 
     async def resolve(self, path: str) -> str | None:
         """The path with no link in it. None if the links leave the tree or go in a circle."""
@@ -48,7 +58,7 @@ class Tree:
                 return path
             self.consulted.add(link)
             await self.fetch([link])
-            target = self._contents[self.entries[link].oid].decode(errors="surrogateescape")
+            target = self._contents[self.entries[link].oid][1].decode(errors="surrogateescape")
             path = posixpath.join(posixpath.dirname(link), target) + path[len(link) :]
         return None
 
@@ -67,4 +77,4 @@ class Tree:
         """Read several files in one call to git, ahead of `read`."""
         entries = (self.entries[path] for path in paths if path in self.entries)
         if oids := {entry.oid for entry in entries if entry.is_file or entry.mode == _LINK} - self._contents.keys():
-            self._contents.update({oid: content async for oid, _, content in self.store.contents(oids)})
+            self._contents.update({oid: (size, data) async for oid, size, data in self.store.contents(oids)})

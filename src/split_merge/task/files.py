@@ -1,0 +1,121 @@
+"""Finding a task's files: on a pull request in the base, which it cannot change, and otherwise on disk."""
+
+from collections.abc import Sequence
+
+from split_merge.git.repo import Repo
+from split_merge.model import limits
+from split_merge.model.errors import SplitMergeError
+from split_merge.model.task import Task
+from split_merge.task.rule_files import AUTO, RuleReader
+from split_merge.task.rules import Rulebook
+from split_merge.task.tree import Tree
+
+
+class TaskFiles:
+    """Files by their path from the repository's root."""
+
+    def __init__(self, repo: Repo, trusted: Tree | None = None, head: Tree | None = None) -> None:
+        """`head` supplies what `trusted` lacks, so that the pull request which adds a task can run it."""
+        self.notices: list[str] = []
+        self.task_file: tuple[str, bytes] | None = None
+        self._used_trusted = self._used_head = False
+        self.absence = "does not exist."
+        if trusted and trusted.commit:
+            self.absence = "is not on the base branch, and a pull request cannot supply it. Merge it first."
+        self._repo, self._root = repo, repo.checkout.root
+        self._trusted, self._head = trusted, head
+
+    @property
+    def all_from_base(self) -> bool:
+        """Whether files were read, and the base supplied each of them."""
+        return self._used_trusted and not self._used_head
+
+    def name(self, given: str) -> str:
+        return self._repo.checkout.locate(self._root / given) or str(self._root / given)
+
+    def mention_unused(self, names: Sequence[str]) -> None:
+        """On a laptop a prompt may be meant for the task file. In a workflow it is a second task."""
+        for name in names:
+            if not self._repo.trigger and (self._root / name).exists():
+                self.notices.append(f"`{name}` was not loaded, since a prompt was given. Add --config to use both.")
+
+    async def read_task_file(self, candidates: Sequence[str]) -> tuple[str, bytes] | None:
+        if found := await self._first(candidates):
+            self.task_file = found
+            # A task from the base must not be completed by files that the pull request brings.
+            self._head = self._head if self._used_head else None
+        return found
+
+    async def require(self, given: str, key: str) -> bytes:
+        if found := await self._first([given]):
+            return found[1]
+        raise self._missing(given, key)
+
+    async def rules(self, task: Task) -> Rulebook:
+        if not task.rules:
+            return Rulebook()
+        repo, reader = self._repo, RuleReader(task.kind)
+        # Off a pull request, `commit` holds the uncommitted work too.
+        linkable = repo.commit if repo.trigger else None
+        tree = self._trusted or Tree(repo.store, await repo.store.entries(repo.commit), linkable)
+        for given in task.rules:
+            name = AUTO if given.lower() == AUTO else self.name(given)
+            if name.startswith("/") or not await reader.add(tree, name):
+                await self._rules_from_elsewhere(reader, name)
+        self.notices += dict.fromkeys(reader.notices)
+        if not any(rule.reaches for rule in reader.rulebook.rules):
+            where = " on the base branch" if tree.commit and self._trusted else ""
+            nothing = f"rules: there is no rule{where} for `{'`, `'.join(task.rules)}`."
+            if not task.prompt:
+                raise SplitMergeError(f"{nothing} Write an AGENTS.md, name other Markdown files, or give a prompt.")
+            self.notices.append(nothing)
+        return reader.rulebook
+
+    async def _rules_from_elsewhere(self, reader: RuleReader, name: str) -> None:
+        if name != AUTO and (name.startswith("/") or not self._trusted) and reader.add_from_disk(self._root / name):
+            return
+        if self._head and not name.startswith("/") and await reader.add(self._head, name):
+            self.notices.append(
+                f"`rules: {name}` finds nothing on the base branch yet, so this pull request's were used."
+            )
+        elif name != AUTO:
+            hint = " It takes Markdown files and directories that hold some, and no patterns."
+            raise SplitMergeError(f"{self._missing(name, 'rules')}{hint}")
+
+    def _missing(self, given: str, key: str) -> SplitMergeError:
+        return SplitMergeError(f"{key}: {self.name(given)} {self.absence} Paths start at the repository's root.")
+
+    async def _first(self, candidates: Sequence[str]) -> tuple[str, bytes] | None:
+        names = [self.name(given) for given in candidates]
+        for name in names:
+            tree = None if name.startswith("/") else self._trusted
+            if (content := await _committed(tree, name) if tree else self._from_disk(name)) is not None:
+                self._used_trusted |= bool(tree)
+                return name, content
+        for name in names:
+            if self._head and (content := await _committed(self._head, name)) is not None:
+                self._used_head = True
+                self.notices.append(f"`{name}` is not on the base branch yet, so this pull request's own was used.")
+                return name, content
+        return None
+
+    def _from_disk(self, name: str) -> bytes | None:
+        try:
+            with (self._root / name).open("rb") as file:
+                content = file.read(limits.FILE_BYTES + 1)
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        except OSError as error:
+            raise SplitMergeError(f"{name} cannot be read: {error.strerror}. Name a text file.") from None
+        return _within_limit(content, len(content), name)
+
+
+async def _committed(tree: Tree, name: str) -> bytes | None:
+    found = await tree.read(name)
+    return _within_limit(found.content, found.size, name) if found else None
+
+
+def _within_limit(content: bytes, size: int, name: str) -> bytes:
+    if size > limits.FILE_BYTES:
+        raise SplitMergeError(f"{name} is over {limits.FILE_BYTES:,} bytes, which is too much to tell a subagent.")
+    return content
