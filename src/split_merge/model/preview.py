@@ -16,6 +16,15 @@ class LeftOut(Value):
     message: str | None = None
 
 
+class PlannedRule(Value):
+    path: str
+    applies_to: str
+    """Its globs or its directory, in words. Empty if its own tool would not apply it unasked."""
+    severity: str | None
+    files: tuple[str, ...]
+    """The selected files that it governs."""
+
+
 class Preview(Value):
     task: str
     buckets: tuple[PlannedBucket, ...]
@@ -29,3 +38,6 @@ class Preview(Value):
     budget_usd: float
     notices: tuple[str, ...]
     matrix: dict[str, list[str]] | None
+    rules: tuple[PlannedRule, ...] = ()
+    ungoverned: tuple[str, ...] = ()
+    """The selected files that no rule governs, if the task has rules."""

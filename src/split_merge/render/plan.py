@@ -21,6 +21,7 @@ def plan_text(plan: Preview) -> str:
     lines += [_row(bucket, width) for bucket in plan.buckets[:_MOST_ROWS]]
     if len(plan.buckets) > _MOST_ROWS:
         lines.append(f"  and {len(plan.buckets) - _MOST_ROWS:,} more; --json lists them all")
+    lines += _rules(plan)
     if plan.skipped:
         reasons = Counter(str(file.reason).replace("_", " ") for file in plan.skipped)
         lines.append("Skipped: " + ", ".join(f"{number:,} {reason}" for reason, number in reasons.most_common()))
@@ -32,6 +33,23 @@ def plan_text(plan: Preview) -> str:
     if plan.matrix:
         lines.append(f"Shards: {' '.join(plan.matrix['shard'])}")
     return printable("\n".join([*lines, *(f"warning: {notice}" for notice in plan.notices)]))
+
+
+def _rules(plan: Preview) -> list[str]:
+    if not plan.rules:
+        return []
+    rules = sorted(plan.rules, key=lambda rule: not rule.files)[:_MOST_ROWS]
+    width = max(len(one_line(rule.path)) for rule in rules)
+    lines = ["Rules:"]
+    for rule in rules:
+        reach = one_line(rule.applies_to) or "not applied; name it in `rules` to enforce it"
+        severity = f" ({rule.severity})" if rule.severity else ""
+        lines.append(f"  {one_line(rule.path):<{width}}  {counted(len(rule.files), 'file'):>9}  {reach}{severity}")
+    if len(plan.rules) > len(rules):
+        lines.append(f"  and {len(plan.rules) - len(rules):,} more; --json lists them all")
+    if plan.ungoverned:
+        lines.append(f"No rule governs {counted(len(plan.ungoverned), 'file')}: {one_line(some_of(plan.ungoverned))}")
+    return lines
 
 
 def _row(bucket: PlannedBucket, width: int) -> str:

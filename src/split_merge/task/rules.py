@@ -9,6 +9,7 @@ from functools import cached_property
 
 from split_merge.git.selection import matcher
 from split_merge.model.finding import CitedRule, Severity
+from split_merge.model.preview import PlannedRule
 from split_merge.model.values import fingerprint
 
 _FENCE = re.compile(r"\s*(```|~~~)")
@@ -134,6 +135,21 @@ class Rulebook:
             if name and len(fitting) == 1:
                 return fitting[0], line
         return None
+
+    def planned(self, paths: Sequence[str]) -> tuple[PlannedRule, ...]:
+        """For `plan`: each rule with those of `paths` that it governs."""
+        return tuple(
+            PlannedRule(
+                path=rule.path,
+                applies_to="every file" if Reach() in rule.reaches else "; ".join(map(str, rule.reaches)),
+                severity=rule.severity,
+                files=tuple(filter(rule.governs, paths)),
+            )
+            for rule in self.rules
+        )
+
+    def ungoverned(self, paths: Iterable[str]) -> tuple[str, ...]:
+        return tuple(path for path in paths if not self.governing(path)) if self.rules else ()
 
     @property
     def digest(self) -> str:

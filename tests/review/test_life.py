@@ -1,0 +1,148 @@
+"""A finding from push to push: what keeps it, what ends it, and what it is called."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from split_merge.model.finding import Memory
+from tests.review.support import Reviewer, blind, finding, flagging, ruling
+
+OLD = "def load(text):\n    return text\n"
+BAD = "def load(text):\n    value = eval(text)\n    return value\n"
+WAIVER = "# split-merge: ignore[split-merge] it is our own text"
+
+
+@pytest.fixture
+def push(repo):
+    repo.change({}, base={"a.py": OLD})
+
+    def push(files, using, **keys):
+        repo.commit(files)
+        return repo.run(using, cached=True, **{"kind": "review", **keys})
+
+    return push
+
+
+@pytest.mark.parametrize(
+    ("files", "place"),
+    [
+        ({"a.py": f"\n\n{BAD}"}, ("a.py", 4)),
+        ({"a.py": BAD.replace("(text)\n", "( text )  # harmless\n")}, ("a.py", 2)),
+        ({"a.py": BAD.replace("\n", "\r\n")}, ("a.py", 2)),
+        ({"a.py": None, "moved/b.py": BAD}, ("moved/b.py", 2)),
+    ],
+    ids=["blank lines", "comment", "line endings", "moved"],
+)
+def test_a_finding_stays_under_its_name_when_the_searcher_misses_it(push, files, place):
+    (first,) = push({"a.py": BAD}, Reviewer()).blocking
+    (second,) = push(files, Reviewer(blind)).blocking
+    (third,) = push({"c.py": "pass\n"}, Reviewer(blind)).blocking
+    assert (second.name, second.carried, (second.path, second.line)) == (first.name, True, place)
+    assert (third.name, third.messages) == (first.name, first.messages)
+
+
+def test_neither_a_milder_searcher_nor_a_second_toss_of_the_judge_ends_it(push):
+    push({"a.py": BAD}, Reviewer())
+    fickle = Reviewer(flagging(severity="low"), judge=ruling(False))
+    (kept,) = push({"a.py": f"\n{BAD}\n"}, fickle).blocking
+    assert (kept.severity, kept.judged, kept.carried, fickle.asked("judge")) == ("high", True, False, [])
+
+
+def test_the_judge_ends_it_once_the_code_around_it_has_changed_and_it_stays_ended(push):
+    (first,) = push({"a.py": BAD}, Reviewer()).blocking
+    guarded = BAD.replace("    value", "    assert text.isdigit()\n    value", 1)
+    ended = push({"a.py": guarded}, Reviewer(blind, judge=ruling(False)))
+    assert (ended.passed, [f.name for f in ended.rejected]) == (True, [first.name])
+    assert push({"a.py": f"\n{guarded}"}, Reviewer(blind)).passed
+
+
+@pytest.mark.parametrize(
+    "mended", ["ast.literal_eval(text)", "eval(text).safe", "int(text)  # was: value = eval(text)"]
+)
+def test_it_ends_with_its_line(push, mended):
+    push({"a.py": BAD}, Reviewer(lambda given: {"findings": [finding("a.py", "eval(text)", 2)]}))
+    assert push({"a.py": BAD.replace("eval(text)", mended)}, Reviewer(blind)).findings == ()
+
+
+@pytest.mark.parametrize(("mend", "left"), [("one", []), ("two", [2])])
+def test_of_two_equal_lines_it_follows_its_own(push, mend, left):
+    def module(one="eval(x)", two="eval(x)"):
+        padding = "".join(f"pad{n}()\n" for n in range(6))
+        return f"first()\n{one}\n{padding}second()\n{two}\nlast()\n"
+
+    push({"a.py": module()}, Reviewer(lambda given: {"findings": [finding("a.py", "eval(x)", 2)]}))
+    assert [f.line for f in push({"a.py": module(**{mend: "int(x)"})}, Reviewer(blind)).findings] == left
+
+
+def test_a_copy_of_the_line_does_not_take_over_its_name(push):
+    (first,) = push({"a.py": BAD}, Reviewer()).findings
+    copy, original = push({"a.py": f"if new:\n    value = eval(text)\nelse:\n    a()\n{BAD}"}, Reviewer()).findings
+    assert original.name == first.name != copy.name
+
+
+def test_a_finding_about_removed_code_stays_until_the_code_is_back(push):
+    removal = Reviewer(lambda given: {"findings": [finding("a.py", "return text", 2)]})
+    push({"a.py": "def load(text):\n"}, removal)
+    assert [f.removed for f in push({"a.py": "\ndef load(text):\n"}, Reviewer(blind)).blocking] == [True]
+    assert push({"a.py": f"\n{OLD}"}, Reviewer(blind)).passed
+
+
+def test_a_failed_run_and_a_narrower_one_forget_nothing(push, repo):
+    push({"a.py": BAD}, Reviewer())
+    broken = push({"a.py": f"\n{BAD}"}, Reviewer(lambda given: "Hm."), retries=0)
+    assert (broken.has_failures, len(broken.findings)) == (True, 1)
+    assert push({"b.py": "pass\n"}, Reviewer(blind), include="b.py").passed
+    assert not push({}, Reviewer(blind)).passed
+
+
+def test_another_branch_starts_afresh(push, repo):
+    push({"a.py": BAD}, Reviewer())
+    repo.git("switch", "-qc", "other", "main")
+    assert push({"a.py": f"\n{BAD}"}, Reviewer(blind)).passed
+
+
+def test_adding_a_file_pays_for_that_file_only(push):
+    def scoper(given):
+        return {"branches": [{"concern": f"worded for {len(given.paths)} files", "paths": given.paths}]}
+
+    push({"a.py": BAD, "b.py": "pass\n"}, Reviewer(scoper=scoper))
+    second, third = Reviewer(scoper=scoper), Reviewer(scoper=scoper)
+    assert len(push({"c.py": "eval(c)\n"}, second).blocking) == 2
+    push({"b.py": None}, third)
+    assert (second.searched, second.asked("scoper"), third.heard) == (["c.py"], [], [])
+
+    reworded = Reviewer(scoper=scoper)
+    push({}, reworded, prompt="Another brief.")
+    assert len(reworded.asked("scoper")) == 1
+
+
+@pytest.mark.parametrize("text", [BAD.replace("(text)\n", f"(text)  {WAIVER}\n"), BAD.replace(":\n", f":\n{WAIVER}\n")])
+def test_an_authors_own_waiver_counts_unless_waivers_are_for_reviewers(push, text):
+    (first,) = push({"a.py": BAD}, Reviewer()).findings
+    (waived,) = push({"a.py": text}, Reviewer()).findings
+    assert (waived.name, waived.waiver.how, waived.waiver.reason) == (first.name, "code", "it is our own text")
+    (refused,) = push({}, Reviewer(), waivers="reviewers").blocking
+    assert (refused.waived, refused.waiver_refused) == (False, True)
+
+
+@pytest.mark.parametrize(("line", "passed"), [("eval(old)", True), ("eval(new)", False)])
+def test_a_merged_waiver_holds_for_the_code_that_it_was_merged_with(repo, line, passed):
+    repo.change({"a.py": f"{WAIVER}\n{line}\nmore()\n"}, base={"a.py": f"{WAIVER}\neval(old)\n"})
+    assert repo.run(Reviewer(), kind="review", scope="files", waivers="reviewers").passed == passed
+
+
+def test_memory_fits_the_room_that_it_is_given_and_keeps_the_gravest(push):
+    def searcher(given):
+        return {"findings": [finding("a.py", f"f({n})", n, "high" if n == 60 else "low") for n in range(1, 61)]}
+
+    memory = push({"a.py": "".join(f"f({n})\n" for n in range(1, 61))}, Reviewer(searcher)).memory
+    assert {kept.finding for kept in Memory.unpack(memory.pack(16_000)).findings} == {
+        k.finding for k in memory.findings
+    }
+    assert len(cut := memory.pack(1000)) <= 1000
+    assert Memory.unpack(cut).findings[0].finding.line == 60
+
+
+@given(st.text())
+def test_damaged_memory_is_no_memory(text):
+    assert Memory.unpack(text) is None

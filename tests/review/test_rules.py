@@ -1,0 +1,108 @@
+"""A review and an edit that are nothing but their rules."""
+
+import pytest
+
+from tests.review.support import Reviewer, blind, finding, flagging
+from tests.support.agents import honest
+from tests.support.repo import states
+
+RULES = {
+    "src/AGENTS.md": "# Guide\n\n## Input\n\n```sh\n# not a heading\n```\nNever evaluate input.\n",
+    "src/CLAUDE.md": "@AGENTS.md\n",
+    ".cursor/rules/sql.mdc": "---\nname: Safe SQL\nglobs: *.sql\nseverity: critical\n---\nName the columns.\n",
+}
+FILES = {"src/a.py": "eval(a)\n", "src/b.py": "pass\n", "src/q.sql": "select *\n", "notes.txt": "eval\n"}
+
+
+@pytest.fixture
+def review(repo):
+    repo.change(FILES, base=RULES)
+    keys = {"kind": "review", "prompt": "", "rules": "auto", "workers": 1, "exclude": ["*.md", "*.mdc"]}
+    return lambda using, **more: repo.run(using, cached=True, **{**keys, **more})
+
+
+def test_each_file_is_searched_once_under_its_own_rules_and_no_scoper_runs(review):
+    driver = Reviewer(flagging(rule="src/AGENTS.md:8"))
+
+    result = review(driver)
+
+    shown = {given.paths: given.rules for given in driver.asked("searcher")}
+    assert {paths: "Name the columns" in rules for paths, rules in shown.items()} == {
+        ("src/a.py", "src/b.py"): False,
+        ("src/q.sql",): True,
+    }
+    assert [rules.count("8\tNever evaluate input.") for rules in shown.values()] == [1, 1]
+    assert (driver.asked("scoper"), states(result)["notes.txt"]) == ([], "no_rule")
+    assert [(r.name, r.path, r.line) for f in result.blocking for r in f.rules] == [("Input", "src/AGENTS.md", 8)]
+    (judge,) = driver.asked("judge")
+    assert ("Never evaluate" in judge.rules, "Name the columns" in judge.rules) == (True, False)
+
+
+def test_with_a_prompt_an_ungoverned_file_is_searched_too_and_require_notices_one_that_is_not(review):
+    assert states(review(Reviewer(blind), prompt="Also typos."))["notes.txt"] == "reviewed"
+    assert not review(Reviewer(blind), require="*.txt").passed
+
+
+@pytest.mark.parametrize("citation", [".cursor/rules/sql.mdc:6", "`sql.mdc`, line 6", "Safe SQL", "sql.mdc:999"])
+def test_a_rule_sets_its_findings_severity(review, citation):
+    (found,) = review(Reviewer(flagging("select", severity="low", rule=citation))).blocking
+    assert (found.severity, found.rules[0].name, found.rules[0].line) == ("high", "Safe SQL", 6)
+
+
+def test_a_finding_that_names_no_rule_is_asked_about_where_that_could_change_its_severity(review):
+    def searcher(given):
+        return flagging("select", severity="low", rule="sql.mdc:6" if given.feedback else None)(given)
+
+    assert [f.severity for f in review(Reviewer(searcher)).blocking] == ["high"]
+
+
+def test_a_rule_that_does_not_govern_the_file_is_not_cited(review):
+    (found,) = review(Reviewer(flagging(severity="low", rule="sql.mdc:6"))).findings
+    assert (found.severity, found.rules) == ("low", ())
+
+
+def test_changing_one_rule_pays_again_only_for_its_files(review, repo):
+    review(Reviewer())
+    repo.commit({".cursor/rules/sql.mdc": RULES[".cursor/rules/sql.mdc"] + "And the tables.\n"})
+    driver = Reviewer()
+    review(driver)
+    assert [(given.role, given.paths) for given in driver.heard] == [("searcher", ("src/q.sql",))]
+
+
+def test_a_finding_ends_with_its_rule(review, repo):
+    assert not review(Reviewer(flagging("select", rule="sql.mdc"))).passed
+    repo.commit({".cursor/rules/sql.mdc": None})
+    assert review(Reviewer(blind)).passed
+
+
+def test_two_rules_broken_on_one_line_are_one_finding_that_cites_both(review):
+    def searcher(given):
+        both = [finding("src/q.sql", "select", rule=rule) for rule in ("sql.mdc:6", "src/AGENTS.md:8")]
+        return {"findings": both if "src/q.sql" in given.paths else []}
+
+    (found,) = review(Reviewer(searcher)).findings
+    assert [rule.name for rule in found.rules] == ["Safe SQL", "Input"]
+
+
+def test_an_editor_gets_its_files_rules_and_is_asked_again_when_they_change(review, repo):
+    heard = []
+
+    async def editor(given):
+        heard.append(given)
+        return await honest(given)
+
+    assert states(review(editor, kind="edit", bucket_files=1))["notes.txt"] == "no_rule"
+    assert {given.paths[0]: "Name the columns" in given.rules for given in heard} == {
+        "src/a.py": False,
+        "src/b.py": False,
+        "src/q.sql": True,
+    }
+    repo.commit({".cursor/rules/sql.mdc": RULES[".cursor/rules/sql.mdc"] + "And the tables.\n"})
+    assert [attempt.paths for attempt in review(editor, kind="edit").subagents] == [("src/q.sql",)]
+
+
+def test_plan_says_which_rule_governs_what(review, repo):
+    text = repo.cli("plan", "--kind", "review", "--rules", "auto").stdout
+    assert ".cursor/rules/sql.mdc     1 file  *.sql (high)" in text
+    assert "src/AGENTS.md            3 files  src/" in text
+    assert "No rule governs 1 file: notes.txt" in text
