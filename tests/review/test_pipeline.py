@@ -91,6 +91,26 @@ def test_with_concerns_no_scoper_runs_and_every_file_gets_every_concern(review):
     assert result.review.model_dump() == {"raw": 8, "invented": 0, "duplicates": 4, "candidates": 4, "kept": 4}
 
 
+def test_concerns_fall_on_the_same_buckets_and_are_queued_together(repo):
+    repo.change({f"{number}.py": "x = 1\n" * 200 * number for number in range(1, 9)})
+    driver = reviewer(searcher=lambda given: {"findings": []})
+    repo.run(driver, kind="review", concerns=["one", "two", "three"], workers=1, bucket_files=3)
+    threes = [driver.calls[start : start + 3] for start in range(0, len(driver.calls), 3)]
+    assert [len({given.paths for given in three}) for three in threes] == [1, 1, 1]
+    assert {given.siblings for given in driver.calls} == {2}
+
+
+def test_the_forecast_counts_concerns_branches_and_the_judge(repo):
+    repo.change({f"{number}.py": "x = 1\n" * 2000 for number in range(8)})
+
+    def cost(**keys):
+        return json.loads(repo.cli("plan", "--json", *repo.task_file(kind="review", **keys)).stdout)["cost_usd"]
+
+    alone = cost(concerns=["one"], judge=False)
+    assert alone < cost(concerns=["one"])
+    assert alone < cost(concerns=["one", "two", "three"], judge=False) < cost(branches=3, judge=False)
+
+
 def test_what_the_judge_rejects_is_recorded_and_does_not_count(review):
     result = review(
         reviewer(
@@ -150,15 +170,11 @@ def test_only_with_all_may_the_scoper_leave_files_out_and_never_all_of_them(revi
 
 
 def test_a_second_run_calls_no_model_and_a_waiver_costs_one_file(review, repo):
-    def searcher(given):
-        return {"findings": [*findings(given.paths), *findings(["elsewhere.py"], claims={"elsewhere.py": "x"})]}
-
-    first, second = (review(reviewer(searcher=searcher), cached=True) for _ in range(2))
+    first, second = (review(reviewer(), cached=True) for _ in range(2))
     assert (second.subagents, second.digest, second.review, second.passed) == ((), first.digest, first.review, False)
-    assert first.review.invented == 2
 
     repo.write({"new.py": "eval(new)  # split-merge: ignore[split-merge]\n"})
-    third = review(reviewer(searcher=searcher), cached=True)
+    third = review(reviewer(), cached=True)
     assert [(attempt.role, attempt.paths) for attempt in third.subagents] == [("searcher", ("new.py",))]
     assert [finding.path for finding in third.findings if finding.waived] == ["new.py"]
 

@@ -1,1 +1,1 @@
-"""Pure decisions about findings: who searches what, which findings are real, and which are kept."""
+"""A review: who searches what, which findings are real, which are kept, and what the next push remembers."""

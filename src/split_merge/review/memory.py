@@ -10,7 +10,8 @@ from split_merge.model.values import fingerprint
 from split_merge.review.locate import Document, Documents, Place, squeeze
 
 _TEXT = 400
-_MESSAGES, _MESSAGE = 2, 1000
+_MESSAGES = 2
+MESSAGE_KEPT = 1000
 _NEIGHBOURS = 3
 _COMMENT = re.compile(r"#|//|--|/\*|\{/\*|<!--")
 
@@ -30,7 +31,7 @@ def remember(finding: Candidate, document: Document, judged_digest: str | None) 
     lines = document.side(removed=finding.removed)
     text = squeeze(lines[finding.line - 1])[:_TEXT]
     # Each push words a finding anew, and the words must not pile up.
-    messages = tuple(message[:_MESSAGE] for message in finding.messages[:_MESSAGES])
+    messages = tuple(message[:MESSAGE_KEPT] for message in finding.messages[:_MESSAGES])
     return Remembered(
         finding=finding.model_copy(update={"messages": messages, "waiver": None, "carried": False}),
         text=text,
@@ -40,11 +41,10 @@ def remember(finding: Candidate, document: Document, judged_digest: str | None) 
     )
 
 
-def join(*memories: Memory | None) -> Memory:
+def join(*memories: Memory) -> Memory:
     """One memory from several. Where they overlap, the first one counts."""
-    given = [memory for memory in memories if memory]
-    findings = {kept.finding.name: kept for memory in reversed(given) for kept in memory.findings}
-    scoped = next((memory for memory in given if memory.branches), Memory())
+    findings = {kept.finding.name: kept for memory in reversed(memories) for kept in memory.findings}
+    scoped = next((memory for memory in memories if memory.branches), Memory())
     return scoped.model_copy(update={"findings": tuple(findings.values())})
 
 

@@ -9,7 +9,7 @@ from split_merge.model.finding import SEVERITIES, Candidate, CitedRule, Finding,
 from split_merge.model.task import Task
 from split_merge.model.values import fingerprint
 from split_merge.review.locate import Documents, Place, squeeze
-from split_merge.review.memory import Carried
+from split_merge.review.memory import MESSAGE_KEPT, Carried
 from split_merge.review.waivers import Waivers
 from split_merge.task.rules import Rulebook
 
@@ -121,6 +121,9 @@ def _candidate(name: str, key: str, path: str, sightings: list[_Sighting], waive
     mark = waivers.covering(path, place)
     refused = bool(mark and mark.new and task.waivers == "reviewers")
     rules = {(rule.path, rule.name): rule for sighting in reversed(ranked) for rule in sighting.rules}
+    # Memory keeps only the start of a long message.
+    fresh = {message[:MESSAGE_KEPT]: message for s in ranked if not s.earlier for message in s.messages}
+    messages = (fresh.get(text, text) if s.earlier else text for s in ranked for text in s.messages)
     candidate = Candidate(
         id=name,
         key=key,
@@ -128,7 +131,7 @@ def _candidate(name: str, key: str, path: str, sightings: list[_Sighting], waive
         line=place.line,
         quote=gravest.quote,
         severity=gravest.severity,
-        messages=tuple(dict.fromkeys(message for sighting in ranked for message in sighting.messages)),
+        messages=tuple(dict.fromkeys(messages)),
         concerns=tuple(sorted({concern for sighting in ranked for concern in sighting.concerns})),
         rules=tuple(rules[rule] for rule in sorted(rules)),
         removed=place.removed,

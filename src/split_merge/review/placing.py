@@ -26,26 +26,34 @@ class Lost:
     """The files in which part of its evidence holds, so that it cannot be dropped as invented."""
 
 
-def place_findings(
-    findings: Iterable[Finding], paths: Sequence[str], documents: Documents, repository: Container[str]
-) -> tuple[list[Finding], list[Lost]]:
-    """Give each finding the exact name of the one of `paths` that it means, if its quote is there."""
-    placed, lost = [], []
-    for finding in findings:
-        path = resolve_path(finding.path, paths, repository)
-        named = finding.model_copy(update={"path": path or finding.path})
-        if named.path in paths and documents[named.path].locate(finding.quote, finding.line):
-            placed.append(named)
-            continue
-        holding = tuple(own for own in paths if documents[own].locate(finding.quote, finding.line))
-        if named.path in paths:
-            likely = (named.path,) if _nearly_quotes(named, documents) else holding
-            lost.append(Lost(named, "its quote is not in that file", (named.path, *holding), likely))
-        else:
-            # A real file that is somebody else's to search casts no doubt on these, unless they hold the quote.
-            suspects = holding or tuple(paths[:1] if path else paths)
-            lost.append(Lost(named, "its path is not one of the searcher's files", suspects, () if path else holding))
-    return placed, lost
+@dataclass(frozen=True)
+class Placer:
+    documents: Documents
+    repository: Container[str]
+    """Every path of the repository."""
+
+    def place(self, findings: Iterable[Finding], paths: Sequence[str]) -> tuple[list[Finding], list[Lost]]:
+        """Give each finding the exact name of the one of `paths` that it means, if its quote is there."""
+        placed, lost = [], []
+        for finding in findings:
+            path = resolve_path(finding.path, paths, self.repository)
+            named = finding.model_copy(update={"path": path or finding.path})
+            if named.path in paths and self._holds(named.path, finding):
+                placed.append(named)
+                continue
+            holding = tuple(own for own in paths if self._holds(own, finding))
+            if named.path in paths:
+                likely = (named.path,) if _nearly_quotes(named, self.documents) else holding
+                lost.append(Lost(named, "its quote is not in that file", (named.path, *holding), likely))
+            else:
+                # A real file that is somebody else's to search casts no doubt on these, unless they hold the quote.
+                suspects = holding or tuple(paths[:1] if path else paths)
+                why = "its path is not one of the searcher's files"
+                lost.append(Lost(named, why, suspects, () if path else holding))
+        return placed, lost
+
+    def _holds(self, path: str, finding: Finding) -> bool:
+        return bool(self.documents[path].locate(finding.quote, finding.line))
 
 
 def resolve_path(given: str, paths: Collection[str], repository: Container[str]) -> str | None:
@@ -67,16 +75,17 @@ def resolve_path(given: str, paths: Collection[str], repository: Container[str])
     return fitting[0] if len(fitting) == 1 else None
 
 
-def correction_request(doubts: Iterable[tuple[Finding, str]], sound: Iterable[Finding]) -> str:
+def correction_request(paths: Sequence[str], doubts: Iterable[Lost], sound: Iterable[Finding]) -> str:
     """What a searcher is told when it is asked a second time."""
-    lines = ["These findings of your last answer could not be used:"]
-    lines += [f"- {_as_json(finding)}: {why}." for finding, why in doubts]
+    lines = [
+        "Your new answer replaces the last, so give every finding that still holds. Copy each path exactly from the "
+        "list of your files, and each quote exactly from that file. Leave out a finding that you cannot quote.",
+        "These findings could not be used:",
+        *(f"- {_as_json(doubt.finding)}: {doubt.why}." for doubt in doubts),
+    ]
     if sound_lines := [f"- {_as_json(finding)}" for finding in sound]:
         lines += ["These were in order:", *sound_lines]
-    lines.append(
-        "Your new answer replaces the last, so give every finding that still holds. Copy each path exactly from the "
-        "list of your files, and each quote exactly from that file. Leave out a finding that you cannot quote."
-    )
+    lines.append(f"This is about {', '.join(paths)}.")
     return "\n".join(lines)
 
 

@@ -1,25 +1,26 @@
-"""The three read-only stages of a review. Each recalls what it can from the cache and asks for the rest."""
+"""The scoper's and the judge's stage, and what they share with the searchers'.
+
+Each stage is read-only, recalls what it can from the cache and asks for the rest.
+"""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from split_merge.cache.keys import TaskCache, identity
+from split_merge.cache.keys import TaskCache
 from split_merge.context import RunContext
 from split_merge.drivers.base import Meter
 from split_merge.drivers.runner import Answer, SubagentRunner
 from split_merge.model.errors import RunnerError
-from split_merge.model.events import FilesEnded
 from split_merge.model.files import Unit
-from split_merge.model.finding import Branch, Candidate, Findings, Ruling, Rulings, Scoping
+from split_merge.model.finding import Branch, Candidate, Ruling, Rulings, Scoping
 from split_merge.model.report import Problem, check_within
 from split_merge.model.task import Role
 from split_merge.pool.bucket import AttemptResult, History, QueuedBucket, R, U, pack
 from split_merge.pool.stage import Stage
-from split_merge.review.merge import Search
 from split_merge.review.rulings import check_rulings
-from split_merge.review.scope import Scope, settle_scope
+from split_merge.review.scope import Scope, resume_scope, settle_scope
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,7 @@ class FailedUnit:
     subagent_id: str | None
 
 
-class _Reviewer(Stage[U, R]):
+class ReviewStage(Stage[U, R]):
     def __init__(self, context: RunContext, cache: TaskCache) -> None:
         self.buckets: list[QueuedBucket[U]] = []
         self.failed: list[FailedUnit] = []
@@ -40,14 +41,22 @@ class _Reviewer(Stage[U, R]):
         await self._context.pool.run(self, self.buckets, proven=self._recalled)
 
     def forecast(self, bucket: QueuedBucket[U]) -> float:
-        return self._context.forecast(self.role, bucket)
+        words = self._context.loaded.prompt + self._rules(bucket.paths)
+        return self._context.driver.forecast(self.role, words, bucket.weight, len(bucket.units), bucket.siblings) or 0
 
     def give_up(self, bucket: QueuedBucket[U], unit: U, problem: Problem, history: History) -> None:
         self.failed.append(FailedUnit(unit.paths, self._context.log.clean_problem(problem), history.subagent_id))
 
+    def _rules(self, paths: Iterable[str]) -> str:
+        return self._context.loaded.rules.text_for(paths)
+
+    def _key(self, paths: Iterable[str], *parts: object) -> list[object]:
+        """Rules are part of a key only for the files that they govern, so that changing one voids nothing else."""
+        return [self.role, *parts, *filter(None, [self._rules(paths)])]
+
     async def _ask(self, bucket: QueuedBucket[U], meter: Meter, shape: type[Answer], **details: Any) -> Answer:
-        context = self._context
-        async with context.assign(self.role, bucket, meter, **details) as (assignment, workspace):
+        context, rules = self._context, self._rules(bucket.paths)
+        async with context.assign(self.role, bucket, meter, rules=rules, **details) as (assignment, workspace):
             answer = await SubagentRunner(context.driver.run, context.task.timeout).ask(assignment, shape)
             check_within((), await workspace.touched(), "is read-only, but changed")
         return shape.model_validate(context.secrets.redact_json(answer.model_dump()))
@@ -63,17 +72,25 @@ class FileList:
         return sum(len(path) + 20 for path in self.paths)
 
 
-class Scoper(_Reviewer[FileList, Scoping]):
+class Scoper(ReviewStage[FileList, Scoping]):
     role: Role = "scoper"
 
-    def __init__(self, context: RunContext, cache: TaskCache, units: Sequence[Unit], *, may_leave_out: bool) -> None:
+    def __init__(
+        self,
+        context: RunContext,
+        cache: TaskCache,
+        units: Sequence[Unit],
+        earlier: Sequence[Branch],
+        *,
+        may_leave_out: bool,
+    ) -> None:
         super().__init__(context, cache)
         self._units, self._files = units, FileList(tuple(unit.name for unit in units))
         self._may_leave_out = may_leave_out
         # Not by content: a new answer words its concerns anew, and then no search of an unchanged file is cached.
-        self._key = [self.role, self._files.paths, context.task.branches, may_leave_out]
-        answer = cache.get(self._key, Scoping)
-        self.scope = self._settle(answer) if answer else None
+        self._answer_key = self._key((), self._files.paths, context.task.branches, may_leave_out)
+        answer = cache.get(self._answer_key, Scoping)
+        self.scope = self._settle(answer) if answer else resume_scope(earlier, self._files.paths)
         self.buckets = [] if self.scope else [QueuedBucket("scoper", (self._files,))]
 
     async def run(self) -> None:
@@ -88,69 +105,18 @@ class Scoper(_Reviewer[FileList, Scoping]):
         return AttemptResult({self._files.name: answer})
 
     def accept(self, bucket: QueuedBucket[FileList], unit: FileList, value: Scoping, history: History) -> None:
-        self._cache.put(self._key, value)
+        self._cache.put(self._answer_key, value)
 
     def _settle(self, answer: Scoping) -> Scope:
         return settle_scope(answer, self._files.paths, self._context.task.branches, may_leave_out=self._may_leave_out)
-
-
-class Searchers(_Reviewer[Unit, Findings]):
-    role: Role = "searcher"
-
-    def __init__(
-        self, context: RunContext, cache: TaskCache, units: Sequence[Unit], branches: Sequence[Branch]
-    ) -> None:
-        super().__init__(context, cache)
-        self.searches: list[Search] = []
-        self.last_attempt: dict[str, str] = {}
-        self.awaited: dict[str, int] = {}
-        """How many searches of each file are still to come."""
-        named = {unit.name: unit for unit in units}
-        due = [[named[path] for path in b.paths if not self._recall(b.concern, named[path])] for b in branches]
-        total = sum(unit.weight for left in due for unit in left)
-        for number, (branch, left) in enumerate(zip(branches, due, strict=True), 1):
-            workers = max(1, context.task.workers * sum(unit.weight for unit in left) // max(total, 1))
-            self.buckets += pack(left, context.task, f"searcher{number}", workers=workers, concern=branch.concern)
-        self.buckets.sort(key=lambda bucket: -bucket.weight)
-
-    async def attempt(self, bucket: QueuedBucket[Unit], meter: Meter) -> AttemptResult[Findings]:
-        answer = await self._ask(bucket, meter, Findings, units=bucket.units)
-        paths = bucket.paths
-        # Findings outside the bucket go with its first file, so that a cached run counts them as invented too.
-        owner = {finding.path: finding.path if finding.path in paths else paths[0] for finding in answer.findings}
-        return AttemptResult(
-            {path: Findings(findings=tuple(f for f in answer.findings if owner[f.path] == path)) for path in paths}
-        )
-
-    def accept(self, bucket: QueuedBucket[Unit], unit: Unit, value: Findings, history: History) -> None:
-        self._cache.put(self._key(bucket.concern, unit), value)
-        self.searches.append(Search(bucket.concern or "", unit.name, value.findings))
-        self.last_attempt[unit.name] = bucket.id
-        self.awaited[unit.name] -= 1
-        self._context.log.emit(FilesEnded(done=not self.awaited[unit.name]))
-
-    def give_up(self, bucket: QueuedBucket[Unit], unit: Unit, problem: Problem, history: History) -> None:
-        if self.awaited[unit.name] > 0:
-            self._context.log.emit(FilesEnded(failed=1))
-        self.awaited[unit.name] = -1
-        super().give_up(bucket, unit, problem, history)
-
-    def _recall(self, concern: str, unit: Unit) -> bool:
-        answer = self._cache.get(self._key(concern, unit), Findings)
-        self.awaited[unit.name] = self.awaited.get(unit.name, 0) + (answer is None)
-        if answer:
-            self.searches.append(Search(concern, unit.name, answer.findings))
-            self._recalled = True
-        return answer is not None
-
-    def _key(self, concern: str | None, unit: Unit) -> list[object]:
-        return [self.role, concern, identity(unit.inputs[0])]
 
 
 @dataclass(frozen=True)
 class Case:
     candidate: Candidate
     exhibit: dict[str, object]
+    fresh_exhibit: dict[str, object] | None = None
+    """Without what earlier runs said of the place. A later run sees this once the judge has ended the finding."""
 
     @property
     def name(self) -> str:
@@ -165,12 +131,12 @@ class Case:
         return len(json.dumps(self.exhibit))
 
 
-class Judge(_Reviewer[Case, Ruling]):
+class Judge(ReviewStage[Case, Ruling]):
     role: Role = "judge"
 
     def __init__(self, context: RunContext, cache: TaskCache, cases: Sequence[Case]) -> None:
         super().__init__(context, cache)
-        recalled = {case.name: cache.get(self._key(case), Ruling) for case in cases}
+        recalled = {case.name: cache.get(self._ruling_key(case, case.exhibit), Ruling) for case in cases}
         self.rulings = {name: ruling for name, ruling in recalled.items() if ruling}
         self._recalled = bool(self.rulings)
         self.buckets = pack([case for case in cases if case.name not in self.rulings], context.task, "judge", workers=1)
@@ -181,8 +147,9 @@ class Judge(_Reviewer[Case, Ruling]):
 
     def accept(self, bucket: QueuedBucket[Case], unit: Case, value: Ruling, history: History) -> None:
         self.rulings[unit.name] = value
-        self._cache.put(self._key(unit), value)
+        for exhibit in filter(None, (unit.exhibit, unit.fresh_exhibit)):
+            self._cache.put(self._ruling_key(unit, exhibit), value)
 
-    def _key(self, case: Case) -> list[object]:
+    def _ruling_key(self, case: Case, exhibit: dict[str, object]) -> list[object]:
         # An id only counts places, and shifts when another file gains a finding.
-        return [self.role, {**case.exhibit, "id": None}]
+        return self._key(case.paths, {**exhibit, "id": None})

@@ -36,7 +36,11 @@ class Waivers:
         if not (meant or re.match(rf"\W*{self._mark}", line)):
             return None
         # An old waiver does not vouch for new code below it.
-        return Mark(_reason(found[1]), document.source.diff is not None and (touched or place.touched))
+        if document.source.diff is not None:
+            return Mark(_reason(found[1]), touched or place.touched)
+        covered = "\n".join(["", *document.lines[number - 1 : place.line], ""])
+        is_new = bool(document.source.base) and covered not in "\n".join(["", *document.base_lines, ""])
+        return Mark(_reason(found[1]), is_new)
 
     @cached_property
     def _for_deleted_files(self) -> dict[str, Mark]:
