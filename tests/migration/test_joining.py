@@ -5,7 +5,7 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from split_merge.plan.order import Order
-from split_merge.results.parts_plan import join_parts
+from split_merge.plan.parts import join_parts
 
 LABELS = "abcdef"
 

@@ -19,12 +19,10 @@ class Order:
 
     @classmethod
     def of(cls, units: Collection[Unit], imports: Graph) -> Self:
-        owner = {source.path: unit.name for unit in units for source in unit.sources}
-        graph = {
-            unit.name: {owner[other] for path in unit.paths for other in imports.get(path, ()) if other in owner}
-            for unit in units
-        }
-        return cls.from_graph(graph)
+        owner = {source.old_path or source.path: unit.name for unit in units for source in unit.sources}
+        return cls.from_graph(
+            {unit.name: {owner[path] for path in imported_by(unit, imports) if path in owner} for unit in units}
+        )
 
     @classmethod
     def from_graph(cls, graph: Graph) -> Self:
@@ -47,6 +45,11 @@ class Order:
             for other in others:
                 links[other].add(first)
         return list(_strongly_connected(links))
+
+
+def imported_by(unit: Unit, imports: Graph) -> set[str]:
+    """`imports` is by the paths of the commit, from before any rename."""
+    return {path for source in unit.inputs for path in imports.get(source.old_path or source.path, ())}
 
 
 def _strongly_connected(graph: Graph) -> Iterator[tuple[str, ...]]:

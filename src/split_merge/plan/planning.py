@@ -1,24 +1,30 @@
 """From a selection to units of work, with everything that is decided before any subagent starts."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
-from split_merge.git.listing import Listing, lineage
+from split_merge.git.listing import Listing
 from split_merge.git.repo import Repo, Selector
-from split_merge.git.selection import Selection, patterns_of, read_sources, select, with_diffs
-from split_merge.model import limits
+from split_merge.git.selection import Selection, patterns_of, select
 from split_merge.model.errors import SplitMergeError
-from split_merge.model.files import Source, Unit, hash_of
-from split_merge.model.report import Problem
+from split_merge.model.files import Unit
 from split_merge.model.result import FileResult, selection_digest
 from split_merge.model.shard import Shard
 from split_merge.model.task import Task
-from split_merge.model.values import check_path
+from split_merge.model.values import some_of
+from split_merge.plan.build import build_units, failed, file_results
+from split_merge.plan.choice import choose_inputs
+from split_merge.plan.imports import read_imports, uncovered_notice
+from split_merge.plan.order import Graph, Order, imported_by
 from split_merge.plan.packages import Packages
+from split_merge.plan.part_labels import Labeller, labeller
+from split_merge.plan.renames import rename_targets
 from split_merge.plan.split import split_plan
-from split_merge.plan.units import companions_of, join_units
+from split_merge.plan.units import companions_of
 from split_merge.process.scratch import Scratch
 from split_merge.task.lint import lint_task
+
+__all__ = ["NOT_SHARDED", "Plan", "failed", "make_plan"]
 
 NOT_SHARDED = "Reviews are not sharded: one scoper and one judge see the whole change. Run this one in a single job."
 
@@ -35,21 +41,37 @@ class Plan:
     """The files of all units, other shards' included."""
     selection_sha256: str
     package_of: Callable[[str], str]
-    waits_for: Mapping[str, Collection[str]] = field(default_factory=dict)
+    part_of: Labeller | None
+    """With `split-by`: the owners, package or directory of a path."""
+    waits_for: Mapping[str, Collection[str]]
     """The units that each unit imports, and so waits for. There is no cycle among them."""
-    cycles: Sequence[Sequence[str]] = ()
+    cycles: Sequence[Sequence[str]]
     """Units that import each other. They share a bucket if they fit."""
-    notices: Sequence[str] = ()
+    closed_imports: Mapping[str, Collection[str]]
+    """For each unit that has any, the files that it imports and that failed from the start."""
+    notices: Sequence[str]
 
     def files_of(self, unit: Unit, also: Collection[str] = ()) -> Iterator[FileResult]:
-        return _file_results(unit, self.selected, also)
+        return file_results(unit, self.selected, also)
 
 
-async def make_plan(repo: Repo, task: Task, selector: Selector, shard: Shard | None, scratch: Scratch) -> Plan:
+async def make_plan(
+    repo: Repo,
+    task: Task,
+    selector: Selector,
+    shard: Shard | None,
+    scratch: Scratch,
+    finished: Mapping[str, str] | None = None,
+    applies_to: Callable[[str], bool] = lambda _: True,
+) -> Plan:
+    """Select the files and make the units. `applies_to` says whether any of the task's rules governs a path.
+
+    `finished` is what `Progress` recalls. Shards do without it, since each runner's cache may differ.
+    """
     if shard and task.kind == "review":
         raise SplitMergeError(NOT_SHARDED)
     offered = await repo.list_files(selector)
-    notices = lint_task(task, offered)
+    notices = list(lint_task(task, offered))
     _check_output_place(repo, offered)
     matches = patterns_of(task)
     listing = offered.narrowed(lambda path: matches(path) and not repo.is_output(path))
@@ -57,34 +79,92 @@ async def make_plan(repo: Repo, task: Task, selector: Selector, shard: Shard | N
     if not (selection.sources or selection.skipped or selection.oversized or repo.trigger):
         raise SplitMergeError(f"No files are selected: {_why_empty(offered, listing)}")
 
-    units, closed = await _units(repo, task, listing, selection, scratch)
+    _skip_ungoverned(selection, applies_to)
+    packages = _packages(task, listing)
+    part_of = await labeller(task.split_by, task, repo, listing.entries, notices.append) if task.split_by else None
+
+    companions = companions_of(list(selection.sources), task.companions)
+    inputs = [selection.sources[path] for path in companions]
+    targets = rename_targets(companions, task.rename, listing) if task.rename else {}
+    imports = await read_imports(repo, listing, inputs) if task.order == "imports" else {}
+    chosen = choose_inputs(inputs, task, imports, {} if shard else finished or {})
+    taken = {path: others for path, others in companions.items() if path in chosen}
+    units, closed = await build_units(repo, task, listing, selection, taken, targets, scratch)
+
     selected = {*selection.sources, *selection.skipped, *selection.oversized}
-    digest = selection_digest([*closed, *(file for unit in units for file in _file_results(unit, selected))])
-    owned = {source.path for unit in units for source in unit.sources}
+    digest = selection_digest([*closed, *(file for unit in units for file in file_results(unit, selected))])
+    owned = {path for unit in units for source in unit.sources for path in (source.path, source.old_path) if path}
+    order = Order.of(units, imports) if task.order == "imports" else Order()
+    closed_imports = _importers(units, imports, {file.path for file in closed if file.state == "failed"})
+    notices += _notices(task, units, closed, imports)
     if shard:
-        units, closed = share(units, shard), closed if shard.number == 1 else []
+        islands = order.islands() or [(unit.name,) for unit in units]
+        notices += _uneven_shards(islands, shard)
+        units, closed = _share(units, islands, shard), closed if shard.number == 1 else []
     return Plan(
-        listing,
-        units,
-        closed,
-        selected,
-        owned,
-        digest,
-        Packages.marked_by(task.packages, listing.entries).of,
+        listing=listing,
+        units=units,
+        closed=closed,
+        selected=selected,
+        owned=owned,
+        selection_sha256=digest,
+        package_of=packages.of,
+        part_of=part_of,
+        waits_for=order.waits_for,
+        cycles=order.cycles,
+        closed_imports=closed_imports,
         notices=notices,
     )
 
 
-def share(units: list[Unit], shard: Shard) -> list[Unit]:
+def _share(units: list[Unit], islands: Sequence[Sequence[str]], shard: Shard) -> list[Unit]:
     """A shard's units. They follow from the selection alone, so every runner finds the same whatever it has cached."""
-    buckets = split_plan((unit.name for unit in units), shard.count, {unit.name: unit.weight for unit in units})
-    ours = {name for bucket in buckets[shard.number - 1 : shard.number] for name in bucket.paths}
-    return [unit for unit in units if unit.name in ours]
+    weights = {unit.name: unit.weight for unit in units}
+    by_first = {island[0]: island for island in islands}
+    totals = {first: sum(weights[name] for name in island) for first, island in by_first.items()}
+    ours = split_plan(by_first, shard.count, totals)[shard.number - 1 : shard.number]
+    names = {name for bucket in ours for first in bucket.paths for name in by_first[first]}
+    return [unit for unit in units if unit.name in names]
 
 
-def failed(file: FileResult, failure: Problem, attempt: str | None = None) -> FileResult:
-    ending = {"state": "failed", "reason": failure.kind, "message": failure.message, "sha256": None, "mode": None}
-    return file.model_copy(update={**ending, "subagent_id": attempt})
+def _uneven_shards(islands: Sequence[Sequence[str]], shard: Shard) -> Iterator[str]:
+    largest, total = max(map(len, islands), default=0), sum(map(len, islands))
+    if largest > max(1, 2 * total / (shard.count + 1)):
+        yield (
+            f"Imports link {largest:,} of the {total:,} files, and `order: imports` keeps those in one shard. More "
+            "`workers` would help where more shards do not."
+        )
+
+
+def _skip_ungoverned(selection: Selection, applies_to: Callable[[str], bool]) -> None:
+    for path in [path for path in (*selection.sources, *selection.oversized) if not applies_to(path)]:
+        selection.sources.pop(path, None)
+        selection.oversized.pop(path, None)
+        selection.skipped[path] = "no_rule"
+
+
+def _packages(task: Task, listing: Listing) -> Packages:
+    packages = Packages.marked_by(task.packages, listing.entries)
+    if task.packages and not packages.directories:
+        raise SplitMergeError(
+            f"`packages` marks no package: no file is called {some_of(task.packages)}. Give names without a directory."
+        )
+    return packages
+
+
+def _importers(units: Collection[Unit], imports: Graph, paths: set[str]) -> dict[str, set[str]]:
+    """Which of `paths` each unit imports, if any."""
+    return {unit.name: found for unit in units if (found := paths & imported_by(unit, imports))}
+
+
+def _notices(task: Task, units: Collection[Unit], closed: Collection[FileResult], imports: Graph) -> Iterator[str]:
+    inputs = [source for unit in units for source in unit.inputs]
+    if cut := [source.path for source in inputs if source.hunks_only and not source.blob]:
+        yield f"Only the opening of these deleted files is reviewed, since they exceed `bucket-bytes`: {some_of(cut)}."
+    if task.order == "imports" and (uncovered := uncovered_notice([s.old_path or s.path for s in inputs])):
+        yield uncovered
+    if lacking := _importers(units, imports, {file.path for file in closed if file.reason == "sample"}):
+        yield f"These import files outside the sample, and are checked against them unedited: {some_of(lacking)}."
 
 
 def _check_output_place(repo: Repo, listing: Listing) -> None:
@@ -105,83 +185,3 @@ def _why_empty(offered: Listing, matching: Listing) -> str:
     else:
         why = "the repository is empty."
     return f"{why} Name a PATH or give --all to look beyond the change." if offered.merge_base else why
-
-
-async def _units(
-    repo: Repo, task: Task, listing: Listing, selection: Selection, scratch: Scratch
-) -> tuple[list[Unit], list[FileResult]]:
-    companions = companions_of(list(selection.sources), task.companions)
-    inputs = dict(list(companions.items())[: task.limit])
-    wanted = {path for paths in inputs.values() for path in paths}
-    sources = await read_sources(repo, listing, wanted)
-    unusable = wanted - sources.keys() | {path for path in wanted if not _can_hold_file(path, listing)}
-    sources |= {path: Source(path, None) for path in unusable}
-    chosen = [selection.sources[path] for path in inputs]
-    if listing.merge_base and (task.kind == "review" or task.scope == "lines"):
-        sources |= await with_diffs(chosen, repo, scratch)
-    else:
-        sources |= {source.path: source for source in chosen}
-
-    closed = {path: FileResult(path=path, state="skipped", reason=why) for path, why in selection.skipped.items()}
-    for path in selection.sources.keys() - inputs.keys():
-        closed[path] = FileResult(path=path, state="skipped", reason="limit")
-    for path, size in selection.oversized.items():
-        message = f"It has {size:,} bytes, and split-merge reads at most {limits.FILE_BYTES:,}."
-        closed[path] = FileResult(path=path, state="failed", reason="too_large", message=message)
-    selected = {*closed, *inputs}
-    closed = {path: file for path, file in closed.items() if path not in wanted or path in unusable}
-
-    units = []
-    for unit in join_units(inputs, sources, atomic=task.atomic):
-        if failure := _obstacle(unit, unusable, task) or _all_or_nothing(selection.oversized, task):
-            closed |= {file.path: failed(file, failure) for file in _file_results(unit, selected - unusable)}
-        else:
-            units.append(unit)
-    return units, list(closed.values())
-
-
-def _obstacle(unit: Unit, unusable: set[str], task: Task) -> Problem | None:
-    paths = [source.path for source in unit.sources]
-    if blocked := unusable.intersection(paths):
-        return Problem(kind="protected_path", message=f"The companion {min(blocked)} cannot be a text file there.")
-    if task.kind == "edit" and any(path.startswith("~") for path in paths):
-        return Problem(kind="protected_path", message="A path that starts with ~ could be taken for a home directory.")
-    if (size := sum(source.size for source in unit.sources)) > task.bucket_bytes:
-        what = "It comes" if len(paths) == 1 else f"These {len(paths)} files go together, and come"
-        diffs = " with the diff" if any(source.diff and source.base for source in unit.inputs) else ""
-        message = f"{what} to {size:,} bytes{diffs}, and a subagent takes {task.bucket_bytes:,} (`bucket-bytes`)."
-        return Problem(kind="too_large", message=message)
-    return None
-
-
-def _all_or_nothing(oversized: Mapping[str, int], task: Task) -> Problem | None:
-    if task.atomic and oversized:
-        return Problem(kind="too_large", message=f"The task is atomic, and {min(oversized)} is too large to read.")
-    return None
-
-
-def _can_hold_file(path: str, listing: Listing) -> bool:
-    """No link, submodule or file stands above it, and git would take its name."""
-    try:
-        check_path(path)
-    except ValueError:
-        return False
-    return not any(directory in listing.entries for directory in lineage(path)[1:]) and path not in listing.directories
-
-
-def _file_results(unit: Unit, selected: Collection[str], also: Collection[str] = ()) -> Iterator[FileResult]:
-    """A unit's files as the result lists them, as yet untouched. A companion is listed if selected, or in `also`."""
-    owners = {source.path: owner for source, owner in unit.companions}
-    for source in unit.sources:
-        if source.path not in owners or source.path in selected or source.path in also:
-            mode = source.blob.mode if source.blob else None
-            yield FileResult(
-                path=source.path,
-                state="unchanged",
-                before_sha256=hash_of(source.blob),
-                sha256=hash_of(source.blob),
-                before_mode=mode,
-                mode=mode,
-                companion_of=owners.get(source.path),
-                unit=unit.name if len(unit.inputs) + len(owners) > 1 else None,
-            )

@@ -1,17 +1,19 @@
 """Where `rename` moves each input."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
+from dataclasses import replace
 
 from split_merge.git.listing import Listing, lineage
 from split_merge.model.errors import SplitMergeError
+from split_merge.model.files import Unit
 from split_merge.model.values import check_path, first_few
 from split_merge.plan.units import fill_template
 
 
-def rename_targets(paths: Collection[str], template: str, companions: Collection[str], tree: Listing) -> dict[str, str]:
-    """The new path of each input that moves. Raises `SplitMergeError` unless every one is free."""
-    targets = {path: target for path in sorted(paths) if (target := fill_template(template, path)) != path}
-    claimed = dict.fromkeys(companions, "a companion")
+def rename_targets(inputs: Mapping[str, Collection[str]], template: str, tree: Listing) -> dict[str, str]:
+    """The new path of each input that moves, given their companions. Raises `SplitMergeError` unless all are free."""
+    targets = {path: target for path in sorted(inputs) if (target := fill_template(template, path)) != path}
+    claimed = {companion: "a companion" for companions in inputs.values() for companion in companions}
     taken = []
     for path, target in targets.items():
         if target in claimed and target not in tree.entries:
@@ -27,6 +29,14 @@ def rename_targets(paths: Collection[str], template: str, companions: Collection
             f"`rename` cannot move {first_few(taken, 5)}. Clear the way, `exclude` these files, or change `rename`."
         )
     return targets
+
+
+def moved(unit: Unit, targets: Mapping[str, str]) -> Unit:
+    """The unit as its subagent finds it, with each input at its new path."""
+    return Unit(
+        tuple(replace(s, path=targets[s.path], old_path=s.path) if s.path in targets else s for s in unit.inputs),
+        tuple((companion, targets.get(owner, owner)) for companion, owner in unit.companions),
+    )
 
 
 def why_unusable(path: str, tree: Listing) -> str | None:

@@ -19,10 +19,10 @@ def diffstat(file: FileResult, full: FullResult, show_path: Callable[[str], str]
     phrases = [f"+{added:,} -{removed:,}"] if hunks else []
     if file.renamed_from:
         phrases.append(f"renamed from {show_path(file.renamed_from)}")
-    elif file.before_sha256 is None:
-        phrases.append("new")
     elif file.sha256 is None:
         phrases.append("deleted")
+    elif file.before_sha256 is None and file.mode:
+        phrases.append("new")
     elif file.before_mode and file.before_mode != file.mode:
         phrases.append(f"mode {file.mode}")
     return ", ".join(phrases) or "changed"

@@ -1,4 +1,4 @@
-"""Cutting a result into parts that can land one by one. `parts_plan` decides which file goes where."""
+"""Cutting a result into parts that can land one by one. `plan.parts` decides which file goes where."""
 
 import re
 from collections.abc import Collection, Iterator, Sequence
@@ -8,6 +8,7 @@ from split_merge.model.result import Attempt, FileResult, FullResult, Result, se
 from split_merge.model.values import first_few
 from split_merge.render.words import counted
 
+PART_NOTICE = "This is the part for"
 _SLUG_LENGTH = 60
 
 
@@ -57,7 +58,7 @@ def _narrowed(full: FullResult, files: list[FileResult], count: int) -> FullResu
 
 
 def _notices(whole: Result, labels: tuple[str, ...], count: int) -> Iterator[str]:
-    yield f"This is the part for {title_of(labels)}. The run has {counted(count, 'part')}."
+    yield f"{PART_NOTICE} {title_of(labels)}. The run has {counted(count, 'part')}."
     if len(labels) > 1:
         yield "These were joined, because `verify` does not pass with them apart."
     if not whole.config.verify:

@@ -1,15 +1,16 @@
 """Deciding which part each edit lands in, so that every part passes `verify` by itself."""
 
-from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
 from functools import partial
 from itertools import combinations
 
 from split_merge.model.files import Blob, Change
 from split_merge.model.result import FileResult
-from split_merge.results.parts_labels import Labeller
+from split_merge.plan.part_labels import Labeller
 
-Passes = Callable[[Mapping[str, Blob | None]], Awaitable[bool]]
-"""Whether `verify` passes on the commit with these files written or deleted."""
+Files = Mapping[str, Blob | None]
+Verify = Callable[[Files, Files], Awaitable[object]]
+"""Runs `verify` with some files as edited, given also as they were, and gives None if it passes."""
 
 Labels = tuple[str, ...]
 
@@ -17,19 +18,24 @@ Labels = tuple[str, ...]
 _MOST_TO_PAIR = 10
 
 
-async def assign_parts(
-    files: Sequence[FileResult], changes: Mapping[str, Change], label: Labeller, passes: Passes | None
-) -> list[FileResult]:
-    """`files`, with `part` set on each unit that has an edit. All the changes together must have passed `verify`."""
+async def find_parts(
+    files: Collection[FileResult], changes: Collection[Change], label: Labeller, verify: Verify
+) -> dict[str, Labels]:
+    """The part of each file whose unit has an edit. All the changes together must have passed `verify`."""
     units = units_of(files)
-    edited = {units[path] for path in changes}
+    edited = {units[change.path] for change in changes}
     labels = {path: label(unit) for path, unit in units.items() if unit in edited}
 
-    async def part_passes(chosen: Collection[str]) -> bool:
-        return not passes or await passes({path: c.after for path, c in changes.items() if labels[path] in chosen})
+    async def passes(chosen: Collection[str]) -> bool:
+        ours = [change for change in changes if labels[change.path] in chosen]
+        return await verify({c.path: c.after for c in ours}, {c.path: c.before for c in ours}) is None
 
-    parts = {name: part for part in await join_parts(set(labels.values()), part_passes) for name in part}
-    return [file.model_copy(update={"part": parts[labels[file.path]] if file.path in labels else ()}) for file in files]
+    parts = {name: part for part in await join_parts(set(labels.values()), passes) for name in part}
+    return {path: parts[name] for path, name in labels.items()}
+
+
+def with_parts(files: Iterable[FileResult], parts: Mapping[str, Labels]) -> list[FileResult]:
+    return [file.model_copy(update={"part": parts[file.path]}) if file.path in parts else file for file in files]
 
 
 def units_of(files: Collection[FileResult]) -> dict[str, str]:

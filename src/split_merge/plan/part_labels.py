@@ -9,8 +9,8 @@ from split_merge.model.errors import SplitMergeError
 from split_merge.model.files import as_text
 from split_merge.model.task import SplitBy, Task
 from split_merge.model.values import first_few
+from split_merge.plan.codeowners import MOST_BYTES, PLACES, CodeOwners
 from split_merge.plan.packages import ROOT, Packages
-from split_merge.results.codeowners import MOST_BYTES, PLACES, CodeOwners
 
 UNOWNED = "unowned"
 USUAL_MARKERS = ("package.json", "pyproject.toml", "setup.py", "go.mod", "Cargo.toml")
