@@ -47,10 +47,12 @@ class Project:
         usual = events.pull_request(self.github, 1) if event == "pull_request" else events.plain(self.github)
         return Job.from_environ(events.environ(self.github, self.folder, event, payload or usual, **options))
 
-    def publisher(self, deliver="comment", *event, task="tidy", **options):
+    def publisher(self, deliver="comment", *event, task="tidy", policy=None, **options):
         job = self.job(*event, **options)
         setting = Setting(run_url=job.run_url, repository_url=job.repository_url)
-        return Publisher(job, read_trigger(job), task=task, deliver=deliver, setting=setting, pace=self.pace)
+        return Publisher(
+            job, read_trigger(job), task=task, deliver=deliver, setting=setting, policy=policy, pace=self.pace
+        )
 
     def outcome(self, files=None, *others, branch="feature", units=None, **fields):
         """A run on the tip of `branch` that gave `files` new bytes, or bytes and a mode, or deleted them."""

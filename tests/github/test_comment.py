@@ -238,11 +238,11 @@ def test_a_reviews_memory_outlasts_a_run_that_failed_and_cannot_be_planted(proje
     memory = Memory(findings=(Remembered(finding=outcomes.finding(), text="x = 1"),))
     planted = Memo(memory=Memory(brief_digest="planted").pack(999)).marker
     github.add_comment(1, Stamp("tidy", project.head, 1, 1, "final").marker + planted)
-    assert project.publisher().recall() is None
+    assert project.publisher().recall() == (None, None)
 
     project.publisher().publish(outcomes.reviewed(outcomes.finding(quote=planted), head=project.head, memory=memory))
     project.publisher(run_id=2).publish(project.outcome(error=Problem(kind="auth", message=planted)))
-    assert project.publisher(run_id=3).recall() == memory
+    assert project.publisher(run_id=3).recall() == (memory, None)
 
 
 def test_an_expired_token_is_not_answered_with_permissions(project):

@@ -29,8 +29,8 @@ def found(project, *others, **fields):
 
 def gate(project, full=None, policy=None, *event):
     """Decide and publish as a job does."""
-    publisher = project.publisher("suggest", *event)
-    full, notes = publisher.decide(full or found(project), policy or Policy())
+    publisher = project.publisher("suggest", *event, policy=policy)
+    full, notes = publisher.decide(full or found(project))
     publisher.publish(full, notes)
     return full
 
@@ -139,10 +139,10 @@ def test_a_writers_label_lets_it_through_and_hides_nothing(project, github):
     assert not gate(project, policy=URGENT).passed
 
 
-@pytest.mark.parametrize(("kind", "status"), [("auth", 0), ("not_started", 0), ("cancelled", 130)])
-def test_the_label_also_holds_in_an_outage(project, github, kind, status):
+@pytest.mark.parametrize("kind", ["auth", "not_started", "cancelled"])
+def test_the_label_also_holds_in_an_outage(project, github, kind):
     github.label(1, "urgent", "reviewer")
-    assert gate(project, project.outcome(error=Problem(kind=kind, message="Down.")), URGENT).exit_status == status
+    assert gate(project, project.outcome(error=Problem(kind=kind, message="Down.")), URGENT).exit_status == 0
     assert "Down." in said(github)
 
 
@@ -172,5 +172,5 @@ def test_decisions_hold_in_the_merge_queue(project, github, decision):
 
 def test_a_green_run_asks_nothing(project, github):
     github.label(1, "urgent", "reviewer")
-    full, _ = project.publisher().decide(project.clean(), URGENT)
+    full, _ = project.publisher(policy=URGENT).decide(project.clean())
     assert not full.override and not github.requests

@@ -59,7 +59,7 @@ def decide(client: Client, number: int, task: str, full: FullResult, policy: Pol
         unconfirmed("a dismissal", fault)
     if (label := policy.override_label) and not full.passed:
         try:
-            full = replace(full, override=client.persist(lambda: _override(client, number, label)))
+            full = replace(full, override=client.persist(lambda: find_override(client, number, label)))
         except Refusal as refusal:
             notes.append(f"**The label {code(label)} does not count,** because {refusal.markdown}.")
         except Fault as fault:
@@ -86,7 +86,8 @@ def _dismissed(
     return replace(full, result=result.model_copy(update={"findings": findings})), found.refused
 
 
-def _override(client: Client, number: int, label: str) -> Override | None:
+def find_override(client: Client, number: int, label: str) -> Override | None:
+    """None without the label. Raises `Refusal` for one that does not count."""
     # Not from the event's payload, which a re-run repeats however old it is.
     pull = _pull(client, number)
     if not any(other.is_named(label) for other in pull.labels):

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 
@@ -10,7 +10,7 @@ from split_merge.github.client import Client, Fault, Pace
 from split_merge.github.comment import memos, write_comment
 from split_merge.github.commit import commit_to_pull_request
 from split_merge.github.conversation import may_write
-from split_merge.github.decisions import Policy, decide, undecided
+from split_merge.github.decisions import Policy, decide, find_override, undecided
 from split_merge.github.delivery import Published, Refusal, check_result, verified_changes
 from split_merge.github.job import Job
 from split_merge.github.live import LiveComment
@@ -35,10 +35,19 @@ _NOTHING_SENT = Published()
 
 class Publisher:
     def __init__(
-        self, job: Job, trigger: Trigger, *, task: str, deliver: Deliver, setting: Setting, pace: Pace | None = None
+        self,
+        job: Job,
+        trigger: Trigger,
+        *,
+        task: str,
+        deliver: Deliver,
+        setting: Setting,
+        policy: Policy | None = None,
+        pace: Pace | None = None,
     ) -> None:
         self._job, self._trigger, self._task, self._deliver, self._setting = job, trigger, task, deliver, setting
-        self._pace = pace or Pace()
+        self._policy, self._pace = policy or Policy(), pace or Pace()
+        self._conversation = trigger.conversation if job.token else None
         self._live: LiveComment | None = None
 
     @contextmanager
@@ -57,21 +66,31 @@ class Publisher:
         finally:
             live.settle(LEAVING_SECONDS)
 
-    def recall(self) -> Memory | None:
-        """What the task's last review of this pull request left in its comment. Raises `Fault`."""
-        if (number := self._trigger.conversation) is None or not self._job.token:
-            return None
-        with Client(self._job, self._pace) as client:
-            found = client.persist(lambda: memos(client, number))
-        return next((Memory.unpack(memo.memory) for stamp, memo in found if stamp.task == self._task), None)
+    def recall(self) -> tuple[Memory | None, str | None]:
+        """What the task's last review of this pull request left in its comment, or else a warning."""
+        if self._conversation is None:
+            return None, None
+        try:
+            with Client(self._job, self._pace) as client:
+                found = client.persist(partial(memos, client, self._conversation))
+        except Fault as fault:
+            return None, f"The last run's findings cannot be read: {fault}. {fault.cure('pull-requests: read')}"
+        return next((Memory.unpack(memo.memory) for stamp, memo in found if stamp.task == self._task), None), None
 
-    def decide(self, full: FullResult, policy: Policy) -> tuple[FullResult, Published]:
+    def is_overridden(self) -> bool:
+        """For a run that is about to start. `decide` asks again, and reports what goes wrong."""
+        if self._conversation and (label := self._policy.override_label):
+            with suppress(Fault, Refusal), Client(self._job, self._pace) as client:
+                return client.once(partial(find_override, client, self._conversation, label)) is not None
+        return False
+
+    def decide(self, full: FullResult) -> tuple[FullResult, Published]:
         """Apply the dismissals and the override that GitHub confirms, and no others. It only reads."""
-        full, number = undecided(full, policy), self._trigger.conversation
-        if number is None or not self._job.token or full.result.shard or _cancelled(full):
+        full = undecided(full, self._policy)
+        if self._conversation is None or full.result.shard:
             return full, _NOTHING_SENT
         with Client(self._job, self._pace) as client:
-            return decide(client, number, self._task, full, policy)
+            return decide(client, self._conversation, self._task, full, self._policy)
 
     def publish(self, full: FullResult, notes: Published = _NOTHING_SENT) -> Published:
         """Deliver the work and write the comment. What GitHub refuses becomes a warning, and the verdict stands.
@@ -84,7 +103,7 @@ class Publisher:
             return Published()
         if not self._job.token:
             return Published(warnings=("No GITHUB_TOKEN, so nothing was published. The verdict stands.",))
-        if _cancelled(full):
+        if full.result.error and full.result.error.kind == "cancelled":
             return Published() if number is None else self._say_cancelled(number, full)
         try:
             with Client(self._job, self._pace) as client:
@@ -193,7 +212,3 @@ class Publisher:
         if self._trigger.fork and not self._trigger.privileged and fault.status != 401:
             return "A fork's pull request gets a read-only token; publish from a `workflow_run` job."
         return fault.cure(f"{permission}: write")
-
-
-def _cancelled(full: FullResult) -> bool:
-    return full.result.error is not None and full.result.error.kind == "cancelled"

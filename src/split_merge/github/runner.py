@@ -52,14 +52,15 @@ def set_outputs(outputs: Mapping[str, str], environ: Mapping[str, str]) -> None:
     _append(environ, "GITHUB_OUTPUT", "".join(f"{name}<<{end}\n{value}\n{end}\n" for name, value in outputs.items()))
 
 
-def result_outputs(result: Result, folder: Path) -> dict[str, str]:
+def result_outputs(result: Result, folder: Path, *, overridden: bool = False) -> dict[str, str]:
+    started = not (result.error and result.error.kind == "not_started")
     return {
-        "passed": json.dumps(result.passed),
+        "passed": json.dumps(result.passed or overridden),
         "failed-subagents": _as_many_as_fit(list(result.failed_subagents)),
         "edited-files": _as_many_as_fit([file.path for file in result.edited]),
         "cost-usd": "" if result.cost_usd is None else f"{result.cost_usd:.4f}",
         "digest": result.digest,
-        "result-dir": str(folder),
+        "result-dir": str(folder) if started else "",
     }
 
 

@@ -97,6 +97,9 @@ ADVICE = {
     "unknown_model": Advice("The provider does not offer this model", "Correct `model`, here or in the agent file."),
     "import_failed": Advice("A file that it imports was not finished", "Mend that file first, then run again."),
     "bad_task": Advice("The task does not load", "Correct what the message names."),
+    "unplaced_finding": Advice(
+        "A finding names no real place", "Judge it from its message, then run again. If it recurs, try another `model`."
+    ),
     "not_started": Advice("The run could not start", "Mend what its message names, then run again."),
     "system": Advice("The machine could not do the work", "Check its disk space, memory and limits, then run again."),
 }

@@ -1,4 +1,4 @@
-"""What happens to an outcome: it is written to its folder, perhaps published, and shown."""
+"""What happens to a result: it is written to its folder, perhaps published, and shown."""
 
 import shlex
 from dataclasses import dataclass
@@ -8,13 +8,14 @@ from typing import TYPE_CHECKING
 import click
 
 from split_merge.github import runner
+from split_merge.github.delivery import Published
 from split_merge.model.errors import SplitMergeError
 from split_merge.model.markup import printable
 from split_merge.model.result import FullResult
-from split_merge.model.task import Deliver
+from split_merge.model.task import Deliver, Task
 from split_merge.render.changelog import Setting
 from split_merge.render.summary import summary
-from split_merge.results.folder import result_json
+from split_merge.results.folder import result_json, write_folder
 from split_merge.run.invocation import Invocation
 
 if TYPE_CHECKING:
@@ -28,6 +29,8 @@ class Destination:
     invocation: Invocation
     task: str
     folder: Path
+    writable: bool = True
+    """The folder is this job's own, so dismissals are recorded in it."""
 
     @property
     def setting(self) -> Setting:
@@ -35,11 +38,15 @@ class Destination:
             return local_setting(self.folder)
         # Only the action uploads the folder, and it says so by naming itself.
         source = self.invocation.environ.get("SPLIT_MERGE_SOURCE")
-        command = self._apply_from_artifact(job.run_id, source) if source else local_setting(self.folder).apply_command
-        return Setting(command, job.run_url, job.repository_url)
+        command = (
+            self._apply_from_artifact(job.source_run_id, source) if source else local_setting(self.folder).apply_command
+        )
+        on_pull_request = bool(self.invocation.trigger and self.invocation.trigger.conversation)
+        return Setting(command, job.run_url, job.repository_url, on_pull_request=on_pull_request)
 
-    def publisher(self, deliver: Deliver) -> "Publisher":
-        from split_merge.github.publish import Publisher
+    def publisher(self, deliver: Deliver, terms: Task) -> "Publisher":
+        """`terms` says who may overrule the run, so it must not come from another job's result."""
+        from split_merge.github.publish import Policy, Publisher
 
         job, trigger = self.invocation.job, self.invocation.trigger
         if not job or not trigger:
@@ -47,30 +54,47 @@ class Destination:
                 "Publishing needs a GitHub job: GITHUB_EVENT_NAME and GITHUB_EVENT_PATH are not set. On a laptop, read "
                 "changelog.md in the result folder."
             )
-        return Publisher(job, trigger, task=self.task, deliver=deliver, setting=self.setting)
+        policy = Policy(terms.override_label, terms.waivers)
+        return Publisher(job, trigger, task=self.task, deliver=deliver, setting=self.setting, policy=policy)
 
-    def publish(self, full: FullResult, publisher: "Publisher") -> None:
-        published = publisher.publish(full)
+    def publish(
+        self, full: FullResult, publisher: "Publisher", *, decide: bool = True, announce: bool = True
+    ) -> FullResult:
+        """Apply people's decisions, deliver, and tell the runner. Returns the run as it was decided."""
+        decided, notes = publisher.decide(full) if decide else (full, Published())
+        if self.writable and (decided.override or decided.result.findings != full.result.findings):
+            write_folder(self.folder, decided, self.setting)
+        published = notes.then(publisher.publish(decided, notes))
         for warning in published.warnings:
             runner.warn(warning, self.invocation.environ)
-        runner.announce(full, published.told_in(self.setting), self.invocation.environ)
+        if announce or decided.override:
+            runner.announce(decided, published.told_in(self.setting), self.invocation.environ)
+        return decided
+
+    def announce(self, full: FullResult) -> FullResult:
+        """As `publish`, for a job's own result that another job delivers."""
+        return self.publish(full, self.publisher("none", full.result.config))
 
     def show(self, full: FullResult, *, as_json: bool, applied: bool = False) -> None:
         if as_json:
             runner.print_json(result_json(full.result))
         else:
             click.echo(summary(full, None if applied else self.setting.apply_command).rstrip("\n"))
-        if full.result.exit_status == 2 and full.result.error:
+        if full.exit_status == 2 and full.result.error:
             click.echo(printable(f"error: {full.result.error.message}"), err=True)
         click.echo(printable(f"Result folder: {self.folder}"), err=True)
 
-    def _apply_from_artifact(self, run_id: int, source: str) -> str:
-        run = self.invocation.environ.get("SPLIT_MERGE_RUN_ID") or run_id
+    def _apply_from_artifact(self, run: int, source: str) -> str:
         folder = f"/tmp/{artifact_name(self.task)}-{run}"
         return (
             f"gh run download {run} -n {artifact_name(self.task)} -D {folder}\n"
             f"uvx --from {shlex.quote(source)} \\\n  split-merge apply {folder}"
         )
+
+
+def action_home(invocation: Invocation) -> Path | None:
+    """The action's own directory, if the action is what runs."""
+    return Path(home) if (home := invocation.environ.get("SPLIT_MERGE_HOME")) else None
 
 
 def local_setting(out: Path) -> Setting:

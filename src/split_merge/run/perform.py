@@ -1,41 +1,52 @@
 """A run as the CLI and the action do it: with progress on the screen, signals heeded, and perhaps published."""
 
 import contextlib
+import math
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
+import anyio
+
+from split_merge.github import runner
 from split_merge.model.errors import SplitMergeError
 from split_merge.model.events import Event, RunFinished
+from split_merge.model.finding import Memory
 from split_merge.model.result import FullResult
+from split_merge.model.task import Task
 from split_merge.results.folder import new_folder
-from split_merge.run.destination import Destination
-from split_merge.run.execute import execute, not_started
+from split_merge.run.destination import Destination, action_home
+from split_merge.run.execute import execute
 from split_merge.run.invocation import until_interrupted
 from split_merge.run.options import Options
+from split_merge.run.publish import NotStarted
 from split_merge.run.start import open_run
 
 if TYPE_CHECKING:
     from split_merge.github.publish import Publisher
 
+OVERRIDDEN_SECONDS = 300
+"""How long an overridden run may work. In an outage it could otherwise outlast its job, and be red after all."""
+
 
 def perform_run(options: Options, *, publish: bool) -> tuple[FullResult, Destination]:
-    """Run, write the folder and publish if asked to. A run that is interrupted half way does all three too."""
+    """Run, write the folder and publish if asked to. A run that is interrupted half way does all three too.
+
+    A caller that publishes hands a `SplitMergeError` to `could_not_run`.
+    """
     running = _Running(replace(options, out=options.out or new_folder()), publish)
+    interrupted = False
     try:
         until_interrupted(running.run)
     except KeyboardInterrupt:
         if not running.full:
             raise
-    except SplitMergeError:
-        # Or an earlier head's green comment would stay on the pull request.
-        if running.publisher and running.full:
-            running.publisher.publish(running.full)
-        raise
+        interrupted = True
     assert running.full
     assert running.destination
-    if running.publisher:
-        running.destination.publish(running.full, running.publisher)
-    return running.full, running.destination
+    if not running.publisher:
+        return running.full, running.destination
+    # A cancelled job has only seconds left, which are for its comment.
+    return running.destination.publish(running.full, running.publisher, decide=not interrupted), running.destination
 
 
 @dataclass
@@ -49,16 +60,30 @@ class _Running:
     async def run(self) -> None:
         assert self.options.folder
         async with open_run(self.options) as context:
-            self.destination = Destination(self.options, context.task.name, self.options.folder)
-            self.publisher = self.destination.publisher(context.task.deliver) if self.publish else None
+            task = context.task
+            self.destination = Destination(self.options, task.name, self.options.folder)
+            if self.publish or (self.options.job and action_home(self.options)):
+                self.publisher = self.destination.publisher(task.deliver if self.publish else "none", task)
+            options = replace(self.options, memory=self._recall(task))
+            patience = OVERRIDDEN_SECONDS if self.publisher and self.publisher.is_overridden() else math.inf
             with contextlib.ExitStack() as stack:
-                views = [self.options.progress(), *([self.publisher.live()] if self.publisher else [])]
+                views = [options.progress(), *([self.publisher.live()] if self.publisher else [])]
                 context.log.subscribers += [self._keep_result, *map(stack.enter_context, views)]
                 try:
-                    await execute(context, self.options)
+                    with anyio.move_on_after(patience):
+                        await execute(context, options)
+                    if not self.full:
+                        raise SplitMergeError(f"The run had not started after {patience} seconds.")
                 except SplitMergeError as error:
-                    self.full = await not_started(context, str(error))
-                    raise
+                    raise NotStarted(context.secrets.redact(str(error)), task) from None
+
+    def _recall(self, task: Task) -> Memory | None:
+        if not (self.publisher and task.kind == "review"):
+            return self.options.memory
+        memory, warning = self.publisher.recall()
+        if warning:
+            runner.warn(warning, self.options.environ)
+        return memory
 
     def _keep_result(self, event: Event) -> None:
         if isinstance(event, RunFinished):
