@@ -6,7 +6,9 @@ branding:
 
 inputs:
   anthropic-api-key:
-    description: The key for the `claude` driver. Without it, `ANTHROPIC_API_KEY` from the step's environment serves.
+    description: The key for the `claude` driver, and for `api` with an Anthropic model. Without it, `ANTHROPIC_API_KEY` from the step's environment serves.
+  openai-api-key:
+    description: The key for the `api` driver with an OpenAI model. Without it, `OPENAI_API_KEY` from the step's environment serves.
   claude-code-oauth-token:
     description: A token from `claude setup-token`, in place of a key.
   github-token:
@@ -203,13 +205,14 @@ runs:
         SPLIT_MERGE_INPUTS: ${{ toJSON(inputs) }}
       run: exec "$SPLIT_MERGE_HOME/venv/bin/python" -I -m split_merge.action prepare
 
-    - name: Install Claude Code
-      if: steps.prepare.outputs.install-claude == 'true'
+    - name: Install the driver
+      if: steps.prepare.outputs.extra != ''
       shell: bash
       env:
         UV: ${{ steps.uv.outputs.uv-path }}
         SPLIT_MERGE_HOME: ${{ steps.install.outputs.home }}
-      run: bash "$GITHUB_ACTION_PATH/src/split_merge/action/install.sh" "$SPLIT_MERGE_HOME" --extra claude
+        EXTRA: ${{ steps.prepare.outputs.extra }}
+      run: bash "$GITHUB_ACTION_PATH/src/split_merge/action/install.sh" "$SPLIT_MERGE_HOME" --extra "$EXTRA"
 
     - if: steps.prepare.outputs.restore-cache == 'true'
       uses: actions/cache/restore@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
@@ -249,7 +252,7 @@ runs:
         key: ${{ steps.prepare.outputs.cache-key }}
 
     # A later job needs this one.
-    - if: always() && (inputs.step == 'run' || inputs.step == 'merge') && steps.work.outputs.result-dir != ''
+    - if: always() && steps.prepare.outputs.upload-needed == 'true' && steps.work.outputs.result-dir != ''
       uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
       with:
         name: ${{ steps.prepare.outputs.upload }}
@@ -258,7 +261,7 @@ runs:
 
     # The verdict stands without this one, and on GitHub Enterprise Server it always fails.
     - if: >-
-        always() && inputs.step != 'run' && inputs.step != 'merge'
+        always() && steps.prepare.outputs.upload-needed != 'true'
         && steps.prepare.outputs.upload != '' && steps.work.outputs.result-dir != ''
       continue-on-error: true
       uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0

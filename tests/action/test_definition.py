@@ -36,8 +36,9 @@ def test_every_expression_names_something_that_exists(job_for):
 
 
 def test_scripts_pass_shellcheck_and_take_their_values_from_the_environment():
-    scripts = "\n".join(step["run"] for step in STEPS if "run" in step)
-    shellcheck = [program("shellcheck"), "--shell=bash", "--exclude=SC2093", "-"]
+    scripts = "\n".join(f"(\n{step['run']}\n)" for step in STEPS if "run" in step)
+    installer = PROJECT / "src/split_merge/action/install.sh"
+    shellcheck = [program("shellcheck"), "--shell=bash", "-", installer]
 
     checked = subprocess.run(shellcheck, input=f"set -e\n{scripts}", capture_output=True, text=True)
 

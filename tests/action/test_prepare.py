@@ -8,21 +8,38 @@ CLAUDE = {"driver": "claude", "command": None}
 
 
 @pytest.mark.parametrize(
-    ("inputs", "switches", "download", "upload"),
+    ("inputs", "extra", "switches", "download", "upload"),
     [
-        ({}, {"install-claude", "restore-cache", "save-cache"}, "", "split-merge"),
-        ({"cache": "False", "driver": "command", "command": "true", "name": "a"}, set(), "", "split-merge-a"),
-        ({"step": "plan"}, {"restore-cache"}, "", ""),
-        ({"step": "run", "shard": "2/3"}, {"install-claude", "restore-cache"}, "", "split-merge@shard-2"),
-        ({"step": "merge"}, {"restore-cache", "save-cache"}, "split-merge@shard-*", "split-merge"),
-        ({"step": "publish", "config": ".github/types.yml"}, set(), "split-merge-types", ""),
+        ({}, "claude", "restore-cache save-cache", "", "split-merge"),
+        ({"driver": "api", "model": "openai:any"}, "api", "restore-cache save-cache", "", "split-merge"),
+        ({"cache": "False", "driver": "command", "command": "true", "name": "a"}, "", "", "", "split-merge-a"),
+        ({"step": "plan"}, "", "restore-cache", "", ""),
+        ({"step": "run", "shard": "2/3"}, "claude", "restore-cache upload-needed", "", "split-merge@shard-2"),
+        ({"step": "merge"}, "", "restore-cache save-cache upload-needed", "split-merge@shard-*", "split-merge"),
+        ({"step": "publish", "config": ".github/types.yml"}, "", "", "split-merge-types", ""),
+        ({"config": "none.yml"}, "", "", "", "split-merge-none"),
     ],
 )
-def test_each_step_asks_only_for_what_it_needs(job_for, inputs, switches, download, upload):
+def test_each_step_asks_only_for_what_it_needs(job_for, inputs, extra, switches, download, upload):
     outputs = job_for(**CLAUDE).prepare(**inputs).outputs
 
-    assert {name for name, value in outputs.items() if value == "true"} == switches
-    assert (outputs["download"], outputs["upload"]) == (download, upload)
+    assert {name for name, value in outputs.items() if value == "true"} == set(switches.split())
+    assert (outputs["extra"], outputs["download"], outputs["upload"]) == (extra, download, upload)
+
+
+@pytest.mark.parametrize(
+    ("keys", "variables", "saves", "warns"),
+    [(CLAUDE, {}, "false", True), ({}, {}, "false", False), (CLAUDE, {"ACTIONS_CACHE_MODE": "write"}, "true", False)],
+)
+def test_a_read_only_cache_is_not_saved_and_the_loss_of_paid_work_is_warned_of(job_for, keys, variables, saves, warns):
+    job = job_for(**keys)
+    job.on("pull_request_target", github_events.pull_request(job.github, job.number))
+    job.env |= variables
+
+    step = job.prepare()
+
+    assert (step.outputs["restore-cache"], step.outputs["save-cache"]) == ("true", saves)
+    assert ("::warning::The Actions cache is read-only" in step.log) == warns
 
 
 def test_a_task_restores_its_own_caches_and_not_those_of_a_longer_name(job_for):
@@ -38,6 +55,7 @@ def test_a_task_restores_its_own_caches_and_not_those_of_a_longer_name(job_for):
 def test_a_fork_never_writes_the_cache_of_the_default_branch(job_for):
     job = job_for(fork=True, forks="run")
     job.on("pull_request_target", github_events.pull_request(job.github, job.number))
+    job.env["ACTIONS_CACHE_MODE"] = "write"
 
     assert job.prepare().outputs["save-cache"] == "false"
 
@@ -58,9 +76,11 @@ def test_a_fork_never_writes_the_cache_of_the_default_branch(job_for):
     ],
 )
 def test_a_bad_input_is_named_in_an_annotation_and_the_summary(job_for, inputs, complaint):
-    step = job_for().prepare(**inputs)
+    job = job_for()
+    step = job.prepare(**inputs)
+    step = step if step.status else job.use(**inputs)
 
     assert step.status == 2
     assert any(line.startswith("::error ") and complaint in line for line in step.log.splitlines())
     assert complaint in step.summary
-    assert not step.outputs
+    assert step.outputs.get("passed") != "true"

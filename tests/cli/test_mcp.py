@@ -11,6 +11,7 @@ from pathlib import Path
 import anyio
 import pytest
 from mcp import Client, StdioServerParameters, stdio_client
+from mcp.shared.exceptions import MCPError
 
 from split_merge.drivers.claude.program import QUIET, find_program
 from split_merge.process.environment import Environment
@@ -115,12 +116,15 @@ async def test_a_client_cannot_name_a_program_a_variable_or_a_budget(repo, agent
         assert list(tools) == ["plan", "run", "apply"]
         assert all(one["description"] for tool in tools.values() for one in tool.input_schema["properties"].values())
 
-        for key in ("command", "check", "verify", "setup", "env", "driver", "config", "context", "agents", "budget"):
+        programs = ("command", "check", "verify", "setup", "fix", "no-new-errors", "driver", "packages", "sandbox")
+        for key in (*programs, "env", "config", "context", "agents", "rules", "budget", "model"):
             assert f"starting the server with --{key}" in await reply(client, "run", error=True, **{key: "true"})
         assert "The user set exclude" in await reply(client, "run", exclude=[], error=True)
         assert "not a regular expression" in await reply(client, "plan", contains="(", error=True)
         assert "outside the repository" in await reply(client, "plan", paths=[".."], error=True)
-        assert "not a tool" in await reply(client, "publish", error=True)
+        with pytest.raises(MCPError, match="not a tool") as refusal:
+            await client.call_tool("publish", {})
+        assert refusal.value.code == -32602
 
         repo.task_file(**agent.keys, check=["touch", marker])
         await reply(client, "run")

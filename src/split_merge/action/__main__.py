@@ -2,20 +2,16 @@
 
 import json
 import os
-import secrets
 import sys
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Self
 
 import click
 
 from split_merge.action.inputs import Inputs
+from split_merge.action.prepare import prepare
 from split_merge.cli.main import finish
 from split_merge.cli.publish import perform_publish
-from split_merge.drivers.choose import driver_class
-from split_merge.drivers.claude.program import OVERRIDE
 from split_merge.github import runner
 from split_merge.model.errors import SplitMergeError
 from split_merge.model.result import FullResult
@@ -28,49 +24,12 @@ from split_merge.run.merge import perform_merge
 from split_merge.run.options import Options
 from split_merge.run.perform import perform_run
 from split_merge.run.preview import preview
-from split_merge.run.start import open_run
 
 
 @dataclass(frozen=True)
 class Action:
     options: Options
     inputs: Inputs
-
-    @classmethod
-    def from_environ(cls, environ: Mapping[str, str]) -> Self:
-        inputs = Inputs.from_json(environ["SPLIT_MERGE_INPUTS"])
-        inputs.check()
-        return cls(inputs.options(environ), inputs)
-
-    def prepare(self) -> int:
-        if not self.options.directory.is_dir():
-            raise SplitMergeError(f"working-directory: {self.options.directory} is not a directory.")
-        environ, step = self.options.environ, self.inputs.step
-        shard = self.options.shard
-        task, untrusted = until_interrupted(self._read_task)
-        artifact, home = artifact_name(task.name), Path(environ["SPLIT_MERGE_HOME"])
-        caches = step != "publish" and self.options.cache
-        # actions/cache restores only to the path that was saved, so this one cannot lie in the new home.
-        cache = Path(environ["RUNNER_TEMP"]) / "split-merge-cache" / task.name
-        cache.mkdir(parents=True, exist_ok=True)
-        # No name holds a colon, so no task's prefix is the start of another's.
-        prefix = f"split-merge:{task.name}:"
-        outputs = {
-            "install-claude": json.dumps(
-                step in ("all", "run") and driver_class(task).extra == "claude" and not environ.get(OVERRIDE)
-            ),
-            "restore-cache": json.dumps(caches),
-            # Shards leave the saving to the merge, so that there is one cache and it holds their union.
-            "save-cache": json.dumps(caches and step != "plan" and not shard and not untrusted),
-            "cache-dir": str(cache),
-            "cache-prefix": prefix,
-            "cache-key": prefix + secrets.token_hex(8),
-            "download": {"merge": f"{artifact}@shard-*", "publish": artifact}.get(step, ""),
-            "downloads-dir": str(home / "downloads"),
-            "upload": "" if step in ("plan", "publish") else f"{artifact}@shard-{shard.number}" if shard else artifact,
-        }
-        runner.set_outputs(outputs, environ)
-        return 0
 
     def work(self) -> int:
         environ = self.options.environ
@@ -92,7 +51,7 @@ class Action:
             runner.announce(full, destination.setting, environ)
         if step != "publish":
             destination.show(full, as_json=False)
-        return full.result.exit_status
+        return full.exit_status
 
     def _run(self, options: Options, *, publish: bool) -> tuple[FullResult, Destination]:
         try:
@@ -121,13 +80,6 @@ class Action:
             runner.warn(message, self.options.environ)
         return full, destination
 
-    async def _read_task(self) -> tuple[Task, bool]:
-        """The task, and whether it would run a fork's code next to secrets."""
-        if self.inputs.step == "publish":
-            return self.inputs.task_to_publish(), False
-        async with open_run(replace(self.options, cache=False)) as context:
-            return context.task, context.repo.untrusted
-
 
 def _downloaded(directory: Path) -> list[Path]:
     """One artifact is unpacked in place, and several into a directory each."""
@@ -135,8 +87,10 @@ def _downloaded(directory: Path) -> list[Path]:
 
 
 def main(phase: str, environ: dict[str, str]) -> int:
-    action = Action.from_environ(environ)
-    return action.prepare() if phase == "prepare" else action.work()
+    inputs = Inputs.from_json(environ["SPLIT_MERGE_INPUTS"])
+    inputs.check()
+    options = inputs.options(environ)
+    return prepare(options, inputs) if phase == "prepare" else Action(options, inputs).work()
 
 
 if __name__ == "__main__":

@@ -17,6 +17,7 @@ from split_merge.task.yaml_file import Keys
 VARIABLES = {
     "github-token": "GITHUB_TOKEN",
     "anthropic-api-key": "ANTHROPIC_API_KEY",
+    "openai-api-key": "OPENAI_API_KEY",
     "claude-code-oauth-token": "CLAUDE_CODE_OAUTH_TOKEN",
     "run-id": "SPLIT_MERGE_RUN_ID",
 }

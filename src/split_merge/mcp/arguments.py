@@ -11,7 +11,7 @@ INSTRUCTIONS = """\
 split-merge carries out one task on many files of this git repository, with parallel subagents whose work is verified
 against the bytes on disk. Use it for a change or a review that repeats over about ten files or more, where each file
 can be done on its own. Do fewer files, or a change that needs one mind across coupled files, yourself.
-Call plan, then run with a small limit and read the patch, then run without the limit, then apply."""
+Call plan, then run with a small sample and read the patch, then run without the sample, then apply."""
 
 PLAN = """\
 Show what run would do with the same arguments: how many files it selects, which are cached or skipped, and the rough
@@ -22,7 +22,7 @@ Carry out one task on many files with parallel subagents, and verify their work.
 budget that they set, and can take minutes. It sees uncommitted work, and leaves the checkout untouched: the edits go to
 a result folder, for apply. The reply gives the verdict, any failures and the folder, where changes.patch has the edits
 and changelog.md the details. Finished files are cached, so after a pilot, a failure or a cancellation, calling it
-again with the same prompt pays only for the rest. Subagents cannot rename or delete files, or run commands."""
+again with the same prompt pays only for the rest. Subagents cannot delete files or run commands."""
 
 APPLY = """\
 Write the verified edits of a run into the checkout: all of them or, if any of those files has changed since the run,
@@ -56,12 +56,18 @@ class Work(Arguments):
     contains: str | None = None
     """Keep only files whose content matches this Python regular expression, such as the name of the old API."""
     limit: int | None = None
-    """Run only the first N files, as a pilot."""
+    """Run only the first N files."""
+    sample: int | None = None
+    """Run only N files, spread over directories and sizes and the same each time. This is the best pilot."""
     scope: Literal["files", "lines"] | None = None
     """lines confines the work to the lines that the change touched. The default is files, and for a review lines."""
     companions: list[str] | None = None
     """Further files that each selected file's subagent may edit or create, such as tests/test_{stem}.py. {dir}, {stem}
-    and {name} stand for parts of the selected file's path. No other file can be created."""
+    and {name} stand for parts of the selected file's path. Subagents create no other file."""
+    rename: str | None = None
+    """Where each selected file moves before it is edited, such as {dir}/{stem}.ts."""
+    order: Literal["none", "imports"] | None = None
+    """imports makes a file wait for the selected files that it imports, and see their edits."""
     concerns: list[str] | None = None
     """For a review: the kinds of problem to look for, each searched separately. By default a subagent chooses them."""
 

@@ -12,6 +12,7 @@ import anyio
 from mcp import types
 from mcp.server import Server, ServerRequestContext
 from mcp.server.stdio import stdio_server
+from mcp.shared.exceptions import MCPError
 from pydantic import ValidationError
 
 from split_merge.mcp.arguments import APPLY, INSTRUCTIONS, PLAN, RUN, Application, Arguments, Work
@@ -72,6 +73,8 @@ async def _list_tools(_: ServerRequestContext[Any], __: object) -> types.ListToo
 async def _call_tool(
     tools: Tools, context: ServerRequestContext[Any], call: types.CallToolRequestParams
 ) -> types.CallToolResult:
+    if call.name not in ("plan", "run", "apply"):
+        raise MCPError(types.INVALID_PARAMS, f"{call.name!r} is not a tool. The tools are plan, run and apply.")
     async with progress_view(context.session.report_progress) as watcher:
         try:
             text, failed = await _dispatch(tools, call.name, call.arguments or {}, watcher), False
@@ -84,14 +87,10 @@ async def _call_tool(
 
 
 async def _dispatch(tools: Tools, name: str, arguments: dict[str, Any], watcher: Subscriber) -> str:
-    match name:
-        case "plan":
-            return await tools.plan(Work.model_validate(arguments))
-        case "run":
-            return await tools.run(Work.model_validate(arguments), watcher)
-        case "apply":
-            return await tools.apply(Application.model_validate(arguments))
-    raise SplitMergeError(f"{name!r} is not a tool. The tools are plan, run and apply.")
+    if name == "apply":
+        return await tools.apply(Application.model_validate(arguments))
+    work = Work.model_validate(arguments)
+    return await (tools.plan(work) if name == "plan" else tools.run(work, watcher))
 
 
 def _explain(error: ValidationError) -> str:

@@ -1,0 +1,92 @@
+"""Tells the steps of `action.yml` what to install, restore, download, save and upload."""
+
+import json
+import secrets
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from split_merge.action.inputs import Inputs
+from split_merge.drivers.claude.program import OVERRIDE
+from split_merge.github import runner
+from split_merge.model.errors import SplitMergeError
+from split_merge.run.destination import artifact_name
+from split_merge.run.invocation import until_interrupted
+from split_merge.run.options import Options
+from split_merge.run.start import open_run
+
+# Anyone can start these, and they run on the default branch, so GitHub lets them only read its cache.
+_READ_ONLY_EVENTS = ("pull_request_target", "workflow_run", "issue_comment", "issues", "discussion_comment")
+
+
+@dataclass(frozen=True)
+class _Needs:
+    name: str
+    extra: str = ""
+    restores: bool = False
+    saves: bool = False
+
+
+def prepare(options: Options, inputs: Inputs) -> int:
+    if not options.directory.is_dir():
+        raise SplitMergeError(f"working-directory: {options.directory} is not a directory.")
+    environ, step, shard = options.environ, inputs.step, options.shard
+    needs = until_interrupted(lambda: _find_needs(options, inputs))
+    artifact, home = artifact_name(needs.name), Path(environ["SPLIT_MERGE_HOME"])
+    # actions/cache restores only to the path that was saved, so this one cannot lie in the new home.
+    cache = Path(environ["RUNNER_TEMP"]) / "split-merge-cache" / needs.name
+    cache.mkdir(parents=True, exist_ok=True)
+    # No name holds a colon, so no task's prefix is the start of another's.
+    prefix = f"split-merge:{needs.name}:"
+    outputs = {
+        "extra": needs.extra,
+        "restore-cache": json.dumps(needs.restores),
+        "save-cache": json.dumps(needs.saves),
+        "cache-dir": str(cache),
+        "cache-prefix": prefix,
+        "cache-key": prefix + secrets.token_hex(8),
+        "download": {"merge": f"{artifact}@shard-*", "publish": artifact}.get(step, ""),
+        "downloads-dir": str(home / "downloads"),
+        "upload": "" if step in ("plan", "publish") else f"{artifact}@shard-{shard.number}" if shard else artifact,
+        "upload-needed": json.dumps(step in ("run", "merge")),
+    }
+    runner.set_outputs(outputs, environ)
+    return 0
+
+
+async def _find_needs(options: Options, inputs: Inputs) -> _Needs:
+    step = inputs.step
+    if step == "publish":
+        return _Needs(inputs.task_to_publish().name)
+    try:
+        async with open_run(replace(options, cache=False)) as context:
+            task, driver, repo = context.task, context.driver, context.repo
+    except SplitMergeError:
+        # `work` meets the same error, and can say so on the pull request.
+        return _Needs(inputs.task_to_publish().name)
+    if task.sandbox and step != "plan":
+        from split_merge.action.bubblewrap import provide_bubblewrap
+
+        await provide_bubblewrap(options.environment, repo.checkout.root)
+    own_claude = driver.extra == "claude" and options.environ.get(OVERRIDE)
+    extra = driver.extra if step in ("all", "run") and not own_claude else None
+    # Shards leave the saving to the merge, so that there is one cache and it holds their union.
+    saves = options.cache and step != "plan" and not options.shard and not repo.untrusted
+    if saves and _cache_is_read_only(options):
+        saves = False
+        if driver.reuse if task.reuse is None else task.reuse:
+            runner.warn(_not_saved(options.environ["GITHUB_EVENT_NAME"]), options.environ)
+    return _Needs(task.name, extra or "", options.cache, saves)
+
+
+def _cache_is_read_only(options: Options) -> bool:
+    """The runner gives ACTIONS_CACHE_MODE only to JavaScript actions, so here it is the workflow's word."""
+    default = "read" if options.environ.get("GITHUB_EVENT_NAME") in _READ_ONLY_EVENTS else "write"
+    return not (options.environ.get("ACTIONS_CACHE_MODE") or default).startswith("write")
+
+
+def _not_saved(event: str) -> str:
+    return (
+        f"The Actions cache is read-only in this {event} job, so its work is not kept and the next run pays for it "
+        "again. Use the pull_request event, or give the job `cache-mode: write` and this step "
+        "`ACTIONS_CACHE_MODE: write` in `env`. `cache: false` ends this warning."
+    )
