@@ -30,14 +30,14 @@ inputs:
     description: Keep finished work in the Actions cache.
     default: "true"
   step:
-    description: "`all` runs and publishes. `plan`, `run`, `merge` and `publish` each do one part, in a job of its own."
+    description: "`all` runs and publishes. `plan`, `run`, `merge` and `publish` each do one part, in a job of its own. `rerun` serves `/split-merge dismiss`: it runs the pull request's failed reviews again, and needs `actions: write`."
     default: all
   shards:
     description: For `plan`, the most shards in `matrix`.
   shard:
     description: For `run`, the share to do, as `I/N`.
   run-id:
-    description: "For `merge` and `publish`, another workflow run whose artifacts to take. Needs `actions: read`."
+    description: "For `merge` and `publish`, another workflow run whose artifacts to take, or `last` for the run that the task's comment shows. Needs `actions: read`."
 
   # begin generated: task keys
   name:
@@ -140,7 +140,7 @@ inputs:
 
 outputs:
   passed:
-    description: "`true` if the gate passed, else `false`. `plan` has no gate, and gives `false`."
+    description: "`true` if the gate passed or a writer overrode it, else `false`. `plan` has no gate, and gives `false`."
     value: ${{ steps.work.outputs.passed == 'true' }}
   failed-subagents:
     description: A JSON list of the last attempt at each failed file.
@@ -227,7 +227,7 @@ runs:
       with:
         pattern: ${{ steps.prepare.outputs.download }}
         path: ${{ steps.prepare.outputs.downloads-dir }}
-        run-id: ${{ inputs.run-id || github.run_id }}
+        run-id: ${{ steps.prepare.outputs.run-id || github.run_id }}
         github-token: ${{ inputs.run-id && inputs.github-token || '' }}
 
     # Without `exec`, a cancellation would signal only the shell. Last on PATH, uv serves a task that has none.
@@ -252,11 +252,13 @@ runs:
         key: ${{ steps.prepare.outputs.cache-key }}
 
     # A later job needs this one.
-    - if: always() && steps.prepare.outputs.upload-needed == 'true' && steps.work.outputs.result-dir != ''
+    - if: >-
+        always() && steps.prepare.outputs.upload-needed == 'true'
+        && (steps.work.outputs.result-dir != '' || steps.work.outputs.failure-dir != '')
       uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
       with:
-        name: ${{ steps.prepare.outputs.upload }}
-        path: ${{ steps.work.outputs.result-dir }}
+        name: ${{ steps.work.outputs.upload || steps.prepare.outputs.upload }}
+        path: ${{ steps.work.outputs.result-dir || steps.work.outputs.failure-dir }}
         overwrite: true
 
     # The verdict stands without this one, and on GitHub Enterprise Server it always fails.

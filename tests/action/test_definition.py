@@ -23,7 +23,9 @@ def test_every_expression_names_something_that_exists(job_for):
         "uv": {"uv-path"},
         "install": {"home"},
         "prepare": job.prepare().outputs.keys(),
-        "work": job.use(step="run").outputs | job.use(step="plan").outputs,
+        "work": job.use(step="run").outputs
+        | job.use(step="plan").outputs
+        | job.use(step="run", workers="many").outputs,
     }
 
     assert outputs.keys() == {step["id"] for step in STEPS if "id" in step}
@@ -48,7 +50,8 @@ def test_scripts_pass_shellcheck_and_take_their_values_from_the_environment():
 
 @pytest.mark.parametrize("example", EXAMPLES, ids=lambda path: str(path.relative_to(PROJECT / "examples")))
 def test_an_example_uses_real_inputs_and_outputs_and_cannot_be_skipped_into_green(example):
-    jobs = yaml.safe_load(example.read_text())["jobs"]
+    workflow = yaml.safe_load(example.read_text())
+    jobs, events = workflow["jobs"], workflow[True]
     uses = [step for job in jobs.values() for step in job["steps"] if step.get("uses") == "org/split-merge-action@v1"]
 
     assert uses
@@ -58,4 +61,11 @@ def test_an_example_uses_real_inputs_and_outputs_and_cannot_be_skipped_into_gree
         build_task(None, {"prompt": "Do it."} | literal)
     assert set(re.findall(r"steps\.[\w-]+\.outputs\.([\w-]+)", example.read_text())) <= ACTION["outputs"].keys()
     *_, last = jobs.values()
-    assert last.get("if") == ("always()" if "needs" in last else None)
+    condition = last.get("if", "")
+    if "needs" in last:
+        assert "always()" in condition
+    if "pull_request" in events:
+        # Neither a draft nor a closed pull request can be merged.
+        assert set(re.findall(r"github\.[\w.]+", condition)) <= {
+            f"github.event.pull_request.{name}" for name in ("draft", "state")
+        }

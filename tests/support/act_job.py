@@ -59,8 +59,8 @@ class Job:
 
     def use(self, **inputs):
         step = self.finish(self.start(**inputs))
-        if self._prepared["upload"] and "result-dir" in step.outputs:
-            self.artifacts[self._prepared["upload"]] = step.outputs["result-dir"]
+        if self._prepared["upload"] and (folder := step.outputs.get("result-dir") or step.outputs.get("failure-dir")):
+            self.artifacts[step.outputs.get("upload") or self._prepared["upload"]] = folder
         return step
 
     def finish(self, process):

@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -11,7 +12,6 @@ import click
 from split_merge.action.inputs import Inputs
 from split_merge.action.prepare import prepare
 from split_merge.cli.main import finish
-from split_merge.cli.publish import perform_publish
 from split_merge.github import runner
 from split_merge.model.errors import SplitMergeError
 from split_merge.model.result import FullResult
@@ -24,6 +24,7 @@ from split_merge.run.merge import perform_merge
 from split_merge.run.options import Options
 from split_merge.run.perform import perform_run
 from split_merge.run.preview import preview
+from split_merge.run.publish import could_not_run, perform_publish, rerun
 
 
 @dataclass(frozen=True)
@@ -31,9 +32,8 @@ class Action:
     options: Options
     inputs: Inputs
 
-    def work(self) -> int:
+    def work(self, prepared: Mapping[str, str]) -> int:
         environ = self.options.environ
-        prepared = json.loads(environ["SPLIT_MERGE_PREPARED"])
         cache_dir = Path(prepared["cache-dir"]) if self.options.cache else None
         options = replace(self.options, out=Path(environ["SPLIT_MERGE_HOME"]) / "result", cache_dir=cache_dir)
         step, folders = self.inputs.step, _downloaded(Path(prepared["downloads-dir"]))
@@ -42,13 +42,16 @@ class Action:
                 return self._plan(options)
             case "merge":
                 full, destination = perform_merge(options, folders, trust_folders=False)
+                full = destination.announce(full)
+            case "rerun":
+                return rerun(options)
             case "publish":
                 full, destination = self._publish(folders, self.inputs.task_to_publish())
             case _:
                 full, destination = self._run(options, publish=step == "all")
-        runner.set_outputs(runner.result_outputs(full.result, destination.folder), environ)
-        if step in ("run", "merge"):
-            runner.announce(full, destination.setting, environ)
+        runner.set_outputs(
+            runner.result_outputs(full.result, destination.folder, overridden=bool(full.override)), environ
+        )
         if step != "publish":
             destination.show(full, as_json=False)
         return full.exit_status
@@ -90,7 +93,14 @@ def main(phase: str, environ: dict[str, str]) -> int:
     inputs = Inputs.from_json(environ["SPLIT_MERGE_INPUTS"])
     inputs.check()
     options = inputs.options(environ)
-    return prepare(options, inputs) if phase == "prepare" else Action(options, inputs).work()
+    if phase == "prepare":
+        return prepare(options, inputs)
+    prepared = json.loads(environ["SPLIT_MERGE_PREPARED"])
+    options = replace(options, environ={**options.environ, "SPLIT_MERGE_RUN_ID": prepared["run-id"]})
+    try:
+        return Action(options, inputs).work(prepared)
+    except SplitMergeError as error:
+        return could_not_run(options, error, inputs.step)
 
 
 if __name__ == "__main__":

@@ -19,9 +19,8 @@ VARIABLES = {
     "anthropic-api-key": "ANTHROPIC_API_KEY",
     "openai-api-key": "OPENAI_API_KEY",
     "claude-code-oauth-token": "CLAUDE_CODE_OAUTH_TOKEN",
-    "run-id": "SPLIT_MERGE_RUN_ID",
 }
-_STEPS = ("all", "plan", "run", "merge", "publish")
+_STEPS = ("all", "plan", "run", "merge", "publish", "rerun")
 _ONLY_IN_STEPS = {"shards": ("plan",), "shard": ("run",), "run-id": ("merge", "publish")}
 INPUTS = {*KEYS, *VARIABLES, *_ONLY_IN_STEPS, "config", "working-directory", "paths", "base", "all", "cache", "step"}
 
@@ -88,8 +87,8 @@ class Inputs:
                     f"{name}: it means nothing to `step: {self.step}`. Set `step` to {' or '.join(steps)}."
                 )
         _ = self.shards
-        if not self.given.get("run-id", "1").isdecimal():
-            raise SplitMergeError(f"run-id: {self.given['run-id']!r} is not the number of a workflow run.")
+        if (run := self.given.get("run-id", "last")) != "last" and not run.isdecimal():
+            raise SplitMergeError(f"run-id: {run!r} is not the number of a workflow run, or `last`.")
 
     def _switch(self, name: str, *, default: bool) -> bool:
         value = self.given.get(name, str(default)).lower()

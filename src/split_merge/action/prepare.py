@@ -12,6 +12,7 @@ from split_merge.model.errors import SplitMergeError
 from split_merge.run.destination import artifact_name
 from split_merge.run.invocation import until_interrupted
 from split_merge.run.options import Options
+from split_merge.run.publish import find_last_run
 from split_merge.run.start import open_run
 
 # Anyone can start these, and they run on the default branch, so GitHub lets them only read its cache.
@@ -37,6 +38,8 @@ def prepare(options: Options, inputs: Inputs) -> int:
     cache.mkdir(parents=True, exist_ok=True)
     # No name holds a colon, so no task's prefix is the start of another's.
     prefix = f"split-merge:{needs.name}:"
+    run_id = inputs.given.get("run-id", "")
+    upload = f"{artifact}@shard-{shard.number}" if shard else artifact
     outputs = {
         "extra": needs.extra,
         "restore-cache": json.dumps(needs.restores),
@@ -45,8 +48,9 @@ def prepare(options: Options, inputs: Inputs) -> int:
         "cache-prefix": prefix,
         "cache-key": prefix + secrets.token_hex(8),
         "download": {"merge": f"{artifact}@shard-*", "publish": artifact}.get(step, ""),
+        "run-id": str(find_last_run(options, needs.name)) if run_id == "last" else run_id,
         "downloads-dir": str(home / "downloads"),
-        "upload": "" if step in ("plan", "publish") else f"{artifact}@shard-{shard.number}" if shard else artifact,
+        "upload": upload if step in ("all", "run", "merge") else "",
         "upload-needed": json.dumps(step in ("run", "merge")),
     }
     runner.set_outputs(outputs, environ)
@@ -55,7 +59,7 @@ def prepare(options: Options, inputs: Inputs) -> int:
 
 async def _find_needs(options: Options, inputs: Inputs) -> _Needs:
     step = inputs.step
-    if step == "publish":
+    if step in ("publish", "rerun"):
         return _Needs(inputs.task_to_publish().name)
     try:
         async with open_run(replace(options, cache=False)) as context:

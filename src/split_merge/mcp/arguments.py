@@ -25,8 +25,9 @@ and changelog.md the details. Finished files are cached, so after a pilot, a fai
 again with the same prompt pays only for the rest. Subagents cannot delete files or run commands."""
 
 APPLY = """\
-Write the verified edits of a run into the checkout: all of them or, if any of those files has changed since the run,
-none. It stages and commits nothing. Read changes.patch in the result folder first."""
+Write the verified edits of a run into the checkout: all of them, or those in paths. If any of those files has changed
+since the run it writes none, unless given skip_stale. It stages and commits nothing.
+Read changes.patch in the result folder first."""
 
 _SELECTION = {"paths", "base", "all"}
 
@@ -81,3 +82,7 @@ class Application(Arguments):
     """The result folder, exactly as run gave it."""
     partial: bool = False
     """Apply the finished files of a run in which others failed. Tell the user which are left."""
+    paths: list[str] = []
+    """Apply only the edits in these files or directories, and those that belong with them. By default all."""
+    skip_stale: bool = False
+    """Leave out the files that have changed since the run, and apply the rest. Tell the user which are left."""

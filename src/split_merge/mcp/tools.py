@@ -5,7 +5,6 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
-from split_merge.cli.apply import apply_outcome
 from split_merge.mcp.arguments import Application, Work
 from split_merge.model.errors import SplitMergeError
 from split_merge.model.events import Event, RunFinished, Subscriber
@@ -13,6 +12,7 @@ from split_merge.render.log import log_view
 from split_merge.render.plan import plan_text
 from split_merge.render.summary import summary
 from split_merge.results.folder import new_folder, read_folder
+from split_merge.run.apply import apply_result
 from split_merge.run.execute import execute
 from split_merge.run.options import Options
 from split_merge.run.preview import preview
@@ -76,7 +76,10 @@ class Tools:
         full = await read_folder(folder, self.options.git)
         if full.result.digest != self.digests[folder]:
             raise SplitMergeError(f"{folder} was altered: its edits are not those of the run. Call run again.")
-        return await apply_outcome(full, self.options, partial=application.partial)
+        paths = [Path(path) for path in application.paths]
+        return await apply_result(
+            full, self.options, partial=application.partial, paths=paths, skip_stale=application.skip_stale
+        )
 
     def _completed(self, work: Work) -> Options:
         if fixed := sorted(work.task_keys.keys() & self.options.keys.keys()):
