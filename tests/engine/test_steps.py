@@ -1,0 +1,211 @@
+"""`fix`, `no-new-errors`, several commands a step, and commands that no model could satisfy."""
+
+import pytest
+
+from split_merge import Task
+from tests.support.agents import APPEND, honest, numbered_files, write_and_report, writing
+from tests.support.repo import states
+
+RUFF = "ruff check --isolated --no-cache --select F"
+
+
+def test_fix_formats_an_edit_before_the_check_and_the_hash(repo):
+    repo.change({"a.py": "x = 0\n", "b.py": "y=0\n"}, base={"other.py": "z=0\n"})
+    keys = {"fix": "ruff format --no-cache .", "check": "ruff format --no-cache --check {files}"}
+
+    result = repo.run(writing({"a.py": b"x=1\n"}), **keys)
+
+    assert (result.passed, len(result.subagents)) == (True, 1)
+    repo.git("apply", repo.out / "changes.patch")
+    assert [repo.read(path) for path in ("a.py", "b.py", "other.py")] == [b"x = 1\n", b"y = 0\n", b"z=0\n"]
+
+
+def test_the_cache_holds_the_work_from_before_fix(repo):
+    repo.change({"a.py": "a\n"})
+
+    def run(word):
+        result = repo.run(honest, cached=True, fix=["sh", "-c", f"grep -q {word} a.py || echo {word} >> a.py"])
+        return len(result.subagents), (repo.out / "blobs" / result.files[0].sha256).read_text()
+
+    assert [run("first"), run("second")] == [(1, "a\n# done\nfirst\n"), (0, "a\n# done\nsecond\n")]
+
+
+def test_a_fixer_may_exit_with_a_failure_to_say_that_it_changed_something(repo):
+    repo.change({"a.py": "a\n"})
+
+    assert repo.run(honest, fix=["sh", "-c", "grep -q fixed a.py || ! echo fixed >> a.py"], retries=0).passed
+
+
+def test_a_file_that_the_formatter_cannot_parse_goes_back_alone(repo):
+    repo.change({"a.py": "x = 0\n", "b.py": "y = 0\n"})
+
+    result = repo.run(writing({"a.py": b"x=1\n", "b.py": b"def (\n"}), fix="ruff format --no-cache {files}", retries=1)
+
+    assert states(result) == {"a.py": "edited", "b.py": "check_failed"}
+    assert [attempt.paths for attempt in result.subagents] == [("a.py", "b.py"), ("b.py",)]
+
+
+def test_what_fix_spoils_is_not_sent_back_to_the_model(repo):
+    repo.change({"a.py": "x=0\nnew = 1\n", "b.py": "new = 1\n"}, base={"a.py": "x=0\n"})
+
+    result = repo.run(honest, fix="ruff format --no-cache {files}", scope="lines")
+
+    assert (states(result), len(result.subagents)) == ({"a.py": "out_of_scope", "b.py": "edited"}, 1)
+    assert result.files[0].message.startswith("After `fix`")
+
+
+@pytest.mark.parametrize("style", ["full", "concise", "grouped", "github", "pylint"])
+def test_old_errors_are_tolerated_even_when_they_move_and_new_ones_are_not(repo, style):
+    old = "import os\nprint(missing)\n"
+    edits = {
+        "moved.py": f"# A\n# B\n{old}",
+        "mended.py": "print(missing)\n",
+        "second.py": f"{old}print(missing)\n",
+        "other.py": "import os\nprint(absent)\n",
+    }
+    repo.change(dict.fromkeys(edits, old))
+    driver = writing({path: text.encode() for path, text in edits.items()})
+
+    result = repo.run(driver, no_new_errors=f"{RUFF} --output-format {style} {{files}}", retries=0, workers=1)
+
+    assert states(result) == {
+        "moved.py": "edited",
+        "mended.py": "edited",
+        "second.py": "check_failed",
+        "other.py": "check_failed",
+    }
+    assert "absent" in result.files[2].message
+    assert "unused" not in result.files[2].message
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "exit 1",
+        "echo something went wrong; exit 1",
+        "echo a.py:1: old; grep -q done a.py && exit 2; exit 1",
+        "echo a.py:1: old; grep -q done a.py && echo 'Traceback (most recent call last):'; exit 1",
+        "echo a.py:1: old; grep -q done a.py && echo 'error: out of memory'; exit 1",
+        "grep -q done a.py || echo a.py:1: old; exit 1",
+    ],
+)
+def test_a_failure_that_cannot_be_read_is_a_failure(repo, script):
+    repo.change({"a.py": "a\n"})
+
+    assert not repo.run(honest, no_new_errors=["sh", "-c", script], retries=0).passed
+
+
+def test_a_new_error_in_another_file_is_traced_to_the_edit_that_causes_it(repo):
+    repo.change(numbered_files(4, 1), base={"user.py": ""})
+    script = "echo user.py:1: old; grep -q done d0/f02.py && echo user.py:2: broken; exit 1"
+
+    result = repo.run(honest, no_new_errors=["sh", "-c", script], retries=0, workers=1)
+
+    assert [file.path for file in result.in_state("failed")] == ["d0/f02.py"]
+
+
+@pytest.mark.parametrize("key", ["check", "no-new-errors", "verify", "fix"])
+@pytest.mark.parametrize("commands", [("false", "true"), ("true", "false")])
+def test_every_command_of_a_repeated_flag_counts(repo, key, commands):
+    repo.change({"a.py": "a\n"})
+    task = repo.task_file(driver="command", command=APPEND, retries=0)
+
+    assert repo.cli("run", *task, f"--{key}", commands[0], f"--{key}", commands[1]).status == 1
+
+
+@pytest.mark.parametrize(
+    ("given", "commands"),
+    [
+        ("ruff check {files}", [("ruff", "check", "{files}")]),
+        (["mypy", "a b.py"], [("mypy", "a b.py")]),
+        (["/opt/my tools/lint", "{files}"], [("/opt/my tools/lint", "{files}")]),
+        (["sh", "-c", "a && b"], [("sh", "-c", "a && b")]),
+        ("sh -c 'a\nb'", [("sh", "-c", "a\nb")]),
+        ("mypy \\\n  src", [("mypy", "src")]),
+        ("mypy\n\nruff check\n", [("mypy",), ("ruff", "check")]),
+        ([["mypy"], ["ruff", "check"]], [("mypy",), ("ruff", "check")]),
+        (["ruff check .", "mypy"], [("ruff", "check", "."), ("mypy",)]),
+        (["mypy", "ruff check {files}"], [("mypy",), ("ruff", "check", "{files}")]),
+        (["./lint.sh --all", ["mypy", "."]], [("./lint.sh", "--all"), ("mypy", ".")]),
+    ],
+)
+def test_the_ways_to_write_one_command_or_several(given, commands):
+    task = Task(prompt="x", check=given)
+
+    assert list(task.commands("check")) == commands
+    assert Task.model_validate_json(task.model_dump_json()) == task
+
+
+@pytest.mark.parametrize(
+    ("keys", "cause"),
+    [
+        ({"check": ["sh", "-c", 'for f; do echo x >> "$f"; done; exit 1', "-", "{files}"]}, "to `fix`"),
+        ({"check": ["sh", "-c", "no-such-program"]}, "no-such-program"),
+        ({"fix": ["sh", "-c", "no-such-program"]}, "no-such-program"),
+        ({"check": "sleep 60", "timeout": 0.5}, "raise `timeout`"),
+        ({"verify": "sleep 60", "timeout": 0.5}, "raise `timeout`"),
+    ],
+)
+def test_a_command_that_no_edit_could_satisfy_stops_the_run_and_keeps_the_work(repo, keys, cause):
+    repo.change(numbered_files(9, 1))
+
+    result = repo.run(honest, workers=1, cached=True, **keys)
+
+    assert (result.error.kind, result.exit_status, len(result.subagents)) == ("bad_command", 2, 1)
+    assert cause in result.error.message
+    assert repo.run(honest, cached=True).subagents == ()
+
+
+def test_an_edit_that_makes_the_check_hang_goes_back_alone(repo):
+    repo.change(numbered_files(2, 1))
+
+    async def driver(assignment):
+        looping = "d0/f01.py" if not assignment.feedback else None
+        return write_and_report(assignment, {p: b"loop\n" if p == looping else b"ok\n" for p in assignment.paths})
+
+    result = repo.run(driver, check=["sh", "-c", "! grep -rq loop d0 || sleep 60"], timeout=1)
+
+    assert (result.passed, result.subagents[1].paths) == (True, ("d0/f01.py",))
+
+
+def test_verify_may_not_repair_a_file_that_was_not_edited(repo):
+    repo.change({"a.py": "a\n", "b.py": "bad\n"})
+
+    result = repo.run(writing({"a.py": b"good\n"}), verify=["sh", "-c", "echo good > b.py"])
+
+    assert (result.passed, result.error.kind) == (False, "bad_command")
+
+
+def test_a_check_runs_even_if_every_file_was_deleted(repo):
+    repo.change({"a.py": "a\n"})
+    keys = {"driver": "command", "command": "rm {files}", "retries": 0}
+
+    assert "every file was deleted" in repo.run(**keys, check="false {files}").files[0].message
+    assert repo.run(**keys, check="true {files}").passed
+
+
+def test_a_check_does_not_see_ignored_files_that_a_subagent_left(repo):
+    repo.change({"a.py": "a\n"}, base={".gitignore": "helper\n"})
+    command = ["sh", "-c", "echo x >> a.py; touch helper"]
+
+    assert not repo.run(driver="command", command=command, check="test -e helper", retries=0).passed
+
+
+def test_what_a_codemod_prints_is_kept_and_a_complaint_about_an_unchanged_file_is_shown(repo):
+    repo.change({"a.py": "a\n"})
+
+    result = repo.run(driver="command", command=["sh", "-c", "echo 'a.py could not be parsed' >&2"])
+
+    assert (repo.out / "runs/worker-0.log").read_text() == "a.py could not be parsed"
+    assert "could not be parsed" in result.notices[0]
+    assert "runs/worker-0.log" in (repo.out / "changelog.md").read_text()
+
+
+def test_a_key_that_equals_a_secret_is_recorded_without_it(repo):
+    value = "a-long-value-that-is-also-the-pattern"
+    repo.change({"a.py": "a\n"})
+
+    result = repo.run(honest, contains=f"{value}|a", name=value, env="MODE", environ={"MODE": value})
+
+    assert result.passed
+    assert value not in (repo.out / "result.json").read_text()
