@@ -1,8 +1,8 @@
 # yaml-language-server: $schema=https://raw.githubusercontent.com/org/split-merge-action/v1/split-merge.schema.json
-# Runs a codemod on the files of a pull request, and suggests its edits. It needs no model and no key.
-# ruff ignores the prompt, which tells readers what the task is for.
-prompt: Modernise the syntax and sort the imports.
+# Modernises the syntax of a pull request's files, and suggests the edits. It needs no model and no key.
 include: ["*.py"]
+# ruff rightly empties an __init__.py that held only a coding line or a __future__ import.
+allow-damage: empty
 driver: command
 # Any program that edits files in place will do. It must exit with 0 when it has done its work.
 command: ruff check --fix-only --no-cache --force-exclude --select UP,I {files}

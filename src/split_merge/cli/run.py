@@ -43,9 +43,9 @@ def run(environ: Mapping[str, str], /, **flags: Any) -> int:
     else:
         destination.show(full, as_json=flags["as_json"], applied=applying)
     if applying:
-        from split_merge.cli.apply import apply_outcome
+        from split_merge.run.apply import apply_result
 
-        click.echo(until_interrupted(lambda: apply_outcome(full, options, partial=False)), err=True)
+        click.echo(until_interrupted(lambda: apply_result(full, options, partial=False)), err=True)
     elif flags["apply"]:
         click.echo("Nothing was applied, since the run has failures.", err=True)
     return full.exit_status

@@ -12,15 +12,19 @@ from split_merge.drivers.base import BaseDriver
 from split_merge.drivers.choose import driver_class
 from split_merge.git.checkout import Checkout
 from split_merge.git.command import OLDEST_GIT
-from split_merge.git.repo import Selector
+from split_merge.git.repo import Repo, Selector
 from split_merge.model.errors import SplitMergeError
 from split_merge.model.task import COMMAND_KEYS, Task
+from split_merge.model.values import some_of
 from split_merge.process.command import Shell
 from split_merge.process.scratch import scratch_space
 from split_merge.process.secrets import Secrets
 from split_merge.run.options import Options
 from split_merge.run.start import open_run
 from split_merge.task.lint import lint_task
+from split_merge.task.load import TaskSource, load_task
+from split_merge.task.rule_files import unused_rule_files
+from split_merge.task.rules import Rulebook
 
 
 class Examination:
@@ -84,6 +88,13 @@ class Examination:
                         key, f"{command[0]} {'was found' if there else 'is left to `setup`, which may install it'}"
                     )
         self._warn("check", *shell.warnings())
+        if shell.sandbox:
+            with self._checking("sandbox"):
+                self._ok("sandbox", f"{await shell.sandbox.check()} works")
+        with self._checking("rules"):
+            rulebooks = [context.loaded.rules, *await _other_rulebooks(context.repo)]
+            if unused := await unused_rule_files(context.repo, rulebooks):
+                self._warn("rules", f"No task uses {some_of(unused)}. `split-merge init rules` writes one that does.")
 
     async def _driver(self, driver: BaseDriver) -> None:
         program = None
@@ -111,3 +122,12 @@ class Examination:
 
     def _warn(self, subject: str, *messages: str) -> None:
         self.found += [Diagnosis("warning", subject, message) for message in messages]
+
+
+async def _other_rulebooks(repo: Repo) -> list[Rulebook]:
+    """Load the rules of the tasks in the usual places. One that does not load is for its own `doctor` to report."""
+    root, rulebooks = repo.checkout.root, []
+    for path in sorted([*root.glob(".github/split-merge.y*ml"), *root.glob(".github/split-merge/*.y*ml")]):
+        with contextlib.suppress(SplitMergeError):
+            rulebooks.append((await load_task(TaskSource(config=path), repo)).rules)
+    return rulebooks

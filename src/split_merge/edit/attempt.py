@@ -68,6 +68,7 @@ class Editor:
             units,
             start,
             overlay=overlay,
+            rules=context.loaded.rules.text_for(bucket.paths),
             draft={path: change.after.content if change.after else None for path, change in offered.items()},
             package_of=self.package_of,
         ) as (assignment, workspace):

@@ -11,7 +11,9 @@ from split_merge.model import limits
 from split_merge.model.errors import RunnerError
 from split_merge.model.task import Task
 from split_merge.model.values import some_of
+from split_merge.process.child import Finished
 from split_merge.process.command import FILES, NOT_STARTED, Shell
+from split_merge.process.denials import NO_NETWORK
 from split_merge.workspaces.lending import Overlay, Workspaces, changed_since
 from split_merge.workspaces.workspace import Workspace
 
@@ -26,7 +28,8 @@ class Checked:
 @dataclass(frozen=True)
 class _Failed(Rejection):
     status: int = 0
-    stopped: bool = False
+    cure: str | None = None
+    """If the command did not get as far as a verdict, what a person could do about that."""
 
 
 @dataclass(frozen=True)
@@ -108,7 +111,7 @@ class Checks:
         return None
 
     async def _new_errors(self, command: Sequence[str], failed: _Failed, edits: _Edits) -> Rejection | None:
-        old = None if failed.stopped else await self._run_unedited(command, edits)
+        old = None if failed.cure else await self._run_unedited(command, edits)
         if not old or old.status != failed.status:
             return failed
         reader = Reader({*self.tracked, *edits.after, *edits.overlay})
@@ -118,12 +121,11 @@ class Checks:
         return failed if new == failed.output else Rejection(f"{command[0]} found new errors", new)
 
     async def _refuse_if_broken(self, key: str, command: Sequence[str], failed: _Failed, edits: _Edits) -> None:
-        """A missing program or a timeout is an edit's fault only if the unedited files do not give it too."""
-        if failed.stopped or failed.status == NOT_STARTED:
+        """A missing program, a timeout or no network is an edit's fault only if the unedited files do not give it."""
+        if failed.cure:
             old = await self._run_unedited(command, edits) if edits.after != edits.before else failed
-            if old and (old.stopped if failed.stopped else old.status == NOT_STARTED):
-                cure = "Make it quicker, or raise `timeout`" if failed.stopped else "Install the program that it needs"
-                raise RunnerError("bad_command", f"`{key}` cannot run even without edits. {cure}. {failed.message}")
+            if old and old.cure == failed.cure:
+                raise RunnerError("bad_command", f"`{key}` cannot run even without edits. {old.cure}. {old.message}")
 
     @staticmethod
     def _refuse_rewriting(key: str, paths: Collection[str]) -> None:
@@ -158,7 +160,15 @@ class Checks:
         if FILES in command and not paths:
             heading += f", with an empty {FILES} since every file was deleted"
         streams = (plain(stream, str(workspace.root)) for stream in (finished.stdout, finished.stderr))
-        return _Failed(heading, "\n".join(filter(None, streams)), finished.status, bool(finished.stopped))
+        return _Failed(heading, "\n".join(filter(None, streams)), finished.status, _cure(finished))
 
     def _lend(self, edits: _Edits, files: Overlay) -> AbstractAsyncContextManager[Workspace]:
         return self._workspaces.lend(files.keys() if edits.sparse else None, {**edits.overlay, **files})
+
+
+def _cure(finished: Finished) -> str | None:
+    if finished.stopped:
+        return "Make it quicker and quieter, or raise `timeout`"
+    if finished.denial == NO_NETWORK:
+        return "Fetch what it needs in `setup`"
+    return "Install the program that it needs" if finished.status == NOT_STARTED else None

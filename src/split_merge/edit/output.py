@@ -13,7 +13,9 @@ _ANY_PLACE = re.compile(r"\w\.\w+[:(]\d+")
 _UNDER_HEADING = re.compile(r"\s+\d+:\d+\s")
 _FRAME = re.compile(r'\s+File ".*", line \d|\S+:\d+: in \S+$')
 _NOTE = re.compile(r"\d: note: ")
-_CRASH = re.compile(r"(?m)^Traceback \(most recent call last\)|panicked at|^panic: |INTERNAL ERROR")
+_CRASH = re.compile(
+    r"(?m)^Traceback \(most recent call last\)|panicked at|^panic: |INTERNAL ERROR|errors prevented further checking"
+)
 
 
 @dataclass

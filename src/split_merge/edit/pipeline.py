@@ -30,7 +30,7 @@ class EditPipeline(Stage[Unit, Draft]):
         self._units = {unit.name: unit for unit in plan.units}
         self._order = Order(plan.units, plan.waits_for)
         cache = TaskCache(context.cache, context.loaded, context.driver, plan.listing, plan.owned)
-        self._cache = UnitCache(cache, context.secrets, lambda unit: self._order.seen_by(unit.name), resumed)
+        self._cache = UnitCache(cache, context.secrets, self._seen_by, resumed)
         self._checks = Checks(self._task, context.shell, context.workspaces, plan.listing.entries, plan.package_of)
         self._editor = Editor(context, self._checks, self._cache, plan.package_of)
         self._ended = EndedUnits()
@@ -141,6 +141,10 @@ class EditPipeline(Stage[Unit, Draft]):
         if history := self._cache.recall(unit):
             self._histories[unit.name] = history
         return bool(history and not history.crash)
+
+    def _seen_by(self, unit: Unit) -> list[str]:
+        rules = self._context.loaded.rules.text_for(unit.paths)
+        return [*([rules] if rules else []), *self._order.seen_by(unit.name)]
 
     def _end_in_order(self, unit: Unit, files: Overlay) -> None:
         if self._plan.waits_for:

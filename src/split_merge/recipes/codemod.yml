@@ -1,6 +1,4 @@
-# Runs a codemod on the files of a pull request, and suggests its edits. It needs no model and no key.
-# ruff ignores the prompt, which tells readers what the task is for.
-prompt: Modernise the syntax and sort the imports.
+# Modernises the syntax of a pull request's files, and suggests the edits. It needs no model and no key.
 include: ["*.py"]
 # ruff rightly empties an __init__.py that held only a coding line or a __future__ import.
 allow-damage: empty

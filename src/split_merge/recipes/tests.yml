@@ -3,8 +3,8 @@ prompt: |
   Write pytest tests for each module, in its companion test file. Do not edit the module itself.
 
   Read the module, its callers, any conftest.py and a neighbouring test file first, and follow their style. If the test
-  file exists, keep every test in it and add only what is missing. If nothing is missing, or the module has no
-  behaviour of its own, change nothing.
+  file exists, keep every test in it and add only what is missing. If nothing is missing, or the module
+  defines no function, change nothing.
 
   Test through the public interface: the ordinary case, the boundaries, and each error that the module raises. Take the
   expected values from the names, the documentation and the callers, not from tracing the code. Each test should fail
@@ -18,15 +18,46 @@ exclude: [tests/, docs/, "test_*.py", conftest.py, setup.py, __init__.py, __main
 companions: ["tests/test_{stem}.py"]
 # Installs the project in each workspace, so that the tests import that copy of it.
 setup: uv sync
+# The module and the old tests must stay as they are. Each new test must assert something, and pass.
 check:
-  - sh
-  - -ec
+  - python
+  - -c
   - |
-    git diff --exit-code -- ':!tests/' || { echo "Edit only the test files."; exit 1; }
-    for file; do
-      case $file in tests/*) pytest -q "$file";; esac
-    done
-  - check
+    import ast, pathlib, re, subprocess, sys
+
+    def run(*command):
+        return subprocess.run(command, capture_output=True, text=True, errors="replace")
+
+    def functions(source):
+        return [node for node in ast.walk(ast.parse(source)) if isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef))]
+
+    def tests(source):
+        return [(node.name, ast.dump(node)) for node in functions(source) if node.name.startswith("test")]
+
+    def problems(module):
+        file = "tests/test_" + pathlib.Path(module).stem + ".py"
+        if run("git", "diff", "--quiet", "--", module).returncode:
+            yield "Edit only the test files."
+        old = tests(run("git", "show", "HEAD:" + file).stdout)
+        if not pathlib.Path(file).exists():
+            if old or functions(pathlib.Path(module).read_bytes()):
+                yield "It has functions, but no tests."
+            return
+        pytest = run("pytest", "-q", "-rA", "--tb=short", "--color=no", file)
+        if pytest.returncode:
+            yield pytest.stdout + pytest.stderr
+            return
+        new = tests(pathlib.Path(file).read_bytes())
+        passed = re.findall(r"(?m)^PASSED [^[\n]*::(\w+)", pytest.stdout)
+        yield from (name + " was removed or changed." for name, code in old if (name, code) not in new)
+        for name, code in set(new) - set(old):
+            if name not in passed or not re.search("(?i)assert|raises|warns", code):
+                yield name + " is skipped, or asserts nothing."
+        if not passed:
+            yield "None of its tests passes."
+
+    modules = [path for path in sys.argv[1:] if not path.startswith("tests/")]
+    sys.exit("\n".join(module + ":1: " + problem for module in modules for problem in problems(module)) or 0)
   - "{files}"
 # Each workspace holds an environment, and tests take longer to write than edits.
 workers: 4

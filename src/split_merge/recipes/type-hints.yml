@@ -1,4 +1,4 @@
-# Adds type hints to the Python files of a pull request. An edit is kept only if mypy accepts its file.
+# Adds type hints to the Python files of a pull request. An edit is kept only if mypy finds no new error in it.
 prompt: |
   Annotate the parameters and the return type of every function and method that lacks them.
 
@@ -12,9 +12,17 @@ prompt: |
   Do not quiet the checker with `# type: ignore` or `cast`, and use `Any` only for a value that really can be anything.
   If true annotations expose a bug, report the file as unfinished and describe the bug.
 include: ["*.py"]
-# mypy's complaints go back to the subagent for another attempt. Errors in files that it does not own are silenced.
-check: >-
-  mypy --disallow-untyped-defs --follow-imports=silent --ignore-missing-imports --cache-dir=/dev/null {files}
+# Every function must end up annotated.
+check:
+  - sh
+  - -c
+  - |
+    ! mypy --disallow-untyped-defs --follow-imports=silent --ignore-missing-imports --cache-dir=/dev/null "$@" |
+      grep no-untyped-def
+  - check
+  - "{files}"
+# mypy's new complaints go back to the subagent for another attempt. Those from before the edit are tolerated.
+no-new-errors: mypy --follow-imports=silent --ignore-missing-imports --cache-dir=/dev/null {files}
 # That does not test the callers in other files. Once the whole project passes mypy, have it do so on the merged tree:
 # verify: mypy --cache-dir=/dev/null .
 budget: 5

@@ -132,6 +132,8 @@ async def _verify(context: RunContext, units: EndedUnits) -> Problem | None:
         message = f"The shards are stale: they ran on other content of {some_of(moved)}."
         return Problem(kind="bad_shard", message=message)
     if context.task.verify:
+        if context.shell.sandbox:
+            await context.shell.sandbox.check()
         packages = Packages.marked_by(context.task.packages, listing.entries).of
         checks = Checks(context.task, context.shell, context.workspaces, listing.entries, packages)
         finished = dict(units.done)

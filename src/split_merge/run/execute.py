@@ -76,6 +76,8 @@ async def _preflight(context: RunContext, plan: Plan, *, own_driver: bool) -> No
         for command in () if key == "command" and own_driver else context.task.commands(key):
             shell.find_program(key, command, plan.listing.entries)
     await context.driver.preflight()
+    if context.shell.sandbox:
+        await context.shell.sandbox.check()
 
 
 async def _work(context: RunContext, pipeline: Pipeline) -> Problem | None:

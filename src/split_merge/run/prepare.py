@@ -4,6 +4,7 @@ from split_merge.context import Pipeline, RunContext
 from split_merge.edit.pipeline import EditPipeline
 from split_merge.model.errors import SplitMergeError
 from split_merge.plan.planning import Plan, make_plan
+from split_merge.process.exposure import exposure_warning
 from split_merge.results.folder import read_folder
 from split_merge.run.options import Options
 
@@ -26,5 +27,7 @@ def warn_first(context: RunContext, plan: Plan) -> None:
     task = context.task
     for warning in (*context.loaded.notices, *plan.notices, *context.driver.warnings, *context.shell.warnings()):
         context.log.warn(warning)
+    if exposed := exposure_warning(task, context.repo.trigger, context.shell.environment):
+        context.log.warn(exposed)
     if task.kind == "edit" and task.scope == "lines" and not plan.listing.merge_base:
         context.log.warn("`scope: lines` needs a change to measure by. Without one, every line is in scope.")

@@ -27,6 +27,8 @@ async def preview(options: Options, shards: int | None = None) -> Preview:
         files = sorted((file for file in plan.closed if file.state == state), key=lambda file: file.path)
         return tuple(LeftOut(path=file.path, reason=file.reason, message=file.message) for file in files)
 
+    skipped = {file.path for file in plan.closed if file.state == "skipped" and file.reason != "no_rule"}
+    governable = sorted(path for path in plan.selected if path not in skipped)
     priced = driver.forecast(task.roles[0], "", 0, 0) is not None
     learned = f"; times {budget.ratio:.1f}, as the task's last run cost" if budget and budget.ratio else ""
     # GitHub refuses an empty matrix, and an empty plan still needs its verdict.
@@ -39,6 +41,8 @@ async def preview(options: Options, shards: int | None = None) -> Preview:
         ),
         skipped=left_out("skipped"),
         failed=left_out("failed"),
+        rules=context.loaded.rules.planned(governable),
+        ungoverned=context.loaded.rules.ungoverned(governable),
         cached=tuple(forecast.cached),
         cost_usd=round(context.expected_cost(forecast.cost_usd), 4) if priced else None,
         cost_basis=driver.cost_basis + learned,

@@ -22,6 +22,7 @@ from split_merge.pool.budget import Budget
 from split_merge.pool.log import RunLog
 from split_merge.pool.pool import Pool
 from split_merge.process.command import Shell
+from split_merge.process.sandbox import Sandbox
 from split_merge.process.scratch import Scratch, scratch_space
 from split_merge.process.secrets import Secrets
 from split_merge.results.folder import NAMES
@@ -42,7 +43,9 @@ async def open_run(options: Options, *, dry: bool = False) -> AsyncIterator[RunC
         secrets = Secrets(options.environ, task.env)
         log = RunLog(secrets, started)
         cache = Cache(options.cache_folder, log.warn, read_only=dry or repo.untrusted)
-        shell = Shell(options.environment, task, repo.checkout.root)
+        private = [repo.checkout.common, scratch.root, options.cache_folder, options.folder]
+        sandbox = Sandbox(options.environment, task, repo.checkout.root, private) if task.sandbox else None
+        shell = Shell(options.environment, task, repo.checkout.root, sandbox=sandbox)
         driver = _make_driver(options, loaded, replace(shell, for_subagent=True), scratch)
 
         cost_key = fingerprint(["cost", task.driver, loaded.words])
