@@ -8,15 +8,16 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ValidationError
 
-from split_merge.drivers import disk, prompts
+from split_merge.drivers import disk
 from split_merge.drivers.base import Assignment
 from split_merge.drivers.evidence import Evidence
+from split_merge.drivers.file_blocks import is_inlined
 from split_merge.model.errors import RunnerError
 from split_merge.model.files import Change, Source
 from split_merge.model.finding import Findings, Rulings, Scoping
-from split_merge.model.report import Problem, SubagentReport
+from split_merge.model.report import Problem, SubagentReport, check_within
 from split_merge.model.task import Role
-from split_merge.model.values import Value, first_problem, some_of
+from split_merge.model.values import Value, first_problem
 
 
 class Claim(Value):
@@ -78,29 +79,25 @@ def read_answer(assignment: Assignment, given: object, evidence: Evidence) -> Ba
 
 
 def _editor_report(assignment: Assignment, answer: Claims, evidence: Evidence) -> SubagentReport:
-    files, _ = disk.read_owned(assignment)
+    owned = {source.path: source for unit in assignment.units for source in unit.sources}
     claims: dict[str, list[Claim]] = {}
     for claim in answer.files:
         claims.setdefault(evidence.relative(claim.path), []).append(claim)
-    if foreign := claims.keys() - files.keys():
-        raise RunnerError("out_of_bucket", f"It reported on files that it does not own: {some_of(foreign)}.")
+    check_within(owned, claims, "reported on")
     # An edit with a mistyped path, or with none, could have been meant for any file.
-    stray = next((why for path, why in evidence.failed_edits.items() if path not in files), None)
+    stray = next((why for path, why in evidence.failed_edits.items() if path not in owned), None)
 
-    problems: list[Problem] = []
-    done: list[str] = []
-    for unit in assignment.units:
-        found = [_problem(s, files[s.path], claims.get(s.path, []), evidence, stray) for s in unit.sources]
-        problems += filter(None, found)
-        done += [] if any(found) else [source.path for source in unit.sources]
-    edited = {path: claims[path][0].summary for path in done if claims[path][0].outcome == "edited"}
-    return disk.report(
-        assignment,
-        [replace(files[path], summary=summary) for path, summary in edited.items()],
-        [path for path in done if path not in edited],
-        problems,
-        answer.notes or None,
-    )
+    files, problems = disk.read_owned(assignment)
+    edited, unchanged = [], []
+    for path, change in files.items():
+        if problem := _problem(owned[path], change, claims.get(path, []), evidence, stray):
+            problems.append(problem)
+        # Over a draft, a model may mean its claim against the draft or against the original.
+        elif change.before != change.after if path in assignment.draft else claims[path][0].outcome == "edited":
+            edited.append(replace(change, summary=claims[path][0].summary))
+        else:
+            unchanged.append(path)
+    return disk.report(assignment, edited, unchanged, problems, answer.notes or None)
 
 
 def _problem(
@@ -129,7 +126,7 @@ def _problem(
 
 
 def _unread(source: Source, evidence: Evidence) -> Problem | None:
-    shown = prompts.is_inlined(source) and not evidence.prompt_lost
+    shown = is_inlined(source) and not evidence.prompt_lost
     if shown or evidence.read_in_full(source.path) or not (source.blob or source.base):
         return None
     since = " since its context ran full and was summarised" if evidence.prompt_lost else ""

@@ -1,7 +1,8 @@
-"""Telling a fault of the account from a fault of the request. No retry mends the first kind, so it stops the run."""
+"""What a provider may do besides answering: refuse the account, or answer with another model."""
 
 import re
 
+from split_merge.drivers.base import Meter
 from split_merge.model.errors import RunnerError
 
 # Providers send these with 400 or 429, like a bad request or a passing rate limit. Only the words differ.
@@ -26,6 +27,13 @@ def account_fault(status: int | None, message: str, code: str = "") -> RunnerErr
     if status in (402, 403) or (status in (400, 429) and _ACCOUNT.search(words)):
         return RunnerError("account", f"The provider refuses this account, whatever is sent. {said}")
     return None
+
+
+def note_model(meter: Meter, asked: str, answered: str) -> None:
+    """Record the model that answered, and say so if it is not the one that was asked for."""
+    if answered != meter.model and not is_same_model(asked, answered):
+        meter.warn(f"The task asks for {asked}, but {answered} answered.")
+    meter.model = answered
 
 
 def is_same_model(asked: str, answered: str) -> bool:

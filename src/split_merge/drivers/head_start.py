@@ -10,7 +10,7 @@ from collections.abc import AsyncIterator, Callable
 import anyio
 
 from split_merge.drivers.base import Assignment
-from split_merge.drivers.prompts import WORTH_CACHING, Prompt
+from split_merge.drivers.prompts import Prompt
 from split_merge.model.values import fingerprint
 
 # A first response that hangs must not hold the others up for long.
@@ -24,8 +24,6 @@ class HeadStart:
     @contextlib.asynccontextmanager
     async def wait(self, prompt: Prompt, assignment: Assignment) -> AsyncIterator[Callable[[], None]]:
         """Wait for whoever is first with this prefix. Yields a function to call when the first response begins."""
-        prefixes = [[prompt.system]] if len(prompt.system) >= WORTH_CACHING else []
-        prefixes += [[prompt.system, prompt.shared]] if prompt.reused else []
         leading: list[anyio.Event] = []
 
         def begun() -> None:
@@ -33,7 +31,7 @@ class HeadStart:
                 event.set()
 
         try:
-            for key in map(fingerprint, prefixes):
+            for key in map(fingerprint, prompt.long_prefixes):
                 if key not in self._begun:
                     leading.append(self._begun.setdefault(key, anyio.Event()))
                 elif not leading:
@@ -44,5 +42,9 @@ class HeadStart:
 
 
 async def _wait_for(event: anyio.Event, assignment: Assignment) -> None:
-    with anyio.move_on_after(_PATIENCE_SECONDS):
+    """The wait does not count against the attempt's `timeout`."""
+    meter, give_up_at = assignment.receipt, anyio.current_time() + _PATIENCE_SECONDS
+    meter.extend(_PATIENCE_SECONDS)
+    with anyio.CancelScope(deadline=give_up_at):
         await event.wait()
+    meter.extend(anyio.current_time() - give_up_at)

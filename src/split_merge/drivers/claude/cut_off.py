@@ -1,0 +1,53 @@
+"""Making the edits that Claude Code left undone.
+
+When a response crosses the allowance, Claude Code exits at once, with most of that response's edits not made. They
+have been paid for, and asking again would pay for them twice.
+"""
+
+import contextlib
+from collections.abc import Collection, Iterator, Sequence
+from pathlib import Path
+
+from split_merge.drivers.base import Assignment
+from split_merge.drivers.claude.calls import Call, Calls
+
+
+def finish_edits(calls: Calls, assignment: Assignment, tools: Collection[str]) -> None:
+    """Make the edits of the last response that have no result. One that cannot be made for sure counts as failed."""
+    before = {source.path: source.content if source.blob else None for u in assignment.units for source in u.sources}
+    before |= assignment.draft
+    for path in dict.fromkeys(call.path for call in calls.latest if call.writes and call.succeeded is None):
+        edits = [call for call in calls.all if call.path == path and call.writes and call.succeeded is not False]
+        allowed = path in before and all(edit.in_workspace and edit.tool in tools for edit in edits)
+        if not (allowed and _finish(assignment.workspace, path, before[path], edits)):
+            calls.evidence.edit_failed(path, "Claude Code stopped before it had made it.")
+
+
+def _finish(workspace: Path, path: str, before: bytes | None, edits: Sequence[Call]) -> bool:
+    # Every name that Claude Code protects starts with a dot, and it must not be got round.
+    if "/." in f"/{path}" or path.endswith(".ipynb"):
+        return False
+    file = workspace / path
+    with contextlib.suppress(OSError, ValueError, KeyError, TypeError, AttributeError):
+        states = [before, *_states(before, edits)]
+        if (file.read_bytes() if file.exists() else None) in states:
+            file.parent.mkdir(parents=True, exist_ok=True)
+            file.write_bytes(states[-1] or b"")
+            return True
+    return False
+
+
+def _states(before: bytes | None, edits: Sequence[Call]) -> Iterator[bytes]:
+    """The file after each edit. Raises `ValueError` at one that does not apply exactly."""
+    text = (before or b"").decode()
+    for edit in edits:
+        text = edit.arguments["content"] if edit.tool == "Write" else _replaced(text, edit)
+        yield text.encode()
+
+
+def _replaced(text: str, edit: Call) -> str:
+    ending = "\r\n" if "\r\n" in text else "\n"
+    old, new = (edit.arguments[key].replace("\r\n", "\n").replace("\n", ending) for key in ("old_string", "new_string"))
+    if not (text.count(old) == 1 or (old and old in text and edit.arguments.get("replace_all") is True)):
+        raise ValueError(old)
+    return text.replace(old, new)

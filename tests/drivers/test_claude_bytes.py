@@ -1,0 +1,108 @@
+"""Through the real Claude Code: a model is sent what it needs, once."""
+
+import json
+import time
+
+import pytest
+
+from tests.drivers.test_claude import run
+from tests.support.model import Model, answer, call, claims, together
+from tests.support.repo import states
+
+LARGE = "class Big:\n" + "".join(f"    value_{number} = {number:>30}\n" for number in range(2, 11_000))
+CHANGED = LARGE.replace("value_5000 =", "danger =")
+REVIEW = {"kind": "review", "concerns": ["anything"], "judge": False}
+
+
+def finding(path, quote, line=1):
+    return {"path": path, "line": line, "quote": quote, "severity": "high", "message": "No."}
+
+
+def test_a_one_line_change_to_a_large_file_is_reviewed_from_its_hunks(repo):
+    repo.change({"big.py": CHANGED, "small.py": "a\nc\n"}, base={"big.py": LARGE, "small.py": "a\nb\n"})
+
+    def script(talk):
+        if talk.turn == 0:
+            return call("Read", file_path="big.py", offset=9000, limit=1)
+        return answer(findings=[finding("big.py", f"+5000\t{talk.lines('big.py')[5000]}", 5000)])
+
+    result, (first, second) = run(repo, script, workers=1, **REVIEW)
+
+    assert len(LARGE) > 500_000 > 20_000 > first.size
+    assert list(first.lines("big.py")) == [1, *range(4996, 5005)]
+    assert "\n-5000\t    value_5000 =" in first.shown("big.py")["text"]
+    assert first.shown("small.py")["text"] == "1\ta\n-2\tb\n+2\tc\n"
+    assert "value_9000" in json.dumps(second.tool_results)
+    assert [(found.path, found.line) for found in result.blocking] == [("big.py", 5000)]
+
+
+def test_under_scope_files_the_same_file_is_too_large(repo):
+    repo.change({"big.py": CHANGED}, base={"big.py": LARGE})
+    result, _ = run(repo, lambda talk: answer(findings=[]), scope="files", **REVIEW)
+    assert states(result) == {"big.py": "too_large"}
+
+
+@pytest.mark.parametrize("scope", ["lines", "files"])
+def test_a_deleted_file_is_sent_whole_unless_it_would_not_fit_and_then_the_run_says_so(repo, scope):
+    repo.change({"big.py": None, "mid.py": None}, base={"big.py": LARGE, "mid.py": LARGE[:100_000] + "\nlast\n"})
+    found = [finding("big.py", "class Big:")]
+
+    result, (talk,) = run(repo, lambda talk: answer(findings=found), workers=1, scope=scope, **REVIEW)
+
+    assert states(result) == {"big.py": "reviewed", "mid.py": "reviewed"}
+    assert talk.shown("mid.py")["text"].endswith("\tlast\n")
+    assert [(found.path, found.removed) for found in result.blocking] == [("big.py", True)]
+    assert ["big.py" in notice and "mid.py" not in notice for notice in result.notices] == [True]
+
+
+def test_an_editor_gets_the_hunks_of_a_large_file_and_then_those_of_its_draft(repo):
+    repo.change({"big.py": CHANGED}, base={"big.py": LARGE})
+
+    def script(talk):
+        old, new = ("typo", "safe") if "typo" in talk.content("big.py") else ("danger", "x = 1\n    typo")
+        edit = call("Edit", file_path="big.py", old_string=old, new_string=new)
+        return together(edit, answer(files=claims(talk.paths)))
+
+    check = ["sh", "-c", '! grep -Hn typo "$@"', "-", "{files}"]
+    result, (first, retry) = run(repo, script, scope="lines", check=check, retries=1)
+
+    assert result.passed
+    assert max(first.size, retry.size) < 20_000
+    assert "big.py:5001:" in retry.prompt
+    assert "typo" in retry.lines("big.py")[5001]
+
+
+@pytest.mark.parametrize("key", ["ANTHROPIC_API_KEY", "CLAUDE_CODE_OAUTH_TOKEN"])
+def test_concerns_on_the_same_files_pay_for_them_once(repo, key):
+    repo.change({"a.py": LARGE[:100_000]})
+
+    def script(talk):
+        # Long enough for siblings that did not wait to miss the cache.
+        time.sleep(1.5)
+        return answer(findings=[])
+
+    with Model(script, billed=True) as model:
+        environ = {"ANTHROPIC_BASE_URL": model.url, key: "made-up-credential"}
+        result = repo.run(kind="review", concerns=["one", "two", "three"], retries=0, environ=environ)
+
+    assert result.passed
+    assert [usage["cache_read_input_tokens"] > 25_000 for _, usage in model.charged] == [False, True, True]
+
+
+def test_a_long_context_file_is_paid_for_once(repo):
+    repo.change({"a.py": "a\n" * 4000, "b.py": "b\n" * 4000}, base={"STYLE.md": LARGE[:40_000]})
+    with Model(lambda talk: time.sleep(1.5) or answer(files=claims(talk.paths, "unchanged")), billed=True) as model:
+        repo.run(context=["STYLE.md"], environ=model.env)
+    assert [usage["cache_read_input_tokens"] > 10_000 for _, usage in model.charged] == [False, True]
+
+
+@pytest.mark.parametrize(
+    ("size", "concerns"), [(20_000, 1), (20_000, 3), (480_000, 1)], ids=["one", "three", "long prompt"]
+)
+def test_the_forecast_is_within_a_factor_of_two_of_the_charge(repo, size, concerns):
+    repo.change({"a.py": LARGE[:size]})
+    task = repo.task_file(kind="review", concerns=list("abc"[:concerns]), **{"bucket-bytes": 600_000})
+    forecast = json.loads(repo.cli("plan", "--json", *task).stdout)["cost_usd"]
+    with Model(lambda talk: answer(findings=[]), billed=True) as model:
+        charged = repo.cli("run", *task, env=model.env).result["cost_usd"]
+    assert 0.5 < forecast / charged < 2

@@ -1,0 +1,92 @@
+"""Through the real Claude Code: what is wrong with one file costs that file, and its retry goes on from the draft."""
+
+import pytest
+
+from tests.drivers.test_claude import run
+from tests.support.model import answer, call, claims, together
+from tests.support.repo import states
+
+TWO = {"a.py": "one\n", "b.py": "one\n"}
+NO_TYPO = ["sh", "-c", '! grep -Hn typo "$@"', "-", "{files}"]
+
+
+def edit(path, old="one", new="two"):
+    return call("Edit", file_path=path, old_string=old, new_string=new)
+
+
+def test_the_line_that_an_error_names_is_that_line_in_the_prompt(repo):
+    repo.change(TWO)
+
+    def script(talk):
+        first = [edit("a.py", new="import x\n\ntypo"), edit("b.py")]
+        return together(*(first if len(talk.paths) == 2 else [edit("a.py", "typo")]), answer(files=claims(talk.paths)))
+
+    result, (_, retry) = run(repo, script, check=NO_TYPO, retries=1)
+
+    assert result.passed
+    assert "a.py:3:typo" in retry.prompt
+    assert retry.lines("a.py") == {1: "import x", 2: "", 3: "typo"}
+    assert "\n-one\n" in retry.prompt
+
+
+@pytest.mark.parametrize(
+    ("calls", "about_a", "kind"),
+    [
+        ([], claims(["a.py"]), "phantom_edit"),
+        ([edit("a.py")], claims(["a.py"], "unchanged"), "unreported_edit"),
+        ([edit("a.py")], [], "unfinished"),
+        ([edit("a.py")], claims(["a.py"]) + claims(["./a.py"], "unchanged"), "invalid_report"),
+        ([edit("a.py")], claims(["a.py", "a.py"]), "edited"),
+    ],
+)
+def test_a_bad_claim_costs_its_file_alone(repo, calls, about_a, kind):
+    repo.change(TWO)
+    result, _ = run(repo, lambda talk: together(*calls, edit("b.py"), answer(files=about_a + claims(["b.py"]))))
+    assert states(result) == {"a.py": kind, "b.py": "edited"}
+
+
+def test_a_file_that_the_model_calls_unfinished_is_asked_for_once(repo):
+    repo.change(TWO)
+    files = claims(["a.py"], "unfinished", "It needs a change elsewhere.") + claims(["b.py"])
+    result, heard = run(repo, lambda talk: together(edit("b.py"), answer(files=files)), retries=2)
+    assert (states(result), len(heard)) == ({"a.py": "unfinished", "b.py": "edited"}, 1)
+
+
+@pytest.mark.parametrize("outcome", ["edited", "unfinished"])
+def test_an_edit_aimed_at_the_shared_tree_is_retried_with_the_reason(repo, outcome):
+    repo.change({"a.py": "one\n"})
+
+    def script(talk):
+        if "tried to edit the read-only copy" in talk.prompt:
+            return together(edit("a.py"), answer(files=claims(["a.py"])))
+        return answer(files=claims(["a.py"], outcome)) if talk.turn else edit(f"{talk.tree}/a.py")
+
+    result, _ = run(repo, script, retries=1)
+    assert (states(result), len(result.subagents)) == ({"a.py": "edited"}, 2)
+
+
+@pytest.mark.parametrize("outcome", ["edited", "unchanged"])
+def test_an_attempt_that_runs_out_of_turns_is_continued(repo, outcome):
+    repo.change(TWO)
+
+    def script(talk):
+        if talk.content("a.py") == "one\n":
+            return call("Glob", pattern="*") if talk.turn else edit("a.py")
+        return together(edit("b.py"), answer(files=claims(["a.py"], outcome) + claims(["b.py"])))
+
+    result, _ = run(repo, script, max_turns=2, retries=1)
+
+    assert result.subagents[0].error.kind == "max_turns"
+    assert (states(result), len(result.subagents)) == (dict.fromkeys(TWO, "edited"), 2)
+
+
+def test_edits_that_the_allowance_cuts_off_before_any_answer_are_in_the_draft(repo):
+    repo.change(TWO)
+
+    def script(talk):
+        if talk.content("b.py") == "one\n":
+            return {**together(edit("a.py"), edit("b.py")), "usage": {"input_tokens": 900_000}}
+        return answer(files=claims(TWO))
+
+    result, heard = run(repo, script)
+    assert (states(result), len(heard)) == (dict.fromkeys(TWO, "edited"), 2)
