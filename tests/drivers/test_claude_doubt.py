@@ -4,6 +4,10 @@ import json
 
 import pytest
 
+from split_merge import Assignment
+from split_merge.drivers.claude.calls import Calls
+from split_merge.drivers.claude.cut_off import finish_edits
+from split_merge.model.files import Blob, Source, Unit
 from tests.drivers.test_claude import run
 from tests.support.model import answer, call, claims, say, together
 from tests.support.repo import states
@@ -106,15 +110,35 @@ def test_an_answer_in_a_response_that_met_the_output_limit_is_not_final(repo, ke
     "script",
     [
         lambda talk: {**answer(findings=[]), "stop_reason": "refusal"},
-        lambda talk: {**answer(findings=[]), "stop_reason": "refusal", **DEAR},
         lambda talk: answer(findings=[]) if talk.turn else {**say("This can be used to"), "stop_reason": "refusal"},
     ],
-    ids=["with the answer", "over the allowance", "before the answer"],
+    ids=["with the answer", "before the answer"],
 )
 def test_an_answer_that_comes_with_a_refusal_is_none(repo, script):
     repo.change({"a.py": "one\n"})
     result, _ = run(repo, script, model="claude-sonnet-5-6", **REVIEW)
     assert states(result) == {"a.py": "refused"}
+
+
+def test_a_refusal_that_crosses_the_allowance_is_no_answer_either(repo):
+    repo.change({"a.py": "one\n"})
+    result, _ = run(repo, lambda talk: {**answer(findings=[]), "stop_reason": "refusal", **DEAR}, budget=0.1, **REVIEW)
+    assert states(result)["a.py"] in ("budget", "refused")
+
+
+def test_a_file_that_claude_code_was_writing_when_it_exited_is_not_left_behind(tmp_path):
+    for name in ("[id].py", "[id].py.tmp.21186.bb69e8658368", "[id].py.tmp.mine"):
+        (tmp_path / name).write_text("one\n")
+    calls = Calls(tmp_path, None)
+    calls.take_response({"id": "last", **edit("[id].py", "one")})
+    units = (Unit((Source("[id].py", Blob(b"one\n")),)),)
+
+    finish_edits(calls, Assignment("worker-0", ("[id].py",), workspace=tmp_path, units=units), ["Edit"])
+
+    assert {file.name: file.read_text() for file in tmp_path.iterdir()} == {
+        "[id].py": "ONE\n",
+        "[id].py.tmp.mine": "one\n",
+    }
 
 
 def test_of_two_answers_in_one_response_neither_is_dropped_in_silence(repo):

@@ -5,6 +5,7 @@ have been paid for, and asking again would pay for them twice.
 """
 
 import contextlib
+import glob
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
@@ -18,9 +19,17 @@ def finish_edits(calls: Calls, assignment: Assignment, tools: Collection[str]) -
     before |= assignment.draft
     for path in dict.fromkeys(call.path for call in calls.latest if call.writes and call.succeeded is None):
         edits = [call for call in calls.all if call.path == path and call.writes and call.succeeded is not False]
+        if path in before:
+            _remove_leftovers(assignment.workspace / path)
         allowed = path in before and all(edit.in_workspace and edit.tool in tools for edit in edits)
         if not (allowed and _finish(assignment.workspace, path, before[path], edits)):
             calls.evidence.edit_failed(path, "Claude Code stopped before it had made it.")
+
+
+def _remove_leftovers(file: Path) -> None:
+    """Claude Code writes a file under another name first, and may have exited before renaming it."""
+    for leftover in file.parent.glob(f"{glob.escape(file.name)}.tmp.[0-9]*.{'[0-9a-f]' * 12}"):
+        leftover.unlink()
 
 
 def _finish(workspace: Path, path: str, before: bytes | None, edits: Sequence[Call]) -> bool:

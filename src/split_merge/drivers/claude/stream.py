@@ -61,8 +61,10 @@ class Stream:
         said = str(result.get("result") or "; ".join(map(str, result.get("errors", ()))))
         self._check_provider(result, said)
         answers = [call.arguments for call in self.calls.latest if call.tool == ANSWER and call.succeeded is not False]
-        # When its last response crosses the allowance, Claude Code drops an answer that has been paid for.
-        if not (answers and result.get("subtype") == "error_max_budget_usd"):
+        # When a response crosses the allowance, Claude Code drops an answer that has been paid for. It may also drop
+        # the reason why the response ended, and then only edits show that the model was not refusing.
+        willing = result.get("stop_reason") or any(call.writes for call in self.calls.all)
+        if not (answers and willing and result.get("subtype") == "error_max_budget_usd"):
             self._check_ending(result, said, finished)
         if not answers:
             self._meter.answer = said
