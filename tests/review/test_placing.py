@@ -1,7 +1,5 @@
 """Findings that name their file or quote their line in another way than they were told to."""
 
-import json
-
 import pytest
 
 from split_merge import Task
@@ -125,22 +123,25 @@ def test_if_the_second_question_fails_the_file_fails_and_its_sound_findings_stay
     assert [f.line for f in result.findings] == [1]
 
 
-@pytest.mark.parametrize("holder_changes", [False, True])
-def test_an_old_cache_entry_that_lost_a_finding_vouches_for_no_file(review, repo, holder_changes):
-    """The first release kept a finding with an unknown path in the entry of its bucket's first file."""
-    review(Reviewer(blind))
-    cache, lost = Cache(repo.cache, print), Findings(findings=[finding("b/src/a.py", "eval(text)", 3)])
-    searches = sorted((repo.cache / "v1").iterdir())
-    searches = [path for path in searches if "all_placed" in json.loads(path.read_text().partition("\n")[2])]
-    assert len(searches) == 2
-    for path in searches:
-        cache.put(path.name, Findings(findings=()))
-    assert review(Reviewer()).subagents == ()
-    for path in [] if holder_changes else searches[:1]:
-        cache.put(path.name, lost)
-    if holder_changes:
-        repo.commit({"src/0.py": "pass  # changed\n"})
+def age_entries(repo, *findings):
+    """Rewrite the searches as the first release stored them, with `findings` in one file's entry."""
+    entries = sorted((repo.cache / "v1").iterdir())
+    first, second = (path.name for path in entries if b"all_placed" in path.read_bytes())
+    Cache(repo.cache, print).put(first, Findings(findings=findings))
+    Cache(repo.cache, print).put(second, Findings(findings=()))
 
+
+def test_sound_entries_of_the_first_release_are_used(review, repo):
+    review(Reviewer(blind))
+    age_entries(repo)
+    assert review(Reviewer()).subagents == ()
+
+
+@pytest.mark.parametrize("lost", [[finding("b/src/gone.py", "eval(text)", 3)], []], ids=["seen", "in a stale entry"])
+def test_an_old_entry_vouches_for_no_file_if_another_may_hold_its_lost_finding(review, repo, lost):
+    review(Reviewer(blind))
+    age_entries(repo, *lost)
+    repo.commit({} if lost else {"src/0.py": "pass  # changed\n"})
     assert [f.path for f in review(Reviewer()).blocking] == ["src/a.py"]
 
 

@@ -4,7 +4,7 @@ import json
 import posixpath
 import re
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from split_merge.git.selection import matcher
@@ -91,17 +91,20 @@ class Rule:
 @dataclass(frozen=True)
 class Rulebook:
     rules: tuple[Rule, ...] = ()
+    _governing: dict[str, tuple[Rule, ...]] = field(default_factory=dict, compare=False)
 
     def __bool__(self) -> bool:
         return bool(self.rules)
 
     def governing(self, path: str) -> tuple[Rule, ...]:
         """The rules for one file. Of two copies of a text, only the first."""
-        distinct: dict[str, Rule] = {}
-        for rule in self.rules:
-            if rule.governs(path):
-                distinct.setdefault(rule.meaning, rule)
-        return tuple(distinct.values())
+        if path not in self._governing:
+            distinct: dict[str, Rule] = {}
+            for rule in self.rules:
+                if rule.governs(path):
+                    distinct.setdefault(rule.meaning, rule)
+            self._governing[path] = tuple(distinct.values())
+        return self._governing[path]
 
     def text_for(self, paths: Iterable[str]) -> str:
         """The rules that govern any of these files, for a prompt or a cache key. Empty if there are none."""
