@@ -68,13 +68,21 @@ class Endpoint:
             "messages" if provider == "anthropic" else "responses" if usual and prefix == "openai" else "chat"
         )
         headers = _headers(provider, given)
-        keyless = headers.keys().isdisjoint(("authorization", "x-api-key"))
-        lacks_key = keyless and usual and provider not in _SELF_HOSTED
+        lacks_key = not _has_key(headers) and usual and provider not in _SELF_HOSTED
         return cls(provider, name, _OPENAI_DIALECTS.get(prefix, dialect), url, headers, lacks_key)
 
     @property
     def model(self) -> str:
         return f"{self.provider}:{self.name}"
+
+    @property
+    def credentials(self) -> str:
+        """In words, for `doctor`."""
+        return f"{'a' if _has_key(self.headers) else 'no'} key is set for {self.model}"
+
+    @property
+    def self_hosted(self) -> bool:
+        return self.provider in _SELF_HOSTED
 
     @property
     def server(self) -> str:
@@ -93,6 +101,10 @@ def url_variable(model: str) -> str:
     return f"{_provider(_split(model)[0]).upper()}_BASE_URL"
 
 
+def _has_key(headers: Mapping[str, str]) -> bool:
+    return "authorization" in headers or "x-api-key" in headers
+
+
 def _provider(prefix: str) -> str:
     return "openai" if prefix in _OPENAI_DIALECTS else prefix
 
@@ -104,7 +116,7 @@ def _split(model: str) -> tuple[str, str]:
     if not name:
         raise SplitMergeError(
             f"model: the api driver needs provider:name, not {model!r}. Examples are anthropic:claude-sonnet-5-6, "
-            "openai:gpt-5 and ollama:qwen3-coder."
+            "openai:gpt-6.1-sol and ollama:qwen3-coder."
         )
     if _provider(prefix := prefix.lower()) not in URLS:
         raise SplitMergeError(

@@ -1,0 +1,105 @@
+"""Sending one request: waiting out what passes, and putting what it cost on the attempt's meter."""
+
+import random
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import anyio
+import httpx2
+from pydantic_ai.direct import model_request, model_request_stream
+from pydantic_ai.exceptions import ModelAPIError, ModelConnectionError
+from pydantic_ai.messages import ModelMessage, ModelResponse
+from pydantic_ai.models import Model, ModelRequestParameters
+from pydantic_ai.settings import ModelSettings
+
+from split_merge.drivers.api import errors, ollama
+from split_merge.drivers.api.endpoint import Endpoint
+from split_merge.drivers.api.prices import cost_of
+from split_merge.drivers.api.transcript import guess_tokens
+from split_merge.drivers.base import Meter
+from split_merge.model.result import Tokens
+
+# These seconds keep a paid conversation through a blip. Longer trouble is the pool's business.
+PAUSES = (0.5, 1, 2, 4, 8)
+
+
+@dataclass(frozen=True)
+class Client:
+    http: httpx2.AsyncClient
+    model: Model
+    endpoint: Endpoint
+    meter: Meter
+    begun: Callable[[], None]
+    """Called when a response starts to arrive."""
+
+    async def send(
+        self, messages: list[ModelMessage], settings: ModelSettings, parameters: ModelRequestParameters
+    ) -> ModelResponse:
+        """The model's whole response. Raises `RunnerError`."""
+        pauses = iter(PAUSES)
+        while True:
+            try:
+                response = await self._request(messages, {**settings, "max_retries": 0}, parameters)
+                break
+            except ModelAPIError as error:
+                failure = errors.explain(error, self.endpoint)
+                lasting = failure.kind not in ("rate_limited", "driver_failed", "system")
+                if lasting or not errors.is_passing(error) or (pause := next(pauses, None)) is None:
+                    raise failure from None
+                if errors.is_busy(error):
+                    self.meter.slow_down()
+                pause = max(min(error.retry_after or 0, errors.LONGEST_WAIT), pause * random.uniform(0.75, 1))
+            self.meter.extend(pause)
+            await anyio.sleep(pause)
+        if ollama.is_ollama(self.endpoint, response):
+            await ollama.check_context(self.http, self.endpoint, messages, response, self.meter)
+        return response
+
+    async def _request(
+        self, messages: list[ModelMessage], settings: ModelSettings, parameters: ModelRequestParameters
+    ) -> ModelResponse:
+        stream, response = None, None
+        try:
+            # Not all compatible servers parse tool calls, or count tokens, in a response that is streamed.
+            if self.endpoint.dialect == "chat":
+                response = await model_request(
+                    self.model, messages, model_settings=settings, model_request_parameters=parameters
+                )
+                self.begun()
+                return response
+            async with model_request_stream(
+                self.model, messages, model_settings=settings, model_request_parameters=parameters
+            ) as stream:
+                self.begun()
+                async for _ in stream:
+                    pass
+            if (response := stream.get()).state != "complete" or response.finish_reason == "error":
+                raise ModelConnectionError(self.endpoint.name, "The response broke off.")
+            return response
+        except anyio.get_cancelled_exc_class():
+            # The provider bills a request that we stop waiting for.
+            response = stream.get() if stream else ModelResponse(parts=[])
+            raise
+        finally:
+            if response := response or (stream.get() if stream else None):
+                self._charge(messages, response)
+
+    def _charge(self, messages: list[ModelMessage], response: ModelResponse) -> None:
+        """Count a response, whole or not. What its provider did not count is guessed, so that `budget` still holds."""
+        usage, meter = response.usage, self.meter
+        cached = usage.cache_read_tokens + usage.cache_write_tokens
+        counted = usage.output_tokens if response.state == "complete" else 0
+        tokens = Tokens(
+            input=max(usage.input_tokens - cached, 0) if usage.input_tokens else guess_tokens(messages),
+            output=counted or max(usage.output_tokens, guess_tokens([response])),
+            cache_read=usage.cache_read_tokens,
+            cache_write=usage.cache_write_tokens,
+        )
+        meter.tokens = Tokens.total(filter(None, [meter.tokens, tokens]))
+        if response.model_name:
+            meter.model = response.model_name
+        cost = cost_of(tokens, self.endpoint, response.model_name) if usage.cost is None else float(usage.cost)
+        if cost is None:
+            meter.unpriced = True
+        else:
+            meter.cost_usd = (meter.cost_usd or 0) + cost

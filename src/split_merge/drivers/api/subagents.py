@@ -1,0 +1,68 @@
+"""Starting a run's subagents, and what they share."""
+
+import time
+from collections import Counter
+from collections.abc import Mapping
+
+import anyio
+from pydantic import BaseModel
+
+from split_merge.drivers.answers import read_answer
+from split_merge.drivers.api.client import Client
+from split_merge.drivers.api.connection import http_client, library_model
+from split_merge.drivers.api.conversation import Conversation
+from split_merge.drivers.api.endpoint import Endpoint
+from split_merge.drivers.api.toolbox import Toolbox
+from split_merge.drivers.api.view import Commit, View
+from split_merge.drivers.base import Assignment
+from split_merge.drivers.evidence import Evidence
+from split_merge.drivers.head_start import HeadStart
+from split_merge.drivers.prompts import compose
+from split_merge.git.repo import Repo
+from split_merge.model.task import Role, Task
+from split_merge.process.environment import Environment
+from split_merge.task.agent import Agent
+
+_SEARCHES_AT_ONCE = 2
+# Caching a prompt costs a quarter more and saves nine tenths if a second request follows.
+_WORTH_CACHING_SHARE = 0.25 / 0.9
+
+
+class Subagents:
+    def __init__(
+        self,
+        task: Task,
+        agents: Mapping[Role, Agent],
+        endpoints: Mapping[Role, Endpoint],
+        environment: Environment,
+        repo: Repo,
+    ) -> None:
+        self._task, self._agents, self._endpoints, self._environment = task, agents, endpoints, environment
+        self._commit = Commit(repo.store, repo.commit)
+        self._head_start = HeadStart()
+        self._searches = anyio.CapacityLimiter(_SEARCHES_AT_ONCE)
+        self._held: Counter[Role] = Counter()
+        self._went_on: Counter[Role] = Counter()
+
+    async def run(self, assignment: Assignment) -> BaseModel:
+        role = assignment.role
+        agent, endpoint = self._agents[role], self._endpoints[role]
+        owned = {*assignment.paths, *assignment.companions} if role == "editor" else set()
+        moved = {source.old_path: None for unit in assignment.units for source in unit.sources if source.old_path}
+        view = View(self._commit, {**assignment.overlay, **moved}, assignment.workspace, owned)
+        evidence = Evidence([assignment.workspace])
+        toolbox = Toolbox(view, agent.tools, self._task.allow_damage, evidence, self._searches)
+        prompt = compose(assignment, agent.instructions, self._task.branches)
+        async with http_client(endpoint, self._environment.variables) as http:
+            started = time.monotonic()
+            model = library_model(endpoint, http, assignment.receipt.warn)
+            # The first of each provider imports its SDK.
+            assignment.receipt.extend(time.monotonic() - started)
+            async with self._head_start.wait(prompt, assignment) as begun:
+                client = Client(http, model, endpoint, assignment.receipt, begun)
+                goes_on = self._went_on[role] > _WORTH_CACHING_SHARE * self._held[role]
+                conversation = Conversation(client, toolbox, role, agent.max_turns, goes_on)
+                answer = await conversation.hold(prompt)
+        self._held[role] += 1
+        self._went_on[role] += conversation.turns > 1
+        return read_answer(assignment, answer, evidence)

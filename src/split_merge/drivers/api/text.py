@@ -1,0 +1,69 @@
+"""Files as text. An edit leaves the encoding and the line endings as they are, since a model sees neither."""
+
+import codecs
+import re
+from collections.abc import Collection
+
+from split_merge.model.files import UTF16_MARKS
+from split_merge.model.task import Damage
+
+_MARKS = {codecs.BOM_UTF8: "utf-8", codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
+_ENDING = re.compile(r"\r?\n")
+
+
+class ToolError(Exception):
+    """A tool call failed. The message goes back to the model."""
+
+
+class Uneditable(ToolError):
+    """No call could ever change this file."""
+
+
+def is_binary(content: bytes) -> bool:
+    return b"\0" in content[:8000] and not content.startswith(UTF16_MARKS)
+
+
+def split_lines(text: str) -> list[str]:
+    """Lines without their endings, counted as git counts them."""
+    lines = _ENDING.split(text)
+    return lines if lines[-1] else lines[:-1]
+
+
+def replace_text(content: bytes, old: str, new: str, *, everywhere: bool) -> bytes:
+    """Replace the one place where `old` stands, or all of them. An empty `old` fills an empty file."""
+    mark, encoding, text = _decode(content)
+    if old == new:
+        raise ToolError("old_string and new_string are the same.")
+    if not old:
+        if text:
+            raise ToolError("old_string is empty, but the file is not. Quote the text to replace.")
+        return mark + new.encode(encoding)
+    pattern = re.compile(_ENDING.pattern.join(map(re.escape, _ENDING.split(old))))
+    if not (first := pattern.search(text)):
+        raise ToolError("old_string is not in the file. Copy it exactly, with its indentation and no line numbers.")
+    # Searching on from the next character also finds a second place that overlaps the first.
+    if not everywhere and pattern.search(text, first.start() + 1 + text.startswith("\r\n", first.start())):
+        raise ToolError("old_string is in the file more than once. Add lines around it, or set replace_all.")
+    return mark + pattern.sub(lambda found: _ENDING.sub(_ending_at(text, found.start()), new), text).encode(encoding)
+
+
+def rewrite_text(content: bytes, new: str, allowed: Collection[Damage]) -> bytes:
+    """The bytes of a file that is written whole. What the task is `allowed` to change is written as given."""
+    mark, encoding, text = (b"", "utf-8", content.decode("latin-1")) if "encoding" in allowed else _decode(content)
+    if "line-endings" not in allowed and 0 < text.count("\r\n") == text.count("\n"):
+        new = _ENDING.sub("\r\n", new)
+    return mark + (new.removeprefix("\ufeff") if mark else new).encode(encoding)
+
+
+def _decode(content: bytes) -> tuple[bytes, str, str]:
+    mark, encoding = next((item for item in _MARKS.items() if content.startswith(item[0])), (b"", "utf-8"))
+    try:
+        return mark, encoding, content[len(mark) :].decode(encoding)
+    except UnicodeDecodeError:
+        raise Uneditable("The api driver edits only files in UTF-8 or UTF-16.") from None
+
+
+def _ending_at(text: str, position: int) -> str:
+    """The ending of the line at `position`, or for an unended last line that of the first."""
+    found = _ENDING.search(text, position) or _ENDING.search(text)
+    return found[0] if found else "\n"

@@ -1,0 +1,139 @@
+"""The providers' errors, in the shapes that their SDKs and docs give, and what each does to a run."""
+
+import socket
+import threading
+
+import pytest
+
+from tests.api.scripts import at_once, edit, in_turn, kinds
+from tests.support.model import KEY, refuse
+from tests.support.providers import MODELS, OPENAI_KEY
+from tests.support.repo import states
+
+ANTHROPIC, OPENAI = [MODELS["messages"]], [MODELS["chat"], MODELS["responses"]]
+FILES = {f"{number}.py": "old\n" for number in range(8)}
+
+
+def coded(status, code, message="No.", kind="invalid_request_error"):
+    return {"status": status, "error": {"type": kind, "code": code, "message": message}}
+
+
+def failing(*replies):
+    """Give these replies to the first requests, and do the work from then on."""
+    left = list(replies)
+    return lambda talk: left.pop(0) if left else at_once(talk)
+
+
+LIMIT = "You have reached your specified API usage limits. You will regain access on 2027-01-01 at 00:00 UTC."
+ACCOUNT_FAULTS = [
+    (ANTHROPIC, refuse(401, "authentication_error", "invalid x-api-key"), "auth"),
+    (ANTHROPIC, refuse(400, "invalid_request_error", "Your credit balance is too low."), "auth"),
+    (ANTHROPIC, refuse(400, "invalid_request_error", LIMIT), "account"),
+    (ANTHROPIC, refuse(400, "invalid_request_error", "This organization has been disabled."), "account"),
+    (ANTHROPIC, refuse(402, "billing_error"), "account"),
+    (ANTHROPIC, refuse(403, "permission_error", "Your plan does not allow this."), "account"),
+    (ANTHROPIC, refuse(404, "not_found_error", "model: claude-sonnet-5-6"), "unknown_model"),
+    (ANTHROPIC + OPENAI, refuse(429, "rate_limit_error", "Later.", {"retry-after": 7200}), "account"),
+    (OPENAI, coded(401, "invalid_api_key", "Incorrect API key provided."), "auth"),
+    (OPENAI, coded(429, "insufficient_quota", "You exceeded your current quota.", "insufficient_quota"), "account"),
+    (OPENAI, coded(429, "project_spend_limit_exceeded"), "account"),
+    (OPENAI, coded(400, "billing_hard_limit_reached"), "account"),
+    (OPENAI, coded(403, "unsupported_country_region_territory"), "account"),
+    (OPENAI, coded(404, "model_not_found", "The model does not exist."), "unknown_model"),
+    (["openai:smol"], coded(400, None, "smol:latest does not support tools"), "unknown_model"),
+]
+
+
+@pytest.mark.parametrize(
+    ("name", "reply", "kind"), [(name, reply, kind) for names, reply, kind in ACCOUNT_FAULTS for name in names]
+)
+def test_a_fault_of_the_account_stops_the_run_at_the_first_request(repo, run, name, reply, kind):
+    repo.commit(FILES)
+    result, heard = run(lambda talk: reply, name, workers=1)
+    assert (result.error.kind, result.passed, len(heard)) == (kind, False, 1)
+    assert reply["error"]["message"] in result.error.message
+
+
+@pytest.mark.parametrize(
+    ("name", "reply", "kind"),
+    [
+        (ANTHROPIC[0], refuse(400, "invalid_request_error", "prompt is too long: 300000 tokens > 200000"), "too_large"),
+        (ANTHROPIC[0], refuse(413, "request_too_large"), "too_large"),
+        (OPENAI[0], coded(400, "context_length_exceeded"), "too_large"),
+        (OPENAI[0], coded(429, "rate_limit_exceeded", "Request too large for gpt-4.1 on tokens per min"), "too_large"),
+        (OPENAI[0], coded(400, 400, "request exceeds the available context size", "exceed_context_size"), "too_large"),
+        (OPENAI[0], coded(400, "content_filter"), "refused"),
+        (OPENAI[0], {"status": 403, "error": {"message": "Flagged.", "metadata": {"reasons": ["x"]}}}, "refused"),
+        (OPENAI[0], coded(500, None, "Failed to parse tool call", "server_error"), "driver_failed"),
+    ],
+)
+def test_a_fault_of_one_file_costs_only_that_file(repo, run, name, reply, kind):
+    repo.commit({"a.py": "old\n", "b.py": "old\n"})
+    result, _ = run(lambda talk: reply if "b.py" in talk.paths else at_once(talk), name, retries=1)
+    assert (states(result), result.error) == ({"a.py": "edited", "b.py": kind}, None)
+
+
+@pytest.mark.parametrize("status", [429, 500, 503, 529])
+def test_a_blip_keeps_the_conversation_that_was_paid_for(repo, run, model, status):
+    repo.commit({"a.py": "old\nstale\n"})
+    blip = refuse(status, "api_error")
+    result, heard = run(in_turn(edit("a.py", "stale", "fresh"), failing(blip, blip)), model)
+    assert (kinds(result), [talk.turn for talk in heard]) == ([None], [0, 1, 1, 1])
+
+
+def test_a_rate_limit_that_lasts_goes_to_the_pool_and_uses_no_retry(repo, run):
+    repo.commit({"a.py": "old\n"})
+    result, _ = run(failing(*[coded(429, "rate_limit_exceeded")] * 7), retries=0)
+    assert (kinds(result), result.passed) == (["rate_limited", None], True)
+
+
+def test_waiting_out_retry_after_is_not_a_timeout(repo, run):
+    repo.commit({"a.py": "old\n"})
+    result, _ = run(failing(refuse(429, "rate_limit_error", headers={"retry-after": 3})), timeout=2.5, retries=0)
+    assert kinds(result) == [None]
+    assert result.elapsed_seconds >= 3
+
+
+def test_a_server_that_is_not_running_stops_the_run_and_is_named(repo, run):
+    repo.commit(FILES)
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        server = f"127.0.0.1:{closed.getsockname()[1]}"
+        result, _ = run(at_once, environ={"OPENAI_BASE_URL": f"http://me:hunter2hunter2@{server}/v1"}, workers=1)
+    assert (result.error.kind, len(result.subagents)) == ("system", 1)
+    assert f"Cannot reach http://{server}" in result.error.message
+
+
+def test_a_stream_that_breaks_off_is_not_an_answer(repo, run):
+    repo.commit({"a.py": "old\n"})
+    broken = {"headers": {}, "stop_reason": None}
+
+    def script(talk):
+        return {**at_once(talk), **broken, "headers": {"content-type": "text/plain", "content-length": 900}}
+
+    result, heard = run(script, MODELS["messages"], retries=0)
+    assert (states(result), len(heard) > 1) == ({"a.py": "driver_failed"}, True)
+
+
+def test_a_timeout_ends_the_request_charges_it_and_leaves_a_draft(repo, run, model):
+    repo.commit({"a.py": "old\nstale\n"})
+    over = threading.Event()
+
+    def script(talk):
+        if "fresh" in talk.content("a.py"):
+            return at_once(talk)
+        return over.wait() if talk.turn else edit("a.py", "stale", "fresh")
+
+    try:
+        result, _ = run(script, model, timeout=2)
+    finally:
+        over.set()
+    assert (kinds(result), result.passed) == (["timeout", None], True)
+    assert result.subagents[0].cost_usd > result.subagents[1].cost_usd
+
+
+def test_a_key_that_the_provider_repeats_is_in_no_file(repo, run, model):
+    repo.commit({"a.py": "old\n"})
+    result, _ = run(lambda talk: refuse(401, "authentication_error", f"Bad: {KEY} {OPENAI_KEY}"), model)
+    assert "Bad: *** ***" in result.error.message
+    assert not any(b"made-up" in file.read_bytes() for file in repo.out.rglob("*") if file.is_file())
