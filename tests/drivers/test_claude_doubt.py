@@ -110,20 +110,15 @@ def test_an_answer_in_a_response_that_met_the_output_limit_is_not_final(repo, ke
     "script",
     [
         lambda talk: {**answer(findings=[]), "stop_reason": "refusal"},
+        lambda talk: {**answer(findings=[]), "stop_reason": "refusal", **DEAR},
         lambda talk: answer(findings=[]) if talk.turn else {**say("This can be used to"), "stop_reason": "refusal"},
     ],
-    ids=["with the answer", "before the answer"],
+    ids=["with the answer", "over the allowance", "before the answer"],
 )
 def test_an_answer_that_comes_with_a_refusal_is_none(repo, script):
     repo.change({"a.py": "one\n"})
     result, _ = run(repo, script, model="claude-sonnet-5-6", **REVIEW)
     assert states(result) == {"a.py": "refused"}
-
-
-def test_a_refusal_that_crosses_the_allowance_is_no_answer_either(repo):
-    repo.change({"a.py": "one\n"})
-    result, _ = run(repo, lambda talk: {**answer(findings=[]), "stop_reason": "refusal", **DEAR}, budget=0.1, **REVIEW)
-    assert states(result)["a.py"] in ("budget", "refused")
 
 
 def test_a_file_that_claude_code_was_writing_when_it_exited_is_not_left_behind(tmp_path):

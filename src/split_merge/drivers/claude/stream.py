@@ -28,7 +28,7 @@ class Stream:
         self.calls = Calls(assignment.workspace, assignment.tree)
         self._meter, self._tools, self._begun = assignment.receipt, {*tools, ANSWER}, begun
         self._asked_model = self._error_name = ""
-        self._refused = False
+        self._refusals = self._withdrawn = 0
         self._result: dict[str, Any] | None = None
         self._fatal: RunnerError | None = None
 
@@ -45,7 +45,7 @@ class Stream:
                 case "assistant":
                     self._assistant(event)
                 case "user" if event.get("refusal_retry"):
-                    self._refused = True
+                    self._refusals += 1
                 case "user":
                     self.calls.take_results(event)
                 case "result":
@@ -61,10 +61,8 @@ class Stream:
         said = str(result.get("result") or "; ".join(map(str, result.get("errors", ()))))
         self._check_provider(result, said)
         answers = [call.arguments for call in self.calls.latest if call.tool == ANSWER and call.succeeded is not False]
-        # When a response crosses the allowance, Claude Code drops an answer that has been paid for. It may also drop
-        # the reason why the response ended, and then only edits show that the model was not refusing.
-        willing = result.get("stop_reason") or any(call.writes for call in self.calls.all)
-        if not (answers and willing and result.get("subtype") == "error_max_budget_usd"):
+        # When its last response crosses the allowance, Claude Code drops an answer that has been paid for.
+        if not (answers and result.get("subtype") == "error_max_budget_usd"):
             self._check_ending(result, said, finished)
         if not answers:
             self._meter.answer = said
@@ -85,8 +83,11 @@ class Stream:
             raise RunnerError("rate_limited", said)
         if result.get("stop_reason") == "refusal":
             raise RunnerError("refused", f"The model refused. {said if result.get('is_error') else ''}".strip())
-        if self._refused:
-            raise RunnerError("refused", "The provider withheld a response, and the model was told not to repeat it.")
+        # After a refusal the model is told not to repeat itself, so what it answers next may leave out a finding.
+        if max(self._refusals, result.get("safety_stops", 0)) > self._withdrawn:
+            raise RunnerError(
+                "refused", "The provider's safeguards stopped a response, so the answer may not be whole."
+            )
 
     def _check_ending(self, result: dict[str, Any], said: str, finished: Finished) -> None:
         match result.get("subtype"):
@@ -118,7 +119,8 @@ class Stream:
                 self.calls.evidence.forget()
             case "model_refusal_fallback":
                 # What was refused is withdrawn, and another model answers afresh.
-                self._refused, self.calls.latest = False, []
+                self._refusals += 1
+                self._withdrawn, self.calls.latest = self._refusals, []
 
     def _assistant(self, event: dict[str, Any]) -> None:
         self._error_name = event.get("error", "")
