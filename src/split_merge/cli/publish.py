@@ -10,8 +10,6 @@ from split_merge.cli import options as shared
 from split_merge.model.task import Deliver
 from split_merge.run.publish import perform_publish
 
-__all__ = ["perform_publish", "publish"]
-
 
 @click.command()
 @click.argument("folder", type=shared.FOLDER, metavar="DIR")
