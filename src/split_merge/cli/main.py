@@ -15,6 +15,7 @@ COMMANDS = {
     "run": "Run the task, verify the work and write a result folder.",
     "plan": "Show the buckets, cache hits and rough cost. Starts nothing.",
     "apply": "Write a result's verified edits into the checkout.",
+    "split": "Cut a result into parts that can each be applied alone.",
     "merge": "Join the result folders of shards, or rebuild one.",
     "publish": "Take a result to GitHub.",
     "init": "Write a task file and a workflow from a recipe.",

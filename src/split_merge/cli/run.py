@@ -6,10 +6,12 @@ from typing import Any
 import click
 
 from split_merge.cli import options as shared
+from split_merge.model.errors import SplitMergeError
 from split_merge.model.markup import printable
 from split_merge.results.folder import CHANGELOG
 from split_merge.run.invocation import until_interrupted
 from split_merge.run.perform import perform_run
+from split_merge.run.publish import could_not_run
 
 
 @click.command()
@@ -35,7 +37,12 @@ def run(environ: Mapping[str, str], /, **flags: Any) -> int:
     if flags["changelog"] and flags["as_json"]:
         raise click.UsageError("--changelog and --json both want standard output. Give one.")
     options = shared.read_options(environ, flags)
-    full, destination = perform_run(options, publish=flags["publish"])
+    try:
+        full, destination = perform_run(options, publish=flags["publish"])
+    except SplitMergeError as error:
+        if not flags["publish"]:
+            raise
+        return could_not_run(options, error)
     applying = flags["apply"] and not full.result.has_failures
     if flags["changelog"]:
         click.echo(printable((destination.folder / CHANGELOG).read_text("utf-8")))

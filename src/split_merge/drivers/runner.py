@@ -56,6 +56,9 @@ class SubagentRunner:
             raise RunnerError("timeout", f"It had not finished after {self.timeout:g} s.")
         if not isinstance(data := meter.note(answer), dict):
             raise RunnerError("invalid_report", "The answer is not one JSON object. Prose is never parsed.")
+        if problems := getattr(answer, "problems", None):
+            # Their JSON does not say which are final.
+            data["problems"] = problems
         try:
             return shape.model_validate(data)
         except ValidationError as error:

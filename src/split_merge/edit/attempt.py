@@ -3,8 +3,10 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+import anyio
+
 from split_merge.context import RunContext
-from split_merge.drivers.base import Meter
+from split_merge.drivers.base import Assignment, Meter
 from split_merge.drivers.disk import read_owned
 from split_merge.drivers.runner import SubagentRunner
 from split_merge.edit.audit import audit_draft, audit_report
@@ -12,10 +14,11 @@ from split_merge.edit.blame import Blame, Blamer, Rejection
 from split_merge.edit.checks import Checked, Checks
 from split_merge.edit.drafts import as_changes, as_overlay, draft_from, files_before, files_with
 from split_merge.edit.recall import UnitCache
-from split_merge.model.errors import LIMITS, RunnerError
-from split_merge.model.files import Change, Unit
+from split_merge.model.errors import LIMITS, OUTAGES, RunnerError
+from split_merge.model.files import Unit
 from split_merge.model.report import Problem
 from split_merge.pool.bucket import AttemptResult, Draft, History, QueuedBucket
+from split_merge.pool.pool import CANCELLED
 from split_merge.workspaces.lending import Overlay, changed_since
 
 # Such a draft has lost what the subagent would need to mend it, so the next attempt starts from the original.
@@ -77,9 +80,12 @@ class Editor:
                 found, unreadable = read_owned(assignment)
                 report = report.model_copy(update={"problems": (*unreadable, *report.problems)})
                 problems = audit_report(report, units, found, await changed_since(start, workspace))
+            except anyio.get_cancelled_exc_class():
+                self._keep_unfinished(assignment, CANCELLED)
+                raise
             except RunnerError as error:
-                if error.kind in LIMITS and driver.takes_draft:
-                    earlier |= self._keep_unfinished(units, read_owned(assignment)[0], Problem.of(error))
+                if error.kind in (*LIMITS, *OUTAGES):
+                    earlier |= self._keep_unfinished(assignment, Problem.of(error))
                 return AttemptResult(drafts=earlier, crash=Problem.of(error))
 
         summaries = {path: change.summary for path, change in offered.items()}
@@ -95,10 +101,10 @@ class Editor:
                 self.cache.store(unit, draft)
         return AttemptResult(problems=problems, drafts=drafts, notes=report.notes, unchanged=not any(drafts.values()))
 
-    def _keep_unfinished(self, units: Sequence[Unit], found: Mapping[str, Change], why: Problem) -> dict[str, Draft]:
+    def _keep_unfinished(self, assignment: Assignment, why: Problem) -> dict[str, Draft]:
         """Cache what a stopped subagent had written, for the next attempt or the next run to continue."""
-        files, drafts = as_overlay(found.values()), {}
-        for unit in units:
+        files, drafts = as_overlay(read_owned(assignment)[0].values()), {}
+        for unit in assignment.units if self.context.driver.takes_draft else ():
             draft = draft_from(unit, files, {})
             if draft and not self._find_secret(draft) and not audit_draft(unit, draft, self.context.task):
                 drafts[unit.name] = draft

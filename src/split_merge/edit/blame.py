@@ -20,6 +20,8 @@ class Rejection:
 
     heading: str
     output: str = ""
+    failing: tuple[str, ...] = ()
+    """For a command with `{package}`, a file of each package in which it failed."""
 
     @property
     def message(self) -> str:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
+from functools import partial
 
 from split_merge.edit.blame import Rejection
 from split_merge.edit.output import Reader, find_new_errors, plain
@@ -12,7 +13,7 @@ from split_merge.model.errors import RunnerError
 from split_merge.model.task import Task
 from split_merge.model.values import some_of
 from split_merge.process.child import Finished
-from split_merge.process.command import FILES, NOT_STARTED, Shell
+from split_merge.process.command import FILES, NOT_STARTED, PACKAGE, Shell
 from split_merge.process.denials import NO_NETWORK
 from split_merge.workspaces.lending import Overlay, Workspaces, changed_since
 from split_merge.workspaces.workspace import Workspace
@@ -41,6 +42,7 @@ class _Edits:
     overlay: Overlay
     sparse: bool
     old_paths: Mapping[str, str] = field(default_factory=dict)
+    only: Sequence[str] = ()
 
 
 class Checks:
@@ -70,9 +72,9 @@ class Checks:
                 return Checked(edits.after, rejection)
         return Checked(edits.after)
 
-    async def verify(self, after: Overlay, before: Overlay) -> Rejection | None:
-        """Run `verify` on the whole tree. With `{package}` it runs for the packages of these files."""
-        return await self._test("verify", _Edits(after, before, {}, sparse=False))
+    async def verify(self, after: Overlay, before: Overlay, only: Sequence[str] = ()) -> Rejection | None:
+        """Run `verify` on the whole tree. With `{package}` it runs for the packages of the edits, or of `only`."""
+        return await self._test("verify", _Edits(after, before, {}, sparse=False, only=only))
 
     async def _fix(self, edits: _Edits) -> Checked:
         async with self._lend(edits, edits.after) as workspace:
@@ -98,7 +100,7 @@ class Checks:
         async with self._lend(edits, edits.after) as workspace:
             failures = []
             for command in commands:
-                if failed := await self._run(command, edits.after, workspace):
+                if failed := await self._run(command, dict.fromkeys(edits.only) or edits.after, workspace):
                     failures.append((command, failed))
                     if key != "no-new-errors":
                         break
@@ -145,22 +147,24 @@ class Checks:
 
     async def _run(self, command: Sequence[str], files: Overlay, workspace: Workspace) -> _Failed | None:
         paths = [path for path, blob in files.items() if blob or FILES not in command]
-        finished = await self._shell.run(
-            command,
-            paths,
-            workspace.root,
-            workspace.temporary,
-            package_of=self._package_of,
-            seconds=self._task.timeout,
-            capture=limits.OUTPUT_BYTES,
+        packages: dict[str, list[str]] = {"": paths}
+        if any(PACKAGE in word for word in command):
+            packages = {}
+            for path in paths:
+                packages.setdefault(self._package_of(path), []).append(path)
+        run = partial(
+            self._shell.run, package_of=self._package_of, seconds=self._task.timeout, capture=limits.OUTPUT_BYTES
         )
-        if finished.ok:
+        runs = {name: await run(command, own, workspace.root, workspace.temporary) for name, own in packages.items()}
+        if not (failures := {name: finished for name, finished in runs.items() if not finished.ok}):
             return None
-        heading = f"{command[0]} {finished.ending}"
+        name, first = next(iter(failures.items()))
+        heading = f"{command[0]} {first.ending}" + (f" in {some_of(failures)}" if name else "")
         if FILES in command and not paths:
             heading += f", with an empty {FILES} since every file was deleted"
-        streams = (plain(stream, str(workspace.root)) for stream in (finished.stdout, finished.stderr))
-        return _Failed(heading, "\n".join(filter(None, streams)), finished.status, _cure(finished))
+        streams = (plain(out, str(workspace.root)) for one in failures.values() for out in (one.stdout, one.stderr))
+        failing = tuple(packages[name][0] for name in failures if name)
+        return _Failed(heading, "\n".join(filter(None, streams)), failing, first.status, _cure(first))
 
     def _lend(self, edits: _Edits, files: Overlay) -> AbstractAsyncContextManager[Workspace]:
         return self._workspaces.lend(files.keys() if edits.sparse else None, {**edits.overlay, **files})

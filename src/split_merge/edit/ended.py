@@ -1,6 +1,6 @@
 """Where each unit of an edit has ended so far: done, or failed."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from split_merge.cache.entries import StoredWork
@@ -8,6 +8,7 @@ from split_merge.cache.store import Cache
 from split_merge.model.files import Change, Unit
 from split_merge.model.report import Problem
 from split_merge.model.result import CacheKeys, FileResult
+from split_merge.plan.parts import with_parts
 from split_merge.plan.planning import Plan, failed
 
 
@@ -26,12 +27,14 @@ class EndedUnits:
     """Failed and skipped files."""
     rejected: list[Change] = field(default_factory=list)
     """The last drafts of the failed files."""
+    parts: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """With `split-by`, the part that each file lands in."""
     verified: bool = False
     """Whether `verify` has passed what is in `done`."""
 
     @property
     def files(self) -> list[FileResult]:
-        return [*self.others, *(file for unit in self.done.values() for file in unit.files)]
+        return with_parts([*self.others, *(file for unit in self.done.values() for file in unit.files)], self.parts)
 
     @property
     def edited(self) -> list[str]:

@@ -18,6 +18,8 @@ from split_merge.model.files import Unit, hash_of
 from split_merge.model.report import Problem
 from split_merge.model.result import FullResult
 from split_merge.model.values import some_of
+from split_merge.plan.choice import Progress
+from split_merge.plan.parts import find_parts
 from split_merge.plan.planning import Plan, failed
 from split_merge.pool.bucket import AttemptResult, Draft, History, QueuedBucket, pack
 from split_merge.pool.stage import Stage
@@ -57,9 +59,13 @@ class EditPipeline(Stage[Unit, Draft]):
         await context.pool.run(self, first, proven=bool(self._ended.done))
         # A shard holds only part of the tree's edits, so the merge does this for all of them.
         if not context.shard:
+            ended = self._ended
             if self._task.verify:
-                await Verifier(self._ended, self._checks, context.workspaces, context.log).verify(self._repair)
-            self._ended.cache_outputs_as_done(context.cache)
+                await self._verify()
+            ended.cache_outputs_as_done(context.cache)
+            Progress(context.cache, context.loaded).record(ended.files, outputs_are_cached=self._cache.enabled)
+            if label := self._plan.part_of:
+                ended.parts = await find_parts(ended.files, ended.changes(), label, self._checks.verify)
 
     def result(self) -> PipelineResult:
         ended, keys = self._ended, {}
@@ -83,8 +89,7 @@ class EditPipeline(Stage[Unit, Draft]):
                     recalled.append(unit)
                 else:
                     self._accept(unit, self._histories[unit.name].draft, self._histories[unit.name])
-        rechecks = [replace(bucket, units=(), held=bucket.units) for bucket in self._pack(recalled, "recheck")]
-        return [*rechecks, *self._pack(due, "worker")]
+        return [*self._pack_rechecks(recalled), *self._pack(due, "worker")]
 
     async def attempt(self, bucket: QueuedBucket[Unit], meter: Meter) -> AttemptResult[Draft]:
         names = [unit.name for unit in (*bucket.units, *bucket.held)]
@@ -101,7 +106,9 @@ class EditPipeline(Stage[Unit, Draft]):
         self._accept(unit, value, history)
 
     def give_up(self, bucket: QueuedBucket[Unit], unit: Unit, problem: Problem, history: History) -> None:
-        imports = self._order.imported_by([unit.name]) - self._ended.done.keys() - self._repairing
+        imported = self._order.imported_by([unit.name])
+        imports = imported - self._ended.done.keys() - self._repairing
+        imports |= {path for name in (unit.name, *imported) for path in self._plan.closed_imports.get(name, ())}
         if imports and problem.kind in ("check_failed", "unfinished"):
             message = f"It imports {some_of(imports)}, which failed. Its own error: {problem.message}"
             problem = Problem(kind="import_failed", message=message)
@@ -121,6 +128,29 @@ class EditPipeline(Stage[Unit, Draft]):
         self._end_in_order(unit, files_with(unit, draft))
         self._context.log.emit(FilesEnded(done=len(unit.paths)))
 
+    async def _verify(self) -> None:
+        """Verify the merged tree. A unit whose imports are repaired or withdrawn by that is checked again."""
+        ended, context = self._ended, self._context
+        while True:
+            before = {name: unit.changes for name, unit in ended.done.items()}
+            await Verifier(ended, self._checks, context.workspaces, context.log).verify(self._repair)
+            after = {name: unit.changes for name, unit in ended.done.items()}
+            altered = {name for name in before if after.get(name) != before[name]}
+            stale = [self._units[name] for name in after if altered and altered & self._order.imported_by([name])]
+            if not stale or not self._task.checks_buckets:
+                return
+            self._reopen(stale)
+            await context.pool.run(self, self._pack_rechecks(stale), proven=True)
+            if after == {name: unit.changes for name, unit in ended.done.items()}:
+                return
+            ended.verified = False
+
+    def _reopen(self, units: Iterable[Unit]) -> None:
+        for unit in units:
+            del self._ended.done[unit.name]
+            self._repairing.add(unit.name)
+            self._context.log.emit(FilesEnded(done=-len(unit.paths)))
+
     async def _repair(self, problems: Mapping[str, Problem]) -> bool:
         """Give units that `verify` rejects back to subagents, who work on the merged tree."""
         units = [self._units[name] for name in problems if self._histories[name].failures < self._task.retries]
@@ -130,9 +160,7 @@ class EditPipeline(Stage[Unit, Draft]):
         for unit in units:
             history = self._histories[unit.name]
             self._histories[unit.name] = replace(history, problem=problems[unit.name], failures=history.failures + 1)
-            del self._ended.done[unit.name]
-            self._repairing.add(unit.name)
-            self._context.log.emit(FilesEnded(done=-len(unit.paths)))
+        self._reopen(units)
         await self._context.pool.run(self, self._pack(units, "repair"), proven=True)
         return True
 
@@ -164,6 +192,9 @@ class EditPipeline(Stage[Unit, Draft]):
             self._bucket_counts[kind] = first + len(packed)
             buckets += [replace(bucket, histories=self._histories_of(bucket.units)) for bucket in packed]
         return sorted(buckets, key=lambda bucket: -bucket.weight)
+
+    def _pack_rechecks(self, units: Sequence[Unit]) -> list[QueuedBucket[Unit]]:
+        return [replace(bucket, units=(), held=bucket.units) for bucket in self._pack(units, "recheck")]
 
     def _histories_of(self, units: Iterable[Unit]) -> dict[str, History]:
         return {unit.name: self._histories[unit.name] for unit in units if unit.name in self._histories}

@@ -23,11 +23,12 @@ class UnitCache:
     ) -> None:
         """`seen_by` gives what else a unit's subagent is shown, for its key: rules, and the edits of its imports."""
         self._cache, self._secrets, self._seen_by, self._resumed = cache, secrets, seen_by, resumed
+        self.enabled = cache.enabled
         self._resumed_files = {file.path: file for file in resumed.result.files} if resumed else {}
 
     def recall(self, unit: Unit) -> History | None:
         """Find earlier work. If it has a `crash`, it is only a draft to go on with."""
-        stored = self._cache.get(self._parts(unit, unit.sources), StoredWork) if self._cache.enabled else None
+        stored = self._cache.get(self._parts(unit, unit.sources), StoredWork) if self.enabled else None
         draft, unfinished = (stored.changes_to(unit), stored.unfinished) if stored else (None, None)
         if (draft is None or unfinished) and (resumed := self._resume(unit)) is not None:
             draft, unfinished = resumed, None
@@ -37,13 +38,13 @@ class UnitCache:
         return History(draft, crash=unfinished, failures=0 if unfinished else -1)
 
     def store(self, unit: Unit, draft: Draft, unfinished: Problem | None = None) -> None:
-        if self._cache.enabled:
+        if self.enabled:
             why = unfinished and unfinished.model_copy(update={"message": self._secrets.redact(unfinished.message)})
             self._cache.put(self._parts(unit, unit.sources), StoredWork.of(draft, why))
 
     def keys(self, unit: Unit, draft: Draft) -> CacheKeys | None:
         """Where a unit's work is cached, and where a run would look for it once the draft is applied."""
-        if not self._cache.enabled:
+        if not self.enabled:
             return None
         files = files_with(unit, draft)
         after = [replace(source, blob=files[source.path], old_path=None) for source in unit.sources]

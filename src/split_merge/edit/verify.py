@@ -21,17 +21,20 @@ class Verifier:
     def __init__(self, units: EndedUnits, checks: Checks, workspaces: Workspaces, log: RunLog) -> None:
         self._units, self._checks, self._workspaces, self._log = units, checks, workspaces, log
         self._passed: set[frozenset[str]] = set()
-        self._baseline: list[Rejection | None] = []
+        self._baselines: dict[Sequence[str], Rejection | None] = {}
+        # While it looks for the edits at fault, it runs a command with `{package}` only where that failed.
+        self._only: Sequence[str] = ()
 
     async def verify(self, repair: Repair | None) -> None:
         """Leave as done only units that passed together. Raises `RunnerError` if no edit is to blame."""
-        units, asked_again = self._units, False
+        units, asked_again, narrowed_in_vain = self._units, False, False
         while units.done:
             self._workspaces.retire_used()
-            self._passed.clear()
+            self._passed, self._only = set(), ()
             names = sorted(units.done)
             if not (rejection := await self._trial(names)):
                 break
+            self._only = () if narrowed_in_vain else rejection.failing
             paths = {name: [file.path for file in units.done[name].files] for name in names}
             blamer = Blamer(paths, self._checks.tracked, self._trial)
             hints, blame = blamer.hints(rejection, names), None
@@ -53,22 +56,24 @@ class Verifier:
                 continue
             blame = blame or await blamer.blame(names, rejection)
             self._withdraw(blame, baseline_fails=not blame.kept and bool(await self._trial([])))
-            break
+            if not self._only or not blame.kept:
+                break
+            narrowed_in_vain = len(units.done) == len(names)
         units.verified = True
 
     async def _trial(self, names: Sequence[str]) -> Rejection | None:
         edited = frozenset(name for name in names if self._units.done[name].changes)
         if edited in self._passed:
             return None
-        if not edited and self._baseline:
-            return self._baseline[0]
+        if not edited and self._only in self._baselines:
+            return self._baselines[self._only]
         self._log.emit(Notice(f"Running verify with {len(edited)} of {len(self._units.edited)} edits."))
         # The tree without edits is tested for the same packages as the tree with them.
         changes = self._units.changes(sorted(edited) or None)
         before = {change.path: change.before for change in changes}
-        rejection = await self._checks.verify(as_overlay(changes) if edited else before, before)
+        rejection = await self._checks.verify(as_overlay(changes) if edited else before, before, self._only)
         if not edited:
-            self._baseline.append(rejection)
+            self._baselines[self._only] = rejection
         elif not rejection:
             self._passed.add(edited)
         return rejection

@@ -55,6 +55,9 @@ FATAL: tuple[ErrorKind, ...] = (
 LIMITS: tuple[ErrorKind, ...] = ("budget", "max_turns", "timeout")
 """With one of these an attempt was stopped half way, and its edits are kept as a draft."""
 
+OUTAGES: tuple[ErrorKind, ...] = ("rate_limited", "cancelled", *FATAL)
+"""These too leave a draft. They are not the bucket's fault, so they cost it no retry."""
+
 
 class SplitMergeError(Exception):
     """The work cannot be done. The message gives the cause and the cure, and is shown without a traceback."""

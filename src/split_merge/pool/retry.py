@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Generic
 
 from split_merge.model.batches import halves
-from split_merge.model.errors import FATAL, LIMITS
+from split_merge.model.errors import LIMITS, OUTAGES
 from split_merge.pool.bucket import AttemptResult, History, QueuedBucket, U
 
 _MOST_INTERRUPTIONS = 5
@@ -23,8 +23,8 @@ def follow_up(bucket: QueuedBucket[U], result: AttemptResult[Any], retries: int)
     """Retry the units at fault, continue an attempt that met a limit, and halve one that crashed."""
     histories = {unit.name: _updated(bucket, unit, result) for unit in (*bucket.units, *bucket.held)}
     again = replace(bucket, histories=histories, repeats=bucket.repeats + 1)
-    if result.crash and result.crash.kind in ("rate_limited", "cancelled", *FATAL):
-        return FollowUp([replace(bucket, repeats=again.repeats)], [], histories)
+    if result.crash and result.crash.kind in OUTAGES:
+        return FollowUp([again], [], histories)
     if _may_continue(bucket, result, retries):
         return FollowUp([replace(again, interruptions=bucket.interruptions + 1)], [], histories)
 
@@ -64,7 +64,9 @@ def _updated(bucket: QueuedBucket[U], unit: U, result: AttemptResult[Any]) -> Hi
     if bucket.units and any(unit is other for other in bucket.held):
         return replace(new, problem=result.problems.get(unit.name))
     problem = old.problem if result.crash else result.problems.get(unit.name)
-    return replace(new, problem=problem, crash=result.crash, subagent_id=bucket.id if bucket.units else old.subagent_id)
+    # After an outage, a subagent need only be told that its draft is unfinished, if it has one.
+    crash = old.crash if result.crash and result.crash.kind in OUTAGES and new.draft == old.draft else result.crash
+    return replace(new, problem=problem, crash=crash, subagent_id=bucket.id if bucket.units else old.subagent_id)
 
 
 def _may_continue(bucket: QueuedBucket[U], result: AttemptResult[Any], retries: int) -> bool:

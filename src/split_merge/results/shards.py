@@ -18,6 +18,8 @@ from split_merge.model.result import FileResult, FullResult, Result, selection_d
 from split_merge.model.shard import Shard
 from split_merge.model.values import some_of
 from split_merge.plan.packages import Packages
+from split_merge.plan.part_labels import labeller
+from split_merge.plan.parts import find_parts
 from split_merge.results.record import make_result
 
 
@@ -131,21 +133,24 @@ async def _verify(context: RunContext, units: EndedUnits) -> Problem | None:
     if moved := [c.path for c in changes if c.path not in here or here[c.path].blob != c.before]:
         message = f"The shards are stale: they ran on other content of {some_of(moved)}."
         return Problem(kind="bad_shard", message=message)
-    if context.task.verify:
-        if context.shell.sandbox:
-            await context.shell.sandbox.check()
-        packages = Packages.marked_by(context.task.packages, listing.entries).of
-        checks = Checks(context.task, context.shell, context.workspaces, listing.entries, packages)
-        finished = dict(units.done)
-        try:
+    task, finished = context.task, dict(units.done)
+    packages = Packages.marked_by(task.packages, listing.entries)
+    checks = Checks(task, context.shell, context.workspaces, listing.entries, packages.of)
+    if task.verify and context.shell.sandbox:
+        await context.shell.sandbox.check()
+    try:
+        if task.verify:
             await Verifier(units, checks, context.workspaces, context.log).verify(None)
-        except (OSError, SplitMergeError) as error:
-            return Problem.of(error)
-        # This job runs no subagent, so what `verify` rejects is left as a draft for the next run's shards to repair.
-        for file in units.others:
-            unit = finished.get(file.unit or file.path)
-            if unit and unit.keys and file.reason == "verify_failed":
-                why = Problem(kind="verify_failed", message=file.message or "")
-                context.cache.put(unit.keys.work, StoredWork.of(unit.changes, why))
+        if task.split_by:
+            label = await labeller(task.split_by, task, context.repo, listing.entries, context.log.warn)
+            units.parts = await find_parts(units.files, units.changes(), label, checks.verify)
+    except (OSError, SplitMergeError) as error:
+        return Problem.of(error)
+    # This job runs no subagent, so what `verify` rejects is left as a draft for the next run's shards to repair.
+    for file in units.others:
+        unit = finished.get(file.unit or file.path)
+        if unit and unit.keys and file.reason == "verify_failed":
+            why = Problem(kind="verify_failed", message=file.message or "")
+            context.cache.put(unit.keys.work, StoredWork.of(unit.changes, why))
     units.cache_outputs_as_done(context.cache)
     return await context.repo.find_checkout_writes()

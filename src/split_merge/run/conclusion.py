@@ -38,10 +38,8 @@ async def conclude(context: RunContext, plan: Plan, work: PipelineResult, error:
 
 def _warn_if_stuck(context: RunContext, plan: Plan) -> None:
     if context.task.kind == "edit" and not context.shard and any(file.reason == "limit" for file in plan.closed):
-        context.log.warn(
-            "No file within `limit` was edited, and the next run would take the same ones. To get past them, "
-            "`exclude` them, or set `contains` to what only unfinished files have."
-        )
+        without = "With a cache, the next run takes the ones after them; without, `exclude` them."
+        context.log.warn(f"No file within `limit` needed an edit. {without}")
 
 
 async def _hunks(context: RunContext, plan: Plan, paths: Collection[str]) -> dict[str, tuple[tuple[int, int], ...]]:

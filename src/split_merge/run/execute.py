@@ -65,10 +65,6 @@ async def execute(context: RunContext, options: Options) -> FullResult:
     return full
 
 
-async def not_started(context: RunContext, why: str) -> FullResult:
-    return await make_result(context, PipelineResult(()), Problem(kind="not_started", message=why))
-
-
 async def _preflight(context: RunContext, plan: Plan, *, own_driver: bool) -> None:
     """Say now, rather than in every attempt, that a program or a key is missing."""
     for key in COMMAND_KEYS:

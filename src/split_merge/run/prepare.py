@@ -3,6 +3,7 @@
 from split_merge.context import Pipeline, RunContext
 from split_merge.edit.pipeline import EditPipeline
 from split_merge.model.errors import SplitMergeError
+from split_merge.plan.choice import Progress
 from split_merge.plan.planning import Plan, make_plan
 from split_merge.process.exposure import exposure_warning
 from split_merge.results.folder import read_folder
@@ -11,10 +12,24 @@ from split_merge.run.options import Options
 
 async def prepare(context: RunContext, options: Options) -> tuple[Plan, Pipeline]:
     task = context.task
-    plan = await make_plan(context.repo, task, options.selector, context.shard, context.scratch)
+    finished = Progress(context.cache, context.loaded).recall()
+    plan = await make_plan(
+        context.repo,
+        task,
+        options.selector,
+        context.shard,
+        context.scratch,
+        finished=finished,
+        applies_to=context.loaded.applies_to,
+    )
     await context.driver.locate()
     if task.kind == "edit":
         resumed = await read_folder(options.directory / options.resume, options.git) if options.resume else None
+        if resumed and resumed.result.task != task.name:
+            raise SplitMergeError(
+                f"--resume: that result is of the task {resumed.result.task}, and this is {task.name}. If they are one "
+                f"task, give --name {resumed.result.task}."
+            )
         return plan, EditPipeline(context, plan, resumed)
     if options.resume:
         raise SplitMergeError("--resume keeps the edits of an earlier result, and a review makes none. Remove it.")
