@@ -134,8 +134,9 @@ class Migration:
 
     def _only_pushed(self, fault: Fault) -> Published:
         link = f"{self._client.job.repository_url}/compare/{quote(self._base)}...{quote(self.branch)}?expand=1"
-        cure = " Add `pull-requests: write`, and let Actions create pull requests in the repository's settings."
-        cure = cure if fault.denied else ""
+        cure = f" {fault.cure('pull-requests: write')}" if fault.denied else ""
+        if fault.denied and fault.status != 401:
+            cure += " Let Actions create pull requests in the repository's settings, too."
         return Published(
             (f"**Pushed** to {code(self.branch)}, but {prose(str(fault))}. [Open the pull request]({link}).{cure}",),
             (f"Pushed to {self.branch}, but its pull request was not opened or updated: {fault}.{cure}",),

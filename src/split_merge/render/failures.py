@@ -25,7 +25,7 @@ def skipped(result: Result) -> Section:
     counts = Counter(_why_skipped(file) for file in files)
     reasons = first_few([why for why, _ in counts.most_common()], len(SKIP_REASONS), html_prose)
     items = [item(f"{code(file.path)}: {prose(_why_skipped(file))}", Rank.ROUTINE, "skipped file") for file in files]
-    return titled("Skipped", [folded(f"{counted(len(files), 'file')}: {reasons}", [listed(items)])])
+    return folded(f"Skipped {counted(len(files), 'file')}: {reasons}", [listed(items)])
 
 
 def _why_skipped(file: FileResult) -> str:

@@ -21,8 +21,9 @@ _MOST_LINES = 12
 
 def summary(full: FullResult, apply_command: str | None) -> str:
     result = full.result
+    headline = verdict(result, overridden=bool(full.override))
     paragraphs = [
-        f"{verdict(result)}\n{result.task}: {result.unchecked or ', '.join(totals(result))}",
+        f"{headline}\n{result.task}: {result.unchecked or ', '.join(totals(result))}",
         "\n".join(result.notices),
         *map(_problem, problems(result)),
         *_findings(result),
