@@ -16,7 +16,7 @@ def edit_saying(words):
         failed(b, message=words, subagent_id=words),
         failed(c, kind=words, message=words.replace("\n", " ")),
         skipped(d, words),
-        subagents=(attempt(words, b, kind="timeout", message=words, notes=words), attempt("worker-1", a)),
+        subagents=(attempt(words, b, kind="timeout", message=words, notes=words, model=words), attempt("worker-1", a)),
         failed_subagents=(words,),
         notices=(words,),
         error=Problem(kind="system", message=words),

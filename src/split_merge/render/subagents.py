@@ -10,7 +10,7 @@ from split_merge.render.words import clipped, counted, dollars, duration, token_
 
 _CONCERN_LENGTH = 80
 _ALIGNMENT = {
-    **dict.fromkeys(("Subagent", "Concern", "Status", "Files"), ":--"),
+    **dict.fromkeys(("Subagent", "Concern", "Model", "Status", "Files"), ":--"),
     **dict.fromkeys(("Start", "Time", "Cost", "Tokens"), "--:"),
 }
 
@@ -52,6 +52,7 @@ def attempt_cells(attempt: Attempt, status: str) -> dict[str, str]:
     return {
         **bucket_cells(attempt.subagent_id, attempt.paths, status + kind),
         "Concern": prose(clipped(attempt.concern or "", _CONCERN_LENGTH)),
+        "Model": cell(clipped(attempt.model, _CONCERN_LENGTH)) if attempt.model else "",
         "Start": "" if attempt.role == "editor" else duration(attempt.started_seconds),
         **_bill(attempt.elapsed_seconds, attempt),
     }
