@@ -1,11 +1,18 @@
 """A finding from push to push: what keeps it, what ends it, and what it is called."""
 
+from dataclasses import replace
+
+import anyio
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from split_merge.cli.options import read_options
 from split_merge.model.finding import Memory
+from split_merge.run.execute import execute
+from split_merge.run.start import open_run
 from tests.review.support import Reviewer, blind, finding, flagging, ruling
+from tests.support import events
 
 OLD = "def load(text):\n    return text\n"
 BAD = "def load(text):\n    value = eval(text)\n    return value\n"
@@ -146,3 +153,41 @@ def test_memory_fits_the_room_that_it_is_given_and_keeps_the_gravest(push):
 @given(st.text())
 def test_damaged_memory_is_no_memory(text):
     assert Memory.unpack(text) is None
+
+
+def run_on_pull_request(repo, driver, memory=None, **keys):
+    """As a job with a cold cache does, which has only what the comment remembers."""
+    environ = events.Job(repo, events.pull_request(repo)).environ
+    options = read_options(environ, {"no_cache": True, "kind": "review", "prompt": "Review.", **keys})
+    options = replace(options, directory=repo.root, driver=driver, memory=memory and Memory.unpack(memory.pack(16_000)))
+
+    async def work():
+        async with open_run(options) as context:
+            return await execute(context, options)
+
+    return anyio.run(work).result
+
+
+def test_the_comments_memory_is_enough_when_the_cache_is_cold(repo):
+    repo.change({"a.py": BAD}, base={"a.py": OLD})
+    first = run_on_pull_request(repo, Reviewer())
+    repo.commit({"a.py": f"\n{BAD}"})
+    forgetful = Reviewer(blind, judge=ruling(False))
+    second = run_on_pull_request(repo, forgetful, first.memory)
+    assert [f.name for f in second.blocking] == [f.name for f in first.blocking] != []
+    assert [given.role for given in forgetful.heard] == ["searcher"]
+
+
+def test_a_pull_request_that_is_reviewed_whole_cannot_bring_its_own_waiver_either(repo):
+    waived = f"eval(x)  {WAIVER}\n"
+    repo.change({"old.py": f"\n{waived}", "new.py": waived}, base={"old.py": waived})
+    result = run_on_pull_request(repo, Reviewer(), waivers="reviewers", all=True)
+    assert [(f.path, f.waived) for f in result.findings] == [("new.py", False), ("old.py", True)]
+
+
+def test_after_the_judge_ends_a_finding_a_rerun_asks_nobody(push):
+    push({"a.py": BAD}, Reviewer())
+    reworded = Reviewer(flagging(message="In other words."), judge=ruling(False))
+    assert push({"a.py": f"guard()\n{BAD}"}, reworded).passed
+    again = push({}, Reviewer())
+    assert (again.passed, again.subagents) == (True, ())

@@ -1,9 +1,12 @@
 """A review and an edit that are nothing but their rules."""
 
+import re
+
 import pytest
 
 from tests.review.support import Reviewer, blind, finding, flagging
 from tests.support.agents import honest
+from tests.support.model import Model, answer
 from tests.support.repo import states
 
 RULES = {
@@ -106,3 +109,22 @@ def test_plan_says_which_rule_governs_what(review, repo):
     assert ".cursor/rules/sql.mdc     1 file  *.sql (high)" in text
     assert "src/AGENTS.md            3 files  src/" in text
     assert "No rule governs 1 file: notes.txt" in text
+
+
+@pytest.mark.parametrize("driver", [pytest.param("claude", marks=pytest.mark.claude), "api"])
+def test_a_model_that_slips_is_shown_its_rules_and_its_slip(review, driver):
+    def script(talk):
+        if talk.role == "judge":
+            assert "Name the columns." in talk.prompt
+            return answer(rulings=[{"id": c["id"], "keep": True, "reason": "So."} for c in talk.candidates])
+        if "src/q.sql" not in talk.paths:
+            return answer(findings=[])
+        quote = "`+1\tselect *`" if "could not be used" in talk.prompt else "the query"
+        line = re.search(r"(\d+)\tName the columns", talk.prompt)[1]
+        return answer(findings=[finding("b/src/q.sql", quote, severity="low", rule=f".cursor/rules/sql.mdc:{line}")])
+
+    with Model(script) as model:
+        result = review(None, driver=driver, environ=model.env)
+
+    assert [(f.path, f.severity, f.rules[0].name) for f in result.blocking] == [("src/q.sql", "high", "Safe SQL")]
+    assert (result.has_failures, result.review.invented, len(model.heard)) == (False, 0, 4)
