@@ -111,7 +111,7 @@ def test_plan_says_which_rule_governs_what(review, repo):
     assert "No rule governs 1 file: notes.txt" in text
 
 
-@pytest.mark.parametrize("driver", [pytest.param("claude", marks=pytest.mark.claude), "api"])
+@pytest.mark.parametrize("driver", ["claude", "api"])
 def test_a_model_that_slips_is_shown_its_rules_and_its_slip(review, driver):
     def script(talk):
         if talk.role == "judge":
