@@ -101,3 +101,11 @@ def test_the_pull_request_that_adds_a_task_may_bring_its_rules_unless_it_is_a_fo
     assert len(run(repo, Reviewer()).blocking) == 1
     with pytest.raises(SplitMergeError, match="Merge it first"):
         run(repo, fork=True)
+
+
+def test_removing_a_script_that_the_task_runs_is_red_unless_the_task_lets_go_of_it(repo):
+    task = "prompt: Tidy.\ninclude: '*.py'\n"
+    repo.change({"lint.sh": None}, base={FILE: f"{task}check: sh ./lint.sh\n", "lint.sh": "", "a.py": ""})
+    assert "The task runs lint.sh" in run(repo).error.message
+    repo.commit({FILE: task})
+    assert run(repo).passed

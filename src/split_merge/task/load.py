@@ -10,7 +10,7 @@ from split_merge.git.command import GitError
 from split_merge.git.repo import Repo
 from split_merge.model.errors import SplitMergeError
 from split_merge.model.report import Problem
-from split_merge.model.task import Role, Task
+from split_merge.model.task import COMMAND_KEYS, Role, Task
 from split_merge.model.values import fingerprint
 from split_merge.task.agent import Agent, built_in_agent, decode, read_agent
 from split_merge.task.errors import BrokenBaseTask
@@ -89,6 +89,8 @@ async def load_task(source: TaskSource, repo: Repo) -> LoadedTask:
             )
             return replace(later, notices=(notice, *later.notices))
         raise _broken_base(loaded, later, _name(source, files)) if files.all_from_base else loaded
+    if isinstance(later, LoadedTask) and (gone := _scripts(later.task) & (base.entries.keys() - merged.entries)):
+        later = SplitMergeError(f"The task runs {min(gone)}, which is no longer there.")
     if isinstance(later, SplitMergeError):
         # Whoever removes a task file together with a workflow is retiring the task.
         retired = files.task_file and not later_files.task_file
@@ -150,7 +152,13 @@ def _may_differ(loaded: LoadedTask | SplitMergeError, base: Tree, head: Tree) ->
     if isinstance(loaded, SplitMergeError):
         return True
     differing = base.differences(head)
-    return bool(differing & base.consulted or (loaded.task.rules and any(p.endswith(MARKDOWN) for p in differing)))
+    rules = loaded.task.rules and any(path.lower().endswith((*MARKDOWN, ".cursorrules")) for path in differing)
+    return bool(rules or differing & (base.consulted | _scripts(loaded.task)))
+
+
+def _scripts(task: Task) -> set[str]:
+    """The words of the task's commands that may name a script of the repository: a program, or its first argument."""
+    return {word.removeprefix("./") for key in COMMAND_KEYS for command in task.commands(key) for word in command[:2]}
 
 
 async def _after_merge(repo: Repo, base: Tree, head: Tree) -> Tree:
