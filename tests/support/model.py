@@ -82,6 +82,11 @@ class Conversation:
         return _text(self.body["messages"][0]["content"])
 
     @property
+    def text(self):
+        """All that the model is told before it answers."""
+        return f"{self.system}\n\n{self.prompt}"
+
+    @property
     def paths(self):
         """The files that the prompt lists as this subagent's."""
         listing = re.search(r"(?:Your files|The files are):\n(.*?)(?:\n\n|\Z)", self.prompt, re.DOTALL)[1]

@@ -3,13 +3,14 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from split_merge.drivers.prompts import WORTH_WAITING
 from split_merge.model.files import FILE_OVERHEAD
 from split_merge.model.result import Tokens
 from split_merge.model.task import Role
 
 BASIS = (
     "list prices, 4 bytes a token, two requests an attempt with a prompt cache, a tenth of the files written back by "
-    "an editor, no retries"
+    "an editor, no retries, and no findings for a judge to rule on"
 )
 _BYTES_A_TOKEN = 4
 _ANSWER_BYTES_A_FILE = 200
@@ -61,15 +62,18 @@ def estimate(
     files: int,
     own_bytes: int,
     siblings: int = 0,
+    peers: int = 1,
 ) -> float:
     """US dollars for one attempt. `price_of` takes the tokens of a prompt.
 
     `instructions` and `own_bytes`, the driver's tools, are the bytes that every request has. `weight` is that of the
-    bucket's `files`. A bucket with `siblings` pays its share of one cache write and of their cache reads.
+    bucket's `files`. A bucket pays its share of one cache write: of the files with its `siblings`, and of long
+    instructions with all the `peers` that were planned together, itself included.
     """
     content = max(weight - files * FILE_OVERHEAD, 0) if role in ("editor", "searcher") else weight
     prompt = (own_bytes + instructions + content) // _BYTES_A_TOKEN
     answer = files * _ANSWER_BYTES_A_FILE + (content // 10 if role == "editor" else 0)
-    written = prompt // (siblings + 1)
+    sharers = peers if instructions >= WORTH_WAITING else 1
+    written = ((own_bytes + instructions) // sharers + content) // (siblings + 1) // _BYTES_A_TOKEN
     tokens = Tokens(input=0, output=answer // _BYTES_A_TOKEN, cache_write=written, cache_read=2 * prompt - written)
     return price_of(prompt).of(tokens)

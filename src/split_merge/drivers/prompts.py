@@ -14,7 +14,7 @@ from split_merge.model.files import Source
 # Claude Code derives a header from a prompt's first words, and takes a leading slash for a command.
 OPENING = "Here is your assignment, which is one part of a larger run."
 # The shortest prefix that every model caches is 4,096 tokens.
-_WORTH_WAITING = 16_000
+WORTH_WAITING = 16_000
 _LINES_RULE = (
     "Only what the change touched is in scope: the lines that it added, which are marked +. You may insert lines "
     "anywhere, but alter or remove only those. Code enforces this."
@@ -38,8 +38,8 @@ class Prompt:
     @property
     def long_prefixes(self) -> list[str]:
         """What it shares with other requests, where that is worth waiting for a cache entry. The shortest is first."""
-        prefixes = [self.system] if len(self.system) >= _WORTH_WAITING else []
-        return prefixes + [self.system + self.shared] * (self.reused and len(self.shared) >= _WORTH_WAITING)
+        prefixes = [self.system] if len(self.system) >= WORTH_WAITING else []
+        return prefixes + [self.system + self.shared] * (self.reused and len(self.shared) >= WORTH_WAITING)
 
 
 def for_command(assignment: Assignment) -> str:

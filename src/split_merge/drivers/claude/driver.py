@@ -58,7 +58,7 @@ class ClaudeDriver(BaseDriver):
     def cost_basis(self) -> str:
         return forecast.BASIS
 
-    def forecast(self, role: Role, prompt: str, weight: int, units: int, siblings: int = 0) -> float:
+    def forecast(self, role: Role, prompt: str, weight: int, units: int, siblings: int = 0, peers: int = 1) -> float:
         agent = self.agents[role]
         return forecast.estimate(
             partial(forecast.nearest_claude_price, agent.model),
@@ -68,6 +68,7 @@ class ClaudeDriver(BaseDriver):
             files=units,
             own_bytes=_OWN_BYTES + _BYTES_A_TOOL * len(agent.tools),
             siblings=siblings,
+            peers=peers,
         )
 
     def needs_full_workspace(self, role: Role, *, overlay: bool) -> bool:
