@@ -77,7 +77,7 @@ def test_a_missing_key_is_red_and_the_comment_says_why(job_for):
 
 
 def test_the_same_task_twice_keeps_both_folders_and_one_comment(job_for):
-    job = job_for()
+    job = job_for(reuse=True)
 
     first, second = job.use(paths="a"), job.use(all="true", exclude=".github")
 
