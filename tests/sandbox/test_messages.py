@@ -61,8 +61,8 @@ def test_a_sandbox_that_breaks_during_the_run_stops_it(repo):
     ("script", "hint"),
     [
         ("touch {home}/bin/canary", "may write only to its workspace"),
-        ("cat {home}/notes.txt", "The sandbox does not show {home}/notes.txt."),
-        ("uv pip install --target $TMPDIR six", "gives this command no network"),
+        ("cat {home}/notes.txt", "the sandbox does not show {home}/notes.txt:"),
+        ("uv pip install --target $TMPDIR six", "gives it no network"),
         ("cat $PWD/missing.txt /usr/missing.txt", None),
     ],
 )
