@@ -125,6 +125,20 @@ def test_a_check_can_compare_with_another_branch(repo, workspace, content, state
     assert states(repo.run(writing({"a": content}), check=check, workspace=workspace, retries=0)) == {"a": state}
 
 
+def test_what_setup_fetches_stays_and_what_an_attempt_does_to_git_does_not(repo):
+    repo.commit({"a": "1\n"})
+    repo.git("submodule", "add", "-q", repo.root.as_uri(), "module")
+    repo.commit()
+    checkout = clone(repo, "--depth=1")
+    repo.git("tag", "v1", "HEAD^")
+    setup = shell("git fetch -q --unshallow --tags; git -c protocol.file.allow=always submodule -q update --init")
+    check = shell('git describe --tags; git -C module log; test "$(git status -s)" = " M a"; git tag once')
+
+    result = checkout.run(honest, select={"paths": ["a"]}, setup=setup, check=check, verify=check, retries=0)
+
+    assert result.passed, (result.error, result.files)
+
+
 def test_a_workspace_has_no_credentials_and_changes_no_ref_elsewhere(repo):
     repo.commit({"a": "1\n"})
     checkout = clone(repo)

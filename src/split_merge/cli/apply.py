@@ -10,8 +10,6 @@ from split_merge.results.folder import read_folder
 from split_merge.run.apply import apply_result
 from split_merge.run.invocation import Invocation, until_interrupted
 
-apply_outcome = apply_result
-
 
 @click.command()
 @click.argument("folder", type=shared.FOLDER, metavar="DIR")

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -27,6 +28,22 @@ def copy_settings(repository: Path, settings: Settings, head: str) -> None:
     (repository / "info/attributes").write_bytes(settings.local_attributes + b"* -filter\n")
     with (repository / "config").open("ab") as config:
         config.writelines(_config_entry(key, value) for key, value in _copied(settings))
+
+
+def restore(repository: Path, saved: Path) -> None:
+    """Replace all but the index by the `.git` that `setup` left, with the tags or submodules that it fetched."""
+    index = (repository / "index").rename(saved.with_name("fresh-index"))
+    shutil.rmtree(repository)
+    shutil.copytree(saved, repository, symlinks=True, copy_function=_link_or_copy)
+    index.replace(repository / "index")
+
+
+def _link_or_copy(source: str, target: str) -> None:
+    """Objects are large, and git never changes one."""
+    if re.search(r"/objects/(pack|[0-9a-f]{2})/[^/]+$", source):
+        os.link(source, target)
+    else:
+        shutil.copy2(source, target)
 
 
 def _copied(settings: Settings) -> Iterator[tuple[str, str]]:

@@ -16,7 +16,7 @@ from split_merge.git.listing import lineage
 from split_merge.git.store import Entry
 from split_merge.model.errors import RunnerError
 from split_merge.workspaces.blueprint import Blueprint
-from split_merge.workspaces.dot_git import copy_settings
+from split_merge.workspaces.dot_git import copy_settings, restore
 from split_merge.workspaces.files import Files, remove
 from split_merge.workspaces.files import read_blob as read_blob
 
@@ -35,6 +35,7 @@ class Workspace(Files):
         self._shared: set[str] = set()
         """The directories that `setup` made and that also hold subagents' files."""
         self._blind_spots: list[str] = []
+        self._set_up_git: Path | None = None
         self.root.mkdir()
         make_repository(self._control, borrowing=self._store.path, object_format=self._store.checkout.object_format)
         (self._control / "info/exclude").write_bytes(blueprint.settings.excludes)
@@ -62,6 +63,8 @@ class Workspace(Files):
     async def keep_untracked(self) -> None:
         """Take what `setup` installed as part of the workspace: no reset removes it, and it is nobody's edit."""
         self._kept = await self._untracked() | self._unseen()
+        if self._is_directory(".git"):
+            self._set_up_git = (self.root / ".git").rename(self._control / "after-setup")
 
     async def touched(self) -> set[str]:
         """Every path that was changed, deleted or added since the reset, unless the snapshot's rules ignore it."""
@@ -100,6 +103,9 @@ class Workspace(Files):
             lines = nul_separated(f"{stored[path].mode} {stored[path].oid}\t{path}" for path in converted)
             await git("update-index", "-z", "--index-info", stdin=lines)
             await git("update-index", "-q", "--refresh")
+        # This comes last: git must not run here with settings that a command wrote.
+        if self._set_up_git:
+            restore(dot_git, self._set_up_git)
 
     async def _commit_of(self, entries: Mapping[str, Entry]) -> str:
         """A commit of only these files. It follows the repository's, so `git log` and `git describe` work."""
