@@ -156,7 +156,11 @@ def test_a_disk_that_fills_up_ends_the_run_red_and_keeps_what_was_finished(repo,
 
 def test_a_result_that_cannot_be_written_is_an_error_and_no_earlier_verdict_stays(repo):
     repo.change(numbered_files(60))
-    task = [*repo.task_file(driver="command", command=APPEND, workspace="sparse", reuse=True), "--cache-dir", repo.cache]
+    task = [
+        *repo.task_file(driver="command", command=APPEND, workspace="sparse", reuse=True),
+        "--cache-dir",
+        repo.cache,
+    ]
     assert repo.cli("run", *task).status == 0
 
     done = capped(repo, *task, limit=resource.RLIMIT_FSIZE, most=20_000)
