@@ -44,7 +44,12 @@ class RunContext:
 
     def forecast(self, role: Role, bucket: QueuedBucket[Any]) -> float:
         """US dollars for one attempt, at list prices; 0 if those are not known."""
-        return self.driver.forecast(role, self.loaded.prompt, bucket.weight, len(bucket.units), bucket.siblings) or 0
+        return (
+            self.driver.forecast(
+                role, self.loaded.prompt, bucket.weight, len(bucket.units), bucket.siblings, bucket.peers
+            )
+            or 0
+        )
 
     def expected_cost(self, forecast: float) -> float:
         """Correct a forecast by what the task's attempts have really cost."""

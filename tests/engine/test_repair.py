@@ -18,7 +18,7 @@ CHECKS = {
     "path above": [
         "sh",
         "-c",
-        'for f; do grep -q BAD $f && echo "$f\n  1:1  no" && s=1; done; exit $s',
+        'for f; do grep -q BAD $f && echo "$f\n  1:1  no" && s=1; done; exit ${s:-0}',
         "-",
         "{files}",
     ],
@@ -280,7 +280,7 @@ def test_a_cached_file_that_now_fails_is_repaired_and_no_other(repo):
 
 def test_a_codemod_needs_no_prompt_and_is_simply_run_again(repo):
     repo.change({"a.py": "a\n"}, base={"lint/word": "one\n"})
-    flags = ["--driver", "command", "--command", """sh -c 'cat lint/* > "$1"' - {files}""", "--include", "*.py"]
+    flags = ["--driver", "command", "--command", """sh -c 'cat lint/* | tee "$@"' - {files}""", "--include", "*.py"]
     first = repo.cli("run", *flags, "--cache-dir", repo.cache).result
     repo.commit({"lint/word": "two\n"})
 

@@ -54,7 +54,7 @@ def test_what_fix_spoils_is_not_sent_back_to_the_model(repo):
     assert result.files[0].message.startswith("After `fix`")
 
 
-@pytest.mark.parametrize("style", ["full", "concise", "grouped", "github", "pylint"])
+@pytest.mark.parametrize("style", ["full", "concise", "grouped", "github", "pylint", "azure"])
 def test_old_errors_are_tolerated_even_when_they_move_and_new_ones_are_not(repo, style):
     old = "import os\nprint(missing)\n"
     edits = {
@@ -86,6 +86,7 @@ def test_old_errors_are_tolerated_even_when_they_move_and_new_ones_are_not(repo,
         "echo a.py:1: old; grep -q done a.py && exit 2; exit 1",
         "echo a.py:1: old; grep -q done a.py && echo 'Traceback (most recent call last):'; exit 1",
         "echo a.py:1: old; grep -q done a.py && echo 'error: out of memory'; exit 1",
+        "echo In a.py there is; grep -q done a.py && echo '- a new error' || echo '- an old error'; exit 1",
         "grep -q done a.py || echo a.py:1: old; exit 1",
     ],
 )

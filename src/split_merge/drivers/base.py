@@ -194,7 +194,9 @@ class BaseDriver(ABC):
         """How `forecast` comes to its figure."""
         return f"the {self.task.driver} driver's prices are not known"
 
-    def forecast(self, role: Role, prompt: str, weight: int, units: int, siblings: int = 0) -> float | None:
+    def forecast(
+        self, role: Role, prompt: str, weight: int, units: int, siblings: int = 0, peers: int = 1
+    ) -> float | None:
         """US dollars for one attempt at this many units of this total weight. None if its prices are not known."""
         return None
 

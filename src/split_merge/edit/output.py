@@ -30,6 +30,13 @@ class Complaint:
     lines: list[str] = field(default_factory=list)
 
     @property
+    def errors(self) -> list[str]:
+        """What it says, without numbers. If its form is not known, each of its lines may be an error."""
+        known = self.located and re.search(r"[^\W\d]{2}", self.message)
+        lines = [self.message] if known else [self.message, *filter(str.strip, self.lines[1:])]
+        return [" ".join(re.sub(r"\b\d+\b", "", line).split()) for line in lines]
+
+    @property
     def text(self) -> str:
         return "\n".join(self.lines).rstrip()
 
@@ -66,7 +73,7 @@ class Reader:
                     current.lines.pop()
                 found.append(current := Complaint(path, located, previous, [previous]))
             elif path and not (in_traceback and not located):
-                heading = "" if rest.strip() else path
+                heading = "" if re.search(r"\w", rest) else path
                 found.append(current := Complaint(path, located, rest))
             elif heading and _UNDER_HEADING.match(line):
                 found.append(current := Complaint(heading, True, line, [heading]))
@@ -103,16 +110,14 @@ def find_new_errors(before: str, after: str, reader: Reader, old_paths: Mapping[
     counted, so a second error like an old one is.
     """
 
-    def likeness(complaint: Complaint) -> tuple[str, str]:
-        return old_paths.get(complaint.path, complaint.path), " ".join(
-            re.sub(r"\b\d+\b", "", complaint.message).split()
-        )
+    def errors(complaints: list[Complaint]) -> Counter[tuple[str, str]]:
+        return Counter((old_paths.get(one.path, one.path), error) for one in complaints for error in one.errors)
 
     old, new = reader.complaints(before), reader.complaints(after)
     if not old or not new or _CRASH.search(after):
         return after
-    surplus = Counter(map(likeness, new)) - Counter(map(likeness, old))
-    texts = [complaint.text for complaint in new if likeness(complaint) in surplus]
+    surplus = errors(new) - errors(old)
+    texts = [complaint.text for complaint in new if errors([complaint]) & surplus]
     if _unplaced_errors(after, new) - _unplaced_errors(before, old):
         return after
     return "\n".join(texts) or None

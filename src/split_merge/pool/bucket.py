@@ -57,6 +57,8 @@ class QueuedBucket(Generic[U]):
     histories: Mapping[str, History] = field(default_factory=dict)
     siblings: int = 0
     """How many other buckets have the very same units, under another concern."""
+    peers: int = 1
+    """How many buckets were packed along with it, and so share the start of its prompt."""
     repeats: int = 0
     interruptions: int = 0
     """How often an attempt was stopped by a limit and then continued."""
@@ -120,6 +122,8 @@ def pack(
         alone, workers, weights, max_files=task.bucket_files, max_weight=task.bucket_bytes, min_weight=_LEAST_WEIGHT
     )
     return [
-        QueuedBucket(f"{name}-{number}", tuple(named[member] for member in group), concern)
+        QueuedBucket(
+            f"{name}-{number}", tuple(named[member] for member in group), concern, peers=len(groups) + len(buckets)
+        )
         for number, group in enumerate([*groups, *(bucket.paths for bucket in buckets)], first)
     ]
