@@ -11,7 +11,6 @@ import click
 
 from split_merge.action.inputs import Inputs
 from split_merge.action.prepare import prepare
-from split_merge.cli.main import finish
 from split_merge.github import runner
 from split_merge.model.errors import SplitMergeError
 from split_merge.model.result import FullResult
@@ -19,6 +18,7 @@ from split_merge.model.task import Task
 from split_merge.render.plan import plan_text
 from split_merge.results.folder import RESULT
 from split_merge.run.destination import Destination, artifact_name
+from split_merge.run.exit import finish
 from split_merge.run.invocation import until_interrupted
 from split_merge.run.merge import perform_merge
 from split_merge.run.options import Options

@@ -3,13 +3,12 @@
 import gc
 import os
 import sys
-from collections.abc import Callable, Mapping
 from importlib import import_module
 from typing import NoReturn
 
 import click
 
-from split_merge.model.errors import SplitMergeError
+from split_merge.run.exit import finish
 
 COMMANDS = {
     "run": "Run the task, verify the work and write a result folder.",
@@ -57,25 +56,3 @@ def main() -> NoReturn:
     gc.set_threshold(100_000)
     environ = dict(os.environ)
     finish(lambda: cli.main(prog_name="split-merge", obj=environ, standalone_mode=False), environ)
-
-
-def finish(command: Callable[[], int | None], environ: Mapping[str, str]) -> NoReturn:
-    """Exit with a command's status. Only a bug gets a traceback."""
-    for stream in (sys.stdout, sys.stderr):
-        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    try:
-        status = command() or 0
-        sys.stdout.flush()
-    except click.ClickException as error:
-        error.show()
-        status = 2
-    except (click.Abort, KeyboardInterrupt):
-        click.echo("Interrupted.", err=True)
-        status = 130
-    except (SplitMergeError, OSError) as error:
-        from split_merge.github.runner import complain
-
-        complain(str(error), environ)
-        status = 2
-    gc.freeze()
-    sys.exit(status)

@@ -72,7 +72,9 @@ class ApiDriver(BaseDriver):
     def _unpriced(self) -> Sequence[str]:
         return list(dict.fromkeys(one.model for one in self.endpoints.values() if not price_of(one, 1)))
 
-    def forecast(self, role: Role, prompt: str, weight: int, units: int, siblings: int = 0) -> float | None:
+    def forecast(
+        self, role: Role, prompt: str, weight: int, units: int, siblings: int = 0, peers: int = 1
+    ) -> float | None:
         endpoint = self.endpoints[role]
         if not _installed() or not (price := price_of(endpoint, 1)):
             return None
@@ -84,6 +86,7 @@ class ApiDriver(BaseDriver):
             files=units,
             own_bytes=_OWN_BYTES,
             siblings=siblings,
+            peers=peers,
         )
 
     def needs_full_workspace(self, role: Role, *, overlay: bool) -> bool:
