@@ -190,8 +190,12 @@ def test_a_partial_clone_gets_what_it_lacks_without_keeping_it(repo, omitted):
 @pytest.mark.parametrize("index", ["--sparse-index", "--no-sparse-index"])
 def test_a_sparse_checkout_has_all_its_files_but_takes_edits_only_where_it_looks(repo, index):
     repo.commit({"in/a": "1\n", "out/b": "2\n"})
-    sparse = clone(repo, "--filter=blob:none", "--sparse")
-    sparse.git("sparse-checkout", "set", index, "in")
+    sparse = clone(repo, "--filter=blob:none", "--no-checkout")
+    # The oldest git that we support neither makes this directory nor takes options for `set`.
+    (sparse.root / ".git/info").mkdir(exist_ok=True)
+    sparse.git("sparse-checkout", "init", "--cone", index)
+    sparse.git("sparse-checkout", "set", "in")
+    sparse.git("checkout", "-q", "main")
     sparse.write({"in/a": "3\n"})
 
     assert states(run_untouched(sparse, select=ALL)) == {"in/a": "edited", "out/b": "edited"}
