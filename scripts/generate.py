@@ -13,6 +13,7 @@ import click
 import yaml
 
 from split_merge.cli.main import COMMANDS, cli
+from split_merge.model.key_groups import KEY_GROUPS
 from split_merge.model.task import KEYS, Task, default_in_words
 from split_merge.task.schema import task_schema
 
@@ -26,10 +27,10 @@ def generated() -> dict[Path, str]:
     action_text = filled(action_file.read_text(), {"task keys": task_inputs()})
     action = yaml.safe_load(action_text)
     tables = {
-        "task keys": key_table(),
+        "task keys": "\n".join(map(key_section, KEY_GROUPS)),
         "inputs": input_table(action["inputs"]),
         "outputs": table(("Output", "Meaning"), ((f"`{n}`", o["description"]) for n, o in action["outputs"].items())),
-        "commands": "\n".join(map(command_section, COMMANDS)),
+        "commands": command_sections(),
     }
     return {
         action_file: action_text,
@@ -57,9 +58,9 @@ def described(key: str) -> str:
     return f"{FIELDS[key].description} Default: {default}." if default else str(FIELDS[key].description)
 
 
-def key_table() -> str:
-    rows = ((f"`{key}`", default_in_words(field), str(field.description)) for key, field in FIELDS.items())
-    return table(("Key", "Default", "Meaning"), rows)
+def key_section(title: str) -> str:
+    rows = ((f"`{key}`", default_in_words(FIELDS[key]), str(FIELDS[key].description)) for key in KEY_GROUPS[title])
+    return f"### {title}\n\n{table(('Key', 'Default', 'Meaning'), rows)}"
 
 
 def input_table(inputs: Mapping[str, Mapping[str, str]]) -> str:
@@ -71,22 +72,32 @@ def input_table(inputs: Mapping[str, Mapping[str, str]]) -> str:
     return table(("Input", "Default", "Meaning"), rows)
 
 
-def command_section(name: str) -> str:
-    command = cli.get_command(click.Context(cli), name)
-    assert command
+def command_sections() -> str:
+    """Describe each command with its own flags. A flag that several have is listed once, at the end."""
+    commands = {name: command for name in COMMANDS if (command := cli.get_command(click.Context(cli), name))}
+    rows = {name: flag_rows(command) for name, command in commands.items()}
+    users = {row: [name for name in rows if row in rows[name]] for own in rows.values() for row in own}
+    sections = [
+        command_section(name, command, [row for row in rows[name] if len(users[row]) == 1])
+        for name, command in commands.items()
+    ]
+    shared = ((flag, ", ".join(names), meaning) for (flag, meaning), names in users.items() if len(names) > 1)
+    return "\n".join([*sections, "### Shared flags\n", table(("Flag", "Commands", "Meaning"), shared)])
+
+
+def flag_rows(command: click.Command) -> list[tuple[str, str]]:
     context = click.Context(command)
     options = [option for option in command.params if isinstance(option, click.Option)]
     flags = {option.opts[0].removeprefix("--"): option for option in options}
     takes_keys = flags.keys() >= set(KEYS)
     records = (option.get_help_record(context) for flag, option in flags.items() if not (takes_keys and flag in KEYS))
     rows = [(f"`{flag}`", meaning) for flag, meaning in filter(None, records)]
-    rows += [("`--KEY VALUE`", "Any [task key](#task-keys).")] * takes_keys
-    usage = " ".join(["split-merge", name, *command.collect_usage_pieces(context)])
-    parts = [
-        f"### {name}\n",
-        f"```text\n{usage}\n```\n",
-        inspect.cleandoc(command.help or "").replace("\b\n", "") + "\n",
-    ]
+    return rows + [("`--KEY VALUE`", "Any [task key](#task-keys).")] * takes_keys
+
+
+def command_section(name: str, command: click.Command, rows: Sequence[Sequence[str]]) -> str:
+    arguments = [piece for piece in command.collect_usage_pieces(click.Context(command)) if piece != "[OPTIONS]"]
+    parts = [f"### `{' '.join([name, *arguments])}`\n", inspect.cleandoc(command.help or "").replace("\b\n", "") + "\n"]
     return "\n".join([*parts, table(("Flag", "Meaning"), rows)] if rows else parts)
 
 

@@ -7,6 +7,7 @@ from typing import Any, TypeVar, get_origin
 import click
 from pydantic.fields import FieldInfo
 
+from split_merge.model.key_groups import KEY_GROUPS
 from split_merge.model.shard import Shard
 from split_merge.model.task import COMMAND_KEYS, KEYS, Task, default_in_words
 from split_merge.run.options import Options
@@ -14,6 +15,20 @@ from split_merge.run.options import Options
 Command = TypeVar("Command", bound=Callable[..., Any])
 PATH = click.Path(path_type=Path)
 FOLDER = click.Path(file_okay=False, path_type=Path)
+
+
+class TaskCommand(click.Command):
+    """A command that takes the task's keys as flags. Its help lists them by topic, after its own options."""
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        records = {option.opts[0].removeprefix("--"): option.get_help_record(ctx) for option in self.get_params(ctx)}
+        sections = {
+            "Options": [flag for flag in records if flag not in KEYS],
+            **{f"Task keys ({title})": list(keys) for title, keys in KEY_GROUPS.items()},
+        }
+        for title, flags in sections.items():
+            with formatter.section(title):
+                formatter.write_dl([record for flag in flags if (record := records[flag])])
 
 
 def _all_of(*options: Callable[[Command], Command]) -> Callable[[Command], Command]:
