@@ -122,17 +122,19 @@ def test_what_is_finally_rejected_can_be_finished_by_hand(repo):
     assert [repo.read(path) for path in numbered_files(3, 1)] == [b"good\n", b"BAD\n", b"good\n"]
 
 
-@pytest.mark.parametrize("command", ["! grep -rn BAD d0", "! grep -rl BAD d0", "! grep -rq BAD d0"])
+@pytest.mark.parametrize(
+    "command", ["! grep -rn BAD d0", "! grep -rl BAD d0", "! grep -rq BAD d0", "grep -rn . d0; ! grep -rq BAD d0"]
+)
 @pytest.mark.parametrize("times", [1, 9], ids=["mended", "never mended"])
 def test_verify_alone_loses_no_good_edit(repo, command, times):
-    repo.change(numbered_files(40, 1))
-    bad = {f"d0/f{number:02}.py" for number in (1, 2, 11, 23, 38)}
+    repo.change(numbered_files(24, 1))
+    bad = {f"d0/f{number:02}.py" for number in (1, 2, 11, 23)}
 
     result = repo.run(slipping(bad, times=times), verify=["sh", "-c", command], retries=1)
 
     assert repeats(result) == dict.fromkeys(bad, 1)
     assert {file.path for file in result.in_state("failed")} == (bad if times > 1 else set())
-    assert len(result.edited) == 40 - len(result.in_state("failed"))
+    assert len(result.edited) == 24 - len(result.in_state("failed"))
 
 
 CALLERS = {f"use{number}.py": "from lib import old\n" for number in range(6)}

@@ -142,6 +142,8 @@ def test_the_ways_to_write_one_command_or_several(given, commands):
     [
         ({"check": ["sh", "-c", 'for f; do echo x >> "$f"; done; exit 1', "-", "{files}"]}, "to `fix`"),
         ({"check": ["sh", "-c", "no-such-program"]}, "no-such-program"),
+        ({"check": "python -m no_such_module {files}"}, "no_such_module"),
+        ({"no_new_errors": "ruff check --no-such-flag {files}"}, "Correct its arguments"),
         ({"fix": ["sh", "-c", "no-such-program"]}, "no-such-program"),
         ({"check": "sleep 60", "timeout": 0.5}, "raise `timeout`"),
         ({"verify": "sleep 60", "timeout": 0.5}, "raise `timeout`"),

@@ -67,7 +67,8 @@ class Blamer:
         complaints = Reader(owners, self.tracked).complaints(rejection.output)
         located = [complaint for complaint in complaints if complaint.located]
         texts: dict[str, list[str]] = {}
-        for complaint in located or complaints:
+        errors = [complaint for complaint in located if not re.search(r"(?i)\bwarning\b", complaint.message)]
+        for complaint in errors or located or complaints:
             texts.setdefault(owners[complaint.path], []).append(complaint.text)
         if len(texts) == 1:
             return Hints(dict.fromkeys(texts, rejection), bool(located))

@@ -1,5 +1,6 @@
 """Running `fix`, `check`, `no-new-errors` and `verify` on a set of edits, each time in a clean workspace."""
 
+import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
@@ -17,6 +18,10 @@ from split_merge.process.command import FILES, NOT_STARTED, PACKAGE, Shell
 from split_merge.process.denials import NO_NETWORK
 from split_merge.workspaces.lending import Overlay, Workspaces, changed_since
 from split_merge.workspaces.workspace import Workspace
+
+# What a launcher such as `python -m`, uv or npm says of a missing program, and what a program says of a wrong flag.
+_NO_PROGRAM = re.compile(rb"python[\d.]*: (No module named|can't open file)|Failed to spawn: |Missing script: ")
+_MISUSE = re.compile(rb"(?i)(unrecogni[sz]ed|unexpected|unknown|no such|invalid) (arguments?|option|flag):? +[`'\"]?-")
 
 
 @dataclass(frozen=True)
@@ -123,7 +128,7 @@ class Checks:
         return failed if new == failed.output else Rejection(f"{command[0]} found new errors", new)
 
     async def _refuse_if_broken(self, key: str, command: Sequence[str], failed: _Failed, edits: _Edits) -> None:
-        """A missing program, a timeout or no network is an edit's fault only if the unedited files do not give it."""
+        """A command that reaches no verdict, say for a missing program, must reach one on the unedited files."""
         if failed.cure:
             old = await self._run_unedited(command, edits) if edits.after != edits.before else failed
             if old and old.cure == failed.cure:
@@ -175,4 +180,6 @@ def _cure(finished: Finished) -> str | None:
         return "Make it quicker and quieter, or raise `timeout`"
     if finished.denial == NO_NETWORK:
         return "Fetch what it needs in `setup`"
-    return "Install the program that it needs" if finished.status == NOT_STARTED else None
+    if finished.status == NOT_STARTED or _NO_PROGRAM.search(finished.stderr):
+        return "Install the program that it needs"
+    return "Correct its arguments" if _MISUSE.search(finished.stderr) else None

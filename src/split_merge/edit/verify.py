@@ -38,11 +38,11 @@ class Verifier:
             paths = {name: [file.path for file in units.done[name].files] for name in names}
             blamer = Blamer(paths, self._checks.tracked, self._trial)
             hints, blame = blamer.hints(rejection, names), None
-            # A bare list of most files is more likely to be what the command looked at than what it rejects.
-            if hints.located or 0 < len(hints.units) <= len(names) / 2:
+            # Before most files are paid for again, trials make sure that the command did not merely mention them.
+            if 0 < len(hints.units) <= (len(names) + 1) / 2:
                 guilty = hints.units
             elif not await self._trial([]):
-                blame = await blamer.blame(units.edited, rejection)
+                blame = await blamer.blame(names if hints.units else units.edited, rejection)
                 guilty = blame.guilty
             elif not (guilty := hints.units):
                 # The command may state the goal, which an old answer of "needs no edit" would keep out of reach.
@@ -52,9 +52,11 @@ class Verifier:
                     continue
                 self._withdraw(Blame([], {}, units.edited), baseline_fails=True)
                 raise RunnerError("baseline_failed", rejection.message)
-            if repair and await repair({name: self._problem(own) for name, own in guilty.items()}):
+            if repair and await repair(self._problems(guilty)):
                 continue
             blame = blame or await blamer.blame(names, rejection)
+            if repair and await repair(self._problems(blame.guilty)):
+                continue
             self._withdraw(blame, baseline_fails=not blame.kept and bool(await self._trial([])))
             if not self._only or not blame.kept:
                 break
@@ -80,6 +82,9 @@ class Verifier:
 
     def _problem(self, rejection: Rejection) -> Problem:
         return Problem(kind="verify_failed", message=self._log.clean(rejection.message))
+
+    def _problems(self, guilty: Mapping[str, Rejection]) -> dict[str, Problem]:
+        return {name: self._problem(rejection) for name, rejection in guilty.items()}
 
     def _withdraw(self, blame: Blame, *, baseline_fails: bool) -> None:
         for name, rejection in blame.guilty.items():
