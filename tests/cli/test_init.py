@@ -10,6 +10,7 @@ import yaml
 from click.testing import CliRunner
 
 from split_merge.cli.init import init
+from split_merge.doctor.workflows import examine_workflows
 from split_merge.model.errors import SplitMergeError
 from split_merge.recipes import RECIPES
 from split_merge.task.schema import task_schema
@@ -97,6 +98,21 @@ def test_it_never_overwrites_or_shadows_a_file(repo, call, there):
     with pytest.raises(SplitMergeError, match=f"{there} exists"):
         call("codemod")
     assert written(repo.root) == {there: "mine"}
+
+
+def test_a_gate_hears_a_new_base_and_labels_and_sandboxes_the_repositorys_code(repo, call):
+    call("tests")
+    workflow = yaml.load(written(repo.root)[WORKFLOW], yaml.BaseLoader)
+    assert {"edited", "labeled", "unlabeled", "ready_for_review"} <= set(workflow["on"]["pull_request"]["types"])
+    assert workflow["jobs"]["split-merge"]["steps"][-1]["with"]["sandbox"] == "true"
+
+
+def test_doctor_warns_of_an_override_label_that_starts_no_run(repo, call):
+    call("codemod")
+    repo.write({TASK: RECIPES["codemod"].task + "override-label: urgent\n"})
+    assert [found.status for found in examine_workflows(repo.root)] == ["ok"]
+    repo.write({WORKFLOW: written(repo.root)[WORKFLOW].replace(" labeled,", "")})
+    assert "starts no run" in examine_workflows(repo.root)[0].message
 
 
 def test_two_reviews_share_the_workflow_for_dismissals(repo, call):

@@ -34,7 +34,7 @@ def reviewer(talk):
             for path in talk.paths
             for number, line in talk.lines(path).items()
             for word, rule in RULE_FILES.items()
-            if word in line and rule in talk.prompt
+            if word in line and rule in talk.text
         ]
     )
 

@@ -156,7 +156,7 @@ def test_new_deleted_and_empty_files_say_so():
 
 
 def test_skipped_files_are_listed_with_the_reason():
-    assert texts(section(shown(green()), "Skipped"), "li") == ["shop/schema_pb2.py: generated"]
+    assert texts(fold(shown(green()), "Skipped"), "li") == ["shop/schema_pb2.py: generated"]
 
 
 def test_the_apply_command_fits_the_run():

@@ -9,6 +9,8 @@ from split_merge.render.places import head_line
 
 MERGE_FIRST = "If you change the task, that has to be merged first: it is read from the base branch."
 
+REJECTED_PATCH = "The last drafts of these files are in `rejected.patch` in the result folder, for you to finish."
+
 
 class Advice(NamedTuple):
     meaning: str

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from split_merge.model.events import Progress
 from split_merge.model.markup import code, prose
 from split_merge.model.result import FullResult, Result
-from split_merge.render.advice import MERGE_FIRST, advice, how_to_resolve
+from split_merge.render.advice import MERGE_FIRST, REJECTED_PATCH, advice, how_to_resolve
 from split_merge.render.document import Block, Part, Rank, folded, paragraph, written
 from split_merge.render.edits import changes, how_to_apply
 from split_merge.render.failures import failures, skipped
@@ -95,7 +95,7 @@ def _opening(full: FullResult, setting: Setting) -> Iterator[str]:
 def _after_failures(full: FullResult, setting: Setting) -> Iterator[str]:
     result = full.result
     if full.rejected_patch:
-        yield "The last drafts of these files are in `rejected.patch` in the result folder, for you to finish."
+        yield REJECTED_PATCH
     if not setting.on_pull_request:
         return
     if any(advice(problem.kind).changes_task for problem in problems(result)):
