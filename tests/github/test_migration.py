@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 
 from split_merge.github.migration import branch_for
@@ -120,3 +122,73 @@ def test_where_actions_may_not_open_one_a_person_can_and_keeps_their_words(proje
 @pytest.mark.parametrize("task", ["v1.2", "a..b", "a...", "uv.lock"])
 def test_every_task_name_makes_a_valid_branch(github, task):
     github.git.git("check-ref-format", f"refs/heads/{branch_for(task, 'main', 'main')}")
+
+
+def test_a_rename_is_one_file_of_the_commit(project, github):
+    full = project.outcome({"old.py": None, "new.py": b"check()\n"}, branch="main")
+    files = (f.model_copy(update={"renamed_from": "old.py" if f.sha256 else None}) for f in full.result.files)
+    full = replace(full, result=full.result.model_copy(update={"files": tuple(files)}))
+    project.publisher("commit", "schedule").publish(full)
+    assert github.pulls[1]["title"] == "Apply tidy to 1 file"
+    assert project.git.git("diff", "--name-status", "-M", "main", BRANCH).split() == ["R100", "old.py", "new.py"]
+
+
+def in_parts(project, files, *others, part=lambda path: (path.partition("/")[0],)):
+    full = project.outcome(files, *others, branch="main", task={"split-by": "directory"})
+    placed = (file.model_copy(update={"part": part(file.path) if file.changed else ()}) for file in full.result.files)
+    full = replace(full, result=full.result.model_copy(update={"files": tuple(placed)}))
+    return project.publisher("commit", "schedule").publish(full)
+
+
+def proposed(project):
+    """The files of each open pull request of ours, by its number."""
+    pulls = (pull for pull in project.github.pulls[1:] if pull["state"] == "open")
+    return {
+        p["number"]: sorted(project.git.changed(project.git.tip("main"), project.git.tip(p["branch"]))) for p in pulls
+    }
+
+
+def test_each_part_gets_its_own_and_keeps_it(project, github):
+    published = in_parts(project, {"b/x.py": b"1\n", "c/x.py": b"1\n"}, outcomes.failed("long.py"))
+    assert proposed(project) == {2: ["b/x.py"], 3: ["c/x.py"]} and not published.warnings
+    pull = github.pulls[1]
+    assert pull["title"] == "Apply tidy to 1 file (b)" and "long.py" in pull["body"] and "c/x.py" not in pull["body"]
+
+    project.git.commit("main", {"more.py": b"old\n"})
+    in_parts(project, {"a/x.py": b"1\n", "b/x.py": b"1\n", "c/x.py": b"2\n", "c/y.py": b"2\n"})
+    assert proposed(project) == {2: ["b/x.py"], 3: ["c/x.py", "c/y.py"], 4: ["a/x.py"]}
+
+
+def test_a_run_opens_ten_and_lists_the_rest_which_the_next_opens(project):
+    files = {f"d{number:02}/x.py": b"1\n" for number in range(12)}
+    published = in_parts(project, files)
+    assert len(proposed(project)) == 10 and "`d10` (1 file), `d11` (1 file)." in published.delivery[-1]
+    in_parts(project, files)
+    assert sorted(proposed(project).values()) == [[path] for path in files]
+
+
+def test_a_part_that_is_refused_holds_up_no_other(project, github):
+    in_parts(project, {"a/x.py": b"1\n", "b/x.py": b"1\n"})
+    theirs = project.git.commit(github.pulls[1]["branch"], {"fix.py": b"by hand\n"})
+    published = in_parts(project, {"a/x.py": b"2\n", "b/y.py": b"2\n"})
+    assert project.git.tip(github.pulls[1]["branch"]) == theirs and proposed(project)[3] == ["b/y.py"]
+    assert "someone else" in published.warnings[0]
+
+
+def test_a_pull_request_whose_part_was_joined_to_another_is_pointed_out(project):
+    files = {"a/x.py": b"1\n", "b/x.py": b"1\n"}
+    in_parts(project, files)
+    published = in_parts(project, files, part=lambda _: ("a", "b"))
+    assert proposed(project)[2] == list(files)
+    assert published.delivery[-1].startswith("**Not updated**") and "/pull/3" in published.delivery[-1]
+
+
+@pytest.mark.parametrize("labels", [("a/b", "a-b"), ("@org/team x@example.com", "."), ("文档", "../x.lock")])
+def test_any_two_labels_get_two_branches(project, labels):
+    in_parts(project, {"0/x.py": b"1\n", "1/x.py": b"1\n"}, part=lambda path: (labels[int(path[0])],))
+    assert sorted(proposed(project).values()) == [["0/x.py"], ["1/x.py"]]
+
+
+def test_edits_that_were_never_cut_open_nothing(project, github):
+    published = in_parts(project, {"a/x.py": b"1\n"}, part=lambda _: ())
+    assert not github.writes and "before its edits were cut" in published.warnings[0]

@@ -1,6 +1,7 @@
 """`split` and `split-by`: a result in parts that each pass `verify`."""
 
 import json
+import shutil
 
 import pytest
 
@@ -67,6 +68,14 @@ def test_failed_and_stale_files_are_in_no_part_and_are_named(repo):
     assert ran.status == 1 and "web/old.py" in ran.stdout and "api/a.py" in ran.stdout
 
 
+def test_after_one_part_has_landed_the_rest_is_split_again(repo):
+    run(repo, rename="{dir}/{stem}.pyx")
+    repo.cli("apply", split(repo, "directory")[0].out / "web")
+    repo.commit()
+    ran, parts = split(repo, "directory")
+    assert ran.status == 0 and sorted(parts) == ["api", "core", "core-deep-er"] and "already applied" in ran.stdout
+
+
 def test_nothing_is_written_if_the_whole_no_longer_passes(repo):
     run(repo, verify="test ! -e broken")
     repo.commit({"broken": ""})
@@ -76,16 +85,15 @@ def test_nothing_is_written_if_the_whole_no_longer_passes(repo):
 
 def test_only_earlier_parts_are_replaced(repo):
     run(repo)
-    (repo.beside / "parts/mine").mkdir(parents=True)
-    (repo.beside / "parts/mine/notes.txt").write_text("Keep me.")
-    assert split(repo, "directory")[0].status == 2 and (repo.beside / "parts/mine/notes.txt").exists()
+    kept = shutil.copytree(repo.out, repo.beside / "parts/another-run")
+    assert split(repo, "directory")[0].status == 2 and (kept / "changes.patch").exists()
 
 
 def test_split_by_puts_the_parts_in_the_result(repo):
     ran = run(repo, {".github/CODEOWNERS": OWNERS + "!web @x\n"}, verify=API_NEEDS_CORE, split_by="codeowners")
     parts = {file["path"]: file["part"] for file in ran.result["files"]}
     assert parts["api/a.py"] == parts["core/a.py"] == ["@acme/api", "@acme/core"] and parts["web/a.py"] == ["@acme/web"]
-    assert "skips them: 5." in ran.stdout
+    assert "skips them: 5." in ran.stdout and "Parts:\n  @acme/api + @acme/core: 3 files\n" in ran.stdout
 
 
 def test_shards_are_cut_when_they_are_merged(repo):

@@ -1,5 +1,6 @@
 """The result as plain text, for standard output."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from textwrap import indent
 
@@ -28,6 +29,7 @@ def summary(full: FullResult, apply_command: str | None) -> str:
         *map(_problem, problems(result)),
         *_findings(result),
         _changes(full),
+        _parts(result),
     ]
     if apply_command and result.edited:
         paragraphs.append(_under("To apply the edits:", [apply_line(result, apply_command)]))
@@ -63,6 +65,12 @@ def _changes(full: FullResult) -> str:
     width = max((len(one_line(file.path)) for file in files[:_MOST_ENTRIES]), default=0)
     entries = [f"{one_line(f.path):{width}}  {diffstat(f, full, one_line)}" for f in files]
     return _under("Changed:", entries) if entries else ""
+
+
+def _parts(result: Result) -> str:
+    counts = Counter(file.part for file in listed_edits(result) if file.part)
+    entries = [f"{one_line(' + '.join(part))}: {counted(files, 'file')}" for part, files in sorted(counts.items())]
+    return _under("Parts:", entries, len(entries)) if entries else ""
 
 
 def _under(title: str, entries: Sequence[str], most: int = _MOST_ENTRIES) -> str:
