@@ -16,8 +16,15 @@ from tests.support.agents import write_and_report
 
 pytestmark = pytest.mark.downloads
 
-PACKAGES = ("semver@7.7.2", "typescript@5.9.3", "@types/node@20.19.0")
-OPTIONS = {"strict": True, "module": "commonjs", "target": "es2022", "skipLibCheck": True, "outDir": "out"}
+PACKAGES = ("semver@7.7.2", "typescript@5.9.3")
+OPTIONS = {
+    "strict": True,
+    "module": "commonjs",
+    "lib": ["es2022"],
+    "target": "es2022",
+    "skipLibCheck": True,
+    "outDir": "out",
+}
 SLIPS = (b"const slip: number = 'one'\n", b"// @ts-ignore\nslip()\n")
 USE = """
 const semver = require('./out')
@@ -42,6 +49,7 @@ def slip_for(path):
 def test_semver_moves_in_one_run(repo, modules):
     shutil.copytree(modules / "semver", repo.root / "src", ignore=shutil.ignore_patterns("bin", "package.json"))
     config = json.dumps({"compilerOptions": OPTIONS, "include": ["src"]})
+    repo.write({"src/globals.d.ts": "declare const process: any, console: any\n"})
     repo.commit({"tsconfig.json": config, "package.json": "{}", ".gitignore": "node_modules\nout\n"})
     sources = sorted(str(path.relative_to(repo.root)) for path in repo.root.glob("src/**/*.js"))
     handoffs = Counter()
