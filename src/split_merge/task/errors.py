@@ -12,3 +12,15 @@ class BrokenBaseTask(SplitMergeError):
 
     def __str__(self) -> str:
         return str(self.args[0])
+
+
+def broken_base(error: SplitMergeError, remaining: SplitMergeError | None, task_name: str) -> BrokenBaseTask:
+    """`remaining` is the error after the pull request's merge. None means a fork's repair."""
+    parts = [f"The task on the base branch does not load, so nothing was checked.\n{error}"]
+    if not remaining:
+        parts.append("This pull request would repair it, but a fork's task is never run.")
+    # The first two words name the place and the key. The rest is worded differently for the base.
+    elif str(remaining).split(" ")[:2] != str(error).split(" ")[:2]:
+        parts.append(f"With this pull request it still would not load.\n{remaining}")
+    parts.append("Repair it in a pull request from a branch of this repository. That one runs with its own task.")
+    return BrokenBaseTask("\n".join(parts), task_name)

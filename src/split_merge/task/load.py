@@ -5,19 +5,18 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from split_merge.git import history
 from split_merge.git.command import GitError
 from split_merge.git.repo import Repo
 from split_merge.model.errors import SplitMergeError
 from split_merge.model.report import Problem
-from split_merge.model.task import COMMAND_KEYS, Role, Task
+from split_merge.model.task import Role, Task
 from split_merge.model.values import fingerprint
+from split_merge.task.after_merge import changes_workflow, lost_script, may_change, tree_after_merge
 from split_merge.task.agent import Agent, built_in_agent, decode, read_agent
-from split_merge.task.errors import BrokenBaseTask
+from split_merge.task.errors import broken_base
 from split_merge.task.files import TaskFiles
 from split_merge.task.lint_commands import command_errors
 from split_merge.task.lint_patterns import pattern_errors
-from split_merge.task.rule_places import MARKDOWN
 from split_merge.task.rules import Rulebook
 from split_merge.task.task_file import DEFAULT_FILES, build_task, name_despite_errors
 from split_merge.task.tree import Tree
@@ -53,9 +52,8 @@ class LoadedTask:
 
     @property
     def sha256(self) -> str:
-        return fingerprint(
-            [self.task.model_dump(exclude=_OPERATIONAL), self.words, *([self.rules.digest] if self.rules else [])]
-        )
+        rules = [self.rules.digest] if self.rules else []
+        return fingerprint([self.task.model_dump(exclude=_OPERATIONAL), self.words, *rules])
 
 
 @dataclass(frozen=True)
@@ -78,31 +76,28 @@ async def load_task(source: TaskSource, repo: Repo) -> LoadedTask:
     files = TaskFiles(repo, base, None if fork else head)
     loaded = await _try_load(source, files, {*base.entries, *head.entries})
 
-    merged = await _after_merge(repo, base, head) if _may_differ(loaded, base, head) else base
+    task = loaded.task if isinstance(loaded, LoadedTask) else None
+    merged = await tree_after_merge(repo, base, head) if not task or may_change(task, base, head) else base
     later_files = TaskFiles(repo, merged)
     later = await _try_load(source, later_files, {*merged.entries}) if merged.entries != base.entries else loaded
 
     if isinstance(loaded, SplitMergeError):
         if isinstance(later, LoadedTask) and not fork:
-            notice = (
-                f"The base branch's task does not load, and this pull request repairs it, so its own was used. {loaded}"
-            )
-            return replace(later, notices=(notice, *later.notices))
-        raise _broken_base(loaded, later, _name(source, files)) if files.all_from_base else loaded
-    if isinstance(later, LoadedTask) and (gone := _scripts(later.task) & (base.entries.keys() - merged.entries)):
-        later = SplitMergeError(f"The task runs {min(gone)}, which is no longer there.")
-    if isinstance(later, SplitMergeError):
-        # Whoever removes a task file together with a workflow is retiring the task.
-        retired = files.task_file and not later_files.task_file
-        if not (retired and any(path.startswith(".github/workflows/") for path in base.differences(merged))):
-            message = f"This change breaks the task: once it is merged, every run would stop with this error.\n{later}"
-            return replace(loaded, problem=Problem(kind="bad_task", message=message))
-    return loaded
+            notice = "The base branch's task does not load, and this pull request repairs it, so its own was used."
+            return replace(later, notices=(f"{notice} {loaded}", *later.notices))
+        remaining = later if isinstance(later, SplitMergeError) else None
+        raise broken_base(loaded, remaining, _name(source, files)) if files.all_from_base else loaded
+    breakage = lost_script(later.task, base, merged) if isinstance(later, LoadedTask) else str(later)
+    # Whoever removes a task file together with a workflow is retiring the task.
+    if not breakage or (files.task_file and not later_files.task_file and changes_workflow(base, merged)):
+        return loaded
+    message = f"This change breaks the task: once it is merged, every run would stop with this error.\n{breakage}"
+    return replace(loaded, problem=Problem(kind="bad_task", message=message))
 
 
 async def _load(source: TaskSource, files: TaskFiles) -> LoadedTask:
     task = source.task or await _read_task(source, files)
-    prompt = task.prompt
+    prompt = task.prompt or (_BY_THE_RULES[task.kind] if task.rules and not task.concerns else "")
     for name in task.context:
         text = decode(await files.require(name, "context"), name)
         prompt += f"\n\n<context file={name!r}>\n{text.strip()}\n</context>"
@@ -113,9 +108,7 @@ async def _load(source: TaskSource, files: TaskFiles) -> LoadedTask:
         agents[role] = replace(agent, model=task.model or agent.model, max_turns=task.max_turns or agent.max_turns)
     rules = await files.rules(task)
     warnings = [warning for agent in agents.values() for warning in agent.warnings]
-    return LoadedTask(
-        task, prompt or (_BY_THE_RULES[task.kind] if rules else ""), agents, (*files.notices, *warnings), rules
-    )
+    return LoadedTask(task, prompt, agents, (*files.notices, *warnings), rules)
 
 
 async def _read_task(source: TaskSource, files: TaskFiles) -> Task:
@@ -145,38 +138,6 @@ async def _try_load(source: TaskSource, files: TaskFiles, paths: Collection[str]
         return error
     errors = [*command_errors(loaded.task), *pattern_errors(loaded.task, paths)]
     return SplitMergeError("\n".join(dict.fromkeys(errors))) if errors else loaded
-
-
-def _may_differ(loaded: LoadedTask | SplitMergeError, base: Tree, head: Tree) -> bool:
-    """Whether the task could be another after the merge. Most changes touch nothing that it names."""
-    if isinstance(loaded, SplitMergeError):
-        return True
-    differing = base.differences(head)
-    rules = loaded.task.rules and any(path.lower().endswith((*MARKDOWN, ".cursorrules")) for path in differing)
-    return bool(rules or differing & (base.consulted | _scripts(loaded.task)))
-
-
-def _scripts(task: Task) -> set[str]:
-    """The words of the task's commands that may name a script of the repository: a program, or its first argument."""
-    return {word.removeprefix("./") for key in COMMAND_KEYS for command in task.commands(key) for word in command[:2]}
-
-
-async def _after_merge(repo: Repo, base: Tree, head: Tree) -> Tree:
-    """The head will not do in its place: a branch that is behind has an old task, which repairs and breaks nothing."""
-    assert base.commit
-    fork_point = await history.merge_base(repo.store, base.commit, repo.commit, may_fetch=True, name="the base")
-    before = base.entries if fork_point == base.commit else await repo.store.entries(fork_point)
-    return base.with_change(before, head.entries)
-
-
-def _broken_base(error: SplitMergeError, later: LoadedTask | SplitMergeError, name: str) -> BrokenBaseTask:
-    parts = [f"The task on the base branch does not load, so nothing was checked.\n{error}"]
-    if isinstance(later, LoadedTask):
-        parts.append("This pull request would repair it, but a fork's task is never run.")
-    elif str(later).split(" ")[:2] != str(error).split(" ")[:2]:
-        parts.append(f"With this pull request it still would not load.\n{later}")
-    parts.append("Repair it in a pull request from a branch of this repository. That one runs with its own task.")
-    return BrokenBaseTask("\n".join(parts), name)
 
 
 def _name(source: TaskSource, files: TaskFiles) -> str:
