@@ -115,12 +115,12 @@ def test_plan_says_which_rule_governs_what(review, repo):
 def test_a_model_that_slips_is_shown_its_rules_and_its_slip(review, driver):
     def script(talk):
         if talk.role == "judge":
-            assert "Name the columns." in talk.prompt
+            assert "Name the columns." in talk.text
             return answer(rulings=[{"id": c["id"], "keep": True, "reason": "So."} for c in talk.candidates])
         if "src/q.sql" not in talk.paths:
             return answer(findings=[])
         quote = "`+1\tselect *`" if "could not be used" in talk.prompt else "the query"
-        line = re.search(r"(\d+)\tName the columns", talk.prompt)[1]
+        line = re.search(r"(\d+)\tName the columns", talk.text)[1]
         return answer(findings=[finding("b/src/q.sql", quote, severity="low", rule=f".cursor/rules/sql.mdc:{line}")])
 
     with Model(script) as model:

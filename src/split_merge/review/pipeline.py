@@ -21,8 +21,7 @@ from split_merge.review.scope import WHOLE_BRIEF, Scope, given_scope
 from split_merge.review.searchers import Searchers
 from split_merge.review.stages import Case, FailedUnit, Judge, Scoper
 
-# What a forecast assumes of the judge's work, which is not known until the searchers are done.
-_FILES_A_CANDIDATE, _CANDIDATE_BYTES = 10, 2500
+_CANDIDATE_BYTES = 2500
 
 
 class ReviewPipeline:
@@ -55,10 +54,10 @@ class ReviewPipeline:
             priced = self._searchers_for(given_scope(unnamed, self._paths).branches)
             cost += sum(map(self._scoper.forecast, self._scoper.buckets))
         cost += sum(map(priced.forecast, priced.buckets))
-        if self._task.judge and (due := sum(map(bool, priced.awaited.values()))):
-            cases = -(-due // _FILES_A_CANDIDATE)
-            prompt = self._context.loaded.prompt + self._context.loaded.rules.text_for(self._paths[:cases])
-            cost += self._context.driver.forecast("judge", prompt, cases * _CANDIDATE_BYTES, cases, 0) or 0
+        if self._task.judge and priced.buckets:
+            # How much it will have to rule on is not known until the searchers are done.
+            prompt = self._context.loaded.prompt + self._context.loaded.rules.text_for(self._paths[:1])
+            cost += self._context.driver.forecast("judge", prompt, _CANDIDATE_BYTES, 1) or 0
         return Forecast(listed.buckets, [path for path, awaited in listed.awaited.items() if not awaited], cost)
 
     async def run(self) -> None:

@@ -42,7 +42,8 @@ class ReviewStage(Stage[U, R]):
 
     def forecast(self, bucket: QueuedBucket[U]) -> float:
         words = self._context.loaded.prompt + self._rules(bucket.paths)
-        return self._context.driver.forecast(self.role, words, bucket.weight, len(bucket.units), bucket.siblings) or 0
+        driver, count = self._context.driver, len(bucket.units)
+        return driver.forecast(self.role, words, bucket.weight, count, bucket.siblings, bucket.peers) or 0
 
     def give_up(self, bucket: QueuedBucket[U], unit: U, problem: Problem, history: History) -> None:
         self.failed.append(FailedUnit(unit.paths, self._context.log.clean_problem(problem), history.subagent_id))
