@@ -89,11 +89,12 @@ def test_concerns_on_the_same_files_pay_for_them_once(repo, key):
     assert [usage["cache_read_input_tokens"] > 25_000 for _, usage in model.charged] == [False, True, True]
 
 
-def test_a_long_context_file_is_paid_for_once(repo):
-    repo.change({"a.py": "a\n" * 4000, "b.py": "b\n" * 4000}, base={"STYLE.md": LARGE[:40_000]})
+@pytest.mark.parametrize("key", ["context", "rules"])
+def test_long_instructions_are_paid_for_once(repo, key):
+    repo.change({"a.py": "a\n" * 4000, "b.py": "b\n" * 4000}, base={"STYLE.md": LARGE[:30_000]})
     with Model(lambda talk: time.sleep(1.5) or answer(files=claims(talk.paths, "unchanged")), billed=True) as model:
-        repo.run(context=["STYLE.md"], environ=model.env)
-    assert [usage["cache_read_input_tokens"] > 10_000 for _, usage in model.charged] == [False, True]
+        repo.run(environ=model.env, **{key: ["STYLE.md"]})
+    assert [usage["cache_read_input_tokens"] > 7500 for _, usage in model.charged] == [False, True]
 
 
 @pytest.mark.parametrize(
@@ -102,7 +103,16 @@ def test_a_long_context_file_is_paid_for_once(repo):
 def test_the_forecast_is_within_a_factor_of_two_of_the_charge(repo, size, concerns):
     repo.change({"a.py": LARGE[:size]})
     task = repo.task_file(kind="review", concerns=list("abc"[:concerns]), **{"bucket-bytes": 600_000})
+    assert 0.5 < forecast_over_charge(repo, task, lambda talk: answer(findings=[])) < 2
+
+
+def test_the_forecast_counts_a_long_context_file_once(repo):
+    repo.change({f"f{number}.py": LARGE[:4000] for number in range(6)}, base={"STYLE.md": LARGE[:100_000]})
+    task = repo.task_file(context=["STYLE.md"])
+    assert 0.5 < forecast_over_charge(repo, task, lambda talk: answer(files=claims(talk.paths, "unchanged"))) < 2
+
+
+def forecast_over_charge(repo, task, script):
     forecast = json.loads(repo.cli("plan", "--json", *task).stdout)["cost_usd"]
-    with Model(lambda talk: answer(findings=[]), billed=True) as model:
-        charged = repo.cli("run", *task, env=model.env).result["cost_usd"]
-    assert 0.5 < forecast / charged < 2
+    with Model(script, billed=True) as model:
+        return forecast / repo.cli("run", *task, env=model.env).result["cost_usd"]

@@ -24,7 +24,7 @@ _LINES_RULE = (
 @dataclass(frozen=True)
 class Prompt:
     system: str
-    """The same for every subagent of a role."""
+    """The same for all subagents of a role whose files have the same rules."""
     shared: str
     """The files, which are the same for each concern that is looked for in them."""
     own: str
@@ -55,9 +55,9 @@ def compose(assignment: Assignment, instructions: str, branches: int) -> Prompt:
     heading = "The task" if assignment.role == "editor" else "The brief"
     concern = f"Your concern: {assignment.concern}" if assignment.concern else ""
     return Prompt(
-        system=f"{instructions}\n\n# {heading}\n\n{assignment.prompt}\n",
+        system=_joined(instructions, f"# {heading}", assignment.prompt, assignment.rules) + "\n",
         shared=_joined(OPENING, *_material(assignment, branches)),
-        own=_joined(assignment.rules, concern, _feedback(assignment.feedback, kept=bool(assignment.draft))),
+        own=_joined(concern, _feedback(assignment.feedback, kept=bool(assignment.draft))),
         # A retry is on its own: its siblings have moved on.
         reused=assignment.siblings > 0 and not assignment.feedback,
     )
