@@ -26,12 +26,13 @@ MONTHLY = "This request would exceed your account's monthly spend limit."
             "account",
             "subscription",
         ),
+        (refuse(403, "permission_error", "Request not allowed."), "auth", "not allowed"),
         (refuse(402, "billing_error", "Payment is due."), "account", "Payment"),
         (refuse(429, "rate_limit_error", "Rate limited", FIVE_HOURS), "account", "5-hour"),
         (refuse(429, "rate_limit_error", MONTHLY, {"retry-after": 9000}), "account", "monthly"),
         (refuse(404, "not_found_error", "model: claude-sonnet-5-6"), "unknown_model", "claude-sonnet-5-6"),
     ],
-    ids=["spend limit", "disabled", "subscription", "payment", "five hours", "month", "model"],
+    ids=["spend limit", "disabled", "subscription", "forbidden", "payment", "five hours", "month", "model"],
 )
 def test_a_fault_of_the_account_stops_the_run_at_once_with_its_cause(repo, refusal, kind, cause):
     repo.change(numbered_files(16))

@@ -12,6 +12,7 @@ _ACCOUNT = re.compile(
     r"|org_disabled|hit your [\w -]*limit|(monthly|weekly|daily|5-hour) (\w+ )?(limit|quota)",
     re.IGNORECASE,
 )
+_PLAN = re.compile(r"subscription|organi[sz]ation|org_not_allowed|country|region", re.IGNORECASE)
 _MODEL = re.compile(r"model_not_found|(invalid|unknown) model|model identifier is invalid", re.IGNORECASE)
 
 
@@ -24,8 +25,14 @@ def account_fault(status: int | None, message: str, code: str = "") -> RunnerErr
         return RunnerError("auth", f"The key's account has no credit. {said}")
     if status == 404 or (status in (400, 403) and _MODEL.search(words)):
         return RunnerError("unknown_model", f"The provider has no such model: check `model` and the base URL. {said}")
-    if status in (402, 403) or (status in (400, 429) and _ACCOUNT.search(words)):
+    if (
+        status == 402
+        or (status in (400, 403, 429) and _ACCOUNT.search(words))
+        or (status == 403 and _PLAN.search(words))
+    ):
         return RunnerError("account", f"The provider refuses this account, whatever is sent. {said}")
+    if status == 403:
+        return RunnerError("auth", f"The provider does not let this key make the request. {said}")
     return None
 
 
