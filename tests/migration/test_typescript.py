@@ -49,7 +49,7 @@ def slip_for(path):
 def test_semver_moves_in_one_run(repo, modules):
     shutil.copytree(modules / "semver", repo.root / "src", ignore=shutil.ignore_patterns("bin", "package.json"))
     config = json.dumps({"compilerOptions": OPTIONS, "include": ["src"]})
-    repo.write({"src/globals.d.ts": "declare const process: any, console: any\n"})
+    repo.write({"src/globals.d.ts": "declare const process: any, console: any, module: any\n"})
     repo.commit({"tsconfig.json": config, "package.json": "{}", ".gitignore": "node_modules\nout\n"})
     sources = sorted(str(path.relative_to(repo.root)) for path in repo.root.glob("src/**/*.js"))
     handoffs = Counter()

@@ -47,5 +47,7 @@ for (const path of process.argv.slice(2)) {
     typed = typed.replace('exports = module.exports =', 'const shared: any =').replace(/\bexports\./g, 'shared.')
     typed += 'export = shared\n'
   }
+  // tsc moves `export =` to the end, which is too late for an import below it that leads back here.
+  typed = typed.replace(/^module\.exports = (\w+)$(?=[^]*^import )/m, ';(module as any).exports = $1\nexport = $1')
   fs.writeFileSync(path, typed.replace(/^module\.exports =/m, 'export ='))
 }

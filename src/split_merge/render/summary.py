@@ -7,7 +7,7 @@ from textwrap import indent
 from split_merge.model.markup import one_line, printable
 from split_merge.model.result import FullResult, Result
 from split_merge.model.values import first_few
-from split_merge.render.advice import advice
+from split_merge.render.advice import REJECTED_PATCH, advice
 from split_merge.render.diffstat import diffstat, listed_edits
 from split_merge.render.overview import apply_line, totals, verdict
 from split_merge.render.places import place, removal
@@ -27,6 +27,7 @@ def summary(full: FullResult, apply_command: str | None) -> str:
         f"{headline}\n{result.task}: {result.unchecked or ', '.join(totals(result))}",
         "\n".join(result.notices),
         *map(_problem, problems(result)),
+        REJECTED_PATCH if full.rejected_patch else "",
         *_findings(result),
         _changes(full),
         _parts(result),
