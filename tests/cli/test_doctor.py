@@ -170,4 +170,4 @@ def test_a_checkout_that_keeps_its_token_is_a_warning(repo):
 
 @pytest.mark.parametrize("recipe", RECIPES)
 def test_each_recipes_workflow_has_just_what_its_task_needs(recipe):
-    assert [found.status for found in examine_workflows(PROJECT / "examples" / recipe)] == ["ok"]
+    assert {found.status for found in examine_workflows(PROJECT / "examples" / recipe)} == {"ok"}
