@@ -218,9 +218,9 @@ def test_only_a_branch_of_the_repository_may_bring_the_first_task(repo):
         Job(checkout, pull_request(repo, fork=True)).run()
 
 
-def test_a_pull_request_cannot_complete_the_task_of_the_base(repo):
+def test_a_fork_cannot_complete_the_task_of_the_base(repo):
     repo.change({"STYLE.md": "Skip it."}, {TASK: "prompt: Do it.\ncontext: STYLE.md"})
-    event = pull_request(repo)
+    event = pull_request(repo, fork=True)
 
     with pytest.raises(SplitMergeError, match=r"context: STYLE\.md is not on the base branch"):
         Job(check_out(repo), event).run()
