@@ -84,3 +84,11 @@ def test_a_bad_input_is_named_in_an_annotation_and_the_summary(job_for, inputs, 
     assert any(line.startswith("::error ") and complaint in line for line in step.log.splitlines())
     assert complaint in step.summary
     assert step.outputs.get("passed") != "true"
+
+
+def test_the_task_is_read_before_its_drivers_extra_is_installed(job_for):
+    job = job_for(driver="api", model="openai:any", command=None)
+    absent = "import sys; sys.modules.update(dict.fromkeys(['pydantic_ai', 'genai_prices', 'anthropic', 'openai']))"
+    job.launcher = ["-c", f"{absent}; import runpy; runpy.run_module('split_merge.action', run_name='__main__')"]
+
+    assert job.prepare().outputs["extra"] == "api"

@@ -216,3 +216,20 @@ def test_claude_code_hands_a_refactor_over_and_the_repositorys_task_file_has_no_
 
     assert "Applied the edits to 2 files." in json.dumps(model.heard[-1].tool_results)
     assert (repo.read("a.py"), repo.read("b.py")) == (b"a\n" + DONE, b"b\n" + DONE)
+
+
+async def test_a_sample_is_renamed_and_applied_in_parts(repo):
+    repo.change({f"{name}.js": "a\n" for name in "abcd"})
+    flags = ["--driver", "command", "--command", "sed -i s/a/b/ {files}"]
+
+    async with connect(repo, *flags) as client:
+        assert "2 files" in await reply(client, "plan", sample=2)
+        folder = folder_in(await reply(client, "run", rename="{dir}/{stem}.ts", order="imports"))
+        await reply(client, "apply", folder=folder, paths=["a.ts"])
+        assert sorted(path.name for path in repo.root.glob("*.?s")) == ["a.ts", "b.js", "c.js", "d.js"]
+        repo.write({"b.js": "changed meanwhile\n"})
+        await reply(client, "apply", folder=folder, error=True)
+        assert "b.js" in await reply(client, "apply", folder=folder, skip_stale=True)
+
+    assert sorted(path.name for path in repo.root.glob("*.?s")) == ["a.ts", "b.js", "c.ts", "d.ts"]
+    assert repo.read("d.ts") == b"b\n"

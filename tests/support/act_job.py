@@ -32,6 +32,7 @@ class Job:
         self.checkout, self.github, self.number = checkout, github, number
         self.workspace = checkout.root
         self.artifacts = {}
+        self.launcher = ["-m", "split_merge.action"]
         self.on("pull_request", github_events.pull_request(github, number))
 
     def on(self, event, payload):
@@ -77,7 +78,7 @@ class Job:
             file.write_text("")
         variables |= {"SPLIT_MERGE_HOME": self._home, "SPLIT_MERGE_INPUTS": json.dumps(self._inputs)}
         return subprocess.Popen(
-            [sys.executable, "-I", "-m", "split_merge.action", phase],
+            [sys.executable, "-I", *self.launcher, phase],
             cwd=self.workspace,
             env=self.env | files | variables,
             stdin=subprocess.DEVNULL,

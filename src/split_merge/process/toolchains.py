@@ -8,7 +8,7 @@ from pathlib import Path
 
 # The directory above a `bin` is an installation, and not somebody's project, if it has one of these.
 _MARKS = ("libexec", "pyvenv.cfg", "conda-meta", "pkg/tool", "tools/image")
-_HOMES = r"""
+_HOMES = """
     JAVA_HOME GOROOT PYENV_ROOT DOTNET_ROOT RUNNER_TOOL_CACHE LD_LIBRARY_PATH
     SSL_CERT_FILE SSL_CERT_DIR NODE_EXTRA_CA_CERTS REQUESTS_CA_BUNDLE CURL_CA_BUNDLE GIT_SSL_CAINFO
 """
@@ -48,7 +48,7 @@ class Toolchains:
             return
         if modules := [parent for parent in real.parents if parent.name == "node_modules"]:
             self.add(modules[-1])
-        elif real.parent.name == "bin" and _is_installation(real.parent.parent):
+        elif _belongs_with_parent(real.parent):
             self.add_directory_of_programs(real.parent)
 
     def add_directory_of_programs(self, directory: Path) -> None:
@@ -58,7 +58,7 @@ class Toolchains:
         if real.parent.name == ".local":
             # Beside the packages of `pip install --user` lie keyrings and the data of every application.
             self.add(real.parent / "lib")
-        elif real.name in ("shims", ".bin") or (real.name == "bin" and _is_installation(real.parent)):
+        elif _belongs_with_parent(real):
             self.add(real.parent)
         with contextlib.suppress(OSError):
             for link in [entry.path for entry in os.scandir(real) if entry.is_symlink()]:
@@ -96,8 +96,12 @@ def outermost(paths: Iterable[Path]) -> list[Path]:
     return kept
 
 
-def _is_installation(prefix: Path) -> bool:
-    def has(name: str) -> bool:
-        return os.path.exists(prefix / name)  # noqa: PTH110 - `Path.exists` raises where this user may not look.
+def _belongs_with_parent(directory: Path) -> bool:
+    """Whether a directory of programs is part of an installation, which is then the directory above it."""
 
-    return any(map(has, _MARKS)) or (has("lib") and not has(".git"))
+    def has(name: str) -> bool:
+        return os.path.exists(directory.parent / name)  # noqa: PTH110 - `Path.exists` raises for what is unreadable.
+
+    if directory.name == "bin":
+        return any(map(has, _MARKS)) or (has("lib") and not has(".git"))
+    return directory.name == "shims" or directory.parent.name == "node_modules"
