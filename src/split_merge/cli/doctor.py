@@ -13,7 +13,7 @@ from split_merge.render.words import counted
 from split_merge.run.invocation import until_interrupted
 
 
-@click.command()
+@click.command(cls=shared.TaskCommand)
 @shared.task_options
 @click.pass_obj
 def doctor(environ: Mapping[str, str], /, **flags: Any) -> int:

@@ -10,7 +10,7 @@ from split_merge.cli import options as shared
 from split_merge.run.merge import perform_merge
 
 
-@click.command()
+@click.command(cls=shared.TaskCommand)
 @click.argument("folders", nargs=-1, required=True, type=shared.FOLDER, metavar="DIR...")
 @click.option("--out", required=True, type=shared.FOLDER, metavar="DIR", help="The result folder to write.")
 @shared.json_option

@@ -14,7 +14,7 @@ from split_merge.run.invocation import until_interrupted
 from split_merge.run.preview import preview
 
 
-@click.command()
+@click.command(cls=shared.TaskCommand)
 @shared.selection_options
 @shared.json_option
 @shared.cache_options

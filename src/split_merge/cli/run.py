@@ -14,7 +14,7 @@ from split_merge.run.perform import perform_run
 from split_merge.run.publish import could_not_run
 
 
-@click.command()
+@click.command(cls=shared.TaskCommand)
 @shared.selection_options
 @click.option("--out", type=shared.FOLDER, metavar="DIR", help="The result folder. [default: a new temporary one]")
 @click.option("--apply", is_flag=True, help="Write the edits into the checkout, if nothing failed.")

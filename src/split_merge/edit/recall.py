@@ -25,6 +25,10 @@ class UnitCache:
         self._cache, self._secrets, self._seen_by, self._resumed = cache, secrets, seen_by, resumed
         self.enabled = cache.enabled
         self._resumed_files = {file.path: file for file in resumed.result.files} if resumed else {}
+        self._resumed_units: dict[str, set[str]] = {}
+        for file in self._resumed_files.values():
+            if file.unit:
+                self._resumed_units.setdefault(file.unit, set()).add(file.path)
 
     def recall(self, unit: Unit) -> History | None:
         """Find earlier work. If it has a `crash`, it is only a draft to go on with."""
@@ -69,8 +73,7 @@ class UnitCache:
         paths = [source.path for source in unit.sources]
         earlier = {path: self._resumed.changes[path] for path in paths if path in self._resumed.changes}
         # The earlier run must have moved, and owned, the same files as this one.
-        name = self._resumed_files[min(inputs)].unit
-        together = {file.path for file in self._resumed_files.values() if name and file.unit == name}
+        together = self._resumed_units.get(self._resumed_files[min(inputs)].unit or "", set())
         if not together <= files_with(unit, ()).keys() or any(
             s.old_path and s.path not in earlier for s in unit.inputs
         ):

@@ -1,6 +1,5 @@
 """The task: the one source of the file's keys, the flags, the action's inputs, the schema and the reference table."""
 
-import re
 from collections.abc import Callable
 from typing import Annotated, Any, Literal, Self
 
@@ -9,7 +8,17 @@ from pydantic.fields import FieldInfo
 
 from split_merge.model import limits, spelling
 from split_merge.model.finding import Severity
-from split_merge.model.values import Value, check_path
+from split_merge.model.task_values import (
+    check_command,
+    check_commands,
+    check_expression,
+    check_name,
+    check_pattern,
+    check_template,
+    check_variable,
+    tidy_prompt,
+)
+from split_merge.model.values import Value
 
 Role = Literal["editor", "scoper", "searcher", "judge"]
 Damage = Literal["encoding", "line-endings", "mode", "empty"]
@@ -17,69 +26,11 @@ SplitBy = Literal["codeowners", "package", "directory"]
 Deliver = Literal["comment", "suggest", "commit", "none"]
 
 
-def _check_name(name: str) -> str:
-    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}", name):
-        raise ValueError("use up to 64 letters, digits, dots, dashes and underscores, starting with a letter or digit")
-    return name
-
-
-def _tidy_prompt(prompt: str) -> str:
-    return prompt.replace("\r\n", "\n").strip()
-
-
-def _check_pattern(pattern: str) -> str:
-    # Each of these would match nothing, and a gate over nothing is green.
-    if re.search(r"(?<!\\)\{.*,.*\}", pattern):
-        raise ValueError(f"gitignore patterns have no braces; list each alternative of {pattern!r} on its own")
-    if re.search(r"\\[A-Za-z0-9]|\\$|^\S*\\\*\*?[.\\]", pattern):
-        raise ValueError(f"part directories with / in {pattern!r}; a backslash escapes the next character")
-    if re.search(r"\*\S*\s+\S*\*", pattern):
-        raise ValueError(f"{pattern!r} looks like several patterns; put each on a line of its own")
-    return re.sub(r"^(!?)\./", r"\1/", pattern)
-
-
-def _check_expression(expression: str) -> str:
-    try:
-        re.compile(expression)
-    except (re.error, OverflowError, RecursionError) as error:
-        raise ValueError(f"not a regular expression: {error}") from None
-    return expression
-
-
-def _check_template(template: str) -> str:
-    if unknown := re.search(r"\{(?!dir\}|stem\}|name\})[^{}]*\}", template):
-        raise ValueError(f"{unknown[0]} is not one of {{dir}}, {{stem}} and {{name}}")
-    check_path(template.removeprefix("./"))
-    return template
-
-
-def _check_variable(name: str) -> str:
-    if not re.fullmatch(r"[A-Za-z_]\w*", name):
-        raise ValueError("list the names of variables only; their values come from the environment")
-    if re.fullmatch(r"(GITHUB|GH)_(\w*TOKEN|ENV|OUTPUT|PATH|STATE|STEP_SUMMARY)|(ACTIONS|INPUT|SPLIT_MERGE)_\w+", name):
-        raise ValueError(f"{name} belongs to the runner, and no child may see it")
-    return name
-
-
-def _check_command(command: tuple[str, ...]) -> tuple[str, ...]:
-    if not command or not command[0]:
-        raise ValueError("name a program")
-    if any("{files}" in part and part != "{files}" for part in command):
-        raise ValueError("""{files} must be a word of its own; for a shell, write sh -c 'tool "$@"' - {files}""")
-    if any("\0" in part for part in command):
-        raise ValueError("a command cannot hold a NUL character")
-    return command
-
-
-def _check_commands(value: Any) -> Any:
-    return tuple(map(_check_command, value)) if value and isinstance(value[0], tuple) else _check_command(value)
-
-
 Word, Items = BeforeValidator(spelling.word), BeforeValidator(spelling.items)
-Patterns = Annotated[tuple[Annotated[str, AfterValidator(_check_pattern)], ...], Items]
-Command = Annotated[tuple[str, ...], BeforeValidator(spelling.argv), AfterValidator(_check_command)]
+Patterns = Annotated[tuple[Annotated[str, AfterValidator(check_pattern)], ...], Items]
+Command = Annotated[tuple[str, ...], BeforeValidator(spelling.argv), AfterValidator(check_command)]
 Commands = Annotated[
-    tuple[str, ...] | tuple[tuple[str, ...], ...], BeforeValidator(spelling.commands), AfterValidator(_check_commands)
+    tuple[str, ...] | tuple[tuple[str, ...], ...], BeforeValidator(spelling.commands), AfterValidator(check_commands)
 ]
 """One command as its words, or several. `Task.commands` gives both as a list of commands."""
 Positive = Annotated[int, Field(ge=1)]
@@ -113,13 +64,13 @@ class Task(Value):
         extra="forbid", alias_generator=lambda name: name.replace("_", "-"), validate_by_name=True, title="Task"
     )
 
-    name: Annotated[str, AfterValidator(_check_name)] = _key(
+    name: Annotated[str, AfterValidator(check_name)] = _key(
         "Tells this task's comment, cache and artifact from another's.",
         "split-merge",
         shown="the file's stem, else `split-merge`",
     )
     kind: Annotated[Literal["edit", "review"], Word] = _key("`edit` or `review`.", "edit")
-    prompt: Annotated[str, AfterValidator(_tidy_prompt)] = _key(
+    prompt: Annotated[str, AfterValidator(tidy_prompt)] = _key(
         "The task in words; for a review, the brief. Optional with `rules`, and for the `command` driver.", ""
     )
     rules: Annotated[tuple[str, ...], Items] = _key(
@@ -127,7 +78,7 @@ class Task(Value):
     )
     include: Patterns = _key("Select only files that match these gitignore-style patterns.", (), shown="everything")
     exclude: Patterns = _key("Leave out files that match these gitignore-style patterns.", ())
-    contains: Annotated[str, AfterValidator(_check_expression)] | None = _key(
+    contains: Annotated[str, AfterValidator(check_expression)] | None = _key(
         "Select only files whose content matches this regular expression."
     )
     limit: Positive | None = _key("Run only the first N files, in path order, and list the rest as skipped.")
@@ -140,12 +91,12 @@ class Task(Value):
         shown="`files`; for a review `lines`",
     )
     context: Annotated[tuple[str, ...], Items] = _key("Files given to every subagent, such as a style guide.", ())
-    companions: Annotated[tuple[Annotated[str, AfterValidator(_check_template)], ...], Items] = _key(
+    companions: Annotated[tuple[Annotated[str, AfterValidator(check_template)], ...], Items] = _key(
         "Further files that each input owns, existing or new, such as `tests/test_{stem}.py`. `{dir}`, `{stem}` and "
         "`{name}` stand for parts of the input's path.",
         (),
     )
-    rename: Annotated[str, AfterValidator(_check_template)] | None = _key(
+    rename: Annotated[str, AfterValidator(check_template)] | None = _key(
         "Where each input moves before its subagent starts, such as `{dir}/{stem}.ts`."
     )
     order: Annotated[Literal["none", "imports"], Word] = _key(
@@ -223,7 +174,7 @@ class Task(Value):
         "fail",
     )
     sandbox: bool = _key("Run the task's commands in an operating-system sandbox. Needs Linux and bubblewrap.", False)
-    env: Annotated[tuple[Annotated[str, AfterValidator(_check_variable)], ...], Items] = _key(
+    env: Annotated[tuple[Annotated[str, AfterValidator(check_variable)], ...], Items] = _key(
         "Names of further environment variables that children may see.", ()
     )
     fail_on: Annotated[tuple[Annotated[Literal["failure", "edits", "findings"], Word], ...], Items] = _derived(
