@@ -107,7 +107,7 @@ inputs:
   workspace:
     description: "`full`: the whole tree. `sparse`: the bucket's files, and the configuration files above them. Default: `sparse` for `claude` and `api` without `fix` or checks, else `full`."
   bucket-files:
-    description: "The most files that one subagent gets. Default: 40; for `command` 200."
+    description: "The most files that one subagent gets. Default: 8 for `claude`, 4 for `api`, 20 for either in a review; 40 for `envelope`, 200 for `command`."
   bucket-bytes:
     description: "The most bytes that one subagent gets, so that they fit its context window. A larger file fails. Default: 400000; for `command` 10000000."
   allow-damage:

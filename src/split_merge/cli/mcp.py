@@ -11,7 +11,7 @@ from split_merge.model.errors import SplitMergeError
 from split_merge.run.invocation import until_interrupted
 
 
-@click.command()
+@click.command(cls=shared.TaskCommand)
 @shared.cache_options
 @shared.task_options
 @click.pass_obj
