@@ -16,12 +16,17 @@ import yaml
 
 from split_merge.cli import options
 from split_merge.cli.main import cli
+from split_merge.drivers.api.endpoint import URLS
 from split_merge.model.errors import ErrorKind
 from split_merge.model.finding import Candidate
+from split_merge.model.key_groups import KEY_GROUPS
 from split_merge.model.result import Attempt, FileResult, Result, SkipReason
+from split_merge.model.task import KEYS
+from split_merge.recipes import RECIPES
 from split_merge.task.task_file import build_task
 from split_merge.task.yaml_file import read_keys
 from tests.support.act import program
+from tests.support.model import Model, answer, call, claims, together
 from tests.support.repo import PROJECT
 
 PAGES = [PROJECT / "README.md", *sorted((PROJECT / "docs").glob("*.md"))]
@@ -44,30 +49,29 @@ def parse(arguments):
 
 @pytest.mark.parametrize("line", COMMANDS)
 def test_a_command_is_one_that_exists(line):
-    words = shlex.split(line, comments=True)
-    match words[2:] if words[:2] == ["uv", "run"] else words:
+    match shlex.split(re.sub(r"^uv run (--no-dev --with ruff )?", "", line), comments=True):
         case ["split-merge", *arguments] | ["claude", "mcp", "add", _, "--", "split-merge", *arguments]:
             assert parse(arguments)
         case ["python", "-m", module, *_]:
             assert find_spec(module)
         case ["bash", path] | ["python", path, *_] | ["pytest", path]:
             assert (PROJECT / path).exists()
-        case ["uv", "tool", "install", "mypy"]:
-            assert find_spec("mypy")
+        case ["pytest", "-m", marker]:
+            assert f'"{marker}: ' in (PROJECT / "pyproject.toml").read_text()
         case ["uv", "tool", "install", requirement]:
             project = tomllib.loads((PROJECT / "pyproject.toml").read_text())["project"]
             name, extras = re.match(r"(.+)\[(.+)\] @ git\+https://", requirement).groups()
             assert name == project["name"]
             assert project["optional-dependencies"].keys() >= set(extras.split(","))
         case other:
-            assert other == ["pytest"]
+            assert other in (["pytest"], ["git", "diff"])
 
 
 def test_the_readmes_first_command_does_the_main_job_with_no_key(repo):
     shutil.copytree(PROJECT / "examples/quickstart", repo.root / "examples/quickstart")
     repo.commit()
 
-    ran = repo.cli(*shlex.split(COMMANDS[0].removeprefix("uv run split-merge")))
+    ran = repo.cli(*shlex.split(COMMANDS[0].partition(" split-merge ")[2]))
 
     assert ran.status == 0
     assert "edits to 3 files are proposed" in ran.stdout
@@ -76,7 +80,7 @@ def test_the_readmes_first_command_does_the_main_job_with_no_key(repo):
 
 @pytest.mark.parametrize("block", [block for block in blocks("yaml") if block not in WORKFLOWS])
 def test_a_task_loads(block):
-    assert build_task(read_keys(block, "task.yml"), {}).prompt
+    assert build_task(read_keys(block, "task.yml"), {"prompt": "From the file."} if block.startswith("# Add") else {})
 
 
 @pytest.mark.parametrize("block", WORKFLOWS)
@@ -112,12 +116,123 @@ def test_links_lead_somewhere(page):
 @pytest.mark.parametrize(
     ("page", "names"),
     [
-        ("running.md", get_args(ErrorKind)),
+        ("errors.md", get_args(ErrorKind)),
+        ("recipes.md", RECIPES),
+        ("drivers.md", URLS),
         ("results.md", get_args(SkipReason)),
         ("results.md", [*Result.model_fields, *Result.model_computed_fields]),
         ("results.md", [*FileResult.model_fields, *Attempt.model_fields, *Candidate.model_fields]),
     ],
 )
-def test_every_error_kind_and_field_is_documented(page, names):
+def test_every_name_is_documented(page, names):
     text = (PROJECT / "docs" / page).read_text()
     assert [name for name in names if f"`{name}`" not in text] == []
+
+
+def test_the_readme_leads_to_every_page():
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in PAGES[0].read_text()] == []
+
+
+def test_the_architecture_names_only_files_that_exist():
+    named = re.findall(r"`((?:\w+/)+(?:\w+\.py)?)`", (PROJECT / "docs/architecture.md").read_text())
+    roots = (PROJECT, PROJECT / "src/split_merge")
+    assert named
+    assert [path for path in named if not any((root / path).exists() for root in roots)] == []
+
+
+def test_every_key_is_in_one_group():
+    assert sorted(key for keys in KEY_GROUPS.values() for key in keys) == sorted(KEYS)
+
+
+@pytest.mark.parametrize("name", ["run", "plan", "merge", "doctor", "mcp"])
+def test_help_lists_the_keys_by_group_after_the_commands_own_flags(name):
+    command = cli.get_command(click.Context(cli), name)
+    own, *groups = command.get_help(click.Context(command)).split("\nTask keys (")
+
+    assert "--config FILE" in own
+    assert [tuple(re.findall(r"(?m)^  --([\w-]+)", group)) for group in groups] == list(KEY_GROUPS.values())
+
+
+def follow(repo, guide, script):
+    """Do what a guide says, in order, with the real Claude Code. Gives each command with its exit status and output.
+
+    A Markdown block is AGENTS.md, a YAML block says in its first line where it goes, and a text block is output.
+    """
+    steps = []
+    with Model(script) as model:
+        for language, block in re.findall(r"(?ms)^```(\w+)\n(.*?)^```", (PROJECT / "docs" / guide).read_text()):
+            if language == "markdown":
+                repo.write({"AGENTS.md": block})
+            elif language == "yaml":
+                verb, path = re.match(r"# (Add to|Replace) (\S+)", block).groups()
+                repo.write({path: (repo.read(path).decode() if verb == "Add to" else "") + block})
+            elif language == "text":
+                assert block.strip() in steps[-1][2]
+            else:
+                for line in block.splitlines():
+                    env = {**repo.env, **model.env}
+                    ran = subprocess.run(shlex.split(line), cwd=repo.root, env=env, capture_output=True, text=True)
+                    steps.append((line, ran.returncode, ran.stdout + ran.stderr))
+    print(*(f"$ {line}\n{output}" for line, _, output in steps), sep="\n")
+    return steps
+
+
+def failures(steps):
+    return {line: status for line, status, _ in steps if status}
+
+
+def editing(rewrite):
+    """A model that gives each of its files to `rewrite`, along with the conversation."""
+
+    def script(talk):
+        contents = {path: rewrite(talk, path, talk.content(path)) for path in talk.paths}
+        writes = (call("Write", file_path=path, content=content) for path, content in contents.items())
+        return answer(files=claims(talk.paths), notes="") if talk.turn else together(*writes)
+
+    return script
+
+
+def test_the_guide_to_rules_finds_a_broken_one(repo):
+    hole = 'db.execute("SELECT * FROM users WHERE id = " + user_id)'
+    repo.change({"app.py": f"{hole}\n"})
+
+    def script(talk):
+        if talk.role == "judge":
+            return answer(rulings=[{"id": one["id"], "keep": True, "reason": "It does."} for one in talk.candidates])
+        finding = {"path": "app.py", "line": 1, "quote": hole, "severity": "high", "rule": "AGENTS.md:3"}
+        broken = "Never build SQL" in talk.text and "app.py" in talk.paths
+        return answer(findings=[{**finding, "message": "Pass user_id as a parameter."}] * broken)
+
+    assert failures(follow(repo, "guide-rules.md", script)) == {"split-merge run --base main": 1}
+
+
+def test_the_guide_to_fixing_repairs_a_slip_and_applies_the_edits(repo):
+    repo.change({"a.py": "def double(n):\n    return n * 2\n"})
+
+    def rewrite(talk, path, content):
+        if "one-line docstring" in talk.text:
+            return content.replace(":\n", ":\n    '''Double it.'''\n")
+        return f"def double(n: int) -> {'int' if 'Incompatible' in talk.prompt else 'str'}:\n    return n * 2\n"
+
+    assert failures(follow(repo, "guide-fix.md", editing(rewrite))) == {}
+    assert repo.read("a.py") == b'def double(n: int) -> int:\n    """Double it."""\n    return n * 2\n'
+
+
+def test_the_guide_to_migrating_ends_with_every_file_done_and_none_paid_for_twice(repo):
+    paths = [f"{directory}/m{number}.py" for directory in ("billing", "shop") for number in range(6)]
+    repo.commit(dict.fromkeys(paths, "from datetime import datetime\nnow = datetime.utcnow()\n"))
+    new = "from datetime import datetime, timezone\nnow = datetime.now(timezone.utc)\n"
+    finished = []
+
+    def rewrite(talk, path, content):
+        """Only the stronger model can do the last file."""
+        if len(finished) == len(paths) - 1 and "opus" not in talk.body["model"]:
+            return f"{content}# Later.\n"
+        finished.extend([path] * (talk.turn == 0))
+        return new
+
+    steps = follow(repo, "guide-migrate.md", editing(rewrite))
+
+    assert failures(steps) == {"split-merge run --all --out ../sweep": 1}
+    assert sorted(finished) == paths
+    assert {repo.read(path).decode() for path in paths} == {new}
