@@ -167,7 +167,7 @@ def follow(repo, guide, script):
                 verb, path = re.match(r"# (Add to|Replace) (\S+)", block).groups()
                 repo.write({path: (repo.read(path).decode() if verb == "Add to" else "") + block})
             elif language == "text":
-                assert block.strip() in steps[-1][2]
+                assert block in steps[-1][2]
             else:
                 for line in block.splitlines():
                     env = {**repo.env, **model.env}
