@@ -150,6 +150,7 @@ def test_help_lists_the_keys_by_group_after_the_commands_own_flags(name):
     own, *groups = command.get_help(click.Context(command)).split("\nTask keys (")
 
     assert "--config FILE" in own
+    assert not re.search(r"(?m)^  [^ -]", own.partition("Options:")[2])
     assert [tuple(re.findall(r"(?m)^  --([\w-]+)", group)) for group in groups] == list(KEY_GROUPS.values())
 
 

@@ -21,7 +21,8 @@ class TaskCommand(click.Command):
     """A command that takes the task's keys as flags. Its help lists them by topic, after its own options."""
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        records = {option.opts[0].removeprefix("--"): option.get_help_record(ctx) for option in self.get_params(ctx)}
+        options = (option for option in self.get_params(ctx) if isinstance(option, click.Option))
+        records = {option.opts[0].removeprefix("--"): option.get_help_record(ctx) for option in options}
         sections = {
             "Options": [flag for flag in records if flag not in KEYS],
             **{f"Task keys ({title})": list(keys) for title, keys in KEY_GROUPS.items()},
