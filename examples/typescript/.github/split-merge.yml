@@ -10,8 +10,9 @@ prompt: |
   than declare them again.
 
   Behaviour must not change, and neither must what importers get, since some are still JavaScript. In a CommonJS file,
-  `const a = require('./a')` becomes `import a = require('./a')`, and `module.exports = a` becomes `export = a`. Leave
-  import paths as they are.
+  `const a = require('./a')` becomes `import a = require('./a')`, and `module.exports = a` becomes `export = a`. The
+  compiler moves `export =` to the end, so where the file exports before it imports, to break a cycle, keep that
+  assignment as well. Leave import paths as they are.
 
   Do not quiet the compiler with `@ts-ignore` or `@ts-nocheck`. Use `any` and `as` only where no true type can be
   written. If true types expose a bug, report the file as unfinished and describe the bug.
@@ -33,7 +34,7 @@ check:
       exit $status
     - "-"
     - "{files}"
-# Add your tests, which show that behaviour is unchanged: - [npm, test]
+# tsc cannot show that behaviour is unchanged, so add your tests: - [npm, test]
 verify:
   - [npx, --no, --, tsc, --noEmit, --pretty, "false"]
 deliver: commit
