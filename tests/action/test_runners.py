@@ -84,3 +84,27 @@ def test_only_a_hosted_runner_is_changed_only_as_needed_and_the_log_says_how(
     assert (tmp_path / "log").read_text().splitlines() == changes
     logged = [line.partition(": sudo ")[2] for line in capsys.readouterr().err.splitlines() if ": sudo " in line]
     assert [f"-n {command}" for command in logged] == changes
+
+
+def test_prepare_provides_bubblewrap_only_for_a_step_and_a_task_that_need_it(job_for, repo):
+    job, tools = job_for(), repo.beside / "tools"
+    tools.mkdir()
+    for name, text in {"sudo": "", "apt-get": "", "bwrap": "exit 1"}.items():
+        (tools / name).write_text(f"#!/bin/sh\n{text}\n")
+        (tools / name).chmod(0o755)
+    job.env |= {"PATH": f"{tools}:{job.env['PATH']}", "RUNNER_ENVIRONMENT": "github-hosted"}
+
+    assert "sudo" not in job.prepare().log + job.prepare(sandbox=True, step="plan").log
+    step = job.use(sandbox=True)
+
+    assert "sudo sysctl" in job.prepare(sandbox=True).log
+    assert step.status == 2
+    assert "bubblewrap cannot make a sandbox here" in job.github.comments[0]["body"]
+
+
+def test_a_forks_commands_beside_a_key_are_warned_of_in_the_comment(job_for):
+    job = job_for(fork=True)
+
+    job.use(anthropic_api_key="made-up-model-key")
+
+    assert "read the job's secrets" in job.github.comments[0]["body"]
