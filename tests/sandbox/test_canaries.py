@@ -7,6 +7,7 @@ import subprocess
 
 import pytest
 
+from split_merge.process import view
 from tests.support.processes import eventually
 
 KEY = "made-up-canary-model-key"
@@ -152,6 +153,23 @@ def test_a_command_has_no_capability_and_cannot_write_the_kernels_settings(repo,
     ran = run_as(*repo.task_file(sandbox=True, driver="command", command=["sh", "-c", script], retries=0))
 
     assert ran.status == 0, ran.stderr
+
+
+def test_what_is_private_is_covered_even_inside_a_system_directory(repo, bwrap, monkeypatch):
+    """As for a checkout in /usr/src, and for the files of /etc that only root may read."""
+    monkeypatch.setattr(view, "_SYSTEM", f"{view._SYSTEM} {repo.beside}")
+    monkeypatch.setattr(view, "_SETTINGS", str(repo.beside / "etc"))
+    repo.change({"a.txt": "a\n"})
+    for name in ("etc/open", "etc/closed", "etc/keys/one", "home/one", "cache/one", "repo/.git/one"):
+        (repo.beside / name).parent.mkdir(parents=True, exist_ok=True)
+        (repo.beside / name).write_text("canary\n")
+    for name, mode in {"etc/open": 0o644, "etc/closed": 0o600, "etc/keys": 0o700}.items():
+        (repo.beside / name).chmod(mode)
+    search = f"git log -p >/dev/null && grep -rlsx canary {repo.beside} > a.txt; true"
+
+    repo.run(sandbox=True, driver="command", command=["sh", "-c", search], cached=True)
+
+    assert (repo.out / "changes.patch").read_text().endswith(f"-a\n+{repo.beside}/etc/open\n")
 
 
 LINGER = "setsid flock held.out sleep 120 </dev/null >/dev/null 2>&1 & while flock -n held.out true; do :; done"

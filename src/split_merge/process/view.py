@@ -14,6 +14,7 @@ from split_merge.process.toolchains import Toolchains, absolute_entries, outermo
 
 # Not /opt, /srv or /var, where self-hosted runners and their credentials live.
 _SYSTEM = "/usr /bin /sbin /lib /lib32 /lib64 /libx32 /etc /etc/resolv.conf /nix/store /sys/devices/system/cpu"
+_SETTINGS = "/etc"
 _PRIVATE_VARIABLES = ("HOME", "TMPDIR", "RUNNER_TEMP", "RUNNER_WORKSPACE", "GITHUB_WORKSPACE")
 
 Mount = tuple[str, ...]
@@ -60,7 +61,7 @@ class View:
         shown = [*outermost(system.paths), *outermost(further)]
         links = {link: to for link, to in (system.links | tools.links).items() if not _within(link, shown, hidden)}
         bins = sorted(pythons.glob("*/bin"), reverse=True) if pythons else []
-        return cls(shown, links, outermost([*hidden, *_unreadable("/etc")]), home.resolve(), bins)
+        return cls(shown, links, outermost([*hidden, *_unreadable(_SETTINGS)]), home.resolve(), bins)
 
     def mounts(self) -> Iterator[Mount]:
         yield from (("--ro-bind", str(path), str(path)) for path in self.shown)
