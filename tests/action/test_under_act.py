@@ -82,7 +82,7 @@ def test_a_red_run_keeps_its_result_and_the_next_run_its_finished_work(repo):
 
 
 def test_the_shards_example_ends_in_one_comment_and_the_unsharded_digest(repo):
-    task = json.dumps({"prompt": "Do it.", "driver": "command", "command": APPEND})
+    task = json.dumps({"prompt": "Do it.", "driver": "command", "command": APPEND, "reuse": True})
     repo.change(numbered_files(9), base={TASK: task})
     unsharded = repo.run(driver="command", command=APPEND, select={"base": "main"})
     act = Act(repo)
