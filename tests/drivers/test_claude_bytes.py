@@ -98,12 +98,20 @@ def test_long_instructions_are_paid_for_once(repo, key):
 
 
 @pytest.mark.parametrize(
-    ("size", "concerns"), [(20_000, 1), (20_000, 3), (480_000, 1)], ids=["one", "three", "long prompt"]
+    ("size", "concerns", "finds"),
+    [(20_000, 1, 1), (200_000, 3, 0), (480_000, 1, 0)],
+    ids=["judged", "three", "long prompt"],
 )
-def test_the_forecast_is_within_a_factor_of_two_of_the_charge(repo, size, concerns):
+def test_the_forecast_is_within_a_factor_of_two_of_the_charge(repo, size, concerns, finds):
     repo.change({"a.py": LARGE[:size]})
     task = repo.task_file(kind="review", concerns=list("abc"[:concerns]), **{"bucket-bytes": 600_000})
-    assert 0.5 < forecast_over_charge(repo, task, lambda talk: answer(findings=[])) < 2
+
+    def script(talk):
+        if talk.role == "judge":
+            return answer(rulings=[{"id": one["id"], "keep": False, "reason": "No."} for one in talk.candidates])
+        return answer(findings=[finding("a.py", "class Big:")] * finds)
+
+    assert 0.5 < forecast_over_charge(repo, task, script) < 2
 
 
 def test_the_forecast_counts_a_long_context_file_once(repo):

@@ -10,10 +10,11 @@ from split_merge.model.task import Role
 
 BASIS = (
     "list prices, 4 bytes a token, two requests an attempt with a prompt cache, a tenth of the files written back by "
-    "an editor, no retries, and no findings for a judge to rule on"
+    "an editor, no retries, and one finding for a review's judge"
 )
 _BYTES_A_TOKEN = 4
-_ANSWER_BYTES_A_FILE = 200
+# What a role writes for each file, or the judge for each finding. Most files give a searcher nothing to say.
+_ANSWER_BYTES: dict[Role, int] = {"editor": 200, "scoper": 50, "searcher": 40, "judge": 200}
 
 
 @dataclass(frozen=True)
@@ -72,7 +73,7 @@ def estimate(
     """
     content = max(weight - files * FILE_OVERHEAD, 0) if role in ("editor", "searcher") else weight
     prompt = (own_bytes + instructions + content) // _BYTES_A_TOKEN
-    answer = files * _ANSWER_BYTES_A_FILE + (content // 10 if role == "editor" else 0)
+    answer = files * _ANSWER_BYTES[role] + (content // 10 if role == "editor" else 0)
     sharers = peers if instructions >= WORTH_WAITING else 1
     written = ((own_bytes + instructions) // sharers + content) // (siblings + 1) // _BYTES_A_TOKEN
     tokens = Tokens(input=0, output=answer // _BYTES_A_TOKEN, cache_write=written, cache_read=2 * prompt - written)
