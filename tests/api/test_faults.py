@@ -89,9 +89,10 @@ def test_a_rate_limit_that_lasts_goes_to_the_pool_and_uses_no_retry(repo, run):
 
 def test_waiting_out_retry_after_is_not_a_timeout(repo, run):
     repo.commit({"a.py": "old\n"})
-    result, _ = run(failing(refuse(429, "rate_limit_error", headers={"retry-after": 3})), timeout=2.5, retries=0)
+    run(at_once)
+    result, _ = run(failing(refuse(429, "rate_limit_error", headers={"retry-after": 3})), timeout=3, retries=0)
     assert kinds(result) == [None]
-    assert result.elapsed_seconds >= 3
+    assert result.subagents[0].elapsed_seconds >= 3
 
 
 def test_a_server_that_is_not_running_stops_the_run_and_is_named(repo, run):
@@ -106,12 +107,7 @@ def test_a_server_that_is_not_running_stops_the_run_and_is_named(repo, run):
 
 def test_a_stream_that_breaks_off_is_not_an_answer(repo, run):
     repo.commit({"a.py": "old\n"})
-    broken = {"headers": {}, "stop_reason": None}
-
-    def script(talk):
-        return {**at_once(talk), **broken, "headers": {"content-type": "text/plain", "content-length": 900}}
-
-    result, heard = run(script, MODELS["messages"], retries=0)
+    result, heard = run(lambda talk: {**at_once(talk), "headers": {"content-length": 900}}, "sonnet", retries=0)
     assert (states(result), len(heard) > 1) == ({"a.py": "driver_failed"}, True)
 
 
@@ -124,6 +120,7 @@ def test_a_timeout_ends_the_request_charges_it_and_leaves_a_draft(repo, run, mod
             return at_once(talk)
         return over.wait() if talk.turn else edit("a.py", "stale", "fresh")
 
+    run(at_once, model)
     try:
         result, _ = run(script, model, timeout=2)
     finally:

@@ -57,7 +57,9 @@ def test_an_answer_that_crosses_the_allowance_is_kept(repo, run):
     assert run(using(DOLLAR), "sonnet", budget=0.5)[0].passed
 
 
-@pytest.mark.parametrize(("limit", "kind"), [({"budget": 0.5}, "budget"), ({"max_turns": 1}, "max_turns")])
+@pytest.mark.parametrize(
+    ("limit", "kind"), [({"budget": 0.5}, "budget"), ({"max_turns": 1, "budget": 99}, "max_turns")]
+)
 def test_a_stopped_attempt_leaves_a_draft_that_the_next_run_continues(repo, run, limit, kind):
     repo.commit({"a.py": "old\nstale\n"})
     half = using(DOLLAR, in_turn(edit("a.py", "stale", "fresh")))

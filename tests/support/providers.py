@@ -105,6 +105,7 @@ def _completion(message):
     return {
         "id": message["id"],
         "object": "chat.completion",
+        "provider": "Required by OpenRouter's client",
         "created": 1,
         "model": message["model"],
         "choices": [{"index": 0, "message": said, "finish_reason": reasons[message["stop_reason"]]}],

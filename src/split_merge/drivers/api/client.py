@@ -17,6 +17,7 @@ from split_merge.drivers.api.endpoint import Endpoint
 from split_merge.drivers.api.prices import cost_of
 from split_merge.drivers.api.transcript import guess_tokens
 from split_merge.drivers.base import Meter
+from split_merge.drivers.faults import note_model
 from split_merge.model.result import Tokens
 
 # These seconds keep a paid conversation through a blip. Longer trouble is the pool's business.
@@ -97,7 +98,7 @@ class Client:
         )
         meter.tokens = Tokens.total(filter(None, [meter.tokens, tokens]))
         if response.model_name:
-            meter.model = response.model_name
+            note_model(meter, self.endpoint.name, response.model_name)
         cost = cost_of(tokens, self.endpoint, response.model_name) if usage.cost is None else float(usage.cost)
         if cost is None:
             meter.unpriced = True

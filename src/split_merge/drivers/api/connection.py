@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
 
 import httpx2
+from pydantic_ai.exceptions import DeprecatedModelWarning
 from pydantic_ai.models import Model, infer_model
 from pydantic_ai.providers import infer_provider_class
 
@@ -51,7 +52,7 @@ def http_client(endpoint: Endpoint, variables: Mapping[str, str]) -> httpx2.Asyn
 
 
 def library_model(endpoint: Endpoint, http: httpx2.AsyncClient, warn: Callable[[str], None]) -> Model:
-    """`warn` hears what the library has to say of the model, such as the day on which it retires."""
+    """A deprecated model is reported to `warn`, in place of the library's Python warning."""
     provider_class: Any = infer_provider_class(endpoint.provider)
     kind = f"openai-{endpoint.dialect}" if endpoint.provider == "openai" else endpoint.provider
     # Through a gateway too, these models take tools only by the Responses protocol.
@@ -59,10 +60,10 @@ def library_model(endpoint: Endpoint, http: httpx2.AsyncClient, warn: Callable[[
         kind = "openai-responses"
     # The client sets the real key. Given none at all, an SDK would look for one in the user's home.
     provider = provider_class(api_key="unused", base_url=endpoint.url, http_client=http)
-    with warnings.catch_warnings(record=True, action="always", category=UserWarning) as caught:
-        model = infer_model(f"{kind}:{endpoint.name}", lambda _: provider)
-    for warning in caught:
-        warn(str(warning.message))
+    model = infer_model(f"{kind}:{endpoint.name}", lambda _: provider)
+    if deprecation := model.profile.get("deprecation"):
+        warnings.simplefilter("ignore", DeprecatedModelWarning)
+        warn(f"{endpoint.model} is deprecated by its provider. See {deprecation.source_url}")
     return model
 
 

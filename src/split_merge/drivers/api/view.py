@@ -16,7 +16,7 @@ from split_merge.git.store import Entry, Store
 from split_merge.model import limits
 from split_merge.model.batches import batches
 from split_merge.model.files import Blob
-from split_merge.workspaces.workspace import read_blob
+from split_merge.workspaces.files import read_blob
 
 _LINK = "120000"
 _FILES_AT_ONCE = 2000
