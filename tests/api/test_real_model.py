@@ -1,4 +1,4 @@
-"""A small unscripted model behind llama-server. It is too weak for the task, so only what must always hold is tested."""
+"""A small unscripted model behind llama-server. It is too weak for the task, so this tests what always holds."""
 
 import os
 import shutil
@@ -58,9 +58,16 @@ def test_whatever_a_real_model_says_the_gate_is_true(repo, server):
     before = repo.fingerprint()
 
     result = repo.run(
-        **{"driver": "api", "model": "openai:model.gguf", "prompt": "Change the number 1 to 2."},
-        **{"include": list(OWNED), "agents": {"editor": "editor.md"}, "check": ["sh", "-c", CHECK, "-", "{files}"]},
-        **{"bucket_files": 1, "workers": 1, "max_turns": 3, "retries": 1},
+        driver="api",
+        model="openai:model.gguf",
+        prompt="Change the number 1 to 2.",
+        include=list(OWNED),
+        agents={"editor": "editor.md"},
+        check=["sh", "-c", CHECK, "-", "{files}"],
+        bucket_files=1,
+        workers=1,
+        max_turns=3,
+        retries=1,
         select={"everything": True},
         environ={"OPENAI_BASE_URL": f"{server}/v1"},
     )
