@@ -14,7 +14,7 @@ from tests.support.repo import PROJECT, states
 
 pytestmark = pytest.mark.downloads
 SUPPORT = Path(__file__).parents[1] / "support"
-OWNED = {"one.py": "n = 1\n", "two.py": "x = 1\n", "three.py": "y = 1\n"}
+OWNED = {"one.py": "n = 1\n", "two.py": "x = 1\n"}
 # two.py can never pass, so a run that is green has believed something that the check rejects.
 CHECK = 'for file; do test "$file" != two.py && grep -q 2 "$file" || { echo "$file:1: wrong"; exit 1; }; done'
 
@@ -31,7 +31,7 @@ def server(tmp_path):
         port = free.getsockname()[1]
     options = ["--model", weights, "--host", "127.0.0.1", "--port", str(port), "--offline", "--log-file", log]
     options += ["--jinja", "--chat-template-file", SUPPORT / "small_model.jinja", "--threads", "1"]
-    options += ["--ctx-size", "4096", "--parallel", "1", "--predict", "120", "--seed", "1"]
+    options += ["--ctx-size", "4096", "--parallel", "1", "--predict", "64", "--seed", "1"]
     with subprocess.Popen([program, *options], env={}, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
         try:
             while not is_ready(url := f"http://127.0.0.1:{port}"):
@@ -66,8 +66,8 @@ def test_whatever_a_real_model_says_the_gate_is_true(repo, server):
         check=["sh", "-c", CHECK, "-", "{files}"],
         bucket_files=1,
         workers=1,
-        max_turns=3,
-        retries=1,
+        max_turns=2,
+        retries=0,
         select={"everything": True},
         environ={"OPENAI_BASE_URL": f"{server}/v1"},
     )

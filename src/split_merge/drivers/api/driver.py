@@ -2,7 +2,6 @@
 
 import importlib.metadata
 import importlib.util
-import time
 from collections.abc import Mapping, Sequence
 from functools import cache, cached_property
 from typing import TYPE_CHECKING
@@ -11,6 +10,7 @@ from pydantic import BaseModel
 
 from split_merge.drivers import forecast
 from split_merge.drivers.api.endpoint import Endpoint, key_variable, url_variable
+from split_merge.drivers.api.loading import loading
 from split_merge.drivers.api.prices import price_of
 from split_merge.drivers.base import Assignment, BaseDriver, MissingKey
 from split_merge.model.errors import SplitMergeError
@@ -94,12 +94,11 @@ class ApiDriver(BaseDriver):
 
     async def run(self, assignment: Assignment) -> BaseModel:
         if not self._subagents:
-            started = time.monotonic()
-            from split_merge.drivers.api.subagents import Subagents
+            with loading(assignment.receipt):
+                from split_merge.drivers.api.subagents import Subagents
 
             assert assignment.repo
             self._subagents = Subagents(self.task, self.agents, self.endpoints, self.environment, assignment.repo)
-            assignment.receipt.extend(time.monotonic() - started)
         return await self._subagents.run(assignment)
 
 

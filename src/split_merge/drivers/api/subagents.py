@@ -1,6 +1,5 @@
 """Starting a run's subagents, and what they share."""
 
-import time
 from collections import Counter
 from collections.abc import Mapping
 
@@ -12,6 +11,7 @@ from split_merge.drivers.api.client import Client
 from split_merge.drivers.api.connection import http_client, library_model
 from split_merge.drivers.api.conversation import Conversation
 from split_merge.drivers.api.endpoint import Endpoint
+from split_merge.drivers.api.loading import loading
 from split_merge.drivers.api.toolbox import Toolbox
 from split_merge.drivers.api.view import Commit, View
 from split_merge.drivers.base import Assignment
@@ -54,10 +54,8 @@ class Subagents:
         toolbox = Toolbox(view, agent.tools, self._task.allow_damage, evidence, self._searches)
         prompt = compose(assignment, agent.instructions, self._task.branches)
         async with http_client(endpoint, self._environment.variables) as http:
-            started = time.monotonic()
-            model = library_model(endpoint, http, assignment.receipt.warn)
-            # The first of each provider imports its SDK.
-            assignment.receipt.extend(time.monotonic() - started)
+            with loading(assignment.receipt):
+                model = library_model(endpoint, http, assignment.receipt.warn)
             async with self._head_start.wait(prompt, assignment) as begun:
                 client = Client(http, model, endpoint, assignment.receipt, begun)
                 goes_on = self._went_on[role] > _WORTH_CACHING_SHARE * self._held[role]
