@@ -196,13 +196,20 @@ def editing(rewrite):
 def test_the_guide_to_rules_finds_a_broken_one(repo):
     hole = 'db.execute("SELECT * FROM users WHERE id = " + user_id)'
     repo.change({"app.py": f"{hole}\n"})
+    finding = {
+        "path": "app.py",
+        "line": 1,
+        "quote": hole,
+        "severity": "high",
+        "message": "Pass user_id as a parameter.",
+    }
 
     def script(talk):
-        if talk.role == "judge":
-            return answer(rulings=[{"id": one["id"], "keep": True, "reason": "It does."} for one in talk.candidates])
-        finding = {"path": "app.py", "line": 1, "quote": hole, "severity": "high", "rule": "AGENTS.md:3"}
-        broken = "Never build SQL" in talk.text and "app.py" in talk.paths
-        return answer(findings=[{**finding, "message": "Pass user_id as a parameter."}] * broken)
+        assert "Never build SQL" in talk.text
+        if talk.role == "searcher":
+            return answer(findings=[finding for path in talk.paths if path == "app.py"])
+        (candidate,) = talk.candidates
+        return answer(rulings=[{"id": candidate["id"], "keep": True, "reason": "It breaks the rule."}])
 
     assert failures(follow(repo, "guide-rules.md", script)) == {"split-merge run --base main": 1}
 
