@@ -67,6 +67,7 @@ async def execute(context: RunContext, options: Options) -> FullResult:
 
 async def _preflight(context: RunContext, plan: Plan, *, own_driver: bool) -> None:
     """Say now, rather than in every attempt, that a program or a key is missing."""
+    context.shell.environment.named(context.task.env)
     for key in COMMAND_KEYS:
         shell = context.driver.shell if key == "command" else context.shell
         for command in () if key == "command" and own_driver else context.task.commands(key):
