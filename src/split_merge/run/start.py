@@ -53,7 +53,7 @@ async def open_run(options: Options, *, dry: bool = False) -> AsyncIterator[RunC
         share = task.budget / (options.shard.count if options.shard else 1)
         budget = Budget(share, task.workers, earlier.ratio if earlier else None) if driver.spends else None
         pool = Pool(log, workers=task.workers, retries=task.retries, timeout=task.timeout, budget=budget)
-        workspaces = Workspaces(repo, task, shell, scratch)
+        workspaces = Workspaces(repo, task, shell, scratch, for_codemod=driver.sees_checkout_form)
         yield RunContext(
             repo, task, loaded, driver, shell, cache, workspaces, pool, log, secrets, scratch, options.shard
         )

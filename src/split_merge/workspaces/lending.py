@@ -24,7 +24,9 @@ Overlay = Mapping[str, Blob | None]
 
 
 class Workspaces:
-    def __init__(self, repo: Repo, task: Task, shell: Shell, scratch: Scratch) -> None:
+    def __init__(self, repo: Repo, task: Task, shell: Shell, scratch: Scratch, *, for_codemod: bool = False) -> None:
+        """With `for_codemod`, files have the checkout's form even if the task has no step that would see it."""
+        self._for_codemod = for_codemod
         self._repo, self._task, self._shell, self._scratch = repo, task, shell, scratch
         self._idle: dict[bool, list[Workspace]] = {True: [], False: []}
         self._homes: list[Path] = []
@@ -84,7 +86,7 @@ class Workspaces:
         async with self._blueprint_lock:
             if not self._blueprint:
                 in_buckets = [command for key in ("command", *BUCKET_STEPS) for command in task.commands(key)]
-                runs_tools = task.kind == "edit" and (task.driver == "command" or any(map(task.commands, STEPS)))
+                runs_tools = task.kind == "edit" and (self._for_codemod or any(map(task.commands, STEPS)))
                 self._blueprint = await Blueprint.make(self._repo, in_buckets, convert=runs_tools)
         self._homes.append(self._scratch.directory("workspace"))
         return Workspace(self._blueprint, self._homes[-1])

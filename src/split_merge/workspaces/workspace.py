@@ -18,7 +18,6 @@ from split_merge.model.errors import RunnerError
 from split_merge.workspaces.blueprint import Blueprint
 from split_merge.workspaces.dot_git import copy_settings, restore
 from split_merge.workspaces.files import Files, remove
-from split_merge.workspaces.files import read_blob as read_blob
 
 # A new .gitignore could ignore itself. Only one in a hidden directory may, as those of .venv and .ruff_cache do.
 _IGNORING = ("--exclude-standard", "--exclude=!.gitignore", "--exclude=**/.*/.gitignore")
