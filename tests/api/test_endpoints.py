@@ -24,7 +24,7 @@ def test_each_provider_is_reached_at_its_own_address_with_its_own_key(repo, prov
     assert [value.split()[-1] for value in talk.headers.values() if "made-up" in value] == ["own-made-up-key"]
 
 
-@pytest.mark.parametrize("provider", URLS.keys() - {"anthropic", "openai", "ollama", "vllm"})
+@pytest.mark.parametrize("provider", sorted(URLS.keys() - {"anthropic", "openai", "ollama", "vllm"}))
 def test_the_usual_addresses_are_the_librarys(provider):
     assert infer_provider_class(provider)(api_key="unused").base_url.rstrip("/") == URLS[provider]
 
