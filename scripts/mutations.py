@@ -140,7 +140,7 @@ MUTATIONS = [
     ),
     Mutation("finding's file", "review/merge.py", "if finding.path == search.path", "if True", "review/test_merge.py"),
     Mutation("judge's ids", "review/rulings.py", "rulings.keys() - ids", "()", "review/test_pipeline.py"),
-    Mutation("read-only roles", "review/stages.py", "await workspace.touched()", "()", "review/test_pipeline.py"),
+    Mutation("read-only roles", "review/stages.py", "await workspace.changed()", "()", "review/test_pipeline.py"),
     Mutation(
         "unstarted files fail",
         "results/record.py",

@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -20,8 +21,8 @@ from split_merge.process.command import Shell
 from split_merge.process.scratch import Scratch
 from split_merge.process.secrets import Secrets
 from split_merge.task.load import LoadedTask
+from split_merge.workspaces.files import Files
 from split_merge.workspaces.lending import Overlay, Workspaces
-from split_merge.workspaces.workspace import Workspace
 
 
 @dataclass(frozen=True)
@@ -68,13 +69,20 @@ class RunContext:
         units: Sequence[Unit] = (),
         start: Overlay | None = None,
         **details: Any,
-    ) -> AsyncIterator[tuple[Assignment, Workspace]]:
+    ) -> AsyncIterator[tuple[Assignment, Files]]:
         """Make an assignment, in a workspace that holds the commit with `start` laid over it."""
         # The scoper and the judge search nothing, so they own no file.
-        owned = [source.path for unit in units for source in unit.sources if role in ("editor", "searcher")]
-        full = self.driver.needs_full_workspace(role, overlay=bool(details.get("overlay")))
-        tree = await self.workspaces.tree() if not full and self.driver.needs_shared_tree(role) else None
-        async with self.workspaces.lend(None if full else owned, start or {}, writable=owned) as workspace:
+        owned = {s.path: s.blob for unit in units for s in unit.sources if role in ("editor", "searcher")}
+        start, tree = start or {}, None
+        lending: AbstractAsyncContextManager[Files]
+        if self.driver.reads_from_git:
+            lending = self.workspaces.lend_plain({path: start.get(path, blob) for path, blob in owned.items()})
+        elif self.driver.needs_full_workspace(role, overlay=bool(details.get("overlay"))):
+            lending = self.workspaces.lend(None, start, writable=owned)
+        else:
+            tree = await self.workspaces.tree() if self.driver.needs_shared_tree(role) else None
+            lending = self.workspaces.lend(owned, start, writable=owned)
+        async with lending as workspace:
             assignment = Assignment(
                 bucket.id,
                 bucket.paths,

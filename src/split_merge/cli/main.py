@@ -55,4 +55,6 @@ def main() -> NoReturn:
     # Nearly all that a run allocates lives to its end, so looking for garbage often only costs time.
     gc.set_threshold(100_000)
     environ = dict(os.environ)
+    # pydantic would read the metadata of every installed package in search of plugins.
+    os.environ["PYDANTIC_DISABLE_PLUGINS"] = "1"
     finish(lambda: cli.main(prog_name="split-merge", obj=environ, standalone_mode=False), environ)

@@ -150,6 +150,8 @@ class BaseDriver(ABC):
     """Whether it cannot reach the checkout, so that its user may go on editing during a run."""
     reads_configuration: ClassVar[bool] = False
     """Whether its work depends on `setup` and on the configuration files above a file."""
+    reads_from_git: ClassVar[bool] = False
+    """Whether it reads all but its own files from git and the overlay, and so needs no others in its workspace."""
     sees_checkout_form: ClassVar[bool] = False
     """Whether its files have the checkout's line endings and encodings. Others get them as git stores them."""
 

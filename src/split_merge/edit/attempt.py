@@ -19,7 +19,7 @@ from split_merge.model.files import Unit
 from split_merge.model.report import Problem
 from split_merge.pool.bucket import AttemptResult, Draft, History, QueuedBucket
 from split_merge.pool.pool import CANCELLED
-from split_merge.workspaces.lending import Overlay, changed_since
+from split_merge.workspaces.lending import Overlay
 
 # Such a draft has lost what the subagent would need to mend it, so the next attempt starts from the original.
 _BEYOND_REPAIR = ("damaged_file", "out_of_scope", "not_read")
@@ -79,7 +79,7 @@ class Editor:
                 report = await SubagentRunner(driver.run, context.task.timeout).run(assignment)
                 found, unreadable = read_owned(assignment)
                 report = report.model_copy(update={"problems": (*unreadable, *report.problems)})
-                problems = audit_report(report, units, found, await changed_since(start, workspace))
+                problems = audit_report(report, units, found, await workspace.changed())
             except anyio.get_cancelled_exc_class():
                 self._keep_unfinished(assignment, CANCELLED)
                 raise

@@ -16,7 +16,7 @@ from split_merge.model.values import some_of
 from split_merge.process.child import Finished
 from split_merge.process.command import FILES, NOT_STARTED, PACKAGE, Shell
 from split_merge.process.denials import NO_NETWORK
-from split_merge.workspaces.lending import Overlay, Workspaces, changed_since
+from split_merge.workspaces.lending import Overlay, Workspaces
 from split_merge.workspaces.workspace import Workspace
 
 # What a launcher such as `python -m`, uv or npm says of a missing program, and what a program says of a wrong flag.
@@ -109,7 +109,7 @@ class Checks:
                     failures.append((command, failed))
                     if key != "no-new-errors":
                         break
-            changed = await changed_since({**edits.overlay, **edits.after}, workspace)
+            changed = await workspace.changed()
         self._refuse_rewriting(key, [path for path in changed if path in self.tracked or path in edits.after])
         for command, failed in failures:
             await self._refuse_if_broken(key, command, failed, edits)

@@ -49,9 +49,11 @@ class Checkout:
         return await self.git.commit(revision)
 
     async def default_branch(self) -> str:
-        for branch in ("origin/HEAD", "origin/main", "origin/master", "main", "master"):
-            if await self.commit(branch):
-                return branch
+        refs = [f"refs/remotes/origin/{name}" for name in ("HEAD", "main", "master")]
+        refs += ["refs/heads/main", "refs/heads/master"]
+        there = (await self.git.line("for-each-ref", "--format=%(refname)", *refs)).split("\n")
+        if ref := next((ref for ref in refs if ref in there), None):
+            return ref.split("/", 2)[2]
         raise SplitMergeError("There is no default branch to compare with. Give --base REF, a PATH or --all.")
 
     def locate(self, path: Path) -> str | None:

@@ -14,7 +14,6 @@ from split_merge.model.task import Task
 from split_merge.model.values import some_of
 from split_merge.plan.build import build_units, failed, file_results
 from split_merge.plan.choice import choose_inputs
-from split_merge.plan.imports import read_imports, uncovered_notice
 from split_merge.plan.order import Graph, Order, imported_by
 from split_merge.plan.packages import Packages
 from split_merge.plan.part_labels import Labeller, labeller
@@ -86,7 +85,12 @@ async def make_plan(
     companions = companions_of(list(selection.sources), task.companions)
     inputs = [selection.sources[path] for path in companions]
     targets = rename_targets(companions, task.rename, listing) if task.rename else {}
-    imports = await read_imports(repo, listing, inputs) if task.order == "imports" else {}
+    imports: Graph = {}
+    if task.order == "imports":
+        from split_merge.plan.imports import read_imports, uncovered_notice
+
+        imports = await read_imports(repo, listing, inputs)
+        notices += filter(None, [uncovered_notice([source.path for source in inputs])])
     chosen = choose_inputs(inputs, task, imports, {} if shard else finished or {})
     taken = {path: others for path, others in companions.items() if path in chosen}
     units, closed = await build_units(repo, task, listing, selection, taken, targets, scratch)
@@ -96,7 +100,7 @@ async def make_plan(
     owned = {path for unit in units for source in unit.sources for path in (source.path, source.old_path) if path}
     order = Order.of(units, imports) if task.order == "imports" else Order()
     closed_imports = _importers(units, imports, {file.path for file in closed if file.state == "failed"})
-    notices += _notices(task, units, closed, imports)
+    notices += _notices(units, closed, imports)
     if shard:
         islands = order.islands() or [(unit.name,) for unit in units]
         notices += _uneven_shards(islands, shard)
@@ -157,12 +161,10 @@ def _importers(units: Collection[Unit], imports: Graph, paths: set[str]) -> dict
     return {unit.name: found for unit in units if (found := paths & imported_by(unit, imports))}
 
 
-def _notices(task: Task, units: Collection[Unit], closed: Collection[FileResult], imports: Graph) -> Iterator[str]:
+def _notices(units: Collection[Unit], closed: Collection[FileResult], imports: Graph) -> Iterator[str]:
     inputs = [source for unit in units for source in unit.inputs]
     if cut := [source.path for source in inputs if source.hunks_only and not source.blob]:
         yield f"Only the opening of these deleted files is reviewed, since they exceed `bucket-bytes`: {some_of(cut)}."
-    if task.order == "imports" and (uncovered := uncovered_notice([s.old_path or s.path for s in inputs])):
-        yield uncovered
     if lacking := _importers(units, imports, {file.path for file in closed if file.reason == "sample"}):
         yield f"These import files outside the sample, and are checked against them unedited: {some_of(lacking)}."
 

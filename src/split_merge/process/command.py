@@ -8,13 +8,16 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from split_merge.model.batches import batches
 from split_merge.model.errors import RunnerError, SplitMergeError
 from split_merge.model.task import Task
 from split_merge.process.child import Finished, run_child
 from split_merge.process.environment import Environment, is_model_key, runs_checkout
-from split_merge.process.sandbox import Sandbox
+
+if TYPE_CHECKING:
+    from split_merge.process.sandbox import Sandbox
 
 FILES, PACKAGE = "{files}", "{package}"
 NOT_STARTED = 127
@@ -32,7 +35,7 @@ class Shell:
     checkout: Path
     for_subagent: bool = False
     """The driver's program gets the model keys that the task passes on. No other command does."""
-    sandbox: Sandbox | None = None
+    sandbox: "Sandbox | None" = None
 
     @cached_property
     def variables(self) -> dict[str, str]:

@@ -59,7 +59,7 @@ class ReviewStage(Stage[U, R]):
         context, rules = self._context, self._rules(bucket.paths)
         async with context.assign(self.role, bucket, meter, rules=rules, **details) as (assignment, workspace):
             answer = await SubagentRunner(context.driver.run, context.task.timeout).ask(assignment, shape)
-            check_within((), await workspace.touched(), "is read-only, but changed")
+            check_within((), await workspace.changed(), "is read-only, but changed")
         return shape.model_validate(context.secrets.redact_json(answer.model_dump()))
 
 

@@ -1,5 +1,9 @@
 """A whole run. However it ends once it has started, it accounts for every file and writes its result folder."""
 
+import asyncio
+import contextlib
+from collections.abc import Iterator
+
 import anyio
 
 from split_merge.context import Pipeline, PipelineResult, RunContext
@@ -7,8 +11,8 @@ from split_merge.drivers.base import MissingKey
 from split_merge.git.command import GitError
 from split_merge.model.errors import RunnerError, SplitMergeError
 from split_merge.model.events import RunFinished, RunStarted
-from split_merge.model.report import Problem
-from split_merge.model.result import FullResult
+from split_merge.model.report import FileEdit, Problem, SubagentReport
+from split_merge.model.result import Attempt, FullResult, Result
 from split_merge.model.task import COMMAND_KEYS
 from split_merge.plan.planning import Plan
 from split_merge.pool.pool import CANCELLED
@@ -81,7 +85,8 @@ async def _work(context: RunContext, pipeline: Pipeline) -> Problem | None:
     task, error = context.task, None
     try:
         try:
-            await pipeline.run()
+            with _preparing_result():
+                await pipeline.run()
         except RunnerError as stopped:
             if stopped.kind == "system":
                 raise
@@ -95,6 +100,21 @@ async def _work(context: RunContext, pipeline: Pipeline) -> Problem | None:
         # If the disk is full, this makes room for the result.
         context.workspaces.discard()
         return Problem(kind="system", message=str(broken))
+
+
+@contextlib.contextmanager
+def _preparing_result() -> Iterator[None]:
+    """Build the validators that the result needs while the first subagents work, rather than after the last."""
+
+    def build() -> None:
+        for model in (SubagentReport, FileEdit, Attempt, Result):
+            model.model_rebuild()
+
+    timer = asyncio.get_running_loop().call_later(0.5, build)
+    try:
+        yield
+    finally:
+        timer.cancel()
 
 
 async def _refuse(context: RunContext, options: Options, why: str, cure: str) -> FullResult:

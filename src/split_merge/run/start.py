@@ -17,12 +17,12 @@ from split_merge.git.checkout import Checkout, behind_link
 from split_merge.git.repo import Repo
 from split_merge.git.store import Login, Store
 from split_merge.model.errors import SplitMergeError
+from split_merge.model.task import Task
 from split_merge.model.values import fingerprint
 from split_merge.pool.budget import Budget
 from split_merge.pool.log import RunLog
 from split_merge.pool.pool import Pool
 from split_merge.process.command import Shell
-from split_merge.process.sandbox import Sandbox
 from split_merge.process.scratch import Scratch, scratch_space
 from split_merge.process.secrets import Secrets
 from split_merge.results.folder import NAMES
@@ -43,9 +43,7 @@ async def open_run(options: Options, *, dry: bool = False) -> AsyncIterator[RunC
         secrets = Secrets(options.environ, task.env)
         log = RunLog(secrets, started)
         cache = Cache(options.cache_folder, log.warn, read_only=dry or repo.untrusted)
-        private = [repo.checkout.common, scratch.root, options.cache_folder, options.folder]
-        sandbox = Sandbox(options.environment, task, repo.checkout.root, private) if task.sandbox else None
-        shell = Shell(options.environment, task, repo.checkout.root, sandbox=sandbox)
+        shell = _make_shell(options, task, repo, scratch)
         driver = _make_driver(options, loaded, replace(shell, for_subagent=True), scratch)
 
         cost_key = fingerprint(["cost", task.driver, loaded.words])
@@ -70,6 +68,16 @@ async def _open_repo(options: Options, scratch: Scratch) -> Repo:
     login = Login(options.job.server_url, options.job.token) if options.job and options.job.token else None
     repo = await Repo.take(Store(checkout, scratch.root / "store", login), options.trigger)
     return replace(repo, outputs=tuple(f"{inside}/{name}".removeprefix("./") for name in NAMES if inside))
+
+
+def _make_shell(options: Options, task: Task, repo: Repo, scratch: Scratch) -> Shell:
+    shell = Shell(options.environment, task, repo.checkout.root)
+    if not task.sandbox:
+        return shell
+    from split_merge.process.sandbox import Sandbox
+
+    private = [repo.checkout.common, scratch.root, options.cache_folder, options.folder]
+    return replace(shell, sandbox=Sandbox(options.environment, task, repo.checkout.root, private))
 
 
 def _make_driver(options: Options, loaded: LoadedTask, shell: Shell, scratch: Scratch) -> BaseDriver:

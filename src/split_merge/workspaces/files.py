@@ -2,6 +2,7 @@
 
 import contextlib
 import stat
+from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 
@@ -13,13 +14,33 @@ from split_merge.model.files import Blob
 from split_merge.process import janitor
 
 
-class Files:
+class Files(ABC):
     """Blobs go in and come out as git stores them. On disk they have the checkout's line endings and encodings."""
 
-    def __init__(self, root: Path) -> None:
-        self.root = root
+    def __init__(self, home: Path) -> None:
+        self.root, self.temporary = home / "work", home / "tmp"
+        self._laid: Mapping[str, Blob | None] = {}
         self._forms: Mapping[str, Form] = {}
         self._as_stored: set[str] = set()
+
+    @abstractmethod
+    async def touched(self) -> set[str]:
+        """The paths that were written to, but perhaps for those that `lay` wrote."""
+
+    def lay(self, overlay: Mapping[str, Blob | None]) -> None:
+        """Write the files that a subagent or a command is to start from."""
+        self._laid = overlay
+        self.write(overlay)
+
+    async def changed(self) -> set[str]:
+        """Every path that is no longer as it was after `lay`."""
+        changed = await self.touched() - self._laid.keys()
+        for path, blob in self._laid.items():
+            with contextlib.suppress(RunnerError):
+                if self.read([path])[path] == blob:
+                    continue
+            changed.add(path)
+        return changed
 
     def use_forms(self, forms: Mapping[str, Form]) -> None:
         self._forms, self._as_stored = forms, set()

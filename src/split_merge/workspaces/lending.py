@@ -17,6 +17,7 @@ from split_merge.model.values import some_of
 from split_merge.process.command import Shell
 from split_merge.process.scratch import Scratch
 from split_merge.workspaces.blueprint import Blueprint
+from split_merge.workspaces.plain import PlainWorkspace
 from split_merge.workspaces.workspace import Workspace
 
 Overlay = Mapping[str, Blob | None]
@@ -52,10 +53,19 @@ class Workspaces:
             workspace = None
         workspace = workspace or await self._make(only, writable)
         try:
-            workspace.write(overlay)
+            workspace.lay(overlay)
             yield workspace
         finally:
             idle.append(workspace)
+
+    @contextlib.asynccontextmanager
+    async def lend_plain(self, files: Overlay) -> AsyncIterator[PlainWorkspace]:
+        """Lend a directory with these files and nothing else."""
+        home = self._scratch.directory("plain")
+        try:
+            yield PlainWorkspace(home, files)
+        finally:
+            shutil.rmtree(home, ignore_errors=True)
 
     async def tree(self) -> Path:
         """One full copy for all sparse workspaces to read."""
@@ -104,14 +114,3 @@ class Workspaces:
             await workspace.keep_untracked()
             await workspace.reset(only, writable)
         return workspace
-
-
-async def changed_since(overlay: Overlay, workspace: Workspace) -> set[str]:
-    """Every path that is no longer as the commit and `overlay` had it."""
-    changed = await workspace.touched() - overlay.keys()
-    for path, blob in overlay.items():
-        with contextlib.suppress(RunnerError):
-            if workspace.read([path])[path] == blob:
-                continue
-        changed.add(path)
-    return changed

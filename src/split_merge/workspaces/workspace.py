@@ -25,8 +25,7 @@ _IGNORING = ("--exclude-standard", "--exclude=!.gitignore", "--exclude=**/.*/.gi
 
 class Workspace(Files):
     def __init__(self, blueprint: Blueprint, home: Path) -> None:
-        super().__init__(home / "work")
-        self.temporary = home / "tmp"
+        super().__init__(home)
         self._blueprint, self._store, self._control = blueprint, blueprint.repo.store, home / "git"
         self._git = self._store.git.private(self._control, self.root)
         self._commit: str | None = None

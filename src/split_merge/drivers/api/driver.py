@@ -29,6 +29,7 @@ class ApiDriver(BaseDriver):
     extra = "api"
     repairs_in_place = True
     confined = True
+    reads_from_git = True
     _subagents: "Subagents | None" = None
 
     @cached_property
@@ -88,9 +89,6 @@ class ApiDriver(BaseDriver):
             siblings=siblings,
             peers=peers,
         )
-
-    def needs_full_workspace(self, role: Role, *, overlay: bool) -> bool:
-        return role == "editor" and self.task.workspace == "full"
 
     async def run(self, assignment: Assignment) -> BaseModel:
         if not self._subagents:
