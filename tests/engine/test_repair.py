@@ -211,6 +211,14 @@ def test_a_lazy_cached_answer_does_not_keep_the_run_red(repo, flag):
     assert (second.passed, [attempt.paths for attempt in second.subagents]) == (True, [("d0/f01.py",)])
 
 
+def test_a_broken_branch_does_not_pay_for_its_unchanged_files_at_every_run(repo):
+    repo.change(numbered_files(3, 1))
+
+    runs = [repo.run(writing({}), verify="false", cached=True) for _ in range(4)]
+
+    assert [(run.error.kind, len(run.subagents)) for run in runs] == [("baseline_failed", n) for n in (1, 1, 0, 0)]
+
+
 @pytest.mark.parametrize("kind", ["budget", "max_turns", "timeout"])
 def test_a_stopped_attempt_leaves_a_draft_for_the_next_one_and_for_the_next_run(repo, kind):
     repo.change({"a.py": "a\n", "b.py": "b\n"})

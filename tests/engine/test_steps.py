@@ -46,12 +46,39 @@ def test_a_file_that_the_formatter_cannot_parse_goes_back_alone(repo):
 
 
 def test_what_fix_spoils_is_not_sent_back_to_the_model(repo):
-    repo.change({"a.py": "x=0\nnew = 1\n", "b.py": "new = 1\n"}, base={"a.py": "x=0\n"})
+    repo.change({"a.py": "a\n", "b.py": "b\n"})
+
+    result = repo.run(honest, fix=["sh", "-c", "chmod +x a.py"])
+
+    assert (states(result), len(result.subagents)) == ({"a.py": "damaged_file", "b.py": "edited"}, 1)
+    assert result.files[0].message.startswith("After `fix`")
+
+
+def test_fix_is_left_out_for_a_file_in_which_it_would_alter_lines_out_of_scope(repo):
+    repo.change({"a.py": "x=0\nnew=1\n", "b.py": "new=1\n"}, base={"a.py": "x=0\n"})
 
     result = repo.run(honest, fix="ruff format --no-cache {files}", scope="lines")
 
-    assert (states(result), len(result.subagents)) == ({"a.py": "out_of_scope", "b.py": "edited"}, 1)
-    assert result.files[0].message.startswith("After `fix`")
+    assert (result.passed, "`fix` was left out" in result.notices[0]) == (True, True)
+    repo.git("apply", repo.out / "changes.patch")
+    assert (repo.read("a.py"), repo.read("b.py")) == (b"x=0\nnew=1\n# done\n", b"new = 1\n# done\n")
+
+
+@pytest.mark.parametrize("keys", [{"fix": "ruff format {files}"}, {"check": "ruff check {files}"}])
+def test_a_tool_whose_settings_are_broken_stops_the_run(repo, keys):
+    repo.change(numbered_files(3, 1), base={"ruff.toml": "line-lenght = 100\n"})
+
+    result = repo.run(honest, **keys)
+
+    assert (result.error.kind, len(result.subagents)) == ("bad_command", 1)
+
+
+def test_files_that_a_check_cannot_take_together_cost_no_retry(repo):
+    repo.change({"x/main.py": "x\n", "y/main.py": "y\n", "z/main.py": "z\n"})
+
+    result = repo.run(honest, check=["sh", "-c", 'test $# = 1 || ! echo "$2: duplicate module"', "-", "{files}"])
+
+    assert (result.passed, len(result.subagents)) == (True, 1)
 
 
 @pytest.mark.parametrize("style", ["full", "concise", "grouped", "github", "pylint", "azure"])

@@ -100,10 +100,14 @@ def test_resume_holds_kept_work_to_todays_checks(repo):
     assert resumed.states == {"a.py": "check_failed", "b.py": "edited", "c.py": "edited"}
 
 
-def test_resume_into_its_own_folder_and_then_again(repo):
+def test_resume_does_not_replace_the_only_record_of_the_finished_work(repo):
     campaign = Campaign(repo)
-    runs = [handed(campaign.resume("--out", campaign.first.out)) for _ in range(2)]
-    assert runs == [["c.py"], []]
+    before = campaign.first.result
+
+    refused = campaign.resume("--out", campaign.first.out)
+
+    assert (refused.status, refused.result) == (2, before)
+    assert "another place" in refused.stderr
 
 
 def test_resume_with_rename_and_order(repo):

@@ -9,13 +9,13 @@ from split_merge.context import RunContext
 from split_merge.drivers.base import Assignment, Meter
 from split_merge.drivers.disk import read_owned
 from split_merge.drivers.runner import SubagentRunner
-from split_merge.edit.audit import audit_draft, audit_report
+from split_merge.edit.audit import audit_draft, audit_report, first_line_out_of_scope
 from split_merge.edit.blame import Blame, Blamer, Rejection
 from split_merge.edit.checks import Checked, Checks
 from split_merge.edit.drafts import as_changes, as_overlay, draft_from, files_before, files_with
 from split_merge.edit.recall import UnitCache
 from split_merge.model.errors import LIMITS, OUTAGES, RunnerError
-from split_merge.model.files import Unit
+from split_merge.model.files import Blob, Unit
 from split_merge.model.report import Problem
 from split_merge.pool.bucket import AttemptResult, Draft, History, QueuedBucket
 from split_merge.pool.pool import CANCELLED
@@ -23,6 +23,7 @@ from split_merge.workspaces.lending import Overlay
 
 # Such a draft has lost what the subagent would need to mend it, so the next attempt starts from the original.
 _BEYOND_REPAIR = ("damaged_file", "out_of_scope", "not_read")
+_NOT_FIXED = "`fix` was left out for the files in which it would alter lines outside the change (`scope: lines`)."
 
 
 @dataclass(frozen=True)
@@ -119,13 +120,20 @@ class Editor:
             return AttemptResult({unit.name: drafts[unit.name] for unit in units})
         named = {unit.name: unit for unit in units}
         old_paths = {source.path: source.old_path for unit in units for source in unit.sources if source.old_path}
+        sources = {source.path: source for unit in units for source in unit.sources}
         runs: dict[frozenset[str], Checked] = {}
+
+        def may_fix(path: str, fixed: Blob | None) -> bool:
+            if path in sources and first_line_out_of_scope(sources[path], fixed):
+                self.context.log.warn(_NOT_FIXED)
+                return False
+            return True
 
         async def trial(names: Sequence[str]) -> Rejection | None:
             chosen = [unit for unit in units if unit.name in names]
             after = {path: blob for unit in chosen for path, blob in files_with(unit, drafts[unit.name]).items()}
             before = {path: blob for unit in chosen for path, blob in files_before(unit).items()}
-            runs[frozenset(names)] = await self.checks.check(after, before, overlay, old_paths)
+            runs[frozenset(names)] = await self.checks.check(after, before, overlay, old_paths, may_fix)
             return runs[frozenset(names)].rejection
 
         def fixed(name: str, among: Sequence[str]) -> Draft:
@@ -137,6 +145,10 @@ class Editor:
         if rejection := await trial(names):
             paths = {unit.name: [source.path for source in unit.sources] for unit in units}
             blame = await Blamer(paths, self.checks.tracked, trial).blame(names, rejection)
+            # Some files cannot be checked together even unedited, such as two modules of one name. They are held.
+            if blame.kept and blame.guilty and await self._fails_unedited(units, overlay, rejection):
+                guilty = {name: own for name, own in blame.guilty.items() if await trial([name])}
+                blame = replace(blame, guilty=guilty)
 
         accepted = {name: fixed(name, blame.kept) for name in blame.kept}
         problems = {name: Problem(kind="check_failed", message=own.message) for name, own in blame.guilty.items()}
@@ -147,6 +159,11 @@ class Editor:
                 problems[name], rejected[name] = problem, drafts[name]
         # If `fix` spoiled a unit, the rest passed only beside it, so they are held and checked again.
         return AttemptResult(accepted if accepted.keys().isdisjoint(problems) else {}, problems, rejected)
+
+    async def _fails_unedited(self, units: Sequence[Unit], overlay: Overlay, rejection: Rejection) -> bool:
+        before = {path: blob for unit in units for path, blob in files_before(unit).items()}
+        unedited = (await self.checks.check(before, before, overlay, {}, lambda *_: False)).rejection
+        return bool(rejection.output and unedited and unedited.output == rejection.output)
 
     def _audit_fixed(self, unit: Unit, draft: Draft) -> Problem | None:
         """What `fix` spoils, it would spoil again after any retry."""

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from split_merge.edit.damage import damage
 from split_merge.model.diff import Touched
 from split_merge.model.errors import RunnerError
-from split_merge.model.files import Change, Source, Unit, lines_of
+from split_merge.model.files import Blob, Change, Source, Unit, lines_of
 from split_merge.model.report import FileEdit, Problem, SubagentReport, check_within
 from split_merge.model.task import Task
 from split_merge.model.values import some_of
@@ -40,7 +40,7 @@ def audit_draft(unit: Unit, draft: Sequence[Change], task: Task) -> Problem | No
             if kind not in task.allow_damage:
                 message = f"The edit of {change.path} {what} (allow-damage: {kind})."
                 return Problem(kind="damaged_file", message=message, path=change.path)
-        if number := _first_line_out_of_scope(change, sources[change.path]):
+        if number := first_line_out_of_scope(sources[change.path], change.after):
             message = (
                 f"The edit of {change.path} alters or removes line {number} or one near it, which the change did not "
                 "touch. Lines may be inserted anywhere, but only changed lines may be altered or removed."
@@ -71,11 +71,11 @@ def _in_its_words(report: SubagentReport) -> str | None:
     return report.error.message if report.error else report.notes
 
 
-def _first_line_out_of_scope(change: Change, source: Source) -> int | None:
+def first_line_out_of_scope(source: Source, after: Blob | None) -> int | None:
     """Under `scope: lines`, the lines that the change did not touch must all still be there, in their order."""
     if source.diff is None:
         return None
     added = Touched.by(source.diff).added
-    remaining = (line.rstrip(b"\r\n") for line in lines_of(change.after.content if change.after else b""))
+    remaining = (line.rstrip(b"\r\n") for line in lines_of(after.content if after else b""))
     numbered = enumerate(lines_of(source.content), 1)
     return next((n for n, line in numbered if n not in added and line.rstrip(b"\r\n") not in remaining), None)

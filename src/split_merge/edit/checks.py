@@ -11,6 +11,7 @@ from split_merge.edit.output import Reader, find_new_errors, plain
 from split_merge.git.skips import by_name_and_mode
 from split_merge.model import limits
 from split_merge.model.errors import RunnerError
+from split_merge.model.files import Blob
 from split_merge.model.task import Task
 from split_merge.model.values import some_of
 from split_merge.process.child import Finished
@@ -22,6 +23,11 @@ from split_merge.workspaces.workspace import Workspace
 # What a launcher such as `python -m`, uv or npm says of a missing program, and what a program says of a wrong flag.
 _NO_PROGRAM = re.compile(rb"python[\d.]*: (No module named|can't open file)|Failed to spawn: |Missing script: ")
 _MISUSE = re.compile(rb"(?i)(unrecogni[sz]ed|unexpected|unknown|no such|invalid) (arguments?|option|flag):? +[`'\"]?-")
+
+
+_SETTINGS = re.compile(r"(\.(toml|cfg|ini|json|ya?ml)|rc|\.config\.\w+)$")
+# The exit status with which linters say that they reached no verdict.
+_COULD_NOT_RUN = 2
 
 
 @dataclass(frozen=True)
@@ -64,14 +70,28 @@ class Checks:
         self.tracked = tracked
         self._task, self._shell, self._workspaces, self._package_of = task, shell, workspaces, package_of
 
-    async def check(self, after: Overlay, before: Overlay, overlay: Overlay, old_paths: Mapping[str, str]) -> Checked:
-        """Fix and check files, given as edited and as they were. `old_paths` has the old name of each that moved."""
+    async def check(
+        self,
+        after: Overlay,
+        before: Overlay,
+        overlay: Overlay,
+        old_paths: Mapping[str, str],
+        may_fix: Callable[[str, Blob | None], bool],
+    ) -> Checked:
+        """Fix and check files, given as edited and as they were. `old_paths` has the old name of each that moved.
+
+        A file for which `may_fix` refuses the fixed content is checked as it was before `fix`.
+        """
         edits = _Edits(after, before, overlay, self._task.workspace == "sparse", old_paths)
         if self._task.fix and any(after.values()):
             fixed = await self._fix(edits)
             if fixed.rejection:
                 return fixed
-            edits = _Edits(fixed.files, before, overlay, edits.sparse, old_paths)
+            files = {
+                path: blob if blob == after[path] or may_fix(path, blob) else after[path]
+                for path, blob in fixed.files.items()
+            }
+            edits = _Edits(files, before, overlay, edits.sparse, old_paths)
         for key in ("check", "no-new-errors"):
             if rejection := await self._test(key, edits):
                 return Checked(edits.after, rejection)
@@ -133,6 +153,18 @@ class Checks:
             old = await self._run_unedited(command, edits) if edits.after != edits.before else failed
             if old and old.cure == failed.cure:
                 raise RunnerError("bad_command", f"`{key}` cannot run even without edits. {old.cure}. {old.message}")
+        elif self._is_about_other_things(key, failed, edits):
+            old = await self._run_unedited(command, edits)
+            if old and old.output == failed.output:
+                raise RunnerError("bad_command", f"`{key}` fails in the same way without edits. {old.message}")
+
+    def _is_about_other_things(self, key: str, failed: _Failed, edits: _Edits) -> bool:
+        """Whether a failure names none of the edited files. For a check, it must name a settings file."""
+        if not failed.output or not (key == "fix" or failed.status == _COULD_NOT_RUN):
+            return False
+        named = {complaint.path for complaint in Reader({*self.tracked, *edits.after}).complaints(failed.output)}
+        settings = bool(named) and all(map(_SETTINGS.search, named))
+        return named.isdisjoint(edits.after) and (key == "fix" or settings)
 
     @staticmethod
     def _refuse_rewriting(key: str, paths: Collection[str]) -> None:

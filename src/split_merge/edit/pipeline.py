@@ -133,7 +133,7 @@ class EditPipeline(Stage[Unit, Draft]):
         ended, context = self._ended, self._context
         while True:
             before = {name: unit.changes for name, unit in ended.done.items()}
-            await Verifier(ended, self._checks, context.workspaces, context.log).verify(self._repair)
+            await Verifier(ended, self._checks, context.workspaces, context.log).verify(self._repair, self._ask_again)
             after = {name: unit.changes for name, unit in ended.done.items()}
             altered = {name for name in before if after.get(name) != before[name]}
             stale = [self._units[name] for name in after if altered and altered & self._order.imported_by([name])]
@@ -150,6 +150,11 @@ class EditPipeline(Stage[Unit, Draft]):
             del self._ended.done[unit.name]
             self._repairing.add(unit.name)
             self._context.log.emit(FilesEnded(done=-len(unit.paths)))
+
+    async def _ask_again(self, problems: Mapping[str, Problem]) -> bool:
+        """Repair each unit at most once for this `verify`, or a broken branch would pay for it at every push."""
+        commands = self._task.commands("verify")
+        return await self._repair({n: p for n, p in problems.items() if self._cache.mark(self._units[n], commands)})
 
     async def _repair(self, problems: Mapping[str, Problem]) -> bool:
         """Give units that `verify` rejects back to subagents, who work on the merged tree."""

@@ -46,6 +46,14 @@ class UnitCache:
             why = unfinished and unfinished.model_copy(update={"message": self._secrets.redact(unfinished.message)})
             self._cache.put(self._parts(unit, unit.sources), StoredWork.of(draft, why))
 
+    def mark(self, unit: Unit, label: object) -> bool:
+        """Note something of a unit in the cache. False if an earlier run has."""
+        parts = ["mark", label, *self._parts(unit, unit.sources)]
+        if self._cache.get(parts, StoredWork):
+            return False
+        self._cache.put(parts, StoredWork())
+        return True
+
     def keys(self, unit: Unit, draft: Draft) -> CacheKeys | None:
         """Where a unit's work is cached, and where a run would look for it once the draft is applied."""
         if not self.enabled:

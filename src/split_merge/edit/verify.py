@@ -25,9 +25,12 @@ class Verifier:
         # While it looks for the edits at fault, it runs a command with `{package}` only where that failed.
         self._only: Sequence[str] = ()
 
-    async def verify(self, repair: Repair | None) -> None:
-        """Leave as done only units that passed together. Raises `RunnerError` if no edit is to blame."""
-        units, asked_again, narrowed_in_vain = self._units, False, False
+    async def verify(self, repair: Repair | None = None, ask_again: Repair | None = None) -> None:
+        """Leave as done only units that passed together. Raises `RunnerError` if no edit is to blame.
+
+        `ask_again` is for the units whose cached answer is that they need no edit, when the errors name no unit.
+        """
+        units, narrowed_in_vain = self._units, False
         while units.done:
             self._workspaces.retire_used()
             self._passed, self._only = set(), ()
@@ -47,8 +50,7 @@ class Verifier:
             elif not (guilty := hints.units):
                 # The command may state the goal, which an old answer of "needs no edit" would keep out of reach.
                 idle = [name for name in names if not units.done[name].changes and units.done[name].files[0].cached]
-                if repair and not asked_again and await repair(dict.fromkeys(idle, self._problem(rejection))):
-                    asked_again = True
+                if ask_again and await ask_again(dict.fromkeys(idle, self._problem(rejection))):
                     continue
                 self._withdraw(Blame([], {}, units.edited), baseline_fails=True)
                 raise RunnerError("baseline_failed", rejection.message)

@@ -140,7 +140,7 @@ async def _verify(context: RunContext, units: EndedUnits) -> Problem | None:
         await context.shell.sandbox.check()
     try:
         if task.verify:
-            await Verifier(units, checks, context.workspaces, context.log).verify(None)
+            await Verifier(units, checks, context.workspaces, context.log).verify()
         if task.split_by:
             label = await labeller(task.split_by, task, context.repo, listing.entries, context.log.warn)
             units.parts = await find_parts(units.files, units.changes(), label, checks.verify)

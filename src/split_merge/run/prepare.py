@@ -24,6 +24,14 @@ async def prepare(context: RunContext, options: Options) -> tuple[Plan, Pipeline
     )
     await context.driver.locate()
     if task.kind == "edit":
+        if (
+            options.resume
+            and options.folder
+            and options.folder.resolve() == (options.directory / options.resume).resolve()
+        ):
+            raise SplitMergeError(
+                "--out would replace the result that --resume keeps work from. Give it another place."
+            )
         resumed = await read_folder(options.directory / options.resume, options.git) if options.resume else None
         if resumed and resumed.result.task != task.name:
             raise SplitMergeError(
