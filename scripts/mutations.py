@@ -177,6 +177,13 @@ MUTATIONS = [
         "engine/test_repair.py::test_only_the_files_that_fail",
     ),
     Mutation(
+        "a retry beside what was kept",
+        "pool/retry.py",
+        "() if result.apart else kept",
+        "()",
+        "engine/test_repair.py::test_a_retry_must_pass",
+    ),
+    Mutation(
         "rechecking cached work",
         "edit/pipeline.py",
         "elif self._task.checks_buckets:",

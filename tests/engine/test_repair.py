@@ -78,6 +78,17 @@ def test_a_retry_is_told_only_its_own_errors_and_is_offered_its_draft_beside_cle
     assert on_disk == ["value = 0001\n"] * 2
 
 
+@pytest.mark.parametrize(
+    "script", ['! (grep -q left a.py && grep -Hn right "$@")', '! (grep -q left "$@" && grep -q right "$@")']
+)
+def test_a_retry_must_pass_beside_the_files_that_were_kept_from_its_bucket(repo, script):
+    repo.change({"a.py": "a\n", "b.py": "b\n"})
+
+    result = repo.run(writing({"a.py": b"left\n", "b.py": b"right\n"}), check=["sh", "-c", script, "-", "{files}"])
+
+    assert states(result) == {"a.py": "edited", "b.py": "check_failed"}
+
+
 def test_an_envelope_gets_the_draft(repo):
     repo.change({"a.py": "a\n"})
     agent = Envelope(repo.beside)
@@ -273,6 +284,21 @@ def test_work_that_a_check_rejected_is_free_once_the_check_is_corrected(repo):
     second = repo.run(honest, cached=True, check="grep -q done {files}")
 
     assert (second.passed, second.subagents) == (True, ())
+
+
+@pytest.mark.parametrize("key", ["check", "verify"])
+def test_a_repair_replaces_cached_work_only_once_it_has_passed(repo, key):
+    repo.change({"a.py": "a\n"})
+    contents = {"a.py": b"good\n"}
+    driver = writing(contents)
+    first = repo.run(driver, cached=True)
+
+    contents["a.py"] = b"flailing\n"
+    assert not repo.run(driver, cached=True, **{key: ["sh", "-c", "! echo a.py:1: no"]}).passed
+    assert repo.run(driver, cached=True).digest == first.digest
+
+    repaired = repo.run(driver, cached=True, **{key: ["sh", "-c", "! grep -Hn good a.py"]})
+    assert repo.run(driver, cached=True).digest == repaired.digest != first.digest
 
 
 def test_a_cached_file_that_now_fails_is_repaired_and_no_other(repo):

@@ -123,6 +123,21 @@ def test_a_failure_that_cannot_be_read_is_a_failure(repo, script):
     assert not repo.run(honest, no_new_errors=["sh", "-c", script], retries=0).passed
 
 
+def test_a_new_error_counts_even_if_its_path_could_be_one_of_several(repo):
+    repo.change({"back/util.py": "x = 1\n"}, base={"back/old.py": "import os\n", "tools/util.py": ""})
+    command = ["sh", "-c", f"cd back && {RUFF} ."]
+
+    assert not repo.run(writing({"back/util.py": b"x = missing\n"}), no_new_errors=command, retries=0).passed
+
+
+@pytest.mark.parametrize(("edit", "passes"), [(b"# A comment.\nBAD = 1\n", True), (b"BAD = 2\n", False)])
+def test_a_test_that_already_failed_is_tolerated_and_another_case_of_it_is_not(repo, edit, passes):
+    test = "import a, pytest\n@pytest.mark.parametrize('n', [1, 2])\ndef test_n(n):\n    assert n != a.BAD\n"
+    repo.change({"a.py": "BAD = 1\n"}, base={"test_a.py": test})
+
+    assert repo.run(writing({"a.py": edit}), no_new_errors="pytest -q", retries=0).passed == passes
+
+
 def test_a_new_error_in_another_file_is_traced_to_the_edit_that_causes_it(repo):
     repo.change(numbered_files(4, 1), base={"user.py": ""})
     script = "echo user.py:1: old; grep -q done d0/f02.py && echo user.py:2: broken; exit 1"

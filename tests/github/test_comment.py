@@ -244,6 +244,9 @@ def test_a_reviews_memory_outlasts_a_run_that_failed_and_cannot_be_planted(proje
     project.publisher(run_id=2).publish(project.outcome(error=Problem(kind="auth", message=planted)))
     assert project.publisher(run_id=3).recall() == (memory, None)
 
+    github.reword(github.comments[-1], github.comments[-1]["body"], "someone")
+    assert project.publisher(run_id=3).recall() == (None, None)
+
 
 def test_an_expired_token_is_not_answered_with_permissions(project):
     published = project.publisher("commit", GITHUB_TOKEN="expired").publish(project.outcome({"a.py": b"a = 2\n"}))

@@ -126,3 +126,10 @@ def test_on_a_pull_request_with_scope_lines(repo):
     within = repo.run(writing({"a.ts": b"a = 1\nb = 3\n"}), scope="lines", deliver="suggest", **TO_TS)
     beyond = repo.run(writing({"a.ts": b"a = 0\nb = 2\n"}), scope="lines", retries=0, **TO_TS)
     assert within.renames == {"a.ts": "a.js"} and states(beyond) == {"a.js": "out_of_scope"}
+
+
+def test_a_target_that_git_ignores_is_taken_too(repo):
+    repo.commit({**FILES, ".gitignore": "a.ts\n", "a.ts": "built\n"})
+
+    with pytest.raises(SplitMergeError, match=r"a\.ts \(it exists"):
+        repo.run(honest, select={"everything": True}, **TO_TS)

@@ -191,3 +191,20 @@ def test_after_the_judge_ends_a_finding_a_rerun_asks_nobody(push):
     assert push({"a.py": f"guard()\n{BAD}"}, reworded).passed
     again = push({}, Reviewer())
     assert (again.passed, again.subagents) == (True, ())
+
+
+def test_other_code_behind_the_same_first_line_gets_another_name_and_so_no_old_dismissal(push):
+    def name_for(argument):
+        code = f"execute(\n    {argument}\n)\n"
+        searcher = Reviewer(lambda given: {"findings": [finding("a.py", f"execute(\n    {argument}")]})
+        return [one.name for one in push({"a.py": code}, searcher).blocking]
+
+    first, second = name_for("CONSTANT"), name_for("request.text")
+
+    assert len(first) == len(second) == 1
+    assert first != second
+
+
+def test_a_nul_byte_does_not_hide_an_open_finding(push):
+    assert push({"a.py": BAD}, Reviewer()).blocking
+    assert [push({"a.py": f"{BAD}# \0 {n}\n"}, Reviewer(blind)).files[0].state for n in range(2)] == ["failed"] * 2

@@ -14,6 +14,7 @@ BREAKS = {
     "key": ({FILE: TASK + "exlude: docs\n"}, "'exlude' is not a key"),
     "yaml": ({FILE: TASK + "exclude: *.md\n"}, "Put a value that starts with *"),
     "pattern": ({FILE: TASK.replace("'*.py'", "'!docs/**'")}, "can match no file"),
+    "model": ({FILE: TASK + "driver: api\nmodel: gpt-5\n"}, "needs provider:name"),
     "context": ({"STYLE.md": None, "docs/STYLE.md": "Style."}, "context: STYLE.md"),
     "agent": ({"judge.md": "Judge."}, "judge.md:1: an agent file starts with front matter"),
     "rules": ({"AGENTS.md": None}, "there is no rule"),

@@ -90,6 +90,11 @@ def test_a_corrected_answer_replaces_the_first(review):
     assert review(driver).subagents == ()
 
 
+def test_withdrawing_one_finding_does_not_end_the_sound_one_beside_it(review):
+    driver = answering([finding("src/a.py", "eval(text)", 3), finding("src/a.py", "nothing like it")], [])
+    assert [[f.line for f in review(driver).blocking] for _ in range(2)] == [[3], [3]]
+
+
 def test_a_withdrawn_finding_leaves_a_plain_pass(review):
     result = review(answering([finding("src/a.py", "nothing like it")], []))
     assert (result.passed, result.notices) == (True, ())

@@ -128,3 +128,25 @@ def test_a_model_that_slips_is_shown_its_rules_and_its_slip(review, driver):
 
     assert [(f.path, f.severity, f.rules[0].name) for f in result.blocking] == [("src/q.sql", "high", "Safe SQL")]
     assert (result.has_failures, result.review.invented, len(model.heard)) == (False, 0, 4)
+
+
+def test_an_included_rule_has_the_severity_of_the_includer_that_governs_the_file(review, repo):
+    includer = "---\npaths: {}\nseverity: {}\n---\n@docs/shared.md\n"
+    rules = {"r/a.md": includer.format("*.txt", "low"), "r/b.md": includer.format("*.py", "high")}
+    repo.commit({**rules, "docs/shared.md": "Never evaluate.\n"})
+
+    result = review(Reviewer(flagging(rule="docs/shared.md:1", severity="medium")), rules="r")
+
+    assert {one.path: one.severity for one in result.findings} == {"notes.txt": "low", "src/a.py": "high"}
+
+
+@pytest.mark.parametrize(
+    ("guide", "names"),
+    [("# Guide\n\n## Names\n" + "Be brief.\n" * 9, []), ("# Other\n" * 9 + "## Input\nNever.\n", ["Input"])],
+    ids=["gone", "moved"],
+)
+def test_a_finding_follows_its_section_of_a_rule_file(review, repo, guide, names):
+    assert review(Reviewer(flagging(rule="src/AGENTS.md:8")), judge=False).blocking
+    repo.commit({"src/AGENTS.md": guide})
+
+    assert [rule.name for one in review(Reviewer(blind), judge=False).findings for rule in one.rules] == names

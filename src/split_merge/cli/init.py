@@ -98,7 +98,7 @@ def _menu() -> str:
 def _next_steps(recipe: Recipe, task_file: str, flag: str, workflow_name: str) -> Iterator[str]:
     yield f"In {task_file}, {recipe.adapt}."
     yield f"Check that everything is in place: split-merge doctor{flag}"
-    yield f"Try it on three files, which leaves your checkout as it is: split-merge run{flag} --all --limit 3"
+    yield f"Try it on three files, which leaves your checkout as it is: split-merge run{flag} --all --sample 3"
     if recipe.secret:
         yield f"Give the workflow its key: gh secret set {recipe.secret}"
     if recipe.migration:

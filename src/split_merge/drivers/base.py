@@ -176,6 +176,10 @@ class BaseDriver(ABC):
             raise MissingKey(f"There is no model key: the task passes on {' and '.join(keys)}, which is not set.")
         return None
 
+    @classmethod  # noqa: B027
+    def vet(cls, agents: Mapping[Role, Agent]) -> None:
+        """Raise `SplitMergeError` if it could not run these agents on any machine."""
+
     @classmethod
     def key_variables(cls, task: Task) -> Sequence[str]:
         """The variables of which a workflow must set one, the usual one first."""

@@ -21,6 +21,9 @@ from split_merge.pool.bucket import AttemptResult, Draft, History, QueuedBucket
 from split_merge.pool.pool import CANCELLED
 from split_merge.workspaces.lending import Overlay
 
+Kept = Sequence[tuple[Unit, Draft]]
+"""The units of a bucket that earlier attempts finished, with their accepted work."""
+
 # Such a draft has lost what the subagent would need to mend it, so the next attempt starts from the original.
 _BEYOND_REPAIR = ("damaged_file", "out_of_scope", "not_read")
 _NOT_FIXED = "`fix` was left out for the files in which it would alter lines outside the change (`scope: lines`)."
@@ -33,12 +36,15 @@ class Editor:
     cache: UnitCache
     package_of: Callable[[str], str]
 
-    async def attempt(self, bucket: QueuedBucket[Unit], meter: Meter, overlay: Overlay) -> AttemptResult[Draft]:
-        """Have a subagent edit the bucket's units on top of `overlay`, and check its work along with the held units."""
+    async def attempt(
+        self, bucket: QueuedBucket[Unit], meter: Meter, overlay: Overlay, kept: Kept
+    ) -> AttemptResult[Draft]:
+        """Have a subagent edit the bucket's units on top of `overlay`, and check its work beside the rest of it."""
         held = {unit.name: bucket.history(unit).draft for unit in bucket.held}
         result: AttemptResult[Draft] = AttemptResult()
         if bucket.units:
-            beside = [change for unit in bucket.held for change in as_changes(unit, held[unit.name])]
+            others = (*kept, *((unit, held[unit.name]) for unit in bucket.held))
+            beside = [change for unit, draft in others for change in as_changes(unit, draft)]
             result = await self._edit(bucket, meter, {**overlay, **as_overlay(beside)})
         if result.crash:
             return result
@@ -48,10 +54,11 @@ class Editor:
         # Held units wait for the others, and cannot be judged while one of those is still to be mended.
         if result.problems and bucket.held:
             return replace(result, drafts=drafts)
-        checked = await self._check(units, drafts, overlay)
+        checked = await self._check(units, drafts, overlay, kept)
         return replace(
             result,
             accepted=checked.accepted,
+            apart=checked.apart,
             problems={**result.problems, **checked.problems},
             drafts={**drafts, **checked.drafts},
         )
@@ -113,14 +120,14 @@ class Editor:
         return drafts
 
     async def _check(
-        self, units: Sequence[Unit], drafts: Mapping[str, Draft], overlay: Overlay
+        self, units: Sequence[Unit], drafts: Mapping[str, Draft], overlay: Overlay, kept: Kept
     ) -> AttemptResult[Draft]:
         """Run `fix` and the checks, and find the units at fault if they fail."""
         if not units or not self.context.task.checks_buckets:
             return AttemptResult({unit.name: drafts[unit.name] for unit in units})
         named = {unit.name: unit for unit in units}
-        old_paths = {source.path: source.old_path for unit in units for source in unit.sources if source.old_path}
-        sources = {source.path: source for unit in units for source in unit.sources}
+        sources = {s.path: s for unit in (*units, *(unit for unit, _ in kept)) for s in unit.sources}
+        old_paths = {path: source.old_path for path, source in sources.items() if source.old_path}
         runs: dict[frozenset[str], Checked] = {}
 
         def may_fix(path: str, fixed: Blob | None) -> bool:
@@ -130,9 +137,9 @@ class Editor:
             return True
 
         async def trial(names: Sequence[str]) -> Rejection | None:
-            chosen = [unit for unit in units if unit.name in names]
-            after = {path: blob for unit in chosen for path, blob in files_with(unit, drafts[unit.name]).items()}
-            before = {path: blob for unit in chosen for path, blob in files_before(unit).items()}
+            chosen = [*kept, *((unit, drafts[unit.name]) for unit in units if unit.name in names)]
+            after = {path: blob for unit, draft in chosen for path, blob in files_with(unit, draft).items()}
+            before = {path: blob for unit, _ in chosen for path, blob in files_before(unit).items()}
             runs[frozenset(names)] = await self.checks.check(after, before, overlay, old_paths, may_fix)
             return runs[frozenset(names)].rejection
 
@@ -141,14 +148,14 @@ class Editor:
             return draft_from(named[name], runs[frozenset(among)].files, summaries)
 
         names = list(named)
-        blame = Blame(names, {}, [])
+        blame, apart = Blame(names, {}, []), False
         if rejection := await trial(names):
             paths = {unit.name: [source.path for source in unit.sources] for unit in units}
             blame = await Blamer(paths, self.checks.tracked, trial).blame(names, rejection)
             # Some files cannot be checked together even unedited, such as two modules of one name. They are held.
             if blame.kept and blame.guilty and await self._fails_unedited(units, overlay, rejection):
                 guilty = {name: own for name, own in blame.guilty.items() if await trial([name])}
-                blame = replace(blame, guilty=guilty)
+                blame, apart = replace(blame, guilty=guilty), len(guilty) < len(blame.guilty)
 
         accepted = {name: fixed(name, blame.kept) for name in blame.kept}
         problems = {name: Problem(kind="check_failed", message=own.message) for name, own in blame.guilty.items()}
@@ -158,7 +165,7 @@ class Editor:
             if draft != drafts[name] and (problem := self._audit_fixed(named[name], draft)):
                 problems[name], rejected[name] = problem, drafts[name]
         # If `fix` spoiled a unit, the rest passed only beside it, so they are held and checked again.
-        return AttemptResult(accepted if accepted.keys().isdisjoint(problems) else {}, problems, rejected)
+        return AttemptResult(accepted if accepted.keys().isdisjoint(problems) else {}, problems, rejected, apart=apart)
 
     async def _fails_unedited(self, units: Sequence[Unit], overlay: Overlay, rejection: Rejection) -> bool:
         before = {path: blob for unit in units for path, blob in files_before(unit).items()}

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from split_merge.edit.blame import Rejection
@@ -22,7 +22,9 @@ from split_merge.workspaces.workspace import Workspace
 
 # What a launcher such as `python -m`, uv or npm says of a missing program, and what a program says of a wrong flag.
 _NO_PROGRAM = re.compile(rb"python[\d.]*: (No module named|can't open file)|Failed to spawn: |Missing script: ")
-_MISUSE = re.compile(rb"(?i)(unrecogni[sz]ed|unexpected|unknown|no such|invalid) (arguments?|option|flag):? +[`'\"]?-")
+_MISUSE = re.compile(
+    rb"(?i)(unrecogni[sz]ed|unexpected|unknown|no such|invalid) ((arguments?|option|flag):? +[`'\"]?-|subcommand)"
+)
 
 
 _SETTINGS = re.compile(r"(\.(toml|cfg|ini|json|ya?ml)|rc|\.config\.\w+)$")
@@ -115,7 +117,7 @@ class Checks:
                     files = workspace.read(given)
                 if failed:
                     await self._refuse_if_broken("fix", command, failed, edits)
-                    return Checked(files, failed)
+                    return Checked(files, replace(failed, heading=f"`fix`: {failed.heading}"))
         return Checked(files)
 
     async def _test(self, key: str, edits: _Edits) -> Rejection | None:
@@ -141,7 +143,7 @@ class Checks:
         old = None if failed.cure else await self._run_unedited(command, edits)
         if not old or old.status != failed.status:
             return failed
-        reader = Reader({*self.tracked, *edits.after, *edits.overlay})
+        reader = Reader({*self.tracked, *edits.after, *edits.overlay}, as_printed=True)
         new = find_new_errors(old.output, failed.output, reader, edits.old_paths)
         if new is None:
             return None

@@ -13,6 +13,9 @@ _ANY_PLACE = re.compile(r"\w\.\w+[:(]\d+")
 _UNDER_HEADING = re.compile(r"\s+\d+:\d+\s")
 _FRAME = re.compile(r'\s+File ".*", line \d|\S+:\d+: in \S+$')
 _NOTE = re.compile(r"\d: note: ")
+# Numbers, times and addresses, but not those in the id of a test.
+_NUMBER = re.compile(r"(::\w+\[[^\]]*\])|\b(?:0x[0-9a-f]+|\d+(?:\.\d+)?(?:m?s)?)\b")
+_TOTALS = re.compile(r"=* ?\d+ (failed|passed)\b|Found \d+ ")
 _CRASH = re.compile(
     r"(?m)^Traceback \(most recent call last\)|panicked at|^panic: |INTERNAL ERROR|errors prevented further checking"
 )
@@ -34,7 +37,7 @@ class Complaint:
         """What it says, without numbers. If its form is not known, each of its lines may be an error."""
         known = self.located and re.search(r"[^\W\d]{2}", self.message)
         lines = [self.message] if known else [self.message, *filter(str.strip, self.lines[1:])]
-        return [" ".join(re.sub(r"\b\d+\b", "", line).split()) for line in lines]
+        return [" ".join(_NUMBER.sub(r"\1", line).split()) for line in lines if not _TOTALS.match(line)]
 
     @property
     def text(self) -> str:
@@ -48,9 +51,12 @@ def plain(output: bytes, root: str) -> str:
 
 
 class Reader:
-    def __init__(self, paths: Collection[str], tracked: Collection[str] = ()) -> None:
-        """Look for `paths`. The name of another `tracked` file is not taken for the end of one of them."""
-        self._paths, self._tracked = paths, tracked
+    def __init__(self, paths: Collection[str], tracked: Collection[str] = (), *, as_printed: bool = False) -> None:
+        """Look for `paths`. The name of another `tracked` file is not taken for the end of one of them.
+
+        With `as_printed`, a name that could be any of several files counts too, as a path of its own.
+        """
+        self._paths, self._tracked, self._as_printed = paths, tracked, as_printed
         self._by_name: dict[str, list[str]] = {}
         for path in paths:
             self._by_name.setdefault(posixpath.basename(path), []).append(path)
@@ -100,7 +106,9 @@ class Reader:
             return word
         # A tool that runs in a subdirectory leaves that out.
         ending = [path for path in self._by_name.get(posixpath.basename(word), ()) if path.endswith(f"/{word}")]
-        return ending[0] if len(ending) == 1 and word not in self._tracked and "." in word else None
+        if len(ending) == 1 and word not in self._tracked and "." in word:
+            return ending[0]
+        return word if self._as_printed and "." in word and posixpath.basename(word) in self._by_name else None
 
 
 def find_new_errors(before: str, after: str, reader: Reader, old_paths: Mapping[str, str]) -> str | None:

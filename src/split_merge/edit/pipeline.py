@@ -62,6 +62,8 @@ class EditPipeline(Stage[Unit, Draft]):
             ended = self._ended
             if self._task.verify:
                 await self._verify()
+                for name in ended.done:
+                    self._cache.confirm(self._units[name])
             ended.cache_outputs_as_done(context.cache)
             Progress(context.cache, context.loaded).record(ended.files, outputs_are_cached=self._cache.enabled)
             if label := self._plan.part_of:
@@ -100,7 +102,8 @@ class EditPipeline(Stage[Unit, Draft]):
             changes += self._ended.changes()
         else:
             changes = self._ended.changes(self._order.imported_by(names) & self._ended.done.keys())
-        return await self._editor.attempt(bucket, meter, as_overlay(changes))
+        kept = [(unit, self._histories[unit.name].draft) for unit in bucket.kept if self._task.checks_buckets]
+        return await self._editor.attempt(bucket, meter, as_overlay(changes), kept)
 
     def accept(self, bucket: QueuedBucket[Unit], unit: Unit, value: Draft, history: History) -> None:
         self._accept(unit, value, history)
@@ -124,6 +127,8 @@ class EditPipeline(Stage[Unit, Draft]):
         files = list(done_files(self._plan, unit, changes, history.subagent_id))
         self._ended.done[unit.name] = DoneUnit(files, changes, self._cache.keys(unit, draft))
         self._histories[unit.name] = replace(history, draft=draft)
+        if unit.name not in self._repairing:
+            self._cache.confirm(unit)
         self._repairing.discard(unit.name)
         self._end_in_order(unit, files_with(unit, draft))
         self._context.log.emit(FilesEnded(done=len(unit.paths)))

@@ -24,6 +24,8 @@ class UnitCache:
         """`seen_by` gives what else a unit's subagent is shown, for its key: rules, and the edits of its imports."""
         self._cache, self._secrets, self._seen_by, self._resumed = cache, secrets, seen_by, resumed
         self.enabled = cache.enabled
+        # By the name of each unit whose finished work came from the cache, its latest repair.
+        self._repairs: dict[str, Draft | None] = {}
         self._resumed_files = {file.path: file for file in resumed.result.files} if resumed else {}
         self._resumed_units: dict[str, set[str]] = {}
         for file in self._resumed_files.values():
@@ -38,13 +40,23 @@ class UnitCache:
             draft, unfinished = resumed, None
         if draft is None or self._secrets.leaked_by(draft):
             return None
+        if stored and not stored.unfinished:
+            self._repairs[unit.name] = None
         # Failing a check that it has not met before is not held against it.
         return History(draft, crash=unfinished, failures=0 if unfinished else -1)
 
     def store(self, unit: Unit, draft: Draft, unfinished: Problem | None = None) -> None:
-        if self.enabled:
+        """Cache a subagent's work. A repair of cached work waits for `confirm`, since the check may be at fault."""
+        if unit.name in self._repairs:
+            self._repairs[unit.name] = None if unfinished else draft
+        elif self.enabled:
             why = unfinished and unfinished.model_copy(update={"message": self._secrets.redact(unfinished.message)})
             self._cache.put(self._parts(unit, unit.sources), StoredWork.of(draft, why))
+
+    def confirm(self, unit: Unit) -> None:
+        """Let a repair that has passed replace the cached work."""
+        if (repair := self._repairs.get(unit.name)) is not None:
+            self._cache.put(self._parts(unit, unit.sources), StoredWork.of(repair))
 
     def mark(self, unit: Unit, label: object) -> bool:
         """Note something of a unit in the cache. False if an earlier run has."""

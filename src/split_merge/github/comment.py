@@ -7,6 +7,7 @@ from github import UnknownObjectException
 from github.IssueComment import IssueComment
 
 from split_merge.github.client import Client, Fault
+from split_merge.github.conversation import Comment, edited_by_others
 from split_merge.github.stamp import Memo, Stamp
 
 
@@ -50,8 +51,10 @@ def write_comment(
 
 
 def memos(client: Client, number: int) -> list[tuple[Stamp, Memo]]:
-    """What the comment of each task holds."""
-    return [(stamp, Memo.of(comment.body)) for stamp, comment in _ours(client, number)]
+    """What the comment of each task holds, unless someone else has edited it."""
+    ours = _ours(client, number)
+    tampered = edited_by_others(client, [Comment.model_validate(comment._rawData) for _, comment in ours])
+    return [(stamp, Memo.of(None if comment.id in tampered else comment.body)) for stamp, comment in ours]
 
 
 def _comments_of(client: Client, number: int, task: str) -> list[IssueComment]:

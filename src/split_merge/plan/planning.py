@@ -84,7 +84,9 @@ async def make_plan(
 
     companions = companions_of(list(selection.sources), task.companions)
     inputs = [selection.sources[path] for path in companions]
-    targets = rename_targets(companions, task.rename, listing) if task.rename else {}
+    targets = rename_targets(companions, task.rename, listing, repo.checkout.root) if task.rename else {}
+    if task.rename and (staying := selection.sources.keys() - companions.keys()):
+        notices.append(f"These selected files are companions of others, and are not renamed: {some_of(staying)}.")
     imports: Graph = {}
     if task.order == "imports":
         from split_merge.plan.imports import read_imports, uncovered_notice

@@ -1,7 +1,9 @@
 """Where `rename` moves each input."""
 
+import os
 from collections.abc import Collection, Mapping
 from dataclasses import replace
+from pathlib import Path
 
 from split_merge.git.listing import Listing, lineage
 from split_merge.model.errors import SplitMergeError
@@ -10,7 +12,7 @@ from split_merge.model.values import check_path, first_few
 from split_merge.plan.units import fill_template
 
 
-def rename_targets(inputs: Mapping[str, Collection[str]], template: str, tree: Listing) -> dict[str, str]:
+def rename_targets(inputs: Mapping[str, Collection[str]], template: str, tree: Listing, root: Path) -> dict[str, str]:
     """The new path of each input that moves, given their companions. Raises `SplitMergeError` unless all are free."""
     targets = {path: target for path in sorted(inputs) if (target := fill_template(template, path)) != path}
     claimed = {companion: "a companion" for companions in inputs.values() for companion in companions}
@@ -18,7 +20,9 @@ def rename_targets(inputs: Mapping[str, Collection[str]], template: str, tree: L
     for path, target in targets.items():
         if target in claimed and target not in tree.entries:
             taken.append(f"{path} to {target} (taken by {claimed[target]})")
-        elif why := why_unusable(target, tree) or ("it exists" if target in tree.entries else None):
+        elif why := why_unusable(target, tree) or (
+            "it exists" if target in tree.entries or os.path.lexists(root / target) else None
+        ):
             taken.append(f"{path} to {target} ({why})")
         claimed[target] = path
     for path, target in targets.items():

@@ -54,6 +54,8 @@ class QueuedBucket(Generic[U]):
     concern: str | None = None
     held: tuple[U, ...] = ()
     """Units with a finished draft, which are checked along with the others but not given to the subagent."""
+    kept: tuple[U, ...] = ()
+    """Units of this bucket that earlier attempts finished. The rest must pass the checks beside them."""
     histories: Mapping[str, History] = field(default_factory=dict)
     siblings: int = 0
     """How many other buckets have the very same units, under another concern."""
@@ -95,6 +97,8 @@ class AttemptResult(Generic[R]):
     notes: str | None = None
     unchanged: bool = False
     """The subagent found nothing to edit."""
+    apart: bool = False
+    """The units that are left cannot be checked beside the accepted ones, whatever their edits."""
 
 
 def pack(

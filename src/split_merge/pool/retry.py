@@ -42,7 +42,9 @@ def follow_up(bucket: QueuedBucket[U], result: AttemptResult[Any], retries: int)
         hopeless = problem.final or history.failures > retries or (shared and not retries)
         (given_up if hopeless else retried).append(unit)
     names = {unit.name for unit in failed}
-    rest = replace(again, units=tuple(retried), held=tuple(unit for unit in left if unit.name not in names))
+    kept = (*bucket.kept, *(unit for unit in (*bucket.units, *bucket.held) if unit.name in result.accepted))
+    held = tuple(unit for unit in left if unit.name not in names)
+    rest = replace(again, units=tuple(retried), held=held, kept=() if result.apart else kept)
     stuck = result.crash or (
         len(retried) == len(bucket.units) and all(p.kind == "unfinished" for p in result.problems.values())
     )

@@ -73,7 +73,7 @@ ADVICE = {
     ),
     "verify_failed": Advice(
         "The merged tree failed verification with these edits",
-        "Fix what its output names by hand, or raise `retries` for more repairs.",
+        "Fix what its output names by hand, or run again for more repairs.",
     ),
     "baseline_failed": Advice(
         "Verification fails even without the edits", "Fix the branch or the `verify` command, then run again."

@@ -30,7 +30,7 @@ def glyph(result: Result) -> str:
 def totals(result: Result) -> list[str]:
     """Files, time and cost, a phrase each."""
     phrases = [_files(result)]
-    if cached := sum(file.cached for file in result.files):
+    if cached := sum(file.cached and not file.renamed_from for file in result.files):
         phrases.append(f"{cached:,} from the cache")
     phrases.append(duration(result.wall_seconds))
     if (cost := result.cost_usd) is not None:

@@ -48,6 +48,7 @@ class _Sighting:
     concerns: tuple[str, ...]
     rules: tuple[CitedRule, ...]
     earlier: Remembered | None = None
+    whole: bool = True
 
 
 def merge_findings(
@@ -79,10 +80,11 @@ def merge_findings(
     taken = {s.earlier.finding.name for sightings in places.values() for s in sightings if s.earlier}
     candidates, known = [], {}
     for number, ((path, _, _), sightings) in enumerate(sorted(places.items(), key=lambda item: item[0]), 1):
-        if remembered := next((sighting.earlier for sighting in sightings if sighting.earlier), None):
+        # A dismissal goes by the name, so a finding keeps that only while all the code that it quoted stays.
+        if remembered := next((s.earlier for s in sightings if s.earlier and s.whole), None):
             known[f"c{number}"], key = remembered, remembered.finding.name
         else:
-            key = next(key for key in _keys(path, sightings[0].place, documents) if key not in taken)
+            key = next(key for key in _keys(path, sightings, documents) if key not in taken)
             taken.add(key)
         candidates.append(_candidate(f"c{number}", key, path, sightings, waivers, task))
     return Merged(tuple(candidates), raw, invented, known)
@@ -99,20 +101,23 @@ def _by_rule(
 
 def _earlier_sighting(carried: Carried, documents: Documents, task: Task, rules: Rulebook) -> _Sighting | None:
     finding, place = carried.earlier.finding, carried.place
-    severity, cited = _by_rule(finding.severity, [f"{r.path}:{r.line}" for r in finding.rules], carried.path, rules)
+    citations = [rules.cite_again(rule, carried.path) for rule in finding.rules]
+    severity, cited = _by_rule(finding.severity, citations, carried.path, rules)
     # Only a judge can say whether changing the rest of the quote mended it.
     if (finding.rules and not cited) or not (carried.whole or task.judge):
         return None
     quote = finding.quote if carried.whole else documents[carried.path].side(removed=place.removed)[place.line - 1]
-    return _Sighting(place, quote, severity, finding.messages, finding.concerns, cited, carried.earlier)
+    return _Sighting(place, quote, severity, finding.messages, finding.concerns, cited, carried.earlier, carried.whole)
 
 
-def _keys(path: str, place: Place, documents: Documents) -> Iterator[str]:
-    """Keys for a finding, best first. They follow from its line's text, which outlasts its number and its wording."""
+def _keys(path: str, sightings: Sequence[_Sighting], documents: Documents) -> Iterator[str]:
+    """Keys for a finding, best first. They follow from its lines' text, which outlasts its number and its wording."""
+    place = sightings[0].place
     lines = documents[path].side(removed=place.removed)
-    text = lines[place.line - 1]
-    for copy in count(lines[: place.line - 1].count(text)):
-        yield fingerprint([path, squeeze(text), place.removed, copy])[:16]
+    length = max(len(sighting.quote.strip().split("\n")) for sighting in sightings)
+    text = squeeze("".join(lines[place.line - 1 : place.line - 1 + length]))
+    for copy in count(lines[: place.line - 1].count(lines[place.line - 1])):
+        yield fingerprint([path, text, place.removed, copy])[:16]
 
 
 def _candidate(name: str, key: str, path: str, sightings: list[_Sighting], waivers: Waivers, task: Task) -> Candidate:

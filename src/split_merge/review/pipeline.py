@@ -9,6 +9,7 @@ from split_merge.model.errors import RunnerError
 from split_merge.model.events import FilesEnded
 from split_merge.model.files import Blob, Source, Unit, as_text
 from split_merge.model.finding import Branch, Candidate, Memory, Ruling
+from split_merge.model.report import Problem
 from split_merge.model.result import FileResult
 from split_merge.plan.planning import Plan, failed
 from split_merge.process.secrets import Secrets
@@ -97,7 +98,7 @@ class ReviewPipeline:
             "memory": self._earlier.hand_on(kept, self._scoper.scope if self._scoper else None),
         }
         problems = {loss.subagent_id: loss.problem for loss in losses if loss.subagent_id}
-        return PipelineResult(self._files(scope), fields=fields, problems=problems)
+        return PipelineResult([*self._files(scope), *self._hidden_files()], fields=fields, problems=problems)
 
     def _searchers_for(self, branches: tuple[Branch, ...]) -> Searchers:
         placer = Placer(self._documents, self._plan.listing.entries)
@@ -127,6 +128,12 @@ class ReviewPipeline:
         fresh = merge_findings(searches, self._sources, self._task, self._context.loaded.rules).candidates
         exhibits = {(c.path, c.line, c.removed): exhibit(c, self._documents[c.path]) for c in fresh}
         return [Case(c, exhibit(c, self._documents[c.path]), exhibits.get((c.path, c.line, c.removed))) for c in due]
+
+    def _hidden_files(self) -> list[FileResult]:
+        """Fail a file with an open finding that now passes for binary, as one NUL byte in a comment makes it."""
+        message = "It had a finding, and now looks binary, so it cannot be reviewed. Remove its NUL bytes."
+        problem, open_in = Problem(kind="unplaced_finding", message=message), self._earlier.paths_with_findings
+        return [failed(file, problem) for file in self._plan.closed if file.reason == "binary" and file.path in open_in]
 
     def _files(self, scope: Scope) -> list[FileResult]:
         if not (searchers := self._searchers):

@@ -36,6 +36,10 @@ class EarlierRuns:
         new_names = {old: new for new, old in self._listing.old_names.items()}
         return list(carry(self._memory.findings, self._documents, new_names))
 
+    @property
+    def paths_with_findings(self) -> set[str]:
+        return {earlier.finding.path for earlier in self._memory.findings}
+
     def standing_rulings(self, merged: Merged) -> dict[str, Ruling]:
         """The judge's earlier rulings to keep. Asking again about the same code would leave the finding to chance."""
         return {

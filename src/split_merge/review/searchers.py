@@ -72,6 +72,7 @@ class Searchers(ReviewStage[Unit, FileSearch]):
         if not first_time:
             # A second answer may repeat what the first rightly said of the bucket's other files.
             lost = [one for one in lost if not self._is_known(one.finding, bucket)]
+            placed += self._left_standing(bucket, placed)
         doubts = [*lost, *(Lost(finding, _UNCITED, (finding.path,)) for finding in placed if self._uncited(finding))]
         again = {path for doubt in doubts for path in doubt.suspects if first_time} - problems.keys()
         if again:
@@ -161,6 +162,15 @@ class Searchers(ReviewStage[Unit, FileSearch]):
         """A later answer replaces an earlier one. A lost finding goes with one file, so that it is counted once."""
         lost = (one.finding for one in found.lost if one.suspects[0] == path)
         self._searches[bucket.concern or "", path] = Search(bucket.concern or "", path, (*found.placed, *lost))
+
+    def _left_standing(self, bucket: QueuedBucket[Unit], second: Sequence[Finding]) -> list[Finding]:
+        """Keep the first answer's sound findings in each file of which the second says nothing.
+
+        Such an answer withdraws what was asked about, and does not speak of the rest.
+        """
+        silent = set(bucket.paths) - {finding.path for finding in second}
+        first = (self._searches[bucket.concern or "", path] for path in sorted(silent))
+        return [found for search in first for found in self._placer.place(search.findings, [search.path])[0]]
 
     def _is_known(self, finding: Finding, bucket: QueuedBucket[Unit]) -> bool:
         search = self._searches.get((bucket.concern or "", finding.path))

@@ -46,6 +46,12 @@ async def apply_result(
         except Stale as error:
             raise Stale(f"{error} To apply the rest, use `split-merge apply --skip-stale`.") from None
 
+    # A renamed file counts once, under its new name.
+    new_names = {old: new for new, old in result.renames.items()}
+    written, named = (
+        list({new_names.get(path, path) for path in written}),
+        {new_names.get(path, path) for path in named},
+    )
     said = [f"Applied the edits to {counted(len(written), 'file')}." if written else "The edits were already applied."]
     if not changes:
         said = ["Nothing was written."]

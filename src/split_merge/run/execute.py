@@ -45,7 +45,9 @@ async def execute(context: RunContext, options: Options) -> FullResult:
         cure = (
             "Push the commits to a branch of this repository" if trigger.fork else "Add the key as a Dependabot secret"
         )
-        return await _refuse(context, options, why, f"{cure}, or set `forks: skip` to pass without checking.")
+        return await _refuse(
+            context, options, why, f"{cure}, or merge `forks: skip` into the task to pass without checking."
+        )
 
     clear_folder(options.folder)
     context.log.emit(RunStarted(task, context.repo.head, sum(len(unit.paths) for unit in plan.units)))

@@ -38,6 +38,8 @@ async def prepare(context: RunContext, options: Options) -> tuple[Plan, Pipeline
                 f"--resume: that result is of the task {resumed.result.task}, and this is {task.name}. If they are one "
                 f"task, give --name {resumed.result.task}."
             )
+        if resumed and resumed.result.config.prompt != task.prompt:
+            context.log.warn(f"The files that {options.resume} finished are kept, though it had another prompt.")
         return plan, EditPipeline(context, plan, resumed)
     if options.resume:
         raise SplitMergeError("--resume keeps the edits of an earlier result, and a review makes none. Remove it.")

@@ -38,7 +38,7 @@ async def open_run(options: Options, *, dry: bool = False) -> AsyncIterator[RunC
     options.environment.check_depth()
     with scratch_space() as scratch:
         repo = await _open_repo(options, scratch)
-        loaded = await load_task(options.source, repo)
+        loaded = await load_task(options.source, repo, lambda one: driver_class(one.task).vet(one.agents))
         task = loaded.task
         secrets = Secrets(options.environ, task.env)
         log = RunLog(secrets, started)

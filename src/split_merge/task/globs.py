@@ -15,6 +15,8 @@ def patterns_from(value: str) -> tuple[str, ...]:
     """
     if re.fullmatch(r"(?s)\[.*\]", value):
         value = value[1:-1]
+    if re.search(r"[!+?]\(", value):
+        raise ValueError("split-merge does not read !(...), +(...) or ?(...); list the alternatives in braces")
     patterns: list[str] = []
     for item in _items(value):
         for glob in _expanded(item):

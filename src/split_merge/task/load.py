@@ -1,6 +1,6 @@
 """Loading the task with its agent, context and rule files, from where a pull request cannot change them."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -56,6 +56,10 @@ class LoadedTask:
         return fingerprint([self.task.model_dump(exclude=_OPERATIONAL), self.words, *rules])
 
 
+Vet = Callable[[LoadedTask], None]
+"""Raises `SplitMergeError` for a task that its driver could never run."""
+
+
 @dataclass(frozen=True)
 class TaskSource:
     """A task that is given whole, or else a file and the keys that override it."""
@@ -66,20 +70,20 @@ class TaskSource:
     overrides: Mapping[str, Any] | None = None
 
 
-async def load_task(source: TaskSource, repo: Repo) -> LoadedTask:
-    """Load the task. On a pull request, also see that merging it leaves a task that loads."""
+async def load_task(source: TaskSource, repo: Repo, vet: Vet = lambda _: None) -> LoadedTask:
+    """Load the task. On a pull request, also see that merging it leaves a task that loads and that `vet` accepts."""
     if not repo.trusted_base:
         return await _load(source, TaskFiles(repo))
     base = Tree(repo.store, await repo.store.entries(repo.trusted_base), repo.trusted_base)
     head = Tree(repo.store, await repo.store.entries(repo.commit), repo.commit)
     fork = bool(repo.trigger and repo.trigger.fork)
     files = TaskFiles(repo, base, None if fork else head)
-    loaded = await _try_load(source, files, {*base.entries, *head.entries})
+    loaded = await _try_load(source, files, {*base.entries, *head.entries}, vet)
 
     task = loaded.task if isinstance(loaded, LoadedTask) else None
     merged = await tree_after_merge(repo, base, head) if not task or may_change(task, base, head) else base
     later_files = TaskFiles(repo, merged)
-    later = await _try_load(source, later_files, {*merged.entries}) if merged.entries != base.entries else loaded
+    later = await _try_load(source, later_files, {*merged.entries}, vet) if merged.entries != base.entries else loaded
 
     if isinstance(loaded, SplitMergeError):
         if isinstance(later, LoadedTask) and not fork:
@@ -128,10 +132,12 @@ async def _read_task(source: TaskSource, files: TaskFiles) -> Task:
     )
 
 
-async def _try_load(source: TaskSource, files: TaskFiles, paths: Collection[str]) -> LoadedTask | SplitMergeError:
+async def _try_load(
+    source: TaskSource, files: TaskFiles, paths: Collection[str], vet: Vet
+) -> LoadedTask | SplitMergeError:
     """The task, or what would stop every run of it in a repository with these paths."""
     try:
-        loaded = await _load(source, files)
+        vet(loaded := await _load(source, files))
     except GitError:
         raise
     except SplitMergeError as error:

@@ -99,8 +99,11 @@ class RuleReader:
     def _keep(self, rule: Rule) -> bool:
         """Record a rule, and say whether it now reaches further than before."""
         known = self._rules.get(rule.path, replace(rule, reaches=()))
-        self._rules[rule.path] = replace(known, reaches=tuple(dict.fromkeys((*known.reaches, *rule.reaches))))
-        return self._rules[rule.path].reaches != known.reaches
+        given = tuple(dict.fromkeys((*known.severities, *((reach, rule.severity) for reach in rule.reaches))))
+        reaches = tuple(dict.fromkeys(reach for reach, _ in given))
+        severity = rule.severity if rule.severity == known.severity else None
+        self._rules[rule.path] = replace(known, reaches=reaches, severity=severity, severities=given)
+        return given != known.severities
 
     def _parse(self, file: File, convention: Convention, *, named: bool, commit: str | None) -> Rule:
         path = file.path

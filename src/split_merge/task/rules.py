@@ -4,7 +4,7 @@ import json
 import posixpath
 import re
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from split_merge.git.selection import matcher
@@ -62,6 +62,15 @@ class Rule:
     description: str = ""
     severity: Severity | None = None
     commit: str | None = None
+    severities: tuple[tuple[Reach, Severity | None], ...] = ()
+    """For a file that others include, the severity that each of them gives it."""
+
+    def at(self, path: str) -> "Rule":
+        """The rule with the severity that it has for one file: the gravest that reaches it."""
+        given = {severity for reach, severity in self.severities if reach.covers(path)}
+        # With none set, a searcher may choose any.
+        gravest = next((one for one in ("high", None, "medium", "low") if one in given), self.severity)
+        return self if gravest == self.severity else replace(self, severity=gravest)
 
     def governs(self, path: str) -> bool:
         return any(reach.covers(path) for reach in self.reaches)
@@ -102,7 +111,7 @@ class Rulebook:
             distinct: dict[str, Rule] = {}
             for rule in self.rules:
                 if rule.governs(path):
-                    distinct.setdefault(rule.meaning, rule)
+                    distinct.setdefault(rule.at(path).meaning, rule.at(path))
             self._governing[path] = tuple(distinct.values())
         return self._governing[path]
 
@@ -124,6 +133,15 @@ class Rulebook:
                 only = f" only-for={json.dumps(own, ensure_ascii=False)}" if own != every else ""
                 blocks.append(f"<rules file={rule.path!r}{only}>\n{rule.shown}\n</rules>")
         return "\n\n".join(blocks)
+
+    def cite_again(self, earlier: CitedRule, path: str) -> str | None:
+        """Cite a rule where it stands now. None if its file or its section is gone."""
+        for rule in (rule for rule in self.governing(path) if rule.path == earlier.path):
+            headings = (number for number, text in enumerate(rule.lines, rule.first_line) if text.startswith("#"))
+            for line in (earlier.line, *headings):
+                if rule.cite(line).name == earlier.name:
+                    return f"{rule.path}:{line}"
+        return None
 
     def cited(self, citation: str | None, path: str) -> tuple[Rule, int | None] | None:
         """The rule of `path` that a searcher means by `AGENTS.md:12` or a rule's name, and the line. Never a guess."""

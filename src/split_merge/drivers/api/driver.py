@@ -15,6 +15,7 @@ from split_merge.drivers.api.prices import price_of
 from split_merge.drivers.base import Assignment, BaseDriver, MissingKey
 from split_merge.model.errors import SplitMergeError
 from split_merge.model.task import Role, Task
+from split_merge.task.agent import Agent
 
 if TYPE_CHECKING:
     from split_merge.drivers.api.subagents import Subagents
@@ -56,6 +57,11 @@ class ApiDriver(BaseDriver):
                     f"from a secret, or set {url_variable(endpoint.model)} to a server that needs none."
                 )
         return "; ".join(dict.fromkeys(endpoint.credentials for endpoint in self.endpoints.values()))
+
+    @classmethod
+    def vet(cls, agents: Mapping[Role, Agent]) -> None:
+        for agent in agents.values():
+            key_variable(agent.model)
 
     @classmethod
     def key_variables(cls, task: Task) -> Sequence[str]:
