@@ -171,3 +171,11 @@ def test_a_checkout_that_keeps_its_token_is_a_warning(repo):
 @pytest.mark.parametrize("recipe", RECIPES)
 def test_each_recipes_workflow_has_just_what_its_task_needs(recipe):
     assert {found.status for found in examine_workflows(PROJECT / "examples" / recipe)} == {"ok"}
+
+
+def test_a_providers_model_without_the_api_driver_is_a_warning(repo):
+    repo.commit({"a.py": "a\n"})
+
+    ran = repo.cli("doctor", "--prompt", "Do it.", "--model", "openai:gpt-5", env={"ANTHROPIC_API_KEY": "made-up"})
+
+    assert "set `driver: api`" in ran.stdout

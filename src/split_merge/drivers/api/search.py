@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import re
 import time
 from collections.abc import Iterator, Sequence
 
@@ -75,7 +76,7 @@ async def _select(view: View, under: str, pattern: str) -> list[str]:
     wanted = pattern.removeprefix("!").removeprefix(f"{view.workspace}/").removeprefix("./")
     try:
         spec = GitIgnoreSpec.from_lines(_alternatives(wanted))
-    except ValueError:
+    except (ValueError, re.error):
         raise ToolError(f"{pattern} is not a pattern of paths.") from None
     expressions = [_Matcher(one.regex.pattern) for one in spec.patterns if one.regex]
 

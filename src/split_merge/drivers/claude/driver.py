@@ -1,5 +1,6 @@
 """The `claude` driver: one Claude Code process for each attempt."""
 
+import re
 from collections.abc import Mapping, Sequence
 from functools import cached_property, partial
 
@@ -31,6 +32,8 @@ class ClaudeDriver(BaseDriver):
     """Use the user's own Claude Code login, and so their configuration directory."""
 
     async def locate(self) -> str | None:
+        if other := next((a.model for a in self.agents.values() if re.match(r"(?!arn:)[a-z]+:", a.model)), None):
+            self.warnings.append(f"Claude Code is asked for the model {other}. For `provider:name`, set `driver: api`.")
         self.program = await find_program(self.environment, self.scratch.directory("home"))
         if not self.program:
             return None
