@@ -141,5 +141,6 @@ def test_an_edit_keeps_the_mode_the_mark_and_the_line_endings(repo, run):
     assert b"+more\r\n" in (repo.out / "changes.patch").read_bytes()
 
 
-def test_a_glob_that_is_no_pattern_goes_back_to_the_model(ask):
+def test_a_glob_that_is_no_pattern_goes_back_to_the_model(repo, ask):
+    repo.commit({"own.py": "old\n"})
     assert "is not a pattern" in ask(call("Glob", pattern="[z-a]"))[0]

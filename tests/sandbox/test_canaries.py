@@ -202,3 +202,15 @@ def _is_free(file):
     except BlockingIOError:
         return False
     return True
+
+
+def test_a_projects_bin_on_path_brings_its_lib_and_none_of_its_other_files(repo, bwrap):
+    project = repo.beside / "home/project"
+    for name in ("bin/tool", "lib/part", ".env"):
+        (project / name).parent.mkdir(parents=True, exist_ok=True)
+        (project / name).write_text("canary\n")
+    repo.change({"a.txt": "a\n"})
+    command = ["sh", "-c", f"test -e {project}/lib/part && ! test -e {project}/.env"]
+    task = repo.task_file(sandbox=True, driver="command", command=command)
+
+    assert repo.cli("run", *task, env={"PATH": f"{project}/bin:{repo.env['PATH']}"}).status == 0

@@ -1,5 +1,6 @@
 """`split-merge split`."""
 
+import json
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -87,7 +88,10 @@ def _earlier_parts(out: Path, source: Path) -> list[Path]:
 
 def _holds_a_part(folder: Path) -> bool:
     """A whole run's result holds paid work, and must never be removed."""
-    return PART_NOTICE.encode() in (folder / RESULT).read_bytes()
+    try:
+        return any(notice.startswith(PART_NOTICE) for notice in json.loads((folder / RESULT).read_bytes())["notices"])
+    except (ValueError, KeyError, TypeError, AttributeError):
+        return False
 
 
 def _folder_names(parts: Sequence[Part]) -> list[str]:

@@ -6,7 +6,7 @@ from split_merge.model.files import Unit
 from split_merge.model.values import fingerprint
 
 
-class Order:
+class ImportQueue:
     def __init__(self, units: Iterable[Unit], waits_for: Mapping[str, Collection[str]]) -> None:
         self._units = {unit.name: unit for unit in units}
         self._imports = {name: sorted(waits_for.get(name, ())) for name in self._units}

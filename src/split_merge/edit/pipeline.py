@@ -10,7 +10,7 @@ from split_merge.edit.attempt import Editor
 from split_merge.edit.checks import Checks
 from split_merge.edit.drafts import as_changes, as_overlay, files_before, files_with
 from split_merge.edit.ended import DoneUnit, EndedUnits, done_files
-from split_merge.edit.order import Order
+from split_merge.edit.order import ImportQueue
 from split_merge.edit.recall import UnitCache
 from split_merge.edit.verify import Verifier, warn_if_unverified
 from split_merge.model.events import FilesEnded
@@ -30,7 +30,7 @@ class EditPipeline(Stage[Unit, Draft]):
     def __init__(self, context: RunContext, plan: Plan, resumed: FullResult | None) -> None:
         self._context, self._task, self._plan = context, context.task, plan
         self._units = {unit.name: unit for unit in plan.units}
-        self._order = Order(plan.units, plan.waits_for)
+        self._order = ImportQueue(plan.units, plan.waits_for)
         cache = TaskCache(context.cache, context.loaded, context.driver, plan.listing, plan.owned)
         self._cache = UnitCache(cache, context.secrets, self._seen_by, resumed)
         self._checks = Checks(self._task, context.shell, context.workspaces, plan.listing.entries, plan.package_of)

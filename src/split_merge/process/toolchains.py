@@ -8,6 +8,7 @@ from pathlib import Path
 
 # The directory above a `bin` is an installation, and not somebody's project, if it has one of these.
 _MARKS = ("libexec", "pyvenv.cfg", "conda-meta", "pkg/tool", "tools/image")
+_INSTALLED = ("lib", "lib64", "include", "share", "conf", "boot", "jmods", "release")
 _HOMES = """
     JAVA_HOME GOROOT PYENV_ROOT DOTNET_ROOT RUNNER_TOOL_CACHE LD_LIBRARY_PATH
     SSL_CERT_FILE SSL_CERT_DIR NODE_EXTRA_CA_CERTS REQUESTS_CA_BUNDLE CURL_CA_BUNDLE GIT_SSL_CAINFO
@@ -59,7 +60,10 @@ class Toolchains:
             # Beside the packages of `pip install --user` lie keyrings and the data of every application.
             self.add(real.parent / "lib")
         elif _belongs_with_parent(real):
-            self.add(real.parent)
+            # A `lib` alone does not tell an installation from a project, whose other files stay hidden.
+            whole = real.name != "bin" or any(os.path.lexists(real.parent / mark) for mark in _MARKS)
+            for name in ["."] if whole else _INSTALLED:
+                self.add(real.parent / name)
         with contextlib.suppress(OSError):
             for link in [entry.path for entry in os.scandir(real) if entry.is_symlink()]:
                 self.add_program(Path(link))

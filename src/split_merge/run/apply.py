@@ -9,6 +9,7 @@ from split_merge.git.listing import lineage
 from split_merge.model.errors import FATAL, SplitMergeError
 from split_merge.model.result import FullResult, Result
 from split_merge.model.values import some_of
+from split_merge.plan.parts import units_of
 from split_merge.process.scratch import scratch_space
 from split_merge.render.words import counted
 from split_merge.run.invocation import Invocation
@@ -75,7 +76,7 @@ def _files_in(paths: Sequence[Path], result: Result, checkout: Checkout) -> set[
 
 
 def _with_their_units(paths: Collection[str], result: Result) -> set[str]:
-    units = {file.path: file.unit or file.renamed_from or file.path for file in result.files}
+    units = units_of(result.files)
     wanted = {units[path] for path in paths}
     return {path for path, unit in units.items() if unit in wanted}
 

@@ -7,7 +7,6 @@ from typing import Self
 
 from split_merge.git.store import Entry, Store
 
-_LINK = "120000"
 _MOST_LINKS = 20
 
 
@@ -71,10 +70,10 @@ class Tree:
         return sorted(posixpath.normpath(f"{directory}/{path}") for path in inside)
 
     def is_link(self, path: str) -> bool:
-        return path in self.entries and self.entries[path].mode == _LINK
+        return path in self.entries and self.entries[path].is_link
 
     async def fetch(self, paths: Iterable[str]) -> None:
         """Read several files in one call to git, ahead of `read`."""
         entries = (self.entries[path] for path in paths if path in self.entries)
-        if oids := {entry.oid for entry in entries if entry.is_file or entry.mode == _LINK} - self._contents.keys():
+        if oids := {entry.oid for entry in entries if entry.is_file or entry.is_link} - self._contents.keys():
             self._contents.update({oid: (size, data) async for oid, size, data in self.store.contents(oids)})

@@ -9,7 +9,6 @@ from split_merge.git.listing import Listing, lineage
 from split_merge.git.store import Store
 from split_merge.model.files import as_text
 
-_LINK = "120000"
 _WORD = re.compile(r"[\w.@+/-]+")
 _QUOTED = re.compile(r"""["']([^"'\n]+)["']""")
 # An import, or `python -m`, names a file without its ending.
@@ -50,7 +49,7 @@ class SupportFiles:
         texts = {oid: as_text(content) async for oid, _, content in blobs}
         for path, entry in entries.items():
             text, directory = texts[entry.oid], posixpath.dirname(path)
-            if entry.mode == _LINK:
+            if entry.is_link:
                 self._needs[path] = set(self._resolve(text, directory, directories=True))
             else:
                 places = [(name, start) for name in _names_in(text) for start in {directory, ""}]
@@ -61,7 +60,7 @@ class SupportFiles:
         path = posixpath.normpath(posixpath.join(start, name))
         for stem in {path, posixpath.join(start, name.strip(".").replace(".", "/"))}:
             yield from (stem + ending for ending in _ENDINGS if stem + ending in entries)
-        yield from (above for above in lineage(path)[1:] if above in entries and entries[above].mode == _LINK)
+        yield from (above for above in lineage(path)[1:] if above in entries and entries[above].is_link)
         if directories and path != "." and path in self._listing.directories:
             yield from (file for file in entries if file.startswith(f"{path}/"))
 

@@ -18,7 +18,6 @@ from split_merge.model.batches import batches
 from split_merge.model.files import Blob
 from split_merge.workspaces.files import read_blob
 
-_LINK = "120000"
 _FILES_AT_ONCE = 2000
 
 
@@ -65,7 +64,7 @@ class View:
     async def read(self, path: str) -> bytes:
         found = [content async for batch in self.contents([path]) for _, content in batch]
         entry = None if self._is_changed(path) else (await self.commit.entries()).get(path)
-        if entry and entry.mode == _LINK:
+        if entry and entry.is_link:
             raise ToolError(f"{path} is a link to {found[0].decode(errors='replace')}, and links are not followed.")
         if found:
             return found[0]
@@ -79,7 +78,7 @@ class View:
         entries, store = await self.commit.entries(), self.commit.store
         for batch in batches(paths, lambda _: 1, _FILES_AT_ONCE):
             stored = {path: entries[path] for path in batch if path in entries and not self._is_changed(path)}
-            oids = [entry.oid for entry in stored.values() if entry.is_file or entry.mode == _LINK]
+            oids = [entry.oid for entry in stored.values() if entry.is_file or entry.is_link]
             blobs = {oid: content async for oid, size, content in store.contents(oids) if size == len(content)}
             found = {path: blobs.get(stored[path].oid) if path in stored else self._changed(path) for path in batch}
             yield [(path, content) for path, content in found.items() if content is not None]
