@@ -11,3 +11,17 @@ settings.load_profile("seeded")
 def repo(tmp_path):
     """An empty repository on `main`, with a home, a cache and a temporary directory of its own beside it."""
     return Repo.create(tmp_path)
+
+
+QUICK = (
+    *("model/", "edit/", "render/", "stored/", "test_surface.py", "test_mutations.py", "test_generated.py"),
+    *(f"engine/test_{name}.py" for name in ("cache", "gate", "library", "retry", "spending", "units")),
+    *(f"migration/test_{name}.py" for name in ("causes", "import_graph", "joining", "packages", "sample")),
+    *("review/test_merge.py", "review/test_placing.py", "git/test_generated.py", "github/test_threads.py"),
+)
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.nodeid.removeprefix("tests/").startswith(QUICK):
+            item.add_marker(pytest.mark.quick)

@@ -48,7 +48,7 @@ def test_a_sound_set_up_passes_and_its_key_is_not_shown(repo):
     ran = repo.cli("doctor", env={**LOOPBACK, "ANTHROPIC_API_KEY": KEY})
 
     assert ran.status == 0
-    assert subjects(ran.stdout, "ok")[:5] == ["git", "task", "check", "agent", "credentials"]
+    assert subjects(ran.stdout, "ok")[:6] == ["git", "task", "check", "no-new-errors", "agent", "credentials"]
     assert f"Claude Code {TESTED_VERSION}" in ran.stdout
     assert ran.stdout.endswith("0 problems, 0 warnings.\n")
     assert KEY not in ran.stdout + ran.stderr

@@ -124,7 +124,7 @@ def test_a_result_folder_hides_no_file_and_replaces_nobody_elses(repo):
 
 def test_a_batch_that_can_never_advance_says_so(repo):
     repo.write({"b.py": "b\n"})
-    assert "the next run would take the same ones" in repo.run(driver="command", command="true", limit=1).notices[0]
+    assert "without, `exclude` them" in repo.run(driver="command", command="true", limit=1).notices[0]
 
 
 def test_json_holds_no_workflow_command(repo):

@@ -104,7 +104,9 @@ def test_the_forecast_counts_concerns_branches_and_the_judge(repo):
     repo.change({f"{number}.py": "x = 1\n" * 2000 for number in range(8)})
 
     def cost(**keys):
-        return json.loads(repo.cli("plan", "--json", *repo.task_file(kind="review", **keys)).stdout)["cost_usd"]
+        return json.loads(repo.cli("plan", "--json", *repo.task_file(kind="review", workers=1, **keys)).stdout)[
+            "cost_usd"
+        ]
 
     alone = cost(concerns=["one"], judge=False)
     assert alone < cost(concerns=["one"])

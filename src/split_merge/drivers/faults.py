@@ -12,7 +12,7 @@ _ACCOUNT = re.compile(
     r"|org_disabled|hit your [\w -]*limit|(monthly|weekly|daily|5-hour) (\w+ )?(limit|quota)",
     re.IGNORECASE,
 )
-_PLAN = re.compile(r"subscription|organi[sz]ation|org_not_allowed|country|region", re.IGNORECASE)
+_PLAN = re.compile(r"subscription|your plan|organi[sz]ation|org_not_allowed|country|region", re.IGNORECASE)
 _MODEL = re.compile(r"model_not_found|(invalid|unknown) model|model identifier is invalid", re.IGNORECASE)
 
 
