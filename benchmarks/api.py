@@ -4,14 +4,12 @@ uv run python -m benchmarks.api
 """
 
 import math
-import random
-import shutil
 import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from benchmarks.bench import HEADER, REPEATS, Row, command, machine, module, pull_request, side_by_side, timed
+from benchmarks.bench import HEADER, REPEATS, Row, command, machine, module, pull_request, side_by_side
 from tests.support.model import Model, answer, call, claims, together
 
 FILES, WORKERS, SECONDS_A_RESPONSE = 200, 64, 2
@@ -52,29 +50,10 @@ def many_workers(scratch: Path) -> Iterator[Row]:
     )
 
 
-def large_repository(scratch: Path) -> Iterator[Row]:
-    paths = [_path(number) for number in range(50_000)]
-    changed = {path: module(path, 2100) for path in random.Random(0).sample(paths, FILES)}
-    repo = pull_request(scratch, "large", {path: module(path, 2000) for path in paths}, changed)
-
-    def worktree() -> float:
-        seconds = timed(lambda: repo.git("worktree", "add", "-q", "--detach", repo.beside / "worktree"))
-        shutil.rmtree(repo.beside / "worktree")
-        repo.git("worktree", "prune")
-        return seconds
-
-    with Model(lambda talk: answer(files=claims(talk.paths, "unchanged"))) as model:
-        baseline, ours = side_by_side(worktree, lambda: command(repo, TASK, model.env).seconds)
-    measured, against = f"{ours:.2f} s, {ours / baseline:.1f}x", f"`git worktree add` {baseline:.2f} s"
-    yield Row(f"50,000 files, {FILES} changed, through `api`", measured, against, "under 1.5x", ours < 1.5 * baseline)
-
-
 def main() -> None:
     print(f"Medians of {REPEATS} on {machine()}.\n\n{HEADER}")
-    for benchmark in (many_workers, large_repository):
-        with tempfile.TemporaryDirectory() as directory:
-            for row in benchmark(Path(directory).resolve()):
-                print(row, flush=True)
+    with tempfile.TemporaryDirectory() as directory:
+        print(*many_workers(Path(directory).resolve()))
 
 
 if __name__ == "__main__":

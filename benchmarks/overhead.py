@@ -32,15 +32,17 @@ def large_repository(scratch: Path) -> Iterator[Row]:
         return seconds
 
     with Model(lambda talk: answer(files=claims(talk.paths, "unchanged"))) as model:
-        baseline, no_op, claude = side_by_side(
+        baseline, no_op, api, claude = side_by_side(
             worktree,
             lambda: command(repo, [*repo.task_file(**NO_OP), "--no-cache"]).seconds,
+            lambda: command(repo, ["--prompt", "Do it.", "--no-cache", "--driver", "api"], model.env).seconds,
             lambda: command(repo, ["--prompt", "Do it.", "--no-cache"], model.env).seconds,
         )
     against = f"`git worktree add` {baseline:.2f} s"
     yield Row("50,000 files, 200 changed, no-op agent", f"{no_op:.2f} s", against, "under 1x", no_op < baseline)
-    measured = f"{claude:.2f} s, {claude / baseline:.1f}x"
-    yield Row("The same through Claude Code", measured, against, "under 3x", claude < 3 * baseline)
+    for driver, seconds, most in (("`api`", api, 1.5), ("Claude Code", claude, 3)):
+        measured = f"{seconds:.2f} s, {seconds / baseline:.1f}x"
+        yield Row(f"The same through {driver}", measured, against, f"under {most}x", seconds < most * baseline)
 
 
 def _changed(scratch: Path, name: str, count: int) -> Repo:
@@ -50,7 +52,7 @@ def _changed(scratch: Path, name: str, count: int) -> Repo:
 
 def cached(scratch: Path) -> Iterator[Row]:
     repo = _changed(scratch, "cached", 1000)
-    task = repo.task_file(driver="command", command=APPEND)
+    task = repo.task_file(driver="command", command=APPEND, reuse=True)
     cold, warm = side_by_side(
         lambda: command(repo, [*task, "--no-cache"]).seconds,
         lambda: (command(repo, task), command(repo, task))[1].seconds,

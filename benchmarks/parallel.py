@@ -37,7 +37,7 @@ def fifty_files(scratch: Path) -> Iterator[Row]:
     baseline = f"`run_sequential` {sequential:.1f} s; whole directories {sequential / directories:.1f}x"
     for work, seconds, target in (
         ("50 files at 0.4 s, 10 workers, in process", ten, 9),
-        ("The same as a whole command", as_command, 7.5),
+        ("The same as a whole command", as_command, 8),
         ("The same in process, 20 workers", twenty, 14),
     ):
         gain = sequential / seconds

@@ -20,13 +20,13 @@ OWN = ["src/a.py", "src/x/util.py", "src/y/util.py", "b/real.py"]
     ("given", "meant"),
     [
         *((name, "src/a.py") for name in ["b/src/a.py", "a/src/a.py", "/src/a.py", "`src/a.py`", "src/a.py:3", "a.py"]),
-        *((name, "src/a.py") for name in ["src\\a.py", "/work/tree/src/a.py", "src/a.py#L3-L4", "SRC/A.py"]),
+        *((name, "src/a.py") for name in ["src\\a.py", "/space/tree/src/a.py", "src/a.py#L3-L4", "SRC/A.py"]),
         ("b/real.py", "b/real.py"),
         ("x/util.py", "src/x/util.py"),
         ("util.py", None),
         ("lib/a.py", None),
         ("real.py", "real.py"),
-        ("/work/tree/vendor/src/a.py", "vendor/src/a.py"),
+        ("/space/tree/vendor/src/a.py", "vendor/src/a.py"),
         ("", None),
     ],
 )
