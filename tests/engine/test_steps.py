@@ -73,6 +73,13 @@ def test_a_tool_whose_settings_are_broken_stops_the_run(repo, keys):
     assert (result.error.kind, len(result.subagents)) == ("bad_command", 1)
 
 
+def test_a_check_that_cannot_run_before_the_edits_is_not_broken(repo):
+    repo.change({"a.py": "a\n", "b.py": "b\n"}, base={"tool.json": "{}"})
+    check = ["sh", "-c", "grep -q done *.py || { echo No input in tool.json; exit 2; }; ! grep -Hn done b.py"]
+
+    assert states(repo.run(honest, check=check, retries=0)) == {"a.py": "edited", "b.py": "check_failed"}
+
+
 def test_files_that_a_check_cannot_take_together_cost_no_retry(repo):
     repo.change({"x/main.py": "x\n", "y/main.py": "y\n", "z/main.py": "z\n"})
 

@@ -13,6 +13,7 @@ import yaml
 
 from split_merge.recipes import RECIPES
 from tests.support.agents import write_and_report
+from tests.support.model import Model, answer, call, claims, together
 
 pytestmark = pytest.mark.downloads
 
@@ -78,3 +79,22 @@ def test_semver_moves_in_one_run(repo, modules):
     (repo.root / "node_modules").symlink_to(modules)
     repo.call("npx", "--no", "--", "tsc")
     assert repo.call("node", "-e", USE) == "1.9.0 1.3.0 true false"
+
+
+@pytest.mark.parametrize("driver", ["claude", "api"])
+def test_the_recipe_through_each_model_driver(repo, modules, driver):
+    config = json.dumps({"compilerOptions": OPTIONS, "include": ["src"]})
+    repo.write({"tsconfig.json": config, "package.json": "{}", ".gitignore": "node_modules\n"})
+    repo.commit({"src/double.js": "module.exports = (n) => n * 2\n"})
+
+    def script(talk):
+        kind = "number" if "error TS" in talk.prompt else "string"
+        write = call("Write", file_path="src/double.ts", content=f"export = (n: {kind}) => n * 2\n")
+        return together(write, answer(files=claims(talk.paths)))
+
+    keys = yaml.safe_load(RECIPES["typescript"].task) | {"setup": ["ln", "-s", str(modules), "node_modules"]}
+    with Model(script) as model:
+        result = repo.run(select={"everything": True}, environ=model.env, driver=driver, **keys)
+
+    assert (result.passed, result.renames) == (True, {"src/double.ts": "src/double.js"})
+    assert [attempt.error and attempt.error.kind for attempt in result.subagents] == ["check_failed", None]

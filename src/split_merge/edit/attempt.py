@@ -169,7 +169,11 @@ class Editor:
 
     async def _fails_unedited(self, units: Sequence[Unit], overlay: Overlay, rejection: Rejection) -> bool:
         before = {path: blob for unit in units for path, blob in files_before(unit).items()}
-        unedited = (await self.checks.check(before, before, overlay, {}, lambda *_: False)).rejection
+        try:
+            unedited = (await self.checks.check(before, before, overlay, {}, lambda *_: False)).rejection
+        except RunnerError:
+            # A check may well be unable to run until the edits are made, as `tsc` is with no TypeScript file.
+            return False
         return bool(rejection.output and unedited and unedited.output == rejection.output)
 
     def _audit_fixed(self, unit: Unit, draft: Draft) -> Problem | None:

@@ -155,7 +155,7 @@ class Checks:
             old = await self._run_unedited(command, edits) if edits.after != edits.before else failed
             if old and old.cure == failed.cure:
                 raise RunnerError("bad_command", f"`{key}` cannot run even without edits. {old.cure}. {old.message}")
-        elif self._is_about_other_things(key, failed, edits):
+        elif edits.after and self._is_about_other_things(key, failed, edits):
             old = await self._run_unedited(command, edits)
             if old and old.output == failed.output:
                 raise RunnerError("bad_command", f"`{key}` fails in the same way without edits. {old.message}")
