@@ -97,6 +97,9 @@ class Blamer:
         guilty = {name: own for name, own in first.units.items() if name not in search.kept and first.located}
         if not guilty:
             guilty = {name: self.hints(own, [name]).units.get(name, own) for name, own in search.rejected.items()}
+        if not guilty and not search.kept:
+            # Units that only wait for each other would be checked for ever.
+            guilty = dict.fromkeys(names, rejection)
         passed = set(search.kept)
         return Blame(search.kept, guilty, [name for name in names if name not in passed and name not in guilty])
 
