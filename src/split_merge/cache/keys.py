@@ -35,6 +35,7 @@ class TaskCache:
         """`owned` are the files being worked on. They are in their own keys, and an edit of one must not void all."""
         self._cache, self._loaded, self._task, self._driver = cache, loaded, loaded.task, driver
         self._listing, self._owned = listing, owned
+        self._configurations: dict[frozenset[str], list[str]] = {}
         self.enabled = driver.reuse if self._task.reuse is None else self._task.reuse
 
     def key(self, parts: Sequence[object]) -> str:
@@ -57,8 +58,11 @@ class TaskCache:
         """Name the configuration files above a unit, if they steer the driver as a prompt steers a model."""
         if not self._driver.reads_configuration:
             return []
-        paths = sorted(path for path in self._listing.configuration_above(unit.paths) if path not in self._owned)
-        return [f"{path} {self._listing.entries[path].oid}" for path in paths]
+        directories = frozenset(path.rpartition("/")[0] for path in unit.paths)
+        if directories not in self._configurations:
+            paths = sorted(path for path in self._listing.configuration_above(unit.paths) if path not in self._owned)
+            self._configurations[directories] = [f"{path} {self._listing.entries[path].oid}" for path in paths]
+        return self._configurations[directories]
 
     @cached_property
     def _salt(self) -> str:
