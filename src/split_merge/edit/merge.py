@@ -95,7 +95,7 @@ def merge_run(
 def _report_on(
     name: str, files: Sequence[FileResult], changes: Mapping[str, Change], problem: Problem | None
 ) -> SubagentReport:
-    edits = tuple(changes[file.path].as_edit() for file in files if file.changed)
+    edits = tuple(_whole_edit(file, changes[file.path]) for file in files if file.changed)
     unchanged = tuple(file.path for file in files if file.state != "failed" and not file.changed)
     status: Status = "ok" if edits else "unchanged"
     if problem or any(file.state == "failed" for file in files):
@@ -104,6 +104,13 @@ def _report_on(
     return SubagentReport.model_construct(
         subagent_id=name, status=status, edits=edits, unchanged=unchanged, error=problem
     )
+
+
+def _whole_edit(file: FileResult, change: Change) -> FileEdit:
+    """An edit that spans its file. A run has the patch, so it does not work out a narrower range of lines."""
+    lines = change.after.content.count(b"\n", 0, -1) + 1 if change.after else 1
+    hashes = {"sha256": change.pinned, "before_sha256": file.before_sha256}
+    return FileEdit(path=file.path, line_start=1, line_end=lines, summary=change.summary, mode=file.mode, **hashes)
 
 
 def _files_of(report: SubagentReport) -> Iterator[FileResult]:
