@@ -1,8 +1,8 @@
 """`scripts/mutate.py` is too slow for every run, but a snippet that no longer matches must not go unnoticed."""
 
 import pytest
-from scripts.mutations import MUTATIONS
 
+from scripts.mutations import MUTATIONS
 from tests.support.repo import PROJECT
 
 
