@@ -58,6 +58,7 @@ def test_the_claude_extra_is_all_that_a_prompt_needs(user, venv):
 def test_every_recipe_is_written_and_planned_with_the_built_in_agents(user):
     recipes = [file.stem for file in (PROJECT / "src/split_merge/recipes").glob("*.yml")]
     assert recipes
+    user.write({"AGENTS.md": "Be brief.\n"})
     for recipe in recipes:
         user.call("split-merge", "init", recipe, "--name", recipe)
         user.commit()
