@@ -42,8 +42,11 @@ def test_windows_is_refused_before_anything_is_installed(repo):
     run = act.run(gate())
 
     assert run.status == 1
-    assert "does not run on Windows" in run.log
+    assert "Failure - Main Refuse Windows" in run.log
     assert "Install split-merge" not in run.log
+    # act can lose what a step prints in the instant before it fails, so the words are read from the script itself.
+    script = yaml.safe_load(definition.read_text())["runs"]["steps"][0]["run"]
+    assert "does not run on Windows" in repo.call("bash", "-c", f"({script}) || true")
 
 
 INSTALL = "-n apt-get install --yes --no-install-recommends bubblewrap"
