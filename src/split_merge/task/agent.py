@@ -4,15 +4,18 @@ They are parsed here rather than by Claude Code, which drops a misspelled tool s
 """
 
 import io
+import json
 import re
 from dataclasses import dataclass
 from importlib import resources
+from typing import Any
 
 from split_merge.model.errors import SplitMergeError
 from split_merge.model.spelling import did_you_mean
 from split_merge.model.task import Role
 from split_merge.task.yaml_file import Keys, read_keys
 
+_FOLDER = resources.files("split_merge") / "agents"
 _READING = ("Read", "Glob", "Grep")
 _ALLOWED: dict[Role, tuple[str, ...]] = {
     "editor": (*_READING, "Edit", "Write"),
@@ -43,9 +46,20 @@ class Agent:
 
 
 def built_in_agent(role: Role) -> Agent:
-    content = (resources.files("split_merge") / "agents" / f"{role}.md").read_bytes()
+    content = (_FOLDER / f"{role}.md").read_bytes()
     keys, body = _split(content, f"{role}.md")
     return Agent(body, _tools(keys, role)[0], keys.values["model"], int(keys.values["max-turns"]))
+
+
+def keyed_form(agent: Agent, role: Role) -> dict[str, Any]:
+    """An agent as cache keys and digests see it.
+
+    Whatever it shares with the built-in agent is replaced by the text in `keyed.json`, which never changes, so that a
+    release can reword its agents and void nobody's paid work.
+    """
+    built_in, frozen = built_in_agent(role), json.loads((_FOLDER / "keyed.json").read_text())[role]
+    own = {name: getattr(agent, name) for name in frozen if getattr(agent, name) != getattr(built_in, name)}
+    return {**frozen, **own, "model": agent.model, "warnings": ()}
 
 
 def read_agent(content: bytes, file: str, role: Role) -> Agent:

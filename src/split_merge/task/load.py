@@ -1,7 +1,7 @@
 """Loading the task with its agent, context and rule files, from where a pull request cannot change them."""
 
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,7 @@ from split_merge.model.report import Problem
 from split_merge.model.task import Role, Task
 from split_merge.model.values import fingerprint
 from split_merge.task.after_merge import changes_workflow, lost_script, may_change, tree_after_merge
-from split_merge.task.agent import Agent, built_in_agent, decode, read_agent
+from split_merge.task.agent import Agent, built_in_agent, decode, keyed_form, read_agent
 from split_merge.task.errors import broken_base
 from split_merge.task.files import TaskFiles
 from split_merge.task.lint_commands import command_errors
@@ -24,6 +24,8 @@ from split_merge.task.yaml_file import read_keys
 
 # These steer how a run goes and where its result is sent, not what the result is.
 _OPERATIONAL = {"workers", "timeout", "retries", "budget", "deliver", "forks"}
+# A task that leaves these unset has the digest that it had before they existed, so its stored shards still merge.
+_NEWER_KEYS = ("before", "find")
 _BY_THE_RULES = {
     "review": "Find where the files break the repository's rules. Report clear breaches of a rule, and nothing else.",
     "edit": "Bring the files into line with the repository's rules. Edit only where a rule is clearly broken.",
@@ -48,12 +50,13 @@ class LoadedTask:
     @property
     def words(self) -> tuple[str, dict[Role, dict[str, Any]]]:
         """All that every subagent is told, as JSON data. Rules differ from file to file, and are not in it."""
-        return self.prompt, {role: asdict(replace(agent, warnings=())) for role, agent in self.agents.items()}
+        return self.prompt, {role: keyed_form(agent, role) for role, agent in self.agents.items()}
 
     @property
     def sha256(self) -> str:
         rules = [self.rules.digest] if self.rules else []
-        return fingerprint([self.task.model_dump(exclude=_OPERATIONAL), self.words, *rules])
+        unused = {key for key in _NEWER_KEYS if not getattr(self.task, key, None)}
+        return fingerprint([self.task.model_dump(exclude=_OPERATIONAL | unused), self.words, *rules])
 
 
 Vet = Callable[[LoadedTask], None]

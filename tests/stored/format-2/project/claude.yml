@@ -1,0 +1,2 @@
+prompt: Mark each file as done.
+include: "*.js"

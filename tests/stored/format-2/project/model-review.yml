@@ -1,0 +1,3 @@
+kind: review
+include: "*.js"
+rules: RULES.md

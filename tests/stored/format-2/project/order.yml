@@ -1,0 +1,4 @@
+prompt: Mark each file as done.
+include: "*.js"
+model: haiku
+order: imports

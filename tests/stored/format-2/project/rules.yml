@@ -1,0 +1,3 @@
+include: "*.js"
+driver: api
+rules: RULES.md
