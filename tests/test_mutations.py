@@ -1,16 +1,48 @@
-"""`scripts/mutate.py` is too slow for every run, but a snippet that no longer matches must not go unnoticed."""
+"""`scripts/mutate.py` is too slow for every run, so it is tried here on a tiny project."""
+
+import sys
 
 import pytest
 
-from scripts.mutations import MUTATIONS
-from tests.support.repo import PROJECT
+from scripts.mutate import mutants, survivors
+
+GUARDED = """
+def admit(age, name):
+    if age < 0:
+        raise ValueError(age)
+    if name:
+        if (size := len(name)) > 5:
+            return Problem(size)
+        return size
+"""
+TEST = """
+import pytest
+from door import admit
+
+def test_age():
+    with pytest.raises(ValueError):
+        admit(-1, "")
+"""
 
 
-@pytest.mark.parametrize("mutation", MUTATIONS, ids=lambda mutation: mutation.name)
-def test_a_mutation_still_matches_its_source_once_and_names_a_test(mutation):
-    source = (PROJECT / "src/split_merge" / mutation.file).read_text()
-    file, _, test = mutation.tests.partition("::")
+@pytest.fixture
+def project(tmp_path):
+    (tmp_path / ".venv").symlink_to(sys.prefix)
+    (tmp_path / "door.py").write_text(GUARDED)
+    (tmp_path / "test_door.py").write_text(TEST)
+    return tmp_path
 
-    assert source.count(mutation.code) == 1
-    compile(source.replace(mutation.code, mutation.broken), mutation.file, "exec")
-    assert f"def {test}" in (PROJECT / "tests" / file).read_text()
+
+def test_a_disabled_guard_lets_through_and_still_binds_its_name():
+    (first, second), names = mutants(GUARDED), {}
+    exec(second[2], names)
+    assert (first[0], second[0], names["admit"](1, "a long name")) == (3, 6, 11)
+
+
+def test_the_guard_without_a_test_survives(project):
+    assert survivors(project, ["door.py"], []) == ["door.py:6"]
+
+
+def test_tests_that_fail_anyway_prove_nothing(project):
+    with pytest.raises(SystemExit, match="every guard in place"):
+        survivors(project, ["door.py"], ["no_such_test.py"])
