@@ -39,12 +39,14 @@ ErrorKind = Literal[
     "import_failed",
     "bad_task",
     "unplaced_finding",
+    "bad_request",
 ]
 
 FATAL: tuple[ErrorKind, ...] = (
     "auth",
     "account",
     "unknown_model",
+    "bad_request",
     "bad_command",
     "setup_failed",
     "system",

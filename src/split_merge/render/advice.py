@@ -97,6 +97,9 @@ ADVICE = {
     ),
     "account": Advice("The provider will not serve this account now", "Lift the limit that it names, or wait for it."),
     "unknown_model": Advice("The provider does not offer this model", "Correct `model`, here or in the agent file."),
+    "bad_request": Advice(
+        "The provider rejects every request", "Mend what its message names, or try another `model` or base URL."
+    ),
     "import_failed": Advice("A file that it imports was not finished", "Mend that file first, then run again."),
     "bad_task": Advice("The task does not load", "Correct what the message names."),
     "unplaced_finding": Advice(

@@ -21,9 +21,9 @@ from pydantic_ai.tools import ToolDefinition
 from split_merge.drivers.answers import ANSWERS, schema_of
 from split_merge.drivers.api.calls import ANSWER, TOOLS, schema_of_tool
 from split_merge.drivers.api.client import Client
-from split_merge.drivers.api.text import ToolError
 from split_merge.drivers.api.toolbox import Toolbox
 from split_merge.drivers.prompts import Prompt
+from split_merge.drivers.text import ToolError
 from split_merge.model.errors import RunnerError
 from split_merge.model.task import Role
 from split_merge.model.values import first_problem

@@ -11,8 +11,8 @@ import regex
 from pathspec import GitIgnoreSpec
 
 from split_merge.drivers.api.calls import Glob, Grep
-from split_merge.drivers.api.text import ToolError, is_binary, split_lines
 from split_merge.drivers.api.view import View
+from split_merge.drivers.text import ToolError, is_binary, split_lines
 from split_merge.model.files import as_text
 
 SECONDS = 20.0

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import anyio
 
-from split_merge.drivers.api.text import ToolError
+from split_merge.drivers.text import ToolError
 from split_merge.git.store import Entry, Store
 from split_merge.model import limits
 from split_merge.model.batches import batches

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from split_merge.drivers.base import Assignment
 from split_merge.drivers.claude.calls import Call, Calls
+from split_merge.drivers.text import ToolError, replace_text
 
 
 def finish_edits(calls: Calls, assignment: Assignment, tools: Collection[str]) -> None:
@@ -37,7 +38,7 @@ def _finish(workspace: Path, path: str, before: bytes | None, edits: Sequence[Ca
     if "/." in f"/{path}" or path.endswith(".ipynb"):
         return False
     file = workspace / path
-    with contextlib.suppress(OSError, ValueError, KeyError, TypeError, AttributeError):
+    with contextlib.suppress(ToolError, OSError, ValueError, KeyError, TypeError, AttributeError):
         states = [before, *_states(before, edits)]
         if (file.read_bytes() if file.exists() else None) in states:
             file.parent.mkdir(parents=True, exist_ok=True)
@@ -47,16 +48,13 @@ def _finish(workspace: Path, path: str, before: bytes | None, edits: Sequence[Ca
 
 
 def _states(before: bytes | None, edits: Sequence[Call]) -> Iterator[bytes]:
-    """The file after each edit. Raises `ValueError` at one that does not apply exactly."""
-    text = (before or b"").decode()
+    """The file after each edit. Raises `ToolError` at one that does not apply exactly."""
+    content = before or b""
     for edit in edits:
-        text = edit.arguments["content"] if edit.tool == "Write" else _replaced(text, edit)
-        yield text.encode()
-
-
-def _replaced(text: str, edit: Call) -> str:
-    ending = "\r\n" if "\r\n" in text else "\n"
-    old, new = (edit.arguments[key].replace("\r\n", "\n").replace("\n", ending) for key in ("old_string", "new_string"))
-    if not (text.count(old) == 1 or (old and old in text and edit.arguments.get("replace_all") is True)):
-        raise ValueError(old)
-    return text.replace(old, new)
+        given = edit.arguments
+        if edit.tool == "Write":
+            content = given["content"].encode()
+        else:
+            everywhere = given.get("replace_all") is True
+            content = replace_text(content, given["old_string"], given["new_string"], everywhere=everywhere)
+        yield content

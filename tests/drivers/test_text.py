@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from split_merge.drivers.api.text import ToolError, Uneditable, replace_text, rewrite_text
+from split_merge.drivers.text import ToolError, Uneditable, replace_text, rewrite_text
 
 ENCODINGS = [(b"", "utf-8"), (codecs.BOM_UTF8, "utf-8"), (codecs.BOM_UTF16_LE, "utf-16-le"), (b"\xfe\xff", "utf-16-be")]
 LINES = st.lists(st.text("ab \\1é.*", max_size=5), max_size=4).map(lambda lines: "".join(f"{one}\n" for one in lines))
@@ -54,3 +54,22 @@ def test_a_legacy_encoding_is_rewritten_only_by_a_task_that_may_change_it():
         rewrite_text(b"caf\xe9\r\n", "café\n", ())
     assert rewrite_text(b"caf\xe9\r\n", "café\n", ("encoding",)) == "café\r\n".encode()
     assert rewrite_text(b"caf\xe9\r\n", "café\n", ("encoding", "line-endings")) == "café\n".encode()
+
+
+@pytest.mark.parametrize(
+    ("old", "told"),
+    [
+        ("if a:\n    b()", 'Line 3 is "\\tb()  ", where you have "    b()".'),
+        ("\tb()\n\n\tc(1,\xa02)", 'Line 3 is "\\tb()  ", where you have "\\tb()".'),
+        ("b()  \n\tc(1,\xa02)", 'Line 4 is "", where you have "\\tc(1,\\u00a02)".'),
+        ("c(1, 2)", 'Line 5 is "\\tc(1,\\u00a02)", where you have "c(1, 2)". Copy from here:\n\tc(1,\xa02)'),
+        ("d\ne", 'Line 6 is "d\\re", where you have "d".'),
+        ("\n\nif a:", "at your quote's start or end. Copy from here:\nif a:"),
+        ("if b:", "Copy it exactly"),
+        ("\t\t\t", "Copy it exactly"),
+    ],
+)
+def test_a_quote_that_differs_only_in_white_space_is_told_where_and_how(old, told):
+    with pytest.raises(ToolError) as refusal:
+        replace_text("top\r\nif a:\r\n\tb()  \r\n\r\n\tc(1,\xa02)\r\nd\re".encode(), old, "new", everywhere=False)
+    assert told in str(refusal.value)
