@@ -1,8 +1,8 @@
 # A required check for a merge queue, with the task in .github/split-merge.yml.
 #
 # The queue cannot read the pull request's cache, so it pays for the same files once more, and a model's second opinion
-# could differ from its first. There the task therefore fails only on work that could not be done; edits are enforced
-# on the pull request, which cannot enter the queue with this check red.
+# could differ from its first. There the task therefore fails only on work that could not be done. Its own `fail-on`
+# holds on the pull request, which cannot enter the queue with this check red. `init --merge-queue` enforces it in both.
 name: merge-queue
 
 on:
@@ -14,7 +14,7 @@ on:
 permissions: {}
 
 concurrency:
-  group: ${{ github.workflow }}-${{ github.ref }}
+  group: ${{ github.workflow }}-${{ github.ref }}-${{ github.run_attempt }}
   cancel-in-progress: ${{ github.event.action == 'synchronize' }}
 
 jobs:
@@ -29,5 +29,5 @@ jobs:
           persist-credentials: false
       - uses: org/split-merge-action@v1
         with:
-          fail-on: ${{ github.event_name == 'merge_group' && 'failure' || 'edits' }}
+          fail-on: ${{ github.event_name == 'merge_group' && 'failure' || '' }}
           anthropic-api-key: ${{ secrets.ANTHROPIC_API_KEY }}

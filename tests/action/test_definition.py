@@ -65,7 +65,5 @@ def test_an_example_uses_real_inputs_and_outputs_and_cannot_be_skipped_into_gree
     if "needs" in last:
         assert "always()" in condition
     if "pull_request" in events:
-        # Neither a draft nor a closed pull request can be merged.
-        assert set(re.findall(r"github\.[\w.]+", condition)) <= {
-            f"github.event.pull_request.{name}" for name in ("draft", "state")
-        }
+        # A draft or a closed pull request may be neither by the time that its event is served.
+        assert set(re.findall(r"github\.[\w.]+", condition)) <= {"github.event.pull_request.merged_at"}

@@ -55,6 +55,8 @@ def test_the_workflows_pass_the_linters(repo, call):
     call("codemod")
     for recipe in RECIPES:
         call(recipe, "--name", recipe)
+    for recipe in ("rules", "codemod"):
+        call(recipe, "--name", f"open-{recipe}", "--forks", "--merge-queue")
     workflows = sorted(repo.root.glob(".github/workflows/*"))
 
     audit = [PROGRAMS / "zizmor", "--offline", "--persona=pedantic", "--format=json", *workflows]
@@ -107,6 +109,21 @@ def test_a_gate_hears_a_new_base_and_labels_and_sandboxes_the_repositorys_code(r
     assert workflow["jobs"]["split-merge"]["steps"][-1]["with"]["sandbox"] == "true"
 
 
+def test_for_forks_a_key_comes_only_with_a_checkout_of_the_base_and_commands_only_with_a_token_that_reads(repo, call):
+    call("rules", "--forks", "--merge-queue")
+    call("codemod", "--forks", "--name", "tidy")
+    review, tidy, publish = (
+        yaml.load(written(repo.root)[f".github/workflows/split-merge{name}.yml"], yaml.BaseLoader)
+        for name in ("", "-tidy", "-tidy-publish")
+    )
+    assert list(review["on"]) == ["pull_request_target", "merge_group"]
+    assert review["jobs"]["split-merge"]["steps"][0]["with"] == {"persist-credentials": "false"}
+    assert list(tidy["on"]) == ["pull_request"]
+    assert set(tidy["jobs"]["split-merge"]["permissions"].values()) == {"read"}
+    assert publish["on"]["workflow_run"]["workflows"] == [tidy["name"]]
+    assert {found.status for found in examine_workflows(repo.root)} == {"ok"}
+
+
 def test_doctor_warns_of_an_override_label_that_starts_no_run(repo, call):
     call("codemod")
     repo.write({TASK: RECIPES["codemod"].task + "override-label: urgent\n"})
@@ -156,6 +173,10 @@ def test_it_works_on_a_file_system_without_hard_links(repo, call, monkeypatch):
     ("arguments", "complaint"),
     [
         (["codemod", "--driver", "api"], "takes no --driver"),
+        (["tests", "--forks"], "needs a key, and its `setup` works on a fork's code"),
+        (["codex", "--forks"], "no workflow can serve forks safely"),
+        (["typescript", "--merge-queue"], "started by hand"),
+        (["codemod", "--name", "dismiss"], "is kept for"),
         (["typehints"], "Did you mean 'type-hints'"),
         (["codemod", "--name", "../up"], "name: use up to 64 letters"),
     ],

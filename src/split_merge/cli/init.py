@@ -16,9 +16,10 @@ from split_merge.git.checkout import Checkout
 from split_merge.model.errors import SplitMergeError
 from split_merge.model.spelling import did_you_mean
 from split_merge.recipes import RECIPES, Recipe
-from split_merge.recipes.workflow import DISMISS_NAME, DISMISS_WORKFLOW, workflow
+from split_merge.recipes.workflow import DISMISS_NAME, workflows
 from split_merge.run.invocation import Invocation, until_interrupted
 from split_merge.task.task_file import DEFAULT_FILES, build_task
+from split_merge.task.yaml_file import read_keys
 
 _FIRST = "split-merge"
 
@@ -35,8 +36,19 @@ _FIRST = "split-merge"
 )
 @click.option("--driver", type=click.Choice(["claude", "api"]), help="How subagents run. [default: the recipe's]")
 @click.option("--model", help="The model for every role. `provider:name` implies --driver api.")
+@click.option("--forks", is_flag=True, help="Also serve pull requests from forks, where that can be done safely.")
+@click.option("--merge-queue", is_flag=True, help="Also run in the merge queue.")
 @click.pass_obj
-def init(environ: Mapping[str, str], recipe: str | None, name: str, driver: str | None, model: str | None) -> None:
+def init(
+    environ: Mapping[str, str],
+    recipe: str | None,
+    name: str,
+    driver: str | None,
+    model: str | None,
+    *,
+    forks: bool,
+    merge_queue: bool,
+) -> None:
     """Write a task file and a least-privilege workflow from RECIPE. Without one, list the recipes.
 
     A review also gets the workflow that serves `/split-merge dismiss`. It writes all or nothing, and never overwrites.
@@ -51,28 +63,33 @@ def init(environ: Mapping[str, str], recipe: str | None, name: str, driver: str 
     invocation = Invocation(environ)
     root = until_interrupted(lambda: Checkout.find(invocation.directory, invocation.environment)).root
 
-    chosen, task = _with_model(RECIPES[recipe], driver, model)
+    chosen, text = _with_model(RECIPES[recipe], driver, model)
     config, title = (None, name) if name == _FIRST else (f".github/split-merge/{name}.yml", f"split-merge-{name}")
-    task_file, workflow_file = root / (config or DEFAULT_FILES[0]), root / f".github/workflows/{title}.yml"
-    for path in (file.with_suffix(suffix) for file in (task_file, workflow_file) for suffix in (".yml", ".yaml")):
-        if os.path.lexists(path):
+    if title == DISMISS_NAME:
+        raise SplitMergeError(f"{title}.yml is kept for `/split-merge dismiss`. Give another --name.")
+    task = build_task(read_keys(text.encode(), recipe), {})
+    files = {root / (config or DEFAULT_FILES[0]): text}
+    for stem, workflow in workflows(chosen, task, title, config, forks=forks, merge_queue=merge_queue).items():
+        file = root / f".github/workflows/{stem}.yml"
+        if stem != DISMISS_NAME or not _existing(file):
+            files[file] = workflow
+    for file in files:
+        if path := _existing(file):
             cure = (
                 "Give another --name." if config else f"To add a second task: split-merge init {recipe} --name {recipe}"
             )
             raise SplitMergeError(f"{path.relative_to(root)} exists, so nothing was written. {cure}")
-    files = {task_file: task, workflow_file: workflow(chosen, title, config)}
-    dismiss_file = workflow_file.with_stem(DISMISS_NAME)
-    if dismiss_file == workflow_file:
-        raise SplitMergeError(f"{dismiss_file.name} is kept for `/split-merge dismiss`. Give another --name.")
-    if chosen.reviews and not any(os.path.lexists(dismiss_file.with_suffix(suffix)) for suffix in (".yml", ".yaml")):
-        files[dismiss_file] = DISMISS_WORKFLOW
     _create_all(files)
 
     task_path, *others = (os.path.relpath(file, invocation.directory) for file in files)
     click.echo("".join(f"Wrote {path}\n" for path in (task_path, *others)) + "\nNext:")
     flag = f" --config {shlex.quote(task_path)}" if config else ""
-    for number, step in enumerate(_next_steps(chosen, task_path, flag, workflow_file.name), 1):
+    for number, step in enumerate(_next_steps(chosen, task_path, flag, f"{title}.yml", forks=forks), 1):
         click.echo(f"  {number}. {step}")
+
+
+def _existing(file: Path) -> Path | None:
+    return next(filter(os.path.lexists, map(file.with_suffix, (".yml", ".yaml"))), None)
 
 
 def _with_model(recipe: Recipe, driver: str | None, model: str | None) -> tuple[Recipe, str]:
@@ -95,7 +112,7 @@ def _menu() -> str:
     return "\n".join(["Recipes:", *rows, "", "Write one with: split-merge init RECIPE"])
 
 
-def _next_steps(recipe: Recipe, task_file: str, flag: str, workflow_name: str) -> Iterator[str]:
+def _next_steps(recipe: Recipe, task_file: str, flag: str, workflow_name: str, *, forks: bool) -> Iterator[str]:
     yield f"In {task_file}, {recipe.adapt}."
     yield f"Check that everything is in place: split-merge doctor{flag}"
     yield f"Try it on three files, which leaves your checkout as it is: split-merge run{flag} --all --sample 3"
@@ -104,6 +121,10 @@ def _next_steps(recipe: Recipe, task_file: str, flag: str, workflow_name: str) -
     if recipe.migration:
         yield "In the repository's settings, allow GitHub Actions to create and approve pull requests."
         yield f"Merge these files, and start it: gh workflow run {workflow_name}"
+    elif forks and recipe.secret:
+        yield "Set `budget` to what a stranger may spend with each push, and give the key a spending limit."
+        yield "In a public repository, allow pull_request_target in the settings' Actions policies."
+        yield "Merge these files. The workflow runs only from the default branch."
     else:
         yield "Commit these files and open a pull request."
 

@@ -1,5 +1,5 @@
-# After `/split-merge dismiss`, runs the failed check again, so that it can turn green without a push. It serves every
-# review task. Keep it in a file of its own: here, the check's job would be skipped, and so count as passed.
+# After `/split-merge dismiss`, runs the review again, so that its check and comment change without a push. It serves
+# every review task. Keep it in a file of its own: here, the check's job would be skipped, and so count as passed.
 name: split-merge-dismiss
 
 on:

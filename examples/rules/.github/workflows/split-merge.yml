@@ -8,14 +8,15 @@ on:
 permissions: {}
 
 concurrency:
-  group: ${{ github.workflow }}-${{ github.ref }}
+  # With the attempt in the group, re-running an old commit cannot cancel the check of a new one.
+  group: ${{ github.workflow }}-${{ github.event.pull_request.number || github.ref }}-${{ github.run_attempt }}
   cancel-in-progress: ${{ github.event.action == 'synchronize' }} # Only a push makes the work under way worthless.
 
 jobs:
   split-merge:
     name: split-merge
-    # GitHub counts a skipped job as a passed check, so skip only what cannot be merged.
-    if: ${{ !github.event.pull_request.draft && github.event.pull_request.state != 'closed' }}
+    # GitHub counts a skipped job as a passed check, and an event can be out of date. So skip only what is final.
+    if: ${{ !github.event.pull_request.merged_at }}
     runs-on: ubuntu-latest
     timeout-minutes: 30
     permissions:
