@@ -166,7 +166,7 @@ class Publisher:
         stamp = self._stamp(stage)
 
         def compose(earlier: Memo) -> str:
-            memo = earlier.after(full.result, self._job.source_run_id)
+            memo = earlier.after(full, self._job.source_run_id)
             setting = replace(sent.told_in(self._setting), spent_usd=memo.spent_usd)
             return changelog(full, setting, stamp.room - len(memo.marker)) + memo.marker
 

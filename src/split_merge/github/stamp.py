@@ -4,7 +4,8 @@ import re
 from dataclasses import dataclass, replace
 from typing import Literal, Self, cast
 
-from split_merge.model.result import Result
+from split_merge.github.ledger import Ledger
+from split_merge.model.result import FullResult
 from split_merge.model.values import fingerprint
 
 Stage = Literal["live", "cancelled", "final"]
@@ -16,6 +17,7 @@ _STAMP = re.compile(
     r"<!-- split-merge task=(\S+) head=(\w+) run=(\d{1,20})\.(\d{1,9}) stage=(live|cancelled|final) -->"
 )
 _MEMO = re.compile(
+    r"(?:<!-- ledger=(?P<ledger>[\w+/=]*) -->\n)?"
     r"<!-- spent=(?P<spent>\d{1,12}\.\d+) billed=(?P<billed>\w*) run=(?P<run>\d{1,20}) "
     r"findings=(?P<findings>\d{1,9}) memory=(?P<memory>[\w+/=]*) -->\s*\Z"
 )
@@ -79,19 +81,25 @@ class Memo:
     """How many of its findings are open."""
     memory: str = ""
     """A review's `Memory`, packed."""
+    ledger: str = ""
+    """A review's `Ledger`, packed. It has a marker of its own, which earlier releases pass over."""
 
     @classmethod
     def of(cls, body: str | None) -> Self:
         if not (found := _MEMO.search(body or "")):
             return cls()
-        return cls(float(found["spent"]), found["billed"], int(found["run"]), int(found["findings"]), found["memory"])
+        spent, run, findings = float(found["spent"]), int(found["run"]), int(found["findings"])
+        return cls(spent, found["billed"], run, findings, found["memory"], found["ledger"] or "")
 
     @property
     def marker(self) -> str:
         spent = f"spent={self.spent_usd:.6f} billed={self.billed}"
-        return f"\n<!-- {spent} run={self.run} findings={self.findings} memory={self.memory} -->"
+        ledger = self.ledger and f"\n<!-- ledger={self.ledger} -->"
+        return f"{ledger}\n<!-- {spent} run={self.run} findings={self.findings} memory={self.memory} -->"
 
-    def after(self, result: Result, run: int) -> Self:
+    def after(self, full: FullResult, run: int) -> Self:
+        result = full.result
+        has_ledger = result.kind == "review" or self.ledger or full.override
         bill = fingerprint([run, result.head, result.wall_seconds, result.cost_usd])[:12]
         cost = 0 if bill == self.billed else result.cost_usd or 0
         return replace(
@@ -101,4 +109,5 @@ class Memo:
             run=run,
             findings=sum(not finding.waived for finding in result.findings),
             memory=result.memory.pack(_MEMORY_ROOM) if result.memory else self.memory,
+            ledger=(Ledger.unpack(self.ledger) or Ledger()).after(full).pack() if has_ledger else "",
         )

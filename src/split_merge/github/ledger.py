@@ -1,0 +1,86 @@
+"""What became of each finding of a pull request. The task's comment keeps this, hidden, for `stats`."""
+
+import json
+import zlib
+from base64 import b64decode, b64encode
+from typing import Literal, Self
+
+from split_merge.model.finding import Candidate
+from split_merge.model.result import FullResult, Result
+from split_merge.model.values import CommitId, RepoPath, Value
+from split_merge.render.places import head_line
+from split_merge.render.words import clipped
+
+_ROOM = 6000
+_UNPACKED_BYTES = 1_000_000
+_REASON_LENGTH = 200
+
+
+class Raised(Value):
+    """A finding, at the place and in the change where it was first reported."""
+
+    rules: tuple[tuple[str, str], ...] = ()
+    """The file and the name of each."""
+    state: Literal["open", "fixed", "dismissed"] = "open"
+    reason: str = ""
+    base: CommitId | None = None
+    head: CommitId | None = None
+    path: RepoPath | None = None
+    line: int | None = None
+
+
+class Ledger(Value):
+    findings: dict[str, Raised] = {}  # noqa: RUF012 (pydantic copies it)
+    """By name."""
+    base: CommitId | None = None
+    """Of the last run, if that reviewed everything."""
+    overridden: bool = False
+    author_may_dismiss: bool = True
+    complete: bool = True
+    """False once findings were left out for want of room."""
+
+    def after(self, full: FullResult) -> Self:
+        """Add what a run found, and mark as fixed what it no longer finds."""
+        result, findings = full.result, dict(self.findings)
+        kept = {finding.name: finding for finding in result.findings}
+        unseen = {file.path for file in result.files if file.state != "reviewed" and file.reason != "deleted"}
+        for name, old in self.findings.items():
+            if name in kept or old.state != "open" or result.has_failures or result.unchecked or old.path in unseen:
+                continue
+            if old.head == result.head:
+                del findings[name]  # Nobody pushed, so nobody fixed it.
+            else:
+                findings[name] = old.model_copy(update={"state": "fixed"})
+        for name, finding in kept.items():
+            if finding.in_scope and (finding.waived or finding.judged or not result.config.judge):
+                reason = clipped(finding.waiver.reason, _REASON_LENGTH) if finding.waiver else ""
+                now = {"state": "dismissed" if finding.waived else "open", "reason": reason}
+                findings[name] = (findings.get(name) or _raised(finding, result)).model_copy(update=now)
+        return type(self)(
+            findings=findings,
+            base=None if result.has_failures else result.base,
+            overridden=bool(full.override),
+            author_may_dismiss=result.config.waivers == "anyone",
+            complete=self.complete,
+        )
+
+    def pack(self) -> str:
+        """As base64, which is safe in an HTML comment. The newest findings are cut first."""
+        text = b64encode(zlib.compress(json.dumps(self.model_dump(exclude_defaults=True)).encode(), 9)).decode()
+        if len(text) <= _ROOM:
+            return text
+        fewer = dict(list(self.findings.items())[: len(self.findings) * 3 // 4])
+        return self.model_copy(update={"findings": fewer, "complete": False}).pack()
+
+    @classmethod
+    def unpack(cls, text: str) -> Self | None:
+        """The reverse of `pack`. None if the text is empty or damaged."""
+        try:
+            return cls.model_validate(json.loads(zlib.decompressobj().decompress(b64decode(text), _UNPACKED_BYTES)))
+        except (ValueError, RecursionError, zlib.error):
+            return None
+
+
+def _raised(finding: Candidate, result: Result) -> Raised:
+    rules = tuple((rule.path, rule.name) for rule in finding.rules)
+    return Raised(rules=rules, base=result.base, head=result.head, path=finding.path or None, line=head_line(finding))
