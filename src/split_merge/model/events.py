@@ -13,6 +13,8 @@ class RunStarted:
     head: str | None
     files: int
     """The files to be worked on, cached ones included and skipped ones not."""
+    noun: str = "file"
+    """What `files` and `FilesEnded` count."""
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,9 @@
 import re
 from dataclasses import dataclass
 
+REPLAY = "replay"
+"""In place of an event: the head is a past commit, and nothing later may be seen from it."""
+
 
 @dataclass(frozen=True)
 class Trigger:

@@ -1,9 +1,10 @@
 """The pool: runs buckets at once within the budget and the rate limit, and queues what is to be tried again."""
 
+import copy
 from collections import Counter, deque
 from collections.abc import Iterable
-from dataclasses import replace
-from typing import Generic
+from dataclasses import dataclass, field, replace
+from typing import Generic, Self
 
 import anyio
 
@@ -23,12 +24,32 @@ _ALIKE_FAILURES = 5
 _RATE_LIMIT_PATIENCE = 300
 
 
+@dataclass
+class _Load:
+    """The attempts under way, in all stages and runs that share a pool."""
+
+    running: int = 0
+    lightened: anyio.Event = field(default_factory=anyio.Event)
+
+    def end_attempt(self) -> None:
+        self.running -= 1
+        self.lightened.set()
+        self.lightened = anyio.Event()
+
+
 class Pool:
     """What all stages of a run share. `budget` is None for a driver that spends nothing."""
 
     def __init__(self, log: RunLog, *, workers: int, retries: int, timeout: float, budget: Budget | None) -> None:
         self.log, self.workers, self.retries, self.budget = log, workers, retries, budget
         self.throttle = Throttle(workers, min(timeout, _RATE_LIMIT_PATIENCE))
+        self.load = _Load()
+
+    def shared_with(self, log: RunLog) -> Self:
+        """The same workers, budget and rate limit, for another run."""
+        shared = copy.copy(self)
+        shared.log = log
+        return shared
 
     async def run(self, stage: Stage[U, R], buckets: Iterable[QueuedBucket[U]], *, proven: bool = False) -> None:
         """Return when every unit is accepted or given up. Raises `RunnerError` for a problem that ends the run.
@@ -47,7 +68,7 @@ class _Scheduler(Generic[U, R]):
         self._running = 0
         self._stop: Problem | None = None
         self._failures: Counter[str] = Counter()
-        self._changed = anyio.Event()
+        self._load = pool.load
 
     async def run(self, buckets: Iterable[QueuedBucket[U]]) -> None:
         self._add(buckets)
@@ -56,6 +77,7 @@ class _Scheduler(Generic[U, R]):
                 while not self._fatal and (self._running or self._queue or self._free):
                     if started := self._next():
                         self._running += 1
+                        self._load.running += 1
                         group.start_soon(self._attempt, *started)
                     elif self._stop and not self._running:
                         self._abandon(self._queue.popleft(), self._stop)
@@ -81,16 +103,16 @@ class _Scheduler(Generic[U, R]):
 
     def _next(self) -> tuple[QueuedBucket[U], Meter] | None:
         budget = self._pool.budget
-        if self._free and self._running < self._pool.workers:
+        if self._free and self._load.running < self._pool.workers:
             return self._free.popleft(), Meter()
         if self._queue and not self._stop and budget and budget.spent_up:
             self._stop = Problem(kind="budget", message=f"The budget of ${budget.total:.2f} was spent first.")
-        if not self._queue or self._stop or not self._pool.throttle.admits(self._running, anyio.current_time()):
+        if not self._queue or self._stop or not self._pool.throttle.admits(self._load.running, anyio.current_time()):
             return None
         if not budget:
             return self._queue.popleft(), Meter()
         # The last of the money finishes a part of a bucket, rather than start all of it.
-        while not self._running and len(self._queue[0].units) > 1 and not budget.covers(self._forecast()):
+        while not self._load.running and len(self._queue[0].units) > 1 and not budget.covers(self._forecast()):
             self._add(halve(self._queue.popleft()), first=True)
         allowance = budget.reserve(self._forecast(), self._queue[0].interruptions, len(self._queue) + self._running)
         return None if allowance is None else (self._queue.popleft(), Meter(allowance))
@@ -106,9 +128,8 @@ class _Scheduler(Generic[U, R]):
     async def _wait(self) -> None:
         """Wait until an attempt ends, or a rate limit's pause does."""
         pause = self._pool.throttle.resume_at - anyio.current_time()
-        with anyio.move_on_after(pause if pause > 0 else None if self._running else 0):
-            await self._changed.wait()
-        self._changed = anyio.Event()
+        with anyio.move_on_after(pause if pause > 0 else None if self._load.running else 0):
+            await self._load.lightened.wait()
 
     async def _attempt(self, bucket: QueuedBucket[U], meter: Meter) -> None:
         started = anyio.current_time()
@@ -128,7 +149,7 @@ class _Scheduler(Generic[U, R]):
             if bucket.units:
                 self._pool.log.record(bucket, self._stage.role, result, meter, started)
             self._running -= 1
-            self._changed.set()
+            self._load.end_attempt()
 
     def _charge(self, bucket: QueuedBucket[U], result: AttemptResult[R], meter: Meter) -> AttemptResult[R]:
         if (budget := self._pool.budget) and meter.allowance_usd is not None:
@@ -159,7 +180,7 @@ class _Scheduler(Generic[U, R]):
             self._stop = self._fatal or result.crash
         elif result.crash and result.crash.kind == "rate_limited":
             self._slow_down(started)
-            if self._running == 1 and self._pool.throttle.hopeless(anyio.current_time()):
+            if self._load.running == 1 and self._pool.throttle.hopeless(anyio.current_time()):
                 self._stop = self._fatal or result.crash
         else:
             self._pool.throttle.ease()
@@ -176,5 +197,5 @@ class _Scheduler(Generic[U, R]):
 
     def _slow_down(self, started: float) -> None:
         throttle = self._pool.throttle
-        if throttle.lower(self._running, started, anyio.current_time()):
+        if throttle.lower(self._load.running, started, anyio.current_time()):
             self._pool.log.emit(Notice(f"Rate limited: running at most {throttle.limit} at once for now."))

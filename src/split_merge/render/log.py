@@ -38,8 +38,8 @@ def log_view(stream: TextIO, *, groups: bool) -> Subscriber:
 
 def _lines(event: Event, progress: Progress | None, *, groups: bool) -> Iterator[str]:
     match event:
-        case RunStarted(task, _, files):
-            yield f"{task.name}: {counted(files, 'file')}, up to {counted(task.workers, 'subagent')} at once"
+        case RunStarted(task, _, files, noun):
+            yield f"{task.name}: {counted(files, noun)}, up to {counted(task.workers, 'subagent')} at once"
         case AttemptStarted(subagent_id, paths):
             yield printable(f"{one_line(subagent_id)} started: {some_paths(paths)}")
         case AttemptFinished(attempt) if groups:

@@ -1,7 +1,7 @@
 """From options to the context of a run."""
 
 import contextlib
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import replace
 from pathlib import Path
 
@@ -27,18 +27,20 @@ from split_merge.process.scratch import Scratch, scratch_space
 from split_merge.process.secrets import Secrets
 from split_merge.results.folder import NAMES
 from split_merge.run.options import Options
-from split_merge.task.load import LoadedTask, load_task
+from split_merge.task.load import LoadedTask, TaskSource, Vet, load_task
 from split_merge.workspaces.lending import Workspaces
+
+Load = Callable[[TaskSource, Repo, Vet], Awaitable[LoadedTask]]
 
 
 @contextlib.asynccontextmanager
-async def open_run(options: Options, *, dry: bool = False) -> AsyncIterator[RunContext]:
+async def open_run(options: Options, *, dry: bool = False, load: Load = load_task) -> AsyncIterator[RunContext]:
     """Open the repository and load the task. A `dry` run writes nothing to the cache."""
     started = anyio.current_time()
     options.environment.check_depth()
     with scratch_space() as scratch:
         repo = await _open_repo(options, scratch)
-        loaded = await load_task(options.source, repo, lambda one: driver_class(one.task).vet(one.agents))
+        loaded = await load(options.source, repo, lambda one: driver_class(one.task).vet(one.agents))
         task = loaded.task
         secrets = Secrets(options.environ, task.env)
         log = RunLog(secrets, started)

@@ -10,6 +10,7 @@ from split_merge.git.forms import Form, find_forms, may_convert
 from split_merge.git.repo import Repo, Selector
 from split_merge.git.settings import Settings
 from split_merge.git.store import Entry, Store
+from split_merge.model.trigger import REPLAY
 from split_merge.workspaces.sparse import SupportFiles
 
 
@@ -32,6 +33,9 @@ class Blueprint:
     async def make(cls, repo: Repo, commands: Iterable[Sequence[str]], *, convert: bool) -> Self:
         """`commands` are those that run in sparse workspaces. With `convert`, files get the checkout's form."""
         store, settings = repo.store, await Settings.read(repo.checkout)
+        if repo.trigger and repo.trigger.event == REPLAY:
+            local = [(key, value) for key, value in settings.config if not key.startswith("remote.")]
+            settings = replace(settings, config=local, refs={}, symbolic_refs={})
         listing = await repo.list_files(Selector(everything=True))
         entries = listing.entries
         plain = cls(repo, settings, entries, SupportFiles(store, listing, commands), repo.commit)
