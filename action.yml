@@ -83,7 +83,7 @@ inputs:
   agents:
     description: "An agent file for each role that is to be replaced: `editor`, `scoper`, `searcher` or `judge`. Default: built in."
   model:
-    description: "The model for every role: a full id or an alias, or for `api` `provider:name`. Default: the agent file's."
+    description: "A full id or an alias, or for `api` `provider:name`. Of a list, an edit tries the first and each repair the next; a review searches with the first and judges with the last. Default: the agent file's."
   max-turns:
     description: "The most model turns in one attempt. Default: the agent file's."
   workers:

@@ -43,11 +43,11 @@ class RunContext:
     scratch: Scratch
     shard: Shard | None
 
-    def forecast(self, role: Role, bucket: QueuedBucket[Any]) -> float:
+    def forecast(self, role: Role, bucket: QueuedBucket[Any], tier: int = 0) -> float:
         """US dollars for one attempt, at list prices; 0 if those are not known."""
         return (
             self.driver.forecast(
-                role, self.loaded.prompt, bucket.weight, len(bucket.units), bucket.siblings, bucket.peers
+                role, self.loaded.prompt, bucket.weight, len(bucket.units), bucket.siblings, bucket.peers, tier
             )
             or 0
         )

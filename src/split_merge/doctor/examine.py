@@ -106,9 +106,9 @@ class Examination:
                 if credentials := await driver.preflight():
                     self._ok("credentials", credentials)
         # A missing program is reported first, and would hide a missing key.
-        keys = driver.key_variables(driver.task)
-        if driver.extra and not program and keys and not any(map(self._options.environ.get, keys)):
-            self.found.append(Diagnosis("problem", "credentials", f"There is no model key. Set {keys[0]}."))
+        for keys in driver.keys_needed(driver.task) if driver.extra and not program else ():
+            if not any(map(self._options.environ.get, keys)):
+                self.found.append(Diagnosis("problem", "credentials", f"There is no model key. Set {keys[0]}."))
 
     @contextlib.contextmanager
     def _checking(self, subject: str) -> Iterator[None]:

@@ -98,8 +98,7 @@ class _Job:
             return
         variables = {name for env in environments for name in env}
         variables |= {variable for name, variable in VARIABLES.items() if step.given(name)}
-        wanted = driver_class(task).key_variables(task)
-        if wanted and variables.isdisjoint(wanted):
+        for wanted in filter(variables.isdisjoint, driver_class(task).keys_needed(task)):
             inputs = [f"with: {name}" for name, variable in VARIABLES.items() if variable == wanted[0]]
             place = next(iter(inputs), f"env: {wanted[0]}")
             yield self._problem(f"The action gets no model key. Set `{place}` to ${{{{ secrets.{wanted[0]} }}}}.")

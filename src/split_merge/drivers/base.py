@@ -113,6 +113,8 @@ class Assignment(Bucket):
     """For a driver that reads the repository from git."""
     read: Callable[[Collection[str]], Mapping[str, Blob | None]] = field(default=lambda _: {}, repr=False)
     """Reads files of the workspace as git would store them."""
+    tier: int = 0
+    """Which of an editor's models to use: 0 for a first attempt and 1 for a first repair. -1 is the last."""
 
     @property
     def companions(self) -> tuple[str, ...]:
@@ -181,9 +183,19 @@ class BaseDriver(ABC):
         """Raise `SplitMergeError` if it could not run these agents on any machine."""
 
     @classmethod
-    def key_variables(cls, task: Task) -> Sequence[str]:
-        """The variables of which a workflow must set one, the usual one first."""
+    def key_variables(cls, task: Task, model: str | None = None) -> Sequence[str]:
+        """The variables of which a workflow must set one for `model`, the usual one first."""
         return [name for name in task.env if is_model_key(name)]
+
+    @classmethod
+    def keys_needed(cls, task: Task) -> list[Sequence[str]]:
+        """The `key_variables` of each provider that the task uses."""
+        return list(dict.fromkeys(filter(None, (tuple(cls.key_variables(task, one)) for one in task.models or [None]))))
+
+    @property
+    def models(self) -> list[str]:
+        """Every model that a subagent may be given."""
+        return list(dict.fromkeys(model for agent in self.agents.values() for model in agent.models))
 
     @property
     def cache_key(self) -> Mapping[str, str]:
@@ -201,7 +213,7 @@ class BaseDriver(ABC):
         return f"the {self.task.driver} driver's prices are not known"
 
     def forecast(
-        self, role: Role, prompt: str, weight: int, units: int, siblings: int = 0, peers: int = 1
+        self, role: Role, prompt: str, weight: int, units: int, siblings: int = 0, peers: int = 1, tier: int = 0
     ) -> float | None:
         """US dollars for one attempt at this many units of this total weight. None if its prices are not known."""
         return None

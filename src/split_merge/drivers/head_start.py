@@ -31,7 +31,8 @@ class HeadStart:
                 event.set()
 
         try:
-            for key in map(fingerprint, prompt.long_prefixes):
+            # Each model has a cache of its own.
+            for key in (fingerprint([assignment.tier, prefix]) for prefix in prompt.long_prefixes):
                 if key not in self._begun:
                     leading.append(self._begun.setdefault(key, anyio.Event()))
                 elif not leading:

@@ -23,6 +23,18 @@ def items(value: object) -> object:
     return lines(re.sub(r",(?![^{}]*\})", "\n", value)) if isinstance(value, str) else value
 
 
+def models(value: object) -> object:
+    """One model as its name, and several as a list. A flag or an action input may spell that `a, b` or `[a, b]`."""
+    if isinstance(value, str) and (listed := re.fullmatch(r"\s*\[(.*)\]\s*", value, re.DOTALL)):
+        value = re.sub("[\"']", "", listed[1])
+    names = [] if value is None else items(value)
+    if not isinstance(names, list | tuple) or not all(isinstance(name, str) and name.strip() for name in names):
+        raise ValueError(
+            "give a model's name, or a list such as [haiku, sonnet]; no space may follow a provider's colon"
+        )
+    return names[0] if len(names) == 1 else names or None
+
+
 def pairs(value: object) -> object:
     """A mapping with `word` keys, which a flag or an action input spells `key=value` or `key: value`."""
     listed = items(value)

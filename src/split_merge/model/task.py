@@ -123,8 +123,10 @@ class Task(Value):
         {},
         shown="built in",
     )
-    model: str | None = _key(
-        "The model for every role: a full id or an alias, or for `api` `provider:name`.", shown="the agent file's"
+    model: Annotated[str | tuple[str, ...] | None, BeforeValidator(spelling.models)] = _key(
+        "A full id or an alias, or for `api` `provider:name`. Of a list, an edit tries the first and each repair the "
+        "next; a review searches with the first and judges with the last.",
+        shown="the agent file's",
     )
     max_turns: Positive | None = _key("The most model turns in one attempt.", shown="the agent file's")
     workers: Annotated[int, Field(ge=1, le=256)] = _key("Subagents at once.", 10)
@@ -237,6 +239,11 @@ class Task(Value):
         """The commands under one of `COMMAND_KEYS`, in order."""
         value = getattr(self, key.replace("-", "_")) or ()
         return (value,) if value and isinstance(value[0], str) else value
+
+    @property
+    def models(self) -> tuple[str, ...]:
+        """`model` as a list, which is empty if the agent files decide."""
+        return tuple(filter(None, [self.model] if isinstance(self.model, str) else self.model or ()))
 
     @property
     def checks_buckets(self) -> bool:

@@ -6,9 +6,10 @@ They are parsed here rather than by Claude Code, which drops a misspelled tool s
 import io
 import json
 import re
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from importlib import resources
-from typing import Any
+from typing import Any, Self
 
 from split_merge.model.errors import SplitMergeError
 from split_merge.model.spelling import did_you_mean
@@ -43,6 +44,21 @@ class Agent:
     model: str
     max_turns: int
     warnings: tuple[str, ...] = ()
+    repair_models: tuple[str, ...] = ()
+    """The models that follow `model`, one for each repair."""
+
+    @property
+    def models(self) -> tuple[str, ...]:
+        return (self.model, *self.repair_models)
+
+    def at(self, tier: int) -> Self:
+        """The agent with the model for `Assignment.tier`."""
+        return replace(self, model=self.models[min(tier, len(self.repair_models))], repair_models=())
+
+    def with_models(self, role: Role, models: Sequence[str]) -> Self:
+        """Give it its share of a task's models: an editor gets all, a judge the last, and the others the first."""
+        first, *rest = {"editor": models, "judge": models[-1:]}.get(role, models[:1]) or [self.model]
+        return replace(self, model=first, repair_models=tuple(rest))
 
 
 def built_in_agent(role: Role) -> Agent:
@@ -55,7 +71,7 @@ def keyed_form(agent: Agent, role: Role) -> dict[str, Any]:
     """An agent as cache keys and digests see it.
 
     Whatever it shares with the built-in agent is replaced by the text in `keyed.json`, which never changes, so that a
-    release can reword its agents and void nobody's paid work.
+    release can reword its agents and void nobody's paid work. Nor does a change of the models for repairs void any.
     """
     built_in, frozen = built_in_agent(role), json.loads((_FOLDER / "keyed.json").read_text())[role]
     own = {name: getattr(agent, name) for name in frozen if getattr(agent, name) != getattr(built_in, name)}

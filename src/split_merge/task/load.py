@@ -112,7 +112,7 @@ async def _load(source: TaskSource, files: TaskFiles) -> LoadedTask:
     for role in task.roles:
         file = task.agents.get(role)
         agent = read_agent(await files.require(file, "agents"), file, role) if file else built_in_agent(role)
-        agents[role] = replace(agent, model=task.model or agent.model, max_turns=task.max_turns or agent.max_turns)
+        agents[role] = replace(agent.with_models(role, task.models), max_turns=task.max_turns or agent.max_turns)
     rules = await files.rules(task)
     warnings = [warning for agent in agents.values() for warning in agent.warnings]
     return LoadedTask(task, prompt, agents, (*files.notices, *warnings), rules)

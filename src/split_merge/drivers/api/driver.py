@@ -34,8 +34,8 @@ class ApiDriver(BaseDriver):
     _subagents: "Subagents | None" = None
 
     @cached_property
-    def endpoints(self) -> Mapping[Role, Endpoint]:
-        return {role: Endpoint.find(agent.model, self.environment.variables) for role, agent in self.agents.items()}
+    def endpoints(self) -> Mapping[str, Endpoint]:
+        return {model: Endpoint.find(model, self.environment.variables) for model in self.models}
 
     async def locate(self) -> str | None:
         models = " and ".join(dict.fromkeys(f"{one.model} at {one.server}" for one in self.endpoints.values()))
@@ -61,11 +61,12 @@ class ApiDriver(BaseDriver):
     @classmethod
     def vet(cls, agents: Mapping[Role, Agent]) -> None:
         for agent in agents.values():
-            key_variable(agent.model)
+            for model in agent.models:
+                key_variable(model)
 
     @classmethod
-    def key_variables(cls, task: Task) -> Sequence[str]:
-        model = task.model or "sonnet"
+    def key_variables(cls, task: Task, model: str | None = None) -> Sequence[str]:
+        model = model or "sonnet"
         token = ["ANTHROPIC_AUTH_TOKEN"] * (key_variable(model) == "ANTHROPIC_API_KEY")
         return (key_variable(model), *token, url_variable(model))
 
@@ -80,9 +81,9 @@ class ApiDriver(BaseDriver):
         return list(dict.fromkeys(one.model for one in self.endpoints.values() if not price_of(one, 1)))
 
     def forecast(
-        self, role: Role, prompt: str, weight: int, units: int, siblings: int = 0, peers: int = 1
+        self, role: Role, prompt: str, weight: int, units: int, siblings: int = 0, peers: int = 1, tier: int = 0
     ) -> float | None:
-        endpoint = self.endpoints[role]
+        endpoint = self.endpoints[self.agents[role].at(tier).model]
         if not _installed() or not (price := price_of(endpoint, 1)):
             return None
         return forecast.estimate(

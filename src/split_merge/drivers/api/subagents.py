@@ -33,7 +33,7 @@ class Subagents:
         self,
         task: Task,
         agents: Mapping[Role, Agent],
-        endpoints: Mapping[Role, Endpoint],
+        endpoints: Mapping[str, Endpoint],
         environment: Environment,
         repo: Repo,
     ) -> None:
@@ -46,7 +46,8 @@ class Subagents:
 
     async def run(self, assignment: Assignment) -> BaseModel:
         role = assignment.role
-        agent, endpoint = self._agents[role], self._endpoints[role]
+        agent = self._agents[role].at(assignment.tier)
+        endpoint = self._endpoints[agent.model]
         owned = {*assignment.paths, *assignment.companions} if role == "editor" else set()
         moved = {source.old_path: None for unit in assignment.units for source in unit.sources if source.old_path}
         view = View(self._commit, {**assignment.overlay, **moved}, assignment.workspace, owned)

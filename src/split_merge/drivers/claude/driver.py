@@ -32,7 +32,7 @@ class ClaudeDriver(BaseDriver):
     """Use the user's own Claude Code login, and so their configuration directory."""
 
     async def locate(self) -> str | None:
-        if other := next((a.model for a in self.agents.values() if re.match(r"(?!arn:)[a-z]+:", a.model)), None):
+        if other := next((model for model in self.models if re.match(r"(?!arn:)[a-z]+:", model)), None):
             self.warnings.append(f"Claude Code is asked for the model {other}. For `provider:name`, set `driver: api`.")
         self.program = await find_program(self.environment, self.scratch.directory("home"))
         if not self.program:
@@ -50,7 +50,7 @@ class ClaudeDriver(BaseDriver):
         return "your own Claude Code login" if self.login else f"{self.environment.claude_key} is set"
 
     @classmethod
-    def key_variables(cls, task: Task) -> Sequence[str]:
+    def key_variables(cls, task: Task, model: str | None = None) -> Sequence[str]:
         return (*CLAUDE_KEYS, *CLOUD_SWITCHES)
 
     @property
@@ -61,8 +61,10 @@ class ClaudeDriver(BaseDriver):
     def cost_basis(self) -> str:
         return forecast.BASIS
 
-    def forecast(self, role: Role, prompt: str, weight: int, units: int, siblings: int = 0, peers: int = 1) -> float:
-        agent = self.agents[role]
+    def forecast(
+        self, role: Role, prompt: str, weight: int, units: int, siblings: int = 0, peers: int = 1, tier: int = 0
+    ) -> float:
+        agent = self.agents[role].at(tier)
         return forecast.estimate(
             partial(forecast.nearest_claude_price, agent.model),
             role,
@@ -83,7 +85,7 @@ class ClaudeDriver(BaseDriver):
 
     async def run(self, assignment: Assignment) -> BaseModel:
         assert self.program
-        agent = self.agents[assignment.role]
+        agent = self.agents[assignment.role].at(assignment.tier)
         prompt = prompts.compose(assignment, agent.instructions, self.task.branches)
         async with self._head_start.wait(prompt, assignment) as begun:
             stream = Stream(assignment, agent.tools, begun)
