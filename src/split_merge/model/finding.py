@@ -4,15 +4,18 @@ import json
 import zlib
 from base64 import b64decode, b64encode
 from collections.abc import Iterable
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, StrictBool, model_validator
+from pydantic import AfterValidator, Field, StrictBool, ValidationError, field_validator, model_validator
 
 from split_merge.model.values import CommitId, RepoPath, Value, fingerprint
 
 Severity = Literal["low", "medium", "high"]
 SEVERITIES: tuple[Severity, ...] = ("low", "medium", "high")
 Count = Annotated[int, Field(ge=0)]
+Name = Annotated[str, Field(pattern=r"^[0-9a-f]{16}$")]
+WHOLE_CHANGE = ""
+"""The path of a finding that is in no one file."""
 _MEMORY_BYTES = 8_000_000
 
 
@@ -50,12 +53,40 @@ class Ruling(Value):
     id: str
     keep: StrictBool
     reason: str
+    unsettled: bool | None = None
+    """The judge could neither confirm nor refute the claim."""
+    introduced: bool | None = None
+    """Whether the change brought the defect."""
+    severity: Severity | None = None
+    rule: str | None = None
+    same_as: str | None = None
+    """The id of another candidate that describes the same defect."""
+
+    @field_validator("unsettled", "introduced", "severity", "rule", "same_as", mode="wrap")
+    @classmethod
+    def _or_unsaid(cls, value: object, validate: Any) -> Any:
+        """A program may have a field of the same name that means something else."""
+        try:
+            return validate(value)
+        except ValidationError:
+            return None
 
 
 class Rulings(Value):
     """The judge's answer."""
 
     rulings: tuple[Ruling, ...]
+
+
+class Lookup(Value):
+    """Something that a subagent looked at, such as a call of Read, Grep or Glob."""
+
+    tool: str
+    arguments: str = "{}"
+    """As JSON, with paths relative to the repository."""
+    failed: bool = False
+    digest: str = ""
+    """Of the result."""
 
 
 class CitedRule(Value):
@@ -81,13 +112,16 @@ class Waiver(Value):
 
 
 class Candidate(Value):
-    """All that the searchers said of one real place."""
+    """All that the searchers said of one defect."""
 
     id: str
     """Numbers the candidates of one run."""
-    key: Annotated[str, Field(pattern=r"^[0-9a-f]{16}$")] | None = None
+    key: Name | None = None
     """Names the finding across pushes, for as long as its line stays. Read it as `name`."""
-    path: RepoPath
+    aliases: tuple[Name, ...] = ()
+    """Other names by which it may have been dismissed."""
+    path: RepoPath | Literal[""]
+    """Empty for a finding on the change as a whole, whose `line` is 1."""
     line: Annotated[int, Field(ge=1)]
     quote: str
     severity: Severity
@@ -99,7 +133,11 @@ class Candidate(Value):
     head_line: Annotated[int, Field(ge=1)] | None = None
     """Where to point in the head's version: `line`, or for removed text the line in its place. None if deleted."""
     in_scope: bool = True
-    """False under `scope: lines` for a line that the change did not touch."""
+    """False under `scope: lines` for a defect that the change did not bring."""
+    unplaced: bool = False
+    """Its quote is not in the file, so `line` is only what the searcher said."""
+    also: tuple["Candidate", ...] = ()
+    """The same defect at other places."""
     rules: tuple[CitedRule, ...] = ()
     carried: bool = False
     """An earlier run found it, and it stays because its line does, though no searcher named it this time."""
@@ -110,6 +148,8 @@ class Candidate(Value):
     judged: bool = False
     reason: str | None = None
     """The judge's reason."""
+    unsettled: bool = False
+    """The judge kept it because it could neither confirm nor refute it."""
 
     @property
     def name(self) -> str:
@@ -136,6 +176,14 @@ class Remembered(Value):
     """Short digests of the lines next to it, which tell it from its copies."""
     judged_digest: str | None = None
     """Of all that the judge saw when it kept the finding. While that is the same, the judge is not asked again."""
+    ruling: Ruling | None = None
+    """Its `same_as` is a finding's name."""
+    lookups: tuple[Lookup, ...] | None = None
+    """What its searchers and its judge looked at. None if that is not known."""
+    claims: tuple[str, ...] = ()
+    """Short digests of its messages."""
+    elsewhere: bool = False
+    """It was found from outside its file, which need not be part of the change."""
 
 
 class Memory(Value):
@@ -153,6 +201,10 @@ class Memory(Value):
         while len(text := memory._packed()) > room:
             if memory.branches:
                 memory = memory.model_copy(update={"branches": ()})
+            elif recorded := [index for index, kept in enumerate(memory.findings) if kept.lookups]:
+                cut = recorded[len(recorded) // 2]
+                bare = (kept.model_copy(update={"lookups": None}) for kept in memory.findings[cut:])
+                memory = memory.model_copy(update={"findings": (*memory.findings[:cut], *bare)})
             elif memory.findings:
                 memory = memory.model_copy(update={"findings": memory.findings[: len(memory.findings) * 3 // 4]})
             else:
