@@ -132,3 +132,9 @@ def test_json_holds_no_workflow_command(repo):
     ran = repo.cli("plan", "--prompt", "Do it.", "--json")
     assert "##[" not in ran.stdout
     assert "##[error]x.py" in json.loads(ran.stdout)["buckets"][0]["paths"]
+
+
+def test_a_warning_is_printed_once(repo):
+    repo.commit({"a.py": "a\n"})
+    ran = repo.cli("run", "--all", "--driver=command", "--command=true", "--scope=lines")
+    assert (ran.stdout + ran.stderr).count("needs a change to measure by") == 1

@@ -46,7 +46,7 @@ def said(job):
 def test_both_jobs_honour_a_dismissal_and_publish_does_not_take_the_others_word(job_with):
     job = job_with(REVIEW | {"command": SEARCHER, "waivers": "reviewers"})
     assert job.use(step="run").status == job.use(step="publish").status == 1
-    (name,) = re.findall(r"name `(\w+)`", said(job))
+    (name,) = re.findall(r"/split-merge dismiss (\w+)", said(job))
     job.github.add_comment(1, f"/split-merge dismiss {name} Mine is fine.", "someone")
     dismissal = job.github.add_comment(1, f"/split-merge dismiss {name} It is a constant.", "lead")
 

@@ -78,7 +78,7 @@ def test_a_thread_links_its_rule_and_says_whether_it_blocks_now(project, github)
     rules = (CitedRule(name="No eval", path="AGENTS.md", line=3, commit=project.base),)
     review(project, finding(severity="low", rules=rules))
     (thread,) = github.threads
-    assert "does not block" in thread["body"] and f"/blob/{project.base}/AGENTS.md?plain=1#L3" in thread["body"]
+    assert "advisory" in thread["body"] and f"/blob/{project.base}/AGENTS.md?plain=1#L3" in thread["body"]
     review(project, finding(severity="high"))
     assert "blocks" in thread["body"] and len(github.threads) == 1
 

@@ -33,7 +33,7 @@ VERDICTS = {
     "Passed: nothing was checked": outcome(unchecked="A fork has no key."),
     "Passed: no findings in 1 file": reviewed(),
     "Passed: no blocking findings in 1 file": reviewed(finding(severity="low")),
-    "Passed: 1 finding is reported, not enforced": reviewed(finding(), task={"fail_on": ["failure"]}),
+    "Passed: 1 advisory finding": reviewed(finding(), task={"fail_on": ["failure"]}),
     "Shard 2/3 alone passed: no edits needed in 1 file": outcome(done("a.py"), shard="2/3"),
     "Failed: 1 finding to resolve": reviewed(finding()),
     "Passed: no blocking findings in 1 file, 1 waived": reviewed(finding(waived=True)),
@@ -72,6 +72,7 @@ def test_totals_and_the_pull_requests_cost_are_in_the_last_line():
 def test_a_green_comment_is_its_verdict_and_one_line_with_all_else_folded():
     sample = reviewed(review=funnel(1), rejected=(), subagents=(attempt("searcher-0", "a.py", role="searcher"),))
     assert [child.tag for child in shown(sample)] == ["h3", "details", "p"]
+    assert [sample.result.digest[:12] in text(child) for child in shown(sample)] == [False, True, False]
 
 
 def test_a_companion_and_a_moved_file_are_counted_once():
@@ -100,7 +101,7 @@ def test_rejected_drafts_are_pointed_to_if_there_are_any():
 
 def test_an_unknown_cost_is_not_shown_as_free():
     main = shown(outcome(change("a.py"), subagents=(attempt("worker-0", "a.py"),), wall_seconds=125))
-    assert "1 file edited · 2m 05s · digest" in text(main[-1])
+    assert text(main[-1]).endswith("1 file edited · 2m 05s · run")
     assert rows(main)[0] == ["Subagent", "Status", "Files", "Time"]
 
 
@@ -151,7 +152,7 @@ def test_each_change_is_told_with_its_diff_folded():
 
 def test_new_deleted_and_empty_files_say_so():
     main = shown(outcome(change("a", None, "++x\n"), change("b", "--x\n", None), change("c", None, "")))
-    assert texts(main, "summary") == ["a +1 -0, new", "b +0 -1, deleted"]
+    assert texts(main, "summary") == ["a +1 -0, new", "b +0 -1, deleted", "How the run went"]
     assert "c new" in texts(main, "p")
 
 

@@ -48,7 +48,7 @@ def test_diffs_go_first_and_their_files_stay():
 def test_one_huge_output_takes_nothing_else_with_it():
     main = page(changelog(outcome(failed("a.py", message="error\n" * 9000), change("b.py")), limit=2000))
     assert "a.py" in texts(main, "code")
-    assert texts(main, "summary") == ["b.py +1 -1"]
+    assert texts(main, "summary") == ["b.py +1 -1", "How the run went"]
     assert "Left out to fit: 1 error output." in text(main[-1])
 
 

@@ -58,8 +58,8 @@ def test_without_a_judge_nothing_is_unjudged():
 
 def test_the_waiver_for_a_deleted_file_is_told_only_when_needed():
     usual, deleted = (texts(shown(reviewed(f)), "code") for f in (finding(), finding(removed=True, head_line=None)))
-    assert "split-merge: ignore[security]" in usual
-    assert "split-merge: ignore[security] PATH" in set(deleted) - set(usual)
+    assert "split-merge: ignore[security] REASON" in usual
+    assert "split-merge: ignore[security] PATH REASON" in set(deleted) - set(usual)
 
 
 def test_the_search_shows_funnel_shared_places_and_branches():
@@ -101,9 +101,15 @@ def test_on_a_pull_request_the_ways_out_follow_the_verdict_and_fit_the_task():
         page(changelog(reviewed(finding(), task={"waivers": who}), Setting(on_pull_request=True)))
         for who in ("anyone", "reviewers")
     )
-    assert texts(anyone[1], "code") == ["/split-merge dismiss NAME REASON", "split-merge: ignore[security]"]
-    assert texts(reviewers[1], "code") == ["/split-merge dismiss NAME REASON"]
-    assert finding().name in texts(reviewers, "code")
+    assert texts(anyone[1], "code") == ["split-merge: ignore[security] REASON"]
+    assert "a reviewer with write access can dismiss" in text(reviewers[1]) and not texts(reviewers[1], "code")
+    assert f"/split-merge dismiss {finding().name} REASON" in texts(reviewers, "code")
+
+
+def test_findings_that_do_not_block_are_called_advisory_and_can_be_dismissed():
+    main = page(changelog(reviewed(finding(), task={"fail_on": ["failure"]}), Setting(on_pull_request=True)))
+    assert text(main[1]).startswith("These findings are advisory, and do not block. If one is wrong")
+    assert f"/split-merge dismiss {finding().name} REASON" in texts(section(main, "Advisory findings"), "code")
 
 
 def test_each_node_has_its_start_duration_and_cost():

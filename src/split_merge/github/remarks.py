@@ -116,7 +116,7 @@ def point_out(result: Result, repository_url: str) -> Draft:
 
 def _on_finding(finding: Candidate, task: Task, repository_url: str) -> Remark:
     why_not = _why_not_blocking(finding, task)
-    weight = f"does not block, as {why_not}" if why_not else "blocks"
+    weight = f"advisory, as {why_not}" if why_not else "blocks"
     heading = " · ".join([SEVERITY[finding.severity], weight, *linked_rules(finding, repository_url)])
     messages = (prose(clipped(message, MESSAGE_LIMIT)) for message in finding.messages[:MESSAGES_SHOWN])
     return Remark(

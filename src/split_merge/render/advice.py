@@ -132,19 +132,21 @@ def advice(kind: str | None) -> Advice:
 
 
 def how_to_waive(task: str) -> str:
-    return f"To waive a false positive, put `split-merge: ignore[{task}]` on or above its line."
+    return f"To waive a false positive, put `split-merge: ignore[{task}] REASON` on or above its line."
 
 
 def how_to_resolve(result: Result, *, on_pull_request: bool) -> str:
-    """Say what ends the blocking findings: a fix, or whichever ways of waiving the task allows."""
+    """Say what ends the findings that count: a fix, or whichever ways of waiving the task allows."""
     ways = []
     anyone = result.config.waivers == "anyone" or not on_pull_request
     if on_pull_request:
         who = "anyone with write access" if anyone else "a reviewer with write access"
-        ways.append(f"{who} can comment `/split-merge dismiss NAME REASON`")
+        ways.append(f"{who} can dismiss it with the comment shown under it")
     if anyone:
         waiver = f"split-merge: ignore[{result.task}]"
         deleted = any(head_line(finding) is None for finding in result.blocking)
-        elsewhere = f" (for a deleted file, `{waiver} PATH` in any reviewed file)" if deleted else ""
-        ways.append(f"you can put `{waiver}` on or above its line{elsewhere}")
-    return f"**Fix each finding.** If one is wrong, {', or '.join(ways)}."
+        elsewhere = f" (for a deleted file, `{waiver} PATH REASON` in any reviewed file)" if deleted else ""
+        ways.append(f"you can put `{waiver} REASON` on or above its line{elsewhere}")
+    enforced = "findings" in result.config.fail_on
+    opening = "**Fix each finding.**" if enforced else "**These findings are advisory,** and do not block."
+    return f"{opening} If one is wrong, {', or '.join(ways)}."

@@ -60,8 +60,8 @@ def changelog(full: FullResult, setting: Setting = _NOWHERE, limit: int | None =
         changes(full),
         *findings(result, setting.repository_url, named=setting.on_pull_request),
         skipped(result),
-        folded("How the run went", [*funnel(result, setting.repository_url), *subagents(result)]),
-        _footer(setting, result.head, *_facts(result), *_spent(setting)),
+        folded("How the run went", [*funnel(result, setting.repository_url), *subagents(result), *_digest(result)]),
+        _footer(setting, result.head, *(totals(result) if result.files else ()), *_spent(setting)),
     ]
     return written(parts, limit, rest="All of it is in `changelog.md` in the result folder.")
 
@@ -88,7 +88,7 @@ def _opening(full: FullResult, setting: Setting) -> Iterator[str]:
         yield f"{by} let this pull request through with the label {label}. All that the run found is below."
     elif result.unchecked:
         yield prose(result.unchecked)
-    elif result.blocking and "findings" in result.config.fail_on:
+    elif result.blocking:
         yield how_to_resolve(result, on_pull_request=setting.on_pull_request)
 
 
@@ -104,8 +104,8 @@ def _after_failures(full: FullResult, setting: Setting) -> Iterator[str]:
         yield f"If this cannot wait, a person with write access can let it through with the label {code(label)}."
 
 
-def _facts(result: Result) -> list[str]:
-    return [*totals(result), f"digest {code(result.digest[:12])}"] if result.files else []
+def _digest(result: Result) -> list[Block]:
+    return [paragraph(f"The result's digest is {code(result.digest[:12])}.", Rank.CONTEXT)] if result.files else []
 
 
 def _spent(setting: Setting) -> list[str]:

@@ -15,20 +15,20 @@ _REASON_LENGTH = 300
 
 
 def findings(result: Result, repository_url: str | None, *, named: bool) -> list[Part]:
-    """With `named`, each open finding shows the name by which a comment can dismiss it."""
+    """With `named`, each open finding shows the comment that would dismiss it."""
 
     def link(finding: Candidate) -> str:
         return linked_place(finding, result, repository_url) + removal(finding)
 
-    def described(finding: Candidate, *more: str) -> str:
-        about = [SEVERITY[finding.severity], link(finding), *linked_rules(finding, repository_url), *more]
+    def described(finding: Candidate) -> str:
+        about = [SEVERITY[finding.severity], link(finding), *linked_rules(finding, repository_url)]
         messages = list(filter(None, map(prose, finding.messages)))
         said = f"\n\n{messages[0]}" if len(messages) == 1 else "".join(f"\n- {message}" for message in messages)
         refused = "\n\nIts `split-merge: ignore` does not count: only a reviewer may waive." * finding.waiver_refused
         return f"{' · '.join(about)}{said}\n\n{fence(dedent(finding.quote))}{refused}"
 
     def in_full(group: list[Candidate]) -> list[Block]:
-        return [paragraph(described(f, *[f"name {code(f.name)}"] * named), Rank.FINDING, "finding") for f in group]
+        return [paragraph(described(f) + _dismissal(f) * named, Rank.FINDING, "finding") for f in group]
 
     def aside(group: list[Candidate], why: str) -> Part:
         summary = f"{counted(len(group), 'finding')} {why}, not blocking"
@@ -43,7 +43,7 @@ def findings(result: Result, repository_url: str | None, *, named: bool) -> list
         folded(f"{counted(len(rejected), 'candidate')} rejected by the judge", rejected),
     ]
     return [
-        titled("Findings", in_full(groups["counts"])),
+        titled("Findings" if "findings" in result.config.fail_on else "Advisory findings", in_full(groups["counts"])),
         titled("Unjudged findings", in_full(groups["unjudged"])),
         titled("Not counted", not_counted),
     ]
@@ -55,6 +55,10 @@ def who_and_why(waiver: Waiver | None) -> str:
     if not waiver or waiver.how == "code":
         return f"**Waived** in the code{reason}"
     return f"**Dismissed** by {code(waiver.by or 'someone')}{reason}"
+
+
+def _dismissal(finding: Candidate) -> str:
+    return f"\n\nTo dismiss: {code(f'/split-merge dismiss {finding.name} REASON')}"
 
 
 def _waived(finding: Candidate, link: str) -> Block:

@@ -92,7 +92,7 @@ def _done(result: Result, committed: bool) -> str:
         return f"{counted(edited, 'file needs', 'files need')} edits"
     if blocking := len(result.blocking):
         if result.passed:
-            return f"{counted(blocking, 'finding is', 'findings are')} reported, not enforced"
+            return counted(blocking, "advisory finding")
         return f"{counted(blocking, 'finding')} to resolve"
     if result.unchecked is not None:
         return "nothing was checked"

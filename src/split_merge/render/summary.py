@@ -20,12 +20,12 @@ _MOST_CAUSES = 5
 _MOST_LINES = 12
 
 
-def summary(full: FullResult, apply_command: str | None) -> str:
+def summary(full: FullResult, apply_command: str | None, *, notices: bool = True) -> str:
     result = full.result
     headline = verdict(result, overridden=bool(full.override))
     paragraphs = [
         f"{headline}\n{result.task}: {result.unchecked or ', '.join(totals(result))}",
-        "\n".join(result.notices),
+        "\n".join(result.notices if notices else ()),
         *map(_problem, problems(result)),
         REJECTED_PATCH if full.rejected_patch else "",
         *_findings(result),

@@ -79,7 +79,8 @@ class Destination:
         if as_json:
             runner.print_json(result_json(full.result))
         else:
-            click.echo(summary(full, None if applied else self.setting.apply_command).rstrip("\n"))
+            # The notices were printed as they arose.
+            click.echo(summary(full, None if applied else self.setting.apply_command, notices=False).rstrip("\n"))
         if full.exit_status == 2 and full.result.error:
             click.echo(printable(f"error: {full.result.error.message}"), err=True)
         click.echo(printable(f"Result folder: {self.folder}"), err=True)
