@@ -1,8 +1,10 @@
 """Reading which files a tool complains of, in the forms that common tools print."""
 
+from pathlib import Path
+
 import pytest
 
-from split_merge.edit.output import Reader, plain
+from split_merge.edit.output import Reader, count_tests, crashed, cut_short, plain
 
 PATHS = ["src/a.py", "src/b.py", "web/src/app.ts", "my dir/[id].tsx"]
 
@@ -41,3 +43,125 @@ def test_a_message_above_its_path_goes_with_that_path():
         "E1 first\n --> src/a.py:1:1\n  | code",
         "E2 second\n --> src/b.py:1:1",
     ]
+
+
+def printed(name):
+    """What the real tool printed."""
+    return (Path(__file__).parent / "printed" / f"{name}.txt").read_text()
+
+
+@pytest.mark.parametrize(
+    ("output", "places"),
+    [
+        ("src/a.py:3:# as in src/b.py:9: note: there", [("src/a.py", 3)]),
+        ("README.md:3:See src/b.py:9\nnode_modules/x.js:1:src/a.py:2", []),
+        ('./src/a.py:3:  File "src/b.py", line 9\n./src/a.py:7:--> src/b.py:1', [("src/a.py", 3), ("src/a.py", 7)]),
+        ("src/a.py:import src/b.py:9", [("src/a.py", None)]),
+        ("src/a.py\nREADME.md\nmy dir/[id].tsx", [("src/a.py", None), ("my dir/[id].tsx", None)]),
+        ("src/a.py\n3:src/b.py:9\n\nREADME.md\n4:src/b.py", [("src/a.py", 3)]),
+        ('"caf\\303\\251.py":2:x', [("café.py", 2)]),
+        ("web/src/app.ts(3,7): error TS2306: File 'src/a.py' is not a module.", [("web/src/app.ts", 3)]),
+        ("E1 no\n --> src/a.py:2:1\n  |\n2 | open('src/b.py:9')", [("src/a.py", 2)]),
+        ("src/a.py:2: error: no\n  open('src/b.py:9')\n  ^", [("src/a.py", 2)]),
+        ("[ERROR] my dir/[id].tsx:[4,16] no", [("my dir/[id].tsx", 4)]),
+        ("::error title=x,file=src/a.py,line=2,col=3::No", [("src/a.py", 2)]),
+    ],
+)
+def test_a_place_is_where_the_line_starts_and_not_what_it_quotes(output, places):
+    complaints = Reader([*PATHS, "café.py"], ["README.md"]).complaints(output)
+
+    assert [(complaint.path, complaint.line) for complaint in complaints] == places
+
+
+def test_thousands_of_files_with_one_name_are_told_apart():
+    paths = [f"app/(shop)/[id {number}]/page.tsx" for number in range(5000)]
+
+    complaints = Reader(paths).complaints("\n".join(f"error at {path}:1: no" for path in paths))
+
+    assert [complaint.path for complaint in complaints] == paths
+
+
+PYTEST = {"tests/test_tax.py": "no server", "tests/test_cart.py": "assert 4 == 3", "shop/tax.py": "KeyError: 'DE'"}
+GO = {
+    "cart/cart_test.go": "want 3",
+    "tax/tax.go": "index out of range",
+    "user/main_test.go": "no name",
+    "stock/stock.go": "undefined: missing",
+}
+NODE = {"test/stock.test.js": "Cannot find module", "test/cart.test.js": "Object.is equality"}
+
+
+@pytest.mark.parametrize(
+    ("name", "errors"),
+    [
+        ("pytest", PYTEST),
+        ("pytest-short", PYTEST),
+        ("pytest-collect", {"shop/stock.py": "cannot import name 'nothing'"}),
+        ("unittest", {"shop/tax.py": "KeyError: 'DE'", "unit/test_shop.py": "4 != 3"}),
+        ("jest", {**NODE, "src/tax.js": "Cannot read properties"}),
+        ("vitest", {**NODE, "test/tax.test.js": "Cannot read properties"}),
+        ("go", GO),
+        ("go-v", GO),
+        ("cargo", {"src/cart.rs": "left: 4", "src/tax.rs": "InvalidDigit"}),
+    ],
+)
+def test_each_file_gets_the_error_of_its_own_test_and_no_other(name, errors):
+    reader = Reader([*errors, "tests/test_tax.py", "test/tax.test.js", "tax/main_test.go", "more/test_stock.py"])
+
+    complaints = [one for one in reader.complaints(printed(name)) if one.located and not one.warning]
+
+    assert len(complaints) == len(errors)
+    assert {one.path: [error for error in errors.values() if error in one.text] for one in complaints} == {
+        path: [error] for path, error in errors.items()
+    }
+
+
+def test_a_failure_in_a_file_that_is_not_looked_for_goes_to_its_caller():
+    [complaint] = Reader(["test/tax.test.js"], ["src/tax.js"]).complaints(printed("jest"))[1:]
+
+    assert complaint.line == 4
+    assert "Cannot read properties" in complaint.text
+
+
+@pytest.mark.parametrize(
+    ("names", "summary"),
+    [
+        ("pytest", "3 failed, 2 passed"),
+        ("pytest-short", "3 failed, 2 passed"),
+        ("pytest-collect", "1 failed, 0 passed"),
+        ("unittest", "2 failed, 1 passed"),
+        ("jest", "3 failed, 2 passed"),
+        ("vitest", "3 failed, 2 passed"),
+        ("go", "4 failed, 1 packages passed"),
+        ("go-v", "4 failed, 2 passed"),
+        ("cargo", "2 failed, 1 passed"),
+        ("cargo cargo pytest", "7 failed, 4 passed"),
+    ],
+)
+def test_tests_are_counted(names, summary):
+    output = "".join(map(printed, names.split()))
+
+    assert count_tests(output).summary == summary
+    assert not crashed(output)
+
+
+@pytest.mark.parametrize(
+    ("output", "summary"),
+    [
+        ("214 passed, 2 xfailed, 3 warnings in 71.02s (0:01:11)", "214 passed"),
+        ("==== no tests ran in 0.01s ====", "0 passed"),
+        ("Ran 3 tests in 0.001s\n\nOK (expected failures=1)", "2 passed"),
+        ("3 files checked in 0.2s\nFound 2 errors in 1 file", None),
+    ],
+)
+def test_only_the_totals_of_tests_count(output, summary):
+    assert getattr(count_tests(output), "summary", None) == summary
+
+
+def test_a_tool_that_stopped_or_broke_is_told_from_source_that_says_so():
+    broke, stopped = "Traceback (most recent call last):", printed("pytest-x")
+    quoted = "\n".join(f"a.py:1:{line}" for line in [broke, *stopped.splitlines()])
+
+    assert (crashed(broke), crashed(quoted)) == (True, False)
+    assert "--maxfail=0" in cut_short(stopped)
+    assert cut_short(quoted) is None

@@ -1,23 +1,74 @@
-"""Reading a command's output: which files it complains of, and which complaints are new."""
+"""Reading what a command prints: which files it complains of, whether that is all, and how many tests passed."""
 
+import codecs
 import posixpath
 import re
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
+from typing import NamedTuple
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 _WORD = re.compile(r"""[^\s:'"`(),;<>\[\]|=]+""")
-_LINE_NUMBER = re.compile(r"""[:(]\d|"?[,:]? line \d""")
+_LONGEST_PATH = 300
+_LINE_NUMBER = re.compile(r"""(?::\[?|\(|"?[,:]? line |,line=)(\d{1,9})""")
+_FIRST_FIELD = re.compile(r"\s*(.*?)(?=:|\(\d+,\d+\)|$)")
+_LOOKS_LIKE_A_PATH = re.compile(r"\S*[/.][^\W\d]\w*")
+_GIT_QUOTED = re.compile(r'(?m)^"((?:[ !#-\[\]-~]|\\[0-3][0-7]{2}|\\["\\t])+)"(?=:|$)')
 _ANY_PLACE = re.compile(r"\w\.\w+[:(]\d+")
-_UNDER_HEADING = re.compile(r"\s+\d+:\d+\s")
-_FRAME = re.compile(r'\s+File ".*", line \d|\S+:\d+: in \S+$')
-_NOTE = re.compile(r"\d: note: ")
-# Numbers, times and addresses, but not those in the id of a test.
-_NUMBER = re.compile(r"(::\w+\[[^\]]*\])|\b(?:0x[0-9a-f]+|\d+(?:\.\d+)?(?:m?s)?)\b")
-_TOTALS = re.compile(r"=* ?\d+ (failed|passed)\b|Found \d+ ")
+_UNDER_HEADING = re.compile(r"\s*(\d{1,9}):")
+_NOTE = re.compile(r"[^:]+(:\d+)+: note: ")
+QUOTED_SOURCE = re.compile(r"[\s>\d]*[|│]")
+CARETS = re.compile(r"\s*[~^]+\s*$")
+
+
+class _Runner(NamedTuple):
+    """How a test runner prints a failure: its first line, the line after it, and the index of its innermost frame."""
+
+    first: re.Pattern[str]
+    after: re.Pattern[str]
+    innermost: int
+
+
+_RUNNERS = [
+    _Runner(re.compile(first), re.compile(after), innermost)
+    for first, after, innermost in [
+        (r"_+ (?!_ ).* _+$", r"=+ .* =+$|!+ .* !+$|\d+ (failed|passed|error).* in \d", -1),  # pytest
+        (r"(ERROR|FAIL): \S+ \(", r"={70}$|Ran \d+ test", -1),  # unittest
+        (r"Traceback \(most recent call last\)", r"$|\S+:\d", -1),
+        (r"  ● (?!Console$)", r"\S| (FAIL|PASS) |  ● ", 0),  # jest
+        (r" FAIL  .* (>|\[) ", "⎯", 0),  # vitest
+        (r"--- FAIL: |=== (RUN|NAME) ", r"--- |(FAIL|PASS|ok)\b", 0),  # go test
+        (r"---- .* stdout ----$", "failures:$", 0),  # cargo test
+    ]
+]
+
+_SYNTAX = "Mend the syntax error first"
+_CUT_SHORT = {
+    r"Diagnostics not shown: \d": "Pass `--max-diagnostics=none`",
+    r"only showing the first \d+ errors": "Pass `-Xmaxerrs 100000`",
+    r"only showing the first \d+ warnings": "Pass `-Xmaxwarns 100000`",
+    r"\S+\.go:\d+:\d+: too many errors$": "Pass `-gcflags=-e`",
+    r"fatal error: too many errors emitted": "Pass `-ferror-limit=0`",
+    r"compilation terminated due to -fmax-errors": "Pass `-fmax-errors=0`",
+    r"\S+ note: \(Skipping most remaining errors": "Pass `--soft-error-limit=-1`",
+    r"!+ (xdist.*)?stopping after \d+ failures": "Pass `--maxfail=0`",
+    r"!+ Interrupted: \d+ errors? during collection": "Pass `--continue-on-collection-errors`",
+    r"Found \d+ .*\(errors prevented further checking\)": "Mend the error that stopped it first",
+    r"vet: \S+\.go:\d|\* typecheck: \d": "Make the package compile first",
+    r"\S+(\(\d+,\d+\):|:\d+:\d+ -) error TS1(00[235]|109|12[678]|13[146]|16[01]|434):": _SYNTAX,
+    r"\S+\.java:\d+: error: (.* expected$|illegal start of|reached end of file|unclosed |not a statement)": _SYNTAX,
+}
 _CRASH = re.compile(
-    r"(?m)^Traceback \(most recent call last\)|panicked at|^panic: |INTERNAL ERROR|errors prevented further checking"
+    r"(?m)^(Traceback \(most recent call last\)|thread '.*panicked at|panic: |INTERNALERROR>|\S+ error: INTERNAL ERROR"
+    r"|Oops! Something went wrong|ruff failed$|FATAL ERROR: |Node\.js v\d|Exception in thread |\S+ F0002: "
+    r"|An exception has occurred in the compiler|\S+ internalError/)"
+)
+_TEST_TOTALS = re.compile(
+    r"(?m)^(?:=* ?((?:\d+ [a-z ]+, )*\d+ [a-z ]+|no tests ran) in [\d.]+s\b"  # pytest
+    r"|Tests: +(.*\d+ total)$| +(?:Tests|Errors)  (\d+ .*|no tests)$"  # jest, vitest
+    r"|test result: \w+\. (.*))"  # cargo test
 )
 
 
@@ -26,11 +77,20 @@ class Complaint:
     """One thing that a command says about a file."""
 
     path: str
-    located: bool
-    """It gives a line number, which sets it apart from a mere list of files."""
+    line: int | None
     message: str
     """The line that says what is wrong, without the path."""
     lines: list[str] = field(default_factory=list)
+
+    @property
+    def located(self) -> bool:
+        """Whether it gives a line number, which sets it apart from a mere list of files."""
+        return self.line is not None
+
+    @property
+    def warning(self) -> bool:
+        """Whether it calls itself a warning, and so is unlikely to be why the command failed."""
+        return bool(re.match(r"[\W\d]*(warning\b|\w*Warning: )", self.message))
 
     @property
     def errors(self) -> list[str]:
@@ -44,71 +104,210 @@ class Complaint:
         return "\n".join(self.lines).rstrip()
 
 
+@dataclass(frozen=True)
+class Tally:
+    passed: int
+    failed: int
+    """Errors count too, such as a test file that could not be loaded."""
+    unit: str = ""
+    """What `passed` counts, if not tests. Without `-v`, `go test` names only the packages that pass."""
+
+    @property
+    def summary(self) -> str:
+        return f"{self.failed} failed, " * bool(self.failed) + f"{self.passed} {self.unit}".strip() + " passed"
+
+
 def plain(output: bytes, root: str) -> str:
     """Decode output, drop its colours, and make the paths under `root` relative."""
     text = _COLOUR.sub("", output.decode(errors="replace")).replace("\r\n", "\n")
     return text.replace(f"file://{root}/", "").replace(f"{root}/", "").strip("\n")
 
 
+def cut_short(output: str, command: Sequence[str] = ()) -> str | None:
+    """If a tool capped its diagnostics or stopped early, say so, and how to see them all."""
+    cures = [cure for sign, cure in _CUT_SHORT.items() if re.search(f"(?m)^(?:{sign})", output)]
+    if "py_compile" in command and sum(word.endswith(".py") for word in command) > 1 and output:
+        cures.append("Give it `{files}`, or use `compileall`")
+    # golangci-lint drops the rest in silence, so a count that stands right at its limit is the only sign.
+    issues = re.findall(r"(?m)^\S+\.go:\d+(?::\d+)?: (.*) \((\w+)\)$", output)
+    for part, limit, flag in (0, 3, "--max-same-issues"), (1, 50, "--max-issues-per-linter"):
+        if max(Counter(issue[part] for issue in issues).values(), default=0) == limit and flag not in " ".join(command):
+            cures.append("Pass `--max-same-issues=0 --max-issues-per-linter=0`")
+    return f"The tool did not report everything. {cures[0]}." if cures else None
+
+
+def crashed(output: str) -> bool:
+    """Whether the tool itself broke. The traceback of a test that failed is not that."""
+    return bool(_CRASH.search(output)) and ("INTERNALERROR>" in output or count_tests(output) is None)
+
+
+def count_tests(output: str) -> Tally | None:
+    """Add up the totals that pytest, unittest, jest, vitest, go test and cargo test print."""
+
+    def total(pattern: str, text: str) -> int:
+        return sum(map(int, re.findall(pattern, text)))
+
+    def lines(pattern: str, text: str = output) -> int:
+        return len(re.findall(f"(?m)^(?:{pattern})", text))
+
+    tallies = [
+        Tally(total(r"(\d+) passed", totals), total(r"(\d+) (?:failed|error)", totals))
+        for totals in map("".join, _TEST_TOTALS.findall(output))
+        if re.search("passed|failed|error|skipped|deselected|total|no tests", totals)
+    ]
+    for ran, ending in re.findall(r"(?m)^Ran (\d+) tests? in .*\n\n(.*)", output):
+        failed = total(r"(?:(?<!expected )failures|errors|successes)=(\d+)", ending)
+        tallies.append(Tally(max(0, int(ran) - total(r"=(\d+)", ending)), failed))
+    # A file that cannot be loaded is in no total of jest's or vitest's. With many files, jest says it all twice.
+    once = re.sub(r"(?ms)^Summary of all failing tests$.*?^Test Suites:", "", output)
+    if unloaded := lines("  ● Test suite failed to run", once) + total(r"⎯ Failed Suites (\d+) ⎯", output):
+        tallies.append(Tally(0, unloaded))
+    if lines(r"(ok  |FAIL)\t\S+[\t ]"):
+        failed = max(lines(r"--- FAIL: |FAIL\t\S+ \["), lines(r"FAIL\t"))
+        verbose = lines("=== RUN ")
+        tallies.append(Tally(lines("--- PASS: "), failed) if verbose else Tally(lines(r"ok  \t"), failed, "packages"))
+    if not tallies:
+        return None
+    return Tally(sum(one.passed for one in tallies), sum(one.failed for one in tallies), tallies[0].unit)
+
+
+class _Mention(NamedTuple):
+    path: str
+    line: int | None
+    rest: str
+
+
 class Reader:
+    """Cuts output into complaints about some files, in time that does not depend on their number."""
+
     def __init__(self, paths: Collection[str], tracked: Collection[str] = (), *, as_printed: bool = False) -> None:
         """Look for `paths`. The name of another `tracked` file is not taken for the end of one of them.
 
         With `as_printed`, a name that could be any of several files counts too, as a path of its own.
         """
-        self._paths, self._tracked, self._as_printed = paths, tracked, as_printed
-        self._by_name: dict[str, list[str]] = {}
-        for path in paths:
-            self._by_name.setdefault(posixpath.basename(path), []).append(path)
-        self._odd = [path for path in paths if not _WORD.fullmatch(path)]
+        self._paths, self._known, self._as_printed = set(paths), {*paths, *tracked}, as_printed
+        self._last_words = {word for path in paths for word in _WORD.findall(posixpath.basename(path))[-1:]}
+        # A tool that runs in a subdirectory leaves that out.
+        self._by_ending: dict[str, list[str]] = {}
+        for path in self._paths:
+            for ending in _endings(path):
+                self._by_ending.setdefault(ending, []).append(path)
 
     def complaints(self, output: str) -> list[Complaint]:
-        """Cut output into complaints. The path stands on the line itself, above a list, or under the message."""
+        """A failed test is one complaint, about the innermost of the files in its traceback."""
+        output = _GIT_QUOTED.sub(lambda quoted: _unescape(quoted[1]), output)
         found: list[Complaint] = []
-        current: Complaint | None = None
+        for lines, innermost in _sections(self._with_go_packages(output.split("\n"))):
+            found += self._diagnostics(lines) if innermost is None else self._failure(lines, innermost)
+        return [complaint for complaint in found if self._is_wanted(complaint.path)]
+
+    def _failure(self, lines: list[str], innermost: int) -> list[Complaint]:
+        captured = next((at for at, line in enumerate(lines) if re.match("-+ Captured ", line)), None)
+        mentions = (self._mention(line) for line in lines[:captured] if not QUOTED_SOURCE.match(line))
+        frames = [one for one in mentions if one and one.line is not None and self._is_wanted(one.path)]
+        frame = frames[innermost] if frames else self._mention(lines[0])
+        return [Complaint(frame.path, frame.line, lines[0], lines)] if frame else []
+
+    def _diagnostics(self, lines: list[str]) -> list[Complaint]:
+        """The path stands on the line itself, above a list, or under the message."""
+        found = [Complaint("", None, "")]
         heading = previous = ""
-        in_traceback = False
-        for line in output.split("\n"):
-            path, located, rest = ("", False, "") if _NOTE.search(line) else self._mention(line)
-            frame = bool(_FRAME.match(line))
-            if path and frame and in_traceback and current:
-                # The innermost frame is the likeliest cause.
-                current.path, current.message = path, rest
-            elif path and line.lstrip().startswith("-->"):
-                if current:
-                    current.lines.pop()
-                found.append(current := Complaint(path, located, previous, [previous]))
-            elif path and not (in_traceback and not located):
-                heading = "" if re.search(r"\w", rest) else path
-                found.append(current := Complaint(path, located, rest))
-            elif heading and _UNDER_HEADING.match(line):
-                found.append(current := Complaint(heading, True, line, [heading]))
-            elif not (frame or _NOTE.search(line)) and _ANY_PLACE.search(line):
-                current = None
+        for line, following in pairwise([*lines, ""]):
+            arrow = line.lstrip().startswith("--> ")
+            quoted = QUOTED_SOURCE.match(line) or CARETS.match(following)
+            aside = quoted or _NOTE.match(line) or (arrow and previous.startswith("note: "))
+            if heading and (number := _UNDER_HEADING.match(line)):
+                found.append(Complaint(heading, int(number[1]), line, [heading]))
+            elif not aside and (mention := self._mention(line)):
+                heading = "" if re.search(r"\w", mention.rest) else mention.path
+                above = [found[-1].lines.pop()] if arrow and found[-1].lines else []
+                found.append(Complaint(mention.path, mention.line, previous if arrow else mention.rest, above))
             elif line[:1].strip():
                 heading = ""
-            if current:
-                current.lines.append(line)
-            in_traceback = (frame and bool(path)) or (in_traceback and (frame or line.startswith(" ")))
+            found[-1].lines.append(line)
             previous = line
-        return found
+        return [
+            one
+            for one, following in pairwise([*found, found[0]])
+            if one.located or one.path != following.path or not following.located or re.search(r"\w", one.message)
+        ]
 
-    def _mention(self, line: str) -> tuple[str, bool, str]:
-        """The path that a line is about, whether a line number follows it, and the rest of the line."""
-        spans = [(path, at, at + len(path)) for path in self._odd if (at := line.find(path)) >= 0]
-        spans += [(path, *word.span()) for word in _WORD.finditer(line) if (path := self._resolve(word[0]))]
-        mentions = [(path, bool(_LINE_NUMBER.match(line, end)), line[:at] + line[end:]) for path, at, end in spans]
-        return max(mentions, key=lambda mention: mention[1], default=("", False, ""))
+    def _mention(self, line: str) -> _Mention | None:
+        """Find the file that a line is about. If the line starts with one, any other is only quoted."""
 
-    def _resolve(self, word: str) -> str | None:
-        word = word.rstrip(".").removeprefix("./")
-        if word in self._paths:
-            return word
-        # A tool that runs in a subdirectory leaves that out.
-        ending = [path for path in self._by_name.get(posixpath.basename(word), ()) if path.endswith(f"/{word}")]
-        if len(ending) == 1 and word not in self._tracked and "." in word:
+        def at(path: str, start: int, end: int) -> _Mention:
+            number = _LINE_NUMBER.match(line, end)
+            return _Mention(path, int(number[1]) if number else None, line[:start] + line[end:])
+
+        if first := _FIRST_FIELD.match(line):
+            leading = at(self._resolve(first[1]), *first.span(1))
+            if leading.path or (leading.line is not None and _LOOKS_LIKE_A_PATH.fullmatch(first[1])):
+                return leading
+        mentions = [at(*place) for place in self._places(line)]
+        elsewhere = _Mention("", None, line) if _ANY_PLACE.search(line) else None
+        return max(mentions, key=lambda one: (one.line is not None, self._is_wanted(one.path)), default=elsewhere)
+
+    def _places(self, line: str) -> Iterator[tuple[str, int, int]]:
+        """Find the paths in a line. One may hold spaces or brackets, so the longest that ends at a word counts."""
+        for word in _WORD.finditer(line, 0, 10 * _LONGEST_PATH):
+            end = word.start() + len(word[0].rstrip("."))
+            if posixpath.basename(line[word.start() : end]) in self._last_words:
+                starts = range(max(0, end - _LONGEST_PATH), word.start() + 1)
+                for start in (start for start in starts if not (start and _WORD.match(line[start - 1]))):
+                    if path := self._resolve(line[start:end]):
+                        yield path, start, end
+                        break
+
+    def _resolve(self, name: str) -> str:
+        name = name.removeprefix("./")
+        if name in self._known:
+            return name
+        if "." in name and len(ending := self._by_ending.get(name, [])) == 1:
             return ending[0]
-        return word if self._as_printed and "." in word and posixpath.basename(word) in self._by_name else None
+        return name if _WORD.fullmatch(name) and self._is_wanted(name) else ""
+
+    def _is_wanted(self, path: str) -> bool:
+        return path in self._paths or (self._as_printed and "." in path and posixpath.basename(path) in self._by_ending)
+
+    def _with_go_packages(self, lines: list[str]) -> list[str]:
+        """`go test` prints a file's bare name, and only further down its package."""
+        package = ""
+        for at, line in reversed(list(enumerate(lines))):
+            if ended := re.match(r"(?:FAIL|ok  )\t(\S+)", line):
+                package = ended[1]
+            elif package and (name := re.match(r" +(\w+\.go):\d", line)):
+                paths = filter(None, map(self._resolve, _endings(f"{package}/{name[1]}")))
+                lines[at] = line.replace(name[1], next((p for p in paths if p in self._known), name[1]), 1)
+        return lines
+
+
+def _sections(lines: list[str]) -> Iterator[tuple[list[str], int | None]]:
+    """Set each test's failure apart from the lines around it, with the index of its innermost frame."""
+    start = 0
+    runner: _Runner | None = None
+    for at, line in enumerate(lines):
+        if runner and not (runner.first.match(line) or runner.after.match(line)):
+            continue
+        following = next((one for one in _RUNNERS if one.first.match(line)), None)
+        if runner or following:
+            if not line.startswith(("--- PASS: ", "--- SKIP: ")):
+                yield lines[start:at], runner.innermost if runner else None
+            start, runner = at, following
+    yield lines[start:], runner.innermost if runner else None
+
+
+def _endings(path: str) -> list[str]:
+    parts = path.split("/")
+    return ["/".join(parts[at:]) for at in range(len(parts))]
+
+
+def _unescape(path: str) -> str:
+    return codecs.decode(path, "unicode_escape").encode("latin-1").decode(errors="replace")
+
+
+# Numbers, times and addresses, but not those in the id of a test.
+_NUMBER = re.compile(r"(::\w+\[[^\]]*\])|\b(?:0x[0-9a-f]+|\d+(?:\.\d+)?(?:m?s)?)\b")
+_TOTALS = re.compile(r"=* ?\d+ (failed|passed)\b|Found \d+ ")
 
 
 def find_new_errors(before: str, after: str, reader: Reader, old_paths: Mapping[str, str]) -> str | None:
@@ -122,7 +321,7 @@ def find_new_errors(before: str, after: str, reader: Reader, old_paths: Mapping[
         return Counter((old_paths.get(one.path, one.path), error) for one in complaints for error in one.errors)
 
     old, new = reader.complaints(before), reader.complaints(after)
-    if not old or not new or _CRASH.search(after):
+    if not old or not new or crashed(after) or cut_short(after):
         return after
     surplus = errors(new) - errors(old)
     texts = [complaint.text for complaint in new if errors([complaint]) & surplus]
