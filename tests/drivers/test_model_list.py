@@ -1,8 +1,10 @@
 """`model: [A, B]`: who gets which model, with which key, and what the changelog says of each."""
 
 import pytest
+import yaml
 
 from split_merge import Task
+from split_merge.recipes import RECIPES
 from split_merge.task.agent import built_in_agent
 from tests.support.model import KEY, answer
 from tests.support.providers import OPENAI_KEY, Providers
@@ -57,6 +59,7 @@ def test_a_review_searches_with_the_first_and_judges_with_the_last(repo, driver,
         sent = str(talk.headers)
         assert (OPENAI_KEY in sent, KEY in sent) == (talk.body["model"] == "gpt-4.1", talk.body["model"] != "gpt-4.1")
     assert ran.status == 1 and len(ran.result["findings"]) == 1
+    assert f"{searcher} searched 1 file for $" in ran.stdout and f"{HAIKU} judged for $" in ran.stdout
 
 
 @pytest.mark.parametrize(
@@ -75,3 +78,15 @@ def test_doctor_wants_a_key_for_each_provider_in_the_workflow(repo):
     repo.write({".github/split-merge.yml": "prompt: Do.\ndriver: api\nmodel: [haiku, sonnet, openai:gpt-4.1]\n"})
     said = repo.cli("doctor").stdout
     assert "secrets.OPENAI_API_KEY" in said and "secrets.ANTHROPIC_API_KEY" not in said
+
+
+@pytest.mark.parametrize("recipe", [name for name, one in RECIPES.items() if "ANTHROPIC_API_KEY" in one.secrets])
+def test_init_gives_the_workflow_a_key_for_each_provider(repo, recipe):
+    ran = repo.cli("init", recipe, "--model", "openai:gpt-4.1,sonnet")
+    task, workflow = (
+        yaml.safe_load(repo.read(".github/split-merge.yml")),
+        repo.read(".github/workflows/split-merge.yml"),
+    )
+    assert (task["driver"], task["model"]) == ("api", ["openai:gpt-4.1", "sonnet"])
+    for key in ("OPENAI_API_KEY", "ANTHROPIC_API_KEY"):
+        assert f"gh secret set {key}" in ran.stdout and f"secrets.{key}" in workflow.decode()

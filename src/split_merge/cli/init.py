@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import shlex
 import tempfile
 from collections.abc import Iterator, Mapping
@@ -35,7 +36,7 @@ _FIRST = "split-merge"
     help="Add a further task, as .github/split-merge/TASK.yml with a workflow of its own.",
 )
 @click.option("--driver", type=click.Choice(["claude", "api"]), help="How subagents run. [default: the recipe's]")
-@click.option("--model", help="The model for every role. `provider:name` implies --driver api.")
+@click.option("--model", multiple=True, help="The model for every role. `provider:name` implies --driver api.")
 @click.option("--forks", is_flag=True, help="Also serve pull requests from forks, where that can be done safely.")
 @click.option("--merge-queue", is_flag=True, help="Also run in the merge queue.")
 @click.pass_obj
@@ -44,7 +45,7 @@ def init(
     recipe: str | None,
     name: str,
     driver: str | None,
-    model: str | None,
+    model: tuple[str, ...],
     *,
     forks: bool,
     merge_queue: bool,
@@ -59,11 +60,11 @@ def init(
     if recipe not in RECIPES:
         raise SplitMergeError(f"{recipe!r} is not a recipe. {did_you_mean(recipe, RECIPES)}")
     # The name becomes part of a path, so the task's rule for names has to hold first.
-    build_task(None, {"name": name, "prompt": recipe})
+    given = build_task(None, {"name": name, "prompt": recipe, "model": "\n".join(model)})
     invocation = Invocation(environ)
     root = until_interrupted(lambda: Checkout.find(invocation.directory, invocation.environment)).root
 
-    chosen, text = _with_model(RECIPES[recipe], driver, model)
+    chosen, text = _with_model(RECIPES[recipe], driver, given.models)
     config, title = (None, name) if name == _FIRST else (f".github/split-merge/{name}.yml", f"split-merge-{name}")
     if title == DISMISS_NAME:
         raise SplitMergeError(f"{title}.yml is kept for `/split-merge dismiss`. Give another --name.")
@@ -92,18 +93,20 @@ def _existing(file: Path) -> Path | None:
     return next(filter(os.path.lexists, map(file.with_suffix, (".yml", ".yaml"))), None)
 
 
-def _with_model(recipe: Recipe, driver: str | None, model: str | None) -> tuple[Recipe, str]:
-    """The recipe with the key that its model needs, and the text of its task."""
-    if not (driver or model):
+def _with_model(recipe: Recipe, driver: str | None, models: tuple[str, ...]) -> tuple[Recipe, str]:
+    """The recipe with the keys that its models need, and the text of its task."""
+    if not (driver or models):
         return recipe, recipe.task
-    if recipe.secret != "ANTHROPIC_API_KEY":
+    if "ANTHROPIC_API_KEY" not in recipe.secrets:
         raise SplitMergeError(
             f"The recipe {recipe.name} runs a program of its own, so it takes no --driver or --model."
         )
-    driver = driver or ("api" if ":" in (model or "") else None)
+    driver = driver or ("api" if ":" in "".join(models) else None)
+    model = models[0] if len(models) == 1 else models
     lines = [f"{key}: {json.dumps(value)}\n" for key, value in (("driver", driver), ("model", model)) if value]
-    secret = key_variable(model) if model and driver == "api" else recipe.secret
-    return replace(recipe, secret=secret), recipe.task + "".join(lines)
+    secrets = dict.fromkeys(map(key_variable, models)) if models and driver == "api" else recipe.secrets
+    kept = re.sub(r"(?m)^(#.*\n)*model:.*\n", "", recipe.task) if models else recipe.task
+    return replace(recipe, secrets=tuple(secrets)), kept + "".join(lines)
 
 
 def _menu() -> str:
@@ -116,12 +119,12 @@ def _next_steps(recipe: Recipe, task_file: str, flag: str, workflow_name: str, *
     yield f"In {task_file}, {recipe.adapt}."
     yield f"Check that everything is in place: split-merge doctor{flag}"
     yield f"Try it on three files, which leaves your checkout as it is: split-merge run{flag} --all --sample 3"
-    if recipe.secret:
-        yield f"Give the workflow its key: gh secret set {recipe.secret}"
+    for secret in recipe.secrets:
+        yield f"Give the workflow its key: gh secret set {secret}"
     if recipe.migration:
         yield "In the repository's settings, allow GitHub Actions to create and approve pull requests."
         yield f"Merge these files, and start it: gh workflow run {workflow_name}"
-    elif forks and recipe.secret:
+    elif forks and recipe.secrets:
         yield "Set `budget` to what a stranger may spend with each push, and give the key a spending limit."
         yield "In a public repository, allow pull_request_target in the settings' Actions policies."
         yield "Merge these files. The workflow runs only from the default branch."

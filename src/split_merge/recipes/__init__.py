@@ -27,7 +27,7 @@ class Recipe:
     """What the user is to change in the task file."""
     installs: tuple[str, ...] = ()
     """The workflow steps that bring the task's programs."""
-    secret: str | None = "ANTHROPIC_API_KEY"
+    secrets: tuple[str, ...] = ("ANTHROPIC_API_KEY",)
     migration: bool = False
     """Started by hand on the whole repository, and delivered as a pull request."""
     runs_code: bool = False
@@ -85,13 +85,13 @@ RECIPES = {
             migration=True,
             runs_code=True,
         ),
-        Recipe("codemod", "Run a codemod. Needs no key.", "put your own codemod in `command`", (_RUFF,), secret=None),
+        Recipe("codemod", "Run a codemod. Needs no key.", "put your own codemod in `command`", (_RUFF,), secrets=()),
         Recipe(
             "codex",
             "Have OpenAI's Codex CLI do the work.",
             "put your own task in `prompt` and `check`",
             (_RUFF, _CODEX),
-            secret="CODEX_API_KEY",
+            secrets=("CODEX_API_KEY",),
         ),
     )
 }

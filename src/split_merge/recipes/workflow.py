@@ -133,7 +133,7 @@ def workflows(
     located = [f"config: {config}"] if config else []
     parts, inputs, others = dict(_GATE), [*located], {DISMISS_NAME: _DISMISS} if recipe.reviews else {}
     event = "\n  pull_request:"
-    if forks and recipe.secret:
+    if forks and recipe.secrets:
         if commands := [key for key in COMMAND_KEYS if task.commands(key)]:
             raise SplitMergeError(
                 f"{recipe.name} needs a key, and its `{commands[0]}` works on a fork's code, so no workflow can serve "
@@ -150,20 +150,18 @@ def workflows(
             f"deliver: {task.deliver}",
             "run-id: ${{ github.event.workflow_run.id }}",
         ]
-        others[f"{name}-publish"] = _PUBLISH.substitute(gate=name, steps=_steps((), publishing, None))
+        others[f"{name}-publish"] = _PUBLISH.substitute(gate=name, steps=_steps((), publishing, ()))
     parts["events"] = event + _TYPES + "\n  merge_group:" * merge_queue
     inputs += ["all: true"] if recipe.migration else []
     inputs += ["sandbox: true # The task's commands run the repository's code."] if recipe.runs_code else []
-    steps = _steps(recipe.installs, inputs, recipe.secret)
+    steps = _steps(recipe.installs, inputs, recipe.secrets)
     return {name: _WORKFLOW.substitute(_MIGRATION if recipe.migration else parts, name=name, steps=steps), **others}
 
 
-def _steps(installs: tuple[str, ...], inputs: list[str], secret: str | None) -> str:
-    variables = []
-    if secret == "ANTHROPIC_API_KEY":
+def _steps(installs: tuple[str, ...], inputs: list[str], secrets: tuple[str, ...]) -> str:
+    if "ANTHROPIC_API_KEY" in secrets:
         inputs = [*inputs, "anthropic-api-key: ${{ secrets.ANTHROPIC_API_KEY }}"]
-    elif secret:
-        variables.append(f"{secret}: ${{{{ secrets.{secret} }}}}")
+    variables = [f"{name}: ${{{{ secrets.{name} }}}}" for name in secrets if name != "ANTHROPIC_API_KEY"]
     lines = [*installs, f"- uses: {ACTION}@v1"]
     for key, entries in (("with", inputs), ("env", variables)):
         lines += [f"  {key}:", *(f"    {entry}" for entry in entries)] if entries else []

@@ -1,6 +1,7 @@
 """The table of subagents: one row an attempt."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from split_merge.model.markup import cell, code, prose
@@ -33,6 +34,26 @@ def subagents(result: Result) -> list[Section]:
         if attempt.notes
     ]
     return [table(rows), folded(f"Notes from {counted(len(notes), 'subagent')}", [listed(notes)])]
+
+
+def by_model(result: Result, show: Callable[[str], str]) -> list[str]:
+    """What each model finished and cost, a sentence each, if the task lists several. `show` writes a model's name."""
+    if len(result.config.models) < 2:
+        return []
+    moved = set(result.renames.values())
+    inputs = (file for file in result.files if not file.companion_of and file.path not in moved)
+    finished = Counter(file.subagent_id for file in inputs if file.state not in ("failed", "skipped"))
+    sentences = []
+    for model in dict.fromkeys(attempt.model for attempt in result.subagents if attempt.model):
+        attempts = [attempt for attempt in result.subagents if attempt.model == model]
+        files = counted(sum(finished[attempt.subagent_id] for attempt in attempts), "file")
+        roles = {attempt.role for attempt in attempts}
+        deeds = {"editor": f"finished {files}", "searcher": f"searched {files}", "judge": "judged"}
+        work = " and ".join(deed for role, deed in deeds.items() if role in roles) or "chose the concerns"
+        costs = [attempt.cost_usd for attempt in attempts if attempt.cost_usd is not None]
+        price = f"for {dollars(sum(costs))}" if costs else "at an unknown price"
+        sentences.append(f"{show(clipped(model, _CONCERN_LENGTH))} {work} {price}.")
+    return sentences
 
 
 def table(rows: Sequence[Row]) -> Section:
