@@ -37,6 +37,14 @@ def test_a_finding_has_its_quote_and_every_message():
     assert (texts(found, "li"), texts(found, "pre")) == (["One.", "Two."], ["eval(x)"])
 
 
+def test_a_finding_shows_its_other_places_and_how_sure_the_judge_was():
+    doubted = finding(also=(finding("b.py", 2),), unsettled=True, unplaced=True, reason="Cannot see the caller.")
+    found = section(shown(reviewed(doubted, finding("c.py", quote="", reason="It is so."))), "Findings")
+    assert (texts(found, "a"), texts(found, "pre")) == (["a.py:1", "b.py:2", "c.py:1"], ["x = 1"])
+    assert texts(found, "blockquote") == ["The judge could not settle this: Cannot see the caller.", "Judge: It is so."]
+    assert text(found).count("quote was not found") == 1
+
+
 def test_findings_that_do_not_count_are_apart():
     apart = section(shown(review()), "Not counted")
     assert texts(apart[0], "p") == ["At shop/orders.py:90 · medium · MD5 is weak.", "Waived in the code"]

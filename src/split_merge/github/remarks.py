@@ -15,7 +15,7 @@ from split_merge.model.markup import prose
 from split_merge.model.result import Result
 from split_merge.model.task import Task
 from split_merge.model.values import fingerprint
-from split_merge.render.findings import SEVERITY
+from split_merge.render.findings import SEVERITY, evidence
 from split_merge.render.places import linked_rules, place
 from split_merge.render.standing import gravest_first
 from split_merge.render.words import clipped
@@ -110,12 +110,12 @@ def point_out(result: Result, repository_url: str) -> Draft:
         elif len(remarks) == MOST_REMARKS:
             left_out[FULL].append(place(finding))
         else:
-            remarks.append(_on_finding(finding, result.config, repository_url))
+            remarks.append(_on_finding(finding, result, repository_url))
     return Draft(remarks, _refusals(left_out))
 
 
-def _on_finding(finding: Candidate, task: Task, repository_url: str) -> Remark:
-    why_not = _why_not_blocking(finding, task)
+def _on_finding(finding: Candidate, result: Result, repository_url: str) -> Remark:
+    why_not = _why_not_blocking(finding, result.config)
     weight = f"advisory, as {why_not}" if why_not else "blocks"
     heading = " · ".join([SEVERITY[finding.severity], weight, *linked_rules(finding, repository_url)])
     messages = (prose(clipped(message, MESSAGE_LIMIT)) for message in finding.messages[:MESSAGES_SHOWN])
@@ -124,7 +124,7 @@ def _on_finding(finding: Candidate, task: Task, repository_url: str) -> Remark:
         finding.path,
         finding.line,
         finding.line,
-        "\n\n".join((heading, *messages, HOW_TO_DISMISS)),
+        "\n\n".join((heading, *messages, *evidence(finding, result, repository_url), HOW_TO_DISMISS)),
         group=finding.name,
         side="LEFT" if finding.removed else "RIGHT",
         state=f"{finding.severity}-{'advice' if why_not else 'blocking'}",
@@ -133,7 +133,7 @@ def _on_finding(finding: Candidate, task: Task, repository_url: str) -> Remark:
 
 def _why_not_blocking(finding: Candidate, task: Task) -> str | None:
     if not finding.in_scope:
-        return "this change did not touch the line"
+        return "this change did not bring it"
     if not finding.counts(task.min_severity):
         return f"it is below `min-severity: {task.min_severity}`"
     return None if "findings" in task.fail_on else "this task only reports"
