@@ -86,3 +86,19 @@ def test_a_fork_without_a_key_is_planned_and_then_skipped_as_its_task_says(job_f
 
     assert merged.status == 0
     assert "nothing was checked" in merged.summary
+
+
+def test_fix_commits_the_task_that_it_names_and_no_other(job_for):
+    job = job_for()
+    job.use()
+    job.use(name="only-b", include="b/")
+
+    def fix(words, **inputs):
+        job.on("issue_comment", github_events.issue_comment(job.github, 1, f"/split-merge fix {words}"))
+        return {"step": "publish", "run_id": "last", "deliver": "commit", **inputs}
+
+    assert "These have one: only-b, split-merge." in job.prepare(**fix("only-c")).log
+    assert "publishes only split-merge" in job.use(**fix("only-b", name="split-merge")).log
+    assert job.github.git.read("feature", "b/b.py") == b"b\n"
+    assert job.use(**fix("`only-b`\r\nThanks.")).status == 0
+    assert [job.github.git.read("feature", path) for path in ("a/a.py", "b/b.py")] == [b"a\n", b"b\n# done\n"]

@@ -95,7 +95,8 @@ def test_a_checkout_in_a_subdirectory_serves_a_merge_group(job_for):
     step = job.use(working_directory=job.checkout.root.name, fail_on="edits")
 
     assert (step.status, step.outputs["edited-files"]) == (1, '["a/a.py", "b/b.py"]')
-    assert not job.github.writes
+    (comment,) = job.github.comments
+    assert "Failed in the merge queue: 2 files need edits" in comment["body"]
 
 
 def test_a_cancelled_job_ends_its_live_comment_and_keeps_the_finished_work(job_for, repo):

@@ -12,15 +12,15 @@ from tests.support import github_events as events
 from tests.support import outcomes
 
 
-def red_review(project, run_id, task="tidy", **variables):
-    full = outcomes.reviewed(outcomes.finding(), head=project.head)
+def red_review(project, run_id, task="tidy", key=None, **variables):
+    full = outcomes.reviewed(outcomes.finding(key=key), head=project.head)
     project.publisher(task=task, run_id=run_id, **variables).publish(full)
     project.github.finish_run(run_id, project.head, "failure")
 
 
-def command(project, act, user="someone", *arguments):
+def command(project, act, user="someone", *arguments, body=""):
     """Act on a reply in a thread."""
-    payload = events.review_comment(project.github, 1, {"user": {"login": user}})
+    payload = events.review_comment(project.github, 1, {"user": {"login": user}, "body": body})
     job = project.job("pull_request_review_comment", payload, run_id=99)
     with Client(job, project.pace) as client:
         answer = act(client, read_trigger(job), *arguments)
@@ -42,11 +42,11 @@ def test_a_passer_bys_review_produces_no_commit(project, github, event, key):
     assert project.head == head and "without write access" in project.comment
 
 
-def test_each_failed_review_of_the_head_is_run_again_and_nothing_else(project, github):
+def test_each_review_with_findings_at_the_head_is_run_again_and_nothing_else(project, github):
     red_review(project, 1, "stale")
     project.git.commit("feature", {"b.py": b"b\n"})
     red_review(project, 2, "style")
-    red_review(project, 3, "passed")
+    red_review(project, 3, "advisory")
     github.finish_run(3, project.head, "success")
     project.publisher(task="edits", run_id=4).publish(project.outcome({}, outcomes.failed("a.py")))
     github.finish_run(4, project.head, "failure")
@@ -54,7 +54,28 @@ def test_each_failed_review_of_the_head_is_run_again_and_nothing_else(project, g
     command(project, rerun_reviews, "visitor")
     assert github.reruns == []
     command(project, rerun_reviews)
+    assert github.reruns == [2, 3]
+
+
+def test_a_dismissal_by_name_runs_only_the_task_that_has_the_finding(project, github):
+    red_review(project, 1, "style", key="a" * 16)
+    red_review(project, 2, "security", key="b" * 16)
+    command(project, rerun_reviews, body=f"/split-merge dismiss {'b' * 16} It is a test.")
     assert github.reruns == [2]
+
+
+def test_the_loser_of_two_dismissals_at_once_is_content(project, github):
+    red_review(project, 1)
+    github.before("POST", "/rerun", lambda: github.rerun({}, 1, True))
+    assert command(project, rerun_reviews) == ["Run 1 has just been started again, and reads this dismissal too."]
+    assert github.reruns == [1]
+
+
+def test_after_a_push_the_old_commit_is_not_run_again(project, github):
+    red_review(project, 1)
+    github.before("GET", "/actions/runs/1", lambda: project.git.commit("feature", {"b.py": b"b\n"}))
+    command(project, rerun_reviews)
+    assert github.reruns == []
 
 
 def test_with_a_publishing_workflow_it_is_the_checks_own_run_that_is_run_again(project, github):

@@ -182,16 +182,37 @@ def test_a_refused_connection_is_a_warning(project):
 
 
 def test_nothing_is_sent_where_there_is_nowhere_to_send_it(project, github):
-    group, push = events.merge_group(github, project.base, project.head), events.push(github, "feature")
+    push = events.push(github, "feature")
     for publisher in (
         project.publisher("none"),
-        project.publisher("commit", "merge_group", group),
         project.publisher("comment", "push", push),
         project.publisher("suggest", "push", push),
     ):
         assert publisher.publish(project.outcome({"a.py": b"a = 2\n"})).warnings == ()
     assert "No GITHUB_TOKEN" in project.publisher(GITHUB_TOKEN="").publish(outcomes.green()).warnings[0]
     assert not github.requests
+
+
+@pytest.mark.parametrize("event", ["merge_group", "workflow_run"])
+def test_a_failure_in_the_queue_is_told_on_the_pull_request_until_the_queue_passes(project, github, event):
+    merged = github.git.commit("queue", {"b.py": b"b\n"}, parent=project.head)
+    payload = events.merge_group(github, project.base, merged)
+    if event == "workflow_run":
+        branch = payload["merge_group"]["head_ref"].removeprefix("refs/heads/")
+        payload = events.workflow_run(github, 1)
+        payload["workflow_run"] |= {"event": "merge_group", "head_sha": merged, "head_branch": branch}
+
+    def queue(run_id, full):
+        assert project.publisher("commit", event, payload, run_id=run_id).publish(full).warnings == ()
+        return project.comment
+
+    project.publisher().publish(outcomes.reviewed(head=project.head, memory=Memory(brief_digest="own")))
+    before, edits = project.comment, project.outcome({"a.py": b"a = 2\n"}, branch="queue")
+    assert queue(2, edits) == before
+    assert "Failed" in queue(3, outcomes.reviewed(outcomes.finding(), head=merged, memory=Memory(brief_digest="other")))
+    assert replace(Memo.of(project.comment), billed="") == replace(Memo.of(before), billed="")
+    assert "Passed" in queue(4, edits)
+    assert all("/comments" in request.path for request in github.writes)
 
 
 def test_the_result_does_not_choose_the_target(project, github):

@@ -202,11 +202,13 @@ class Api:
     def get_run(self, _, run_id):
         return _one(self.runs.values(), id=run_id) | {"url": f"{self.base}/actions/runs/{run_id}"}
 
-    @route("POST", r"/actions/runs/(\d+)/rerun-failed-jobs")
-    def rerun(self, _, run_id):
+    @route("POST", r"/actions/runs/(\d+)/rerun(-failed-jobs)?")
+    def rerun(self, _, run_id, only_failed):
         run = _one(self.runs.values(), id=run_id)
         if run["status"] != "completed":
             raise Rejected(403, "This workflow is already running")
+        if only_failed and run["conclusion"] == "success":
+            raise Rejected(403, "This workflow run cannot be retried")
         run.update(status="queued", conclusion=None)
         self.reruns.append(run["id"])
         return {}

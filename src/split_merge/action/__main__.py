@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -25,6 +26,8 @@ from split_merge.run.options import Options
 from split_merge.run.perform import perform_run
 from split_merge.run.preview import preview
 from split_merge.run.publish import could_not_run, perform_publish, rerun
+
+_FIX = re.compile(r"(?i)\s*/split-merge[ \t]+fix:?[ \t]+`?([^\s`]+)")
 
 
 @dataclass(frozen=True)
@@ -93,6 +96,12 @@ def main(phase: str, environ: dict[str, str]) -> int:
     inputs = Inputs.from_json(environ["SPLIT_MERGE_INPUTS"])
     inputs.check()
     options = inputs.options(environ)
+    if inputs.given.get("run-id") == "last" and options.trigger and (asked := _FIX.match(options.trigger.comment)):
+        own = inputs.task_to_publish().name if inputs.given.keys() & {"name", "config"} else asked[1]
+        if phase == "work" and own != asked[1]:
+            runner.warn(f"The comment asks for the task {asked[1]}, and this step publishes only {own}.", environ)
+            return 0
+        inputs = Inputs({**inputs.given, "name": asked[1]})
     if phase == "prepare":
         return prepare(options, inputs)
     prepared = json.loads(environ["SPLIT_MERGE_PREPARED"])

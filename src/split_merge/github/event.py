@@ -43,6 +43,7 @@ def read_trigger(job: Job) -> Trigger:
     return replace(
         trigger,
         commenter=commenter,
+        comment=(words.body or "") if words else "",
         default_branch=default_branch or trigger.default_branch,
         dependabot=trigger.dependabot or job.actor == DEPENDABOT,
     )

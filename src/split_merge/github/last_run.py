@@ -4,12 +4,15 @@ A run that a comment starts cannot change a pull request's required check, and c
 request's own run again does both.
 """
 
+import re
 from collections.abc import Iterator
 from functools import partial
+from typing import Any
 
 from split_merge.github.client import Client, Fault
 from split_merge.github.comment import memos
 from split_merge.github.conversation import may_write
+from split_merge.github.ledger import Ledger
 from split_merge.github.stamp import Memo, Stamp
 from split_merge.model.errors import SplitMergeError
 from split_merge.model.trigger import Trigger
@@ -19,17 +22,19 @@ _POLLS, _POLL_SECONDS = 24, 5
 
 def last_run(client: Client, trigger: Trigger, task: str) -> int:
     """The id of the workflow run that holds the task's result for the pull request's head."""
-    for stamp, memo in _reports(client, trigger):
-        if stamp.task == task and stamp.stage == "final" and memo.run:
-            return memo.run
-    raise SplitMergeError(
-        f"The task {task} has no finished run on {trigger.head[:7]}. Wait for its comment, then ask again."
-    )
+    finished = ("final", "queue")
+    runs = {stamp.task: memo.run for stamp, memo in _reports(client, trigger) if stamp.stage in finished and memo.run}
+    if task not in runs:
+        others = f" These have one: {', '.join(sorted(runs))}." if runs else ""
+        raise SplitMergeError(
+            f"The task {task} has no finished run on {trigger.head[:7]}. Wait for its comment, then ask again.{others}"
+        )
+    return runs[task]
 
 
 def rerun_reviews(client: Client, trigger: Trigger) -> Iterator[str]:
-    """Run again each failed run that has findings, so that it reads the dismissals. Yields lines for the log."""
-    runs = sorted({memo.run for _, memo in _reports(client, trigger) if memo.findings and memo.run})
+    """Run again each run that has findings, so that it reads the dismissals. Yields lines for the log."""
+    runs = _runs_to_repeat(client, trigger)
     if not runs:
         yield "No comment by this token's owner has open findings for the head commit, so nothing was run again."
     try:
@@ -37,7 +42,7 @@ def rerun_reviews(client: Client, trigger: Trigger) -> Iterator[str]:
             yield f"{trigger.commenter} has no write access, so nothing was run again."
             return
         for run in runs:
-            yield _rerun(client, run, trigger.head)
+            yield _rerun(client, run, trigger)
     except Fault as fault:
         cure = fault.cure("actions: write")
         if trigger.fork and trigger.event != "issue_comment":
@@ -55,17 +60,39 @@ def _reports(client: Client, trigger: Trigger) -> list[tuple[Stamp, Memo]]:
     return [(stamp, memo) for stamp, memo in found if stamp.head == trigger.head]
 
 
-def _rerun(client: Client, run: int, head: str) -> str:
+def _runs_to_repeat(client: Client, trigger: Trigger) -> list[int]:
+    """The runs that have open findings. If the comment names only findings that are known, just the runs with those."""
+    reports = [(memo, (Ledger.unpack(memo.ledger) or Ledger()).findings) for _, memo in _reports(client, trigger)]
+    named = set(re.findall(r"\b[0-9a-f]{16}\b", trigger.comment))
+    if named and named <= {name for _, names in reports for name in names}:
+        reports = [(memo, names) for memo, names in reports if named & names.keys()]
+    return sorted({memo.run for memo, _ in reports if memo.findings and memo.run})
+
+
+def _rerun(client: Client, run: int, trigger: Trigger) -> str:
+    def look() -> dict[str, Any]:
+        return client.persist(lambda: client.repository.get_workflow_run(run).raw_data)
+
     # A run that is under way may have read the comments a moment too soon, and cannot be run again until it ends.
     for _ in range(_POLLS):
-        about = client.persist(lambda: client.repository.get_workflow_run(run).raw_data)
-        if about["status"] == "completed":
+        if (about := look())["status"] == "completed":
             break
         client.pace.sleep(_POLL_SECONDS)
     else:
         return f"Run {run} is still at work, and reads the dismissals when it ends."
-    if about["head_sha"] != head or about["conclusion"] == "success":
-        return f"Run {run} is no failed check of this commit, so it was left as it is."
-    url = f"{client.repository.url}/actions/runs/{run}/rerun-failed-jobs"
-    client.once(lambda: client.github.requester.requestJsonAndCheck("POST", url))
-    return f"Started the failed jobs of run {run} again."
+    if run not in _runs_to_repeat(client, trigger):
+        return f"Run {run} has no open findings any more, so it was left as it is."
+    # Not the event's head. After a push, the old commit's run could cancel the new one's.
+    if about["head_sha"] != client.persist(lambda: client.repository.get_pull(trigger.conversation or 0).head.sha):
+        return f"Run {run} is not of the pull request's head, so it was left as it is."
+    jobs = "rerun" if about["conclusion"] == "success" else "rerun-failed-jobs"
+    url = f"{client.repository.url}/actions/runs/{run}/{jobs}"
+    try:
+        client.once(lambda: client.github.requester.requestJsonAndCheck("POST", url))
+    except Fault as fault:
+        # Each dismissal has a job of its own, and GitHub answers the slower ones as if they lacked the permission.
+        now = look()
+        if "already running" not in str(fault) and all(now.get(k) == about.get(k) for k in ("status", "run_attempt")):
+            raise
+        return f"Run {run} has just been started again, and reads this dismissal too."
+    return f"Started run {run} again."

@@ -53,6 +53,7 @@ class Home(Value):
 
 class Words(Value):
     user: User | None = None
+    body: str | None = None
 
 
 class Payload(Value):

@@ -98,8 +98,9 @@ class Publisher:
         `notes` are those of `decide`, for the comment.
         """
         number = self._trigger.pull_request
-        opens_one = self._deliver == "commit" and self._trigger.event != "merge_group"
-        if self._deliver == "none" or (number is None and not opens_one):
+        if self._trigger.queued and self._deliver != "none":
+            return self._tell_of_queue(full, notes)
+        if self._deliver == "none" or (number is None and self._deliver != "commit"):
             return Published()
         if not self._job.token:
             return Published(warnings=("No GITHUB_TOKEN, so nothing was published. The verdict stands.",))
@@ -112,13 +113,30 @@ class Publisher:
                     return sent
                 if self._live:
                     self._live.settle(self._pace.timeout + 1)
-                warnings = self._comment(client, number, "final", full, notes.then(sent))
+                warnings = self._comment(client, number, self._stamp("final"), full, notes.then(sent))
                 return replace(sent, warnings=sent.warnings + warnings)
         except KeyboardInterrupt:
             # The live comment must not go on saying that the run is under way.
             if number is not None:
                 self._say_cancelled(number, full)
             raise
+
+    def _tell_of_queue(self, full: FullResult, notes: Published) -> Published:
+        """Put a failure in the merge queue into the pull request's comment, and take it out once the queue passes."""
+        number, error = self._conversation, full.result.error
+        if number is None or (error and error.kind == "cancelled"):
+            return Published()
+        with Client(self._job, self._pace) as client:
+            try:
+                stages = {stamp.task: stamp.stage for stamp, _ in client.persist(partial(memos, client, number))}
+                if full.passed and stages.get(self._task) != "queue":
+                    return Published()
+                head = client.persist(lambda: client.repository.get_pull(number).head.sha)
+            except Fault as fault:
+                warning = f"The pull request was not told: {fault}. {fault.cure('pull-requests: write')}"
+                return Published(warnings=() if full.passed else (warning,))
+            stamp = replace(self._stamp("final" if full.passed else "queue"), head=head)
+            return Published(warnings=self._comment(client, number, stamp, full, notes))
 
     def _send(self, client: Client, full: FullResult) -> Published:
         result = full.result
@@ -160,13 +178,14 @@ class Publisher:
         return commit_to_pull_request(client, trigger, trigger.pull_request, self._task, changes, len(result.renames))
 
     def _comment(
-        self, client: Client, number: int, stage: Stage, full: FullResult, sent: Published = _NOTHING_SENT
+        self, client: Client, number: int, stamp: Stamp, full: FullResult, sent: Published = _NOTHING_SENT
     ) -> tuple[str, ...]:
         """Returns the warnings."""
-        stamp = self._stamp(stage)
 
         def compose(earlier: Memo) -> str:
             memo = earlier.after(full, self._job.source_run_id)
+            if self._trigger.queued:  # What it found is of another commit, so only its cost is kept.
+                memo = replace(earlier, spent_usd=memo.spent_usd, billed=memo.billed)
             setting = replace(sent.told_in(self._setting), spent_usd=memo.spent_usd)
             return changelog(full, setting, stamp.room - len(memo.marker)) + memo.marker
 
@@ -183,7 +202,7 @@ class Publisher:
 
     def _say_cancelled(self, number: int, full: FullResult) -> Published:
         """From a thread that can be abandoned, since a timeout bounds one answer and not the whole exchange."""
-        pace = replace(self._pace, tries=1)
+        pace, stamp = replace(self._pace, tries=1), self._stamp("cancelled")
         warnings: tuple[str, ...] = (
             "GitHub did not answer in time, so the comment may not say that this was cancelled.",
         )
@@ -192,9 +211,9 @@ class Publisher:
             nonlocal warnings
             with Client(self._job, pace) as client:
                 overtaking = self._live and not self._live.settle(pace.farewell / 3)
-                said = self._comment(client, number, "cancelled", full)
+                said = self._comment(client, number, stamp, full)
                 if overtaking and self._live and self._live.settle(pace.farewell):
-                    said = self._comment(client, number, "cancelled", full)
+                    said = self._comment(client, number, stamp, full)
                 warnings = said
 
         thread = threading.Thread(target=write, name="last comment", daemon=True)

@@ -8,13 +8,14 @@ from split_merge.github.ledger import Ledger
 from split_merge.model.result import FullResult
 from split_merge.model.values import fingerprint
 
-Stage = Literal["live", "cancelled", "final"]
+Stage = Literal["live", "cancelled", "final", "queue"]
+"""`queue` is a failure in the merge queue. Its stamp has the head of the pull request, not of the queue."""
 
 # GitHub's limit is 65,536 characters, or by another account four times as many bytes. This meets both.
 BODY_LIMIT = 65_536
 
 _STAMP = re.compile(
-    r"<!-- split-merge task=(\S+) head=(\w+) run=(\d{1,20})\.(\d{1,9}) stage=(live|cancelled|final) -->"
+    r"<!-- split-merge task=(\S+) head=(\w+) run=(\d{1,20})\.(\d{1,9}) stage=(live|cancelled|final|queue) -->"
 )
 _MEMO = re.compile(
     r"(?:<!-- ledger=(?P<ledger>[\w+/=]*) -->\n)?"

@@ -24,11 +24,19 @@ class Trigger:
     """The branch that a pull request is to be merged into."""
     commenter: str | None = None
     """Whose comment or review started the job, if one did."""
+    comment: str = ""
+    """What they wrote."""
+
+    @property
+    def queued(self) -> bool:
+        """The run is a merge queue's, or publishes for one."""
+        follows = self.event == "workflow_run" and (self.branch or "").startswith("gh-readonly-queue/")
+        return self.event == "merge_group" or (follows and self.pull_request is None)
 
     @property
     def conversation(self) -> int | None:
         """The pull request whose dismissals and labels count. A merge queue names it only in its branch."""
-        queued = self.event == "merge_group" and re.search(r"/pr-(\d+)-\w+$", self.branch or "")
+        queued = self.queued and re.search(r"/pr-(\d+)-\w+$", self.branch or "")
         return int(queued[1]) if queued else self.pull_request
 
     @property

@@ -39,6 +39,8 @@ class Setting:
     """The edits are on the branch, so nobody need apply them."""
     on_pull_request: bool = False
     """People can answer in comments, and the task comes from the base."""
+    queued: bool = False
+    """The run is the merge queue's."""
     spent_usd: float = 0
     """By all of the task's runs on the pull request."""
 
@@ -49,7 +51,7 @@ _NOWHERE = Setting()
 def changelog(full: FullResult, setting: Setting = _NOWHERE, limit: int | None = None) -> str:
     """At most `limit` bytes of UTF-8, for any limit from 2,000 up. The verdict always stays."""
     result = full.result
-    headline = verdict(result, committed=setting.committed, overridden=bool(full.override))
+    headline = verdict(result, committed=setting.committed, overridden=bool(full.override), queued=setting.queued)
     parts: list[Part] = [
         _heading("⚠️" if full.override else glyph(result), result.task, headline),
         *(paragraph(text, Rank.SUMMARY) for text in (*_opening(full, setting), *setting.delivery)),
@@ -83,6 +85,8 @@ def in_progress(progress: Progress, setting: Setting, limit: int) -> str:
 
 def _opening(full: FullResult, setting: Setting) -> Iterator[str]:
     result = full.result
+    if setting.queued and not full.passed:
+        yield "The queue checked this change merged with all that is ahead of it. Settle this, then queue it again."
     if full.override:
         by, label = code(full.override.by), code(full.override.label)
         yield f"{by} let this pull request through with the label {label}. All that the run found is below."

@@ -10,12 +10,13 @@ from split_merge.render.words import counted, dollars, duration, token_count
 _STATES: tuple[State, ...] = ("edited", "unchanged", "reviewed", "failed", "skipped")
 
 
-def verdict(result: Result, *, committed: bool = False, overridden: bool = False) -> str:
+def verdict(result: Result, *, committed: bool = False, overridden: bool = False, queued: bool = False) -> str:
     """Whether the gate passed, and why."""
     word = (
         "overridden" if overridden else "passed" if result.passed else "cancelled" if _cancelled(result) else "failed"
     )
     opening = f"Shard {result.shard} alone {word}" if result.shard else word.capitalize()
+    opening += " in the merge queue" * queued
     waived = sum(finding.waived for finding in result.findings)
     why = _undone(result) if result.has_failures else _done(result, committed)
     return f"{opening}: {why}, {waived:,} waived" if waived else f"{opening}: {why}"

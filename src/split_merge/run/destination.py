@@ -41,8 +41,9 @@ class Destination:
         command = (
             self._apply_from_artifact(job.source_run_id, source) if source else local_setting(self.folder).apply_command
         )
-        on_pull_request = bool(self.invocation.trigger and self.invocation.trigger.conversation)
-        return Setting(command, job.run_url, job.repository_url, on_pull_request=on_pull_request)
+        trigger = self.invocation.trigger
+        on_pull_request, queued = (bool(trigger.conversation), trigger.queued) if trigger else (False, False)
+        return Setting(command, job.run_url, job.repository_url, on_pull_request=on_pull_request, queued=queued)
 
     def publisher(self, deliver: Deliver, terms: Task) -> "Publisher":
         """`terms` says who may overrule the run, so it must not come from another job's result."""
