@@ -76,7 +76,7 @@ EDIT_A = call("Edit", file_path="a.py", old_string="a", new_string="b")
         (after(EDIT_A, files=claims(["a.py"], "unchanged")), "unreported_edit"),
         (after(files=[]), "unfinished"),
         (after(files=claims(["a.py", "other.py"], "unchanged")), "out_of_bucket"),
-        (lambda talk: refuse(400, "invalid_request_error", "prompt is too long"), "driver_failed"),
+        (lambda talk: refuse(400, "invalid_request_error", "prompt is too long"), "too_large"),
         (lambda talk: call("Glob", pattern="*"), "max_turns"),
     ],
     ids=["prose", "wrong shape", "phantom", "unreported", "left out", "foreign claim", "api error", "max turns"],

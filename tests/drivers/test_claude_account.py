@@ -2,7 +2,8 @@
 
 import pytest
 
-from split_merge.drivers.faults import account_fault, is_same_model
+from split_merge.drivers.faults import ProviderError, is_same_model
+from split_merge.model.errors import FATAL
 from tests.drivers.test_claude import run
 from tests.support.agents import numbered_files
 from tests.support.model import Model, answer, claims, refuse, say
@@ -54,7 +55,8 @@ def test_a_fault_of_the_account_stops_the_run_at_once_with_its_cause(repo, refus
     ],
 )
 def test_a_passing_fault_is_not_taken_for_the_accounts(status, message):
-    assert account_fault(status, message) is None
+    fault = ProviderError(status, message).explain()
+    assert not fault or fault.kind not in FATAL
 
 
 def test_waiting_out_retry_after_is_no_timeout(repo):

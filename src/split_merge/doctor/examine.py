@@ -51,7 +51,7 @@ class Examination:
             task = Task(prompt="Any.")
             with scratch_space() as scratch:
                 shell = Shell(options.environment, task, options.directory)
-                await self._driver(driver_class(task)(task, {}, options.environment, shell, scratch))
+                await self._driver(driver_class(task)(task, {}, options.environment, shell, scratch, self.secrets))
         if checkout:
             self.found += examine_workflows(checkout.root)
 

@@ -19,6 +19,7 @@ from split_merge.model.task import Role, Task
 from split_merge.process.command import Shell
 from split_merge.process.environment import Environment, is_model_key
 from split_merge.process.scratch import Scratch
+from split_merge.process.secrets import Secrets
 from split_merge.task.agent import Agent
 
 Answer = BaseModel | Mapping[str, Any] | str
@@ -158,9 +159,16 @@ class BaseDriver(ABC):
     """Whether its files have the checkout's line endings and encodings. Others get them as git stores them."""
 
     def __init__(
-        self, task: Task, agents: Mapping[Role, Agent], environment: Environment, shell: Shell, scratch: Scratch
+        self,
+        task: Task,
+        agents: Mapping[Role, Agent],
+        environment: Environment,
+        shell: Shell,
+        scratch: Scratch,
+        secrets: Secrets,
     ) -> None:
         self.task, self.agents, self.environment, self.shell, self.scratch = task, agents, environment, shell, scratch
+        self.secrets = secrets
         self.warnings: list[str] = []
 
     @abstractmethod

@@ -1,39 +1,132 @@
-"""What a provider may do besides answering: refuse the account, or answer with another model."""
+"""What a provider may do besides answering: refuse the request or the account, or answer with another model."""
 
+import contextlib
 import re
+from collections.abc import AsyncIterator, Collection
+from dataclasses import dataclass
+
+import anyio
 
 from split_merge.drivers.base import Meter
-from split_merge.model.errors import RunnerError
+from split_merge.model.errors import ErrorKind, RunnerError
 
-# Providers send these with 400 or 429, like a bad request or a passing rate limit. Only the words differ.
-_ACCOUNT = re.compile(
+# A provider that asks for a longer wait has put the account under an hourly, daily or monthly cap.
+LONGEST_WAIT = 300
+_UNRELATED_REJECTIONS = 3
+_ACCOUNT = (
     r"(?<!not your )(spend|spending|usage)[ _](limit|cap)|out of (extra usage|credits)|insufficient_quota"
     r"|billing_(hard_limit|not_active|error)|(organi[sz]ation|account) (has been|is) (disabled|deactivated|suspended)"
-    r"|org_disabled|hit your [\w -]*limit|(monthly|weekly|daily|5-hour) (\w+ )?(limit|quota)",
-    re.IGNORECASE,
+    r"|org_disabled|hit your [\w -]*limit|(monthly|weekly|daily|5-hour) (\w+ )?(limit|quota)"
 )
-_PLAN = re.compile(r"subscription|your plan|organi[sz]ation|org_not_allowed|country|region", re.IGNORECASE)
-_MODEL = re.compile(r"model_not_found|(invalid|unknown) model|model identifier is invalid", re.IGNORECASE)
+# The first row that matches holds. A pattern is searched for in `STATUS CODES MESSAGE`, since providers send a spent
+# account, a bad request and a passing limit with the same few statuses.
+_MEANINGS: tuple[tuple[str, ErrorKind, str], ...] = (
+    (
+        r"context_length_exceeded|exceeds? the (available )?context|exceed_context_size|prompt is too long",
+        "too_large",
+        "It does not fit the model's context.",
+    ),
+    # OpenAI sends this 429 when one request alone is over the account's tokens a minute, so no wait would help.
+    (r"^413|^429.*request too large", "too_large", "The provider takes no request of this size."),
+    (
+        r"content_filter|policy_violation|(cyber|bio)_policy|invalid_prompt|data_inspection_failed",
+        "refused",
+        "The provider's content filter refused the request.",
+    ),
+    # OpenRouter's and Alibaba's throttles, which are worded like an empty account.
+    (r"^402.*in.flight|^429.*#token-limit", "rate_limited", "The provider is busy."),
+    (r"^40[04].*anthropic-workspace-id", "auth", "Set ANTHROPIC_WORKSPACE_ID to the workspace that the key is to use."),
+    (r"^401|^(?!403).*authentication_error", "auth", "The provider refused the key. Check {key}."),
+    (r"^400.*credit balance", "auth", "The key's account has no credit."),
+    (
+        r"does not support tools|support tool use|requires --(jinja|enable-auto-tool-choice)",
+        "unknown_model",
+        "The model must be able to call tools.",
+    ),
+    (
+        r"^404|^40[03].*(model_not_found|(invalid|unknown) model|model identifier is invalid)",
+        "unknown_model",
+        "The provider has no such model: check `model` and {url}.",
+    ),
+    (
+        rf"^402|^(?!5).*({_ACCOUNT})|^403.*(subscription|your plan|organi[sz]ation|org_not_allowed|country|region)",
+        "account",
+        "The provider refuses this account, whatever is sent.",
+    ),
+    (r"^403", "auth", "The provider does not let this key make the request."),
+    (r"^(429|503|529)|overloaded_error", "rate_limited", "The provider is busy."),
+    (r"^407", "system", "The proxy wants a login. Give it in the proxy's address, as http://USER:PASSWORD@HOST."),
+    (r"^(3\d\d|405)", "system", "No model is served at this address. Correct {url}."),
+)
 
 
-def account_fault(status: int | None, message: str, code: str = "") -> RunnerError | None:
-    """The error that ends the run, if a provider's refusal is one. `code` is any name that it gave the error."""
-    said, words = f"It says (HTTP {status}): {message}", f"{code} {message}"
-    if status == 401:
-        return RunnerError("auth", f"The provider refused the key. {said}")
-    if status == 400 and "credit balance" in message.lower():
-        return RunnerError("auth", f"The key's account has no credit. {said}")
-    if status == 404 or (status in (400, 403) and _MODEL.search(words)):
-        return RunnerError("unknown_model", f"The provider has no such model: check `model` and the base URL. {said}")
-    if (
-        status == 402
-        or (status in (400, 403, 429) and _ACCOUNT.search(words))
-        or (status == 403 and _PLAN.search(words))
-    ):
-        return RunnerError("account", f"The provider refuses this account, whatever is sent. {said}")
-    if status == 403:
-        return RunnerError("auth", f"The provider does not let this key make the request. {said}")
-    return None
+@dataclass(frozen=True)
+class ProviderError:
+    """An error as a provider gave it, to either driver."""
+
+    status: int | None
+    message: str
+    codes: str = ""
+    """Any names that it gave the error."""
+    retry_after: float = 0
+
+    def __str__(self) -> str:
+        return f"It says (HTTP {self.status}): {self.message}" if self.status else self.message
+
+    def explain(self, key: str = "the key", url: str = "the base URL") -> RunnerError | None:
+        """What it means for the run, if that is known. `key` and `url` name those two settings for the user."""
+        words = " ".join(f"{self.status} {self.codes} {self.message}".split())
+        for pattern, kind, meaning in _MEANINGS:
+            if not re.search(pattern, words, re.IGNORECASE):
+                continue
+            if kind == "rate_limited" and self.retry_after > LONGEST_WAIT:
+                minutes = round(self.retry_after / 60)
+                kind, meaning = "account", f"The provider takes no more from this account for {minutes} minutes."
+            return RunnerError(kind, f"{meaning.format(key=key, url=url)} {self}")
+        return (
+            Rejection("driver_failed", f"The provider rejected the request. {self}")
+            if self.status in (400, 422)
+            else None
+        )
+
+
+class Rejection(RunnerError):
+    """A bad request of no known kind. It may be due to one file, or to nothing that a retry could change."""
+
+
+class Rejections:
+    """Stops a run whose requests a model rejects whichever files they hold."""
+
+    def __init__(self) -> None:
+        self._working: set[str] = set()
+        self._running: set[anyio.Event] = set()
+        self._rejected: dict[tuple[str, str], list[set[str]]] = {}
+
+    @contextlib.asynccontextmanager
+    async def watch(self, model: str, paths: Collection[str]) -> AsyncIterator[None]:
+        """Wrap one attempt. Its `Rejection` becomes fatal if unrelated ones had the same, and none has succeeded."""
+        self._running.add(ended := anyio.Event())
+        try:
+            try:
+                yield
+                self._working.add(model)
+            finally:
+                self._running.remove(ended)
+                ended.set()
+        except Rejection as error:
+            # Without the request's id, and the position of the message at fault.
+            key = model, re.sub(r"(?=[\w-]*\d)[\w-]{12,}|[.\[]\d+", "", error.message)
+            self._rejected[key] = [*(one for one in self._rejected.get(key, ()) if one.isdisjoint(paths)), set(paths)]
+            if len(self._rejected[key]) < _UNRELATED_REJECTIONS:
+                raise
+            # A rejection comes sooner than an answer, so those under way get their say.
+            for other in list(self._running):
+                if model not in self._working:
+                    await other.wait()
+            if model in self._working:
+                raise
+            cure = "It did so for unrelated files, so check `model`, the base URL and any custom headers."
+            raise RunnerError("bad_request", f"{error.message.rstrip('.')}. {cure}") from None
 
 
 def note_model(meter: Meter, asked: str, answered: str) -> None:

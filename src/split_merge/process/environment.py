@@ -30,6 +30,9 @@ _PROVIDERS = {
 _MODEL_KEY = r"(ANTHROPIC|CLAUDE)_\w*(KEY|TOKEN|HEADERS)|\w*_API_KEY|AWS_BEARER_TOKEN_BEDROCK"
 CLOUD_SWITCHES = tuple(f"CLAUDE_CODE_USE_{name}" for name in _PROVIDERS)
 CLAUDE_KEYS = ("ANTHROPIC_API_KEY", "CLAUDE_CODE_OAUTH_TOKEN", "ANTHROPIC_AUTH_TOKEN")
+FEDERATION_RULE = "ANTHROPIC_FEDERATION_RULE_ID"
+FEDERATION = (FEDERATION_RULE, "ANTHROPIC_ORGANIZATION_ID", "ANTHROPIC_SERVICE_ACCOUNT_ID", "ANTHROPIC_WORKSPACE_ID")
+_GITHUB_TOKENS = ("GITHUB_TOKEN", "GH_TOKEN", "ACTIONS_RUNTIME_TOKEN", "ACTIONS_ID_TOKEN_REQUEST_TOKEN")
 
 
 def is_model_key(name: str) -> bool:
@@ -54,6 +57,11 @@ class Environment:
     def claude_key(self) -> str | None:
         """The name of a variable that holds a key or token for Claude, if any does."""
         return next((name for name in CLAUDE_KEYS if self.variables.get(name, "").strip()), None)
+
+    @property
+    def federated(self) -> bool:
+        """Whether the job's identity is to stand in for a key of Anthropic's, where there is none."""
+        return bool(self.variables.get(FEDERATION_RULE, "").strip())
 
     def check_depth(self) -> None:
         if self._depth >= limits.DEPTH:
@@ -85,7 +93,7 @@ class Environment:
 
     def named(self, names: Iterable[str]) -> dict[str, str]:
         """The variables that a task asks for, unless one is the GitHub token under another name."""
-        tokens = {self.variables.get(name) for name in ("GITHUB_TOKEN", "GH_TOKEN", "ACTIONS_RUNTIME_TOKEN")}
+        tokens = {self.variables.get(name) for name in _GITHUB_TOKENS}
         values = {name: self.variables[name] for name in names if self.variables.get(name)}
         for name, value in values.items():
             if any(token and len(token) >= 8 and token in value for token in tokens):

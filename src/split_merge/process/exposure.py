@@ -11,7 +11,7 @@ def exposure_warning(task: Task, trigger: Trigger | None, environment: Environme
         return None
     # A private repository can send its secrets to a fork's `pull_request` too.
     has_key = any(is_model_key(name) and value.strip() for name, value in environment.variables.items())
-    if not (trigger.privileged or has_key):
+    if not (trigger.privileged or has_key or environment.variables.get("ACTIONS_ID_TOKEN_REQUEST_TOKEN")):
         return None
     return (
         f"A fork's code can run in this task's {' and '.join(keys)}, and from there read the job's secrets. "

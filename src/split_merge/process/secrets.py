@@ -27,6 +27,10 @@ class Secrets:
         }
         self._values = sorted(found, key=len, reverse=True)
 
+    def add(self, secret: str) -> None:
+        """Take in a token that was obtained during the run."""
+        self._values = sorted(filter(None, {*self._values, secret}), key=len, reverse=True)
+
     def redact(self, text: str, mask: str = "***") -> str:
         for value in self._values:
             text = text.replace(value, mask)

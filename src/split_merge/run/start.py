@@ -46,7 +46,7 @@ async def open_run(options: Options, *, dry: bool = False, load: Load = load_tas
         log = RunLog(secrets, started)
         cache = Cache(options.cache_folder, log.warn, read_only=dry or repo.untrusted)
         shell = _make_shell(options, task, repo, scratch)
-        driver = _make_driver(options, loaded, replace(shell, for_subagent=True), scratch)
+        driver = _make_driver(options, loaded, replace(shell, for_subagent=True), scratch, secrets)
 
         cost_key = fingerprint(["cost", task.driver, loaded.words])
         earlier = cache.get(cost_key, StoredCost)
@@ -82,8 +82,8 @@ def _make_shell(options: Options, task: Task, repo: Repo, scratch: Scratch) -> S
     return replace(shell, sandbox=Sandbox(options.environment, task, repo.checkout.root, private))
 
 
-def _make_driver(options: Options, loaded: LoadedTask, shell: Shell, scratch: Scratch) -> BaseDriver:
-    arguments = (loaded.task, loaded.agents, options.environment, shell, scratch)
+def _make_driver(options: Options, loaded: LoadedTask, shell: Shell, scratch: Scratch, secrets: Secrets) -> BaseDriver:
+    arguments = (loaded.task, loaded.agents, options.environment, shell, scratch, secrets)
     return FunctionDriver(options.driver, *arguments) if options.driver else driver_class(loaded.task)(*arguments)
 
 

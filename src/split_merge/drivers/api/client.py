@@ -2,7 +2,7 @@
 
 import random
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import anyio
 import httpx2
@@ -17,7 +17,7 @@ from split_merge.drivers.api.endpoint import Endpoint
 from split_merge.drivers.api.prices import cost_of
 from split_merge.drivers.api.transcript import guess_tokens
 from split_merge.drivers.base import Meter
-from split_merge.drivers.faults import note_model
+from split_merge.drivers.faults import LONGEST_WAIT, note_model
 from split_merge.model.result import Tokens
 
 # These seconds keep a paid conversation through a blip. Longer trouble is the pool's business.
@@ -44,12 +44,17 @@ class Client:
                 break
             except ModelAPIError as error:
                 failure = errors.explain(error, self.endpoint)
-                lasting = failure.kind not in ("rate_limited", "driver_failed", "system")
-                if lasting or not errors.is_passing(error) or (pause := next(pauses, None)) is None:
+                busy = failure.kind == "rate_limited"
+                passing = busy or (failure.kind in ("driver_failed", "system") and isinstance(error, errors.PASSING))
+                # Thinking models and some gateways refuse a forced call, each with an error of its own.
+                if not busy and not parameters.allow_text_output:
+                    parameters = replace(parameters, allow_text_output=True)
+                    continue
+                if not passing or (pause := next(pauses, None)) is None:
                     raise failure from None
-                if errors.is_busy(error):
+                if busy:
                     self.meter.slow_down()
-                pause = max(min(error.retry_after or 0, errors.LONGEST_WAIT), pause * random.uniform(0.75, 1))
+                pause = max(min(error.retry_after or 0, LONGEST_WAIT), pause * random.uniform(0.75, 1))
             self.meter.extend(pause)
             await anyio.sleep(pause)
         if ollama.is_ollama(self.endpoint, response):

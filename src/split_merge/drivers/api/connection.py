@@ -1,19 +1,23 @@
 """The library's model for an endpoint, over an HTTP client that knows only the run's environment."""
 
-import ssl
+import contextlib
+import json
 import warnings
-from collections.abc import Callable, Mapping
-from functools import cache
+from collections.abc import AsyncIterator, Callable, Mapping
+from datetime import date
 from typing import Any
-from urllib.parse import urlsplit
-from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
 
 import httpx2
 from pydantic_ai.exceptions import DeprecatedModelWarning
 from pydantic_ai.models import Model, infer_model
+from pydantic_ai.profiles import ModelDeprecation
 from pydantic_ai.providers import infer_provider_class
 
-from split_merge.drivers.api.endpoint import Endpoint
+from split_merge.drivers.api.endpoint import Endpoint, url_variable
+from split_merge.drivers.api.near_misses import mend_completion
+from split_merge.drivers.federation import OAUTH_BETA, Federation
+from split_merge.drivers.http import proxy_for, transport_to
+from split_merge.model import limits
 from split_merge.model.errors import RunnerError
 
 _CONNECT_SECONDS = 20
@@ -24,31 +28,93 @@ _PROTOCOL_HEADERS = (
 )
 
 
-def http_client(endpoint: Endpoint, variables: Mapping[str, str]) -> httpx2.AsyncClient:
-    """A client that sends the endpoint's own headers and no others, and follows no redirect.
+def http_client(endpoint: Endpoint, variables: Mapping[str, str], federation: Federation | None) -> httpx2.AsyncClient:
+    """A client that follows no redirect. The task's `timeout` limits all but connecting."""
+    timeout = httpx2.Timeout(None, connect=_CONNECT_SECONDS)
+    return httpx2.AsyncClient(transport=_Transport(endpoint, variables, federation), trust_env=False, timeout=timeout)
+
+
+class _Transport(httpx2.AsyncBaseTransport):
+    """Sends the endpoint's own headers and no others, and hands the library a bounded response in the usual shape.
 
     The providers' SDKs add keys and headers from `os.environ`, which a library caller's `environ=` is to replace.
     """
 
-    async def set_headers(request: httpx2.Request) -> None:
-        kept = {name: value for name, value in request.headers.items() if name in _PROTOCOL_HEADERS}
-        request.headers = httpx2.Headers({**kept, **endpoint.headers})
+    def __init__(self, endpoint: Endpoint, variables: Mapping[str, str], federation: Federation | None) -> None:
+        self._endpoint, self._variables, self._federation = endpoint, variables, federation
+        self._inner = transport_to(endpoint.url, variables)
 
-    try:
-        return httpx2.AsyncClient(
-            trust_env=False,
-            proxy=_proxy(endpoint.url, variables),
-            verify=_certificates(variables.get("SSL_CERT_FILE") or None, variables.get("SSL_CERT_DIR") or None),
-            # The task's `timeout` limits the rest.
-            timeout=httpx2.Timeout(None, connect=_CONNECT_SECONDS),
-            event_hooks={"request": [set_headers]},
+    async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
+        kept = {name: value for name, value in request.headers.items() if name in _PROTOCOL_HEADERS}
+        request.headers = httpx2.Headers({**kept, **self._endpoint.headers})
+        sent = await (self._send_federated(request, self._federation) if self._federation else self._send(request))
+        headers = {
+            name: value for name, value in sent.headers.items() if name not in ("content-encoding", "content-length")
+        }
+        response = httpx2.Response(sent.status_code, headers=headers, stream=_Bounded(sent), request=request)
+        if response.is_success and request.url.path.endswith("/chat/completions"):
+            with contextlib.suppress(ValueError, LookupError, TypeError, AttributeError):
+                return _completion(json.loads(await response.aread()))
+        return response
+
+    async def aclose(self) -> None:
+        await self._inner.aclose()
+
+    async def _send_federated(self, request: httpx2.Request, federation: Federation) -> httpx2.Response:
+        """A token that is refused before its time is replaced once. It names its workspace itself."""
+        request.headers.pop("anthropic-workspace-id", None)
+        request.headers["anthropic-beta"] = ",".join(filter(None, [request.headers.get("anthropic-beta"), OAUTH_BETA]))
+        token = await federation.token()
+        request.headers["authorization"] = f"Bearer {token.value}"
+        if (response := await self._send(request)).status_code != 401:
+            return response
+        await response.aclose()
+        request.headers["authorization"] = f"Bearer {(await federation.token(refused=token)).value}"
+        return await self._send(request)
+
+    async def _send(self, request: httpx2.Request) -> httpx2.Response:
+        try:
+            return await self._inner.handle_async_request(request)
+        except (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError) as error:
+            cure = f"Start the server, or correct {url_variable(self._endpoint.model)}"
+            if "CERTIFICATE" in str(error).upper():
+                cure = "Name the certificates to trust in SSL_CERT_FILE"
+            elif proxy_for(self._endpoint.url, self._variables):
+                cure = f"Check the proxy in {request.url.scheme.upper()}_PROXY, or list the server in NO_PROXY"
+            why = f"Cannot reach {self._endpoint.server} ({str(error) or type(error).__name__}). {cure}."
+            # The library retries by the error's class, and `explain` finds these words among its causes.
+            raise error from RunnerError("system", why)
+
+
+class _Bounded(httpx2.AsyncByteStream):
+    """A response's body, which is counted after it has been decompressed."""
+
+    def __init__(self, response: httpx2.Response) -> None:
+        self._response = response
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        room = limits.RESPONSE_BYTES
+        async for chunk in self._response.aiter_bytes():
+            if (room := room - len(chunk)) < 0:
+                raise RunnerError("driver_failed", f"The response is longer than {limits.RESPONSE_BYTES:,} bytes.")
+            yield chunk
+
+    async def aclose(self) -> None:
+        await self._response.aclose()
+
+
+def _completion(body: dict[str, Any]) -> httpx2.Response:
+    """Gateways send an error with status 200, in place of the choices or inside one."""
+    failed = (
+        one for one in (body, *(body.get("choices") or ())) if one.get("error") or one.get("finish_reason") == "error"
+    )
+    if not (part := next(failed, None)):
+        return httpx2.Response(
+            200, content=json.dumps(mend_completion(body)), headers={"content-type": "application/json"}
         )
-    except OSError as error:
-        raise RunnerError("system", f"SSL_CERT_FILE names no file of certificates: {error}") from None
-    except (ValueError, ImportError, httpx2.InvalidURL):
-        raise RunnerError(
-            "system", "HTTPS_PROXY, HTTP_PROXY or ALL_PROXY is not the address of an HTTP proxy."
-        ) from None
+    error = part.get("error") or "The response broke off."
+    code = str(error.get("code")) if isinstance(error, dict) else ""
+    return httpx2.Response(int(code) if code.isdecimal() and 400 <= int(code) < 600 else 502, json={"error": error})
 
 
 def library_model(endpoint: Endpoint, http: httpx2.AsyncClient, warn: Callable[[str], None]) -> Model:
@@ -63,26 +129,12 @@ def library_model(endpoint: Endpoint, http: httpx2.AsyncClient, warn: Callable[[
     model = infer_model(f"{kind}:{endpoint.name}", lambda _: provider)
     if deprecation := model.profile.get("deprecation"):
         warnings.simplefilter("ignore", DeprecatedModelWarning)
-        warn(f"{endpoint.model} is deprecated by its provider. See {deprecation.source_url}")
+        warn(_retirement(endpoint, deprecation))
     return model
 
 
-def _proxy(url: str, variables: Mapping[str, str]) -> str | None:
-    named = {
-        name: variables.get(f"{name}_proxy") or variables.get(f"{name.upper()}_PROXY", "")
-        for name in ("http", "https", "all", "no")
-    }
-    parts = urlsplit(url)
-    proxy = named[parts.scheme] or named["all"]
-    local = parts.hostname in ("localhost", "127.0.0.1", "::1")
-    if not proxy or local or proxy_bypass_environment(parts.netloc.rpartition("@")[2], named):
-        return None
-    return proxy if "://" in proxy else f"http://{proxy}"
-
-
-@cache
-def _certificates(file: str | None, directory: str | None) -> ssl.SSLContext:
-    """Loading certificates is slow, and each attempt has a client of its own."""
-    if file or directory:
-        return ssl.create_default_context(cafile=file, capath=directory)
-    return httpx2.create_ssl_context(trust_env=False)
+def _retirement(endpoint: Endpoint, notice: ModelDeprecation) -> str:
+    day = notice.retirement_date
+    when = f", and {'was' if day <= date.today() else 'will be'} retired on {day}" if day else ""
+    successor = f" Its successor is {endpoint.provider}:{notice.replacement}." if notice.replacement else ""
+    return f"{endpoint.model} is deprecated by its provider{when}.{successor} See {notice.source_url}"

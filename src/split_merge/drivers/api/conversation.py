@@ -15,12 +15,15 @@ from pydantic_ai.messages import (
     UserPromptPart,
 )
 from pydantic_ai.models import ModelRequestParameters
+from pydantic_ai.models.openai import OpenAIResponsesModel
 from pydantic_ai.settings import ModelSettings
 from pydantic_ai.tools import ToolDefinition
 
 from split_merge.drivers.answers import ANSWERS, schema_of
 from split_merge.drivers.api.calls import ANSWER, TOOLS, schema_of_tool
 from split_merge.drivers.api.client import Client
+from split_merge.drivers.api.endpoint import URLS
+from split_merge.drivers.api.near_misses import mend_calls
 from split_merge.drivers.api.toolbox import Toolbox
 from split_merge.drivers.prompts import Prompt
 from split_merge.drivers.text import ToolError
@@ -56,7 +59,9 @@ class Conversation:
         parts: list[ModelRequestPart] = [first]
         while True:
             self._messages.append(ModelRequest(parts, instructions=_sendable(prompt.system)))
-            response = await self.client.send(self._messages, self._settings(prompt), self._parameters())
+            parameters = self._parameters()
+            response = await self.client.send(self._messages, self._settings(prompt), parameters)
+            response = mend_calls(response, {t.name: t.parameters_json_schema for t in parameters.function_tools})
             self._messages.append(response)
             self.turns += 1
             if response.finish_reason == "content_filter":
@@ -124,7 +129,7 @@ class Conversation:
         # Writing to the cache costs a quarter more, which is lost on a conversation that ends with this request.
         goes_on = self.turns > 0 or self.expects_more_turns or (prompt.reused and not prompt.own)
         if self.client.endpoint.dialect != "messages":
-            return {"cache": {"messages": goes_on}}
+            return cast(ModelSettings, {"cache": {"messages": goes_on}, **_unstored(self.client)})
         marks = {"anthropic_cache_instructions": True, "anthropic_cache_messages": goes_on}
         return cast(ModelSettings, {**marks, "max_tokens": _ANTHROPIC_OUTPUT_TOKENS})
 
@@ -145,6 +150,14 @@ class Conversation:
         # A small model that has slipped into prose is held to tool calls, which local servers do by a grammar.
         forced = self.turns in self._slips and self.client.endpoint.dialect == "chat"
         return ModelRequestParameters(function_tools=[*tools, answer], allow_text_output=not forced)
+
+
+def _unstored(client: Client) -> dict[str, bool]:
+    """OpenAI keeps a request for a month unless told not to. Some other servers reject the field."""
+    known = client.model.system == "openai" and (
+        isinstance(client.model, OpenAIResponsesModel) or client.endpoint.url == URLS["openai"]
+    )
+    return {"openai_store": False} if known else {}
 
 
 def _sendable(text: str) -> str:

@@ -15,10 +15,12 @@ from split_merge.drivers.api.prices import price_of
 from split_merge.drivers.base import Assignment, BaseDriver, MissingKey
 from split_merge.model.errors import SplitMergeError
 from split_merge.model.task import Role, Task
+from split_merge.process.environment import FEDERATION_RULE
 from split_merge.task.agent import Agent
 
 if TYPE_CHECKING:
     from split_merge.drivers.api.subagents import Subagents
+    from split_merge.drivers.federation import Federation
 
 _MODULES = ("pydantic_ai", "genai_prices", "anthropic", "openai", "regex")
 _NOT_INSTALLED = "The api driver's library was not found. Install split-merge with its `api` extra."
@@ -32,6 +34,7 @@ class ApiDriver(BaseDriver):
     confined = True
     reads_from_git = True
     _subagents: "Subagents | None" = None
+    _federation: "Federation | None" = None
 
     @cached_property
     def endpoints(self) -> Mapping[str, Endpoint]:
@@ -51,7 +54,11 @@ class ApiDriver(BaseDriver):
         if not _installed():
             raise SplitMergeError(_NOT_INSTALLED)
         for endpoint in self.endpoints.values():
-            if endpoint.lacks_key:
+            if endpoint.federated:
+                from split_merge.drivers.federation import Federation
+
+                self._federation = Federation(self.environment.variables, self.secrets)
+            elif endpoint.lacks_key:
                 raise MissingKey(
                     f"There is no model key for {endpoint.model}. Set {key_variable(endpoint.model)}, in a workflow "
                     f"from a secret, or set {url_variable(endpoint.model)} to a server that needs none."
@@ -67,7 +74,7 @@ class ApiDriver(BaseDriver):
     @classmethod
     def key_variables(cls, task: Task, model: str | None = None) -> Sequence[str]:
         model = model or "sonnet"
-        token = ["ANTHROPIC_AUTH_TOKEN"] * (key_variable(model) == "ANTHROPIC_API_KEY")
+        token = ["ANTHROPIC_AUTH_TOKEN", FEDERATION_RULE] * (key_variable(model) == "ANTHROPIC_API_KEY")
         return (key_variable(model), *token, url_variable(model))
 
     @property
@@ -103,7 +110,9 @@ class ApiDriver(BaseDriver):
                 from split_merge.drivers.api.subagents import Subagents
 
             assert assignment.repo
-            self._subagents = Subagents(self.task, self.agents, self.endpoints, self.environment, assignment.repo)
+            self._subagents = Subagents(
+                self.task, self.agents, self.endpoints, self.environment, assignment.repo, self._federation
+            )
         return await self._subagents.run(assignment)
 
 

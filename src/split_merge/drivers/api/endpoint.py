@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 
 from split_merge.model.errors import SplitMergeError
 from split_merge.model.spelling import did_you_mean
+from split_merge.process.environment import FEDERATION_RULE
 
 Dialect = Literal["messages", "responses", "chat"]
 
@@ -36,7 +37,11 @@ _ALIASES = {
     "opus": "claude-opus-5-6",
     "fable": "claude-fable-5-2",
 }
-_OPENAI_HEADERS = {"OPENAI_ORG_ID": "openai-organization", "OPENAI_PROJECT_ID": "openai-project"}
+_HEADERS = {
+    "OPENAI_ORG_ID": "openai-organization",
+    "OPENAI_PROJECT_ID": "openai-project",
+    "ANTHROPIC_WORKSPACE_ID": "anthropic-workspace-id",
+}
 
 
 @dataclass(frozen=True)
@@ -51,6 +56,8 @@ class Endpoint:
     """The key, and whatever else the environment adds to each request."""
     lacks_key: bool
     """There is no key for a server that is known to need one."""
+    federated: bool
+    """The job's identity stands in for a key."""
 
     @classmethod
     def find(cls, model: str, variables: Mapping[str, str]) -> Self:
@@ -69,7 +76,8 @@ class Endpoint:
         )
         headers = _headers(provider, given)
         lacks_key = not _has_key(headers) and usual and provider not in _SELF_HOSTED
-        return cls(provider, name, _OPENAI_DIALECTS.get(prefix, dialect), url, headers, lacks_key)
+        federated = bool(given.get(FEDERATION_RULE)) and not _has_key(headers)
+        return cls(provider, name, _OPENAI_DIALECTS.get(prefix, dialect), url, headers, lacks_key, federated)
 
     @property
     def model(self) -> str:
@@ -78,6 +86,8 @@ class Endpoint:
     @property
     def credentials(self) -> str:
         """In words, for `doctor`."""
+        if self.federated:
+            return f"the job's identity, by federation, for {self.model}"
         return f"{'a' if _has_key(self.headers) else 'no'} key is set for {self.model}"
 
     @property
@@ -138,7 +148,7 @@ def _check_url(url: str, variable: str) -> None:
 
 def _headers(provider: str, given: Mapping[str, str]) -> dict[str, str]:
     prefix = provider.upper()
-    headers = {header: given[variable] for variable, header in _OPENAI_HEADERS.items() if given.get(variable)}
+    headers = {header: given[variable] for variable, header in _HEADERS.items() if given.get(variable)}
     key, token = given.get(f"{prefix}_API_KEY"), given.get("ANTHROPIC_AUTH_TOKEN")
     if key and provider == "anthropic":
         headers["x-api-key"] = key

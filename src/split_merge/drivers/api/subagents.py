@@ -16,6 +16,8 @@ from split_merge.drivers.api.toolbox import Toolbox
 from split_merge.drivers.api.view import Commit, View
 from split_merge.drivers.base import Assignment
 from split_merge.drivers.evidence import Evidence
+from split_merge.drivers.faults import Rejections
+from split_merge.drivers.federation import Federation
 from split_merge.drivers.head_start import HeadStart
 from split_merge.drivers.prompts import compose
 from split_merge.git.repo import Repo
@@ -36,10 +38,11 @@ class Subagents:
         endpoints: Mapping[str, Endpoint],
         environment: Environment,
         repo: Repo,
+        federation: Federation | None,
     ) -> None:
         self._task, self._agents, self._endpoints, self._environment = task, agents, endpoints, environment
         self._commit = Commit(repo.store, repo.commit)
-        self._head_start = HeadStart()
+        self._federation, self._head_start, self._rejections = federation, HeadStart(), Rejections()
         self._searches = anyio.CapacityLimiter(_SEARCHES_AT_ONCE)
         self._held: Counter[Role] = Counter()
         self._went_on: Counter[Role] = Counter()
@@ -54,7 +57,10 @@ class Subagents:
         evidence = Evidence([assignment.workspace])
         toolbox = Toolbox(view, agent.tools, self._task.allow_damage, evidence, self._searches)
         prompt = compose(assignment, agent.instructions, self._task.branches)
-        async with http_client(endpoint, self._environment.variables) as http:
+        connection = http_client(
+            endpoint, self._environment.variables, self._federation if endpoint.federated else None
+        )
+        async with self._rejections.watch(endpoint.model, assignment.paths), connection as http:
             with loading(assignment.receipt):
                 model = library_model(endpoint, http, assignment.receipt.warn)
             async with self._head_start.wait(prompt, assignment) as begun:

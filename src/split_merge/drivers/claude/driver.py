@@ -3,6 +3,8 @@
 import re
 from collections.abc import Mapping, Sequence
 from functools import cached_property, partial
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from pydantic import BaseModel
 
@@ -13,11 +15,16 @@ from split_merge.drivers.claude import launch
 from split_merge.drivers.claude.cut_off import finish_edits
 from split_merge.drivers.claude.program import NOT_INSTALLED, TESTED_VERSION, Program, find_program, needs_login
 from split_merge.drivers.claude.stream import Stream
+from split_merge.drivers.faults import Rejections
 from split_merge.drivers.head_start import HeadStart
 from split_merge.model.errors import SplitMergeError
 from split_merge.model.task import Role, Task
 from split_merge.process.child import run_child
-from split_merge.process.environment import CLAUDE_KEYS, CLOUD_SWITCHES
+from split_merge.process.environment import CLAUDE_KEYS, CLOUD_SWITCHES, FEDERATION_RULE
+from split_merge.task.agent import Agent
+
+if TYPE_CHECKING:
+    from split_merge.drivers.federation import Federation
 
 # What Claude Code adds to each request, and for each tool, as measured.
 _OWN_BYTES, _BYTES_A_TOOL = 2000, 1700
@@ -30,6 +37,7 @@ class ClaudeDriver(BaseDriver):
     program: Program | None = None
     login = False
     """Use the user's own Claude Code login, and so their configuration directory."""
+    _federation: "Federation | None" = None
 
     async def locate(self) -> str | None:
         if other := next((model for model in self.models if re.match(r"(?!arn:)[a-z]+:", model)), None):
@@ -44,6 +52,11 @@ class ClaudeDriver(BaseDriver):
         if not self.program:
             raise SplitMergeError(NOT_INSTALLED)
         self.environment.named(self.task.env)
+        if self.environment.federated and not (self.environment.provider or self.environment.claude_key):
+            from split_merge.drivers.federation import Federation
+
+            self._federation = Federation(self.environment.variables, self.secrets)
+            return "the job's identity, by federation"
         self.login = await needs_login(self.program, self.environment, self.scratch.directory("home"))
         if provider := self.environment.provider:
             return f"left to {provider.title()}, and not checked"
@@ -51,7 +64,7 @@ class ClaudeDriver(BaseDriver):
 
     @classmethod
     def key_variables(cls, task: Task, model: str | None = None) -> Sequence[str]:
-        return (*CLAUDE_KEYS, *CLOUD_SWITCHES)
+        return (*CLAUDE_KEYS, *CLOUD_SWITCHES, FEDERATION_RULE)
 
     @property
     def cache_key(self) -> Mapping[str, str]:
@@ -84,15 +97,22 @@ class ClaudeDriver(BaseDriver):
         return role in ("editor", "searcher")
 
     async def run(self, assignment: Assignment) -> BaseModel:
-        assert self.program
         agent = self.agents[assignment.role].at(assignment.tier)
+        async with self._rejections.watch(agent.model, assignment.paths):
+            if not self._federation:
+                return await self._run(assignment, agent, {})
+            async with self._federation.profile(self._profile) as credentials:
+                return await self._run(assignment, agent, credentials)
+
+    async def _run(self, assignment: Assignment, agent: Agent, credentials: dict[str, str]) -> BaseModel:
+        assert self.program
         prompt = prompts.compose(assignment, agent.instructions, self.task.branches)
         async with self._head_start.wait(prompt, assignment) as begun:
             stream = Stream(assignment, agent.tools, begun)
             finished = await run_child(
                 [self.program.path, *launch.arguments(assignment, agent, prompt)],
                 cwd=assignment.workspace,
-                env=launch.variables(assignment, self.environment, self.task.env, login=self.login),
+                env=launch.variables(assignment, self.environment, self.task.env, login=self.login) | credentials,
                 stdin=launch.message(assignment, prompt, tested=self.program.version == TESTED_VERSION),
                 on_line=stream.take,
             )
@@ -103,3 +123,12 @@ class ClaudeDriver(BaseDriver):
     @cached_property
     def _head_start(self) -> HeadStart:
         return HeadStart()
+
+    @cached_property
+    def _rejections(self) -> Rejections:
+        return Rejections()
+
+    @cached_property
+    def _profile(self) -> Path:
+        """Apart from the attempts' own directories, which their checks can read."""
+        return self.scratch.directory("profile")

@@ -53,6 +53,11 @@ def variables(assignment: Assignment, environment: Environment, named: Sequence[
     assert assignment.temporary
     temporary = str(assignment.temporary)
     env = environment.for_claude(named, as_user=login or bool(environment.provider))
+    # Claude Code sends no workspace with a key, and a federated token names its own.
+    workspace, headers = env.pop("ANTHROPIC_WORKSPACE_ID", "").strip(), env.get("ANTHROPIC_CUSTOM_HEADERS", "")
+    keyed = environment.claude_key in ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN") and not environment.provider
+    if workspace and keyed and "anthropic-workspace-id" not in headers.lower():
+        env["ANTHROPIC_CUSTOM_HEADERS"] = f"anthropic-workspace-id: {workspace}\n{headers}".strip()
     own = {} if login else {"CLAUDE_CONFIG_DIR": f"{temporary}/config"}
     return {"HOME": temporary, **env, **own, "TMPDIR": temporary, "CLAUDE_CODE_TMPDIR": temporary, **_SETTINGS}
 

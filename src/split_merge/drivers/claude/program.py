@@ -59,7 +59,7 @@ async def needs_login(program: Program, environment: Environment, home: Path) ->
     if environment.in_ci:
         raise MissingKey(
             "There is no model key. Give the action `anthropic-api-key` or `claude-code-oauth-token` from a secret, or "
-            "set ANTHROPIC_API_KEY or CLAUDE_CODE_OAUTH_TOKEN."
+            "set ANTHROPIC_API_KEY, CLAUDE_CODE_OAUTH_TOKEN or, to store no key, ANTHROPIC_FEDERATION_RULE_ID."
         )
     env = {"HOME": str(home), **environment.for_claude((), as_user=True), **QUIET}
     if not (await run_child([program.path, "auth", "status"], cwd=home, env=env, seconds=30)).ok:

@@ -7,7 +7,7 @@ from typing import Any
 
 from split_merge.drivers.base import Assignment
 from split_merge.drivers.claude.calls import ANSWER, Calls
-from split_merge.drivers.faults import account_fault, note_model
+from split_merge.drivers.faults import ProviderError, note_model
 from split_merge.model.errors import RunnerError
 from split_merge.model.result import Tokens
 from split_merge.process.child import Finished
@@ -75,12 +75,10 @@ class Stream:
     def _check_provider(self, result: dict[str, Any], said: str) -> None:
         status = result.get("api_error_status")
         names = " ".join(str(result.get(key, "")) for key in ("api_error", "api_error_code", "api_error_type"))
-        if fault := account_fault(status, said, f"{names} {self._error_name}"):
+        if status and (fault := ProviderError(status, said, f"{names} {self._error_name}").explain()):
             raise fault
         if self._error_name in _NO_ACCESS:
             raise RunnerError("auth", said)
-        if status in _BUSY:
-            raise RunnerError("rate_limited", said)
         if result.get("stop_reason") == "refusal":
             raise RunnerError("refused", f"The model refused. {said if result.get('is_error') else ''}".strip())
         # After a refusal the model is told not to repeat itself, so what it answers next may leave out a finding.

@@ -1,0 +1,119 @@
+"""Taking what an open model or a compatible server plainly meant. Whatever has two readings is left to be refused."""
+
+import contextlib
+import json
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from pydantic_ai.messages import ModelResponse, TextPart, ToolCallPart
+
+Schema = Mapping[str, Any]
+
+_WRAPPED = re.compile(r"```\w*\n(.*)\n```|(?:\[TOOL_CALLS\]|<\|python_tag\|>)(.*)", re.DOTALL)
+# Qwen's coding models write a call so, where the server lacks their parser.
+_FUNCTION = re.compile(r"<function=([\w.]+)>(.*)</function>", re.DOTALL)
+_PARAMETER = re.compile(r"<parameter=([\w-]+)>\n?(.*?)\n?", re.DOTALL)
+_ENDINGS = {"max_tokens": "length", "model_length": "length", "refusal": "content_filter", "safety": "content_filter"}
+
+
+def mend_completion(body: dict[str, Any]) -> dict[str, Any]:
+    """Give a chat completion the shape that OpenAI's has. Raises `LookupError` and the like if it is none."""
+    # Some servers give the text and the calls as two choices.
+    messages = [choice["message"] for choice in body["choices"]]
+    calls = [call for message in messages for call in message.get("tool_calls") or ()]
+    calls = calls or [{"function": old} for message in messages if (old := message.get("function_call"))]
+    ids = [call.get("id") for call in calls]
+    for call in calls:
+        arguments = call["function"].get("arguments") or {}
+        call["function"]["arguments"] = arguments if isinstance(arguments, str) else json.dumps(arguments)
+        # The library makes up an id in place of an empty one.
+        call |= {"type": "function", "id": str(call.get("id") or "") if ids.count(call.get("id")) == 1 else ""}
+    endings = [str(choice.get("finish_reason") or "stop").lower() for choice in body["choices"]]
+    ending = next((_ENDINGS.get(one, one) for one in endings if one not in ("stop", "tool_calls")), "stop")
+    message = {**messages[0], "role": "assistant", "tool_calls": calls or None, "function_call": None}
+    if usage := body.get("usage") or None:
+        counts = {name: usage.get(name) or 0 for name in ("prompt_tokens", "completion_tokens")}
+        usage = {**usage, **counts, "total_tokens": sum(counts.values())}
+    return body | {
+        **{name: str(body.get(name) or "") for name in ("id", "model")},
+        "object": "chat.completion",
+        "created": 0,
+        "usage": usage,
+        "choices": [{**body["choices"][0], "index": 0, "message": message, "finish_reason": ending}],
+    }
+
+
+def mend_calls(response: ModelResponse, schemas: Mapping[str, Schema]) -> ModelResponse:
+    """Read calls that came as text, and fit each call's name and arguments to one of the `schemas`."""
+    parts = list(response.parts)
+    if not response.tool_calls:
+        with contextlib.suppress(ValueError, LookupError, TypeError, AttributeError, RecursionError):
+            if calls := _calls_in((response.text or "").strip()):
+                parts = [*(part for part in parts if not isinstance(part, TextPart)), *calls]
+    return replace(response, parts=[_fit_call(p, schemas) if isinstance(p, ToolCallPart) else p for p in parts])
+
+
+def _calls_in(text: str) -> list[ToolCallPart]:
+    """Raises unless calls are all that the text holds: among prose, one may be an example or a quotation."""
+    if wrapped := _WRAPPED.fullmatch(text):
+        return _calls_in((wrapped[1] or wrapped[2] or "").strip())
+    if text.startswith("<tool_call>"):
+        return [
+            call
+            for block in _blocks(text, "</tool_call>")
+            for call in _calls_in(block.removeprefix("<tool_call>").strip())
+        ]
+    if function := _FUNCTION.fullmatch(text):
+        found = [_PARAMETER.fullmatch(block) for block in _blocks(function[2], "</parameter>")]
+        if not all(found) or function[2].count("<parameter=") != len(found):
+            raise ValueError(text)
+        return [ToolCallPart(function[1], _unique([(one[1], one[2]) for one in found if one]))]
+    given = _parse(text)
+    named = (call.get("function", call) for call in (given if isinstance(given, list) else [given]))
+    return [
+        ToolCallPart(str(c["name"]), json.dumps(c["arguments" if "arguments" in c else "parameters"])) for c in named
+    ]
+
+
+def _blocks(text: str, closing: str) -> list[str]:
+    *blocks, rest = text.split(closing)
+    if rest.strip():
+        raise ValueError(rest)
+    return [block.lstrip() for block in blocks]
+
+
+def _fit_call(call: ToolCallPart, schemas: Mapping[str, Schema]) -> ToolCallPart:
+    spelling = re.sub(r"^functions\.|<\|.*|[\W_]", "", call.tool_name.lower())
+    name = next((name for name in schemas if name.lower() == spelling), call.tool_name)
+    arguments = _fit(call.args, schemas.get(name, {}))
+    return replace(call, tool_name=name, args=arguments if isinstance(arguments, dict) else call.args)
+
+
+def _fit(value: Any, schema: Schema) -> Any:
+    """Only a place that takes no text has its text read as JSON, so a file's content is never touched."""
+    schema = next((one for one in schema.get("anyOf", ()) if one.get("type") != "null"), schema)
+    if isinstance(value, str) and schema.get("type", "string") != "string":
+        with contextlib.suppress(ValueError, RecursionError):
+            return _fit(_parse(value.lower() if schema["type"] == "boolean" else value), schema)
+    if isinstance(value, str) and value.lower() in schema.get("enum", ()):
+        return value.lower()
+    if isinstance(value, list | dict) and "items" in schema:
+        return [_fit(item, schema["items"]) for item in (value if isinstance(value, list) else [value])]
+    if isinstance(value, dict):
+        # Some models send null for each argument that they mean to leave out.
+        fields = schema.get("properties", {})
+        return {name: _fit(item, fields.get(name, {})) for name, item in value.items() if item is not None}
+    return value
+
+
+def _parse(text: str) -> Any:
+    """A raw line break inside a string can only mean itself."""
+    return json.loads(text, strict=False, object_pairs_hook=_unique)
+
+
+def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(found := dict(pairs)) < len(pairs):
+        raise ValueError("A name is given twice.")
+    return found
