@@ -92,16 +92,20 @@ inputs:
     description: "Seconds for one attempt, and for each command. Default: 600."
   retries:
     description: "Further attempts for a file that is at fault. 0 also turns off the halving of a crashed bucket. Default: 2."
+  before:
+    description: "Run once on the whole tree, ahead of `setup` and the subagents, such as a codemod. What they change is in the patch."
   setup:
-    description: "Run once in each full workspace, so that checks test that workspace's code. Install in editable mode: after a `setup` that builds or copies, such as `pip install .`, checks would test the unedited copy."
+    description: "Installs what the other commands need, in each full workspace and again on the final tree. Install in editable mode: after a `setup` that builds or copies, early checks would test the unedited copy."
+  find:
+    description: "Prints the places still to do, as `path:line: message`. Only the files that it names go to a subagent, and a file is done when it is no longer named."
   fix:
     description: "Commands that may rewrite a bucket's files before `check`, such as a formatter."
   check:
-    description: "Commands that a bucket's edits must pass. A file that fails goes back to its subagent with the error. `{files}` expands to the bucket's paths and their existing companions."
+    description: "Like `verify`, but also run early, on each bucket's edits. `{files}` expands to the paths under test and their existing companions."
   no-new-errors:
     description: "Like `check`, but errors that were there before the edit are tolerated."
   verify:
-    description: "Commands that the merged tree must pass. Errors go back to the subagents of the files that they name."
+    description: "Commands that the tree with the whole patch must pass. What fails goes back to the subagents for repair."
   budget:
     description: "US dollars for the whole run, retries included. Default: 10."
   workspace:

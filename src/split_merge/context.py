@@ -21,8 +21,8 @@ from split_merge.process.command import Shell
 from split_merge.process.scratch import Scratch
 from split_merge.process.secrets import Secrets
 from split_merge.task.load import LoadedTask
-from split_merge.workspaces.files import Files
-from split_merge.workspaces.lending import Overlay, Workspaces
+from split_merge.workspaces.files import Files, Overlay
+from split_merge.workspaces.lending import Workspaces
 
 
 @dataclass(frozen=True)
@@ -42,6 +42,8 @@ class RunContext:
     secrets: Secrets
     scratch: Scratch
     shard: Shard | None
+    before: Mapping[str, Change] = field(default_factory=dict)
+    """What the task's `before` changed. The commit of `repo` has it."""
 
     def forecast(self, role: Role, bucket: QueuedBucket[Any], tier: int = 0) -> float:
         """US dollars for one attempt, at list prices; 0 if those are not known."""
@@ -70,18 +72,18 @@ class RunContext:
         start: Overlay | None = None,
         **details: Any,
     ) -> AsyncIterator[tuple[Assignment, Files]]:
-        """Make an assignment, in a workspace that holds the commit with `start` laid over it."""
+        """Make an assignment, in a workspace that holds the commit, its `overlay`, and `start` for its own files."""
         # The scoper and the judge search nothing, so they own no file.
         owned = {s.path: s.blob for unit in units for s in unit.sources if role in ("editor", "searcher")}
-        start, tree = start or {}, None
+        start, under, tree = start or {}, details.get("overlay") or {}, None
         lending: AbstractAsyncContextManager[Files]
         if self.driver.reads_from_git:
             lending = self.workspaces.lend_plain({path: start.get(path, blob) for path, blob in owned.items()})
-        elif self.driver.needs_full_workspace(role, overlay=bool(details.get("overlay"))):
-            lending = self.workspaces.lend(None, start, writable=owned)
+        elif self.driver.needs_full_workspace(role, overlay=bool(under)):
+            lending = self.workspaces.lend(None, start, owned, under)
         else:
             tree = await self.workspaces.tree() if self.driver.needs_shared_tree(role) else None
-            lending = self.workspaces.lend(owned, start, writable=owned)
+            lending = self.workspaces.lend(owned, start, owned, under)
         async with lending as workspace:
             assignment = Assignment(
                 bucket.id,

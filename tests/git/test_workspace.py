@@ -141,7 +141,7 @@ def test_a_companion_is_not_written_through_a_link_that_setup_made(repo):
     outside.mkdir()
     keys = {"companions": ["docs/{name}"], "setup": ["ln", "-s", str(outside), "docs"], "verify": ["true"]}
 
-    result = repo.run(writing({"docs/a": DONE}), select={"paths": ["src"]}, workspace="sparse", **keys)
+    result = repo.run(writing({"docs/a": DONE}), select={"paths": ["src"]}, workspace="full", **keys)
 
     assert "docs/a now lies behind a link" in result.error.message
     assert not any(outside.iterdir())

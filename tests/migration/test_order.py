@@ -125,7 +125,7 @@ def test_shards_keep_importers_with_their_imports(repo):
     task = repo.task_file(driver="command", command=APPEND, check=CHECK, order="imports")
     shards = [repo.cli("run", "--all", *task, "--shard", f"{n}/3", "--out", repo.beside / f"s{n}") for n in (1, 2, 3)]
     assert [sorted(ran.states) for ran in shards] == [["app.py", "model.py", "util.py"], ["zed.py"], []]
-    assert "3 of the 4" in shards[0].stdout
+    assert "3 of the 4" in shards[0].result["notices"][0]
     assert repo.cli("merge", *(ran.out for ran in shards), *task, "--out", repo.out).status == 0
 
 

@@ -19,7 +19,7 @@ from split_merge.model.files import Blob, Unit
 from split_merge.model.report import Problem
 from split_merge.pool.bucket import AttemptResult, Draft, History, QueuedBucket
 from split_merge.pool.pool import CANCELLED
-from split_merge.workspaces.lending import Overlay
+from split_merge.workspaces.files import Overlay
 
 Kept = Sequence[tuple[Unit, Draft]]
 """The units of a bucket that earlier attempts finished, with their accepted work."""
@@ -71,7 +71,7 @@ class Editor:
         in_place = [
             c for unit in units for c in as_changes(unit, earlier[unit.name] if driver.repairs_in_place else ())
         ]
-        start = {**overlay, **as_overlay(in_place)}
+        start = as_overlay(in_place)
         async with context.assign(
             "editor",
             bucket,

@@ -17,7 +17,8 @@ from split_merge.model.values import some_of
 from split_merge.process.child import Finished
 from split_merge.process.command import FILES, NOT_STARTED, PACKAGE, Shell
 from split_merge.process.denials import NO_NETWORK
-from split_merge.workspaces.lending import Overlay, Workspaces
+from split_merge.workspaces.files import Overlay
+from split_merge.workspaces.lending import Workspaces
 from split_merge.workspaces.workspace import Workspace
 
 # What a launcher such as `python -m`, uv or npm says of a missing program, and what a program says of a wrong flag.
@@ -56,6 +57,7 @@ class _Edits:
     sparse: bool
     old_paths: Mapping[str, str] = field(default_factory=dict)
     only: Sequence[str] = ()
+    final: bool = False
 
 
 class Checks:
@@ -101,7 +103,7 @@ class Checks:
 
     async def verify(self, after: Overlay, before: Overlay, only: Sequence[str] = ()) -> Rejection | None:
         """Run `verify` on the whole tree. With `{package}` it runs for the packages of the edits, or of `only`."""
-        return await self._test("verify", _Edits(after, before, {}, sparse=False, only=only))
+        return await self._test("verify", _Edits(after, before, {}, sparse=False, only=only, final=True))
 
     async def _fix(self, edits: _Edits) -> Checked:
         async with self._lend(edits, edits.after) as workspace:
@@ -206,7 +208,9 @@ class Checks:
         return _Failed(heading, "\n".join(filter(None, streams)), failing, first.status, _cure(first))
 
     def _lend(self, edits: _Edits, files: Overlay) -> AbstractAsyncContextManager[Workspace]:
-        return self._workspaces.lend(files.keys() if edits.sparse else None, {**edits.overlay, **files})
+        if self._task.setup and edits.final:
+            return self._workspaces.lend_final(files, edits.overlay)
+        return self._workspaces.lend(files.keys() if edits.sparse else None, files, (), edits.overlay)
 
 
 def _cure(finished: Finished) -> str | None:

@@ -23,7 +23,7 @@ from split_merge.plan.parts import find_parts
 from split_merge.plan.planning import Plan, failed
 from split_merge.pool.bucket import AttemptResult, Draft, History, QueuedBucket, pack
 from split_merge.pool.stage import Stage
-from split_merge.workspaces.lending import Overlay
+from split_merge.workspaces.files import Overlay
 
 
 class EditPipeline(Stage[Unit, Draft]):

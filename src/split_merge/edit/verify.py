@@ -32,7 +32,6 @@ class Verifier:
         """
         units, narrowed_in_vain = self._units, False
         while units.done:
-            self._workspaces.retire_used()
             self._passed, self._only = set(), ()
             names = sorted(units.done)
             if not (rejection := await self._trial(names)):

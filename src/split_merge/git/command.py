@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Self
 
 from split_merge.model.errors import SplitMergeError
+from split_merge.model.files import Blob
 from split_merge.process.child import excerpt, run_child
 
 OLDEST_GIT = (2, 32)
@@ -111,6 +112,13 @@ def make_repository(path: Path, *, borrowing: Path | None = None, object_format:
         (path / "objects/info/alternates").write_bytes(quoted(str(borrowing / "objects")) + b"\n")
         if (borrowing / "shallow").exists():
             (path / "shallow").write_bytes((borrowing / "shallow").read_bytes())
+
+
+def file_command(path: str, blob: Blob | None) -> bytes:
+    """Tell `git fast-import` to write a file, or with None to delete it."""
+    if not blob:
+        return b"D %s\n" % quoted(path)
+    return b"M %s inline %s\ndata %d\n%s\n" % (blob.mode.encode(), quoted(path), len(blob.content), blob.content)
 
 
 def commit_stream(files: Iterable[bytes]) -> bytes:

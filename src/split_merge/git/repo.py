@@ -1,16 +1,18 @@
 """The one commit that a run works on, whatever happens to the checkout meanwhile."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
 from split_merge.git import history
 from split_merge.git.checkout import Checkout
+from split_merge.git.command import commit_stream, file_command
 from split_merge.git.listing import Listing, lineage
 from split_merge.git.store import Store
 from split_merge.git.survey import Survey
 from split_merge.model.errors import SplitMergeError
+from split_merge.model.files import Change
 from split_merge.model.report import Problem
 from split_merge.model.trigger import Trigger
 from split_merge.model.values import some_of
@@ -43,6 +45,8 @@ class Repo:
     survey: Survey
     outputs: tuple[str, ...] = ()
     """The files and directories of the run's own result folder, if that is in the work tree."""
+    original: str | None = None
+    """What `commit` was ahead of `with_changes`."""
 
     @classmethod
     async def take(cls, store: Store, trigger: Trigger | None) -> Self:
@@ -54,6 +58,13 @@ class Repo:
         head = await store.checkout.commit("HEAD")
         commit = head if head and not survey.dirty else await store.commit_work_tree(head, survey.dirty)
         return cls(store, None, head, commit, None, survey)
+
+    async def with_changes(self, changes: Iterable[Change]) -> Self:
+        """The repository at a private commit that has these changes. They add no file to a selected change."""
+        files = [b"from %s\n" % self.commit.encode(), *(file_command(change.path, change.after) for change in changes)]
+        git, stream = self.store.git.private(self.store.path), commit_stream(files) + b"get-mark :1\n"
+        commit = await git.line("fast-import", "--quiet", "--force", stdin=stream)
+        return replace(self, commit=commit, original=self.commit)
 
     @property
     def checkout(self) -> Checkout:
@@ -78,7 +89,9 @@ class Repo:
         merge_base = await self._merge_base(selector)
         await self.store.complete(self.commit, merge_base)
         entries = await self.store.entries(self.commit)
-        paths, old_names = await self.store.changes(merge_base, self.commit) if merge_base else ({}, {})
+        paths, old_names = (
+            await self.store.changes(merge_base, self.original or self.commit) if merge_base else ({}, {})
+        )
         listing = Listing(paths if merge_base else dict.fromkeys(entries), old_names, merge_base, entries)
         if not selector.paths:
             return listing

@@ -5,8 +5,8 @@ The model itself cannot be put in this order, since a default may depend on the 
 
 KEY_GROUPS = {
     "Start here": ("prompt", "include", "check", "kind", "rules", "deliver", "fail-on", "budget"),
-    "Files": ("exclude", "contains", "require", "scope", "companions", "atomic", "allow-damage"),
-    "Checks": ("setup", "fix", "no-new-errors", "verify", "sandbox", "env"),
+    "Files": ("exclude", "contains", "find", "require", "scope", "companions", "atomic", "allow-damage"),
+    "Checks": ("before", "setup", "fix", "no-new-errors", "verify", "sandbox", "env"),
     "Subagents": ("driver", "model", "context", "command", "reuse", "agents"),
     "Reviews": ("min-severity", "waivers", "concerns", "branches", "judge"),
     "Migrations": ("sample", "limit", "rename", "order", "packages", "split-by"),

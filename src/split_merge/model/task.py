@@ -53,8 +53,8 @@ def _bucket_files(keys: dict[str, Any]) -> int:
     return sizes[keys.get("driver", "claude")]
 
 
-BUCKET_STEPS = ("fix", "check", "no_new_errors")
-STEPS = ("setup", *BUCKET_STEPS, "verify")
+BUCKET_STEPS = ("fix", "check", "no_new_errors", "find")
+STEPS = ("before", "setup", *BUCKET_STEPS, "verify")
 
 
 class Task(Value):
@@ -136,18 +136,26 @@ class Task(Value):
     retries: Annotated[int, Field(ge=0, le=100)] = _key(
         "Further attempts for a file that is at fault. 0 also turns off the halving of a crashed bucket.", 2
     )
+    before: Commands | None = _key(
+        "Run once on the whole tree, ahead of `setup` and the subagents, such as a codemod. What they change is in the "
+        "patch."
+    )
     setup: Commands | None = _key(
-        "Run once in each full workspace, so that checks test that workspace's code. Install in editable mode: after "
-        "a `setup` that builds or copies, such as `pip install .`, checks would test the unedited copy."
+        "Installs what the other commands need, in each full workspace and again on the final tree. Install in "
+        "editable mode: after a `setup` that builds or copies, early checks would test the unedited copy."
+    )
+    find: Commands | None = _key(
+        "Prints the places still to do, as `path:line: message`. Only the files that it names go to a subagent, and a "
+        "file is done when it is no longer named."
     )
     fix: Commands | None = _key("Commands that may rewrite a bucket's files before `check`, such as a formatter.")
     check: Commands | None = _key(
-        "Commands that a bucket's edits must pass. A file that fails goes back to its subagent with the error. "
-        "`{files}` expands to the bucket's paths and their existing companions."
+        "Like `verify`, but also run early, on each bucket's edits. `{files}` expands to the paths under test and "
+        "their existing companions."
     )
     no_new_errors: Commands | None = _key("Like `check`, but errors that were there before the edit are tolerated.")
     verify: Commands | None = _key(
-        "Commands that the merged tree must pass. Errors go back to the subagents of the files that they name."
+        "Commands that the tree with the whole patch must pass. What fails goes back to the subagents for repair."
     )
     budget: Annotated[float, Field(ge=0), BeforeValidator(spelling.dollars)] = _key(
         "US dollars for the whole run, retries included.", 10.0
@@ -217,8 +225,8 @@ class Task(Value):
             )
         if runs_program and not self.command:
             raise ValueError(f"driver {self.driver} needs a command: the program to run")
-        if any("{files}" in command for command in (*self.commands("setup"), *self.commands("verify"))):
-            raise ValueError("setup and verify run on the whole tree, so they have no {files}; check does")
+        if any("{files}" in command for key in ("before", "setup", "verify") for command in self.commands(key)):
+            raise ValueError("before, setup and verify run on the whole tree, so they have no {files}; check does")
         if self.setup and self.checks_buckets and self.workspace == "sparse":
             raise ValueError("setup runs only in a full workspace, so check would run without it; remove workspace")
         if self.kind == "edit":
@@ -227,7 +235,7 @@ class Task(Value):
             return self
         if self.driver == "command":
             raise ValueError("a review needs answers as data, so its driver is claude, api or envelope")
-        editing = ("companions", "atomic", "rename", "split_by", *BUCKET_STEPS, "verify")
+        editing = ("companions", "atomic", "rename", "split_by", "before", *BUCKET_STEPS, "verify")
         misplaced = [key.replace("_", "-") for key in editing if getattr(self, key)]
         misplaced += ["order"] * (self.order != "none")
         misplaced += ["fail-on: edits"] * ("edits" in self.fail_on) + ["deliver: commit"] * (self.deliver == "commit")

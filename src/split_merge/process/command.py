@@ -1,10 +1,10 @@
-"""The one place where the commands of a task start: `command`, `setup`, `fix`, the checks and `verify`."""
+"""The one place where the commands of a task start: from `before` to `verify`."""
 
 import errno
 import os
 import re
 import shutil
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -122,15 +122,21 @@ class Shell:
         return {**self.variables, "PATH": path, **({"TMPDIR": str(temporary)} if temporary else {})}
 
 
+def has_package(command: Sequence[str]) -> bool:
+    return any(PACKAGE in word for word in command)
+
+
+def by_package(paths: Iterable[str], package_of: Callable[[str], str]) -> dict[str, list[str]]:
+    groups: dict[str, list[str]] = {}
+    for path in paths:
+        groups.setdefault(package_of(path), []).append(path)
+    return groups
+
+
 def _command_lines(
     command: Sequence[str], files: Sequence[str], package_of: Callable[[str], str]
 ) -> Iterator[list[str]]:
-    groups: dict[str, list[str]] = {".": list(files)}
-    if any(PACKAGE in word for word in command):
-        groups = {}
-        for path in files:
-            groups.setdefault(package_of(path), []).append(path)
-    for package, paths in groups.items():
+    for package, paths in (by_package(files, package_of) if has_package(command) else {".": list(files)}).items():
         words = [_with_package(word, package) for word in command]
         for batch in batches(paths, _argument_size, _ARGUMENT_BYTES) if FILES in command and paths else [[]]:
             yield [word for part in words for word in (map(_as_argument, batch) if part == FILES else [part])]

@@ -13,6 +13,9 @@ from split_merge.model.errors import RunnerError
 from split_merge.model.files import Blob
 from split_merge.process import janitor
 
+Overlay = Mapping[str, Blob | None]
+"""Edits to lay over the commit, by path. None deletes a file."""
+
 
 class Files(ABC):
     """Blobs go in and come out as git stores them. On disk they have the checkout's line endings and encodings."""

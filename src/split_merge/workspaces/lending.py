@@ -2,7 +2,7 @@
 
 import contextlib
 import shutil
-from collections.abc import AsyncIterator, Collection, Mapping
+from collections.abc import AsyncIterator, Collection
 from pathlib import Path
 
 import anyio
@@ -10,18 +10,17 @@ import anyio
 from split_merge.git.command import GitError
 from split_merge.git.repo import Repo
 from split_merge.model.errors import RunnerError
-from split_merge.model.files import Blob
 from split_merge.model.report import Problem
 from split_merge.model.task import BUCKET_STEPS, STEPS, Task
 from split_merge.model.values import some_of
 from split_merge.process.command import Shell
 from split_merge.process.scratch import Scratch
 from split_merge.workspaces.blueprint import Blueprint
+from split_merge.workspaces.files import Overlay
 from split_merge.workspaces.plain import PlainWorkspace
 from split_merge.workspaces.workspace import Workspace
 
-Overlay = Mapping[str, Blob | None]
-"""Edits to lay over the commit, by path. None deletes a file."""
+_NOTHING: Overlay = {}
 
 
 class Workspaces:
@@ -33,30 +32,53 @@ class Workspaces:
         self._homes: list[Path] = []
         self._blueprint: Blueprint | None = None
         self._tree: Workspace | None = None
+        self._final: tuple[Overlay, Workspace] | None = None
         self._tree_lock, self._blueprint_lock = anyio.Lock(), anyio.Lock()
 
     @contextlib.asynccontextmanager
     async def lend(
-        self, only: Collection[str] | None, overlay: Overlay, writable: Collection[str] = ()
+        self, only: Collection[str] | None, overlay: Overlay, writable: Collection[str] = (), under: Overlay = _NOTHING
     ) -> AsyncIterator[Workspace]:
         """Lend the commit with `overlay` on it: the full tree, or a sparse one with `only` these files.
 
-        `writable` are the paths that may be edited besides the overlay's.
+        `writable` are the paths that may be edited besides the overlay's, and `under` other edits to build on.
         """
         idle, writable = self._idle[only is None], {*writable, *overlay}
         workspace = idle.pop() if idle else None
         try:
             if workspace:
-                await workspace.reset(only, writable)
+                await workspace.reset(only, writable, under)
         except (GitError, OSError):
             # Its last user left it beyond repair.
             workspace = None
-        workspace = workspace or await self._make(only, writable)
+        if not workspace:
+            workspace = await (self._set_up({}, {}) if only is None and self._task.setup else self._new())
+            await workspace.reset(only, writable, under)
         try:
             workspace.lay(overlay)
             yield workspace
         finally:
             idle.append(workspace)
+
+    @contextlib.asynccontextmanager
+    async def lend_final(self, overlay: Overlay, under: Overlay) -> AsyncIterator[Workspace]:
+        """Lend a full tree on which `setup` ran with these very edits, and in which no subagent has worked."""
+        tree = {**under, **overlay}
+        if not self._final or self._final[0] != tree:
+            if self._final:
+                shutil.rmtree(self._final[1].root.parent, ignore_errors=True)
+            self._final = None
+            self._final = tree, await self._set_up(overlay, under)
+        workspace = self._final[1]
+        await workspace.reset(None, overlay, under)
+        workspace.lay(overlay)
+        yield workspace
+
+    async def bare(self) -> Workspace:
+        """A full tree of the caller's own, without `setup`."""
+        workspace = await self._new()
+        await workspace.reset()
+        return workspace
 
     @contextlib.asynccontextmanager
     async def lend_plain(self, files: Overlay) -> AsyncIterator[PlainWorkspace]:
@@ -70,21 +92,13 @@ class Workspaces:
     async def tree(self) -> Path:
         """One full copy for all sparse workspaces to read."""
         async with self._tree_lock:
-            if not self._tree:
-                tree = await self._new()
-                await tree.reset()
-                self._tree = tree
+            self._tree = self._tree or await self.bare()
         return self._tree.root
 
     async def find_tree_writes(self) -> Problem | None:
         if self._tree and (touched := await self._tree.touched()):
             return Problem(kind="checkout_modified", message=f"The shared tree was written to: {some_of(touched)}.")
         return None
-
-    def retire_used(self) -> None:
-        """Lend none again that was set up: no reset undoes what a subagent did inside what `setup` installed."""
-        if self._task.setup:
-            self._idle[True].clear()
 
     def discard(self) -> None:
         """Free their space now, rather than when the run has ended."""
@@ -101,16 +115,15 @@ class Workspaces:
         self._homes.append(self._scratch.directory("workspace"))
         return Workspace(self._blueprint, self._homes[-1])
 
-    async def _make(self, only: Collection[str] | None, writable: Collection[str]) -> Workspace:
+    async def _set_up(self, overlay: Overlay, under: Overlay) -> Workspace:
         workspace = await self._new()
-        await workspace.reset(only, writable)
-        if only is None and self._task.setup:
-            for command in self._task.commands("setup"):
-                finished = await self._shell.run(
-                    command, (), workspace.root, workspace.temporary, seconds=self._task.timeout, network=True
-                )
-                if not finished.ok:
-                    raise RunnerError("setup_failed", finished.explain(command[0]))
-            await workspace.keep_untracked()
-            await workspace.reset(only, writable)
+        await workspace.reset(None, overlay, under)
+        workspace.lay(overlay)
+        for command in self._task.commands("setup"):
+            finished = await self._shell.run(
+                command, (), workspace.root, workspace.temporary, seconds=self._task.timeout, network=True
+            )
+            if not finished.ok:
+                raise RunnerError("setup_failed", finished.explain(command[0]).replace(f"{workspace.root}/", ""))
+        await workspace.keep_untracked()
         return workspace

@@ -4,6 +4,8 @@ Its `.git` is there for the tools that expect one, and is made anew for each att
 git directory outside it, so a subagent that commits, or edits the index, hides nothing.
 """
 
+import contextlib
+import hashlib
 import os
 import posixpath
 import shutil
@@ -11,13 +13,14 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 
 from split_merge.git.checkout import behind_link
-from split_merge.git.command import commit_stream, make_repository, nul_separated, quoted
+from split_merge.git.command import GitError, commit_stream, file_command, make_repository, nul_separated, quoted
 from split_merge.git.listing import lineage
 from split_merge.git.store import Entry
 from split_merge.model.errors import RunnerError
+from split_merge.model.files import Blob
 from split_merge.workspaces.blueprint import Blueprint
 from split_merge.workspaces.dot_git import copy_settings, restore
-from split_merge.workspaces.files import Files, remove
+from split_merge.workspaces.files import Files, Overlay, remove
 
 # A new .gitignore could ignore itself. Only one in a hidden directory may, as those of .venv and .ruff_cache do.
 _IGNORING = ("--exclude-standard", "--exclude=!.gitignore", "--exclude=**/.*/.gitignore")
@@ -28,35 +31,49 @@ class Workspace(Files):
         super().__init__(home)
         self._blueprint, self._store, self._control = blueprint, blueprint.repo.store, home / "git"
         self._git = self._store.git.private(self._control, self.root)
-        self._commit: str | None = None
+        self._used = False
         self._kept: set[str] = set()
         self._shared: set[str] = set()
         """The directories that `setup` made and that also hold subagents' files."""
-        self._blind_spots: list[str] = []
+        self._blind_spots: set[str] = set()
+        self._imported: dict[tuple[str, Blob], bytes] = {}
         self._set_up_git: Path | None = None
         self.root.mkdir()
         make_repository(self._control, borrowing=self._store.path, object_format=self._store.checkout.object_format)
         (self._control / "info/exclude").write_bytes(blueprint.settings.excludes)
 
-    async def reset(self, only: Collection[str] | None = None, writable: Collection[str] = ()) -> None:
+    async def reset(
+        self, only: Collection[str] | None = None, writable: Collection[str] = (), under: Overlay | None = None
+    ) -> None:
         """Hold exactly the commit, or `only` these of its files, and what `keep_untracked` kept.
 
+        `under` are edits to count as part of the commit, so that git rewrites only those that differ from last time.
         `writable` are the paths that will be edited. Raises `OSError` or `GitError` if beyond repair.
         """
         if not self._stands():
             raise FileNotFoundError(f"The workspace {self.root} is gone.")
-        blueprint = self._blueprint
+        blueprint, under = self._blueprint, under or {}
         commit, head, converted = blueprint.commit, blueprint.repo.head or blueprint.repo.commit, blueprint.converted
+        entries = blueprint.entries
         if only is not None:
-            paths = {*only, *await blueprint.support.of(only)}
-            entries = {path: blueprint.entries[path] for path in paths if path in blueprint.entries}
+            entries = {path: entries[path] for path in {*only, *await blueprint.support.of(only)} if path in entries}
             converted = {path: converted[path] for path in entries if path in converted}
             head = await self._commit_of(entries)
             commit = await self._commit_of({**entries, **converted}) if converted else head
-        self._stop_keeping(writable)
+        self.use_forms(await blueprint.forms_with([*writable, *under]))
+        if under:
+            commit = await self._import(commit, [self._file_command(*file) for file in under.items()])
+        self._stop_keeping([*writable, *under])
         await self._check_out(commit)
-        await self._make_dot_git(head, converted)
-        self.use_forms(await blueprint.forms_with(writable))
+        if only is not None or not self._blind_spots:
+            self._blind_spots = {path for path, entry in entries.items() if entry.mode == "160000"} | _dot_gits(entries)
+        self._blind_spots |= _dot_gits(under)
+        await self._make_dot_git(head, [path for path in converted if path not in under])
+
+    async def put_back(self, paths: Collection[str]) -> None:
+        """Undo what was done to these files since `lay`."""
+        await self._check_out_again([path for path in paths if path not in self._laid])
+        self.write({path: self._laid[path] for path in paths if path in self._laid})
 
     async def keep_untracked(self) -> None:
         """Take what `setup` installed as part of the workspace: no reset removes it, and it is nobody's edit."""
@@ -71,23 +88,24 @@ class Workspace(Files):
         paths = await self._changed()
         if rules := [path for path in paths if posixpath.basename(path) == ".gitignore"]:
             edited = self.read(rules)
-            self.write(dict.fromkeys(rules))
-            await self._git.maybe("checkout-index", "--", *rules)
+            await self._check_out_again(rules)
             paths = {*rules, *await self._changed()}
             self.write(edited)
         return paths | self._unseen()
 
+    async def _check_out_again(self, paths: Collection[str]) -> None:
+        self.write(dict.fromkeys(paths))
+        # It fails for a file that the commit does not have, which rightly stays away.
+        with contextlib.suppress(GitError):
+            await self._git("checkout-index", "-z", "--stdin", stdin=nul_separated(paths))
+
     async def _check_out(self, commit: str) -> None:
-        if commit == self._commit:
+        if self._used:
             # Links go first: git would take a directory that was moved and linked to for one that is in place.
             for path in (".git", *self._unseen(), *(await self._untracked() - self._kept)):
                 remove(self.root / path)
-        else:
-            for leftover in (*self.root.iterdir(), self._control / "index"):
-                remove(leftover)
+        self._used = True
         await self._git.with_config([("checkout.workers", "0")])("read-tree", "--reset", "-u", commit)
-        if commit != self._commit:
-            self._commit, self._kept, self._blind_spots = commit, set(), list(_blind_spots(self.root))
         remove(self.temporary)
         self.temporary.mkdir()
 
@@ -107,10 +125,23 @@ class Workspace(Files):
 
     async def _commit_of(self, entries: Mapping[str, Entry]) -> str:
         """A commit of only these files. It follows the repository's, so `git log` and `git describe` work."""
-        start = b"from %s\ndeleteall\n" % self._blueprint.repo.commit.encode()
         files = (b"M %s %s %s\n" % (e.mode.encode(), e.oid.encode(), quoted(path)) for path, e in entries.items())
-        stream = commit_stream([start, *files]) + b"get-mark :1\n"
+        return await self._import(self._blueprint.repo.commit, [b"deleteall\n", *files])
+
+    async def _import(self, parent: str, commands: Iterable[bytes]) -> str:
+        stream = commit_stream([b"from %s\n" % parent.encode(), *commands]) + b"get-mark :1\n"
         return await self._git.line("fast-import", "--quiet", "--force", stdin=stream)
+
+    def _file_command(self, path: str, blob: Blob | None) -> bytes:
+        """Tell `git fast-import` of a file in the checkout's form: in full the first time, and by its id after that."""
+        if not blob:
+            return file_command(path, None)
+        if (path, blob) in self._imported:
+            return self._imported[path, blob]
+        content = (path in self._forms and self._forms[path].checked_out(blob.content)) or blob.content
+        oid = hashlib.new(self._store.checkout.object_format, b"blob %d\0%s" % (len(content), content)).hexdigest()
+        self._imported[path, blob] = b"M %s %s %s\n" % (blob.mode.encode(), oid.encode(), quoted(path))
+        return file_command(path, Blob(content, blob.mode))
 
     def _stop_keeping(self, paths: Collection[str]) -> None:
         """See that resets reach these paths, even in a directory that `setup` made."""
@@ -152,8 +183,7 @@ class Workspace(Files):
         return {path for path in filled if not behind_link((self.root / path).parent)} - self._kept
 
 
-def _blind_spots(root: Path) -> Iterator[str]:
-    """In a fresh checkout: the `.git` of each directory, and the empty directories, which stand for submodules."""
-    for directory, directories, files in os.walk(root):
-        if path := directory[len(str(root)) + 1 :]:
-            yield f"{path}/.git" if directories or files else path
+def _dot_gits(paths: Iterable[str]) -> set[str]:
+    """Where git never looks: the `.git` of each directory above these files."""
+    directories = {path.rpartition("/")[0] for path in paths}
+    return {f"{above}/.git" for directory in directories for above in lineage(directory)[:-1]}
