@@ -19,6 +19,7 @@ BENCHMARKS = {
         overhead.large_repository,
         overhead.cached,
         overhead.growth,
+        overhead.many_rules,
         overhead.start_up,
     )
 }

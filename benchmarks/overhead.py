@@ -2,10 +2,12 @@
 
 import json
 import random
+import resource
 import shutil
 import subprocess
 import sys
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 from benchmarks.bench import Row, command, module, pull_request, side_by_side, timed
@@ -78,6 +80,30 @@ def growth(scratch: Path) -> Iterator[Row]:
             "at most 11x; under 300 MB",
             ratio <= 11 and megabytes < 300,
         )
+
+
+def many_rules(scratch: Path) -> Iterator[Row]:
+    def with_rules(count: int) -> Repo:
+        text = b"---\npaths: src/part%d/**/*.{py,pyi}\n---\nRule %d."
+        rules = {f".claude/rules/{n}.md": text % (n, n) for n in range(count)}
+        paths = [f"src/part{n % count}/file{n}.py" for n in range(10 * count)]
+        return pull_request(scratch, f"rules-{count}", rules, {path: module(path, 500) for path in paths})
+
+    def processor(repo: Repo) -> float:
+        before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+        repo.call("split-merge", "plan", "--kind", "review", "--rules", "auto")
+        return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
+
+    empty, small, large = side_by_side(*(partial(processor, with_rules(count)) for count in (1, 50, 500)))
+    ratio = (large - empty) / (small - empty)
+    against = f"a tenth of both {small:.2f} s; one rule {empty:.2f} s"
+    yield Row(
+        "Processor for `plan`, 500 rules, 5,000 files",
+        f"{large:.2f} s, {ratio:.1f}x",
+        against,
+        "at most 11x",
+        ratio <= 11,
+    )
 
 
 def start_up(scratch: Path) -> Iterator[Row]:

@@ -86,7 +86,7 @@ def test_glob_takes_the_patterns_that_models_write(repo, ask):
         ("./src/*.py", "."): "src/a.py",
         ("deep/*", "src/"): "src/deep/b.ts",
         ("*.rs", "."): "No file matches.",
-        ("{a,b}" * 20, "."): "The pattern has too many alternatives.",
+        ("{a,b}" * 20, "."): "{a,b}" * 20 + " is not a pattern of paths: its braces expand to more than 64 patterns.",
     }
     assert ask(*(call("Glob", pattern=pattern, path=path) for pattern, path in wanted)) == list(wanted.values())
 

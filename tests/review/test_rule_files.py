@@ -3,10 +3,12 @@
 import json
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from split_merge.task.front_matter import split_front_matter
 from split_merge.task.globs import patterns_from
-from split_merge.task.rules import Reach
+from split_merge.task.rules import Reach, Rule, Rulebook
 
 PATHS = ["a.sql", "db/b.sql", "src/c.ts", "src/ui/d.tsx", "app/[id]/e.js", "docs/My Notes/f.md"]
 
@@ -30,6 +32,7 @@ def governed(text):
         ("globs: **/*.{ts, tsx}, db/", "bcd"),
         ("globs: {src,app}/**/*.{js,ts{,x}}", "cde"),
         ("globs: **/*.@(ts|js)", "ce"),
+        ("globs: **/*.@(tsx)", "d"),
         ("globs: *.[jt]s", "ce"),
         ("globs: app/[id]/**", "e"),
         ("globs: docs/My Notes/*.md", "f"),
@@ -65,6 +68,7 @@ def plan(repo):
             return ran.stderr
         found = json.loads(ran.stdout)
         plan.notices, plan.ungoverned = "\n".join(found["notices"]), found["ungoverned"]
+        plan.sizes = {rule["path"]: rule["bytes"] for rule in found["rules"]}
         return {rule["path"]: " ".join(rule["files"]) for rule in found["rules"]}
 
     return plan
@@ -165,11 +169,203 @@ def test_front_matter_that_cannot_be_read_is_named_and_the_rule_still_holds(plan
         ("auto", {}, "there is no rule for `auto`"),
         ("auto", {"AGENTS.md": " \n"}, "there is no rule for `auto`"),
         ("STYLE.md", {}, "rules: STYLE.md does not exist"),
-        ("docs/*.md", {"docs/a.md": "A."}, "no patterns"),
+        ("doc/*.md", {"docs/a.md": "A."}, "rules: doc/*.md does not exist"),
+        ("r.md#SQL", {"r.md": "# Style\n## Safe SQL"}, "r.md has no heading `SQL`. It has `Style`, `Safe SQL`."),
+        (["auto", "!*.md"], {"AGENTS.md": "A."}, "there is no rule for `auto`, `!*.md`"),
+        (["!vendor/"], {"AGENTS.md": "A."}, "Add `auto`"),
+        ("auto", {"agents.md": "A."}, "were not read: `agents.md`"),
         ("r.md", {"r.md": b"\x00\x01"}, "r.md is not text"),
         ("r.md", {"r.md": "x" * 300_000}, "r.md is over 256,000 bytes"),
     ],
-    ids=["none", "empty", "missing", "pattern", "binary", "large"],
+    ids=["none", "empty", "missing", "pattern", "heading", "all out", "only out", "near miss", "binary", "large"],
 )
 def test_rules_that_would_check_nothing_are_an_error(plan, rules, files, said):
     assert said in plan(files, rules=rules)
+
+
+def test_rules_can_be_left_out_wherever_they_come_from(plan, repo):
+    files = {
+        "AGENTS.md": "Root.\n@docs/big.md\n@docs/gone.md",
+        "docs/big.md": "Included.",
+        ".cursor/rules/vendor/huge.md": "x" * 300_000,
+        ".cursor/rules/vendor/kept.md": "Named.",
+        "GEMINI.md": "Another tool's.",
+    }
+    rules = ["!vendor/", "auto", "!./docs/{big,gone}.md", "!GEMINI.md", ".cursor/rules/vendor/kept.md"]
+    assert plan(files, rules=rules) == {"AGENTS.md": ALL, ".cursor/rules/vendor/kept.md": ALL}
+    assert not plan.notices
+    doctor = repo.cli("doctor", *repo.task_file(kind="review", prompt="", rules=rules)).stdout
+    assert "No task uses" not in doctor
+    assert "256,000" not in doctor
+
+
+def test_a_glob_starts_at_the_root_and_takes_markdown(plan):
+    files = dict.fromkeys(
+        ["A.md", "docs/b.md", "docs/b.png", "docs/deep/c.md", "docs/README.md", "x/y/RULES.md"], "Rule."
+    )
+    assert plan(files, rules="*.md, docs/*.{md,png}, **/RULES.md").keys() == {"A.md", "docs/b.md", "x/y/RULES.md"}
+
+
+@pytest.mark.parametrize("name", [".github/instructions", ".github/instructions/*.md"])
+def test_naming_a_directory_turns_its_manual_rules_on(plan, name):
+    manual, not_for_reviews = (f".github/instructions/{stem}.instructions.md" for stem in "ab")
+    files = {manual: "On request.", not_for_reviews: "---\nexcludeAgent: code-review\n---\nOwn."}
+    assert plan(files, rules=["auto", name]) == {manual: ALL, not_for_reviews: ""}
+
+
+GUIDE = (
+    "# Guide\nHello.\n## Safe SQL\nBind.\n```\n# no heading\n```\n### Joins\nFew.\n## Releases\nTag.\n## C#\n@more.md\n"
+)
+
+
+@pytest.mark.parametrize(
+    ("rules", "lines"),
+    [
+        (["AGENTS.md#Safe SQL"], [3, 4, 5, 6, 7, 8, 9]),
+        (["AGENTS.md#joins", "./AGENTS.md#C#"], [8, 9, 12, 13, 1]),
+        (["auto", "!AGENTS.md", "AGENTS.md#releases"], [10, 11]),
+        (["auto", "!AGENTS.md#safe-sql", "!*.md#C#"], [1, 2, 10, 11]),
+    ],
+)
+def test_a_section_is_shown_with_the_line_numbers_of_its_file(repo, rules, lines):
+    repo.change({"a.py": "1\n"}, {"AGENTS.md": GUIDE, "more.md": "More."})
+    shown = []
+
+    async def driver(assignment):
+        shown.extend(int(line.split("\t")[0]) for line in assignment.rules.split("\n") if "\t" in line)
+        return {"files": [{"path": "a.py", "status": "unchanged"}]}
+
+    repo.run(driver, rules=rules, retries=0)
+    assert shown == lines
+
+
+SOURCES = {
+    ".ruler/style.md": "Style.\n",
+    ".ruler/skills/deploy/SKILL.md": "No rule.",
+    "web/.ruler/AGENTS.md": "Web.\n",
+    ".rulesync/rules/overview.md": "---\nroot: true\nglobs: ['*.go']\n---\nOverview.",
+    ".rulesync/rules/sql.md": "---\nroot: false\nglobs: ['**/*.sql']\ncursor:\n  globs: ['*']\n---\nSQL.",
+    ".rulesync/commands/review.md": "No rule.",
+}
+FROM_SOURCES = {
+    "web/.ruler/AGENTS.md": "web/w.ts",
+    ".rulesync/rules/overview.md": ALL,
+    ".rulesync/rules/sql.md": "api/q.sql",
+}
+
+
+def test_the_sources_of_generated_rules_are_read_unless_their_copy_is_committed(plan):
+    generated = {"AGENTS.md": "<!-- Source: .ruler/style.md -->\n\nStyle.\n"}
+    assert plan({**SOURCES, **generated, ".gitignore": "/AGENTS.md"}) == {**FROM_SOURCES, ".ruler/style.md": ALL}
+    assert not plan.notices
+    assert plan({".gitignore": ""}) == {**FROM_SOURCES, "AGENTS.md": ALL}
+    assert ".ruler/style.md" in plan({".ruler/style.md": "Style.\nNewer than its copy.\n"})
+
+
+def test_what_looks_like_rules_and_was_not_read_gets_a_notice(plan, repo):
+    missed = [
+        *("Claude.md", "api/AGENT.md", ".windsurf/rules/a.md", ".clinerules/a.md", ".github/instructions/py.md"),
+        *(".cursor/rule/a.mdc", "docs/linked.md", "CLAUDE.md"),
+    ]
+    quiet = {
+        "GEMINI.md": "@AGENTS.md",
+        ".windsurfrules": "Root.\r\n",
+        "docs/agents.md": "About.",
+        "docs/see.md": "See.",
+    }
+    files = {path: f"The text of {path}" for path in missed} | quiet | {".gitignore": "/CLAUDE.md"}
+    files["AGENTS.md"] = (
+        "Root.\nFollow @docs/gone.md, [this](mdc:docs/linked.md) and [that](docs/see.md).\n@~/mine\n@api/"
+    )
+    repo.commit(files)
+    repo.git("update-index", "--add", "--cacheinfo", f"160000,{repo.git('rev-parse', 'HEAD')},.claude/rules")
+    (repo.root / ".claude/rules").mkdir(parents=True)
+    assert plan({}).keys() == {"AGENTS.md"}
+    *includes, unread = plan.notices.split("\n")
+    assert [notice.split("`")[3] for notice in includes] == ["docs/gone.md", "~/mine", "api/"]
+    assert unread.split("`")[1:-4:2] == sorted([*missed, ".claude/rules"])
+
+
+def test_globs_reach_as_far_as_in_their_own_tool(plan):
+    found = plan(
+        {
+            "web/api/nested.py": "1\n",
+            ".claude/rules/a.md": "---\npaths: API/**\n---\nA.",
+            ".claude/rules/b.md": "---\npaths: api/*.py\n---\nB.",
+            ".github/instructions/c.instructions.md": "---\napplyTo: api/*.PY\n---\nC.",
+            ".cursor/rules/d.mdc": "---\nglobs: api/**,*.TS\n---\nD.",
+        }
+    )
+    assert [found[path] for path in sorted(found)] == [
+        "api/a.py api/q.sql web/api/nested.py",
+        "api/a.py",
+        "api/a.py api/q.sql",
+        "api/a.py web/api/nested.py",
+    ]
+
+
+NAMES = st.lists(st.sampled_from(["src", "Src", "a", "app.ts", "[id]", "b c", "x.py"]), min_size=1, max_size=3)
+PIECES = ["src", "SRC", "a", "app", ".ts", ".py", "[id]", "[ab]", "b c", "*", "?", "/", "/", "**/", "/**", "!", ","]
+
+
+@given(
+    st.lists(
+        st.tuples(st.sampled_from(["", "", "src", "a/src"]), st.lists(st.sampled_from(PIECES), max_size=4)), max_size=12
+    ),
+    st.sampled_from(["", "claude", "copilot"]),
+    st.lists(NAMES.map("/".join), min_size=10, max_size=20),
+)
+def test_the_index_finds_what_trying_every_rule_would(globs, tool, paths):
+    reaches = [Reach(directory, patterns_from("".join(pieces)), tool) for directory, pieces in globs]
+    rules = [Rule(f"{number}.md", (str(number),), reaches=(reach,)) for number, reach in enumerate(reaches)]
+    rulebook = Rulebook(tuple(rules))
+    for path in paths:
+        assert list(rulebook.governing(path)) == [rule for rule in rules if rule.reaches[0].covers(path)]
+
+
+def test_shared_rules_work_like_the_repositorys_own(plan, repo):
+    shared = repo.at(repo.beside / "v1")
+    shared.write(
+        {
+            "rules/sql.md": "---\nglobs: *.sql\n---\nSQL.\n@parts/more.txt\n@../secret.md",
+            "rules/old.md": "Old.",
+            "rules/parts/more.txt": "Not Markdown.",
+            "secret.md": "Outside the named directory.",
+            "STYLE.md": "# Names\n@names.md\n# Other\nNo.",
+            "names.md": "Short.",
+        }
+    )
+    rules = [
+        f"{shared.root}/rules/*.md",
+        f"{shared.root}/STYLE.md#Names",
+        "auto",
+        f"!{shared.root}/rules/old.md",
+        "!sql.md",
+    ]
+    found = {path.removeprefix(f"{shared.root}/"): files for path, files in plan({}, rules=rules).items()}
+    assert found == {"rules/sql.md": "api/q.sql", "STYLE.md": ALL, "names.md": ALL}
+    assert [notice.split("`")[3] for notice in plan.notices.split("\n")] == ["parts/more.txt", "../secret.md"]
+
+
+def test_a_review_is_not_paid_for_again_when_shared_rules_move(repo):
+    repo.change({"a.py": "1\n"}, {"AGENTS.md": "Shared."})
+    shown = []
+
+    async def searcher(assignment):
+        shown.append(assignment.rules)
+        return {"files": [{"path": "a.py", "status": "reviewed"}], "findings": []}
+
+    for version in ("v1", "deeper/v2"):
+        repo.at(repo.beside / version).write({"style.md": "Shared."})
+        rules = ["auto", str(repo.beside / version)]
+        assert not repo.run(searcher, kind="review", rules=rules, cached=True).has_failures
+    assert len(shown) == 1
+    assert "<rules file='../shared/style.md'>" in shown[0]
+
+
+def test_plan_warns_when_rules_are_most_of_the_bill(plan, repo):
+    plan({"AGENTS.md": "Short."})
+    assert not plan.notices
+    plan({".cursor/rules/vendored.md": "A line of some library's manual.\n" * 6000})
+    assert plan.sizes[".cursor/rules/vendored.md"] > 200_000
+    assert "of the bill: `.cursor/rules/vendored.md` (227 kB), `AGENTS.md`" in plan.notices

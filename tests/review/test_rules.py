@@ -106,8 +106,8 @@ def test_an_editor_gets_its_files_rules_and_is_asked_again_when_they_change(revi
 
 def test_plan_says_which_rule_governs_what(review, repo):
     text = repo.cli("plan", "--kind", "review", "--rules", "auto").stdout
-    assert ".cursor/rules/sql.mdc     1 file  *.sql (high)" in text
-    assert "src/AGENTS.md            3 files  src/" in text
+    assert ".cursor/rules/sql.mdc    0.1 kB       1 file  *.sql (high)" in text
+    assert "src/AGENTS.md            0.1 kB      3 files  src/" in text
     assert "No rule governs 1 file: notes.txt" in text
 
 

@@ -23,6 +23,8 @@ class PlannedRule(Value):
     severity: str | None
     files: tuple[str, ...]
     """The selected files that it governs."""
+    bytes: int = 0
+    """What it adds to each request about one of those files."""
 
 
 class Preview(Value):

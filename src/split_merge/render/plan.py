@@ -14,14 +14,14 @@ _MOST_ROWS = 40
 def plan_text(plan: Preview) -> str:
     due = {path for bucket in plan.buckets for path in bucket.paths}
     lines = [
+        *_rules(plan),
         f"{plan.task}: {counted(len(due), 'file')} to run in {counted(len(plan.buckets), 'bucket')}, "
-        f"{len(plan.cached):,} cached, {len(plan.skipped):,} skipped"
+        f"{len(plan.cached):,} cached, {len(plan.skipped):,} skipped",
     ]
     width = max((len(bucket.subagent_id) for bucket in plan.buckets), default=0)
     lines += [_row(bucket, width) for bucket in plan.buckets[:_MOST_ROWS]]
     if len(plan.buckets) > _MOST_ROWS:
         lines.append(f"  and {len(plan.buckets) - _MOST_ROWS:,} more; --json lists them all")
-    lines += _rules(plan)
     if plan.skipped:
         reasons = Counter(str(file.reason).replace("_", " ") for file in plan.skipped)
         lines.append("Skipped: " + ", ".join(f"{number:,} {reason}" for reason, number in reasons.most_common()))
@@ -38,13 +38,14 @@ def plan_text(plan: Preview) -> str:
 def _rules(plan: Preview) -> list[str]:
     if not plan.rules:
         return []
-    rules = sorted(plan.rules, key=lambda rule: not rule.files)[:_MOST_ROWS]
+    rules = sorted(plan.rules, key=lambda rule: (not rule.files, -rule.bytes))[:_MOST_ROWS]
     width = max(len(one_line(rule.path)) for rule in rules)
     lines = ["Rules:"]
     for rule in rules:
         reach = one_line(rule.applies_to) or "not applied; name it in `rules` to enforce it"
         severity = f" ({rule.severity})" if rule.severity else ""
-        lines.append(f"  {one_line(rule.path):<{width}}  {counted(len(rule.files), 'file'):>9}  {reach}{severity}")
+        size = f"{max(rule.bytes / 1000, 0.1):>5.1f} kB  {counted(len(rule.files), 'file'):>11}"
+        lines.append(f"  {one_line(rule.path):<{width}}  {size}  {reach}{severity}")
     if len(plan.rules) > len(rules):
         lines.append(f"  and {len(plan.rules) - len(rules):,} more; --json lists them all")
     if plan.ungoverned:

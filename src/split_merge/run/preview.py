@@ -1,9 +1,15 @@
 """Foreseeing a run. This starts nothing, needs no key and changes nothing."""
 
+from collections import Counter
+from collections.abc import Sequence
+
+from split_merge.context import RunContext
 from split_merge.model.errors import SplitMergeError
 from split_merge.model.preview import LeftOut, PlannedBucket, Preview
 from split_merge.model.result import State
 from split_merge.model.shard import Shard
+from split_merge.model.task import Role
+from split_merge.model.values import first_few
 from split_merge.plan.planning import NOT_SHARDED
 from split_merge.results.record import unmet_requirements
 from split_merge.run.options import Options
@@ -20,6 +26,8 @@ async def preview(options: Options, shards: int | None = None) -> Preview:
         forecast = pipeline.preview()
         warn_first(context, plan)
         context.warn_if_dear(forecast.cost_usd)
+        for warning in costly_rules(context, [(bucket.paths, bucket.weight) for bucket in forecast.buckets]):
+            context.log.warn(warning)
         for problem in set(unmet_requirements(plan.closed, task).values()):
             context.log.warn(problem.message)
 
@@ -50,3 +58,27 @@ async def preview(options: Options, shards: int | None = None) -> Preview:
         notices=tuple(context.log.notices),
         matrix={"shard": [str(Shard(number, count)) for number in range(1, count + 1)]} if shards else None,
     )
+
+
+def costly_rules(context: RunContext, buckets: Sequence[tuple[Sequence[str], int]]) -> list[str]:
+    """Warn if rules are most of what buckets with these paths and weights cost. Without prices, bytes stand in."""
+    loaded = context.loaded
+    role: Role = "editor" if context.task.kind == "edit" else "searcher"
+    sent: Counter[tuple[str, int]] = Counter()
+    bare = whole = 0.0
+
+    def cost(words: str, paths: Sequence[str], weight: int) -> float:
+        return context.driver.forecast(role, words, weight, len(paths), 0, len(buckets)) or len(words) + weight
+
+    for paths, weight in buckets if loaded.rules else ():
+        bare += cost(loaded.prompt, paths, weight)
+        whole += cost(loaded.prompt + loaded.rules.text_for(paths), paths, weight)
+        sizes = {rule.place or rule.path: len(rule.shown.encode()) for p in paths for rule in loaded.rules.governing(p)}
+        sent.update({rule: rule[1] for rule in sizes.items()})
+    if whole <= 2 * bare:
+        return []
+    largest = first_few([f"`{path}` ({size / 1000:,.0f} kB)" for (path, size), _ in sent.most_common()], 3)
+    return [
+        f"Rules are about {1 - bare / whole:.0%} of the bill: {largest}. In `rules`, leave files out with `!PATTERN`, "
+        "or pick a section with `FILE#Heading`."
+    ]

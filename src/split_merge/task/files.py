@@ -1,14 +1,17 @@
 """Finding a task's files: on a pull request in the base, which it cannot change, and otherwise on disk."""
 
 from collections.abc import Sequence
+from itertools import chain, count
 
 from split_merge.git.repo import Repo
 from split_merge.model import limits
 from split_merge.model.errors import SplitMergeError
 from split_merge.model.task import Task
-from split_merge.task.rule_files import AUTO, RuleReader
+from split_merge.task.rule_files import AUTO, RuleReader, before_wildcards
 from split_merge.task.rules import Rulebook
-from split_merge.task.tree import Tree
+from split_merge.task.tree import Folder, Tree
+
+_FROM_HEAD = "`rules: {}` finds nothing on the base branch yet, so this pull request's were used."
 
 
 class TaskFiles:
@@ -24,6 +27,7 @@ class TaskFiles:
             self.absence = "is not on the base branch, and a pull request cannot supply it. Merge it first."
         self._repo, self._root = repo, repo.checkout.root
         self._trusted, self._head = trusted, head
+        self._aliases = (f"../shared{number}" for number in chain([""], count(2)))
 
     @property
     def all_from_base(self) -> bool:
@@ -54,33 +58,46 @@ class TaskFiles:
     async def rules(self, task: Task) -> Rulebook:
         if not task.rules:
             return Rulebook()
-        repo, reader = self._repo, RuleReader(task.kind)
+        repo, named = self._repo, [given for given in task.rules if not given.startswith("!")]
+        reader = RuleReader(task.kind, [given[1:] for given in task.rules if given.startswith("!")])
         # Off a pull request, `commit` holds the uncommitted work too.
         linkable = repo.commit if repo.trigger else None
         tree = self._trusted or Tree(repo.store, await repo.store.entries(repo.commit), linkable)
-        for given in task.rules:
-            name = AUTO if given.lower() == AUTO else self.name(given)
-            if name.startswith("/") or not await reader.add(tree, name):
-                await self._rules_from_elsewhere(reader, name)
-        self.notices += dict.fromkeys(reader.notices)
+        for given in named:
+            if given.lower() == AUTO:
+                await reader.add_conventional(tree, None if repo.trigger else Folder(self._root))
+            else:
+                await self._add_named(reader, tree, self.name(given), task.kind)
+        if self._head and not reader.rulebook and AUTO in map(str.lower, named):
+            await reader.add_conventional(self._head)
+            self.notices += [_FROM_HEAD.format(AUTO)] * bool(reader.rulebook)
+        self.notices += reader.notices
         if not any(rule.reaches for rule in reader.rulebook.rules):
             where = " on the base branch" if tree.commit and self._trusted else ""
             nothing = f"rules: there is no rule{where} for `{'`, `'.join(task.rules)}`."
             if not task.prompt:
-                raise SplitMergeError(f"{nothing} Write an AGENTS.md, name other Markdown files, or give a prompt.")
+                cure = "Write an AGENTS.md, name other Markdown files, or give a prompt." if named else "Add `auto`."
+                raise SplitMergeError(" ".join([nothing, cure, *reader.notices]))
             self.notices.append(nothing)
         return reader.rulebook
 
-    async def _rules_from_elsewhere(self, reader: RuleReader, name: str) -> None:
-        if name != AUTO and (name.startswith("/") or not self._trusted) and reader.add_from_disk(self._root / name):
+    async def _add_named(self, reader: RuleReader, tree: Tree, name: str, kind: str) -> None:
+        outside = name.startswith("/")
+        if not outside and await reader.add(tree, name):
             return
-        if self._head and not name.startswith("/") and await reader.add(self._head, name):
-            self.notices.append(
-                f"`rules: {name}` finds nothing on the base branch yet, so this pull request's were used."
-            )
-        elif name != AUTO:
-            hint = " It takes Markdown files and directories that hold some, and no patterns."
-            raise SplitMergeError(f"{self._missing(name, 'rules')}{hint}")
+        # On a laptop a name may be of something that git ignores, but a glob does not search there.
+        start = before_wildcards(name)
+        place = self._root / (start if outside else name)
+        if outside or (not self._trusted and (start == name or place.exists())):
+            # An action's directory changes with each version, which must not make a review forget its findings.
+            alias = next(self._aliases) if outside and kind == "review" else None
+            folder = Folder(place if place.is_dir() else place.parent, alias)
+            if await reader.add(folder, str(self._root / name)):
+                return
+        elif self._head and await reader.add(self._head, name):
+            self.notices.append(_FROM_HEAD.format(name))
+            return
+        raise SplitMergeError(f"{self._missing(name, 'rules')} A directory or a glob must hold a Markdown file.")
 
     def _missing(self, given: str, key: str) -> SplitMergeError:
         return SplitMergeError(f"{key}: {self.name(given)} {self.absence} Paths start at the repository's root.")

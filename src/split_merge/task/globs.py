@@ -1,10 +1,10 @@
-"""Turning the globs of a rule file into gitignore-style patterns."""
+"""Turning globs, as other tools mean them, into gitignore-style patterns."""
 
 import re
 from collections.abc import Iterator
 
 MOST_PATTERNS = 1000
-_INNERMOST = re.compile(r"\{([^{}]*)\}|@?\(([^()]*\|[^()]*)\)")
+_INNERMOST = re.compile(r"\{([^{}]*)\}|(?:@\(|\((?=[^()]*\|))([^()]*)\)")
 _QUOTES = "\"'“”‘’`"  # noqa: RUF001
 
 
@@ -19,7 +19,7 @@ def patterns_from(value: str) -> tuple[str, ...]:
         raise ValueError("split-merge does not read !(...), +(...) or ?(...); list the alternatives in braces")
     patterns: list[str] = []
     for item in _items(value):
-        for glob in _expanded(item):
+        for glob in expand_braces(item):
             patterns += _as_gitignore(glob)
             if len(patterns) > MOST_PATTERNS:
                 raise ValueError(f"its globs expand to more than {MOST_PATTERNS:,} patterns")
@@ -39,17 +39,26 @@ def _items(value: str) -> Iterator[str]:
             yield from words if all("*" in word for word in words) else [item]
 
 
-def _expanded(glob: str) -> Iterator[str]:
+def expand_braces(glob: str, most: int = MOST_PATTERNS) -> list[str]:
+    """Each glob that `{a,b}` or `@(a|b)` stands for. Raises `ValueError` if there are more than `most`."""
+    done: list[str] = []
     waiting = [glob]
-    for _ in range(10 * MOST_PATTERNS):
-        if not waiting:
-            return
+    while waiting:
+        if len(done) + len(waiting) > most:
+            raise ValueError(f"its braces expand to more than {most:,} patterns")
         if found := _INNERMOST.search(glob := waiting.pop()):
             choices = found[1].split(",") if found[1] is not None else found[2].split("|")
             waiting += [glob[: found.start()] + choice.strip() + glob[found.end() :] for choice in reversed(choices)]
         else:
-            yield glob
-    raise ValueError(f"its globs expand to more than {MOST_PATTERNS:,} patterns")
+            done.append(glob)
+    return done
+
+
+def as_meant_by(tool: str, pattern: str) -> str:
+    """Widen a pattern to what its tool matches. Claude Code reads `a/**` as `a`, and Copilot `a/b` as `**/a/b`."""
+    if tool == "claude":
+        return re.sub(r"(?<=[^!/])/\*\*$", "", pattern)
+    return re.sub(r"^(!?+)(?!/|\*\*/)", r"\1**/", pattern) if tool == "copilot" else pattern
 
 
 def _as_gitignore(glob: str) -> list[str]:

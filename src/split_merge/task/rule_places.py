@@ -5,15 +5,31 @@ from dataclasses import dataclass
 
 from split_merge.task.tree import Tree
 
+MARKDOWN = (".md", ".mdc", ".markdown")
 _ABOVE = r"(?:(.+?)/)??"
 _FILE = re.compile(
     _ABOVE + r"(?:AGENTS\.md|\.claude/CLAUDE\.md|CLAUDE\.md|REVIEW\.md|\.cursor/BUGBOT\.md|\.cursorrules"
     r"|\.github/copilot-instructions\.md)",
     re.DOTALL,
 )
-_FOLDERS = r"(\.claude/rules|\.cursor/rules|\.github/instructions|\.continue/checks|\.agents/checks)"
-_IN_FOLDER = re.compile(_ABOVE + _FOLDERS + r"(?:/(.+))?", re.DOTALL)
-MARKDOWN = (".md", ".mdc", ".markdown")
+_TOOLS = {
+    ".claude/rules": "claude",
+    ".cursor/rules": "cursor",
+    ".github/instructions": "copilot",
+    ".continue/checks": "continue",
+    ".agents/checks": "amp",
+    ".ruler": "ruler",
+    ".rulesync/rules": "rulesync",
+}
+_IN_FOLDER = re.compile(rf"{_ABOVE}({'|'.join(map(re.escape, _TOOLS))})(?:/(.+))?", re.DOTALL)
+# Other tools' places, and slips in those above. Below the root, `agents.md` is more likely a page about agents.
+_NEAR_MISS = re.compile(
+    r"(?i:(\.github/|\.claude/|\.cursor/)?(\.?(agents?|claude|gemini|review|bugbot|rules)|agents\.override"
+    r"|copilot[-_]instructions?)\.(md|mdc|markdown|txt)(\.txt|\.md)?)"
+    r"|(.+/)?(AGENTS?(\.override)?\.md|GEMINI\.md|BUGBOT\.md|[^/]+\.instructions\.md|\.cursor/.+\.mdc"
+    r"|\.(cursor|windsurf|cline|roo)-?rules(\.md)?|\.(junie/guidelines|gemini/styleguide)\.md"
+    r"|(\.[\w-]+/(rules?(-\w+)?|instructions|steering|guidelines)|\.\w+rules)/.+\.(md|mdc|txt))"
+)
 
 
 @dataclass(frozen=True)
@@ -25,24 +41,54 @@ class Convention:
     """Whether its front matter may narrow it. No tool reads the globs that some templates put in a CLAUDE.md."""
     on_request: bool = False
     """Without globs or a description, its tool applies it only when a person asks for it."""
+    tool: str = ""
+
+    @property
+    def is_source(self) -> bool:
+        """Whether its tool generates the other tools' files from it. Those may be committed too, or ignored."""
+        return self.tool in ("ruler", "rulesync")
 
 
 def convention_for(path: str) -> Convention | None:
-    """None if no tool looks for rules at this path."""
+    """None if `auto` does not look for rules at this path."""
     if found := _IN_FOLDER.fullmatch(path):
-        directory, folder, name = found[1] or "", found[2], found[3] or ""
-        endings = (".instructions.md",) if folder == ".github/instructions" else MARKDOWN
-        if not name.endswith(endings) or name.lower() == "readme.md":
+        directory, tool, name = found[1] or "", _TOOLS[found[2]], found[3] or ""
+        if not name.endswith(".instructions.md" if tool == "copilot" else MARKDOWN) or name.lower() == "readme.md":
             return None
-        return Convention(directory, on_request=folder == ".github/instructions" or name.endswith(".mdc"))
+        if tool == "ruler" and name.startswith(("skills/", "agents/")):
+            return None
+        return Convention(directory, tool != "ruler", tool == "copilot" or name.endswith(".mdc"), tool)
     if found := _FILE.fullmatch(path):
         return Convention(found[1] or "", has_globs=False)
     return None
 
 
+def is_rule_in_directory(path: str) -> bool:
+    return path.lower().endswith(MARKDOWN) and not f"/{path.lower()}".endswith("/readme.md")
+
+
 async def conventional_files(tree: Tree) -> list[str]:
+    """The files that `auto` reads. Sources come last, after any file that was generated from them."""
     paths = [path for path in tree.entries if path.endswith((*MARKDOWN, ".cursorrules"))]
     for link in filter(tree.is_link, tree.entries):
-        if _IN_FOLDER.fullmatch(link) or _IN_FOLDER.fullmatch(f"{link}/rules"):
+        if _leads_to_rules(link):
             paths += await tree.files_under(link)
-    return sorted(filter(convention_for, paths))
+    found = {path: convention for path in paths if (convention := convention_for(path))}
+    return sorted(found, key=lambda path: (found[path].is_source, path))
+
+
+async def near_misses(tree: Tree) -> list[str]:
+    """What looks like rules, and is not read by `auto`: files, submodules, and links that lead to nothing here."""
+    found = []
+    for path, entry in tree.entries.items():
+        if convention_for(path) or path.lower().endswith("/readme.md") or "/skills/" in path:
+            continue
+        if _NEAR_MISS.fullmatch(path) or (
+            not entry.is_file and _leads_to_rules(path) and not await tree.files_under(path)
+        ):
+            found.append(path)
+    return found
+
+
+def _leads_to_rules(path: str) -> bool:
+    return bool(_IN_FOLDER.fullmatch(path) or _IN_FOLDER.fullmatch(f"{path}/rules"))

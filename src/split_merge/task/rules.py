@@ -3,6 +3,7 @@
 import json
 import posixpath
 import re
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -11,6 +12,7 @@ from split_merge.git.selection import matcher
 from split_merge.model.finding import CitedRule, Severity
 from split_merge.model.preview import PlannedRule
 from split_merge.model.values import fingerprint
+from split_merge.task.globs import as_meant_by
 
 _FENCE = re.compile(r"\s*(```|~~~)")
 
@@ -21,6 +23,8 @@ class Reach:
 
     directory: str = ""
     patterns: tuple[str, ...] = ()
+    tool: str = ""
+    """Whose patterns they are."""
 
     def covers(self, path: str) -> bool:
         if self.directory and not path.startswith(f"{self.directory}/"):
@@ -42,10 +46,42 @@ class Reach:
 
     @cached_property
     def _matches(self) -> Callable[[str], bool]:
-        if self._from_root:
-            return matcher(self.patterns)
-        inner = re.compile(rf"^(!?)/?{re.escape(self.directory)}/")
-        return matcher([*self.patterns, *(inner.sub(r"\1/", p) for p in self.patterns if inner.match(p))])
+        patterns = list(self.patterns)
+        if not self._from_root:
+            inner = re.compile(rf"^(!?)/?{re.escape(self.directory)}/")
+            patterns += [inner.sub(r"\1/", pattern) for pattern in patterns if inner.match(pattern)]
+        case = str.casefold if self.tool in ("claude", "copilot") else str
+        matches = matcher([case(as_meant_by(self.tool, pattern)) for pattern in patterns])
+        return lambda path: matches(case(path))
+
+
+class _ReachIndex:
+    """Finds the reaches that cover a path without trying them all.
+
+    A path can match a pattern only if it holds the pattern's plain text. So each pattern is filed under the rarest
+    three characters of that text, or under "" if it has none.
+    """
+
+    def __init__(self, reaches: Iterable[Reach]) -> None:
+        needs = [
+            (reach, self._triples(f"/{reach.directory}/", *re.split(r"\[.*\]|\\.|[*?]", pattern)))
+            for reach in reaches
+            for pattern in reach.patterns or [""]
+            if not pattern.startswith("!")
+        ]
+        counts = Counter(triple for _, triples in needs for triple in triples)
+        self._filed: dict[str, list[Reach]] = {}
+        for reach, triples in needs:
+            self._filed.setdefault(min(triples, key=counts.__getitem__, default=""), []).append(reach)
+
+    def covering(self, path: str) -> list[Reach]:
+        likely = {reach for triple in ("", *self._triples(f"/{path}/")) for reach in self._filed.get(triple, ())}
+        return [reach for reach in likely if reach.covers(path)]
+
+    @staticmethod
+    def _triples(*texts: str) -> set[str]:
+        plain = (text.casefold().replace("\n", " ") for text in texts)
+        return {text[start : start + 3] for text in plain for start in range(len(text) - 2)}
 
 
 @dataclass(frozen=True)
@@ -64,6 +100,8 @@ class Rule:
     commit: str | None = None
     severities: tuple[tuple[Reach, Severity | None], ...] = ()
     """For a file that others include, the severity that each of them gives it."""
+    place: str | None = None
+    """For a file outside the repository, where it is. `path` is then a name that stays when the file moves."""
 
     def at(self, path: str) -> "Rule":
         """The rule with the severity that it has for one file: the gravest that reaches it."""
@@ -72,16 +110,12 @@ class Rule:
         gravest = next((one for one in ("high", None, "medium", "low") if one in given), self.severity)
         return self if gravest == self.severity else replace(self, severity=gravest)
 
-    def governs(self, path: str) -> bool:
-        return any(reach.covers(path) for reach in self.reaches)
-
     def cite(self, line: int | None) -> CitedRule:
         """Name the rule at a line: by its front matter, else by the heading above the line, else by its file."""
         if line is None or not 0 <= line - self.first_line < len(self.lines):
             line = self.first_line + next(index for index, text in enumerate(self.lines) if text.strip())
-        above = prose_lines(self.lines[: line - self.first_line + 1])
-        headings = [found[1] for text in above if (found := re.match(r"#{1,6}\s+(.*\w.*)", text))]
-        name = self.name or (headings[-1].rstrip("# ") if headings else posixpath.basename(self.path))
+        above = [title for index, _, title in headings(self.lines) if index <= line - self.first_line]
+        name = self.name or (above[-1] if above else posixpath.basename(self.path))
         return CitedRule(name=name[:100], path=self.path, line=line, commit=self.commit)
 
     @cached_property
@@ -100,6 +134,8 @@ class Rule:
 @dataclass(frozen=True)
 class Rulebook:
     rules: tuple[Rule, ...] = ()
+    left_out: tuple[str, ...] = ()
+    """The patterns that the task gave with a `!`."""
     _governing: dict[str, tuple[Rule, ...]] = field(default_factory=dict, compare=False)
 
     def __bool__(self) -> bool:
@@ -109,36 +145,33 @@ class Rulebook:
         """The rules for one file. Of two copies of a text, only the first."""
         if path not in self._governing:
             distinct: dict[str, Rule] = {}
-            for rule in self.rules:
-                if rule.governs(path):
-                    distinct.setdefault(rule.at(path).meaning, rule.at(path))
+            for rule in (self.rules[number].at(path) for number in self._reaching(path)):
+                distinct.setdefault(rule.meaning, rule)
             self._governing[path] = tuple(distinct.values())
         return self._governing[path]
 
     def text_for(self, paths: Iterable[str]) -> str:
         """The rules that govern any of these files, for a prompt or a cache key. Empty if there are none."""
         every = sorted(set(paths))
-        governed: dict[str, list[str]] = {}
+        governed = defaultdict(list)
         for path in every:
             for rule in self.governing(path):
-                governed.setdefault(rule.path, []).append(path)
+                governed[self._numbers[rule.path]].append(path)
         if not governed:
             return ""
         blocks = [
             "These are the repository's rules for your files, with line numbers. Where two disagree, the one nearer "
             "to the file wins. Pass over what is not about the content of files, such as how to build or to commit."
         ]
-        for rule in self.rules:
-            if own := governed.get(rule.path):
-                only = f" only-for={json.dumps(own, ensure_ascii=False)}" if own != every else ""
-                blocks.append(f"<rules file={rule.path!r}{only}>\n{rule.shown}\n</rules>")
+        for number, own in sorted(governed.items()):
+            rule, only = self.rules[number], f" only-for={json.dumps(own, ensure_ascii=False)}" if own != every else ""
+            blocks.append(f"<rules file={rule.path!r}{only}>\n{rule.shown}\n</rules>")
         return "\n\n".join(blocks)
 
     def cite_again(self, earlier: CitedRule, path: str) -> str | None:
         """Cite a rule where it stands now. None if its file or its section is gone."""
-        for rule in (rule for rule in self.governing(path) if rule.path == earlier.path):
-            headings = (number for number, text in enumerate(rule.lines, rule.first_line) if text.startswith("#"))
-            for line in (earlier.line, *headings):
+        for rule in (rule for rule in self.governing(path) if earlier.path in (rule.path, rule.place)):
+            for line in (earlier.line, *(rule.first_line + index for index, _, _ in headings(rule.lines))):
                 if rule.cite(line).name == earlier.name:
                     return f"{rule.path}:{line}"
         return None
@@ -159,14 +192,19 @@ class Rulebook:
 
     def planned(self, paths: Sequence[str]) -> tuple[PlannedRule, ...]:
         """For `plan`: each rule with those of `paths` that it governs."""
+        files = defaultdict(list)
+        for path in paths:
+            for number in self._reaching(path):
+                files[number].append(path)
         return tuple(
             PlannedRule(
-                path=rule.path,
+                path=rule.place or rule.path,
                 applies_to="every file" if Reach() in rule.reaches else "; ".join(map(str, rule.reaches)),
                 severity=rule.severity,
-                files=tuple(filter(rule.governs, paths)),
+                files=tuple(files[number]),
+                bytes=len(rule.shown.encode()),
             )
-            for rule in self.rules
+            for number, rule in enumerate(self.rules)
         )
 
     def ungoverned(self, paths: Iterable[str]) -> tuple[str, ...]:
@@ -175,6 +213,42 @@ class Rulebook:
     @property
     def digest(self) -> str:
         return fingerprint([[rule.path, rule.shown, list(map(str, rule.reaches))] for rule in self.rules])
+
+    def _reaching(self, path: str) -> list[int]:
+        return sorted({number for reach in self._index.covering(path) for number in self._by_reach[reach]})
+
+    @cached_property
+    def _numbers(self) -> dict[str, int]:
+        return {rule.path: number for number, rule in enumerate(self.rules)}
+
+    @cached_property
+    def _by_reach(self) -> dict[Reach, list[int]]:
+        numbers = defaultdict(list)
+        for number, rule in enumerate(self.rules):
+            for reach in rule.reaches:
+                numbers[reach].append(number)
+        return numbers
+
+    @cached_property
+    def _index(self) -> _ReachIndex:
+        return _ReachIndex(self._by_reach)
+
+
+def headings(lines: Sequence[str]) -> list[tuple[int, int, str]]:
+    """The index, level and title of each heading."""
+    found = (re.match(r"(#{1,6})\s+(.*\w.*)", line) for line in prose_lines(lines))
+    return [(index, len(one[1]), one[2].rstrip("# ")) for index, one in enumerate(found) if one]
+
+
+def section(lines: Sequence[str], heading: str) -> set[int]:
+    """The indexes of the lines under a heading, which may be spelled as in a link: `safe-sql` for "Safe SQL"."""
+    indexes: set[int] = set()
+    every = headings(lines)
+    for start, level, title in every:
+        if re.findall(r"\w", title.casefold()) == re.findall(r"\w", heading.casefold()):
+            end = next((index for index, depth, _ in every if index > start and depth <= level), len(lines))
+            indexes.update(range(start, end))
+    return indexes
 
 
 def prose_lines(lines: Sequence[str]) -> list[str]:

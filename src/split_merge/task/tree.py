@@ -1,11 +1,14 @@
-"""The files of one commit, read by path with links followed."""
+"""The files of one commit, or of a folder on disk, read by path with links followed."""
 
 import posixpath
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Self
 
 from split_merge.git.store import Entry, Store
+from split_merge.model import limits
+from split_merge.model.errors import SplitMergeError
 
 _MOST_LINKS = 20
 
@@ -77,3 +80,29 @@ class Tree:
         entries = (self.entries[path] for path in paths if path in self.entries)
         if oids := {entry.oid for entry in entries if entry.is_file or entry.is_link} - self._contents.keys():
             self._contents.update({oid: (size, data) async for oid, size, data in self.store.contents(oids)})
+
+
+@dataclass(frozen=True)
+class Folder:
+    """A directory that git does not track, read like a `Tree`. Its paths are absolute."""
+
+    root: Path
+    alias: str | None = None
+    """What to call it wherever its place must not matter."""
+    commit: None = None
+
+    async def read(self, path: str) -> File | None:
+        file = Path(posixpath.normpath(path))
+        try:
+            if not file.is_relative_to(self.root) or not file.is_file():
+                return None
+            with file.open("rb") as opened:
+                return File(str(file), file.stat().st_size, opened.read(limits.TASK_FILE_BYTES))
+        except OSError as error:
+            raise SplitMergeError(f"{file} cannot be read: {error.strerror}.") from None
+
+    async def files_under(self, directory: str) -> list[str]:
+        return [str(path) for path in sorted(Path(directory).rglob("*")) if not path.is_dir()]
+
+    async def fetch(self, paths: Iterable[str]) -> None:
+        """There is nothing to gain by reading ahead."""

@@ -14,6 +14,7 @@ from split_merge.drivers.api.calls import Glob, Grep
 from split_merge.drivers.api.view import View
 from split_merge.drivers.text import ToolError, is_binary, split_lines
 from split_merge.model.files import as_text
+from split_merge.task.globs import expand_braces
 
 SECONDS = 20.0
 _MOST_PATHS, _MOST_ROWS, _MOST_ALTERNATIVES, _LINE_CHARACTERS = 200, 1000, 64, 500
@@ -75,9 +76,9 @@ async def _select(view: View, under: str, pattern: str) -> list[str]:
         return paths
     wanted = pattern.removeprefix("!").removeprefix(f"{view.workspace}/").removeprefix("./")
     try:
-        spec = GitIgnoreSpec.from_lines(_alternatives(wanted))
-    except (ValueError, re.error):
-        raise ToolError(f"{pattern} is not a pattern of paths.") from None
+        spec = GitIgnoreSpec.from_lines(expand_braces(wanted, _MOST_ALTERNATIVES))
+    except (ValueError, re.error) as error:
+        raise ToolError(f"{pattern} is not a pattern of paths: {error}.") from None
     expressions = [_Matcher(one.regex.pattern) for one in spec.patterns if one.regex]
 
     def matches(path: str) -> bool:
@@ -85,20 +86,6 @@ async def _select(view: View, under: str, pattern: str) -> list[str]:
 
     chosen = (path for path in paths if matches(path) != pattern.startswith("!"))
     return await anyio.to_thread.run_sync(list, chosen, abandon_on_cancel=True)
-
-
-def _alternatives(pattern: str) -> list[str]:
-    done: list[str] = []
-    waiting = [pattern]
-    while waiting:
-        if len(done) + len(waiting) > _MOST_ALTERNATIVES:
-            raise ToolError("The pattern has too many alternatives.")
-        one = waiting.pop()
-        if braces := regex.search(r"\{([^{}]*)\}", one):
-            waiting += [one[: braces.start()] + choice + one[braces.end() :] for choice in braces[1].split(",")]
-        else:
-            done.append(one)
-    return done
 
 
 def _rows(call: Grep, matcher: _Matcher, files: Sequence[tuple[str, bytes]]) -> Iterator[str]:
