@@ -76,6 +76,7 @@ class RunContext:
         # The scoper and the judge search nothing, so they own no file.
         owned = {s.path: s.blob for unit in units for s in unit.sources if role in ("editor", "searcher")}
         start, under, tree = start or {}, details.get("overlay") or {}, None
+        installed = await self.workspaces.installed() if role == "editor" and self.driver.confined else None
         lending: AbstractAsyncContextManager[Files]
         if self.driver.reads_from_git:
             lending = self.workspaces.lend_plain({path: start.get(path, blob) for path, blob in owned.items()})
@@ -96,6 +97,7 @@ class RunContext:
                 concern=bucket.concern,
                 temporary=workspace.temporary,
                 tree=tree,
+                installed=installed,
                 receipt=meter,
                 siblings=bucket.siblings,
                 repo=self.repo,

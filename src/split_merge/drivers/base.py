@@ -21,6 +21,7 @@ from split_merge.process.environment import Environment, is_model_key
 from split_merge.process.scratch import Scratch
 from split_merge.process.secrets import Secrets
 from split_merge.task.agent import Agent
+from split_merge.workspaces.installed import Installed
 
 Answer = BaseModel | Mapping[str, Any] | str
 
@@ -116,6 +117,8 @@ class Assignment(Bucket):
     """Reads files of the workspace as git would store them."""
     tier: int = 0
     """Which of an editor's models to use: 0 for a first attempt and 1 for a first repair. -1 is the last."""
+    installed: Installed | None = None
+    """What `setup` installed, for a model to read."""
 
     @property
     def companions(self) -> tuple[str, ...]:

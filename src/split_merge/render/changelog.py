@@ -17,7 +17,7 @@ from split_merge.render.findings import findings
 from split_merge.render.funnel import funnel
 from split_merge.render.overview import glyph, totals, verdict
 from split_merge.render.problems import problems
-from split_merge.render.subagents import Row, attempt_cells, bucket_cells, finished_status, subagents, table
+from split_merge.render.subagents import Row, attempt_cells, bucket_cells, by_model, finished_status, subagents, table
 from split_merge.render.tally import tally
 from split_merge.render.words import counted, dollars
 
@@ -62,6 +62,7 @@ def changelog(full: FullResult, setting: Setting = _NOWHERE, limit: int | None =
         changes(full),
         *findings(result, setting.repository_url, named=setting.on_pull_request),
         skipped(result),
+        *(paragraph(sentence, Rank.CONTEXT) for sentence in by_model(result, code)),
         folded("How the run went", [*funnel(result, setting.repository_url), *subagents(result), *_digest(result)]),
         _footer(setting, result.head, *(totals(result) if result.files else ()), *_spent(setting)),
     ]

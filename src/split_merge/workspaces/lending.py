@@ -17,6 +17,7 @@ from split_merge.process.command import Shell
 from split_merge.process.scratch import Scratch
 from split_merge.workspaces.blueprint import Blueprint
 from split_merge.workspaces.files import Overlay
+from split_merge.workspaces.installed import Installed
 from split_merge.workspaces.plain import PlainWorkspace
 from split_merge.workspaces.workspace import Workspace
 
@@ -33,7 +34,8 @@ class Workspaces:
         self._blueprint: Blueprint | None = None
         self._tree: Workspace | None = None
         self._final: tuple[Overlay, Workspace] | None = None
-        self._tree_lock, self._blueprint_lock = anyio.Lock(), anyio.Lock()
+        self._installed: Installed | None = None
+        self._tree_lock, self._installed_lock, self._blueprint_lock = anyio.Lock(), anyio.Lock(), anyio.Lock()
 
     @contextlib.asynccontextmanager
     async def lend(
@@ -94,6 +96,15 @@ class Workspaces:
         async with self._tree_lock:
             self._tree = self._tree or await self.bare()
         return self._tree.root
+
+    async def installed(self) -> Installed | None:
+        """One copy of what `setup` installs, for all editors to read."""
+        async with self._installed_lock:
+            if self._task.setup and not self._installed:
+                async with self.lend(None, {}) as workspace:
+                    places = (workspace.root, workspace.installed, self._scratch.directory("installed"))
+                    self._installed = await anyio.to_thread.run_sync(Installed.copy, *places)
+        return self._installed
 
     async def find_tree_writes(self) -> Problem | None:
         if self._tree and (touched := await self._tree.touched()):

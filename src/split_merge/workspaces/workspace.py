@@ -81,6 +81,11 @@ class Workspace(Files):
         if self._is_directory(".git"):
             self._set_up_git = (self.root / ".git").rename(self._control / "after-setup")
 
+    @property
+    def installed(self) -> list[str]:
+        """The directories that `setup` made."""
+        return list(filter(self._is_directory, self._kept))
+
     async def touched(self) -> set[str]:
         """Every path that was changed, deleted or added since the reset, unless the snapshot's rules ignore it."""
         if not self._stands():

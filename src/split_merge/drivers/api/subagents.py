@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from dataclasses import replace
 
 import anyio
 from pydantic import BaseModel
@@ -53,10 +54,12 @@ class Subagents:
         endpoint = self._endpoints[agent.model]
         owned = {*assignment.paths, *assignment.companions} if role == "editor" else set()
         moved = {source.old_path: None for unit in assignment.units for source in unit.sources if source.old_path}
-        view = View(self._commit, {**assignment.overlay, **moved}, assignment.workspace, owned)
+        view = View(self._commit, {**assignment.overlay, **moved}, assignment.workspace, owned, assignment.installed)
         evidence = Evidence([assignment.workspace])
         toolbox = Toolbox(view, agent.tools, self._task.allow_damage, evidence, self._searches)
         prompt = compose(assignment, agent.instructions, self._task.branches)
+        if assignment.installed:
+            prompt = replace(prompt, own=f"{assignment.installed.directions(absolute=False)}\n\n{prompt.own}".strip())
         connection = http_client(
             endpoint, self._environment.variables, self._federation if endpoint.federated else None
         )

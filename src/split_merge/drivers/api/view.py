@@ -17,6 +17,7 @@ from split_merge.model import limits
 from split_merge.model.batches import batches
 from split_merge.model.files import Blob
 from split_merge.workspaces.files import read_blob
+from split_merge.workspaces.installed import Installed
 
 _FILES_AT_ONCE = 2000
 
@@ -43,6 +44,7 @@ class View:
     workspace: Path
     owned: Collection[str]
     """The files that it may write."""
+    installed: Installed | None = None
 
     def locate(self, given: str) -> str:
         """A path as the repository names it; the root is `.`."""
@@ -58,6 +60,8 @@ class View:
         every = (*kept, *(path for path, blob in changed.items() if blob))
         prefix = "" if under == "." else f"{under}/"
         if found := sorted(path for path in every if path == under or path.startswith(prefix)):
+            return found
+        if self.installed and (found := await anyio.to_thread.run_sync(self.installed.files, under)):
             return found
         raise ToolError(f"There is no tracked file or directory {under}.")
 
@@ -80,7 +84,7 @@ class View:
             stored = {path: entries[path] for path in batch if path in entries and not self._is_changed(path)}
             oids = [entry.oid for entry in stored.values() if entry.is_file or entry.is_link]
             blobs = {oid: content async for oid, size, content in store.contents(oids) if size == len(content)}
-            found = {path: blobs.get(stored[path].oid) if path in stored else self._changed(path) for path in batch}
+            found = {path: blobs.get(stored[path].oid) if path in stored else self._untracked(path) for path in batch}
             yield [(path, content) for path, content in found.items() if content is not None]
 
     def read_own(self, path: str) -> Blob | None:
@@ -100,6 +104,8 @@ class View:
     def _is_changed(self, path: str) -> bool:
         return path in self.owned or path in self.overlay
 
-    def _changed(self, path: str) -> bytes | None:
+    def _untracked(self, path: str) -> bytes | None:
+        if self.installed and not self._is_changed(path):
+            return self.installed.read(path, limits.FILE_BYTES)
         blob = read_blob(self.workspace, path) if path in self.owned else self.overlay.get(path)
         return blob.content if blob else None

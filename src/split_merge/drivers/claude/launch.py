@@ -39,6 +39,7 @@ def arguments(assignment: Assignment, agent: Agent, prompt: Prompt) -> list[str 
     return [
         *(*_FLAGS, "--tools", ",".join(agent.tools)),
         *(("--add-dir", assignment.tree) if assignment.tree else ()),
+        *(("--add-dir", assignment.installed.root) if assignment.installed else ()),
         *("--settings", settings, "--system-prompt-file", system),
         *("--json-schema", json.dumps(schema_of(assignment.role))),
         *("--model", agent.model, "--max-turns", str(agent.max_turns)),
@@ -70,6 +71,8 @@ def message(assignment: Assignment, prompt: Prompt, *, tested: bool) -> bytes:
     where = f"Your working directory is {assignment.workspace}, and paths are relative to it."
     if assignment.tree:
         where += f" It holds little but your own files. Read and search the whole repository at {assignment.tree}."
+    if assignment.installed:
+        where += f" {assignment.installed.directions(absolute=True)}"
     mark = {"cache_control": {"type": "ephemeral"}} if prompt.reused and tested else {}
     own = f"{where}\n\n{prompt.own}".strip()
     content = [{"type": "text", "text": prompt.shared, **mark}, {"type": "text", "text": own}]
