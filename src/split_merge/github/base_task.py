@@ -32,6 +32,9 @@ def read_terms(
     unread = Keys(str(config), {}, {}) if config else None
     if not (job and job.token and trigger and trigger.conversation and trigger.base):
         return _task(unread, given), None
+    if config and config.is_absolute():  # Such as in an action that wraps this one. Git does not have it.
+        with suppress(OSError):
+            return _task(_keys(config.read_bytes(), str(config)), given), None
     name = given.get("name")
     usual = [] if "prompt" in inputs else [*([f".github/split-merge/{name}.yml"] if name else []), *DEFAULT_FILES]
     try:
@@ -58,8 +61,12 @@ def _task(file: Keys | None, given: Mapping[str, str]) -> Task:
 def _files(client: Client, base: str, paths: Sequence[str]) -> Iterator[Keys]:
     for path in paths:
         if (content := client.persist(partial(_content, client, base, path))) is not None:
-            values = _values(content, path)
-            yield Keys(path, {key: values[key] for key in _KEYS if isinstance(values.get(key), str)}, {})
+            yield _keys(content, path)
+
+
+def _keys(content: bytes, path: str) -> Keys:
+    values = _values(content, path)
+    return Keys(path, {key: values[key] for key in _KEYS if isinstance(values.get(key), str)}, {})
 
 
 def _content(client: Client, base: str, path: str) -> bytes | None:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from split_merge.context import RunContext
 from split_merge.model.errors import SplitMergeError
 from split_merge.model.result import FullResult
 from split_merge.results.folder import BadFolder, clear_folder, read_folder, write_folder
@@ -13,6 +14,7 @@ from split_merge.run.destination import Destination
 from split_merge.run.invocation import until_interrupted
 from split_merge.run.options import Options
 from split_merge.run.start import open_run
+from split_merge.task.load import given
 
 
 def perform_merge(options: Options, folders: Sequence[Path], *, trust_folders: bool) -> tuple[FullResult, Destination]:
@@ -41,7 +43,16 @@ async def _merge(options: Options, folders: Sequence[Path], trust_folders: bool)
             return shards[0][1]
         tasks = Counter(result.task_sha256 for result in results)
         options = replace(options, task=max(results, key=lambda result: tasks[result.task_sha256]).config)
-    async with open_run(options) as context:
+
+    async def join(context: RunContext) -> FullResult:
         with options.progress() as view:
             context.log.subscribers.append(view)
             return await join_shards(context, shards, unreadable)
+
+    async with open_run(options) as context:
+        successor = context.loaded.successor
+        if not (successor and {full.result.task_sha256 for _, full in shards} == {successor.loaded.sha256}):
+            return await join(context)
+    # Every shard found that the base's task cannot run.
+    async with open_run(options, load=given(successor.loaded)) as context:
+        return await join(context)

@@ -15,11 +15,12 @@ from split_merge.model.result import FullResult
 from split_merge.model.task import Task
 from split_merge.results.folder import new_folder
 from split_merge.run.destination import Destination, action_home
-from split_merge.run.execute import execute
+from split_merge.run.execute import execute, find_programs
 from split_merge.run.invocation import until_interrupted
 from split_merge.run.options import Options
 from split_merge.run.publish import NotStarted
 from split_merge.run.start import open_run
+from split_merge.task.load import LoadedTask, given, load_task
 
 if TYPE_CHECKING:
     from split_merge.github.publish import Publisher
@@ -58,9 +59,20 @@ class _Running:
     full: FullResult | None = None
 
     async def run(self) -> None:
+        if mended := await self._run_task(None):
+            self.full = None
+            await self._run_task(mended)
+
+    async def _run_task(self, loaded: LoadedTask | None) -> LoadedTask | None:
+        """Run `loaded`, or else the base's task. If that cannot run, give the one that the pull request brings."""
         assert self.options.folder
-        async with open_run(self.options) as context:
-            task = context.task
+        async with open_run(self.options, load=given(loaded) if loaded else load_task) as context:
+            task, successor = context.task, context.loaded.successor
+            if successor:
+                try:
+                    find_programs(context, successor.base_paths)
+                except SplitMergeError as missing:
+                    return successor.because(str(missing))
             self.destination = Destination(self.options, task.name, self.options.folder)
             if self.publish or (self.options.job and action_home(self.options)):
                 self.publisher = self.destination.publisher(task.deliver if self.publish else "none", task)
@@ -76,6 +88,8 @@ class _Running:
                         raise SplitMergeError(f"The run had not started after {patience} seconds.")
                 except SplitMergeError as error:
                     raise NotStarted(context.secrets.redact(str(error)), task) from None
+        fault = self.full.result.error
+        return successor.because(fault.message) if successor and fault and fault.kind in successor.mends else None
 
     def _recall(self, task: Task) -> Memory | None:
         if not (self.publisher and task.kind == "review"):

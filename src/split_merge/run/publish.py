@@ -1,5 +1,6 @@
 """Publishing in a job that has no run of its own to show: another job's result, or why the run could not start."""
 
+import os
 from contextlib import suppress
 from pathlib import Path
 
@@ -126,7 +127,11 @@ def _terms(options: Options, name: str | None) -> Task:
     """A task with only the keys that publishing needs, from the job's own inputs or else from the base."""
     from split_merge.github.base_task import read_terms
 
-    terms, warning = read_terms(options.job, options.trigger, options.config, options.keys, name)
+    config, workspace = options.config, Path(options.environ.get("GITHUB_WORKSPACE", options.directory)).resolve()
+    # An absolute path is read from disk, where the workspace holds the pull request's version.
+    if config and config.is_absolute() and any(one.resolve().is_relative_to(workspace) for one in config.parents):
+        config = Path(os.path.relpath(config, options.directory))
+    terms, warning = read_terms(options.job, options.trigger, config, options.keys, name)
     if warning:
         runner.warn(warning, options.environ)
     return terms

@@ -1,6 +1,10 @@
-"""The error for a task that is broken where a pull request cannot reach it."""
+"""The errors that say whose fault it is that a task does not load."""
 
 from split_merge.model.errors import SplitMergeError
+
+
+class BadOverride(SplitMergeError):
+    """A workflow's input or a flag is at fault, and not the task file."""
 
 
 class BrokenBaseTask(SplitMergeError):

@@ -1,19 +1,19 @@
 """Loading the task with its agent, context and rule files, from where a pull request cannot change them."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Awaitable, Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from split_merge.git.command import GitError
 from split_merge.git.repo import Repo
-from split_merge.model.errors import SplitMergeError
+from split_merge.model.errors import ErrorKind, SplitMergeError
 from split_merge.model.report import Problem
 from split_merge.model.task import Role, Task
 from split_merge.model.values import fingerprint
 from split_merge.task.after_merge import changes_workflow, lost_script, may_change, tree_after_merge
 from split_merge.task.agent import Agent, built_in_agent, decode, keyed_form, read_agent
-from split_merge.task.errors import broken_base
+from split_merge.task.errors import BadOverride, broken_base
 from split_merge.task.files import TaskFiles
 from split_merge.task.lint_commands import command_errors
 from split_merge.task.lint_patterns import pattern_errors
@@ -42,6 +42,7 @@ class LoadedTask:
     rules: Rulebook = field(default_factory=Rulebook)
     problem: Problem | None = None
     """How the change under review would break the task for later runs. It fails the gate."""
+    successor: "Successor | None" = None
 
     def applies_to(self, path: str) -> bool:
         """False for a file that no rule governs, in a task that is nothing but its rules."""
@@ -57,6 +58,20 @@ class LoadedTask:
         rules = [self.rules.digest] if self.rules else []
         unused = {key for key in _NEWER_KEYS if not getattr(self.task, key, None)}
         return fingerprint([self.task.model_dump(exclude=_OPERATIONAL | unused), self.words, *rules])
+
+
+@dataclass(frozen=True)
+class Successor:
+    """The task as a pull request of this repository leaves it. It stands in for a base's task that cannot run."""
+
+    loaded: LoadedTask
+    base_paths: Collection[str]
+    mends: Collection[ErrorKind]
+    """The ways to fail that the pull request cannot have brought about itself, in order to be rid of the task."""
+
+    def because(self, fault: str) -> LoadedTask:
+        notice = f"The base branch's task cannot run, and this pull request changes it, so its own was used. {fault}"
+        return replace(self.loaded, notices=(notice, *self.loaded.notices))
 
 
 Vet = Callable[[LoadedTask], None]
@@ -92,14 +107,37 @@ async def load_task(source: TaskSource, repo: Repo, vet: Vet = lambda _: None) -
         if isinstance(later, LoadedTask) and not fork:
             notice = "The base branch's task does not load, and this pull request repairs it, so its own was used."
             return replace(later, notices=(f"{notice} {loaded}", *later.notices))
+        if isinstance(loaded, BadOverride):
+            raise loaded
         remaining = later if isinstance(later, SplitMergeError) else None
         raise broken_base(loaded, remaining, _name(source, files)) if files.all_from_base else loaded
     breakage = lost_script(later.task, base, merged) if isinstance(later, LoadedTask) else str(later)
+    if isinstance(later, LoadedTask) and not (breakage or fork) and later.sha256 != loaded.sha256:
+        return replace(loaded, successor=_successor(loaded, later, base, head))
     # Whoever removes a task file together with a workflow is retiring the task.
     if not breakage or (files.task_file and not later_files.task_file and changes_workflow(base, merged)):
         return loaded
     message = f"This change breaks the task: once it is merged, every run would stop with this error.\n{breakage}"
     return replace(loaded, problem=Problem(kind="bad_task", message=message))
+
+
+def _successor(loaded: LoadedTask, later: LoadedTask, base: Tree, head: Tree) -> Successor:
+    only_the_task = base.differences(head) <= base.consulted
+    mends: list[ErrorKind] = ["bad_command", "setup_failed"] if only_the_task else []
+    if only_the_task or not loaded.task.command:
+        # Some providers refuse a model as they refuse a key.
+        mends += ["unknown_model", "auth"] if later.task.model != loaded.task.model else ["unknown_model"]
+    # The comment, the cache and the artifact are already known by the base's name.
+    return Successor(replace(later, task=later.task.model_copy(update={"name": loaded.task.name})), base.entries, mends)
+
+
+def given(loaded: LoadedTask) -> Callable[..., Awaitable[LoadedTask]]:
+    """Stands in for `load_task`, with a task that is loaded already."""
+
+    async def load(*_: object) -> LoadedTask:
+        return loaded
+
+    return load
 
 
 async def _load(source: TaskSource, files: TaskFiles) -> LoadedTask:

@@ -1,7 +1,8 @@
 """From a task file and its overrides to a `Task`, or to a message with file, line and cause."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from contextlib import suppress
 from pathlib import PurePath
 from typing import Any
 
@@ -11,6 +12,7 @@ from pydantic_core import ErrorDetails
 from split_merge.model.errors import SplitMergeError
 from split_merge.model.spelling import did_you_mean
 from split_merge.model.task import KEYS, Task
+from split_merge.task.errors import BadOverride
 from split_merge.task.yaml_file import Keys
 
 DEFAULT_FILES = (".github/split-merge.yml", ".github/split-merge.yaml")
@@ -27,7 +29,9 @@ def build_task(file: Keys | None, overrides: Mapping[str, Any]) -> Task:
         problems = [problem for problem in error.errors() if problem["type"] != "default_factory_not_called"]
         # A misspelled key comes first, since it is often why another is missing.
         problems.sort(key=lambda problem: problem["type"] != "extra_forbidden")
-        raise SplitMergeError("\n".join(_explain(problem, file, overrides) for problem in problems[:10])) from None
+        blamed = [(problem, _overrides_at_fault(problem, values, overrides)) for problem in problems[:10]]
+        kind = BadOverride if all(keys for _, keys in blamed) else SplitMergeError
+        raise kind("\n".join(_explain(problem, file, keys) for problem, keys in blamed)) from None
 
 
 def name_despite_errors(given: object, file: tuple[str, bytes] | None) -> str:
@@ -42,9 +46,24 @@ def _as_name(text: str) -> str:
     return re.sub(r"[^A-Za-z0-9._-]+", "-", text).strip("-._")[:64] or "task"
 
 
-def _explain(problem: ErrorDetails, file: Keys | None, overrides: Mapping[str, Any]) -> str:
+def _overrides_at_fault(problem: ErrorDetails, values: Mapping[str, Any], overrides: Collection[str]) -> list[str]:
+    if problem["loc"]:
+        return [key for key in overrides if key == problem["loc"][0]]
+
+    def needless(key: str) -> bool:
+        with suppress(ValidationError):
+            return bool(Task.model_validate({name: value for name, value in values.items() if name != key}))
+        return False
+
+    # Keys disagree. The message names some of them, and without one of the others there may be no disagreement.
+    return [key for key in overrides if key in re.findall(r"[\w-]+", problem["msg"]) or needless(key)]
+
+
+def _explain(problem: ErrorDetails, file: Keys | None, overridden: list[str]) -> str:
     key = str(problem["loc"][0]) if problem["loc"] else None
-    place = f"{file.place(key)}: " if file and key not in overrides else ""
+    place = f"{file.place(key)}: " if file else ""
+    if file and overridden:
+        place = f"The workflow or a flag sets `{'` and `'.join(overridden)}`, over {file.file}: "
     message = problem["msg"].removeprefix("Value error, ")
     match problem["type"]:
         case "extra_forbidden":
