@@ -43,7 +43,8 @@ WORKFLOWS = [block for block in blocks("yaml") if "jobs:" in block]
 def parse(arguments):
     """Have the real parser and the task model read a command line, without running it."""
     command = cli.get_command(click.Context(cli), arguments[0])
-    overrides = options.read_options({}, command.make_context(arguments[0], arguments[1:]).params).keys
+    flags = command.make_context(arguments[0], arguments[1:]).params
+    overrides = options.read_options({}, flags).keys if arguments[0] != "init" else {}
     return build_task(None, {"prompt": "From the file.", **overrides})
 
 
