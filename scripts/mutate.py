@@ -2,8 +2,9 @@
 
     uv run python -m scripts.mutate SOURCE[:LINE]... [-- PYTEST ARGUMENTS]
 
-A guard is an `if` whose body raises, or makes a `Problem`. Guards are found in the syntax tree of the given files and
-folders, so there is no list to keep up. Name the tests that should notice, or all of them are run for each guard.
+A guard is an `if` whose body raises, leaves early or makes a `Problem`. Guards are found in the syntax tree of the given
+files and folders, so there is no list to keep up. Name the tests that should notice, or all are run for each guard.
+One that survives lacks a test, or only saves time.
 """
 
 import ast
@@ -32,8 +33,8 @@ def mutants(source: str) -> Iterator[tuple[int, str, str]]:
 
 
 def _objects(statement: ast.stmt) -> bool:
-    """Whether this very statement, and not one nested in it, raises or makes a `Problem`."""
-    if isinstance(statement, ast.Raise):
+    """Whether this very statement, and not one nested in it, raises, leaves or makes a `Problem`."""
+    if isinstance(statement, ast.Raise | ast.Return | ast.Continue):
         return True
     calls = (node for node in ast.walk(statement) if isinstance(node, ast.Call))
     return not hasattr(statement, "body") and any(ast.unparse(call.func) == "Problem" for call in calls)

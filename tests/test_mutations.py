@@ -10,10 +10,10 @@ GUARDED = """
 def admit(age, name):
     if age < 0:
         raise ValueError(age)
-    if name:
+    if age:
         if (size := len(name)) > 5:
-            return Problem(size)
-        return size
+            problems.append(Problem(size))
+    return size
 """
 TEST = """
 import pytest
