@@ -3,6 +3,17 @@
 import subprocess
 import sys
 
-for name in ("planner", "harness", "repair", "bill", "api", "sandbox", "bucket_sizes", "migration", "bootstrap"):
+for name in (
+    "planner",
+    "harness",
+    "repair",
+    "bill",
+    "model_list",
+    "api",
+    "sandbox",
+    "bucket_sizes",
+    "migration",
+    "bootstrap",
+):
     print(f"\n## {name}\n", flush=True)
     subprocess.run([sys.executable, "-m", f"benchmarks.{name}"], check=True)

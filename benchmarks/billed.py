@@ -22,8 +22,13 @@ Script = Callable[[Conversation], dict]
 @dataclass(frozen=True)
 class Bill:
     heard: list[Conversation]
-    dollars: float
+    charged: list[tuple[str, Mapping[str, int]]]
+    """The model and the usage of each reply."""
     forecast: float
+
+    @property
+    def dollars(self) -> float:
+        return sum(dollars(*charge) for charge in self.charged)
 
     @property
     def sent(self) -> int:
@@ -44,10 +49,10 @@ def billed_run(repo: Repo, script: Script, source: Path = PROJECT / "src", **key
 
         forecast = json.loads(split_merge("plan", "--json"))["cost_usd"]
         split_merge("run", "--out", repo.out)
-    return Bill(model.heard, sum(_dollars(*charge) for charge in model.charged), forecast)
+    return Bill(model.heard, model.charged, forecast)
 
 
-def _dollars(model: str, usage: Mapping[str, int]) -> float:
+def dollars(model: str, usage: Mapping[str, int]) -> float:
     tokens = Tokens(
         input=usage["input_tokens"],
         output=usage["output_tokens"],
