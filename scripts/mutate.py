@@ -2,9 +2,9 @@
 
     uv run python -m scripts.mutate SOURCE[:LINE]... [-- PYTEST ARGUMENTS]
 
-A guard is an `if` whose body raises, leaves early or makes a `Problem`. Guards are found in the syntax tree of the given
-files and folders, so there is no list to keep up. Name the tests that should notice, or all are run for each guard.
-One that survives lacks a test, or only saves time.
+A guard is an `if` whose body raises, leaves early or makes a `Problem`. Guards are found in the syntax tree of the
+given files and folders, so there is no list to keep up. Name the tests that should notice, or all are run for each
+guard. One that survives lacks a test, or only saves time.
 """
 
 import ast
