@@ -369,3 +369,5 @@ def test_plan_warns_when_rules_are_most_of_the_bill(plan, repo):
     plan({".cursor/rules/vendored.md": "A line of some library's manual.\n" * 6000})
     assert plan.sizes[".cursor/rules/vendored.md"] > 200_000
     assert "of the bill: `.cursor/rules/vendored.md` (227 kB), `AGENTS.md`" in plan.notices
+    assert "% of the bill: `.cursor/rules/vendored.md`" in repo.cli("doctor", "--kind=review", "--rules=auto").stdout
+    assert "of the bill" not in repo.cli("doctor", "--kind=review", "--rules=auto, !vendored.md").stdout

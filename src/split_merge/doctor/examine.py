@@ -2,7 +2,7 @@
 
 import contextlib
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from split_merge.context import RunContext
@@ -13,13 +13,16 @@ from split_merge.drivers.choose import driver_class
 from split_merge.git.checkout import Checkout
 from split_merge.git.command import OLDEST_GIT
 from split_merge.git.repo import Repo, Selector
+from split_merge.git.selection import patterns_of
 from split_merge.model.errors import SplitMergeError
+from split_merge.model.files import FILE_OVERHEAD
 from split_merge.model.task import COMMAND_KEYS, Task
 from split_merge.model.values import some_of
 from split_merge.process.command import Shell
 from split_merge.process.scratch import scratch_space
 from split_merge.process.secrets import Secrets
 from split_merge.run.options import Options
+from split_merge.run.preview import costly_rules
 from split_merge.run.start import open_run
 from split_merge.task.lint import lint_task
 from split_merge.task.load import TaskSource, load_task
@@ -92,6 +95,7 @@ class Examination:
             with self._checking("sandbox"):
                 self._ok("sandbox", f"{await shell.sandbox.check()} works")
         with self._checking("rules"):
+            self._warn("rules", *_costly_rules_of_usual_change(context, listing.entries))
             rulebooks = [context.loaded.rules, *await _other_rulebooks(context.repo)]
             if unused := await unused_rule_files(context.repo, rulebooks):
                 self._warn("rules", f"No task uses {some_of(unused)}. `split-merge init rules` writes one that does.")
@@ -122,6 +126,15 @@ class Examination:
 
     def _warn(self, subject: str, *messages: str) -> None:
         self.found += [Diagnosis("warning", subject, message) for message in messages]
+
+
+def _costly_rules_of_usual_change(context: RunContext, paths: Iterable[str]) -> list[str]:
+    """Price a change to one file of 8 kB, which has the median amount of rules."""
+    rules = context.loaded.rules
+    governed = [path for path in filter(patterns_of(context.task), paths) if rules.governing(path)]
+    governed.sort(key=lambda path: sum(len(rule.shown) for rule in rules.governing(path)))
+    usual = [([governed[len(governed) // 2]], 8000 + FILE_OVERHEAD)] if governed else []
+    return [f"For a change to one file: {warning}" for warning in costly_rules(context, usual)]
 
 
 async def _other_rulebooks(repo: Repo) -> list[Rulebook]:

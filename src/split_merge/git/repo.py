@@ -26,10 +26,11 @@ class Selector:
     """Absolute."""
     base: str | None = None
     everything: bool = False
+    staged: bool = False
 
     def __post_init__(self) -> None:
-        if self.base and self.everything:
-            raise SplitMergeError("--base and --all are two selections. Give one.")
+        if self.everything and (self.base or self.staged):
+            raise SplitMergeError(f"{'--base' if self.base else '--staged'} and --all are two selections. Give one.")
 
 
 @dataclass(frozen=True)
@@ -49,14 +50,21 @@ class Repo:
     """What `commit` was ahead of `with_changes`."""
 
     @classmethod
-    async def take(cls, store: Store, trigger: Trigger | None) -> Self:
+    async def take(
+        cls, store: Store, trigger: Trigger | None, *, staged: bool = False, index: str | None = None
+    ) -> Self:
+        """`staged` takes the index alone. `index` is the one that git is about to commit, if it told a hook of one."""
         survey = await store.checkout.survey()
         if trigger:
             commit = await history.obtain(store, trigger.head)
             trusted_base = await history.event_base(store, trigger) if trigger.proposed else None
             return cls(store, trigger, commit, commit, trusted_base, survey)
         head = await store.checkout.commit("HEAD")
-        commit = head if head and not survey.dirty else await store.commit_work_tree(head, survey.dirty)
+        own = store.checkout.own / "index"
+        if staged:
+            commit = await store.commit_work_tree(head, {}, store.checkout.root / (index or own))
+        else:
+            commit = head if head and not survey.dirty else await store.commit_work_tree(head, survey.dirty, own)
         return cls(store, None, head, commit, None, survey)
 
     async def with_changes(self, changes: Iterable[Change]) -> Self:
@@ -93,6 +101,10 @@ class Repo:
             await self.store.changes(merge_base, self.original or self.commit) if merge_base else ({}, {})
         )
         listing = Listing(paths if merge_base else dict.fromkeys(entries), old_names, merge_base, entries)
+        if selector.staged and not selector.base and (merging := await self.checkout.commit("MERGE_HEAD")):
+            # What a merge takes over unchanged is not this commit's work.
+            theirs = await self.store.entries(merging)
+            listing = listing.narrowed(lambda path: entries.get(path) != theirs.get(path))
         if not selector.paths:
             return listing
         chosen = {self._name(path) for path in selector.paths}
@@ -107,6 +119,8 @@ class Repo:
         return name
 
     async def _merge_base(self, selector: Selector) -> str | None:
+        if selector.staged and not selector.base:
+            return self.head
         if selector.everything or (selector.paths and not selector.base):
             return None
         if not self.head:

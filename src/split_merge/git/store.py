@@ -59,11 +59,11 @@ class Store:
         settings = [("include.path", str(checkout.common / "config")), *(login.settings if login else ())]
         self.git = checkout.git.with_env(GIT_DIR=path).with_config(settings)
 
-    async def commit_work_tree(self, head: str | None, dirty: Mapping[str, str]) -> str:
-        """A commit of the files as they are on disk, made without writing to the checkout."""
+    async def commit_work_tree(self, head: str | None, dirty: Mapping[str, str], staged: Path) -> str:
+        """A commit of the index `staged`, with the `dirty` files as they are on disk. The checkout is only read."""
         index = self.path / "snapshot-index"
-        if (self.checkout.own / "index").exists():
-            shutil.copy2(self.checkout.own / "index", index)
+        if staged.exists():
+            shutil.copy2(staged, index)
         git = self.checkout.git.with_env(GIT_INDEX_FILE=index, GIT_OBJECT_DIRECTORY=self.path / "objects")
         # Whatever stands for a deleted file now, a directory or a link above it, is listed by itself.
         gone = {path for path, state in dirty.items() if state[1] == "D" and state != "UD"}
@@ -71,6 +71,8 @@ class Store:
             await git("update-index", "--force-remove", "-z", "--stdin", stdin=nul_separated(gone))
         if unstaged := [path for path, state in dirty.items() if state[1] != " " and path not in gone]:
             await git("update-index", "--add", "--remove", "--replace", "-z", "--stdin", stdin=nul_separated(unstaged))
+        if not dirty and await git.line("ls-files", "--unmerged"):
+            raise SplitMergeError("The index has unresolved conflicts. Resolve them, and `git add` the files.")
         tree = await git.line("write-tree", "--missing-ok")
         author = self.git.with_config([("user.name", "split-merge"), ("user.email", "split-merge@invalid")])
         parent = ("-p", head) if head else ()

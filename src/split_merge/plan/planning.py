@@ -75,7 +75,7 @@ async def make_plan(
     matches = patterns_of(task)
     listing = offered.narrowed(lambda path: matches(path) and not repo.is_output(path))
     selection = await select(repo, listing, task)
-    if not (selection.sources or selection.skipped or selection.oversized or repo.trigger):
+    if not (selection.sources or selection.skipped or selection.oversized or repo.trigger or selector.staged):
         raise SplitMergeError(f"No files are selected: {_why_empty(offered, listing)}")
 
     _skip_ungoverned(selection, applies_to)

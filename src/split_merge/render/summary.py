@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from textwrap import indent
 
+from split_merge.model.finding import Candidate
 from split_merge.model.markup import one_line, printable
 from split_merge.model.result import FullResult, Result
 from split_merge.model.values import first_few
@@ -58,9 +59,13 @@ def _cause(message: str, names: list[str]) -> str:
 
 def _findings(result: Result) -> Iterator[str]:
     for standing, findings in by_standing(result).items():
-        entries = [_under(f"{one_line(place(f))}{removal(f)} {f.severity}", f.messages) for f in findings]
+        entries = [_under(f"{one_line(place(f))}{removal(f)} {f.severity}{_rules(f)}", f.messages) for f in findings]
         if entries:
             yield _under("Findings:" if standing == "counts" else f"Findings, {standing}:", entries)
+
+
+def _rules(finding: Candidate) -> str:
+    return "".join(f", rule {one_line(rule.name)} ({one_line(rule.path)}:{rule.line})" for rule in finding.rules)
 
 
 def _changes(full: FullResult) -> str:

@@ -29,6 +29,7 @@ class Options(Invocation):
     paths: Sequence[Path] = ()
     base: str | None = None
     everything: bool = False
+    staged: bool = field(default=False, kw_only=True)
     cache: bool = True
     cache_dir: Path | None = None
     out: Path | None = None
@@ -45,7 +46,7 @@ class Options(Invocation):
 
     @property
     def selector(self) -> Selector:
-        return Selector([self.directory / path for path in self.paths], self.base, self.everything)
+        return Selector([self.directory / path for path in self.paths], self.base, self.everything, self.staged)
 
     @property
     def cache_folder(self) -> Path | None:

@@ -68,7 +68,8 @@ async def _open_repo(options: Options, scratch: Scratch) -> Repo:
     if inside and behind_link(checkout.root / inside):
         raise SplitMergeError(f"--out {inside} goes through a link in the work tree. Give it another place.")
     login = Login(options.job.server_url, options.job.token) if options.job and options.job.token else None
-    repo = await Repo.take(Store(checkout, scratch.root / "store", login), options.trigger)
+    store, index = Store(checkout, scratch.root / "store", login), options.environ.get("GIT_INDEX_FILE")
+    repo = await Repo.take(store, options.trigger, staged=options.staged, index=index)
     return replace(repo, outputs=tuple(f"{inside}/{name}".removeprefix("./") for name in NAMES if inside))
 
 
