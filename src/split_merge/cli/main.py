@@ -17,6 +17,8 @@ COMMANDS = {
     "split": "Cut a result into parts that can each be applied alone.",
     "merge": "Join the result folders of shards, or rebuild one.",
     "publish": "Take a result to GitHub.",
+    "replay": "Try the review on past changes, and count what it would block.",
+    "stats": "Count what people did with each rule's findings on GitHub.",
     "init": "Write a task file and a workflow from a recipe.",
     "doctor": "Check that everything a run needs is in place.",
     "schema": "Print the JSON Schema of a task file.",

@@ -42,7 +42,7 @@ class Ledger(Value):
     def after(self, full: FullResult) -> Self:
         """Add what a run found, and mark as fixed what it no longer finds."""
         result, findings = full.result, dict(self.findings)
-        kept = {finding.name: finding for finding in result.findings}
+        kept = {self._name_of(finding): finding for finding in result.findings}
         unseen = {file.path for file in result.files if file.state != "reviewed" and file.reason != "deleted"}
         for name, old in self.findings.items():
             if name in kept or old.state != "open" or result.has_failures or result.unchecked or old.path in unseen:
@@ -63,6 +63,11 @@ class Ledger(Value):
             author_may_dismiss=result.config.waivers == "anyone",
             complete=self.complete,
         )
+
+    def _name_of(self, finding: Candidate) -> str:
+        """A finding with several places is the same one after its first place is mended."""
+        names = (name for one in (finding, *finding.also) for name in (one.name, *one.aliases))
+        return next((name for name in names if name in self.findings), finding.name)
 
     def pack(self) -> str:
         """As base64, which is safe in an HTML comment. The newest findings are cut first."""

@@ -47,6 +47,11 @@ def announce(full: FullResult, setting: Setting, environ: Mapping[str, str]) -> 
         click.echo(line, err=True)
 
 
+def add_summary(markdown: str, environ: Mapping[str, str]) -> None:
+    fitting = markdown.encode(errors="replace")[:_SUMMARY_BYTES].decode(errors="ignore")
+    _append(environ, "GITHUB_STEP_SUMMARY", fitting)
+
+
 def set_outputs(outputs: Mapping[str, str], environ: Mapping[str, str]) -> None:
     end = secrets.token_hex(16)
     _append(environ, "GITHUB_OUTPUT", "".join(f"{name}<<{end}\n{value}\n{end}\n" for name, value in outputs.items()))

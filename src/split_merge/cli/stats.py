@@ -1,0 +1,56 @@
+"""`split-merge stats`."""
+
+import json
+import re
+from collections.abc import Mapping
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import Any
+
+import click
+
+from split_merge.cli import options as shared
+from split_merge.github.client import Client
+from split_merge.github.job import Job
+from split_merge.github.runner import print_json
+from split_merge.render.words import counted
+from split_merge.replay.report import show
+from split_merge.replay.stats import Stats, find_repository, read_pulls
+from split_merge.run.invocation import Invocation, until_interrupted
+from split_merge.task.task_file import DEFAULT_FILES, name_despite_errors
+
+
+@click.command()
+@click.option("--since", default="30d", metavar="AGE", help="Days or weeks, or a date. [default: 30d]")
+@click.option("--cases", type=shared.PATH, metavar="FILE", help="Write what was fixed or dismissed as cases.")
+@click.option("--name", metavar="TASK", help="The task. [default: that of .github/split-merge.yml]")
+@click.option("--author", metavar="LOGIN", help="Who posts its comments. [default: github-actions[bot], or you]")
+@shared.json_option
+@click.pass_obj
+def stats(environ: Mapping[str, str], /, since: str, cases: Path | None, name: str | None, **flags: Any) -> None:
+    """Count what each rule raised on GitHub, and what people did about it. It needs GH_TOKEN or GITHUB_TOKEN."""
+    start = _start(since)
+    job, task = until_interrupted(lambda: _locate(Invocation(environ), name))
+    with Client(job) as client:
+        found = Stats(task, start, read_pulls(client, task, start, flags["author"]))
+    if flags["as_json"]:
+        print_json(json.dumps(found.data, indent=1))
+    else:
+        show("\n\n".join(found.markdown()) + "\n")
+    if cases:
+        click.echo(f"Wrote {counted(found.write_cases(cases), 'case')}, for `split-merge replay --cases`.", err=True)
+
+
+def _start(since: str) -> datetime:
+    if age := re.fullmatch(r"(\d{1,4})([dw])", since):
+        return datetime.now(UTC) - timedelta(days=int(age[1]) * (7 if age[2] == "w" else 1))
+    try:
+        return datetime.fromisoformat(since).astimezone(UTC)
+    except ValueError:
+        raise click.UsageError(f"--since: {since!r} is not like 30d, 8w or 2026-01-31.") from None
+
+
+async def _locate(invocation: Invocation, name: str | None) -> tuple[Job, str]:
+    root = Path(await invocation.git.maybe("rev-parse", "--show-toplevel") or ".")
+    files = ((path, (root / path).read_bytes()) for path in DEFAULT_FILES if (root / path).is_file())
+    return await find_repository(invocation.git, invocation.environ), name_despite_errors(name, next(files, None))

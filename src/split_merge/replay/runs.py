@@ -1,0 +1,265 @@
+"""Running today's review task on past changes: an ordinary run for each, side by side in one pool."""
+
+import contextlib
+import re
+import shutil
+from collections import Counter
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+import anyio
+from pydantic import BaseModel
+
+from split_merge.cache.store import Cache, Entry
+from split_merge.context import RunContext
+from split_merge.git import history
+from split_merge.git.command import commit_stream, quoted
+from split_merge.git.repo import Repo
+from split_merge.git.store import Login, Store
+from split_merge.github import runner
+from split_merge.model.errors import FATAL, SplitMergeError
+from split_merge.model.events import AttemptFinished, AttemptStarted, Event, FilesEnded, Notice, RunStarted
+from split_merge.model.finding import Memory
+from split_merge.model.trigger import REPLAY, Trigger
+from split_merge.pool.log import RunLog
+from split_merge.process.scratch import Scratch
+from split_merge.replay.cases import LAST, SHALLOW, Case, is_shallow, latest_changes, read_cases
+from split_merge.replay.regressions import find_regressions
+from split_merge.replay.report import JSON, MARKDOWN, Report
+from split_merge.replay.score import Replayed, citable
+from split_merge.results.folder import clear_folder, new_folder
+from split_merge.run.execute import execute
+from split_merge.run.invocation import until_interrupted
+from split_merge.run.options import Options
+from split_merge.run.prepare import prepare, warn_first
+from split_merge.run.start import open_run
+from split_merge.task.load import LoadedTask, TaskSource, Vet, load_task
+from split_merge.workspaces.lending import Workspaces
+
+_NOW, _BEFORE = "changes", "before"
+
+
+@dataclass(frozen=True)
+class Request:
+    """Which changes to replay."""
+
+    revisions: str | None = None
+    last: int | None = None
+    cases: Path | None = None
+    regressions: bool = False
+    plan: bool = False
+
+
+def perform_replay(options: Options, request: Request) -> Report:
+    """Replay, and write the report to the folder and the job summary. A plan writes nothing."""
+    options = replace(options, out=None if request.plan else options.out or new_folder())
+    report = until_interrupted(partial(_replay, options, request))
+    if options.folder:
+        (options.folder / MARKDOWN).write_text(report.markdown, "utf-8", errors="replace")
+        (options.folder / JSON).write_text(f"{report.json}\n")
+        runner.add_summary(report.markdown, options.environ)
+    return report
+
+
+def in_work_tree(options: Options) -> Options:
+    """The options that take the task from the work tree, where a job would otherwise take it from the base."""
+    if options.trigger and options.trigger.fork:
+        raise SplitMergeError(
+            "A replay runs the pull request's own task next to the model key, so it never runs for a fork. Read the "
+            "change, then push it to a branch of this repository."
+        )
+    return replace(options, follows_event=False)
+
+
+async def _replay(options: Options, request: Request) -> Report:
+    local = in_work_tree(options)
+    async with open_run(replace(local, out=None), dry=request.plan, load=_load) as today:
+        git, log = today.repo.checkout.git, today.log
+        base = await _base_of_proposal(today, options.trigger)
+        revisions = request.revisions or base or "HEAD"
+        left_out: Counter[str] = Counter()
+        if request.cases:
+            cases = await read_cases(git, options.directory / request.cases)
+        elif request.regressions:
+            cases, left_out = await find_regressions(today.repo.store, revisions, request.last or LAST)
+        else:
+            cases = await latest_changes(git, revisions, request.last)
+        login = Login(options.job.server_url, options.job.token) if options.job and options.job.token else None
+        labels = today.repo.checkout.locate(options.directory / request.cases) if request.cases else None
+        replayer = _Replayer(today, local, log, login, labels)
+        before = None
+        with options.progress() as view:
+            log.subscribers.append(view)
+            if request.plan:
+                changes = await replayer.each(cases, replayer.forecast)
+                today.warn_if_dear(sum(change.cost_usd or 0 for change in changes) / today.expected_cost(1))
+            else:
+                changes = await replayer.review_all(cases)
+                before = await replayer.as_before(base, changes) if base else None
+        known = tuple(citable(today.loaded.rules))
+        return Report(today.task, changes, known, before, left_out, options.folder, is_test=bool(request.cases))
+
+
+async def _load(source: TaskSource, repo: Repo, vet: Vet) -> LoadedTask:
+    """Load a review task. Its script is named where it is today, since a past tree may lack it or have another."""
+    loaded = await load_task(source, repo, vet)
+    task = loaded.task
+    if task.kind != "review":
+        raise SplitMergeError(
+            f"Only a review can be replayed, and {task.name} is an edit task. Give --config a review."
+        )
+    words = [word for command in task.commands("command") for word in command]
+    for index, word in enumerate(() if task.sandbox else words):
+        script = re.fullmatch(r".*\.(py|[cm]?[jt]s|sh|rb|pl)", word) if index else "/" in word and word[0] != "/"
+        if script and (repo.checkout.root / word).is_file():
+            words[index] = str(repo.checkout.root / word)
+            return replace(loaded, task=task.model_copy(update={"command": tuple(words)}))
+    return loaded
+
+
+async def _base_of_proposal(today: RunContext, trigger: Trigger | None) -> str | None:
+    """In a pull request's job, the commit that the work tree adds the pull request to."""
+    if not (trigger and trigger.proposed and today.repo.head):
+        return None
+    store, head = today.repo.store, today.repo.head
+    if await is_shallow(store.git):
+        raise SplitMergeError(SHALLOW)
+    if await store.git.maybe("merge-base", "--is-ancestor", trigger.head, head) is None:
+        raise SplitMergeError("The checkout lacks this pull request, and so its rules. Use the pull_request event.")
+    base = await history.event_base(store, trigger)
+    return base and await history.merge_base(store, base, head, may_fetch=False, name="the base")
+
+
+class _ForgetfulCache(Cache):
+    """Holds paid work, but hands no finding from one run to another."""
+
+    def get(self, key: str, shape: type[Entry]) -> Entry | None:
+        return None if issubclass(shape, Memory) else super().get(key, shape)
+
+    def put(self, key: str, entry: BaseModel) -> None:
+        if not isinstance(entry, Memory):
+            super().put(key, entry)
+
+
+@dataclass
+class _Replayer:
+    today: RunContext
+    options: Options
+    log: RunLog
+    """Of the whole replay."""
+    login: Login | None
+    labels: str | None
+    """The file of cases, if it is in the repository."""
+    folder: str = _NOW
+    fatal: str | None = None
+
+    async def review_all(self, cases: Sequence[Case]) -> list[Replayed]:
+        assert self.options.folder
+        await self.today.driver.locate()
+        await self.today.driver.preflight()
+        self.options.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        for name in (JSON, MARKDOWN):
+            (self.options.folder / name).unlink(missing_ok=True)
+        self.log.emit(RunStarted(self.today.task, None, len(cases), "change"))
+        return await self.each(cases, self._review)
+
+    async def as_before(self, base: str, changes: Sequence[Replayed]) -> list[Replayed]:
+        """Review the blocked changes again, with the task and rules of `base`. Where it has none, nothing blocked."""
+
+        async def load(source: TaskSource, repo: Repo, vet: Vet) -> LoadedTask:
+            return await _load(source, replace(repo, commit=base, trusted_base=base), vet)
+
+        cases = [change.case for change in changes if change.blocked]
+        async with contextlib.AsyncExitStack() as stack:
+            try:
+                earlier = await stack.enter_async_context(open_run(replace(self.options, out=None), load=load))
+            except SplitMergeError as error:
+                self.log.warn(f"The base has no review to compare with, so every block is new. {error}")
+                return [Replayed(case) for case in cases]
+            replayer = replace(self, today=replace(earlier, pool=self.today.pool), folder=_BEFORE)
+            self.log.emit(RunStarted(earlier.task, None, len(cases), "blocked change"))
+            return await replayer.each(cases, replayer._review)
+
+    async def each(self, cases: Sequence[Case], work: Callable[[Case, str], Awaitable[Replayed]]) -> list[Replayed]:
+        done: dict[int, Replayed] = {}
+        queue, seen = enumerate(cases), Counter[str]()
+
+        async def take_cases() -> None:
+            for index, case in queue:
+                seen[case.head] += 1
+                name = case.head[:12] + (f"-{seen[case.head]}" if seen[case.head] > 1 else "")
+                try:
+                    done[index] = await work(case, name)
+                except (OSError, SplitMergeError) as error:
+                    done[index] = Replayed(case, error=self.log.clean(str(error)))
+                self.log.emit(FilesEnded(failed=1) if done[index].error else FilesEnded(done=1))
+
+        async with anyio.create_task_group() as group:
+            for _ in range(self.today.task.workers):
+                group.start_soon(take_cases)
+        return [done[index] for index in sorted(done)]
+
+    async def forecast(self, case: Case, name: str) -> Replayed:
+        async with self._open(case, name) as context:
+            plan, pipeline = await prepare(context, self.options)
+            warn_first(context, plan)
+            priced = context.driver.forecast("searcher", "", 0, 0) is not None
+            return Replayed(case, cost_usd=context.expected_cost(pipeline.preview().cost_usd) if priced else None)
+
+    async def _review(self, case: Case, name: str) -> Replayed:
+        assert self.options.folder
+        options = replace(self.options, out=self.options.folder / self.folder / name)
+        clear_folder(options.folder)
+        if self.fatal:
+            raise SplitMergeError(self.fatal)
+        async with self._open(case, name) as context:
+            result = (await execute(context, options)).result
+        replayed = Replayed(case, cost_usd=result.cost_usd, folder=f"{self.folder}/{name}")
+        if not result.has_failures:
+            return replace(replayed, result=result)
+        # A past tree may well fail `setup`, but a refused key will be refused for every change.
+        if result.error and result.error.kind in set(FATAL) - {"setup_failed", "bad_command", "system"}:
+            self.fatal = result.error.message
+        failures = (f"{file.path}: {file.message}" for file in result.in_state("failed"))
+        return replace(replayed, error=result.error.message if result.error else next(failures, "A subagent failed."))
+
+    @contextlib.asynccontextmanager
+    async def _open(self, case: Case, name: str) -> AsyncIterator[RunContext]:
+        """Today's context, moved to a past change."""
+        today, scratch = self.today, Scratch(self.today.scratch.directory("change"))
+        log = RunLog(today.secrets, anyio.current_time())
+        log.subscribers.append(partial(self._relay, name))
+        try:
+            repo = await self._past(Store(today.repo.checkout, scratch.root / "store", self.login), case)
+            cache = _ForgetfulCache(self.options.cache_folder, log.warn, read_only=not self.options.folder)
+            workspaces = Workspaces(repo, today.task, today.shell, scratch)
+            pool = today.pool.shared_with(log)
+            yield replace(today, repo=repo, cache=cache, workspaces=workspaces, pool=pool, log=log, scratch=scratch)
+        finally:
+            today.log.attempts += log.attempts
+            await anyio.to_thread.run_sync(partial(shutil.rmtree, scratch.root, ignore_errors=True))
+
+    async def _past(self, store: Store, case: Case) -> Repo:
+        head, base = await history.obtain(store, case.head), await history.obtain(store, case.base)
+        commit = head
+        if self.labels and self.labels in await store.entries(head):
+            stream = commit_stream([b"from %s\nD %s\n" % (head.encode(), quoted(self.labels))]) + b"get-mark :1\n"
+            commit = await store.git.private(store.path).line("fast-import", "--quiet", stdin=stream)
+        folder = self.options.folder
+        written = [store.checkout.locate(folder / name) for name in (_NOW, _BEFORE, JSON, MARKDOWN) if folder]
+        unselected = tuple(filter(None, [*written, self.labels]))
+        return Repo(store, Trigger(REPLAY, head, base), head, commit, base, self.today.repo.survey, unselected)
+
+    def _relay(self, name: str, event: Event) -> None:
+        match event:
+            case Notice(text, warning=True):
+                self.log.warn(text)
+            case Notice():
+                self.log.emit(event)
+            case AttemptStarted(subagent_id, paths):
+                self.log.emit(AttemptStarted(f"{name}/{subagent_id}", paths))
+            case AttemptFinished(attempt):
+                renamed = attempt.model_copy(update={"subagent_id": f"{name}/{attempt.subagent_id}"})
+                self.log.emit(AttemptFinished(renamed))

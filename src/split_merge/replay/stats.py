@@ -1,0 +1,205 @@
+"""What people did with a review's findings on real pull requests, from the gate's own comments and threads."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from functools import cached_property, partial
+from itertools import count, takewhile
+from pathlib import Path
+from typing import Any
+
+from split_merge.git.command import Git
+from split_merge.github.client import ACTIONS_BOT, Client, Fault
+from split_merge.github.conversation import edited_by_others, issue_comments, review_comments, threads_of
+from split_merge.github.dismissals import read_dismissals
+from split_merge.github.job import Job
+from split_merge.github.ledger import Ledger, Raised
+from split_merge.github.payloads import PullRequest
+from split_merge.github.stamp import Memo, Stamp
+from split_merge.model.errors import SplitMergeError
+from split_merge.model.markup import code, prose
+from split_merge.model.values import first_few
+from split_merge.render.words import clipped, counted, dollars
+from split_merge.replay.report import rule_label, rule_table, section
+from split_merge.replay.score import RuleRow, by_rule
+
+_OUTCOMES = ("fixed", "dismissed", "merged_over", "open")
+_FEWEST_DISMISSALS = 3
+_REASONS_SHOWN = 5
+
+
+class _Listed(PullRequest):
+    updated_at: datetime
+    merged_at: datetime | None = None
+
+
+@dataclass(frozen=True)
+class Pull:
+    """One pull request that the task has commented on."""
+
+    number: int
+    head: str
+    """Of the task's last run."""
+    merged: bool
+    spent_usd: float
+    ledger: Ledger
+
+
+async def find_repository(git: Git, environ: Mapping[str, str]) -> Job:
+    """The job's repository, or else `origin`'s. The token goes to no server but the one that the environment names."""
+    job = Job.from_environ({**environ, "GITHUB_EVENT_NAME": "stats", "GITHUB_EVENT_PATH": "-"})
+    if not (job and job.token):
+        raise SplitMergeError(
+            "There is no token to ask GitHub with. Run `GH_TOKEN=$(gh auth token) split-merge stats`."
+        )
+    host = re.escape(job.server_url.partition("://")[2])
+    origin = re.search(rf"{host}[:/]([^/]+/[^/]+?)(\.git)?/?$", await git.maybe("remote", "get-url", "origin") or "")
+    if repository := job.repository or (origin and origin[1]):
+        return replace(job, repository=repository)
+    raise SplitMergeError(
+        f"The remote `origin` is not on {job.server_url}. Set GITHUB_REPOSITORY to OWNER/NAME, and for another server "
+        "GITHUB_API_URL."
+    )
+
+
+def read_pulls(client: Client, task: str, since: datetime, author: str | None) -> list[Pull]:
+    """The pull requests that were updated since then, and on which `author` has commented for the task."""
+    try:
+        gates = [author] if author else [ACTIONS_BOT, client.persist(lambda: client.login)]
+        listed = {pull.number: pull for pull in takewhile(lambda pull: pull.updated_at >= since, _list(client))}
+        read = (client.persist(partial(_read_pull, client, task, gates, listed[n])) for n in sorted(listed))
+        return list(filter(None, read))
+    except Fault as fault:
+        cure = (
+            "The token must be able to read its pull requests." if fault.denied else "Try later, or a shorter --since."
+        )
+        raise SplitMergeError(f"Cannot read {client.job.repository}: {fault}. {cure}") from None
+
+
+def _list(client: Client) -> Iterator[_Listed]:
+    def page(number: int) -> list[_Listed]:
+        pulls = client.repository.get_pulls(state="all", sort="updated", direction="desc")
+        return [_Listed.model_validate(pull._rawData) for pull in pulls.get_page(number)]
+
+    for pulls in takewhile(bool, (client.persist(partial(page, number)) for number in count())):
+        yield from pulls
+
+
+def _read_pull(client: Client, task: str, gates: Collection[str], pull: _Listed) -> Pull | None:
+    for comment in issue_comments(client, pull.number):
+        if (stamp := Stamp.of(comment.body)) and stamp.task == task and comment.user and comment.user.login in gates:
+            client.login = comment.user.login
+            break
+    else:
+        return None
+    memo = Memo.of(None if edited_by_others(client, [comment]) else comment.body)
+    ledger = Ledger.unpack(memo.ledger) or _from_threads(client, task, pull.number)
+    # A dismissal that came after the last run is not in the comment.
+    if names := {name for name, finding in ledger.findings.items() if finding.state == "open"}:
+        barred = None if ledger.author_may_dismiss or not pull.user else pull.user.login
+        late = {
+            name: ledger.findings[name].model_copy(update={"state": "dismissed", "reason": waiver.reason})
+            for name, waiver in read_dismissals(client, pull.number, task, names, barred).accepted.items()
+        }
+        ledger = ledger.model_copy(update={"findings": ledger.findings | late})
+    return Pull(pull.number, stamp.head, bool(pull.merged_at), memo.spent_usd, ledger)
+
+
+def _from_threads(client: Client, task: str, number: int) -> Ledger:
+    """As much as the threads say, for a comment that has no ledger."""
+    threads = threads_of(client, task, review_comments(client, number))
+    tampered = edited_by_others(client, [thread.first for thread in threads])
+    findings = {}
+    for thread in (thread for thread in threads if thread.first.id not in tampered):
+        cited = re.findall(r" · rule \[`([^`]+)`\]\([^)]*?/blob/\w+/([^?#)]+)", thread.text)
+        dismissal = re.match(r"\*\*(?:Dismissed|Waived)\*\*[^:\n]*:? ?(.*)", thread.text)
+        findings[thread.key] = Raised(
+            rules=tuple((path, name) for name, path in cited),
+            state="dismissed" if dismissal else "fixed" if thread.state == "closed" else "open",
+            reason=re.sub(r"\\(.)", r"\1", dismissal[1]) if dismissal else "",
+        )
+    return Ledger(findings=findings, complete=False)
+
+
+@dataclass(frozen=True)
+class Stats:
+    task: str
+    since: datetime
+    pulls: Sequence[Pull]
+
+    @cached_property
+    def rules(self) -> list[RuleRow[Raised]]:
+        return by_rule(
+            (one.rules, pull.number, "merged_over" if pull.merged and one.state == "open" else one.state, one)
+            for pull in self.pulls
+            for one in pull.ledger.findings.values()
+        )
+
+    @property
+    def data(self) -> dict[str, Any]:
+        return {
+            "task": self.task,
+            "pull_requests": len(self.pulls),
+            "rules": [
+                row.data(*_OUTCOMES) | {"mostly_dismissed": _mostly_dismissed(row), "reasons": dict(_reasons(row))}
+                for row in self.rules
+            ],
+            "overrides": [pull.number for pull in self.pulls if pull.ledger.overridden],
+            "cost_usd": round(sum(pull.spent_usd for pull in self.pulls), 6),
+            "lacking_detail": [pull.number for pull in self.pulls if not pull.ledger.complete],
+        }
+
+    def markdown(self) -> Iterator[str]:
+        data = self.data
+        yield f"## {prose(self.task)} on {counted(len(self.pulls), 'pull request')} since {self.since:%Y-%m-%d}"
+        if not self.pulls:
+            yield "For another task, give `--name`. If an app posts its comments, give `--author`."
+            return
+        yield rule_table(self.rules, "Pull requests", *_OUTCOMES) if self.rules else "It raised no finding."
+        yield f"Overrides: {_numbers(data['overrides']) or 'none'}. Cost: {dollars(data['cost_usd'])}."
+        if lacking := _numbers(data["lacking_detail"]):
+            yield f"The comments on {lacking} lack the detail: they are older, edited or full. Only part is counted."
+        yield from section("Mostly dismissed", map(_advice, filter(_mostly_dismissed, self.rules)))
+        for row in self.rules:
+            reasons = (f"{prose(clipped(why, 200))} ({times})" for why, times in _reasons(row)[:_REASONS_SHOWN])
+            yield from section(f"Why people dismissed {rule_label(row)}", reasons)
+
+    def write_cases(self, file: Path) -> int:
+        """A fixed finding is expected where it was raised. A last head with only dismissed findings is clean."""
+        cases: dict[tuple[str | None, str | None], list[dict[str, object]]] = {}
+        for pull in self.pulls:
+            states = {one.state for one in pull.ledger.findings.values()}
+            if "dismissed" in states and "open" not in states and pull.ledger.complete:
+                cases[pull.ledger.base, pull.head] = []
+            for one in (one for one in pull.ledger.findings.values() if one.state == "fixed" and one.path and one.line):
+                rule = {"rule": one.rules[0][1]} if one.rules else {}
+                cases.setdefault((one.base, one.head), []).append({"path": one.path, "line": one.line, **rule})
+        lines = [json.dumps({"base": base, "head": head, "expect": e}) for (base, head), e in cases.items() if base]
+        file.write_text("".join(f"{line}\n" for line in lines))
+        return len(lines)
+
+
+def _mostly_dismissed(row: RuleRow[Raised]) -> bool:
+    dismissed = row.outcomes["dismissed"]
+    return dismissed >= _FEWEST_DISMISSALS and 2 * dismissed > len(row.findings) - row.outcomes["open"]
+
+
+def _reasons(row: RuleRow[Raised]) -> list[tuple[str, int]]:
+    return Counter(finding.reason for finding in row.findings if finding.reason).most_common()
+
+
+def _advice(row: RuleRow[Raised]) -> str:
+    said = f"{rule_label(row)}: {row.outcomes['dismissed']} of {len(row.findings)}."
+    if not row.file:
+        return f"{said} Narrow the task's `prompt`, or raise `min-severity`."
+    return (
+        f"{said} To make it advisory, give it a file of its own with `severity: low` in the front matter. To switch "
+        f"it off, add {code(json.dumps(f'!{row.file}#{row.name}', ensure_ascii=False))} to the task's `rules`."
+    )
+
+
+def _numbers(numbers: Sequence[int]) -> str:
+    return first_few([f"#{number}" for number in numbers], 20)
