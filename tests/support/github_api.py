@@ -233,6 +233,7 @@ class Api:
         source = FORK | {"pushed_at": self.fork_pushed_at} if pull["fork"] else HOME
         return {key: pull[key] for key in ("number", "title", "body", "user", "state", "merged_at", "labels")} | {
             "draft": pull.get("draft", False),
+            "updated_at": pull.get("updated_at", f"{datetime.now(UTC):%Y-%m-%d}T00:00:00Z"),
             "url": f"{self.base}/pulls/{number}",
             "html_url": f"{self.url}/{REPOSITORY}/pull/{number}",
             "head": {"ref": pull["branch"], "sha": head, "repo": source},
@@ -246,7 +247,10 @@ class Api:
             wanted = (given.get("head", head), given.get("base", pull["target"]))
             return wanted == (head, pull["target"]) and given.get("state", "open") in (pull["state"], "all")
 
-        return [self.get_pull({}, pull["number"]) for pull in reversed(self.pulls) if matches(pull)]
+        pulls = [self.get_pull({}, pull["number"]) for pull in reversed(self.pulls) if matches(pull)]
+        if given.get("sort") == "updated":
+            pulls.sort(key=lambda pull: pull["updated_at"], reverse=given.get("direction") == "desc")
+        return pulls
 
     @route("POST", "/pulls")
     def create_pull(self, given):

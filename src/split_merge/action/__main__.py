@@ -17,6 +17,8 @@ from split_merge.model.errors import SplitMergeError
 from split_merge.model.result import FullResult
 from split_merge.model.task import Task
 from split_merge.render.plan import plan_text
+from split_merge.replay.report import show
+from split_merge.replay.runs import Request, perform_replay
 from split_merge.results.folder import RESULT
 from split_merge.run.destination import Destination, artifact_name
 from split_merge.run.exit import finish
@@ -48,6 +50,8 @@ class Action:
                 full = destination.announce(full)
             case "rerun":
                 return rerun(options)
+            case "replay":
+                return self._replay(options)
             case "publish":
                 full, destination = self._publish(folders, self.inputs.task_to_publish())
             case _:
@@ -73,6 +77,14 @@ class Action:
         click.echo(plan_text(found))
         runner.set_outputs({"matrix": json.dumps(found.matrix or {"shard": ["1/1"]})}, self.options.environ)
         return 0
+
+    def _replay(self, options: Options) -> int:
+        report = perform_replay(options, Request())
+        show(report.markdown)
+        cost = "" if report.cost_usd is None else f"{report.cost_usd:.4f}"
+        outputs = {"passed": json.dumps(not report.exit_status), "cost-usd": cost, "result-dir": str(report.folder)}
+        runner.set_outputs(outputs, options.environ)
+        return report.exit_status
 
     def _publish(self, folders: list[Path], task: Task) -> tuple[FullResult, Destination]:
         if not folders:
@@ -109,6 +121,8 @@ def main(phase: str, environ: dict[str, str]) -> int:
     try:
         return Action(options, inputs).work(prepared)
     except SplitMergeError as error:
+        if inputs.step == "replay":
+            raise
         return could_not_run(options, error, inputs.step)
 
 

@@ -20,7 +20,7 @@ VARIABLES = {
     "openai-api-key": "OPENAI_API_KEY",
     "claude-code-oauth-token": "CLAUDE_CODE_OAUTH_TOKEN",
 }
-_STEPS = ("all", "plan", "run", "merge", "publish", "rerun")
+_STEPS = ("all", "plan", "run", "merge", "publish", "rerun", "replay")
 _ONLY_IN_STEPS = {"shards": ("plan",), "shard": ("run",), "run-id": ("merge", "publish")}
 INPUTS = {*KEYS, *VARIABLES, *_ONLY_IN_STEPS, "config", "working-directory", "paths", "base", "all", "cache", "step"}
 
@@ -86,6 +86,8 @@ class Inputs:
                 raise SplitMergeError(
                     f"{name}: it means nothing to `step: {self.step}`. Set `step` to {' or '.join(steps)}."
                 )
+        if self.step == "replay" and ("paths" in self.given or self._switch("all", default=False)):
+            raise SplitMergeError("`step: replay` takes past changes, not `paths` or `all`. Use `base` or `include`.")
         _ = self.shards
         if (run := self.given.get("run-id", "last")) != "last" and not run.isdecimal():
             raise SplitMergeError(f"run-id: {run!r} is not the number of a workflow run, or `last`.")

@@ -9,6 +9,7 @@ from split_merge.action.inputs import Inputs
 from split_merge.drivers.claude.program import OVERRIDE
 from split_merge.github import runner
 from split_merge.model.errors import SplitMergeError
+from split_merge.replay.runs import in_work_tree
 from split_merge.run.destination import artifact_name
 from split_merge.run.invocation import until_interrupted
 from split_merge.run.options import Options
@@ -32,6 +33,9 @@ def prepare(options: Options, inputs: Inputs) -> int:
         raise SplitMergeError(f"working-directory: {options.directory} is not a directory.")
     environ, step, shard = options.environ, inputs.step, options.shard
     needs = until_interrupted(lambda: _find_needs(options, inputs))
+    if step == "replay":
+        # Its cache and its artifact must not take the place of the gate's.
+        needs = replace(needs, name=f"{needs.name}@replay")
     artifact, home = artifact_name(needs.name), Path(environ["SPLIT_MERGE_HOME"])
     # actions/cache restores only to the path that was saved, so this one cannot lie in the new home.
     cache = Path(environ["RUNNER_TEMP"]) / "split-merge-cache" / needs.name
@@ -50,7 +54,7 @@ def prepare(options: Options, inputs: Inputs) -> int:
         "download": {"merge": f"{artifact}@shard-*", "publish": artifact}.get(step, ""),
         "run-id": str(find_last_run(options, needs.name)) if run_id == "last" else run_id,
         "downloads-dir": str(home / "downloads"),
-        "upload": upload if step in ("all", "run", "merge") else "",
+        "upload": upload if step in ("all", "run", "merge", "replay") else "",
         "upload-needed": json.dumps(step in ("run", "merge")),
     }
     runner.set_outputs(outputs, environ)
@@ -61,8 +65,9 @@ async def _find_needs(options: Options, inputs: Inputs) -> _Needs:
     step = inputs.step
     if step in ("publish", "rerun"):
         return _Needs(inputs.task_to_publish().name)
+    source = in_work_tree(options) if step == "replay" else options
     try:
-        async with open_run(replace(options, cache=False)) as context:
+        async with open_run(replace(source, cache=False)) as context:
             task, driver, repo = context.task, context.driver, context.repo
     except SplitMergeError:
         # `work` meets the same error, and can say so on the pull request.
@@ -72,7 +77,7 @@ async def _find_needs(options: Options, inputs: Inputs) -> _Needs:
 
         await provide_bubblewrap(options.environment, repo.checkout.root)
     own_claude = driver.extra == "claude" and options.environ.get(OVERRIDE)
-    extra = driver.extra if step in ("all", "run") and not own_claude else None
+    extra = driver.extra if step in ("all", "run", "replay") and not own_claude else None
     # Shards leave the saving to the merge, so that there is one cache and it holds their union.
     saves = options.cache and step != "plan" and not options.shard and not repo.untrusted
     if saves and _cache_is_read_only(options):

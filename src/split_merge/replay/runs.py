@@ -53,7 +53,10 @@ class Request:
 
 
 def perform_replay(options: Options, request: Request) -> Report:
-    """Replay, and write the report to the folder and the job summary. A plan writes nothing."""
+    """Replay, and write the report to the folder and the job summary. A plan writes nothing.
+
+    Where the request has no range, the history starts at `options.base`.
+    """
     options = replace(options, out=None if request.plan else options.out or new_folder())
     report = until_interrupted(partial(_replay, options, request))
     if options.folder:
@@ -70,7 +73,7 @@ def in_work_tree(options: Options) -> Options:
             "A replay runs the pull request's own task next to the model key, so it never runs for a fork. Read the "
             "change, then push it to a branch of this repository."
         )
-    return replace(options, follows_event=False)
+    return replace(options, follows_event=False, base=None)
 
 
 async def _replay(options: Options, request: Request) -> Report:
@@ -78,7 +81,7 @@ async def _replay(options: Options, request: Request) -> Report:
     async with open_run(replace(local, out=None), dry=request.plan, load=_load) as today:
         git, log = today.repo.checkout.git, today.log
         base = await _base_of_proposal(today, options.trigger)
-        revisions = request.revisions or base or "HEAD"
+        revisions = request.revisions or "..".join(filter(None, [options.base, base or "HEAD"]))
         left_out: Counter[str] = Counter()
         if request.cases:
             cases = await read_cases(git, options.directory / request.cases)
