@@ -41,10 +41,10 @@ def test_bash_is_not_read_only_and_is_replaced():
     assert "mine.md:3: Bash can write" in agent.warnings[0]
 
 
-def test_no_role_starts_subagents_and_the_judge_cannot_search():
+def test_no_role_starts_subagents_and_the_judge_can_only_look():
     assert read("tools: Edit, Task, Agent", "editor").tools == ("Edit",)
     judge = read("tools: Read, Grep, Bash", "judge")
-    assert judge.tools == ()
+    assert judge.tools == ("Read", "Glob", "Grep")
     assert "runs without Bash, Grep, Read" in judge.warnings[0]
 
 

@@ -60,7 +60,7 @@ def schema_of(role: Role) -> dict[str, Any]:
 
 def read_answer(assignment: Assignment, given: object, evidence: Evidence) -> BaseModel:
     """Check what a model passed to StructuredOutput. For an editor, make the report from it and from the disk."""
-    assignment.receipt.answer = json.dumps(given, indent=2)
+    assignment.receipt.answer, assignment.receipt.lookups = json.dumps(given, indent=2), evidence.lookups
     try:
         answer = ANSWERS[assignment.role].model_validate(given)
     except ValidationError as error:

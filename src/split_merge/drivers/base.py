@@ -13,6 +13,7 @@ from pydantic import BaseModel, ValidationError
 from split_merge.git.repo import Repo
 from split_merge.model.errors import RunnerError, SplitMergeError
 from split_merge.model.files import Blob, Unit
+from split_merge.model.finding import Lookup
 from split_merge.model.report import Bucket
 from split_merge.model.result import Tokens
 from split_merge.model.task import Role, Task
@@ -53,6 +54,8 @@ class Meter:
     """Call on meeting a rate limit that the driver is going to wait out by itself."""
     extend: Callable[[float], None] = lambda _: None
     """Call with seconds of waiting that are not to count against `timeout`."""
+    lookups: Sequence[Lookup] = ()
+    """A model's calls of Read, Grep and Glob."""
 
     def note(self, answer: Answer) -> object:
         """Record an answer and its cost, valid or not, and give it back as JSON data, or None if it is none.
@@ -119,6 +122,8 @@ class Assignment(Bucket):
     """Which of an editor's models to use: 0 for a first attempt and 1 for a first repair. -1 is the last."""
     installed: Installed | None = None
     """What `setup` installed, for a model to read."""
+    material: str = ""
+    """In a review, what a model is told of the change besides its own files."""
 
     @property
     def companions(self) -> tuple[str, ...]:
@@ -147,6 +152,8 @@ class BaseDriver(ABC):
 
     extra: ClassVar[str | None] = None
     """The package extra that it needs."""
+    is_model: ClassVar[bool] = False
+    """Whether it is a model with our prompts and tools. Only such a one is given jobs that span the whole change."""
     spends: ClassVar[bool] = True
     """Whether `budget` applies."""
     takes_draft: ClassVar[bool] = True

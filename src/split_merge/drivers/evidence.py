@@ -1,8 +1,13 @@
 """What a model really saw and did with its tools. Its answer is held against this."""
 
+import json
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
+
+from split_merge.model.finding import Lookup
+
+LOOKING = ("Read", "Glob", "Grep")
 
 
 class Evidence:
@@ -17,6 +22,7 @@ class Evidence:
         self.cut_off = False
         """The response with the answer ended at the output limit, so more was to follow."""
         self.prompt_lost = False
+        self.lookups: list[Lookup] = []
         self._roots = list(roots)
         self._reads: list[tuple[str, range, int]] = []
         self._unread: dict[str, set[int]] = {}
@@ -30,6 +36,12 @@ class Evidence:
     def saw(self, path: str, first_line: int, count: int, total_lines: int) -> None:
         """Record a Read. It counts once `results_seen` says that the model got it."""
         self._reads.append((path, range(first_line, first_line + count), total_lines))
+
+    def looked_up(self, tool: str, arguments: Mapping[str, object], *, failed: bool) -> None:
+        """Record a call of Read, Grep or Glob in a form that can be made again in another workspace."""
+        paths = ("file_path", "path", "pattern" if tool == "Glob" else "glob")
+        portable = {k: self.relative(str(v)) if k in paths and str(v)[:1] == "/" else v for k, v in arguments.items()}
+        self.lookups.append(Lookup(tool=tool, arguments=json.dumps(portable, sort_keys=True), failed=failed))
 
     def edit_failed(self, path: str, why: str) -> None:
         self.failed_edits.setdefault(path, why)

@@ -78,11 +78,12 @@ def _dismissed(
     client: Client, number: int, task: str, full: FullResult, policy: Policy
 ) -> tuple[FullResult, list[tuple[str, str]]]:
     result = full.result
-    if not (names := {finding.name for finding in result.findings if not finding.waived}):
+    if not (names := {name for f in result.findings if not f.waived for name in (f.name, *f.aliases)}):
         return full, []
     author = _pull(client, number).user if policy.waivers == "reviewers" else None
     found = read_dismissals(client, number, task, names, barred=author.login if author else None)
-    findings = tuple(f.waive(found.accepted[f.name]) if f.name in found.accepted else f for f in result.findings)
+    waivers = (next(filter(None, map(found.accepted.get, (f.name, *f.aliases))), None) for f in result.findings)
+    findings = tuple(f.waive(waiver) if waiver else f for f, waiver in zip(result.findings, waivers, strict=True))
     return replace(full, result=result.model_copy(update={"findings": findings})), found.refused
 
 

@@ -84,6 +84,7 @@ def _of_pull_request(job: Job, pull: PullRequest) -> Trigger:
         fork=pull.from_fork,
         dependabot=pull.user is not None and pull.user.login == DEPENDABOT,
         base_branch=pull.base.ref,
+        description=pull.title and f"{pull.title}\n\n{pull.body or ''}".strip(),
     )
 
 

@@ -41,6 +41,8 @@ class PullRequest(Value):
     base: Tip
     user: User | None = None
     labels: tuple[Label, ...] = ()
+    title: str | None = None
+    body: str | None = None
 
     @property
     def from_fork(self) -> bool:

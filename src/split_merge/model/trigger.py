@@ -1,7 +1,7 @@
 """The GitHub event that started a run, reduced to what the run needs of it."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 REPLAY = "replay"
 """In place of an event: the head is a past commit, and nothing later may be seen from it."""
@@ -26,6 +26,8 @@ class Trigger:
     """Whose comment or review started the job, if one did."""
     comment: str = ""
     """What they wrote."""
+    description: str | None = field(default=None, compare=False)
+    """The pull request's title and description, if the event has them."""
 
     @property
     def queued(self) -> bool:

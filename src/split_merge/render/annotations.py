@@ -7,7 +7,7 @@ from split_merge.model.finding import Candidate
 from split_merge.model.markup import printable
 from split_merge.model.result import Result
 from split_merge.render.advice import MERGE_FIRST, advice
-from split_merge.render.places import head_line, removal
+from split_merge.render.places import head_line, place, removal
 from split_merge.render.problems import untold_failures
 from split_merge.render.standing import Standing, by_standing
 from split_merge.render.words import clipped, counted
@@ -72,4 +72,5 @@ def _level(finding: Candidate, result: Result) -> Level:
 
 def _finding(level: Level, finding: Candidate, standing: Standing, task: str) -> str:
     title = f"{task}: {finding.severity}{removal(finding)}{'' if standing == 'counts' else f', {standing}'}"
-    return command(level, "\n".join(finding.messages), file=finding.path, line=head_line(finding), title=title)
+    said = [*finding.messages, *(f"Also at {place(other)}." for other in finding.also)]
+    return command(level, "\n".join(said), file=finding.path or None, line=head_line(finding), title=title)

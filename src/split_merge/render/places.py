@@ -13,7 +13,7 @@ _RULES_SHOWN, _RULE_LENGTH = 5, 100
 
 
 def place(finding: Candidate) -> str:
-    return f"{finding.path}:{finding.line}"
+    return f"{finding.path}:{finding.line}" if finding.path else "the whole change"
 
 
 def removal(finding: Candidate) -> str:
@@ -30,6 +30,8 @@ def uri(path: str) -> str:
 
 def linked_place(finding: Candidate, result: Result, repository_url: str | None) -> str:
     """Markdown. It must not open a paragraph, where a path with `]:` in it would make it a link definition."""
+    if not finding.path:
+        return place(finding)
     commit = result.base if finding.removed else result.head
     return _linked(code(place(finding)), repository_url, commit, finding.path, finding.line)
 
@@ -51,4 +53,4 @@ def _linked(text: str, repository_url: str | None, commit: str | None, path: str
 
 def head_line(finding: Candidate) -> int | None:
     """Where to point in the head's version of the file, if there is one."""
-    return finding.head_line if finding.removed else finding.line
+    return finding.head_line if finding.removed or not finding.path else finding.line

@@ -37,9 +37,9 @@ def sarif(result: Result) -> Json:
         "fullDescription": {"text": _NOT_REVIEWED},
         "help": {"text": "The job's summary gives the cause. Run the job again."},
     }
-    gaps = [_result(unfinished["id"], "error", _NOT_REVIEWED, path, 1) for path in _not_reviewed(result)]
+    gaps = [_result(unfinished["id"], "error", _NOT_REVIEWED, _location(path, 1)) for path in _not_reviewed(result)]
     # Code scanning ignores `suppressions`, and would open an alert for a waived finding.
-    findings = [_finding(finding, result.task) for finding in gravest_first(result.findings) if not finding.waived]
+    findings = [_finding(finding, result) for finding in gravest_first(result.findings) if not finding.waived]
     run = {
         "tool": {"driver": {"name": "split-merge", "rules": [rule, unfinished] if gaps else [rule]}},
         # The category, which keeps one task's upload from closing another's alerts.
@@ -57,16 +57,24 @@ def _not_reviewed(result: Result) -> list[str]:
     return [file.path for file in files]
 
 
-def _finding(finding: Candidate, rule: str) -> Json:
+def _finding(finding: Candidate, result: Result) -> Json:
     said = "\n\n".join(map(_text, finding.messages)) or "No message."
     message = f"On text that the change removed: {said}" if finding.removed else said
+    message = message if finding.path else f"On the change as a whole: {message}"
     level = _LEVELS[finding.severity] if finding.in_scope else "note"
-    return _result(rule, level, message, finding.path, head_line(finding) or 1)
+    # Code scanning refuses a result without a place, so one on the whole change is put at the top of a reviewed file.
+    anywhere = next((file.path for file in result.files if file.state == "reviewed" and file.sha256), ".")
+    first, *others = (_location(one.path or anywhere, head_line(one) or 1) for one in (finding, *finding.also))
+    related = {"relatedLocations": [{"id": n, **other} for n, other in enumerate(others, 1)]} if others else {}
+    return _result(result.task, level, message, first) | related
 
 
-def _result(rule: str, level: str, message: str, path: str, line: int) -> Json:
-    location = {"artifactLocation": {"uri": uri(path)}, "region": {"startLine": line}}
-    return {"ruleId": rule, "level": level, "message": {"text": message}, "locations": [{"physicalLocation": location}]}
+def _result(rule: str, level: str, message: str, location: Json) -> Json:
+    return {"ruleId": rule, "level": level, "message": {"text": message}, "locations": [location]}
+
+
+def _location(path: str, line: int) -> Json:
+    return {"physicalLocation": {"artifactLocation": {"uri": uri(path)}, "region": {"startLine": line}}}
 
 
 def _text(text: str) -> str:

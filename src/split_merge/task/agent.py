@@ -22,7 +22,7 @@ _ALLOWED: dict[Role, tuple[str, ...]] = {
     "editor": (*_READING, "Edit", "Write"),
     "searcher": _READING,
     "scoper": (),
-    "judge": (),
+    "judge": _READING,
 }
 _WRITING = ("Edit", "Write", "MultiEdit", "NotebookEdit")
 _OTHER_TOOLS = (

@@ -30,6 +30,7 @@ _OWN_BYTES = 2000
 
 class ApiDriver(BaseDriver):
     extra = "api"
+    is_model = True
     repairs_in_place = True
     confined = True
     reads_from_git = True

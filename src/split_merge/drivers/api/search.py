@@ -89,7 +89,7 @@ async def _select(view: View, under: str, pattern: str) -> list[str]:
 
 
 def _rows(call: Grep, matcher: _Matcher, files: Sequence[tuple[str, bytes]]) -> Iterator[str]:
-    around = call.around or call.context
+    around, begun = call.around or call.context, False
     for path, content in files:
         if is_binary(content) or not matcher.matches(text := as_text(content).replace("\r\n", "\n")):
             continue
@@ -101,7 +101,10 @@ def _rows(call: Grep, matcher: _Matcher, files: Sequence[tuple[str, bytes]]) -> 
             continue
         shown = 0
         for hit in sorted(hits):
-            start, shown = max(shown, hit - (call.before or around)), min(hit + (call.after or around) + 1, len(lines))
+            start = max(shown, hit - (call.before or around))
+            if begun and (around or call.before or call.after) and (start > shown or not shown):
+                yield "--"
+            shown, begun = min(hit + (call.after or around) + 1, len(lines)), True
             for index in range(start, shown):
                 mark = ":" if index in hits else "-"
                 yield f"{path}{mark}{index + 1}{mark}{lines[index][:_LINE_CHARACTERS]}"

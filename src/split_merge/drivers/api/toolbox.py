@@ -10,7 +10,7 @@ from pydantic import BaseModel, ValidationError
 from split_merge.drivers.api import search
 from split_merge.drivers.api.calls import ANSWER, TOOLS, Edit, Glob, Grep, Read, Write
 from split_merge.drivers.api.view import View
-from split_merge.drivers.evidence import Evidence
+from split_merge.drivers.evidence import LOOKING, Evidence
 from split_merge.drivers.text import ToolError, Uneditable, is_binary, replace_text, rewrite_text, split_lines
 from split_merge.model.files import as_text
 from split_merge.model.task import Damage
@@ -40,10 +40,14 @@ class Toolbox:
             result = await self._run(_parse(name, arguments))
         except ToolError as error:
             # A call of a tool that does not exist may have been meant as an edit too.
-            if name not in ("Read", "Glob", "Grep"):
+            if name in LOOKING:
+                self.evidence.looked_up(name, arguments, failed=True)
+            else:
                 note = self.evidence.refuse if isinstance(error, Uneditable) else self.evidence.edit_failed
                 note(self.evidence.relative(str(arguments.get("file_path"))), str(error))
             raise
+        if name in LOOKING:
+            self.evidence.looked_up(name, arguments, failed=False)
         self._room -= len(result)
         return result
 

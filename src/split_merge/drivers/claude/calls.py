@@ -5,10 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from split_merge.drivers.evidence import Evidence
+from split_merge.drivers.evidence import LOOKING, Evidence
 
 ANSWER = "StructuredOutput"
-_LOOKING = ("Read", "Glob", "Grep")
 # Refusals that no second try could get past, with what they mean.
 _REFUSALS = {
     r"Permission to use \w+ has been denied": "Claude Code refuses to edit a file of this name or kind.",
@@ -30,7 +29,7 @@ class Call:
     @property
     def writes(self) -> bool:
         """A tool that does not exist counts, since the model may take it for one that edits."""
-        return self.tool not in (*_LOOKING, ANSWER)
+        return self.tool not in (*LOOKING, ANSWER)
 
 
 class Calls:
@@ -61,6 +60,11 @@ class Calls:
         for block in event["message"]["content"]:
             call = self._by_id[block["tool_use_id"]]
             call.succeeded = not block.get("is_error")
+            if call.tool in LOOKING:
+                # Claude Code takes a list of globs where our Grep takes one. Without it, ours sees at least as much.
+                listed = re.search(r"[\s,]", re.sub(r"\{[^}]*\}", "", str(call.arguments.get("glob", ""))))
+                arguments = {**call.arguments, "glob": ""} if listed else call.arguments
+                self.evidence.looked_up(call.tool, arguments, failed=not call.succeeded)
             if call.writes and call.succeeded:
                 self.evidence.misplaced.pop(call.path, None)
             elif call.writes:

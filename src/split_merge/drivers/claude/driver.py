@@ -32,6 +32,7 @@ _OWN_BYTES, _BYTES_A_TOOL = 2000, 1700
 
 class ClaudeDriver(BaseDriver):
     extra = "claude"
+    is_model = True
     repairs_in_place = True
     confined = True
     program: Program | None = None
@@ -94,7 +95,7 @@ class ClaudeDriver(BaseDriver):
         return self.needs_shared_tree(role) and (overlay or self.task.workspace == "full")
 
     def needs_shared_tree(self, role: Role) -> bool:
-        return role in ("editor", "searcher")
+        return role != "scoper"
 
     async def run(self, assignment: Assignment) -> BaseModel:
         agent = self.agents[assignment.role].at(assignment.tier)
