@@ -49,6 +49,15 @@ def copy_project(target):
 
 
 @dataclass
+class Start:
+    workflow: str
+    event: str
+    payload: dict | None
+    run_id: int
+    attempt: int = 1
+
+
+@dataclass
 class WorkflowRun:
     status: int
     records: list
@@ -77,6 +86,8 @@ class Act:
         self.github.url = f"http://127.0.0.1:{GITHUB_PORT}"
         self.github.open_pull("feature")
         self._action = copy_project(self._directory / "action")
+        self.actions = {}
+        """Further actions' directories, by the name that workflows use."""
         self._uv = self._offline_uv()
         (self._tools / "python3").symlink_to(Path(sys.executable).resolve())
         (self._tools / "git").symlink_to(program("git"))
@@ -88,28 +99,61 @@ class Act:
         check_out_test_merge(self._repo)
         return head
 
+    def check_out(self, branch):
+        """Put a branch in the workspace in place of the test merge, as on every event but `pull_request`."""
+        self.checkout.git("fetch", "-q", "--depth=1", "origin", branch)
+        self.checkout.git("switch", "-q", "--detach", "FETCH_HEAD")
+
     def run(self, workflow, event="pull_request", payload=None, *, model=editor, run_id=1, attempt=1):
         """`model` is a script at the top level of a module. On a comment, the last run's artifacts are still there."""
-        if event == "pull_request":
+        (run,) = self.together(Start(workflow, event, payload, run_id, attempt), model=model)
+        return run
+
+    def together(self, *starts, model=editor, meet=None):
+        """Run workflows at the same time. With `meet`, each waits for the others at its first POST to that path."""
+        if starts[0].event == "pull_request":
             shutil.rmtree(self.artifacts, ignore_errors=True)
         self.artifacts.mkdir(exist_ok=True)
-        file, event_file, state, heard = (
-            self._directory / name for name in ("workflow.yml", "event.json", "github.pickle", "model_requests")
-        )
-        file.write_text(workflow)
-        event_file.write_text(json.dumps(payload or github_events.pull_request(self.github, 1)))
+        state, heard, plan = (self._directory / name for name in ("github.pickle", "model_requests", "plan.json"))
+        folders = [self._directory / f"run-{number}" for number in range(len(starts))]
+        commands = {str(folder): self._command(start, folder) for start, folder in zip(starts, folders, strict=True)}
+        plan.write_text(json.dumps({"commands": commands, "meet": meet}))
         self.github.save(state)
         heard.unlink(missing_ok=True)
         script = f"{model.__module__}:{model.__name__}"
-        inside = [sys.executable, "-m", "tests.support.act_namespace", self._directory, self._bare, script]
-        this_run = [f"--eventpath={event_file}", f"--env=GITHUB_RUN_ID={run_id}", f"--env=GITHUB_RUN_ATTEMPT={attempt}"]
-        argv = [*self._namespace, *inside, self._act, event, f"--workflows={file}", *this_run, *self._options()]
+        argv = [
+            *self._namespace,
+            sys.executable,
+            "-m",
+            "tests.support.act_namespace",
+            self._directory,
+            self._bare,
+            script,
+        ]
         done = subprocess.run(argv, cwd=PROJECT, env=self._environment(), capture_output=True, text=True, timeout=500)
-        lines = (done.stdout + done.stderr).splitlines()
-        records = [json.loads(line) if line.startswith("{") else {"msg": line} for line in lines]
         assert heard.exists(), done.stderr
         self.github.load(state)
-        return WorkflowRun(done.returncode, records, self.github.comments, int(heard.read_text()))
+        return [self._ended(folder, int(heard.read_text())) for folder in folders]
+
+    def _command(self, start, folder):
+        folder.mkdir(exist_ok=True)
+        (folder / "workflow.yml").write_text(start.workflow)
+        (folder / "event.json").write_text(json.dumps(start.payload or github_events.pull_request(self.github, 1)))
+        return [
+            self._act,
+            start.event,
+            f"--workflows={folder}/workflow.yml",
+            f"--eventpath={folder}/event.json",
+            f"--action-cache-path={folder}/actions",
+            f"--env=GITHUB_RUN_ID={start.run_id}",
+            f"--env=GITHUB_RUN_ATTEMPT={start.attempt}",
+            *self._options(),
+        ]
+
+    def _ended(self, folder, model_requests):
+        lines = (folder / "log").read_text().splitlines()
+        records = [json.loads(line) if line.startswith("{") else {"msg": line} for line in lines]
+        return WorkflowRun(int((folder / "status").read_text()), records, self.github.comments, model_requests)
 
     def result(self, artifact):
         return json.loads((self.artifacts / artifact / "result.json").read_text())
@@ -148,7 +192,7 @@ class Act:
             f"--secret=ANTHROPIC_API_KEY={KEY}",
             *(f"--{kind}-file={os.devnull}" for kind in ("env", "secret", "var", "input")),
             *(f"--env={name}={value}" for name, value in variables.items()),
-            *(f"--local-repository={name}={path}" for name, path in actions.items()),
+            *(f"--local-repository={name}={path}" for name, path in (actions | self.actions).items()),
             f"--local-repository=org/split-merge-action@v1={self._action}",
         ]
 

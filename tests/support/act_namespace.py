@@ -1,14 +1,18 @@
 """Runs in a new network namespace: the stand-ins, which act could not reach from outside it, and act beside them.
 
-python -m tests.support.act_namespace DIRECTORY BARE MODULE:SCRIPT ACT [ARGUMENT ...]
+python -m tests.support.act_namespace DIRECTORY BARE MODULE:SCRIPT
+
+DIRECTORY/plan.json has the command lines, by the folder that gets each one's log and status.
 """
 
 import fcntl
+import json
 import pkgutil
 import socket
 import struct
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 from tests.support.github_server import GitHubServer
@@ -18,7 +22,7 @@ SIOCSIFFLAGS, IFF_UP = 0x8914, 1
 GITHUB_PORT = 8765
 
 
-def main(directory, bare, script, *act):
+def main(directory, bare, script):
     assert [name for _, name in socket.if_nameindex()] == ["lo"], "act dials out, so it may have only loopback"
     with socket.socket() as control:
         fcntl.ioctl(control, SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", IFF_UP))
@@ -28,11 +32,18 @@ def main(directory, bare, script, *act):
         github.load(state)
         variables = {"GITHUB_API_URL": github.url, "GITHUB_SERVER_URL": github.url, "ANTHROPIC_BASE_URL": model.url}
         settings = [f"--env={name}={value}" for name, value in variables.items()]
-        done = subprocess.run([*act, *settings], stdin=subprocess.DEVNULL)
+        plan = json.loads(Path(directory, "plan.json").read_text())
+        commands, running = plan["commands"], {}
+        if plan["meet"]:
+            github.before("POST", plan["meet"], threading.Barrier(len(commands), timeout=120).wait, times=len(commands))
+        for folder, act in commands.items():
+            with Path(folder, "log").open("w") as log:
+                running[folder] = subprocess.Popen([*act, *settings], stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+        for folder, process in running.items():
+            Path(folder, "status").write_text(str(process.wait()))
         github.save(state)
         Path(directory, "model_requests").write_text(str(len(model.heard)))
-    return done.returncode
 
 
 if __name__ == "__main__":
-    sys.exit(main(*sys.argv[1:]))
+    main(*sys.argv[1:])
