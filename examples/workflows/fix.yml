@@ -1,4 +1,5 @@
 # When a person with write access comments `/split-merge fix`, commits the edits that the task's comment shows.
+# `/split-merge fix NAME` chooses among several tasks.
 # It takes them from the run that made them, so it needs no model key and no checkout, and pays for nothing.
 # A commit by the job's own token leaves the checks waiting for approval; an app's token in `github-token` starts them.
 # Give the run that comments the same token, since its comment is found by its author.

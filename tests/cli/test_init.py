@@ -116,6 +116,11 @@ def test_for_forks_a_key_comes_only_with_a_checkout_of_the_base_and_commands_onl
         yaml.load(written(repo.root)[f".github/workflows/split-merge{name}.yml"], yaml.BaseLoader)
         for name in ("", "-tidy", "-tidy-publish")
     )
+    assert (
+        (PROJECT / "examples/workflows/fork-review.yml")
+        .read_text()
+        .endswith(written(repo.root)[WORKFLOW].replace("  merge_group:\n", ""))
+    )
     assert list(review["on"]) == ["pull_request_target", "merge_group"]
     assert review["jobs"]["split-merge"]["steps"][0]["with"] == {"persist-credentials": "false"}
     assert list(tidy["on"]) == ["pull_request"]
