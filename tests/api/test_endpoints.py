@@ -1,13 +1,16 @@
 """Where requests go and what they carry, which only the run's own environment decides."""
 
+import re
+
 import pytest
 from pydantic_ai.providers import infer_provider_class
 
 from split_merge.drivers.api.endpoint import URLS, Endpoint
 from split_merge.model.errors import SplitMergeError
 from tests.api.scripts import at_once
-from tests.support.model import KEY
+from tests.support.model import KEY, editor
 from tests.support.providers import MODELS, OPENAI_KEY, Providers
+from tests.support.repo import PROJECT
 
 EVERYTHING = {"everything": True}
 
@@ -75,9 +78,49 @@ def test_a_model_that_takes_no_tools_in_chat_is_asked_by_responses(repo, run):
     assert (result.passed, "input" in heard[0].body["sent"]) == (True, True)
 
 
-def test_a_retired_model_is_a_notice(repo, run):
+def test_a_retired_model_is_a_notice_with_the_date_and_the_successor(repo, run):
     repo.commit({"a.py": "old\n"})
-    assert any("deprecated" in notice for notice in run(at_once, "openai:gpt-5")[0].notices)
+    (notice,) = run(at_once, "openai:gpt-5")[0].notices
+    assert "retired on 2026-12-11. Its successor is openai:gpt-6.1-sol." in notice
+
+
+def test_no_model_that_the_project_names_is_deprecated():
+    files = [PROJECT / "README.md", PROJECT / "action.yml"]
+    files += [file for top in ("docs", "examples", "src") for file in (PROJECT / top).rglob("*")]
+    text = "\n".join(file.read_text() for file in files if file.suffix in (".md", ".py", ".yml"))
+    named = {
+        (provider, name)
+        for provider, pattern in (("anthropic", r"claude-[a-z]+-\d[\w.-]*"), ("openai", r"\b(?:gpt-|o)\d[\w.-]*"))
+        for name in (found.rstrip(".") for found in re.findall(pattern, text))
+    }
+    assert {provider for provider, _ in named} == {"anthropic", "openai"}
+    assert [
+        name for provider, name in named if infer_provider_class(provider).model_profile(name).get("deprecation")
+    ] == []
+
+
+@pytest.mark.parametrize(
+    ("name", "store"),
+    [("openai-responses:gpt-4.1", False), ("openai:gpt-6.1-sol", False), ("openai:local", None), ("sonnet", None)],
+)
+def test_openai_is_told_not_to_keep_the_source(repo, run, name, store):
+    repo.commit({"a.py": "old\n"})
+    _, heard = run(editor, name)
+    assert [talk.body.get("sent", talk.body).get("store") for talk in heard] == [store, store]
+
+
+def test_chat_at_openais_own_address_is_not_stored_either(repo, monkeypatch):
+    repo.commit({"a.py": "old\n"})
+    with Providers(at_once) as server:
+        monkeypatch.setitem(URLS, "openai", f"{server.url}/v1")
+        repo.run(driver="api", model="openai-chat:gpt-4.1", environ=server.env, select=EVERYTHING)
+    assert server.heard[0].body["sent"]["store"] is False
+
+
+def test_the_workspace_is_named_to_anthropic_alone(repo, run, model):
+    repo.commit({"a.py": "old\n"})
+    _, heard = run(at_once, model, environ={"ANTHROPIC_WORKSPACE_ID": "wrkspc_1"})
+    assert heard[0].headers.get("anthropic-workspace-id") == ("wrkspc_1" if "anthropic" in model else None)
 
 
 @pytest.mark.parametrize(

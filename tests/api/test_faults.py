@@ -1,13 +1,17 @@
 """The providers' errors, in the shapes that their SDKs and docs give, and what each does to a run."""
 
+import gzip
+import itertools
 import socket
 import threading
+import time
+from http.server import BaseHTTPRequestHandler
 
 import pytest
 
 from tests.api.scripts import at_once, edit, in_turn, kinds
-from tests.support.model import KEY, refuse
-from tests.support.providers import MODELS, OPENAI_KEY
+from tests.support.model import KEY, refuse, say
+from tests.support.providers import MODELS, OPENAI_KEY, Providers
 from tests.support.repo import states
 
 ANTHROPIC, OPENAI = [MODELS["messages"]], [MODELS["chat"], MODELS["responses"]]
@@ -40,6 +44,9 @@ ACCOUNT_FAULTS = [
     (OPENAI, coded(400, "billing_hard_limit_reached"), "account"),
     (OPENAI, coded(403, "unsupported_country_region_territory"), "account"),
     (OPENAI, coded(404, "model_not_found", "The model does not exist."), "unknown_model"),
+    (ANTHROPIC, refuse(400, "invalid_request_error", "anthropic-workspace-id is required"), "auth"),
+    (["openrouter:a/b"], coded(402, 402, "Insufficient credits."), "account"),
+    (["openrouter:a/b"], coded(404, 404, "No endpoints found that support tool use."), "unknown_model"),
     (["openai:smol"], coded(400, None, "smol:latest does not support tools"), "unknown_model"),
 ]
 
@@ -63,6 +70,9 @@ def test_a_fault_of_the_account_stops_the_run_at_the_first_request(repo, run, na
         (OPENAI[0], coded(429, "rate_limit_exceeded", "Request too large for gpt-4.1 on tokens per min"), "too_large"),
         (OPENAI[0], coded(400, 400, "request exceeds the available context size", "exceed_context_size"), "too_large"),
         (OPENAI[0], coded(400, "content_filter"), "refused"),
+        (OPENAI[1], coded(400, "cyber_policy"), "refused"),
+        (OPENAI[0], coded(400, "bio_policy"), "refused"),
+        (OPENAI[0], coded(400, None, "Something about this file."), "driver_failed"),
         (OPENAI[0], {"status": 403, "error": {"message": "Flagged.", "metadata": {"reasons": ["x"]}}}, "refused"),
         (OPENAI[0], coded(500, None, "Failed to parse tool call", "server_error"), "driver_failed"),
     ],
@@ -134,3 +144,90 @@ def test_a_key_that_the_provider_repeats_is_in_no_file(repo, run, model):
     result, _ = run(lambda talk: refuse(401, "authentication_error", f"Bad: {KEY} {OPENAI_KEY}"), model)
     assert "Bad: *** ***" in result.error.message
     assert not any(b"made-up" in file.read_bytes() for file in repo.out.rglob("*") if file.is_file())
+
+
+IN_FLIGHT = {"code": 402, "message": "Add credits.", "metadata": {"reason": "in_flight_budget_exhausted"}}
+TOKEN_LIMIT = "You exceeded your current quota. See https://help.aliyun.com/zh/model-studio/error-code#token-limit"
+
+
+@pytest.mark.parametrize(
+    ("name", "reply"),
+    [
+        ("openrouter:a/b", {"status": 402, "error": IN_FLIGHT}),
+        ("openrouter:a/b", {"status": 200, "error": IN_FLIGHT}),
+        ("alibaba:qwen-plus", coded(429, "insufficient_quota", TOKEN_LIMIT, "insufficient_quota")),
+    ],
+)
+def test_a_throttle_that_is_worded_like_an_empty_account_is_waited_out(repo, run, name, reply):
+    repo.commit({"a.py": "old\n"})
+    result, _ = run(failing(*[reply] * 7), name, retries=0)
+    assert (kinds(result), result.passed) == (["rate_limited", None], True)
+
+
+def rejecting(paths=None):
+    """Give a 400 of no known kind, each time with an id of its own, to the requests that hold one of `paths`."""
+    numbers = itertools.count(10**12)
+
+    def script(talk):
+        if paths is None or set(paths) & set(talk.paths):
+            return coded(400, None, f"Unknown parameter: frob. (request id: req_{next(numbers)})")
+        time.sleep(0.3)
+        return at_once(talk)
+
+    return script
+
+
+@pytest.mark.parametrize(("workers", "most"), [(1, 14), (4, 12)])
+def test_the_same_rejection_of_unrelated_files_stops_the_run(repo, run, model, workers, most):
+    repo.commit({f"{number}.py": "old\n" for number in range(20)})
+    result, heard = run(rejecting(), model, workers=workers)
+    assert (result.error.kind, result.exit_status) == ("bad_request", 2)
+    assert "Unknown parameter: frob" in result.error.message
+    assert len(heard) <= most
+
+
+def test_a_rejection_of_every_second_turn_stops_it_too(repo, run):
+    repo.commit(FILES)
+    result, _ = run(in_turn(say("Hm."), rejecting()), workers=4)
+    assert result.error.kind == "bad_request"
+
+
+def test_rejections_that_come_sooner_than_the_others_answers_stop_nothing(repo, run):
+    repo.commit(FILES)
+    bad = ["0.py", "1.py", "2.py", "3.py"]
+    result, _ = run(rejecting(bad), workers=5, bucket_files=1)
+    assert states(result) == {path: "driver_failed" if path in bad else "edited" for path in FILES}
+
+
+def test_an_upstream_providers_words_are_shown_and_tell_rejections_apart(repo, run):
+    repo.commit({f"{name}.py": "old\n" for name in "abcd"})
+
+    def script(talk):
+        return {"status": 400, "error": {"message": "Provider returned error", "metadata": {"raw": talk.paths[0]}}}
+
+    result, _ = run(script, "openrouter:a/b", bucket_files=1, retries=0)
+    assert (result.error, result.files[0].message.split(": ")[-1]) == (None, "Provider returned error a.py")
+
+
+@pytest.mark.parametrize(("status", "packed"), [(200, False), (200, True), (500, False)])
+def test_a_response_without_end_is_given_up_once(repo, model, status, packed):
+    repo.commit({"a.py": "old\n"})
+    sent = []
+
+    class Flood(BaseHTTPRequestHandler):
+        def do_POST(self):
+            self.rfile.read(int(self.headers["content-length"]))
+            sent.append(0)
+            head = f"HTTP/1.0 {status} \r\ncontent-type: text/event-stream\r\n" + "content-encoding: gzip\r\n" * packed
+            self.wfile.write(f"{head}\r\n".encode())
+            out = gzip.GzipFile(fileobj=self.wfile, mode="wb") if packed else self.wfile
+            while sent[-1] < 100:
+                out.write(b"x" * 1_000_000)
+                out.flush()
+                sent[-1] += 1
+
+    with Providers(at_once) as server:
+        server.RequestHandlerClass = Flood
+        result = repo.run(driver="api", model=model, environ=server.env, select={"everything": True}, retries=0)
+    assert (states(result), len(sent)) == ({"a.py": "driver_failed"}, 1)
+    assert "longer than 16,000,000 bytes" in result.files[0].message

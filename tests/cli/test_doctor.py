@@ -179,3 +179,12 @@ def test_a_providers_model_without_the_api_driver_is_a_warning(repo):
     ran = repo.cli("doctor", "--prompt", "Do it.", "--model", "openai:gpt-5", env={"ANTHROPIC_API_KEY": "made-up"})
 
     assert "set `driver: api`" in ran.stdout
+
+
+@pytest.mark.parametrize(("permissions", "problems"), [({**COMMENT, "id-token": "write"}, 0), (COMMENT, 1)])
+def test_federation_needs_no_key_but_the_right_to_an_oidc_token(repo, permissions, problems):
+    step = {"uses": "org/split-merge-action@v1", "with": {"prompt": "Do it.", "deliver": "comment"}}
+    job = {"permissions": permissions, "env": {"ANTHROPIC_FEDERATION_RULE_ID": "fdrl_1"}, "steps": [step]}
+    repo.write({".github/workflows/a.yml": json.dumps({"on": "pull_request", "jobs": {"a": job}})})
+    found = [one.message for one in examine_workflows(repo.root) if one.status != "ok"]
+    assert ["lacks id-token: write" in message for message in found] == [True] * problems

@@ -103,3 +103,29 @@ def test_when_another_model_answers_the_run_says_so(repo, asked, reply):
 )
 def test_a_date_or_a_providers_prefix_makes_no_other_model(asked, answered, same):
     assert is_same_model(asked, answered) == same
+
+
+def test_a_key_of_several_workspaces_is_told_its_cure_and_works_with_it(repo):
+    repo.change({"a.py": "a\n"})
+
+    def script(talk):
+        named = (talk.headers.get("anthropic-workspace-id"), talk.headers.get("x-team")) == ("wrkspc_1", "shop")
+        return UNCHANGED if named else refuse(400, "invalid_request_error", "anthropic-workspace-id is required")
+
+    with Model(script) as model:
+        environ = {**model.env, "ANTHROPIC_CUSTOM_HEADERS": "X-Team: shop"}
+        assert "Set ANTHROPIC_WORKSPACE_ID" in repo.run(environ=environ).error.message
+        assert repo.run(environ={**environ, "ANTHROPIC_WORKSPACE_ID": "wrkspc_1"}).passed
+
+
+def test_the_same_rejection_of_unrelated_files_stops_the_run(repo):
+    repo.change(numbered_files(20))
+    result, _ = run(repo, lambda talk: refuse(400, "invalid_request_error", "Unknown field."), workers=3, retries=2)
+    assert (result.error.kind, "Unknown field" in result.error.message) == ("bad_request", True)
+    assert len(result.subagents) < 10
+
+
+def test_a_gateways_throttle_is_not_an_empty_account(repo):
+    repo.change({"a.py": "a\n"})
+    replies = iter([refuse(402, "billing_error", "Retry after in-flight requests settle, or add credits."), UNCHANGED])
+    assert run(repo, lambda talk: next(replies))[0].passed

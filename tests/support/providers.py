@@ -13,12 +13,16 @@ MODELS = {"messages": "anthropic:claude-sonnet-5-6", "chat": "openai:gpt-4.1", "
 
 
 class Providers(Model):
-    """An error's `code` and a reply's `usage: None` have a meaning here only. `talk.body["sent"]` is as it came."""
+    """An error's `code`, and a reply's `usage: None` and `reshape`, have a meaning here only.
+
+    `reshape` is a function that alters the response's body. `talk.body["sent"]` is the request as it came.
+    """
 
     def __init__(self, script, port=0, **options):
         super().__init__(script, port, **options)
         self.RequestHandlerClass = _OpenAIHandler
         self.env |= {"OPENAI_BASE_URL": f"{self.url}/v1", "OPENAI_API_KEY": OPENAI_KEY}
+        self.env |= {f"{name}_BASE_URL": f"{self.url}/v1" for name in ("OPENROUTER", "ALIBABA")}
 
 
 class _OpenAIHandler(_Handler):
@@ -40,6 +44,8 @@ class _OpenAIHandler(_Handler):
         whole = _completion(message) if chat else _response(message)
         if reply.get("usage", {}) is None:
             del whole["usage"]
+        if reshape := reply.get("reshape"):
+            reshape(whole)
         if not body.get("stream"):
             return self._send(reply, "application/json", json.dumps(whole))
         events = ({**event, "sequence_number": number} for number, event in enumerate(_response_events(whole)))

@@ -12,6 +12,7 @@ from split_merge.doctor.workflow_file import Job, Step, Workflow, read_workflow
 from split_merge.drivers.choose import driver_class
 from split_merge.model.errors import SplitMergeError
 from split_merge.model.task import Task
+from split_merge.process.environment import FEDERATION_RULE
 from split_merge.task.task_file import DEFAULT_FILES, build_task
 from split_merge.task.yaml_file import read_keys
 
@@ -87,13 +88,18 @@ class _Job:
 
     def _needs(self, step: Step, task: Task) -> Rights:
         rights = permissions.needed(_phase(step), task.deliver, self.workflow.events)
+        federated = _phase(step) in ("all", "run") and any(FEDERATION_RULE in env for env in self._environments(step))
+        identity = {"id-token": Access.write} if federated else {}
         token = step.given("github-token", "github.token")
         if "github.token" not in token and "secrets.github_token" not in token.lower():
-            return {}
-        return {**rights, "actions": Access.read} if step.given("run-id") else rights
+            return identity
+        return rights | identity | ({"actions": Access.read} if step.given("run-id") else {})
+
+    def _environments(self, step: Step) -> list[dict[str, str] | str]:
+        return [self.workflow.env, self.job.env, step.env]
 
     def _key(self, step: Step, task: Task) -> Iterator[Diagnosis]:
-        environments = [self.workflow.env, self.job.env, step.env]
+        environments = self._environments(step)
         if _phase(step) not in ("all", "run") or any(isinstance(env, str) for env in environments):
             return
         variables = {name for env in environments for name in env}

@@ -6,6 +6,7 @@ The run's own process does it for all subagents: each OIDC token works once, and
 import asyncio
 import contextlib
 import json
+import math
 import time
 from collections.abc import AsyncIterator, Mapping
 from dataclasses import dataclass, field, replace
@@ -79,7 +80,7 @@ class Federation:
         async def write() -> float:
             token = await self.token()
             # Claude Code gives a token up this long before its end, even if it has no other.
-            stored = {"access_token": token.value, "expires_at": int(token.expires_at) + _CLAUDE_CODE_MARGIN}
+            stored = {"access_token": token.value, "expires_at": math.ceil(token.expires_at) + _CLAUDE_CODE_MARGIN}
             _write_private(directory / "credentials/run.json", {"type": "oauth_token", **stored})
             return token.renew_at
 
@@ -94,8 +95,7 @@ class Federation:
             yield {"ANTHROPIC_CONFIG_DIR": str(directory), "ANTHROPIC_PROFILE": "run"}
         except RunnerError:
             # Why no token could be had says more than that the old one was refused.
-            if renewing.done():
-                renewing.result()
+            await self.token()
             raise
         finally:
             renewing.cancel()

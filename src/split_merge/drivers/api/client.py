@@ -47,7 +47,7 @@ class Client:
                 busy = failure.kind == "rate_limited"
                 passing = busy or (failure.kind in ("driver_failed", "system") and isinstance(error, errors.PASSING))
                 # Thinking models and some gateways refuse a forced call, each with an error of its own.
-                if not busy and not parameters.allow_text_output:
+                if failure.kind in ("driver_failed", "unknown_model") and not parameters.allow_text_output:
                     parameters = replace(parameters, allow_text_output=True)
                     continue
                 if not passing or (pause := next(pauses, None)) is None:

@@ -97,8 +97,14 @@ class Conversation:
                 parts.append(ToolReturnPart(call.tool_name, result, call.tool_call_id))
             except ToolError as error:
                 sure = sure and call.tool_name in (ANSWER, "Read", "Glob", "Grep")
-                parts.append(ToolReturnPart(call.tool_name, _sendable(str(error)), call.tool_call_id, outcome="failed"))
+                parts.append(self._failed(call, _sendable(str(error))))
         return answer, parts, sure
+
+    def _failed(self, call: ToolCallPart, why: str) -> ToolReturnPart:
+        # Where a protocol has no mark for a failure, the library would wrap it in JSON, and so escape quoted lines.
+        if self.client.endpoint.dialect == "messages":
+            return ToolReturnPart(call.tool_name, why, call.tool_call_id, outcome="failed")
+        return ToolReturnPart(call.tool_name, f"Error: {why}", call.tool_call_id)
 
     def _check_answer(self, call: ToolCallPart, answers: int) -> dict[str, Any]:
         self.client.meter.answer = call.args_as_json_str()

@@ -5,6 +5,7 @@ from pydantic_ai import exceptions
 from split_merge.drivers import faults
 from split_merge.drivers.api.endpoint import Endpoint, key_variable, url_variable
 from split_merge.model.errors import RunnerError
+from split_merge.process.environment import FEDERATION_RULE
 
 PASSING = (exceptions.ModelServerError, exceptions.ModelConnectionError, exceptions.ModelEmptyResponseError)
 """After one of these, the same request may succeed in a moment."""
@@ -34,7 +35,8 @@ def explain(error: exceptions.ModelAPIError, endpoint: Endpoint) -> RunnerError:
     codes += [code for kind, code in _CODES.items() if isinstance(error, kind)]
     codes += ["content_filter"] * ("reasons" in details or "flagged_input" in details)
     said = faults.ProviderError(status, words[:_MESSAGE_CHARACTERS], str(codes), error.retry_after or 0)
-    if known := said.explain(key_variable(endpoint.model), url_variable(endpoint.model)):
+    key = FEDERATION_RULE if endpoint.federated else key_variable(endpoint.model)
+    if known := said.explain(key, url_variable(endpoint.model)):
         return known
     return RunnerError("driver_failed", f"The request to {endpoint.server} failed. {said}")
 
