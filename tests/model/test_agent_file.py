@@ -45,7 +45,7 @@ def test_no_role_starts_subagents_and_the_judge_can_only_look():
     assert read("tools: Edit, Task, Agent", "editor").tools == ("Edit",)
     judge = read("tools: Read, Grep, Bash", "judge")
     assert judge.tools == ("Read", "Glob", "Grep")
-    assert "runs without Bash, Grep, Read" in judge.warnings[0]
+    assert "the judge gets Grep and Glob in its place" in judge.warnings[0]
 
 
 def test_what_a_file_leaves_out_is_as_built_in():
