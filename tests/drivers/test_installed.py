@@ -59,7 +59,7 @@ def test_it_reads_and_searches_there_when_pointed_there(look, keys):
         call("Grep", pattern="def new", path=f"@{PACKAGES}/lib2", output_mode="content"),
         call("Grep", pattern="new_name", path="@node_modules/left"),
         call("Glob", pattern="**/*.py", path="@.venv"),
-        call("Glob", pattern="lib2/*.py", path=f"@{PACKAGES}"),
+        call("Glob", pattern=f"@{PACKAGES}/lib2/*.py"),
         call("Grep", pattern="def new_name", glob="*.py", output_mode="content"),
         **keys,
     )

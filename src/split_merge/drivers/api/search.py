@@ -71,6 +71,8 @@ async def grep(call: Grep, view: View) -> str:
 
 async def _select(view: View, under: str, pattern: str) -> list[str]:
     """The files below a directory that match a pattern, which is a gitignore pattern with braces."""
+    if view.installed and under == ".":
+        under = view.installed.directory_of(pattern.removeprefix("./")) or under
     paths = await view.paths(root := view.locate(under))
     if not pattern:
         return paths
