@@ -57,3 +57,10 @@ def test_the_workflow_is_the_one_that_init_writes_but_for_its_action(repo):
     ours, usual = (EXAMPLE / "workflow.yml"), PROJECT / "examples/rules/.github/workflows/split-merge.yml"
     assert re.sub(r"org/rules@.*", "org/split-merge-action@v1", ours.read_text()).endswith(usual.read_text())
     repo.call(program("actionlint"), ours)
+
+
+def test_a_clone_beside_the_repository_serves_on_a_laptop(repo):
+    repo.commit({"a.py": "a = 1\n"})
+    shutil.copytree(EXAMPLE / "action", repo.root.parent / "rules")
+    ran = repo.cli("plan", "--all", "--config=../rules/org-rules.yml", "--rules=../rules/rules", "--rules=auto")
+    assert ran.status == 0 and "rules/rules/sql.md" in ran.stdout, ran.stderr

@@ -1,5 +1,6 @@
 """Finding a task's files: on a pull request in the base, which it cannot change, and otherwise on disk."""
 
+import os
 from collections.abc import Sequence
 from itertools import chain, count
 
@@ -35,7 +36,7 @@ class TaskFiles:
         return self._used_trusted and not self._used_head
 
     def name(self, given: str) -> str:
-        return self._repo.checkout.locate(self._root / given) or str(self._root / given)
+        return self._repo.checkout.locate(self._root / given) or os.path.normpath(self._root / given)
 
     def mention_unused(self, names: Sequence[str]) -> None:
         """On a laptop a prompt may be meant for the task file. In a workflow it is a second task."""
