@@ -149,6 +149,7 @@ def test_least_privilege_is_recognised(repo, permissions, inputs, more):
         ("write-all", {"deliver": "commit"}, "warning: Its token has more than the action needs"),
         (None, {}, "warning: Its token's rights depend on settings elsewhere."),
         (COMMIT, {"deliver": "${{ inputs.how }}"}, "warning: `deliver` is an expression"),
+        (COMMENT, {"fail-on": "findings"}, "problem: The workflow or a flag sets `fail-on`, over split-merge.yml"),
         (COMMENT, {"config": "gone.yml"}, "problem: The task file gone.yml does not exist."),
         (COMMENT, {"step": "pubish"}, "problem: step: 'pubish' is not a step. Did you mean 'publish'?"),
         (COMMENT, {"anthropic-api-key": ""}, "problem: The action gets no model key. Set `with: anthropic-api-key`"),
@@ -159,6 +160,32 @@ def test_too_little_is_a_problem_and_too_much_a_warning(repo, permissions, input
     found = job_with(repo, permissions, inputs)
     assert found.startswith(said)
     assert "ok: " not in found or "model key" in said
+
+
+def test_every_task_that_a_workflow_names_is_checked_and_nothing_is_said_twice(repo, examine):
+    repo.commit({"a.py": "a\n", "AGENTS.md": "A rule.\n"})
+    for name, task in {"lint": "prompt: x\ncheck: no-linter\n", "style": "prompt: x\ncontext: GONE.md\n"}.items():
+        assert repo.cli("init", "conventions", "--name", name).status == 0
+        repo.write({f".github/split-merge/{name}.yml": task})
+    job_with(repo, COMMENT, {"prompt": "Inline.", "verify": "no-tests"})
+
+    output = examine(ANTHROPIC_API_KEY=KEY)
+
+    assert subjects(output, "problem") == ["verify", "check", "task"]
+    assert "GONE.md" in output and output.count("No task uses AGENTS.md") == output.count("credentials:") == 1
+
+
+def test_a_gate_that_skips_drafts_is_a_warning(repo):
+    shutil.copytree(PROJECT / "examples/codemod", repo.root, dirs_exist_ok=True)
+    workflow = repo.root / ".github/workflows/split-merge.yml"
+    workflow.write_text(workflow.read_text().replace("merged_at", "draft"))
+    assert "can pass without running" in examine_workflows(repo.root)[0].message
+
+
+def test_a_forks_code_beside_the_secrets_is_a_problem_without_the_sandbox(repo):
+    task = {"on": "pull_request_target", "task": "prompt: x\ncheck: make\n"}
+    assert job_with(repo, COMMENT, {"forks": "run"}, **task).startswith("problem: A fork's code can run")
+    assert job_with(repo, COMMENT, {"forks": "run", "sandbox": "true"}, **task).startswith("ok: ")
 
 
 def test_a_checkout_that_keeps_its_token_is_a_warning(repo):

@@ -4,10 +4,11 @@ import contextlib
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from pathlib import Path
 
 from split_merge.context import RunContext
 from split_merge.doctor.diagnosis import Diagnosis
-from split_merge.doctor.workflows import examine_workflows
+from split_merge.doctor.workflows import examine_workflows, named_tasks
 from split_merge.drivers.base import BaseDriver
 from split_merge.drivers.choose import driver_class
 from split_merge.git.checkout import Checkout
@@ -28,6 +29,7 @@ from split_merge.task.lint import lint_task
 from split_merge.task.load import TaskSource, load_task
 from split_merge.task.rule_files import unused_rule_files
 from split_merge.task.rules import Rulebook
+from split_merge.task.task_file import DEFAULT_FILES
 
 
 class Examination:
@@ -42,10 +44,12 @@ class Examination:
             await self._git()
         with self._checking("repository"):
             checkout = await Checkout.find(options.directory, options.environment)
-        if checkout:
+        variables: list[str] = []
+        for one in self._each_task(checkout.root) if checkout else ():
             with self._checking("task"):
-                async with open_run(options) as context:
-                    self.secrets = context.secrets
+                async with open_run(one) as context:
+                    variables += context.task.env
+                    self.secrets = Secrets(options.environ, variables)
                     await self._task(context)
                     await self._driver(context.driver)
                     examined = True
@@ -57,6 +61,17 @@ class Examination:
                 await self._driver(driver_class(task)(task, {}, options.environment, shell, scratch, self.secrets))
         if checkout:
             self.found += examine_workflows(checkout.root)
+        # Tasks share a driver, a key and rule files.
+        self.found = list(dict.fromkeys(self.found))
+
+    def _each_task(self, root: Path) -> list[Options]:
+        """The task that the flags name. Without one, those of the workflows, and the default task."""
+        options = self._options
+        if options.config or options.keys or not (named := named_tasks(root)):
+            return [options]
+        unnamed = {root / name for name in DEFAULT_FILES} - {source.config for source in named}
+        tasks = [replace(options, config=source.config, keys=source.overrides or {}) for source in named]
+        return [options, *tasks] if any(map(Path.is_file, unnamed)) else tasks
 
     async def _git(self) -> None:
         version = await self._options.git.maybe("version") or ""

@@ -8,12 +8,14 @@ import yaml
 from pydantic import Field, ValidationError
 
 from split_merge.model.errors import SplitMergeError
+from split_merge.model.task import KEYS
 from split_merge.model.values import Value, first_problem
 
 
 class _Scope(Value):
     env: dict[str, str] | str = Field({})
     permissions: dict[str, str] | str | None = None
+    condition: str = Field("", alias="if")
 
 
 class Step(_Scope):
@@ -27,6 +29,11 @@ class Step(_Scope):
     @property
     def is_checkout(self) -> bool:
         return self.uses.startswith("actions/checkout@")
+
+    @property
+    def task_keys(self) -> dict[str, str]:
+        """The keys that it sets, but for expressions."""
+        return {key: value for key in KEYS if (value := self.given(key)) and "${{" not in value}
 
     def given(self, name: str, default: str = "") -> str:
         return self.inputs.get(name, "").strip() or default

@@ -1,6 +1,8 @@
 """What `doctor` finds in the workflows that use the action."""
 
+import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,27 +13,49 @@ from split_merge.doctor.permissions import Access, Rights, beyond, spelled
 from split_merge.doctor.workflow_file import Job, Step, Workflow, read_workflow
 from split_merge.drivers.choose import driver_class
 from split_merge.model.errors import SplitMergeError
-from split_merge.model.task import Task
+from split_merge.model.task import COMMAND_KEYS, Task
 from split_merge.process.environment import FEDERATION_RULE
+from split_merge.task.load import TaskSource
 from split_merge.task.task_file import DEFAULT_FILES, build_task
 from split_merge.task.yaml_file import read_keys
 
-_DECIDING_KEYS = ("kind", "driver", "command", "deliver", "env", "override-label")
-_DECIDING_INPUTS = ("step", "config", "working-directory", *_DECIDING_KEYS)
+_DECIDING_INPUTS = (
+    "step",
+    "config",
+    "working-directory",
+    "kind",
+    "driver",
+    "command",
+    "deliver",
+    "env",
+    "override-label",
+)
 
 
 def examine_workflows(root: Path) -> list[Diagnosis]:
-    found = []
+    jobs, found = _read_jobs(root)
+    found += [diagnosis for job in jobs for diagnosis in job.examine()]
+    return found or [Diagnosis("warning", "workflows", "None uses the action. `split-merge init` writes one.")]
+
+
+def named_tasks(root: Path) -> list[TaskSource]:
+    """The tasks that the workflows run, as far as they can be known without running a workflow."""
+    return [source for job in _read_jobs(root)[0] for source in job.tasks()]
+
+
+def _read_jobs(root: Path) -> tuple[list["_Job"], list[Diagnosis]]:
+    """The jobs that use the action, and the workflows that cannot be read."""
+    jobs, unreadable = [], []
     for path in sorted(path for suffix in ("yml", "yaml") for path in root.glob(f".github/workflows/*.{suffix}")):
         try:
             workflow = read_workflow(path)
         except SplitMergeError as error:
-            found.append(Diagnosis("problem", path.name, str(error)))
+            unreadable.append(Diagnosis("problem", path.name, str(error)))
             continue
         for name, job in workflow.jobs.items():
             if any(step.is_ours for step in job.steps):
-                found += _Job(f"{path.name}, job {name}", root, workflow, job).examine()
-    return found or [Diagnosis("warning", "workflows", "None uses the action. `split-merge init` writes one.")]
+                jobs.append(_Job(f"{path.name}, job {name}", root, workflow, job))
+    return jobs, unreadable
 
 
 @dataclass(frozen=True)
@@ -40,6 +64,16 @@ class _Job:
     root: Path
     workflow: Workflow
     job: Job
+
+    def tasks(self) -> Iterator[TaskSource]:
+        for step in self.job.steps:
+            if step.is_ours and not any("${{" in step.given(key) for key in (*_DECIDING_INPUTS, "prompt", "rules")):
+                with suppress(SplitMergeError, OSError):  # `examine` reports it.
+                    self._task(step)
+                    if _phase(step) in ("all", "run"):
+                        # The action installs the sandbox on its runner, so this machine need not have one.
+                        keys = {key: value for key, value in step.task_keys.items() if key != "sandbox"}
+                        yield TaskSource(config=self._task_file(step), overrides=keys)
 
     def examine(self) -> Iterator[Diagnosis]:
         checkouts = [step for step in self.job.steps if step.is_checkout]
@@ -59,6 +93,12 @@ class _Job:
                 continue
             yield from self._key(step, task)
             yield from self._override(task)
+            yield from self._forks(task)
+        if any(re.search(r"pull_request\.(draft|state)\b", scope.condition) for scope in (self.job, *ours)):
+            yield self._warning(
+                "It can pass without running. Its `if` goes by the event, which after `git push && gh pr ready` still "
+                "says draft, and a skipped check counts as passed. Take `draft` and `state` out of the `if`."
+            )
         if any(step.given("persist-credentials").lower() != "false" for step in checkouts):
             yield self._warning("The checkout leaves its token on disk. Give it `persist-credentials: false`.")
         need = permissions.joined({"contents": Access.read} if checkouts else {}, *needs)
@@ -66,10 +106,9 @@ class _Job:
 
     def _task(self, step: Step) -> Task:
         """The step's task, as far as it decides what the job needs. Other inputs may be expressions."""
-        overrides = {key: step.given(key) for key in _DECIDING_KEYS if step.given(key)}
         path = self._task_file(step)
         file = read_keys(path.read_bytes(), path.name) if path else None
-        return build_task(file, {**overrides, "prompt": "Any."})
+        return build_task(file, {**step.task_keys, "prompt": "Any."})
 
     def _task_file(self, step: Step) -> Path | None:
         if _phase(step) in ("publish", "rerun"):
@@ -82,7 +121,7 @@ class _Job:
         if step.given("prompt"):
             return None
         default = next(filter(Path.is_file, (self.root / name for name in DEFAULT_FILES)), None)
-        if not default:
+        if not (default or step.given("rules") or step.given("command")):
             raise SplitMergeError(f"There is no task. Write {DEFAULT_FILES[0]}, or set `config` or `prompt`.")
         return default
 
@@ -112,6 +151,13 @@ class _Job:
     def _override(self, task: Task) -> Iterator[Diagnosis]:
         if task.override_label and not self.workflow.hears("labeled"):
             yield self._warning("The override label starts no run. Add `labeled` and `unlabeled` to `types`.")
+
+    def _forks(self, task: Task) -> Iterator[Diagnosis]:
+        privileged = not {"pull_request_target", "workflow_run", "issue_comment"}.isdisjoint(self.workflow.events)
+        if privileged and task.forks == "run" and not task.sandbox and any(map(task.commands, COMMAND_KEYS)):
+            yield self._problem(
+                "A fork's code can run beside its secrets. Remove the commands, or set `sandbox: true`."
+            )
 
     def _permissions(self, need: Rights, most: Rights, *, complete: bool) -> Iterator[Diagnosis]:
         declared = self.workflow.permissions if self.job.permissions is None else self.job.permissions
