@@ -30,7 +30,7 @@ inputs:
     description: Keep finished work in the Actions cache.
     default: "true"
   step:
-    description: "`all` runs and publishes. `plan`, `run`, `merge` and `publish` each do one part, in a job of its own. `rerun` serves `/split-merge dismiss`: it runs the pull request's failed reviews again, and needs `actions: write`. `replay` tries a pull request's own rules on the last 50 changes, or on those since `base`."
+    description: "`all` runs and publishes. `plan`, `run`, `merge` and `publish` each do one part, in a job of its own. `rerun` serves `/split-merge dismiss`: it runs the pull request's reviews again, and needs `actions: write`. `replay` tries a pull request's own rules on the last 50 changes, or on those since `base`."
     default: all
   shards:
     description: For `plan`, the most shards in `matrix`.
