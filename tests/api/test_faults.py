@@ -72,6 +72,7 @@ def test_a_fault_of_the_account_stops_the_run_at_the_first_request(repo, run, na
         (OPENAI[0], coded(400, "content_filter"), "refused"),
         (OPENAI[1], coded(400, "cyber_policy"), "refused"),
         (OPENAI[0], coded(400, "bio_policy"), "refused"),
+        (OPENAI[0], coded(500, None, "Failed to parse: raise authentication_error('usage limit')"), "driver_failed"),
         (OPENAI[0], coded(400, None, "Something about this file."), "driver_failed"),
         (OPENAI[0], {"status": 403, "error": {"message": "Flagged.", "metadata": {"reasons": ["x"]}}}, "refused"),
         (OPENAI[0], coded(500, None, "Failed to parse tool call", "server_error"), "driver_failed"),

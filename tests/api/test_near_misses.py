@@ -99,6 +99,12 @@ NOTHING = json.dumps({"name": "StructuredOutput", "arguments": {"files": claims(
         say(f"<function=Edit>\n{PARAMETERS.replace('</parameter>', '', 1)}</function>"),
         {**say(NOTHING), "stop_reason": "max_tokens"},
         answer(files=json.dumps(claims(["a.py"], "unchanged"))[:-1]),
+        raw(
+            "StructuredOutput",
+            f'{{"files": {json.dumps(CLAIMS)}, "files": {json.dumps(claims(["a.py"], "unchanged"))}}}',
+        ),
+        raw("StructuredOutput", "[]"),
+        raw("StructuredOutput", '{"files": "\\ud800"}'),
         answer(files=None),
         answer(files=""),
         say("[" * 5000),
@@ -127,6 +133,7 @@ SHAPES = {
     "no envelope": lambda body: [body.pop(name) for name in ("id", "object", "created", "model")],
     "another object": lambda body: body.update(object="chat.completions", created=1.5),
     "no index or role": lambda body: (choice(body).pop("index"), choice(body)["message"].pop("role")),
+    "content in parts": lambda body: choice(body)["message"].update(content=[{"type": "text", "text": "On it."}]),
     "no finish reason": lambda body: choice(body).update(finish_reason=None),
     "half a count": lambda body: body.update(usage={"prompt_tokens": 7, "completion_tokens": None}),
     "text and calls as two choices": lambda body: body["choices"].insert(0, {"message": {"content": "On it."}}),
@@ -139,6 +146,20 @@ def test_a_compatible_servers_reply_is_read(repo, run, shape):
     result, heard = run(in_turn(*({**reply, "reshape": SHAPES[shape]} for reply in (first, DONE))), retries=0)
     assert (kinds(result), added_lines(repo), result.notices) == ([None], ["new"], ())
     assert len({block["tool_use_id"] for block in heard[1].tool_results}) == 2
+
+
+def test_the_older_function_call_is_read(repo, run):
+    def older(body):
+        choice(body)["message"].update(function_call=calls(body)[0]["function"], tool_calls=None)
+
+    result, _ = run(in_turn(*({**reply, "reshape": older} for reply in (edit("a.py"), DONE))), retries=0)
+    assert states(result) == {"a.py": "edited"}
+
+
+@pytest.mark.parametrize("choices", [[], None, [{}]])
+def test_a_reply_with_no_message_is_a_failed_request(repo, run, choices):
+    result, _ = run(in_turn({**DONE, "reshape": lambda body: body.update(choices=choices)}), retries=0)
+    assert (states(result), "The request to" in result.files[0].message) == ({"a.py": "driver_failed"}, True)
 
 
 @pytest.mark.parametrize("ending", ["error", "max_tokens", "model_length", "SAFETY"])

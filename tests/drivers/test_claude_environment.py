@@ -9,6 +9,7 @@ from split_merge import SplitMergeError
 
 AMBIENT = {
     "GITHUB_TOKEN": "made-up-github-token",
+    "ACTIONS_ID_TOKEN_REQUEST_TOKEN": "made-up-token-to-ask-github",
     "AWS_SECRET_ACCESS_KEY": "made-up-aws-secret",
     "GOOGLE_APPLICATION_CREDENTIALS": "/credentials.json",
     "AZURE_CLIENT_SECRET": "made-up-azure-secret",

@@ -100,6 +100,18 @@ def test_one_attempt_outlasts_its_first_token(run):
     assert (result.passed, len(result.subagents), len(services.tokens) > 1) == (True, 1, True)
 
 
+def test_a_token_that_is_revoked_early_is_replaced_by_api_and_stops_claude(run, driver):
+    def script(talk):
+        if len(services.tokens) == 1:
+            services.tokens = dict.fromkeys(services.tokens, 0)
+        return editor(talk)
+
+    with Services(script) as services:
+        result = run(services)
+    expected = (None, 2) if driver == "api" else ("auth", 1)
+    assert (result.error and result.error.kind, len(services.tokens)) == expected
+
+
 def test_a_token_that_the_provider_repeats_is_in_no_file(repo, run):
     with Services(lambda talk: refuse(403, "permission_error", f"Not {talk.headers['authorization']}")) as services:
         result = run(services)

@@ -36,7 +36,7 @@ _MEANINGS: tuple[tuple[str, ErrorKind, str], ...] = (
     # OpenRouter's and Alibaba's throttles, which are worded like an empty account.
     (r"^402.*in.flight|^429.*#token-limit", "rate_limited", "The provider is busy."),
     (r"^40[04].*anthropic-workspace-id", "auth", "Set ANTHROPIC_WORKSPACE_ID to the workspace that the key is to use."),
-    (r"^401|^(?!403).*authentication_error", "auth", "The provider refused the key. Check {key}."),
+    (r"^401", "auth", "The provider refused the key. Check {key}."),
     (r"^400.*credit balance", "auth", "The key's account has no credit."),
     (
         r"does not support tools|support tool use|requires --(jinja|enable-auto-tool-choice)",

@@ -15,7 +15,6 @@ _CODES = {
     exceptions.ModelQuotaExceededError: "insufficient_quota",
     exceptions.ModelRateLimitError: "overloaded_error",
     exceptions.ModelUnavailableError: "overloaded_error",
-    exceptions.ModelAuthenticationError: "authentication_error",
 }
 
 
@@ -27,6 +26,8 @@ def explain(error: exceptions.ModelAPIError, endpoint: Endpoint) -> RunnerError:
         if isinstance(cause, RunnerError):
             return cause
     status = getattr(error, "status_code", None)
+    if isinstance(error, exceptions.ModelAuthenticationError) and status != 403:
+        status = 401
     # OpenRouter's own message may only say that another provider failed.
     metadata = error.body.get("metadata") if isinstance(error.body, dict) else None
     details = metadata if isinstance(metadata, dict) else {}

@@ -87,8 +87,10 @@ def _blocks(text: str, closing: str) -> list[str]:
 def _fit_call(call: ToolCallPart, schemas: Mapping[str, Schema]) -> ToolCallPart:
     spelling = re.sub(r"^functions\.|<\|.*|[\W_]", "", call.tool_name.lower())
     name = next((name for name in schemas if name.lower() == spelling), call.tool_name)
-    arguments = _fit(call.args, schemas.get(name, {}))
-    return replace(call, tool_name=name, args=arguments if isinstance(arguments, dict) else call.args)
+    arguments = _fit(call.args or {}, schemas.get(name, {"type": "object"}))
+    text = json.dumps(arguments if isinstance(arguments, dict) else {"INVALID_JSON": call.args}, ensure_ascii=False)
+    # Half a surrogate pair stays an escape, since it could not be sent back otherwise.
+    return replace(call, tool_name=name, args=text.encode(errors="backslashreplace").decode())
 
 
 def _fit(value: Any, schema: Schema) -> Any:
