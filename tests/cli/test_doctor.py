@@ -149,7 +149,7 @@ def test_least_privilege_is_recognised(repo, permissions, inputs, more):
         ("write-all", {"deliver": "commit"}, "warning: Its token has more than the action needs"),
         (None, {}, "warning: Its token's rights depend on settings elsewhere."),
         (COMMIT, {"deliver": "${{ inputs.how }}"}, "warning: `deliver` is an expression"),
-        (COMMENT, {"fail-on": "findings"}, "problem: The workflow or a flag sets `fail-on`, over split-merge.yml"),
+        (COMMENT, {"fail-on": "findings"}, "problem: The workflow or a flag sets `fail-on`, over .github/"),
         (COMMENT, {"config": "gone.yml"}, "problem: The task file gone.yml does not exist."),
         (COMMENT, {"step": "pubish"}, "problem: step: 'pubish' is not a step. Did you mean 'publish'?"),
         (COMMENT, {"anthropic-api-key": ""}, "problem: The action gets no model key. Set `with: anthropic-api-key`"),

@@ -153,9 +153,10 @@ def _costly_rules_of_usual_change(context: RunContext, paths: Iterable[str]) -> 
 
 
 async def _other_rulebooks(repo: Repo) -> list[Rulebook]:
-    """Load the rules of the tasks in the usual places. One that does not load is for its own `doctor` to report."""
+    """Load the rules of the tasks in the usual places and in the workflows, if they load."""
     root, rulebooks = repo.checkout.root, []
-    for path in sorted([*root.glob(".github/split-merge.y*ml"), *root.glob(".github/split-merge/*.y*ml")]):
+    usual = sorted([*root.glob(".github/split-merge.y*ml"), *root.glob(".github/split-merge/*.y*ml")])
+    for source in (*(TaskSource(config=path) for path in usual), *named_tasks(root)):
         with contextlib.suppress(SplitMergeError):
-            rulebooks.append((await load_task(TaskSource(config=path), repo)).rules)
+            rulebooks.append((await load_task(source, repo)).rules)
     return rulebooks

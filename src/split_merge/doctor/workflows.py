@@ -1,5 +1,6 @@
 """What `doctor` finds in the workflows that use the action."""
 
+import os
 import re
 from collections.abc import Iterator
 from contextlib import suppress
@@ -107,7 +108,7 @@ class _Job:
     def _task(self, step: Step) -> Task:
         """The step's task, as far as it decides what the job needs. Other inputs may be expressions."""
         path = self._task_file(step)
-        file = read_keys(path.read_bytes(), path.name) if path else None
+        file = read_keys(path.read_bytes(), os.path.relpath(path, self.root)) if path else None
         return build_task(file, {**step.task_keys, "prompt": "Any."})
 
     def _task_file(self, step: Step) -> Path | None:
