@@ -19,7 +19,21 @@ dependencies = ["six", "pytest"]
 requires = ["hatchling"]
 build-backend = "hatchling.build"
 """
+POM = "<project><modelVersion>4.0.0</modelVersion>{}</project>"
+PARENT = "<groupId>shop</groupId><artifactId>parent</artifactId><version>1</version>"
+CENTRAL = "<repositories><repository><id>central</id><url>file:repository</url></repository></repositories>"
 PROJECTS = {
+    "mvn": (
+        "mvn -B validate",
+        ["sh", "-c", "mvn -B --offline validate | grep 'Building shop 222'"],
+        "pom.xml",
+        {
+            "pom.xml": POM.format(
+                f"<parent>{PARENT}<relativePath/></parent><artifactId>shop</artifactId><version>111</version>{CENTRAL}"
+            ),
+            "repository/shop/parent/1/parent-1.pom": POM.format(f"{PARENT}<packaging>pom</packaging>"),
+        },
+    ),
     "uv": (
         "uv sync",
         "uv run pytest -q",

@@ -1,10 +1,12 @@
 """Runs a task's commands under bubblewrap, for `sandbox: true`."""
 
 import os
+import pwd
 import re
 import shutil
 import sys
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -29,6 +31,7 @@ _DEVICES: list[Mount] = [
     ("--dev", "/dev"),
     ("--tmpfs", "/tmp"),
 ]
+_PASSWD = "/etc/passwd"
 # Unset, each of these falls back to a place in the private home, which ends with the run.
 _CACHES = ("CARGO_HOME", "PNPM_HOME", "GOPATH", "GOCACHE", "GOMODCACHE", "UV_CACHE_DIR", "UV_PYTHON_INSTALL_DIR")
 # With these a package manager uses what `setup` fetched, where it would otherwise wait for the network.
@@ -69,6 +72,7 @@ class Sandbox:
         objects = borrowed_objects(cwd.with_name("git") / "objects")
         # Nothing is mounted below what a command can write, where it could leave a link for the next one's mount.
         mounts = [*_DEVICES, *self._view.mounts(), *(("--ro-bind-try", str(path), str(path)) for path in objects)]
+        mounts.append(("--ro-bind", str(_write_passwd(home)), _PASSWD))
         if has_key:
             mounts += [("--tmpfs", str(home)), ("--tmpfs", str(temporary)), *self._view.links_in(home)]
         else:
@@ -109,6 +113,17 @@ class Sandbox:
             for _, target, link in self._view.links_in(home):
                 Path(link).parent.mkdir(parents=True, exist_ok=True)
                 Path(link).symlink_to(target)
+
+
+def _write_passwd(home: Path) -> Path:
+    """Write a password file that gives the user this home. The JVM and ssh look there, and not at `$HOME`."""
+    uid, name = os.getuid(), "user"
+    with suppress(KeyError):
+        name = pwd.getpwuid(uid).pw_name
+    path = home.with_suffix(".passwd")
+    # The first entry for a user is the one that counts.
+    path.write_bytes(os.fsencode(f"{name}:x:{uid}:{os.getgid()}::{home}:/bin/sh\n") + Path(_PASSWD).read_bytes())
+    return path
 
 
 async def find_bubblewrap(environment: Environment, checkout: Path) -> str:
