@@ -63,6 +63,7 @@ def printed(name):
         ("web/src/app.ts(3,7): error TS2306: File 'src/a.py' is not a module.", [("web/src/app.ts", 3)]),
         ("E1 no\n --> src/a.py:2:1\n  |\n2 | open('src/b.py:9')", [("src/a.py", 2)]),
         ("src/a.py:2: error: no\n  open('src/b.py:9')\n  ^", [("src/a.py", 2)]),
+        ("../../other/tree/src/a.py:2:1: no", [("src/a.py", 2)]),
         ("[ERROR] my dir/[id].tsx:[4,16] no", [("my dir/[id].tsx", 4)]),
         ("::error title=x,file=src/a.py,line=2,col=3::No", [("src/a.py", 2)]),
     ],
@@ -165,3 +166,27 @@ def test_a_tool_that_stopped_or_broke_is_told_from_source_that_says_so():
     assert (crashed(broke), crashed(quoted)) == (True, False)
     assert "--maxfail=0" in cut_short(stopped)
     assert cut_short(quoted) is None
+
+
+@pytest.mark.parametrize(
+    ("name", "cure"),
+    [
+        ("biome-capped", "--max-diagnostics=none"),
+        ("golangci-lint-capped", "--max-same-issues=0"),
+        ("javac-capped", "-Xmaxerrs"),
+        ("go-capped", "-gcflags=-e"),
+        ("go-vet-stopped", "compile"),
+        ("javac-stopped", "syntax error"),
+        ("tsc-stopped", "syntax error"),
+        ("mypy-stopped", "the error that stopped it"),
+        ("pytest-collect", "--continue-on-collection-errors"),
+    ],
+)
+def test_output_that_is_cut_short_is_given_its_cure(name, cure):
+    assert cure in cut_short(printed(name))
+
+
+def test_a_cap_that_is_not_announced_is_judged_by_the_command():
+    assert not cut_short(printed("golangci-lint-capped"), ["golangci-lint", "run", "--max-same-issues=0"])
+    assert not cut_short(printed("py_compile"), ["python", "-m", "py_compile", "bad.py"])
+    assert cut_short(printed("py_compile"), ["python", "-m", "py_compile", "bad.py", "other.py"])

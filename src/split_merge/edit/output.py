@@ -20,6 +20,7 @@ _ANY_PLACE = re.compile(r"\w\.\w+[:(]\d+")
 _UNDER_HEADING = re.compile(r"\s*(\d{1,9}):")
 _NOTE = re.compile(r"[^:]+(:\d+)+: note: ")
 QUOTED_SOURCE = re.compile(r"[\s>\d]*[|│]")
+GOLANGCI = re.compile(r"(?m)^\S+\.go:\d+(?::\d+)?: (.*) \(([a-z][a-z0-9]+)\)$")
 CARETS = re.compile(r"\s*[~^]+\s*$")
 
 
@@ -81,6 +82,8 @@ class Complaint:
     message: str
     """The line that says what is wrong, without the path."""
     lines: list[str] = field(default_factory=list)
+    of_test: bool = False
+    """It is the whole of a test's failure, and `message` is its title."""
 
     @property
     def located(self) -> bool:
@@ -129,7 +132,7 @@ def cut_short(output: str, command: Sequence[str] = ()) -> str | None:
     if "py_compile" in command and sum(word.endswith(".py") for word in command) > 1 and output:
         cures.append("Give it `{files}`, or use `compileall`")
     # golangci-lint drops the rest in silence, so a count that stands right at its limit is the only sign.
-    issues = re.findall(r"(?m)^\S+\.go:\d+(?::\d+)?: (.*) \((\w+)\)$", output)
+    issues = GOLANGCI.findall(output)
     for part, limit, flag in (0, 3, "--max-same-issues"), (1, 50, "--max-issues-per-linter"):
         if max(Counter(issue[part] for issue in issues).values(), default=0) == limit and flag not in " ".join(command):
             cures.append("Pass `--max-same-issues=0 --max-issues-per-linter=0`")
@@ -206,7 +209,7 @@ class Reader:
         mentions = (self._mention(line) for line in lines[:captured] if not QUOTED_SOURCE.match(line))
         frames = [one for one in mentions if one and one.line is not None and self._is_wanted(one.path)]
         frame = frames[innermost] if frames else self._mention(lines[0])
-        return [Complaint(frame.path, frame.line, lines[0], lines)] if frame else []
+        return [Complaint(frame.path, frame.line, lines[0], lines, of_test=True)] if frame else []
 
     def _diagnostics(self, lines: list[str]) -> list[Complaint]:
         """The path stands on the line itself, above a list, or under the message."""
@@ -260,6 +263,9 @@ class Reader:
 
     def _resolve(self, name: str) -> str:
         name = name.removeprefix("./")
+        if name.startswith("../"):
+            # A tool's cache, such as golangci-lint's, can hold the path into another workspace.
+            name = next((ending for ending in _endings(name) if ending in self._known), name)
         if name in self._known:
             return name
         if "." in name and len(ending := self._by_ending.get(name, [])) == 1:
