@@ -54,6 +54,16 @@ def test_a_part_is_joined_to_the_one_that_it_needs(repo):
     assert "@acme/api, @acme/core" in ran.stdout
 
 
+def test_a_part_names_every_owner_whose_files_it_holds(repo):
+    assert (
+        "@acme/api + @acme/core + @acme/web + unowned: 5 files"
+        in run(repo, atomic=True, **{"split-by": "codeowners"}).stdout
+    )
+    ran, parts = split(repo, "codeowners")
+    assert list(parts) == ["acme-api"]
+    assert "5 files for @acme/api, @acme/core, @acme/web and 1 more (joined, as some files must land" in ran.stdout
+
+
 def test_a_unit_is_never_cut(repo):
     run(repo, rename="web/{dir}/{stem}.pyx")
     parts = split(repo, "directory")[1]
@@ -93,7 +103,7 @@ def test_split_by_puts_the_parts_in_the_result(repo):
     ran = run(repo, {".github/CODEOWNERS": OWNERS + "!web @x\n"}, verify=API_NEEDS_CORE, split_by="codeowners")
     parts = {file["path"]: file["part"] for file in ran.result["files"]}
     assert parts["api/a.py"] == parts["core/a.py"] == ["@acme/api", "@acme/core"] and parts["web/a.py"] == ["@acme/web"]
-    assert "skips them: 5." in ran.stdout and "Parts:\n  @acme/api + @acme/core: 3 files\n" in ran.stdout
+    assert "skips them: 5." in ran.stderr and "Parts:\n  @acme/api + @acme/core: 3 files\n" in ran.stdout
 
 
 def test_shards_are_cut_when_they_are_merged(repo):

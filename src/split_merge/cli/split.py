@@ -106,7 +106,8 @@ def _report(result: Result, cut: Split, out: Path, folders: Mapping[str, Part]) 
     tested = "each of which passes `verify` alone" if result.config.verify else "untested, as the task has no `verify`"
     yield f"{counted(len(folders), 'part')}, {tested}:" if folders else "No edit is left to make a part of."
     for name, part in folders.items():
-        joined = " (joined, as they fail apart)" if len(part.labels) > 1 else ""
+        why = "some files must land together" if any(f.unit for f in part.full.result.files) else "they fail apart"
+        joined = f" (joined, as {why})" if len(part.labels) > 1 else ""
         files = counted(len(listed_edits(part.full.result)), "file")
         yield one_line(f"  {out / name}: {files} for {part.title}{joined}")
     failed = [file.path for file in result.in_state("failed")]

@@ -21,7 +21,10 @@ _MOST_TO_PAIR = 10
 async def find_parts(
     files: Collection[FileResult], changes: Collection[Change], label: Labeller, verify: Verify
 ) -> dict[str, Labels]:
-    """The part of each file whose unit has an edit. All the changes together must have passed `verify`."""
+    """The part of each file whose unit has an edit. All the changes together must have passed `verify`.
+
+    A unit goes by the label of its name. A part lists those labels first, and then any others that its edits have.
+    """
     units = units_of(files)
     edited = {units[change.path] for change in changes}
     labels = {path: label(unit) for path, unit in units.items() if unit in edited}
@@ -30,7 +33,10 @@ async def find_parts(
         ours = [change for change in changes if labels[change.path] in chosen]
         return await verify({c.path: c.after for c in ours}, {c.path: c.before for c in ours}) is None
 
-    parts = {name: part for part in await join_parts(set(labels.values()), passes) for name in part}
+    parts: dict[str, Labels] = {}
+    for part in await join_parts(set(labels.values()), passes):
+        others = {label(change.path) for change in changes if labels[change.path] in part}.difference(part)
+        parts |= dict.fromkeys(part, (*part, *sorted(others)))
     return {path: parts[name] for path, name in labels.items()}
 
 

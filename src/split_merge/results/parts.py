@@ -46,7 +46,7 @@ def _narrowed(full: FullResult, files: list[FileResult], count: int) -> FullResu
     result = Result(
         **{key: getattr(whole, key) for key in ("config", "head", "base", "task_sha256", "wall_seconds")},
         selection_sha256=selection_digest(files),
-        notices=tuple(_notices(whole, files[0].part, count)),
+        notices=tuple(_notices(whole, files, count)),
         files=tuple(files),
         subagents=tuple(_share(attempt, paths) for attempt in whole.subagents if paths.intersection(attempt.paths)),
     )
@@ -57,10 +57,16 @@ def _narrowed(full: FullResult, files: list[FileResult], count: int) -> FullResu
     )
 
 
-def _notices(whole: Result, labels: tuple[str, ...], count: int) -> Iterator[str]:
+def _notices(whole: Result, files: Sequence[FileResult], count: int) -> Iterator[str]:
+    labels = files[0].part
     yield f"{PART_NOTICE} {title_of(labels)}. The run has {counted(count, 'part')}."
     if len(labels) > 1:
-        yield "These were joined, because `verify` does not pass with them apart."
+        why = (
+            "some files must land together"
+            if any(file.unit for file in files)
+            else "`verify` does not pass with them apart"
+        )
+        yield f"These were joined, because {why}."
     if not whole.config.verify:
         yield "The task has no `verify`, so this part was not tested without the others."
     if failed := [file.path for file in whole.in_state("failed")]:
