@@ -7,7 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from split_merge.plan.imports import find_imports, uncovered_notice
-from split_merge.plan.order import Order
+from split_merge.plan.order import Order, through_others
+from split_merge.plan.script_imports import has_jsx
 
 PYTHON = [
     *(f"src/shop/{name}.py" for name in ("__init__", "cart", "tax", "json", "db/__init__", "db/rows", "important")),
@@ -117,6 +118,74 @@ def test_a_monorepos_packages_and_aliases(name, expected):
     }
     found = imported("packages/app/src/main.js", f"import '{name}'", [f"packages/{path}.js" for path in tree], settings)
     assert found == [expected]
+
+
+def alias(target, **keys):
+    return {"compilerOptions": {"paths": {"@/*": [f"{target}/*"]}}, **keys}
+
+
+def refers(*paths):
+    return {"files": [], "references": [{"path": path} for path in paths]}
+
+
+PROJECTS = {
+    "the referenced project that includes it": {
+        "tsconfig.json": refers("./tsconfig.node.json", "./tsconfig.app.json"),
+        "tsconfig.node.json": alias("./wrong", include=["vite.config.ts"]),
+        "tsconfig.app.json": alias("./right", include=["src/**/*.ts"]),
+    },
+    "not one that excludes it": {
+        "tsconfig.json": refers("./a.json", "./config"),
+        "a.json": alias("./wrong", exclude=["src/main*"]),
+        "config/tsconfig.json": alias("../right", files=["../src/main.ts"]),
+    },
+    "past a nearer one that does not": {
+        "src/tsconfig.json": alias("../wrong", include=["tests"]),
+        "tsconfig.json": alias("./right"),
+    },
+    "the last parent, with all of its own": {
+        "tsconfig.json": {"extends": ["./a", "./b.json"]},
+        "a.json": alias("./wrong"),
+        "b.json": {"extends": "./c"},
+        "c.json": alias("./right"),
+    },
+    "a parent in a workspace package": {
+        "tsconfig.json": {"extends": "@acme/config/base.json"},
+        "config/package.json": {"name": "@acme/config"},
+        "config/base.json": alias("${configDir}/right"),
+    },
+}
+
+
+@pytest.mark.parametrize("settings", PROJECTS.values(), ids=PROJECTS)
+@pytest.mark.parametrize("importer", ["src/main.ts", "src/main.js"])
+def test_an_alias_is_that_of_the_files_own_project(importer, settings):
+    assert imported(importer, "import '@/a.js'", ["right/a.js", "right/a.ts", "wrong/a.ts"], settings) == ["right/a.ts"]
+
+
+def test_root_directories_are_one_to_a_relative_import():
+    settings = {"tsconfig.json": {"compilerOptions": {"rootDirs": ["src", "generated"]}}}
+    assert imported("src/a/b.ts", "import './c'", ["generated/a/c.ts"], settings) == ["generated/a/c.ts"]
+
+
+def test_an_indirect_import_does_not_undo_the_order_of_direct_ones():
+    graph = {"a": {"b"}, "b": {"index"}, "index": {"a", "b", "c"}, "c": set()}
+    assert through_others(graph, {"a", "b", "c"}) == {"a": {"b"}, "b": {"index", "c"}, "c": set()}
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("render(<App />)", True),
+        ("return ( // it's a list\n  <>\n<li>Don't</li></>)", True),
+        ("const a = ok && <b>it's Jo's</b>", True),
+        ("export default () => <p/>", True),
+        ("if (a <b && c > d) x = y << z", False),
+        ("html = '<p>' + `=<b>` // = <i>\nm = /(<a|:<b)/; /** @type {Array<T>}, <x> */", False),
+    ],
+)
+def test_jsx_is_told_from_comparisons_and_text(text, expected):
+    assert has_jsx("a.js", text) == expected
 
 
 def test_other_languages_are_named():

@@ -151,3 +151,28 @@ def test_when_verify_rejects_an_import_no_edit_that_needs_it_is_left_green(repo)
     result = repo.run(driver, check=CHECK, verify=["sh", "-c", "! grep -Hn slow *.py"], **ALL)
 
     assert [file.path for file in result.edited] == ["zed.py"]
+
+
+def test_imports_are_followed_through_files_that_are_not_selected(repo):
+    repo.commit({**CHAIN, "model.py": "import helper\n", "helper.py": "import model, util\n"})
+    driver = recording()
+    assert repo.run(driver, include=["app.py", "util.py"], **ALL).passed
+    assert driver.buckets == [("util.py",), ("app.py",)]
+
+
+def test_a_vite_project_is_ordered_and_its_jsx_becomes_tsx(repo):
+    repo.commit(
+        {
+            "tsconfig.json": '{"files": [], "references": [{"path": "./tsconfig.app.json"}]}',
+            "tsconfig.app.json": '\ufeff{"extends": ["./config/paths", "./.nuxt/tsconfig.json"], "include": ["src"]}',
+            "config/paths.json": '{"compilerOptions": {"paths": {"@/*": ["../src/*"]}}}',
+            "fixtures/tsconfig.json": "{ broken",
+            "src/App.js": "import { sum } from '@/lib'\nexport default () => <p>{sum(1, 2)}</p>\n",
+            "src/lib/index.ts": "export * from './sum'\n",
+            "src/lib/sum.js": "export const sum = (a, b) => a + b\n",
+        }
+    )
+    driver = recording()
+    result = repo.run(driver, include=["*.js"], rename="{dir}/{stem}.ts", **ALL)
+    assert driver.buckets == [("src/lib/sum.ts",), ("src/App.tsx",)]
+    assert [notice.rpartition(": ")[2] for notice in result.notices] == [".nuxt/tsconfig.json."]

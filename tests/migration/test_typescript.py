@@ -98,3 +98,18 @@ def test_the_recipe_through_each_model_driver(repo, modules, driver):
 
     assert (result.passed, result.renames) == (True, {"src/double.ts": "src/double.js"})
     assert [attempt.error and attempt.error.kind for attempt in result.subagents] == ["check_failed", None]
+
+
+def test_the_recipe_moves_a_file_with_jsx(repo, modules):
+    config = json.dumps({"compilerOptions": {**OPTIONS, "jsx": "preserve"}, "include": ["src"]})
+    repo.write({"tsconfig.json": config, "package.json": "{}", ".gitignore": "node_modules\n"})
+    repo.write({"src/jsx.d.ts": "declare namespace JSX { interface IntrinsicElements { p: {} } }\n"})
+    repo.commit({"src/a.js": "export const A = () => <p>Hi</p>\n", "src/b.jsx": "import { A } from './a'\n;<A />\n"})
+
+    async def leaving(assignment):
+        return write_and_report(assignment, {})
+
+    keys = yaml.safe_load(RECIPES["typescript"].task) | {"setup": ["ln", "-s", str(modules), "node_modules"]}
+    result = repo.run(leaving, select={"everything": True}, **keys)
+
+    assert (result.passed, sorted(result.renames)) == (True, ["src/a.tsx", "src/b.tsx"])

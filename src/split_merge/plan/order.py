@@ -47,6 +47,25 @@ class Order:
         return list(_strongly_connected(links))
 
 
+def through_others(imports: Graph, paths: Collection[str]) -> Graph:
+    """What each of `paths` imports, and also those of `paths` that it reaches through other files.
+
+    An indirect import that closes a cycle is left out. One `index.ts` would else undo the order of the direct ones.
+    """
+    others = {path: [one for one in imports[path] if one not in paths and one in imports] for path in imports}
+    reached: dict[str, set[str]] = {}
+    for group in _strongly_connected({path: others[path] for path in imports if path not in paths}):
+        found = {one for path in group for one in imports[path] if one in paths}
+        reached |= dict.fromkeys(group, found.union(*(reached.get(one, ()) for path in group for one in others[path])))
+    groups = _strongly_connected({path: [one for one in imports[path] if one in imports] for path in imports})
+    cycle = {path: number for number, group in enumerate(groups) for path in group}
+    return {
+        path: {*imports[path], *(far for one in others[path] for far in reached[one] if cycle.get(far) != cycle[path])}
+        for path in paths
+        if path in imports
+    }
+
+
 def imported_by(unit: Unit, imports: Graph) -> set[str]:
     """`imports` is by the paths of the commit, from before any rename."""
     return {path for source in unit.inputs for path in imports.get(source.old_path or source.path, ())}

@@ -14,7 +14,7 @@ from split_merge.model.task import Task
 from split_merge.model.values import some_of
 from split_merge.plan.build import build_units, failed, file_results
 from split_merge.plan.choice import choose_inputs
-from split_merge.plan.order import Graph, Order, imported_by
+from split_merge.plan.order import Graph, Order, imported_by, through_others
 from split_merge.plan.packages import Packages
 from split_merge.plan.part_labels import Labeller, labeller
 from split_merge.plan.renames import rename_targets
@@ -84,15 +84,16 @@ async def make_plan(
 
     companions = companions_of(list(selection.sources), task.companions)
     inputs = [selection.sources[path] for path in companions]
-    targets = rename_targets(companions, task.rename, listing, repo.checkout.root) if task.rename else {}
+    targets = (
+        rename_targets(companions, selection.sources, task.rename, listing, repo.checkout.root) if task.rename else {}
+    )
     if task.rename and (staying := selection.sources.keys() - companions.keys()):
         notices.append(f"These selected files are companions of others, and are not renamed: {some_of(staying)}.")
     imports: Graph = {}
     if task.order == "imports":
-        from split_merge.plan.imports import read_imports, uncovered_notice
+        from split_merge.plan.imports import read_imports
 
-        imports = await read_imports(repo, listing, inputs)
-        notices += filter(None, [uncovered_notice([source.path for source in inputs])])
+        imports = through_others(await read_imports(repo, listing, inputs, notices.append), companions)
     chosen = choose_inputs(inputs, task, imports, {} if shard else finished or {})
     taken = {path: others for path, others in companions.items() if path in chosen}
     units, closed = await build_units(repo, task, listing, selection, taken, targets, scratch)
@@ -100,7 +101,7 @@ async def make_plan(
     selected = {*selection.sources, *selection.skipped, *selection.oversized}
     digest = selection_digest([*closed, *(file for unit in units for file in file_results(unit, selected))])
     owned = {path for unit in units for source in unit.sources for path in (source.path, source.old_path) if path}
-    order = Order.of(units, imports) if task.order == "imports" else Order()
+    order = Order.of(units, through_others(imports, taken)) if task.order == "imports" else Order()
     closed_imports = _importers(units, imports, {file.path for file in closed if file.state == "failed"})
     notices += _notices(units, closed, imports)
     if shard:

@@ -7,14 +7,16 @@ from pathlib import Path
 
 from split_merge.git.listing import Listing, lineage
 from split_merge.model.errors import SplitMergeError
-from split_merge.model.files import Unit
+from split_merge.model.files import Source, Unit, as_text
 from split_merge.model.values import check_path, first_few
 from split_merge.plan.units import fill_template
 
 
-def rename_targets(inputs: Mapping[str, Collection[str]], template: str, tree: Listing, root: Path) -> dict[str, str]:
+def rename_targets(
+    inputs: Mapping[str, Collection[str]], sources: Mapping[str, Source], template: str, tree: Listing, root: Path
+) -> dict[str, str]:
     """The new path of each input that moves, given their companions. Raises `SplitMergeError` unless all are free."""
-    targets = {path: target for path in sorted(inputs) if (target := fill_template(template, path)) != path}
+    targets = {path: target for path in sorted(inputs) if (target := _target(sources[path], template)) != path}
     claimed = {companion: "a companion" for companions in inputs.values() for companion in companions}
     taken = []
     for path, target in targets.items():
@@ -33,6 +35,15 @@ def rename_targets(inputs: Mapping[str, Collection[str]], template: str, tree: L
             f"`rename` cannot move {first_few(taken, 5)}. Clear the way, `exclude` these files, or change `rename`."
         )
     return targets
+
+
+def _target(source: Source, template: str) -> str:
+    """JSX does not parse in a `.ts` file, so there it becomes `.tsx`."""
+    if not (target := fill_template(template, source.path)).endswith(".ts"):
+        return target
+    from split_merge.plan.script_imports import has_jsx
+
+    return target + "x" * has_jsx(source.path, as_text(source.content))
 
 
 def moved(unit: Unit, targets: Mapping[str, str]) -> Unit:

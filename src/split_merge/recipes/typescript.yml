@@ -15,7 +15,8 @@ prompt: |
 
   Do not quiet the compiler with `@ts-ignore` or `@ts-nocheck`. Use `any` and `as` only where no true type can be
   written. If true types expose a bug, report the file as unfinished and describe the bug.
-include: ["src/**/*.js"]
+include: ["src/**/*.js", "src/**/*.jsx"]
+# A file with JSX becomes .tsx, and needs `jsx` in tsconfig.json.
 rename: "{dir}/{stem}.ts"
 order: imports
 setup: npm ci --ignore-scripts --no-audit --no-fund
