@@ -47,7 +47,7 @@ inputs:
   prompt:
     description: "The task in words; for a review, the brief. Optional with `rules`, and for the `command` driver."
   rules:
-    description: "Markdown rule files, directories of them, or `auto` for the conventional ones such as `AGENTS.md`."
+    description: "`auto` for the usual files such as `AGENTS.md`, or Markdown files, directories, globs and `FILE#Heading`. `!PATTERN` leaves some out."
   include:
     description: "Select only files that match these gitignore-style patterns. Default: everything."
   exclude:

@@ -57,6 +57,7 @@ selection_options = _all_of(
         "--base", metavar="REF", help="Select what differs from the merge base with REF, uncommitted work too."
     ),
     click.option("--all", "everything", is_flag=True, help="Select the whole repository."),
+    click.option("--staged", is_flag=True, help="Select what is staged, as it is staged. If that is nothing, pass."),
 )
 task_options = _all_of(
     click.option(
@@ -89,11 +90,13 @@ def read_options(environ: Mapping[str, str], flags: Mapping[str, Any]) -> Option
     joined = {key: "\n".join(value) if isinstance(value, tuple) else value for key, value in given.items()}
     return Options(
         environ,
+        follows_event=not flags.get("staged"),
         config=flags.get("config"),
         keys={key: value for key, value in joined.items() if value is not None and str(value).strip()},
         paths=flags.get("paths", ()),
         base=flags.get("base") or None,
         everything=flags.get("everything", False),
+        staged=flags.get("staged", False),
         cache=not flags.get("no_cache"),
         cache_dir=flags.get("cache_dir"),
         out=flags.get("out"),

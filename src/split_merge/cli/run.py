@@ -34,6 +34,8 @@ def run(environ: Mapping[str, str], /, **flags: Any) -> int:
     """
     if flags["shard"] and (flags["apply"] or flags["publish"]):
         raise click.UsageError("A shard is only part of a result. Join the shards with `split-merge merge` first.")
+    if flags["staged"] and flags["publish"]:
+        raise click.UsageError("--staged judges what is not committed yet, which cannot be published. Give one.")
     if flags["changelog"] and flags["as_json"]:
         raise click.UsageError("--changelog and --json both want standard output. Give one.")
     options = shared.read_options(environ, flags)

@@ -74,7 +74,9 @@ class Task(Value):
         "The task in words; for a review, the brief. Optional with `rules`, and for the `command` driver.", ""
     )
     rules: Annotated[tuple[str, ...], Items] = _key(
-        "Markdown rule files, directories of them, or `auto` for the conventional ones such as `AGENTS.md`.", ()
+        "`auto` for the usual files such as `AGENTS.md`, or Markdown files, directories, globs and `FILE#Heading`. "
+        "`!PATTERN` leaves some out.",
+        (),
     )
     include: Patterns = _key("Select only files that match these gitignore-style patterns.", (), shown="everything")
     exclude: Patterns = _key("Leave out files that match these gitignore-style patterns.", ())
