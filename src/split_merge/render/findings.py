@@ -72,7 +72,7 @@ def who_and_why(waiver: Waiver | None) -> str:
 
 
 def _dismissal(finding: Candidate) -> str:
-    return f"\n\nTo dismiss: {code(f'/split-merge dismiss {finding.name} REASON')}"
+    return f"\n\n<sub>To dismiss this: {code(f'/split-merge dismiss {finding.name} REASON')}</sub>"
 
 
 def _waived(finding: Candidate, link: str) -> Block:
