@@ -6,6 +6,7 @@ import sys
 for name in (
     "planner",
     "harness",
+    "replay",
     "repair",
     "bill",
     "model_list",
