@@ -118,7 +118,7 @@ def test_an_agent_file_sets_the_model_the_tools_and_the_instructions(repo, run):
 
 
 def test_every_role_of_a_review_answers_and_none_can_write(repo, run, model):
-    repo.change({"a.py": "eval(text)\n"})
+    repo.change({"a.py": "eval(text)\n" + "# Too large a change to do without a scoper.\n" * 1000})
     finding = {"path": "a.py", "line": 1, "quote": "eval(text)", "severity": "high", "message": "It runs input."}
 
     def script(talk):

@@ -104,7 +104,9 @@ def test_long_instructions_are_paid_for_once(repo, key):
 )
 def test_the_forecast_is_within_a_factor_of_two_of_the_charge(repo, size, concerns, finds):
     repo.change({"a.py": LARGE[:size]})
-    task = repo.task_file(kind="review", concerns=list("abc"[:concerns]), **{"bucket-bytes": 600_000})
+    task = repo.task_file(
+        kind="review", concerns=list("abc"[:concerns]), judge=bool(finds), **{"bucket-bytes": 600_000}
+    )
 
     def script(talk):
         if talk.role == "judge":

@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 from split_merge import RunnerError, Task
 from split_merge.model.files import Blob, Source
 from split_merge.model.finding import Finding, Scoping, findings_digest
-from split_merge.review.merge import Search, merge_findings
+from split_merge.review.locate import Documents
+from split_merge.review.merge import Merger, Search
 from split_merge.review.scope import WHOLE_BRIEF, settle_scope
 
 TASK = Task(prompt="Review.", kind="review", name="security")
@@ -29,7 +30,7 @@ def finding(quote, line, message="Bad.", severity="high", path="a.py"):
 def merged(*findings, sources=None):
     sources = {one.path: one for one in sources or [source()]}
     searches = [Search(f"concern {number}", "a.py", (one,)) for number, one in enumerate(findings)]
-    return merge_findings(searches, sources, TASK)
+    return Merger(Documents(sources), TASK).merge(searches)
 
 
 @pytest.mark.parametrize(
@@ -44,10 +45,12 @@ def merged(*findings, sources=None):
         ("-    return data\n+    return eval(data)", 3, (3, False, True)),
         ("def erase(user):\n    data.clear()", 5, (5, False, True)),
         ("return", 3, (3, False, True)),
-        ("check(user)", 1, (2, False, False)),
+        ("check(user)", 2, (2, False, True)),
+        ("check(user)", 1, (6, True, True)),
         ("check(user)", 6, (6, True, True)),
         ("def erase(user):\n    check(user)", 5, (6, True, True)),
-        ("data.clear()", 6, (6, False, False)),
+        ("data.clear()", 6, (6, False, True)),
+        ("def read(...):\n    ...\n    return eval(data)", 1, (1, False, True)),
     ],
 )
 def test_a_quote_moves_its_finding_to_the_nearest_real_place(quote, line, place):

@@ -8,10 +8,11 @@ from tests.support.agents import numbered_files
 from tests.support.model import Model, answer, call
 from tests.support.repo import states
 
-BASE = {"auth.py": "def erase(user):\n    check(user)\n    wipe()\n", "old.py": "eval(old)\n", "gone.py": "guard()\n"}
+OLD = "eval(old)\n\n\n\n"
+BASE = {"auth.py": "def erase(user):\n    check(user)\n    wipe()\n", "old.py": OLD, "gone.py": "guard()\n"}
 HEAD = {
     "auth.py": "def erase(user):\n    wipe()\n",
-    "old.py": "eval(old)\nx = 1\n",
+    "old.py": f"{OLD}x = 1\n",
     "gone.py": None,
     "new.py": "eval(new)\n",
 }
@@ -221,7 +222,7 @@ def test_through_the_real_binary_searchers_overlap_and_no_role_can_write(repo):
         return answer(findings=findings(talk.paths))
 
     with Model(script) as model:
-        result = repo.run(kind="review", agents={"searcher": "searcher.md"}, environ=model.env)
+        result = repo.run(kind="review", agents={"searcher": "searcher.md"}, bucket_files=4, environ=model.env)
 
     assert [finding.path for finding in result.findings] == ["auth.py"]
     assert not result.has_failures
@@ -230,7 +231,7 @@ def test_through_the_real_binary_searchers_overlap_and_no_role_can_write(repo):
     assert {talk.role: (talk.tools - {"StructuredOutput"}, talk.body["model"]) for talk in model.heard} == {
         "scoper": (set(), "claude-haiku-5-5"),
         "searcher": ({"Read", "Glob", "Grep"}, "claude-haiku-5-5"),
-        "judge": (set(), "claude-sonnet-5-6"),
+        "judge": ({"Read", "Glob", "Grep"}, "claude-sonnet-5-6"),
     }
     assert "Bash can write" in result.notices[0]
 

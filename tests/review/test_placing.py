@@ -6,8 +6,8 @@ from split_merge import Task
 from split_merge.cache.store import Cache
 from split_merge.model.files import Blob, Source
 from split_merge.model.finding import Finding, Findings
-from split_merge.review.locate import Document
-from split_merge.review.merge import Search, merge_findings
+from split_merge.review.locate import Document, Documents
+from split_merge.review.merge import Merger, Search
 from split_merge.review.placing import resolve_path
 from tests.review.support import Reviewer, blind, finding, flagging
 from tests.support.repo import states
@@ -76,7 +76,7 @@ def test_what_can_be_placed_costs_no_second_question_and_is_red_from_the_cache_t
     assert (len(driver.asked("searcher")), second.digest, second.subagents) == (1, first.digest, ())
 
 
-def test_a_corrected_answer_replaces_the_first(review):
+def test_a_corrected_answer_adds_to_what_was_placed(review):
     sound, vague = finding("src/a.py", "import os"), finding("src/a.py", "the call that evaluates", 3)
     driver = answering([sound, vague], [finding("src/a.py", "eval(text)", 3)])
 
@@ -86,7 +86,7 @@ def test_a_corrected_answer_replaces_the_first(review):
     assert again.paths == ("src/a.py",)
     assert "the call that evaluates" in again.feedback
     assert "import os" in again.feedback
-    assert ([f.line for f in result.findings], result.review.invented, result.notices) == ([3], 0, ())
+    assert ([f.line for f in result.findings], result.review.invented, result.notices) == ([1, 3], 0, ())
     assert review(driver).subagents == ()
 
 
@@ -165,7 +165,7 @@ def test_waivers_for_deleted_files_are_read_once_however_many_there_are():
     sources["notes.py"] = Counted("notes.py", Blob(text.encode()))
     searches = [Search("all", name, (Finding(**finding(name, "guard()")),)) for name in names]
 
-    merged = merge_findings(searches, sources, Task(prompt="Review.", kind="review"))
+    merged = Merger(Documents(sources), Task(prompt="Review.", kind="review")).merge(searches)
 
     assert [c.path for c in merged.candidates if not c.waived] == names[:1]
     assert merged.candidates[1].waiver.reason == "is unused"

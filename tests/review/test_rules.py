@@ -114,20 +114,17 @@ def test_plan_says_which_rule_governs_what(review, repo):
 @pytest.mark.parametrize("driver", ["claude", "api"])
 def test_a_model_that_slips_is_shown_its_rules_and_its_slip(review, driver):
     def script(talk):
-        if talk.role == "judge":
-            assert "Name the columns." in talk.text
-            return answer(rulings=[{"id": c["id"], "keep": True, "reason": "So."} for c in talk.candidates])
-        if "src/q.sql" not in talk.paths:
-            return answer(findings=[])
         quote = "`+1\tselect *`" if "could not be used" in talk.prompt else "the query"
+        if "as a whole" in talk.prompt:
+            return answer(findings=[])
         line = re.search(r"(\d+)\tName the columns", talk.text)[1]
         return answer(findings=[finding("b/src/q.sql", quote, severity="low", rule=f".cursor/rules/sql.mdc:{line}")])
 
     with Model(script) as model:
-        result = review(None, driver=driver, environ=model.env)
+        result = review(None, driver=driver, judge=False, environ=model.env)
 
     assert [(f.path, f.severity, f.rules[0].name) for f in result.blocking] == [("src/q.sql", "high", "Safe SQL")]
-    assert (result.has_failures, result.review.invented, len(model.heard)) == (False, 0, 4)
+    assert (result.has_failures, result.review.invented, len(model.heard)) == (False, 0, 3)
 
 
 def test_an_included_rule_has_the_severity_of_the_includer_that_governs_the_file(review, repo):

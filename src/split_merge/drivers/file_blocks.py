@@ -3,7 +3,7 @@
 import difflib
 import json
 
-from split_merge.model.diff import GAP, Touched, around, numbered, text_lines
+from split_merge.model.diff import GAP, Touched, around, numbered, reindented, text_lines
 from split_merge.model.files import Source, as_text, is_utf8
 from split_merge.model.values import fingerprint
 
@@ -23,7 +23,8 @@ def to_search(source: Source, title: str) -> str:
         return _excerpt(source, title)
     if not is_inlined(source):
         return _unshown(source, title)
-    text = numbered(text_lines(as_text(source.content)), Touched.by(source.diff or ""))
+    diff = source.diff or ""
+    text = numbered(text_lines(as_text(source.content)), Touched.by(diff), shifted=reindented(diff))
     return f"{title}{_fate(source)} numbered, in full:\n{block('file', text)}"
 
 

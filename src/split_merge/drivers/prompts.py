@@ -68,13 +68,12 @@ def _material(assignment: Assignment, branches: int) -> Iterator[str]:
         sizes = "\n".join(f"{quoted(source.path)} {_extent(source)}" for u in assignment.units for source in u.inputs)
         yield f"Name at most {branches} branches. The files are:\n{sizes}"
     elif assignment.role == "judge":
-        yield (
-            "Rule on these candidates. Where `removed` is true, the quote is text that the change removed, and "
-            "`code_before` shows where it stood."
-        )
+        yield assignment.material
+        yield "Rule on these candidates."
         yield block("candidates", json.dumps(assignment.candidates, indent=1, ensure_ascii=False))
     else:
-        yield from _files(assignment)
+        yield from _files(assignment) if assignment.units else ()
+        yield assignment.material
 
 
 def _files(assignment: Assignment) -> Iterator[str]:

@@ -1,13 +1,17 @@
 """Which lines a change touched, read from the hunks of a unified diff, and a file's lines with those marked."""
 
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from difflib import SequenceMatcher
+from itertools import groupby, pairwise
 from typing import Self
 
 GAP = "..."
-_CONTEXT_LINES = 4
+_CONTEXT_LINES, _SHORT_GAP = 4, 12
+_REINDENTED_LINES = range(3, 5000)
 _LONGEST_CONTEXT_LINE = 2000
+_OUTSIDE_A_BODY = re.compile(r"[^\s#)\]]|\s*((async|export|pub) )*(def|class|fn|func|function) ")
 _HUNK = re.compile(r"(?m)^@@ -(\d+)(?:,\d+)? \+(\d+)(?:,(\d+))? @@")
 
 
@@ -46,6 +50,16 @@ class Touched:
         removals = (Removal(start, max(place, 1), tuple(lines)) for place, (start, lines) in removed.items())
         return cls(frozenset(added), tuple(removals))
 
+    def within(self, new: Container[int], old: Container[int]) -> Self:
+        """Only what is at these lines of the new content, and what was removed from these of the old."""
+        removed = []
+        for cut in self.removed:
+            at = [
+                n for n in range(len(cut.lines)) if cut.old_line + n in old or (n < _SHORT_GAP and cut.new_line in new)
+            ]
+            removed += [Removal(cut.old_line + n, cut.new_line, cut.lines[n : n + 1]) for n in at]
+        return type(self)(frozenset(line for line in self.added if line in new), tuple(removed))
+
 
 def hunks_of(patch: bytes) -> bytes:
     """One file's patch without its header. A change of mode alone has no hunks."""
@@ -63,16 +77,45 @@ def text_lines(text: str) -> list[str]:
     return text.removesuffix("\n").split("\n") if text else []
 
 
-def numbered(lines: Sequence[str], touched: Touched, only: Collection[int] | None = None) -> str:
+def numbered(
+    lines: Sequence[str],
+    touched: Touched,
+    only: Collection[int] | None = None,
+    shifted: Mapping[int, tuple[int, int]] | None = None,
+) -> str:
     """All the lines, or `only` those with these numbers. Each is its number, a tab and its text.
 
-    `+` before the number marks an added line, and `-` a removed one, which has its number in the old file.
+    `+` before the number marks an added line, and `-` a removed one, which has its number in the old file. The
+    blocks in `shifted`, as `reindented` gives them, are shown only in their new form.
     """
-    return "\n".join(_rows(lines, touched, only))
+    return "\n".join(_rows(lines, touched, only, shifted or {}))
+
+
+def reindented(diff: str) -> dict[int, tuple[int, int]]:
+    """The blocks that a change only re-indented: by the first new line of each, its first old line and its length."""
+    blocks = {}
+    for start, end in pairwise([*(header.start() for header in _HUNK.finditer(diff)), len(diff)]):
+        header, *rows = diff[start:end].split("\n")
+        gone, came = ({row[1:].strip() for row in rows if row[:1] == sign and row[1:].strip()} for sign in "-+")
+        if len(gone & came) not in _REINDENTED_LINES or len(rows) not in _REINDENTED_LINES:
+            continue
+        old, new = ([row[1:] for row in rows if row[:1] in (sign, " ")] for sign in "-+")
+        old_start, new_start = map(int, _HUNK.findall(header)[0][:2])
+        matcher = SequenceMatcher(None, [line.strip() for line in old], [line.strip() for line in new])
+        for a, b, size in matcher.get_matching_blocks():
+            # Only lines that moved by the same amount are one block: in Python the rest would be a change of meaning.
+            shifts = [(n, len(new[b + n]) - len(old[a + n])) for n in range(size) if new[b + n].strip()]
+            for shift, run in groupby(shifts, key=lambda pair: pair[1]):
+                if shift and len(offsets := [n for n, _ in run]) in _REINDENTED_LINES:
+                    blocks[new_start + b + offsets[0]] = (old_start + a + offsets[0], offsets[-1] - offsets[0] + 1)
+    return blocks
 
 
 def around(lines: Sequence[str], touched: Touched) -> set[int]:
-    """The numbers of the changed lines, their neighbours, and the lines that open the blocks which they are in."""
+    """The numbers of the changed lines, their neighbours, and the lines that open the blocks which they are in.
+
+    A short gap between them is filled, unless a definition starts or ends in it.
+    """
     spans = [(line, line + 1) for line in touched.added] + [(r.new_line, r.new_line) for r in touched.removed]
     near = {n for start, end in spans for n in range(start - _CONTEXT_LINES, end + _CONTEXT_LINES)}
     shown = near.intersection(range(1, len(lines) + 1))
@@ -87,17 +130,29 @@ def around(lines: Sequence[str], touched: Touched) -> set[int]:
             openers.append((indent, number))
         if number in starts:
             shown.update(opener for _, opener in openers)
+    for above, below in pairwise(sorted(shown)):
+        gap = lines[above : below - 1]
+        if len(gap) <= _SHORT_GAP and not any(_OUTSIDE_A_BODY.match(line) for line in gap):
+            shown.update(range(above + 1, below))
     return shown
 
 
-def _rows(lines: Sequence[str], touched: Touched, only: Collection[int] | None) -> Iterator[str]:
-    removals = {removal.new_line: removal for removal in touched.removed}
+def _rows(
+    lines: Sequence[str], touched: Touched, only: Collection[int] | None, shifted: Mapping[int, tuple[int, int]]
+) -> Iterator[str]:
+    hidden = {line for first, length in shifted.values() for line in range(first, first + length)}
+    removed: dict[int, list[str]] = {}
+    for cut in touched.removed:
+        rows = (f"-{old}\t{line}" for old, line in enumerate(cut.lines, cut.old_line) if old not in hidden)
+        removed.setdefault(cut.new_line, []).extend(rows)
     for number in range(1, len(lines) + 2):
-        if removal := removals.get(number):
-            yield from (f"-{old}\t{line}" for old, line in enumerate(removal.lines, removal.old_line))
+        yield from removed.get(number, ())
         if number > len(lines):
             return
         line = lines[number - 1]
+        if number in shifted and (only is None or number in only):
+            last = number + shifted[number][1] - 1
+            yield f"(Lines {number}-{last} were only re-indented. Their old form is left out.)"
         if number in touched.added:
             yield f"+{number}\t{line}"
         elif only is None:

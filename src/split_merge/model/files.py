@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
-from split_merge.model.diff import Touched, around, numbered, text_lines
+from split_merge.model.diff import Touched, around, numbered, reindented, text_lines
 from split_merge.model.report import FileEdit, Mode
 from split_merge.model.values import fingerprint, sha256
 
@@ -79,6 +79,8 @@ class Source:
     """A model is shown `excerpt` in place of the content, and reads more if it needs to."""
     old_path: str | None = None
     """Where the commit has the file, if `rename` moves it to `path`."""
+    part: str | None = None
+    """Numbered lines that were chosen for one subagent, in place of the usual excerpt."""
 
     @property
     def content(self) -> bytes:
@@ -87,8 +89,10 @@ class Source:
     @cached_property
     def excerpt(self) -> str:
         """The changed lines with their surroundings, numbered. Of a deleted file, the opening lines."""
+        if self.part is not None:
+            return self.part
         lines, touched = text_lines(as_text(self.content)), Touched.by(self.diff or "")
-        text = numbered(lines, touched, around(lines, touched))
+        text = numbered(lines, touched, around(lines, touched), reindented(self.diff or ""))
         return text if self.blob else text[:_OPENING_OF_DELETED].rsplit("\n", 1)[0]
 
     @property

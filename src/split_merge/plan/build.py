@@ -23,6 +23,7 @@ async def build_units(
     inputs: Mapping[str, Sequence[str]],
     targets: Mapping[str, str],
     scratch: Scratch,
+    cut_large: bool,
 ) -> tuple[list[Unit], list[FileResult]]:
     """`inputs` has the companions of each chosen input, and `targets` the new path of each that moves."""
     wanted = {path for paths in inputs.values() for path in paths}
@@ -49,20 +50,20 @@ async def build_units(
 
     units = []
     for unit in (moved(joined, targets) for joined in join_units(inputs, sources, atomic=task.atomic)):
-        if failure := _obstacle(unit, unusable, task) or _all_or_nothing(selection.oversized, task):
+        if failure := _obstacle(unit, unusable, task, cut_large) or _all_or_nothing(selection.oversized, task):
             closed |= {file.path: failed(file, failure) for file in file_results(unit, selected - unusable)}
         else:
             units.append(unit)
     return units, list(closed.values())
 
 
-def _obstacle(unit: Unit, unusable: set[str], task: Task) -> Problem | None:
+def _obstacle(unit: Unit, unusable: set[str], task: Task, cut_large: bool) -> Problem | None:
     paths = [source.path for source in unit.sources]
     if blocked := unusable.intersection(paths):
         return Problem(kind="protected_path", message=f"The companion {min(blocked)} cannot be a text file there.")
     if task.kind == "edit" and any(path.startswith("~") for path in paths):
         return Problem(kind="protected_path", message="A path that starts with ~ could be taken for a home directory.")
-    if (size := sum(source.size for source in unit.sources)) > task.bucket_bytes:
+    if not cut_large and (size := sum(source.size for source in unit.sources)) > task.bucket_bytes:
         what = "It comes" if len(paths) == 1 else f"These {len(paths)} files go together, and come"
         diffs = " with the diff" if any(source.diff and source.base for source in unit.inputs) else ""
         message = f"{what} to {size:,} bytes{diffs}, and a subagent takes {task.bucket_bytes:,} (`bucket-bytes`)."

@@ -62,10 +62,12 @@ async def make_plan(
     scratch: Scratch,
     finished: Mapping[str, str] | None = None,
     applies_to: Callable[[str], bool] = lambda _: True,
+    cut_large: bool = False,
 ) -> Plan:
     """Select the files and make the units. `applies_to` says whether any of the task's rules governs a path.
 
-    `finished` is what `Progress` recalls. Shards do without it, since each runner's cache may differ.
+    `finished` is what `Progress` recalls. Shards do without it, since each runner's cache may differ. With
+    `cut_large`, a unit may be larger than a subagent takes.
     """
     if shard and task.kind == "review":
         raise SplitMergeError(NOT_SHARDED)
@@ -96,7 +98,7 @@ async def make_plan(
         imports = through_others(await read_imports(repo, listing, inputs, notices.append), companions)
     chosen = choose_inputs(inputs, task, imports, {} if shard else finished or {})
     taken = {path: others for path, others in companions.items() if path in chosen}
-    units, closed = await build_units(repo, task, listing, selection, taken, targets, scratch)
+    units, closed = await build_units(repo, task, listing, selection, taken, targets, scratch, cut_large)
 
     selected = {*selection.sources, *selection.skipped, *selection.oversized}
     digest = selection_digest([*closed, *(file for unit in units for file in file_results(unit, selected))])

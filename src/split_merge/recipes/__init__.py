@@ -44,6 +44,12 @@ class Recipe:
 RECIPES = {
     recipe.name: recipe
     for recipe in (
+        Recipe(
+            "review",
+            "Look for the bugs that a change brings.",
+            "say in the prompt what matters most in your code",
+            reviews=True,
+        ),
         Recipe("conventions", "Hold new code to your team's conventions.", "put your own rules in the prompt"),
         Recipe(
             "type-hints",

@@ -2,14 +2,20 @@
 
 import html
 import re
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, count, islice
 
-from split_merge.model.diff import Touched
+from split_merge.model.diff import Touched, around, numbered, reindented
 from split_merge.model.files import Source, as_text
+from split_merge.model.finding import WHOLE_CHANGE, Candidate, Remembered
+
+LINES_AROUND = 20
+_NEAR_LINES = 3
+_ELIDED_CHARACTERS = 2000
 
 
 @dataclass(frozen=True)
@@ -18,6 +24,10 @@ class Place:
     removed: bool
     head_line: int | None
     touched: bool
+    near: bool = True
+    """It is within a few lines of the change."""
+    quoted: bool = True
+    """False if no quote stands for it."""
 
 
 class _Passage:
@@ -28,13 +38,27 @@ class _Passage:
         self._text = "".join(squeezed)
         self._ends = list(accumulate(map(len, squeezed)))
 
-    def spans(self, quote: str) -> Iterator[range]:
-        """The lines of each occurrence."""
-        start = self._text.find(quote)
-        while start >= 0:
-            first, last = bisect_right(self._ends, start), bisect_right(self._ends, start + len(quote) - 1)
-            yield range(first + 1, last + 2)
-            start = self._text.find(quote, self._ends[first])
+    def spans(self, parts: Sequence[str], only: int | None = None) -> Iterator[range]:
+        """The lines of each occurrence of a quote with gaps between its `parts`, or of one that starts `only` there."""
+        ends, text, stop = self._ends, self._text, len(self._text)
+        if only is not None and not 0 < only <= len(ends):
+            return
+        start, stop = (ends[only - 2] * (only > 1), ends[only - 1] + len(parts[0]) - 1) if only else (0, stop)
+        while (start := text.find(parts[0], start, stop)) >= 0:
+            first = bisect_right(ends, start)
+            if end := self._end(parts, start, ends[first]):
+                yield range(first + 1, bisect_right(ends, end - 1) + 2)
+            start = ends[first]
+
+    def _end(self, parts: Sequence[str], start: int, line_end: int) -> int | None:
+        end = start + len(parts[0])
+        for part in parts[1:]:
+            found = self._text.find(part, end, end + _ELIDED_CHARACTERS + len(part))
+            # A later line that starts the same way is the one that is meant.
+            if found < 0 or self._text.find(parts[0], max(end, line_end), found) >= 0:
+                return None
+            end = found + len(part)
+        return end
 
 
 class Document:
@@ -45,22 +69,50 @@ class Document:
         self.lines = as_text(source.content).removesuffix("\n").split("\n") if source.content else []
         self.base_lines = as_text(source.base.content).removesuffix("\n").split("\n") if source.base else []
         self._touched = None if source.diff is None else Touched.by(source.diff)
+        self._occurrences: dict[str, tuple[dict[int, Place], list[int]]] = {}
 
     def locate(self, quote: str, near: int) -> Place | None:
-        """The occurrence nearest to line `near`; of two as near, one that the change touched."""
-        places = next(filter(None, map(self.places, spellings(quote))), ())
-        return min(places, key=lambda p: (_distance(p, near), not p.touched, p.removed), default=None)
+        """The occurrence at line `near`, else the nearest one in the change, else the nearest."""
+        at_line = self._present.spans([squeeze(quote)], near) if squeeze(quote) else iter(())
+        if (span := next(at_line, None)) and self.is_touched(span):
+            return self._place(span)
+        if quote not in self._occurrences:
+            self._occurrences[quote] = self._index(quote)
+        by_line, likely = self._occurrences[quote]
+        after = bisect_left(likely, near)
+        nearest = min(likely[max(after - 1, 0) : after + 1], key=lambda line: abs(line - near), default=0)
+        return by_line.get(near) or by_line.get(nearest)
 
-    def places(self, quote: str) -> list[Place]:
-        """Every occurrence of a quote as it is spelled, in the file and in what the change removed."""
-        if not (quote := squeeze(quote)):
-            return []
-        places = [Place(span.start, False, span.start, self.is_touched(span)) for span in self._present.spans(quote)]
-        # A quote of removed text may run on into lines that stayed, so the whole old file is searched.
-        for span in self._past.spans(quote) if self._standing_in else ():
-            if line := next((line for line in span if line in self._standing_in), None):
-                places.append(Place(line, True, min(self._standing_in[line], len(self.lines)) or None, True))
-        return places
+    def at(self, line: int, *, removed: bool) -> Place | None:
+        """The place of one line. None for a line of the old file that the change did not remove."""
+        if not removed:
+            return self._place(range(line, line + 1))
+        standing = self._standing_in.get(line)
+        return Place(line, True, min(standing, len(self.lines)) or None, True) if standing else None
+
+    def unquoted(self, line: int) -> Place:
+        """The place of a finding that has only a line number."""
+        deleted = bool(self.source.base and not self.source.blob)
+        line = max(min(line, len(self.side(removed=deleted))), 1)
+        return Place(line, deleted, line if self.lines else None, touched=True, quoted=False)
+
+    def copies_above(self, place: Place) -> int:
+        """How many earlier lines read exactly the same."""
+        return self._copies[place.removed][place.line - 1] if place.quoted else 0
+
+    def showing(self, candidates: Sequence[Candidate], most: int) -> Source:
+        """The file with the lines around these candidates to show, and its whole diff if that is not too large."""
+        source, touched = self.source, self._touched or Touched()
+        spots = [candidate.head_line or 1 for candidate in candidates]
+        only = {n for spot in spots for n in range(max(spot - LINES_AROUND, 1), spot + LINES_AROUND + 1)}
+        if source.size <= most:
+            if not source.hunks_only:
+                return source
+            only |= around(self.lines, touched)
+        else:
+            gone = {n for c in candidates if c.removed for n in range(c.line - LINES_AROUND, c.line + LINES_AROUND)}
+            touched = touched.within(only if source.blob else (), gone)
+        return replace(source, hunks_only=True, part=numbered(self.lines, touched, only, self._reindented))
 
     def side(self, *, removed: bool) -> list[str]:
         """The lines that a place's `line` counts in."""
@@ -71,6 +123,40 @@ class Document:
         if not self._touched:
             return True
         return not (self._cuts.isdisjoint(span[1:]) and self._touched.added.isdisjoint(span))
+
+    def _place(self, span: range) -> Place:
+        near = self.is_touched(range(span.start - _NEAR_LINES, span.stop + _NEAR_LINES))
+        return Place(span.start, False, span.start, self.is_touched(span), near)
+
+    def _index(self, quote: str) -> tuple[dict[int, Place], list[int]]:
+        """A quote's occurrences by each line that may be given for them, and the lines of the likeliest."""
+        texts = [squeeze(text) for text in spellings(quote)]
+        readings = [*([text] for text in texts), *(re.split(r"\.{3,}|\u2026", text) for text in texts)]
+        tries = dict.fromkeys(tuple(filter(None, parts)) for parts in readings)
+        places = next(filter(None, map(self._places, filter(None, tries))), [])
+        places.sort(key=lambda place: (place.touched, not place.removed))
+        likely = [p for p in places if p.touched] or [p for p in places if p.near] or places
+        by_line = {line: place for place in places for line in (place.head_line or place.line, place.line)}
+        return by_line, sorted({line for place in likely for line in (place.head_line or place.line, place.line)})
+
+    def _places(self, parts: Sequence[str]) -> list[Place]:
+        places = [self._place(span) for span in self._present.spans(parts)]
+        # A quote of removed text may run on into lines that stayed, so the whole old file is searched.
+        for span in self._past.spans(parts) if self._standing_in else ():
+            places += islice(filter(None, (self.at(line, removed=True) for line in span)), 1)
+        return places
+
+    @cached_property
+    def _copies(self) -> dict[bool, list[int]]:
+        def ranks(lines: list[str]) -> list[int]:
+            counters: dict[str, Iterator[int]] = defaultdict(count)
+            return [next(counters[line]) for line in lines]
+
+        return {False: ranks(self.lines), True: ranks(self.base_lines)}
+
+    @cached_property
+    def _reindented(self) -> dict[int, tuple[int, int]]:
+        return reindented(self.source.diff or "")
 
     @cached_property
     def _present(self) -> _Passage:
@@ -92,14 +178,25 @@ class Document:
 
 
 class Documents(dict[str, Document]):
-    """The reviewed files by path, each prepared when it is first needed."""
+    """The reviewed files by path, each prepared when it is first needed, and the others that findings name."""
 
     def __init__(self, sources: Mapping[str, Source]) -> None:
         self.sources = sources
+        self.add(Source(WHOLE_CHANGE, None))
 
     def __missing__(self, path: str) -> Document:
-        self[path] = Document(self.sources[path])
+        self.add(self.sources[path])
         return self[path]
+
+    def add(self, source: Source) -> None:
+        self[source.path] = Document(source)
+
+    def has(self, path: str) -> bool:
+        return path in self.sources or path in self
+
+    def covers(self, earlier: Remembered) -> bool:
+        """Whether this review could find it again."""
+        return bool(self.sources) if earlier.elsewhere else earlier.finding.path in self.sources
 
 
 def spellings(quote: str) -> Iterator[str]:
@@ -115,13 +212,7 @@ def spellings(quote: str) -> Iterator[str]:
             yield signed
             yield re.sub(r"(?m)^-.*|^\+", "", signed)
             yield re.sub(r"(?m)^\+.*|^-", "", signed)
-    if (shortened := re.sub(r"^\s*(\.\.\.|\u2026)|(\.\.\.|\u2026)\s*$", "", bare)) != bare:
-        yield shortened
 
 
 def squeeze(text: str) -> str:
     return "".join(text.split())
-
-
-def _distance(place: Place, line: int) -> int:
-    return min(abs(place.line - line), abs((place.head_line or place.line) - line))

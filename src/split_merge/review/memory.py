@@ -1,19 +1,23 @@
 """Carrying findings from one push to the next, so that a searcher's miss does not end them."""
 
+import heapq
 import re
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import islice
+from typing import Any
 
 from split_merge.model.finding import Candidate, Memory, Remembered
 from split_merge.model.values import fingerprint
 from split_merge.review.locate import Document, Documents, Place, squeeze
 
 _TEXT = 400
-_MESSAGES = 2
+_MESSAGES, _CLAIMS = 2, 20
 MESSAGE_KEPT = 1000
 _NEIGHBOURS = 3
-_COMMENT = re.compile(r"#|//|--|/\*|\{/\*|<!--")
+_COMMENT = re.compile(r"(?=#|//|--|/\*|\{/\*|<!--)")
 
 
 @dataclass(frozen=True)
@@ -27,18 +31,25 @@ class Carried:
     """All of its quote is still there, and not only the first line."""
 
 
-def remember(finding: Candidate, document: Document, judged_digest: str | None) -> Remembered:
+def remember(finding: Candidate, document: Document, **record: Any) -> Remembered:
+    """`record` has the fields that say what the finding rests on."""
     lines = document.side(removed=finding.removed)
-    text = squeeze(lines[finding.line - 1])[:_TEXT]
+    quoted = finding.quote.strip() and not finding.unplaced
+    text = squeeze(lines[finding.line - 1])[:_TEXT] if quoted else ""
     # Each push words a finding anew, and the words must not pile up.
     messages = tuple(message[:MESSAGE_KEPT] for message in finding.messages[:_MESSAGES])
     return Remembered(
-        finding=finding.model_copy(update={"messages": messages, "waiver": None, "carried": False}),
+        finding=finding.model_copy(update={"messages": messages, "waiver": None, "carried": False, "also": ()}),
         text=text,
-        copies=len(_occurrences(text, document, removed=finding.removed)),
-        around=_around(lines, finding.line),
-        judged_digest=judged_digest,
+        copies=len(_lines_by_text(document, finding.removed).get(text, ())),
+        around=_around(lines, finding.line) if quoted else (),
+        claims=tuple(map(claim_digest, finding.messages[_MESSAGES:_CLAIMS])),
+        **record,
     )
+
+
+def claim_digest(message: str) -> str:
+    return fingerprint(message[:MESSAGE_KEPT])[:8]
 
 
 def join(*memories: Memory) -> Memory:
@@ -53,8 +64,9 @@ def carry(earlier: Iterable[Remembered], documents: Documents, new_names: dict[s
     sources = documents.sources
     for kept in earlier:
         path = kept.finding.path
-        homes = [(name, False) for name in (path, new_names.get(path, path)) if name in sources]
-        if path not in sources or not sources[path].blob:
+        known = documents.has if kept.elsewhere else sources.__contains__
+        homes = [(name, False) for name in (path, new_names.get(path, path)) if known(name)]
+        if not known(path) or not documents[path].source.blob:
             # Git sees no rename of a file that the change itself added, so any added file may be the one.
             homes += [(name, True) for name, source in sources.items() if source.diff and not source.base]
         tries = (_carry_to(kept, name, documents, moved=moved) for name, moved in dict.fromkeys(homes))
@@ -64,12 +76,18 @@ def carry(earlier: Iterable[Remembered], documents: Documents, new_names: dict[s
 
 def _carry_to(kept: Remembered, path: str, documents: Documents, *, moved: bool) -> Carried | None:
     document, finding = documents[path], kept.finding
-    places = _occurrences(kept.text, document, removed=finding.removed)
+    if not kept.text:
+        return None if moved else Carried(kept, path, document.unquoted(finding.line), whole=True)
+    places = _lines_by_text(document, finding.removed).get(kept.text, [])
 
     def shared(place: Place) -> int:
         return len(set(kept.around) & set(_around(document.side(removed=finding.removed), place.line)))
 
-    best = max(places, key=lambda place: (shared(place), -abs(place.line - finding.line)), default=None)
+    best = None
+    for place in _nearest_first(places, finding.line):
+        best = place if not best or shared(place) > shared(best) else best
+        if shared(best) == len(set(kept.around)):
+            break
     # When one of several equal lines has gone, it was this one unless its neighbours say otherwise.
     in_doubt = moved or len(places) < kept.copies
     if not best or (in_doubt and 2 * shared(best) <= len(set(kept.around)) and kept.around):
@@ -80,15 +98,21 @@ def _carry_to(kept: Remembered, path: str, documents: Documents, *, moved: bool)
     return Carried(kept, path, best, whole=False)
 
 
-def _occurrences(text: str, document: Document, *, removed: bool) -> list[Place]:
-    """The lines that read `text`, with or without a new comment at their end."""
-    lines = document.side(removed=removed)
+def _nearest_first(places: Sequence[Place], line: int) -> Iterator[Place]:
+    after = bisect_left(places, line, key=lambda place: place.line)
+    ways = (range(after - 1, -1, -1), range(after, len(places)))
+    return heapq.merge(*(map(places.__getitem__, way) for way in ways), key=lambda place: abs(place.line - line))
 
-    def reads(line: str) -> bool:
-        rest = line.removeprefix(text)
-        return line.startswith(text) and (not rest or len(text) == _TEXT or bool(_COMMENT.match(rest)))
 
-    return [p for p in document.places(text) if p.removed == removed and reads(squeeze(lines[p.line - 1]))]
+@lru_cache(maxsize=4)
+def _lines_by_text(document: Document, removed: bool) -> dict[str, list[Place]]:
+    """The lines by how they read, with or without a comment at their end."""
+    found: dict[str, list[Place]] = {}
+    for number, line in enumerate(document.side(removed=removed), 1):
+        if (text := squeeze(line)[:_TEXT]) and (place := document.at(number, removed=removed)):
+            for reading in {text, *(text[: comment.start()] for comment in _COMMENT.finditer(text))}:
+                found.setdefault(reading, []).append(place)
+    return found
 
 
 def _around(lines: Sequence[str], line: int) -> tuple[str, ...]:

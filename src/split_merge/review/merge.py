@@ -1,26 +1,53 @@
-"""The merge of findings: drop what is invented, join what is at one place, lose nothing else."""
+"""The merge of findings: drop what is invented, join what is one defect at one place, lose nothing else."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import count
 
-from split_merge.model.files import Source
-from split_merge.model.finding import SEVERITIES, Candidate, CitedRule, Finding, Funnel, Remembered, Severity, Waiver
+from split_merge.model.finding import (
+    SEVERITIES,
+    Candidate,
+    CitedRule,
+    Finding,
+    Funnel,
+    Lookup,
+    Remembered,
+    Ruling,
+    Severity,
+    Waiver,
+)
 from split_merge.model.task import Task
 from split_merge.model.values import fingerprint
 from split_merge.review.locate import Documents, Place, squeeze
-from split_merge.review.memory import MESSAGE_KEPT, Carried
+from split_merge.review.memory import MESSAGE_KEPT, Carried, claim_digest
 from split_merge.review.waivers import Waivers
 from split_merge.task.rules import Rulebook
 
 
 @dataclass(frozen=True)
 class Search:
-    """What came of searching one file for one concern."""
+    """What came of searching one file, or the whole change, for one concern."""
 
     concern: str
     path: str
     findings: tuple[Finding, ...]
+    lost: int = 0
+    """How many more it gave, which could not be placed."""
+    lookups: tuple[Lookup, ...] = ()
+    anywhere: bool = False
+    """Its findings may be in other files or in none, and one whose quote is not there is for the judge to rule on."""
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where a candidate comes from."""
+
+    searches: tuple[Search, ...]
+    elsewhere: bool
+    """It was found from outside its file."""
+    earlier: Remembered | None
+    fresh: Candidate | None
+    """Without what earlier runs said of it, if both they and this run's searchers said something."""
 
 
 @dataclass(frozen=True)
@@ -28,11 +55,12 @@ class Merged:
     candidates: tuple[Candidate, ...]
     raw: int
     invented: int
-    earlier: Mapping[str, Remembered] = field(default_factory=dict)
-    """What an earlier run knew of a candidate, by the candidate's id."""
+    origins: dict[str, Origin]
+    """By the candidate's id."""
 
-    def funnel(self, kept: int) -> Funnel:
-        candidates = len(self.candidates)
+    def funnel(self, kept: int, folded: int = 0) -> Funnel:
+        """`folded` candidates are duplicates by the judge's word."""
+        candidates = len(self.candidates) - folded
         duplicates = self.raw - self.invented - candidates
         return Funnel(raw=self.raw, invented=self.invented, duplicates=duplicates, candidates=candidates, kept=kept)
 
@@ -47,102 +75,181 @@ class _Sighting:
     messages: tuple[str, ...]
     concerns: tuple[str, ...]
     rules: tuple[CitedRule, ...]
+    elsewhere: bool
+    search: Search | None = None
     earlier: Remembered | None = None
     whole: bool = True
 
 
-def merge_findings(
-    searches: Iterable[Search],
-    sources: Mapping[str, Source],
-    task: Task,
-    rules: Rulebook | None = None,
-    carried: Iterable[Carried] = (),
-) -> Merged:
-    documents, rules = Documents(sources), rules or Rulebook()
-    places: dict[tuple[str, int, bool], list[_Sighting]] = {}
-    raw = 0
-    for search in searches:
-        raw += len(search.findings)
-        for finding in (finding for finding in search.findings if finding.path == search.path):
-            if place := documents[search.path].locate(finding.quote, finding.line):
-                severity, cited = _by_rule(finding.severity, [finding.rule], search.path, rules)
-                sighting = _Sighting(place, finding.quote, severity, (finding.message,), (search.concern,), cited)
-                places.setdefault((search.path, place.line, place.removed), []).append(sighting)
-    invented = raw - sum(map(len, places.values()))
+@dataclass(frozen=True)
+class Merger:
+    documents: Documents
+    task: Task
+    rules: Rulebook = field(default_factory=Rulebook)
+    governed: Callable[[str, bool], Sequence[str]] = lambda path, elsewhere: [path]
+    """The files whose rules a finding may break."""
 
-    for one in carried:
-        if earlier := _earlier_sighting(one, documents, task, rules):
-            spot = (one.path, one.place.line, one.place.removed)
-            raw += spot not in places
-            places.setdefault(spot, []).append(earlier)
+    def merge(self, searches: Iterable[Search], carried: Sequence[Carried] = ()) -> Merged:
+        spots: dict[tuple[str, int, bool, bool], list[_Sighting]] = {}
+        raw = invented = 0
+        for search in searches:
+            raw, invented = raw + len(search.findings) + search.lost, invented + search.lost
+            for finding in search.findings:
+                if seen := self._sighting(finding, search):
+                    spots.setdefault(_spot(finding.path, seen.place), []).append(seen)
+                invented += not seen
+        for one in carried:
+            if seen := self._earlier_sighting(one):
+                spots.setdefault(_spot(one.path, seen.place), []).append(seen)
 
-    waivers = Waivers(task.name, documents)
-    taken = {s.earlier.finding.name for sightings in places.values() for s in sightings if s.earlier}
-    candidates, known = [], {}
-    for number, ((path, _, _), sightings) in enumerate(sorted(places.items(), key=lambda item: item[0]), 1):
-        # A dismissal goes by the name, so a finding keeps that only while all the code that it quoted stays.
-        if remembered := next((s.earlier for s in sightings if s.earlier and s.whole), None):
-            known[f"c{number}"], key = remembered, remembered.finding.name
-        else:
-            key = next(key for key in _keys(path, sightings, documents) if key not in taken)
+        waivers = Waivers(self.task.name, self.documents)
+        taken = {one.earlier.finding.name for one in carried}
+        candidates, origins = [], {}
+        defects = ((spot[0], sightings) for spot in sorted(spots) for sightings in _defects(spots[spot]))
+        for number, (path, sightings) in enumerate(defects, 1):
+            fresh = [sighting for sighting in sightings if sighting.search]
+            raw += not fresh
+            # A dismissal goes by the name, so a finding keeps that only while all the code that it quoted stays.
+            earlier = next((s.earlier for s in sightings if s.earlier and s.whole), None)
+            key, aliases = (
+                (earlier.finding.name, earlier.finding.aliases) if earlier else self._name(path, sightings, taken)
+            )
             taken.add(key)
-        candidates.append(_candidate(f"c{number}", key, path, sightings, waivers, task))
-    return Merged(tuple(candidates), raw, invented, known)
+            candidate = self._candidate(f"c{number}", path, sightings, waivers)
+            candidates.append(candidate.model_copy(update={"key": key, "aliases": aliases}))
+            origins[candidate.id] = Origin(
+                tuple(sighting.search for sighting in fresh if sighting.search),
+                all(sighting.elsewhere for sighting in sightings),
+                earlier,
+                self._candidate(candidate.id, path, fresh, waivers) if 0 < len(fresh) < len(sightings) else None,
+            )
+        return Merged(tuple(candidates), raw, invented, origins)
+
+    def ruled(self, candidate: Candidate, ruling: Ruling, *, elsewhere: bool) -> Candidate:
+        """A candidate as the judge leaves it. A rule's own severity outranks the judge's."""
+        citations = [f"{rule.path}:{rule.line}" for rule in candidate.rules] or [ruling.rule or ""]
+        severity, cited = self._by_rule(ruling.severity or candidate.severity, citations, candidate.path, elsewhere)
+        silent = ruling.introduced is None or self._all_counts(candidate.path)
+        said = {
+            "judged": True,
+            "reason": ruling.reason,
+            "unsettled": bool(ruling.unsettled),
+            "severity": severity,
+            "rules": cited or candidate.rules,
+            "in_scope": candidate.in_scope if silent else ruling.introduced,
+        }
+        return candidate.model_copy(update=said)
+
+    def _all_counts(self, path: str) -> bool:
+        source = self.documents.sources.get(path)
+        return bool(source and (self.task.scope == "files" or source.diff is None))
+
+    def _sighting(self, finding: Finding, search: Search) -> _Sighting | None:
+        elsewhere = finding.path != search.path or not finding.path
+        if not self.documents.has(finding.path) or (elsewhere and not search.anywhere):
+            return None
+        document = self.documents[finding.path]
+        if not ((place := document.locate(finding.quote, finding.line)) or search.anywhere):
+            return None
+        severity, cited = self._by_rule(finding.severity, [finding.rule], finding.path, elsewhere)
+        place = place or document.unquoted(finding.line)
+        return _Sighting(
+            place, finding.quote, severity, (finding.message,), (search.concern,), cited, elsewhere, search
+        )
+
+    def _earlier_sighting(self, carried: Carried) -> _Sighting | None:
+        earlier, place, path, whole = carried.earlier, carried.place, carried.path, carried.whole
+        finding, governed = earlier.finding, self.governed(path, earlier.elsewhere)
+        again = ((self.rules.cite_again(rule, one) for one in governed) for rule in finding.rules)
+        citations = [next(filter(None, tries), None) for tries in again]
+        severity, cited = self._by_rule(finding.severity, citations, path, earlier.elsewhere)
+        # Only a judge can say whether changing the rest of the quote mended it.
+        if (finding.rules and not cited) or not (whole or self.task.judge):
+            return None
+        quote = finding.quote if whole else self.documents[path].side(removed=place.removed)[place.line - 1]
+        said = (quote, severity, finding.messages, finding.concerns, cited, earlier.elsewhere)
+        return _Sighting(place, *said, earlier=earlier, whole=whole)
+
+    def _by_rule(
+        self, severity: Severity, citations: Sequence[str | None], path: str, elsewhere: bool
+    ) -> tuple[Severity, tuple[CitedRule, ...]]:
+        """A finding's severity, which its rules may set, and those rules."""
+        tries = ((self.rules.cited(one, own) for own in self.governed(path, elsewhere)) for one in citations if one)
+        cited = [found for each in tries if (found := next(filter(None, each), None))]
+        severities = [rule.severity or severity for rule, _ in cited] or [severity]
+        return max(severities, key=SEVERITIES.index), tuple(rule.cite(line) for rule, line in cited)
+
+    def _name(self, path: str, sightings: Sequence[_Sighting], taken: set[str]) -> tuple[str, tuple[str, ...]]:
+        """A new finding's key and aliases, from its lines' text and its rules, which outlast its number and wording."""
+        place, document = sightings[0].place, self.documents[path]
+        rules = sorted({(rule.path, rule.name) for sighting in sightings for rule in sighting.rules})
+        if place.quoted:
+            length = max(len(sighting.quote.strip().split("\n")) for sighting in sightings)
+            text = squeeze("".join(document.side(removed=place.removed)[place.line - 1 : place.line - 1 + length]))
+        else:
+            text = "" if rules else sightings[0].messages[0]
+
+        def keys(*more: object) -> Iterator[str]:
+            return (
+                fingerprint([path, text, place.removed, n, *more])[:16] for n in count(document.copies_above(place))
+            )
+
+        key = next(key for key in keys(self.task.name, *rules) if key not in taken)
+        # A dismissal that was written before keys covered the task and the rule names the line alone.
+        return key, tuple({next(keys())} - taken if place.quoted else ())
+
+    def _candidate(self, name: str, path: str, sightings: list[_Sighting], waivers: Waivers) -> Candidate:
+        ranked = sorted(sightings, key=lambda s: (-SEVERITIES.index(s.severity), not s.earlier, s.messages, s.quote))
+        gravest, place = ranked[0], ranked[0].place
+        mark = waivers.covering(path, place)
+        refused = bool(mark and mark.new and self.task.waivers == "reviewers")
+        rules = {(rule.path, rule.name): rule for sighting in reversed(ranked) for rule in sighting.rules}
+        # Memory keeps only the start of a long message.
+        fresh = {message[:MESSAGE_KEPT]: message for s in ranked if not s.earlier for message in s.messages}
+        messages = (fresh.get(text, text) if s.earlier else text for s in ranked for text in s.messages)
+        candidate = Candidate(
+            id=name,
+            path=path,
+            line=place.line,
+            quote=gravest.quote,
+            severity=gravest.severity,
+            messages=tuple(dict.fromkeys(messages)),
+            concerns=tuple(sorted({concern for sighting in ranked for concern in sighting.concerns})),
+            rules=tuple(rules[rule] for rule in sorted(rules)),
+            removed=place.removed,
+            head_line=place.head_line,
+            in_scope=self._all_counts(path) or any(s.place.near or s.elsewhere for s in ranked),
+            unplaced=not place.quoted and bool(gravest.quote.strip()),
+            carried=all(sighting.earlier for sighting in ranked),
+            waiver_refused=refused,
+        )
+        return candidate.waive(Waiver(how="code", reason=mark.reason)) if mark and not refused else candidate
 
 
-def _by_rule(
-    severity: Severity, citations: Sequence[str | None], path: str, rules: Rulebook
-) -> tuple[Severity, tuple[CitedRule, ...]]:
-    """A finding's severity, which its rules may set, and those rules."""
-    cited = [found for citation in citations if (found := rules.cited(citation, path))]
-    severities = [rule.severity or severity for rule, _ in cited] or [severity]
-    return max(severities, key=SEVERITIES.index), tuple(rule.cite(line) for rule, line in cited)
+def _spot(path: str, place: Place) -> tuple[str, int, bool, bool]:
+    return path, place.line, place.removed, place.quoted
 
 
-def _earlier_sighting(carried: Carried, documents: Documents, task: Task, rules: Rulebook) -> _Sighting | None:
-    finding, place = carried.earlier.finding, carried.place
-    citations = [rules.cite_again(rule, carried.path) for rule in finding.rules]
-    severity, cited = _by_rule(finding.severity, citations, carried.path, rules)
-    # Only a judge can say whether changing the rest of the quote mended it.
-    if (finding.rules and not cited) or not (carried.whole or task.judge):
-        return None
-    quote = finding.quote if carried.whole else documents[carried.path].side(removed=place.removed)[place.line - 1]
-    return _Sighting(place, quote, severity, finding.messages, finding.concerns, cited, carried.earlier, carried.whole)
+def _defects(sightings: Sequence[_Sighting]) -> list[list[_Sighting]]:
+    """Sort the sightings of one place. A new defect stays apart from an earlier one, which may have been dismissed."""
+    earlier = [[sighting] for sighting in sightings if sighting.earlier]
+    new: dict[object, list[_Sighting]] = {}
+    for sighting in (sighting for sighting in sightings if not sighting.earlier):
+        likeness, group = max(
+            ((_likeness(one[0], sighting), one) for one in earlier), key=lambda p: p[0], default=(0, [])
+        )
+        # Where there is no quote, sharing a place says nothing.
+        kind = sighting.place.quoted or sighting.rules or sighting.messages
+        (group if likeness else new.setdefault(kind, [])).append(sighting)
+    return [*earlier, *(new[kind] for kind in sorted(new, key=str))]
 
 
-def _keys(path: str, sightings: Sequence[_Sighting], documents: Documents) -> Iterator[str]:
-    """Keys for a finding, best first. They follow from its lines' text, which outlasts its number and its wording."""
-    place = sightings[0].place
-    lines = documents[path].side(removed=place.removed)
-    length = max(len(sighting.quote.strip().split("\n")) for sighting in sightings)
-    text = squeeze("".join(lines[place.line - 1 : place.line - 1 + length]))
-    for copy in count(lines[: place.line - 1].count(lines[place.line - 1])):
-        yield fingerprint([path, text, place.removed, copy])[:16]
-
-
-def _candidate(name: str, key: str, path: str, sightings: list[_Sighting], waivers: Waivers, task: Task) -> Candidate:
-    ranked = sorted(sightings, key=lambda s: (-SEVERITIES.index(s.severity), not s.earlier, s.messages, s.quote))
-    gravest, place = ranked[0], ranked[0].place
-    mark = waivers.covering(path, place)
-    refused = bool(mark and mark.new and task.waivers == "reviewers")
-    rules = {(rule.path, rule.name): rule for sighting in reversed(ranked) for rule in sighting.rules}
-    # Memory keeps only the start of a long message.
-    fresh = {message[:MESSAGE_KEPT]: message for s in ranked if not s.earlier for message in s.messages}
-    messages = (fresh.get(text, text) if s.earlier else text for s in ranked for text in s.messages)
-    candidate = Candidate(
-        id=name,
-        key=key,
-        path=path,
-        line=place.line,
-        quote=gravest.quote,
-        severity=gravest.severity,
-        messages=tuple(dict.fromkeys(messages)),
-        concerns=tuple(sorted({concern for sighting in ranked for concern in sighting.concerns})),
-        rules=tuple(rules[rule] for rule in sorted(rules)),
-        removed=place.removed,
-        head_line=place.head_line,
-        in_scope=task.scope == "files" or any(sighting.place.touched for sighting in ranked),
-        carried=all(sighting.earlier for sighting in ranked),
-        waiver_refused=refused,
-    )
-    return candidate.waive(Waiver(how="code", reason=mark.reason)) if mark and not refused else candidate
+def _likeness(old: _Sighting, new: _Sighting) -> int:
+    """How surely a searcher speaks of an earlier finding again: 0 if it does not."""
+    assert old.earlier
+    repeated = claim_digest(new.messages[0]) in (*old.earlier.claims, *map(claim_digest, old.messages))
+    if not (old.rules and new.rules):
+        return 3 if repeated else int(SEVERITIES.index(new.severity) <= SEVERITIES.index(old.severity))
+    (rule,) = new.rules
+    lines = [known.line for known in old.rules if (known.path, known.name) == (rule.path, rule.name)]
+    return 4 if lines and repeated else 2 * (rule.line in lines)

@@ -7,7 +7,7 @@ from collections.abc import Collection, Container, Iterable, Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 
-from split_merge.model.finding import Finding
+from split_merge.model.finding import WHOLE_CHANGE, Finding
 from split_merge.review.locate import Documents, spellings, squeeze
 
 _ALIKE = 0.85
@@ -31,29 +31,51 @@ class Placer:
     documents: Documents
     repository: Container[str]
     """Every path of the repository."""
+    anywhere: bool = False
+    """Whether a finding may be in a file that is not the searcher's."""
+
+    def name(self, finding: Finding, paths: Sequence[str]) -> Finding:
+        """Give a finding the exact name of the file that it means, where only one fits."""
+        path = resolve_path(finding.path, paths, self.repository)
+        return finding.model_copy(update={"path": path}) if path and path != finding.path else finding
+
+    def for_judge(self, lost: Lost) -> Finding:
+        """Make a finding that could not be placed fit to be a candidate: in its file if that exists, else in none."""
+        finding = lost.finding
+        if not finding.path.strip(" ./"):
+            return finding.model_copy(update={"path": WHOLE_CHANGE, "quote": ""})
+        if self.documents.has(finding.path):
+            return finding
+        if len(lost.likely) == 1:
+            return finding.model_copy(update={"path": lost.likely[0]})
+        return finding.model_copy(update={"path": WHOLE_CHANGE, "message": f"{finding.path[:200]}: {finding.message}"})
 
     def place(self, findings: Iterable[Finding], paths: Sequence[str]) -> tuple[list[Finding], list[Lost]]:
-        """Give each finding the exact name of the one of `paths` that it means, if its quote is there."""
+        """Sort findings into those whose quote is in the file that they name, and the rest."""
         placed, lost = [], []
         for finding in findings:
-            path = resolve_path(finding.path, paths, self.repository)
-            named = finding.model_copy(update={"path": path or finding.path})
-            if named.path in paths and self._holds(named.path, finding):
+            named = self.name(finding, paths)
+            if (self.anywhere or named.path in paths) and self._holds(named.path, finding):
                 placed.append(named)
                 continue
             holding = tuple(own for own in paths if self._holds(own, finding))
             if named.path in paths:
-                likely = (named.path,) if _nearly_quotes(named, self.documents) else holding
+                likely = (
+                    (named.path,)
+                    if self.documents.has(named.path) and _nearly_quotes(named, self.documents)
+                    else holding
+                )
                 lost.append(Lost(named, "its quote is not in that file", (named.path, *holding), likely))
             else:
                 # A real file that is somebody else's to search casts no doubt on these, unless they hold the quote.
-                suspects = holding or tuple(paths[:1] if path else paths)
+                real = named.path in self.repository
+                suspects = holding or tuple(paths[:1] if real else paths)
                 why = "its path is not one of the searcher's files"
-                lost.append(Lost(named, why, suspects, () if path else holding))
+                lost.append(Lost(named, why, suspects, () if real else holding))
         return placed, lost
 
     def _holds(self, path: str, finding: Finding) -> bool:
-        return bool(self.documents[path].locate(finding.quote, finding.line))
+        return self.documents.has(path) and bool(self.documents[path].locate(finding.quote, finding.line))
 
 
 def resolve_path(given: str, paths: Collection[str], repository: Container[str]) -> str | None:
@@ -78,13 +100,13 @@ def resolve_path(given: str, paths: Collection[str], repository: Container[str])
 def correction_request(paths: Sequence[str], doubts: Iterable[Lost], sound: Iterable[Finding]) -> str:
     """What a searcher is told when it is asked a second time."""
     lines = [
-        "Your new answer replaces the last, so give every finding that still holds. Copy each path exactly from the "
-        "list of your files, and each quote exactly from that file. Leave out a finding that you cannot quote.",
+        "Give again, corrected, each of the findings below that still holds. Copy each path exactly from the list of "
+        "your files, and each quote exactly from that file. Leave out a finding that you cannot quote.",
         "These findings could not be used:",
         *(f"- {_as_json(doubt.finding)}: {doubt.why}." for doubt in doubts),
     ]
     if sound_lines := [f"- {_as_json(finding)}" for finding in sound]:
-        lines += ["These were in order:", *sound_lines]
+        lines += ["These were in order, and are kept:", *sound_lines]
     lines.append(f"This is about {', '.join(paths)}.")
     return "\n".join(lines)
 

@@ -1,68 +1,124 @@
 """What earlier reviews of the same change found, from the pull request's comment and from the cache."""
 
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Mapping, Sequence
 
-from split_merge.context import RunContext
 from split_merge.git.listing import Listing
 from split_merge.git.repo import Repo
-from split_merge.model.finding import Branch, Candidate, Memory, Ruling
+from split_merge.model.finding import SEVERITIES, WHOLE_CHANGE, Branch, Candidate, Memory, Remembered, Ruling
 from split_merge.model.values import fingerprint
-from split_merge.review.locate import Documents
+from split_merge.review.judge import CachedRuling
+from split_merge.review.lookups import SHOWN, shown
 from split_merge.review.memory import Carried, carry, join, remember
-from split_merge.review.merge import Merged
+from split_merge.review.merge import Merged, Origin
 from split_merge.review.rulings import evidence_digest
 from split_merge.review.scope import Scope, remember_scope
+from split_merge.review.stages import Review
 
 
 class EarlierRuns:
-    def __init__(
-        self, context: RunContext, listing: Listing, documents: Documents, given: Memory | None, *, everything: bool
-    ) -> None:
+    def __init__(self, review: Review, listing: Listing, given: Memory | None, *, everything: bool) -> None:
         """`given` comes from the comment, and so is there when the cache is cold or could not be written."""
-        self._context, self._listing, self._documents = context, listing, documents
-        task = context.task
+        context, task = review.context, review.context.task
+        self._context, self._listing, self._change, self._lookups = context, listing, review.change, review.lookups
         self._key = fingerprint(["memory", task.name, _change(context.repo)])
         self._brief = fingerprint([context.loaded.prompt, task.concerns, task.branches, everything])[:16]
         memories = (given, context.cache.get(self._key, Memory))
         self._memory = join(*(self._still_valid(memory) for memory in memories if memory))
+        self.carried: list[Carried] = []
 
     @property
     def branches(self) -> Sequence[Branch]:
         return self._memory.branches
 
-    @cached_property
-    def carried(self) -> list[Carried]:
-        new_names = {old: new for new, old in self._listing.old_names.items()}
-        return list(carry(self._memory.findings, self._documents, new_names))
-
     @property
     def paths_with_findings(self) -> set[str]:
         return {earlier.finding.path for earlier in self._memory.findings}
 
+    @property
+    def leading(self) -> set[str]:
+        """The names under which the open findings were shown."""
+        return {kept.finding.name for kept in self._memory.findings if not (kept.ruling and kept.ruling.same_as)}
+
+    async def check(self) -> None:
+        """Find where each earlier finding is now, and what its look-ups give now."""
+        documents, new_names = self._change.documents, {old: new for new, old in self._listing.old_names.items()}
+        findings = self._memory.findings if documents.sources else ()
+        await self._change.open(kept.finding.path for kept in findings if kept.elsewhere)
+        self.carried = list(carry(findings, documents, new_names))
+        await self._lookups.answer(lookup for one in self.carried for lookup in one.earlier.lookups or ())
+
+    def outdated(self, merged: Merged) -> set[str]:
+        """The names of the findings that no searcher repeats, and whose look-ups have changed."""
+        earlier = ((c, merged.origins[c.id].earlier) for c in merged.candidates if c.carried)
+        return {c.name for c, kept in earlier if kept and kept.lookups and not self._rests(c, kept)}
+
     def standing_rulings(self, merged: Merged) -> dict[str, Ruling]:
         """The judge's earlier rulings to keep. Asking again about the same code would leave the finding to chance."""
         return {
-            candidate.id: Ruling(id=candidate.id, keep=True, reason=earlier.finding.reason or "")
-            for candidate in merged.candidates
-            if (earlier := merged.earlier.get(candidate.id)) and earlier.judged_digest == self._evidence(candidate)
+            c.id: earlier.ruling or Ruling(id=c.id, keep=True, reason=earlier.finding.reason or "")
+            for c in merged.candidates
+            if (earlier := merged.origins[c.id].earlier) and self._rests(c, earlier)
+            if earlier.judged_digest == self._evidence(c, merged.origins[c.id])
         }
 
-    def hand_on(self, kept: Sequence[Candidate], scope: Scope | None) -> Memory:
+    def hand_on(
+        self, kept: Sequence[Candidate], merged: Merged, rulings: Mapping[str, Ruling], scope: Scope | None
+    ) -> Memory:
         """Make the memory for the next run, and put it in the cache."""
-        now = [remember(c, self._documents[c.path], self._evidence(c) if c.judged else None) for c in kept]
+        claimed = {candidate.id: candidate for candidate in merged.candidates}
+        now = [
+            self._remember(one, first, claimed[one.id], merged.origins[one.id], rulings.get(one.id))
+            for first in kept
+            for one in (first, *first.also)
+        ]
         followed = {one.earlier.finding.name for one in self.carried}
         # A file that this run did not look at keeps its findings for one that does.
         unseen = [
             earlier
             for earlier in self._memory.findings
-            if earlier.finding.path not in self._documents.sources and earlier.finding.name not in followed
-            if earlier.finding.path in self._listing.entries or earlier.finding.removed
+            if not self._change.documents.covers(earlier) and earlier.finding.name not in followed
+            if earlier.finding.path in self._listing.entries or earlier.finding.removed or earlier.elsewhere
         ]
         branches = remember_scope(scope) if scope else self._memory.branches
         memory = Memory(brief_digest=self._brief, branches=branches, findings=(*now, *unseen))
         self._context.cache.put(self._key, memory)
         return memory
+
+    def _remember(
+        self, finding: Candidate, first: Candidate, claimed: Candidate, origin: Origin, ruling: Ruling | None
+    ) -> Remembered:
+        """Remember one place of the finding `first`. `claimed` is what the searchers made of it."""
+        if isinstance(ruling, CachedRuling):
+            lookups = list(ruling.lookups or ())
+        elif origin.earlier and (ruling or not origin.searches):
+            lookups = list(origin.earlier.lookups or ())
+        else:
+            lookups = [one for search in origin.searches for one in search.lookups]
+            lookups += shown([WHOLE_CHANGE] * origin.elsewhere)
+        if ruling:
+            said = ruling.model_dump(include=set(Ruling.model_fields))
+            ruling = Ruling(**said | {"id": "", "keep": True, "same_as": None if finding is first else first.name})
+        # If the first place is mended and this one is not, a dismissal of the finding still covers it.
+        aliases = finding.aliases if finding is first else tuple(dict.fromkeys((*finding.aliases, first.name)))
+        severity = max(finding.severity, claimed.severity, key=SEVERITIES.index)
+        return remember(
+            finding.model_copy(update={"aliases": aliases, "severity": severity, "messages": claimed.messages}),
+            self._change.documents[finding.path],
+            judged_digest=self._evidence(finding, origin) if ruling else None,
+            ruling=ruling,
+            lookups=self._lookups.as_now(lookups) if self._context.driver.is_model else None,
+            elsewhere=origin.elsewhere,
+        )
+
+    def _rests(self, candidate: Candidate, earlier: Remembered) -> bool:
+        """Whether all that a finding rests on is as it was.
+
+        A file that only stood in a prompt beside it counts once the searchers no longer report the finding.
+        """
+        if not self._context.driver.is_model:
+            return True
+        relevant = tuple(one for one in earlier.lookups or () if candidate.carried or one.tool != SHOWN)
+        return earlier.lookups is not None and self._lookups.as_now(relevant) == relevant
 
     def _still_valid(self, memory: Memory) -> Memory:
         """Under a new brief the scope is chosen anew, and findings stay only if a judge can weigh them again."""
@@ -70,10 +126,12 @@ class EarlierRuns:
             return memory
         return Memory(findings=memory.findings if self._context.task.judge else ())
 
-    def _evidence(self, candidate: Candidate) -> str:
-        loaded = self._context.loaded
-        brief = loaded.prompt + loaded.rules.text_for([candidate.path])
-        return evidence_digest(candidate, self._documents[candidate.path], brief)
+    def _evidence(self, candidate: Candidate, origin: Origin) -> str:
+        loaded, governed = self._context.loaded, self._change.governed(candidate.path, origin.elsewhere)
+        # Without the names of the files, so that one more file under the same rules changes nothing.
+        rules = sorted({rule.shown for path in governed for rule in loaded.rules.governing(path)})
+        brief = loaded.prompt + ("".join(rules) if origin.elsewhere else loaded.rules.text_for(governed))
+        return evidence_digest(candidate, self._change.documents[candidate.path], brief)
 
 
 def _change(repo: Repo) -> object:

@@ -1,23 +1,24 @@
-"""What the judge is shown, and what it may answer."""
+"""What the judge is shown, what it may answer, and joining what it calls one defect."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
 from itertools import islice
 
 from split_merge.model.errors import RunnerError
-from split_merge.model.finding import Candidate, Ruling, Rulings
+from split_merge.model.finding import SEVERITIES, Candidate, Ruling, Rulings
 from split_merge.model.values import fingerprint, some_of
-from split_merge.review.locate import Document
+from split_merge.review.locate import LINES_AROUND, Document
 
-_LINES_AROUND = 20
 _LINE_CHARACTERS = 400
 
 
-def exhibit(candidate: Candidate, document: Document) -> dict[str, object]:
-    """A candidate with the code around it: all that the judge learns of it."""
+def exhibit(candidate: Candidate, document: Document, *, with_code: bool) -> dict[str, object]:
+    """A candidate as the judge gets it. One that cannot look for itself gets the code around it too."""
     shown = candidate.model_dump(include={"id", "path", "line", "quote", "severity", "messages", "removed"})
-    shown["code"] = _around(document.lines, candidate.head_line) if candidate.head_line else ""
-    if candidate.removed:
-        shown["code_before"] = _around(document.base_lines, candidate.line)
+    if with_code:
+        shown["code"] = _around(document.lines, candidate.head_line) if candidate.head_line else ""
+        shown |= {"code_before": _around(document.base_lines, candidate.line)} if candidate.removed else {}
+    else:
+        shown |= {mark: True for mark in ("unplaced", "carried") if getattr(candidate, mark)}
     if candidate.rules:
         shown["rules"] = [f"{rule.path}:{rule.line}" for rule in candidate.rules]
     return shown
@@ -27,7 +28,7 @@ def evidence_digest(candidate: Candidate, document: Document, brief: str) -> str
     """A digest of what a ruling rests on. Blank lines and line numbers are left out, since they mend nothing."""
     line, lines = candidate.head_line or 1, document.lines
     ways = (range(line - 2, -1, -1), range(line - 1, len(lines)))
-    code = [list(islice((lines[i].rstrip() for i in way if lines[i].strip()), _LINES_AROUND + 1)) for way in ways]
+    code = [list(islice((lines[i].rstrip() for i in way if lines[i].strip()), LINES_AROUND + 1)) for way in ways]
     return fingerprint([brief, code])[:16]
 
 
@@ -43,7 +44,48 @@ def check_rulings(answer: Rulings, ids: Collection[str]) -> dict[str, Ruling]:
     return rulings
 
 
+def fold(
+    candidates: Sequence[Candidate], rulings: Mapping[str, Ruling], leading: Collection[str]
+) -> tuple[list[Candidate], list[Candidate]]:
+    """The kept findings, one for each defect, and the rejected candidates. Each `same_as` is a name here.
+
+    A finding whose name is in `leading` has been shown before, and keeps that name.
+    """
+    ruled = {candidate.name: rulings[candidate.id] for candidate in candidates if candidate.id in rulings}
+    groups = {candidate.name: [candidate] for candidate in candidates}
+    for name, ruling in ruled.items():
+        # A judge may drop a repeat, and that says nothing against the finding which it repeats.
+        if (other := ruled.get(ruling.same_as or "")) and other.keep:
+            larger, smaller = sorted((groups[name], groups[ruling.same_as or ""]), key=len, reverse=True)
+            if larger is not smaller:
+                larger += smaller
+                groups |= {member.name: larger for member in smaller}
+    kept, rejected = [], []
+    for group in {id(group): group for group in groups.values()}.values():
+        if any(member.name not in ruled or ruled[member.name].keep for member in group):
+            kept.append(_one_finding(group, leading))
+        else:
+            rejected += group
+    return kept, rejected
+
+
+def _one_finding(group: Sequence[Candidate], leading: Collection[str]) -> Candidate:
+    ranked = sorted(group, key=lambda c: (not c.in_scope, -SEVERITIES.index(c.severity), c.unplaced, int(c.id[1:])))
+    gravest, first = ranked[0], next((one for one in ranked if one.name in leading), ranked[0])
+    if len(ranked) == 1:
+        return first
+    joined = {
+        "also": tuple(one for one in ranked if one is not first),
+        "severity": gravest.severity,
+        "in_scope": gravest.in_scope,
+        "messages": tuple(dict.fromkeys(first.messages + gravest.messages * (gravest.severity != first.severity))),
+        "rules": tuple({(rule.path, rule.name): rule for one in (*ranked, first) for rule in one.rules}.values()),
+        "concerns": tuple(sorted({concern for one in ranked for concern in one.concerns})),
+    }
+    return first.model_copy(update=joined)
+
+
 def _around(lines: list[str], line: int) -> str:
-    first = max(line - _LINES_AROUND, 1)
-    numbered = enumerate(lines[first - 1 : line + _LINES_AROUND], first)
+    first = max(line - LINES_AROUND, 1)
+    numbered = enumerate(lines[first - 1 : line + LINES_AROUND], first)
     return "\n".join(f"{number}\t{text.rstrip()[:_LINE_CHARACTERS]}" for number, text in numbered)

@@ -1,9 +1,8 @@
-"""The scoper's and the judge's stage, and what they share with the searchers'.
+"""What the stages of a review share, and the scoper's stage.
 
 Each stage is read-only, recalls what it can from the cache and asks for the rest.
 """
 
-import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -14,39 +13,68 @@ from split_merge.drivers.base import Meter
 from split_merge.drivers.runner import Answer, SubagentRunner
 from split_merge.model.errors import RunnerError
 from split_merge.model.files import Unit
-from split_merge.model.finding import Branch, Candidate, Ruling, Rulings, Scoping
+from split_merge.model.finding import Branch, Lookup, Scoping
 from split_merge.model.report import Problem, check_within
 from split_merge.model.task import Role
-from split_merge.pool.bucket import AttemptResult, History, QueuedBucket, R, U, pack
+from split_merge.pool.bucket import AttemptResult, History, QueuedBucket, R, U
 from split_merge.pool.stage import Stage
-from split_merge.review.rulings import check_rulings
+from split_merge.review.change import ReviewedChange
+from split_merge.review.lookups import Lookups
 from split_merge.review.scope import Scope, resume_scope, settle_scope
 
 
 @dataclass(frozen=True)
+class Review:
+    """What every stage works with."""
+
+    context: RunContext
+    cache: TaskCache
+    change: ReviewedChange
+    lookups: Lookups
+
+
+@dataclass(frozen=True)
 class FailedUnit:
-    paths: tuple[str, ...]
+    path: str
+    """Empty unless the work was on one file."""
     problem: Problem
     subagent_id: str | None
 
 
 class ReviewStage(Stage[U, R]):
-    def __init__(self, context: RunContext, cache: TaskCache) -> None:
+    def __init__(self, review: Review) -> None:
         self.buckets: list[QueuedBucket[U]] = []
         self.failed: list[FailedUnit] = []
-        self._context, self._cache = context, cache
+        self._context, self._cache, self._change = review.context, review.cache, review.change
+        self._lookups, self._looks = review.lookups, review.context.driver.is_model
         self._recalled = False
 
     async def run(self) -> None:
         await self._context.pool.run(self, self.buckets, proven=self._recalled)
 
     def forecast(self, bucket: QueuedBucket[U]) -> float:
-        words = self._context.loaded.prompt + self._rules(bucket.paths)
+        words = self._context.loaded.prompt + self._rules(self._governed(bucket))
         driver, count = self._context.driver, len(bucket.units)
         return driver.forecast(self.role, words, bucket.weight, count, bucket.siblings, bucket.peers) or 0
 
     def give_up(self, bucket: QueuedBucket[U], unit: U, problem: Problem, history: History) -> None:
-        self.failed.append(FailedUnit(unit.paths, self._context.log.clean_problem(problem), history.subagent_id))
+        self._fail("", problem, history)
+
+    def _fail(self, path: str, problem: Problem, history: History) -> None:
+        self.failed.append(FailedUnit(path, self._context.log.clean_problem(problem), history.subagent_id))
+
+    async def _looked_at(self, lookups: Iterable[Lookup]) -> tuple[Lookup, ...]:
+        """The record to keep with an answer. There is none of what a program looks at."""
+        redact = self._context.secrets.redact
+        clean = (one if one.digest else one.model_copy(update={"arguments": redact(one.arguments)}) for one in lookups)
+        return await self._lookups.answer(clean) if self._looks else ()
+
+    async def _holds(self, lookups: Iterable[Lookup] | None, *, shown_too: bool) -> bool:
+        return not self._looks or await self._lookups.hold(lookups, shown_too=shown_too)
+
+    def _governed(self, bucket: QueuedBucket[U]) -> Iterable[str]:
+        """The files whose rules a subagent is shown."""
+        return bucket.paths
 
     def _rules(self, paths: Iterable[str]) -> str:
         return self._context.loaded.rules.text_for(paths)
@@ -56,7 +84,7 @@ class ReviewStage(Stage[U, R]):
         return [self.role, *parts, *filter(None, [self._rules(paths)])]
 
     async def _ask(self, bucket: QueuedBucket[U], meter: Meter, shape: type[Answer], **details: Any) -> Answer:
-        context, rules = self._context, self._rules(bucket.paths)
+        context, rules = self._context, self._rules(self._governed(bucket))
         async with context.assign(self.role, bucket, meter, rules=rules, **details) as (assignment, workspace):
             answer = await SubagentRunner(context.driver.run, context.task.timeout).ask(assignment, shape)
             check_within((), await workspace.changed(), "is read-only, but changed")
@@ -76,21 +104,14 @@ class FileList:
 class Scoper(ReviewStage[FileList, Scoping]):
     role: Role = "scoper"
 
-    def __init__(
-        self,
-        context: RunContext,
-        cache: TaskCache,
-        units: Sequence[Unit],
-        earlier: Sequence[Branch],
-        *,
-        may_leave_out: bool,
-    ) -> None:
-        super().__init__(context, cache)
-        self._units, self._files = units, FileList(tuple(unit.name for unit in units))
+    def __init__(self, review: Review, earlier: Sequence[Branch], *, may_leave_out: bool) -> None:
+        super().__init__(review)
+        sources = review.change.documents.sources
+        self._units, self._files = [Unit((source,)) for source in sources.values()], FileList(tuple(sources))
         self._may_leave_out = may_leave_out
         # Not by content: a new answer words its concerns anew, and then no search of an unchanged file is cached.
-        self._answer_key = self._key((), self._files.paths, context.task.branches, may_leave_out)
-        answer = cache.get(self._answer_key, Scoping)
+        self._answer_key = self._key((), self._files.paths, review.context.task.branches, may_leave_out)
+        answer = self._cache.get(self._answer_key, Scoping)
         self.scope = self._settle(answer) if answer else resume_scope(earlier, self._files.paths)
         self.buckets = [] if self.scope else [QueuedBucket("scoper", (self._files,))]
 
@@ -110,47 +131,3 @@ class Scoper(ReviewStage[FileList, Scoping]):
 
     def _settle(self, answer: Scoping) -> Scope:
         return settle_scope(answer, self._files.paths, self._context.task.branches, may_leave_out=self._may_leave_out)
-
-
-@dataclass(frozen=True)
-class Case:
-    candidate: Candidate
-    exhibit: dict[str, object]
-    fresh_exhibit: dict[str, object] | None = None
-    """Without what earlier runs said of the place. A later run sees this once the judge has ended the finding."""
-
-    @property
-    def name(self) -> str:
-        return self.candidate.id
-
-    @property
-    def paths(self) -> tuple[str, ...]:
-        return (self.candidate.path,)
-
-    @property
-    def weight(self) -> int:
-        return len(json.dumps(self.exhibit))
-
-
-class Judge(ReviewStage[Case, Ruling]):
-    role: Role = "judge"
-
-    def __init__(self, context: RunContext, cache: TaskCache, cases: Sequence[Case]) -> None:
-        super().__init__(context, cache)
-        recalled = {case.name: cache.get(self._ruling_key(case, case.exhibit), Ruling) for case in cases}
-        self.rulings = {name: ruling for name, ruling in recalled.items() if ruling}
-        self._recalled = bool(self.rulings)
-        self.buckets = pack([case for case in cases if case.name not in self.rulings], context.task, "judge", workers=1)
-
-    async def attempt(self, bucket: QueuedBucket[Case], meter: Meter) -> AttemptResult[Ruling]:
-        answer = await self._ask(bucket, meter, Rulings, candidates=tuple(case.exhibit for case in bucket.units))
-        return AttemptResult(check_rulings(answer, {case.name for case in bucket.units}))
-
-    def accept(self, bucket: QueuedBucket[Case], unit: Case, value: Ruling, history: History) -> None:
-        self.rulings[unit.name] = value
-        for exhibit in filter(None, (unit.exhibit, unit.fresh_exhibit)):
-            self._cache.put(self._ruling_key(unit, exhibit), value)
-
-    def _ruling_key(self, case: Case, exhibit: dict[str, object]) -> list[object]:
-        # An id only counts places, and shifts when another file gains a finding.
-        return self._key(case.paths, {**exhibit, "id": None})

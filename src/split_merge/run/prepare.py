@@ -21,6 +21,7 @@ async def prepare(context: RunContext, options: Options) -> tuple[Plan, Pipeline
         context.scratch,
         finished=finished,
         applies_to=context.loaded.applies_to,
+        cut_large=task.kind == "review" and context.driver.is_model,
     )
     await context.driver.locate()
     if task.kind == "edit":
@@ -45,7 +46,7 @@ async def prepare(context: RunContext, options: Options) -> tuple[Plan, Pipeline
         raise SplitMergeError("--resume keeps the edits of an earlier result, and a review makes none. Remove it.")
     from split_merge.review.pipeline import ReviewPipeline
 
-    return plan, ReviewPipeline(context, plan, may_leave_out=options.everything, memory=options.memory)
+    return plan, await ReviewPipeline.open(context, plan, may_leave_out=options.everything, memory=options.memory)
 
 
 def warn_first(context: RunContext, plan: Plan) -> None:

@@ -1,0 +1,30 @@
+# After `/split-merge dismiss`, runs the review again, so that its check and comment change without a push. It serves
+# every review task. Keep it in a file of its own: here, the check's job would be skipped, and so count as passed.
+name: split-merge-dismiss
+
+on:
+  issue_comment: # zizmor: ignore[dangerous-triggers] Nothing of the pull request is checked out or run.
+    types: [created]
+  pull_request_review_comment:
+    types: [created]
+
+permissions: {}
+
+jobs:
+  rerun:
+    name: split-merge-dismiss
+    if: >-
+      (github.event.issue.pull_request || github.event.pull_request) &&
+      startsWith(github.event.comment.body, '/split-merge dismiss')
+    concurrency:
+      group: ${{ github.workflow }}-${{ github.event.comment.id }}
+      cancel-in-progress: true
+    runs-on: ubuntu-latest
+    timeout-minutes: 10
+    permissions:
+      actions: write # to run the check again
+      pull-requests: read # to find its run
+    steps:
+      - uses: org/split-merge-action@v1
+        with:
+          step: rerun

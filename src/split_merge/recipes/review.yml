@@ -1,0 +1,13 @@
+# Looks for the bugs that a pull request brings, and comments on the lines at fault. It edits nothing.
+kind: review
+prompt: |
+  Find the bugs that this change brings, by what it adds or by what it removes.
+
+  Compare what the code did before with what it does now, for ordinary input and at the edges: empty, missing, zero,
+  repeated, very large, and on the paths that fail. Check the callers of whatever changed its signature, result or
+  meaning, and what the changed code assumes of the code that it calls.
+
+  Say which input or state goes wrong and what then happens, and give the smallest fix. Do not report style, naming,
+  missing tests or documentation, or behaviour that the change plainly sets out to alter.
+deliver: suggest
+budget: 2
