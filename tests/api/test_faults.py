@@ -185,6 +185,7 @@ def test_the_same_rejection_of_unrelated_files_stops_the_run(repo, run, model, w
     assert (result.error.kind, result.exit_status) == ("bad_request", 2)
     assert "Unknown parameter: frob" in result.error.message
     assert len(heard) <= most
+    assert result.cost_usd < 0.1
 
 
 def test_a_rejection_of_every_second_turn_stops_it_too(repo, run):

@@ -88,6 +88,7 @@ FORK = {"head": "0" * 40, "fork": True}
     [
         ({"check": "pytest"}, Trigger("pull_request_target", **FORK), {}, True),
         ({"check": "pytest"}, Trigger("pull_request", **FORK), {"ANTHROPIC_API_KEY": "made-up"}, True),
+        ({"check": "pytest"}, Trigger("pull_request", **FORK), {"ACTIONS_ID_TOKEN_REQUEST_TOKEN": "made-up"}, True),
         ({"check": "pytest"}, Trigger("pull_request", **FORK), {"ANTHROPIC_API_KEY": ""}, False),
         ({"check": "pytest", "sandbox": True}, Trigger("pull_request_target", **FORK), {}, False),
         ({}, Trigger("pull_request_target", **FORK), {}, False),

@@ -20,7 +20,7 @@ import httpx2
 from split_merge.drivers.base import MissingKey
 from split_merge.drivers.http import LOOPBACK, transport_to
 from split_merge.model.errors import RunnerError, SplitMergeError
-from split_merge.process.environment import FEDERATION
+from split_merge.process.environment import FEDERATION, FEDERATION_RULE
 from split_merge.process.secrets import Secrets
 
 OAUTH_BETA = "oauth-2025-04-20"
@@ -77,25 +77,28 @@ class Federation:
     async def profile(self, directory: Path) -> AsyncIterator[dict[str, str]]:
         """Keep a current token in a profile, which Claude Code reads again as it goes. Yields the variables for it."""
 
-        async def write() -> float:
+        async def write() -> Token:
             token = await self.token()
             # Claude Code gives a token up this long before its end, even if it has no other.
             stored = {"access_token": token.value, "expires_at": math.ceil(token.expires_at) + _CLAUDE_CODE_MARGIN}
             _write_private(directory / "credentials/run.json", {"type": "oauth_token", **stored})
-            return token.renew_at
+            return token
 
-        async def renew(at: float) -> None:
+        async def renew(token: Token) -> None:
             while True:
-                await anyio.sleep(at - time.time())
-                at = await write()
+                await anyio.sleep(token.renew_at - time.time())
+                token = await write()
 
         _write_private(directory / "configs/run.json", {"authentication": {"type": "user_oauth"}})
-        renewing = asyncio.create_task(renew(await write()))
+        renewing = asyncio.create_task(renew(first := await write()))
         try:
             yield {"ANTHROPIC_CONFIG_DIR": str(directory), "ANTHROPIC_PROFILE": "run"}
-        except RunnerError:
-            # Why no token could be had says more than that the old one was refused.
-            await self.token()
+        except RunnerError as error:
+            # These are its words for a 401 too. If no new token can be had, `token` says why.
+            if "profile login expired" in error.message and (await self.token()).value == first.value:
+                raise RunnerError(
+                    "auth", f"The provider refused the federated token. Check {FEDERATION_RULE}."
+                ) from None
             raise
         finally:
             renewing.cancel()

@@ -105,7 +105,5 @@ class Client:
         if response.model_name:
             note_model(meter, self.endpoint.name, response.model_name)
         cost = cost_of(tokens, self.endpoint, response.model_name) if usage.cost is None else float(usage.cost)
-        if cost is None:
-            meter.unpriced = True
-        else:
+        if cost is not None:
             meter.cost_usd = (meter.cost_usd or 0) + cost

@@ -13,6 +13,7 @@ from split_merge.drivers.api.connection import http_client, library_model
 from split_merge.drivers.api.conversation import Conversation
 from split_merge.drivers.api.endpoint import Endpoint
 from split_merge.drivers.api.loading import loading
+from split_merge.drivers.api.prices import price_of
 from split_merge.drivers.api.toolbox import Toolbox
 from split_merge.drivers.api.view import Commit, View
 from split_merge.drivers.base import Assignment
@@ -60,6 +61,9 @@ class Subagents:
         prompt = compose(assignment, agent.instructions, self._task.branches)
         if assignment.installed:
             prompt = replace(prompt, own=f"{assignment.installed.directions(absolute=False)}\n\n{prompt.own}".strip())
+        # Each request is metered, so an attempt that is stopped before its first must not be charged its allowance.
+        assignment.receipt.unpriced = not price_of(endpoint, 1)
+        assignment.receipt.cost_usd = None if assignment.receipt.unpriced else 0
         connection = http_client(
             endpoint, self._environment.variables, self._federation if endpoint.federated else None
         )
