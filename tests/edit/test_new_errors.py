@@ -154,3 +154,10 @@ def test_golangci_lint_may_hide_a_new_error_behind_an_old_one_on_an_edited_line(
     assert "--uniq-by-line=false" in doubt(old.replace('Remove("a")', "Remove(f())"))
     assert not doubt(old.replace('Remove("a")', "Remove(f())"), "--uniq-by-line=false")
     assert not doubt(old.replace("Exit(1)", "Exit(2)"))
+
+
+def test_a_new_error_in_a_file_that_is_not_tracked_counts():
+    after = f"{at(2)}\nbuild/made.ts(3,1): error TS2304: no"
+
+    assert find_new_errors(at(2), after, Reader(["a.py"]), {}) == after
+    assert find_new_errors(after, after.replace("(3,", "(4,"), Reader(["a.py"]), {}) is None

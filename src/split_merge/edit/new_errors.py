@@ -16,7 +16,7 @@ _NO_ERROR = re.compile(r"=* ?\d+ (failed|passed)\b|Found \d+ | +\d+  :\d+$| *(PA
 # What changes while an error stays: numbers, times and addresses, suggestions, and whether the tool could fix it.
 _VARIES = re.compile(
     r"(::\w+\[[^\]]*\]|Argument \d+)|\b(?:0x[0-9a-f]+|\d+(?:\.\d+)?(?:m?s)?|TS\d+|FIXABLE)\b"
-    r"""|(?i:did you mean|maybe) [^?]*\?|\[\*\]"""
+    r"""|(?i:did you mean|maybe) [^?]{1,200}\?|\[\*\]"""
 )
 _COMPOUND_TYPE = re.compile(r"""(?<!\w)(["'`])(?=[^'"`]*[\[{(<|]).*?\1(?!\w)""")
 _DEFINITION = re.compile(
@@ -180,12 +180,12 @@ def _details(complaint: Complaint) -> Iterator[str]:
 
 def _words(message: str) -> tuple[str, ...]:
     """What a message says, however it is padded or wrapped, and in whatever order it lists a union."""
-    steady = re.sub(r"""[\w"]+(?: \| [\w"]+)+""", lambda union: _in_order(union[0]), " ".join(message.split()))
+    steady = re.sub(r"\b\w+(?: \| \w+)+", _in_order, " ".join(re.sub("[\"']", "", message).split()))
     return tuple(re.findall(r"\w+|[-+*/<>=!]", _VARIES.sub(r"\1", steady)))
 
 
-def _in_order(union: str) -> str:
-    return " ".join(sorted(re.findall(r"\w+", union)))
+def _in_order(union: re.Match[str]) -> str:
+    return " ".join(sorted(union[0].split(" | ")))
 
 
 def _line(lines: Sequence[str], number: int) -> str:
@@ -209,7 +209,7 @@ def _defined_name(line: str) -> str:
 
 
 def _unplaced_errors(output: str, complaints: list[Complaint]) -> Counter[str]:
-    """Count the lines that announce an error of the tool itself, and name no file."""
+    """Count the lines that announce an error of the tool itself, or of a file that git does not track."""
     placed = {line for complaint in complaints for line in complaint.lines[:1]}
-    lines = (line for line in output.split("\n") if re.match(r"(?i)(\w+: )?(fatal|error)\b", line))
+    lines = (line for line in output.split("\n") if re.match(r"(?i)(\w+: |\S+\d\)?:? (- )?)?(fatal|error)\b", line))
     return Counter(re.sub(r"\b\d+\b|s\b", "", line) for line in lines if line not in placed)

@@ -36,7 +36,7 @@ _RUNNERS = [
     _Runner(re.compile(first), re.compile(after), innermost)
     for first, after, innermost in [
         (r"_+ (?!_ ).* _+$", r"=+ .* =+$|!+ .* !+$|\d+ (failed|passed|error).* in \d", -1),  # pytest
-        (r"(ERROR|FAIL): \S+ \(", r"={70}$|Ran \d+ test", -1),  # unittest
+        (r"(ERROR|FAIL): [\w.]+ \(\w+\.[\w.]+\)", r"={70}$|Ran \d+ test", -1),  # unittest
         (r"Traceback \(most recent call last\)", r"$|\S+:\d", -1),
         (r"  ● (?!Console$)", r"\S| (FAIL|PASS) |  ● ", 0),  # jest
         (r" FAIL  .* (>|\[) ", "⎯", 0),  # vitest
