@@ -8,10 +8,10 @@ from itertools import groupby, pairwise
 from typing import Self
 
 GAP = "..."
-_CONTEXT_LINES, _SHORT_GAP = 4, 12
+_CONTEXT_LINES, _REMOVED_NEARBY = 4, 12
 _REINDENTED_LINES = range(3, 5000)
 _LONGEST_CONTEXT_LINE = 2000
-_OUTSIDE_A_BODY = re.compile(r"[^\s#)\]]|\s*((async|export|pub) )*(def|class|fn|func|function) ")
+_OUTSIDE_A_BODY = re.compile(r"(?!\w+:$)[^\s#)\]{]|\s*((async|export|pub) )*(def|class|fn|func|function) ")
 _HUNK = re.compile(r"(?m)^@@ -(\d+)(?:,\d+)? \+(\d+)(?:,(\d+))? @@")
 
 
@@ -55,7 +55,9 @@ class Touched:
         removed = []
         for cut in self.removed:
             at = [
-                n for n in range(len(cut.lines)) if cut.old_line + n in old or (n < _SHORT_GAP and cut.new_line in new)
+                n
+                for n in range(len(cut.lines))
+                if cut.old_line + n in old or (n < _REMOVED_NEARBY and cut.new_line in new)
             ]
             removed += [Removal(cut.old_line + n, cut.new_line, cut.lines[n : n + 1]) for n in at]
         return type(self)(frozenset(line for line in self.added if line in new), tuple(removed))
@@ -111,10 +113,10 @@ def reindented(diff: str) -> dict[int, tuple[int, int]]:
     return blocks
 
 
-def around(lines: Sequence[str], touched: Touched) -> set[int]:
+def around(lines: Sequence[str], touched: Touched, fill: int = 0) -> set[int]:
     """The numbers of the changed lines, their neighbours, and the lines that open the blocks which they are in.
 
-    A short gap between them is filled, unless a definition starts or ends in it.
+    A gap of up to `fill` lines between them is filled, unless a definition starts or ends in it.
     """
     spans = [(line, line + 1) for line in touched.added] + [(r.new_line, r.new_line) for r in touched.removed]
     near = {n for start, end in spans for n in range(start - _CONTEXT_LINES, end + _CONTEXT_LINES)}
@@ -132,7 +134,7 @@ def around(lines: Sequence[str], touched: Touched) -> set[int]:
             shown.update(opener for _, opener in openers)
     for above, below in pairwise(sorted(shown)):
         gap = lines[above : below - 1]
-        if len(gap) <= _SHORT_GAP and not any(_OUTSIDE_A_BODY.match(line) for line in gap):
+        if len(gap) <= fill and not any(_OUTSIDE_A_BODY.match(line) for line in gap):
             shown.update(range(above + 1, below))
     return shown
 

@@ -81,6 +81,8 @@ class Source:
     """Where the commit has the file, if `rename` moves it to `path`."""
     part: str | None = None
     """Numbered lines that were chosen for one subagent, in place of the usual excerpt."""
+    fill: int = 6
+    """The longest gap inside a function that the excerpt fills. A model would spend a request on reading it."""
 
     @property
     def content(self) -> bytes:
@@ -92,7 +94,7 @@ class Source:
         if self.part is not None:
             return self.part
         lines, touched = text_lines(as_text(self.content)), Touched.by(self.diff or "")
-        text = numbered(lines, touched, around(lines, touched), reindented(self.diff or ""))
+        text = numbered(lines, touched, around(lines, touched, self.fill), reindented(self.diff or ""))
         return text if self.blob else text[:_OPENING_OF_DELETED].rsplit("\n", 1)[0]
 
     @property

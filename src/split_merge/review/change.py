@@ -17,7 +17,7 @@ from split_merge.plan.planning import Plan
 from split_merge.review.locate import Documents
 
 ACROSS_FILES = "What is missing from the change, or does not fit across its files"
-_SMALL_BYTES, _BYTES_A_TITLE = 40_000, 150
+_SMALL_BYTES, _BYTES_A_TITLE, _FILL_IF_SMALL = 40_000, 150, 40
 _WORDS_CHARACTERS, _OTHERS_NAMED, _RANGES_NAMED = 20_000, 200, 8
 _WHOLE_SEARCH = """\
 You search the change as a whole. Other searchers go through each file's lines, so leave to them what one file shows \
@@ -42,7 +42,12 @@ class Piece:
 class ReviewedChange:
     def __init__(self, context: RunContext, plan: Plan) -> None:
         self._context, self._listing, self._words = context, plan.listing, ""
-        self.documents = Documents({unit.name: self._redacted(unit.inputs[0]) for unit in plan.units})
+        sources = [self._redacted(unit.inputs[0]) for unit in plan.units]
+        self.small = context.driver.is_model and self._fits_one_searcher(sources)
+        """Whether all of it goes to each searcher."""
+        if self.small and self._fits_one_searcher(filled := [replace(one, fill=_FILL_IF_SMALL) for one in sources]):
+            sources = filled
+        self.documents = Documents({source.path: source for source in sources})
 
     async def read(self) -> None:
         """List all changed files, selected or not, and read what the author says of them."""
@@ -85,14 +90,6 @@ class ReviewedChange:
     def digest(self) -> str:
         """Of what the search of the whole change starts from."""
         return fingerprint([[(path, self._fate(path)) for path in self.paths], self._words])
-
-    @cached_property
-    def small(self) -> bool:
-        """Whether all of it goes to each searcher."""
-        task, sources = self._context.task, self.documents.sources.values()
-        few = "bucket_files" not in task.model_fields_set or len(sources) <= task.bucket_files
-        size = sum(source.size + _BYTES_A_TITLE for source in sources)
-        return self._context.driver.is_model and few and size <= min(_SMALL_BYTES, task.bucket_bytes)
 
     def pieces(self, path: str) -> list[Piece]:
         """A file whole or, if it is too large for one searcher, in parts."""
@@ -141,6 +138,11 @@ class ReviewedChange:
     def governed(self, path: str, elsewhere: bool) -> Sequence[str]:
         """The files whose rules a finding may break. One that was found from outside its file may break any."""
         return [*filter(None, [path]), *(self.paths if elsewhere else ())]
+
+    def _fits_one_searcher(self, sources: Collection[Source]) -> bool:
+        task = self._context.task
+        few = "bucket_files" not in task.model_fields_set or len(sources) <= task.bucket_files
+        return few and sum(source.size + _BYTES_A_TITLE for source in sources) <= min(_SMALL_BYTES, task.bucket_bytes)
 
     def _fate(self, path: str) -> str:
         if old_name := self._listing.old_names.get(path):

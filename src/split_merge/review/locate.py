@@ -108,7 +108,7 @@ class Document:
         if source.size <= most:
             if not source.hunks_only:
                 return source
-            only |= around(self.lines, touched)
+            only |= around(self.lines, touched, source.fill)
         else:
             gone = {n for c in candidates if c.removed for n in range(c.line - LINES_AROUND, c.line + LINES_AROUND)}
             touched = touched.within(only if source.blob else (), gone)
