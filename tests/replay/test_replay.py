@@ -1,12 +1,11 @@
 """Today's review on past changes."""
 
 import json
+import signal
 import sys
 from pathlib import Path
 
 import pytest
-
-from tests.support.model import Model, answer, call
 
 
 def test_it_counts_what_each_rule_would_have_done(project, repo):
@@ -67,25 +66,6 @@ def test_a_reviewer_sees_nothing_later(project, repo):
     assert "LATER" not in project.log.read_text()
 
 
-def test_a_model_sees_nothing_later_through_its_tools(project, repo):
-    repo.commit({"a.py": "a = 1\n", "lib.py": "THEN\n"}, "Add a library")
-    repo.commit({"a.py": "a = 2\n"}, "The change itself")
-    repo.commit({"lib.py": "LATER\n"}, "LATER")
-    repo.write(project.files(driver="api", command=None))
-
-    def look_around(talk):
-        return (
-            answer(findings=[]) if talk.tool_results else call("Grep", pattern="THE[N]|LATE[R]", output_mode="content")
-        )
-
-    with Model(look_around) as model:
-        ran = repo.cli("replay", "HEAD~1", "--last", 1, "--out", repo.out, env=model.env)
-    assert ran.status == 0, ran.stdout
-    heard = repr(model.heard)
-    assert "THEN" in heard
-    assert "LATER" not in heard
-
-
 def test_a_second_replay_is_free_and_no_finding_is_remembered(project, repo):
     repo.commit({"a.py": "eval(a)\n"})
     repo.commit({"a.py": "eval(a)\nb = 1\n"})
@@ -135,6 +115,21 @@ def test_a_change_that_was_not_reviewed_is_neither_clean_nor_blocked(project, re
     assert f"### Not reviewed: 1 change\n\n- `{broken[:12]}` Odd: a.py: " in ran.stdout
     assert not project.report["changes"][1]["passed"]
     assert "fell over" in project.report["changes"][1]["error"]
+
+
+def test_an_interrupted_replay_leaves_no_report_and_keeps_what_it_paid_for(project, repo):
+    repo.commit({"a.py": "SLOW\n" * 500})
+    repo.commit({"b.py": "pass\n"})
+    project.replay("--last", 1, "--no-cache")
+
+    with repo.start("replay", "--out", repo.out) as process:
+        next(line for line in process.stderr if "passed (1 of 2)" in line)
+        process.send_signal(signal.SIGINT)
+        assert process.communicate()[1].endswith("Interrupted.\n")
+
+    assert (process.returncode, (repo.out / "replay.json").exists()) == (130, False)
+    assert list((repo.beside / "tmp").iterdir()) == []
+    assert "Cost: $0.00" in project.replay("--last", 1).stdout
 
 
 def test_a_plan_forecasts_without_a_key_and_writes_nothing(project, repo):

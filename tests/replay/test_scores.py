@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+from tests.support.model import Model, answer, call
+
 FILLER = "".join(f"filler_{number}()\n" for number in range(10))
 
 
@@ -41,6 +43,40 @@ def test_a_file_of_cases_fails_for_a_miss_or_a_false_alarm_and_for_nothing_else(
     assert project.replay(*project.cases(case(clean, {"path": "b.py", "line": 1}))).status == 1
     assert project.replay(*project.cases(found), "--fail-on", "failure").status == 0
     assert (project.report["score"]["found"], project.report["score"]["blocked"]) == (1, 0)
+
+
+def test_a_finding_counts_once_at_any_of_its_places_and_a_models_second_replay_is_free(project, repo):
+    repo.commit({"lib.py": "def parse(): ...\n"})
+    head = repo.commit({"a.py": "eval(a)\n", "b.py": "eval(b)\n"}, "THE AUTHOR'S WORDS")
+    repo.commit({"a.py": "int(a)\n", "lib.py": "LATER\n"}, "LATER")
+    said = {"line": 1, "severity": "high", "message": "Unsafe.", "rule": "AGENTS.md:5"}
+    places = [{"path": f"{name}.py", "quote": f"eval({name})", **said} for name in "ab"]
+
+    def script(talk):
+        if not talk.tool_results:
+            return call("Read", file_path="lib.py")
+        if talk.role == "searcher":
+            return answer(findings=[*places, {**said, "path": "", "quote": "", "message": "No changelog."}])
+        ids = {one["path"]: one["id"] for one in talk.candidates}
+        same = {"b.py": {"same_as": ids.get("a.py")}}
+        return answer(rulings=[{"id": ids[path], "keep": True, "reason": "So.", **same.get(path, {})} for path in ids])
+
+    repo.write(project.files(driver="api", command=None))
+    arguments = [
+        *project.cases(case(head, {"path": "a.py", "line": 1}, {"path": "b.py", "line": 1})),
+        "--out",
+        repo.out,
+    ]
+    with Model(script) as model:
+        ran = repo.cli("replay", *arguments, env=model.env)
+        heard = repr(model.heard)
+        assert repo.cli("replay", *arguments, env=model.env).status == 0
+        assert repr(model.heard) == heard
+
+    assert [project.report["score"][key] for key in ("found", "blocked", "unexpected")] == [2, 2, 1], ran.stdout
+    assert project.report["rules"][0]["findings"] == 2
+    assert "Unexpected: `the whole change`" in ran.stdout
+    assert ("WORDS" in heard, "def parse" in heard, "LATER" in heard) == (True, True, False)
 
 
 def test_a_crash_is_no_clean_case(project, repo):

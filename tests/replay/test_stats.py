@@ -87,6 +87,8 @@ def test_it_names_the_noisy_rule_among_fifty_pull_requests(repo, github):
     assert rules == {"No print": (40, 0, 30, 9, 1), "No eval": (10, 10, 0, 0, 0)}
     assert (data["pull_requests"], data["overrides"], data["lacking_detail"]) == (50, [1, 26], [])
     text = stats(repo, github).stdout
+    repo.write({"AGENTS.md": "---\nname: No print\n---\nNever write print.\n"})
+    assert '`"!AGENTS.md"`' in stats(repo, github).stdout
     assert re.findall(r"Mostly dismissed\n\n- (.*?) \(`AGENTS.md`\): 30 of 40.*\n\n#", text) == ["No print"]
     assert '`"!AGENTS.md#No print"`' in text
     assert "- a CLI `@prints` (15)\n" in text
@@ -108,7 +110,12 @@ def test_what_people_fixed_or_dismissed_becomes_cases_that_test_a_better_wording
         fine: [],
     }
     assert project.replay("--cases", file).status == 1
-    assert project.replay("--cases", file, rules="## No eval\n\nNever write eval.\n").status == 0
+    assert project.replay("--cases", file, "--rules", "auto", "--rules", "!AGENTS.md#No print").status == 0
+
+    edited = file.read_text().splitlines()[0].replace('"line": 2', '"line": 1')
+    file.write_text(edited)
+    assert "Added 1 case," in stats(repo, github, "--cases", file).stderr
+    assert file.read_text().splitlines()[0] == edited
 
 
 def test_an_older_comment_is_named_and_its_threads_still_count(repo, github):

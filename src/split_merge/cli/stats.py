@@ -30,15 +30,17 @@ from split_merge.task.task_file import DEFAULT_FILES, name_despite_errors
 def stats(environ: Mapping[str, str], /, since: str, cases: Path | None, name: str | None, **flags: Any) -> None:
     """Count what each rule raised on GitHub, and what people did about it. It needs GH_TOKEN or GITHUB_TOKEN."""
     start = _start(since)
-    job, task = until_interrupted(lambda: _locate(Invocation(environ), name))
+    job, root = until_interrupted(lambda: _locate(Invocation(environ)))
+    files = ((path, (root / path).read_bytes()) for path in DEFAULT_FILES if (root / path).is_file())
+    task = name_despite_errors(name, next(files, None))
     with Client(job) as client:
-        found = Stats(task, start, read_pulls(client, task, start, flags["author"]))
+        found = Stats(task, start, read_pulls(client, task, start, flags["author"]), root)
     if flags["as_json"]:
         print_json(json.dumps(found.data, indent=1))
     else:
         show("\n\n".join(found.markdown()) + "\n")
     if cases:
-        click.echo(f"Wrote {counted(found.write_cases(cases), 'case')}, for `split-merge replay --cases`.", err=True)
+        click.echo(f"Added {counted(found.add_cases(cases), 'case')}, for `split-merge replay --cases`.", err=True)
 
 
 def _start(since: str) -> datetime:
@@ -50,7 +52,6 @@ def _start(since: str) -> datetime:
         raise click.UsageError(f"--since: {since!r} is not like 30d, 8w or 2026-01-31.") from None
 
 
-async def _locate(invocation: Invocation, name: str | None) -> tuple[Job, str]:
+async def _locate(invocation: Invocation) -> tuple[Job, Path]:
     root = Path(await invocation.git.maybe("rev-parse", "--show-toplevel") or ".")
-    files = ((path, (root / path).read_bytes()) for path in DEFAULT_FILES if (root / path).is_file())
-    return await find_repository(invocation.git, invocation.environ), name_despite_errors(name, next(files, None))
+    return await find_repository(invocation.git, invocation.environ), root

@@ -78,7 +78,7 @@ def in_work_tree(options: Options) -> Options:
 
 async def _replay(options: Options, request: Request) -> Report:
     local = in_work_tree(options)
-    async with open_run(replace(local, out=None), dry=request.plan, load=_load) as today:
+    async with open_run(local, dry=request.plan, load=_load) as today:
         git, log = today.repo.checkout.git, today.log
         base = await _base_of_proposal(today, options.trigger)
         revisions = request.revisions or "..".join(filter(None, [options.base, base or "HEAD"]))
@@ -177,7 +177,7 @@ class _Replayer:
         cases = [change.case for change in changes if change.blocked]
         async with contextlib.AsyncExitStack() as stack:
             try:
-                earlier = await stack.enter_async_context(open_run(replace(self.options, out=None), load=load))
+                earlier = await stack.enter_async_context(open_run(self.options, load=load))
             except SplitMergeError as error:
                 self.log.warn(f"The base has no review to compare with, so every block is new. {error}")
                 return [Replayed(case) for case in cases]
@@ -198,6 +198,9 @@ class _Replayer:
                 except (OSError, SplitMergeError) as error:
                     done[index] = Replayed(case, error=self.log.clean(str(error)))
                 self.log.emit(FilesEnded(failed=1) if done[index].error else FilesEnded(done=1))
+                if self.options.folder:
+                    ending = "not reviewed" if done[index].error else "blocked" if done[index].blocked else "passed"
+                    self.log.emit(Notice(f"{name} {ending} ({len(done)} of {len(cases)})"))
 
         async with anyio.create_task_group() as group:
             for _ in range(self.today.task.workers):

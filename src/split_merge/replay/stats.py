@@ -20,11 +20,13 @@ from split_merge.github.ledger import Ledger, Raised
 from split_merge.github.payloads import PullRequest
 from split_merge.github.stamp import Memo, Stamp
 from split_merge.model.errors import SplitMergeError
+from split_merge.model.files import as_text
 from split_merge.model.markup import code, prose
 from split_merge.model.values import first_few
 from split_merge.render.words import clipped, counted, dollars
 from split_merge.replay.report import rule_label, rule_table, section
 from split_merge.replay.score import RuleRow, by_rule
+from split_merge.task import rules
 
 _OUTCOMES = ("fixed", "dismissed", "merged_over", "open")
 _FEWEST_DISMISSALS = 3
@@ -129,9 +131,11 @@ class Stats:
     task: str
     since: datetime
     pulls: Sequence[Pull]
+    root: Path
+    """Of the checkout, which has the rules."""
 
     @cached_property
-    def rules(self) -> list[RuleRow[Raised]]:
+    def rows(self) -> list[RuleRow[Raised]]:
         return by_rule(
             (one.rules, pull.number, "merged_over" if pull.merged and one.state == "open" else one.state, one)
             for pull in self.pulls
@@ -145,7 +149,7 @@ class Stats:
             "pull_requests": len(self.pulls),
             "rules": [
                 row.data(*_OUTCOMES) | {"mostly_dismissed": _mostly_dismissed(row), "reasons": dict(_reasons(row))}
-                for row in self.rules
+                for row in self.rows
             ],
             "overrides": [pull.number for pull in self.pulls if pull.ledger.overridden],
             "cost_usd": round(sum(pull.spent_usd for pull in self.pulls), 6),
@@ -158,17 +162,20 @@ class Stats:
         if not self.pulls:
             yield "For another task, give `--name`. If an app posts its comments, give `--author`."
             return
-        yield rule_table(self.rules, "Pull requests", *_OUTCOMES) if self.rules else "It raised no finding."
+        yield rule_table(self.rows, "Pull requests", *_OUTCOMES) if self.rows else "It raised no finding."
         yield f"Overrides: {_numbers(data['overrides']) or 'none'}. Cost: {dollars(data['cost_usd'])}."
         if lacking := _numbers(data["lacking_detail"]):
             yield f"The comments on {lacking} lack the detail: they are older, edited or full. Only part is counted."
-        yield from section("Mostly dismissed", map(_advice, filter(_mostly_dismissed, self.rules)))
-        for row in self.rules:
+        yield from section("Mostly dismissed", (_advice(row, self.root) for row in self.rows if _mostly_dismissed(row)))
+        for row in self.rows:
             reasons = (f"{prose(clipped(why, 200))} ({times})" for why, times in _reasons(row)[:_REASONS_SHOWN])
             yield from section(f"Why people dismissed {rule_label(row)}", reasons)
 
-    def write_cases(self, file: Path) -> int:
-        """A fixed finding is expected where it was raised. A last head with only dismissed findings is clean."""
+    def add_cases(self, file: Path) -> int:
+        """A fixed finding is expected where it was raised. A last head with only dismissed findings is clean.
+
+        The cases that the file has stay as they are.
+        """
         cases: dict[tuple[str | None, str | None], list[dict[str, object]]] = {}
         for pull in self.pulls:
             states = {one.state for one in pull.ledger.findings.values()}
@@ -177,9 +184,14 @@ class Stats:
             for one in (one for one in pull.ledger.findings.values() if one.state == "fixed" and one.path and one.line):
                 rule = {"rule": one.rules[0][1]} if one.rules else {}
                 cases.setdefault((one.base, one.head), []).append({"path": one.path, "line": one.line, **rule})
-        lines = [json.dumps({"base": base, "head": head, "expect": e}) for (base, head), e in cases.items() if base]
-        file.write_text("".join(f"{line}\n" for line in lines))
-        return len(lines)
+        old = as_text(file.read_bytes()) if file.exists() else ""
+        new = [
+            json.dumps({"base": base, "head": head, "expect": expect})
+            for (base, head), expect in cases.items()
+            if base and head and head not in old
+        ]
+        file.write_text("".join(f"{line}\n" for line in (old.rstrip(), *new) if line), "utf-8")
+        return len(new)
 
 
 def _mostly_dismissed(row: RuleRow[Raised]) -> bool:
@@ -191,13 +203,17 @@ def _reasons(row: RuleRow[Raised]) -> list[tuple[str, int]]:
     return Counter(finding.reason for finding in row.findings if finding.reason).most_common()
 
 
-def _advice(row: RuleRow[Raised]) -> str:
+def _advice(row: RuleRow[Raised], root: Path) -> str:
     said = f"{rule_label(row)}: {row.outcomes['dismissed']} of {len(row.findings)}."
     if not row.file:
         return f"{said} Narrow the task's `prompt`, or raise `min-severity`."
+    file = root / row.file
+    is_section = not file.is_file() or rules.section(as_text(file.read_bytes()).splitlines(), row.name)
+    entry = json.dumps(f"!{row.file}#{row.name}" if is_section else f"!{row.file}", ensure_ascii=False)
+    where = "the front matter of a file of its own" if is_section else "its front matter"
     return (
-        f"{said} To make it advisory, give it a file of its own with `severity: low` in the front matter. To switch "
-        f"it off, add {code(json.dumps(f'!{row.file}#{row.name}', ensure_ascii=False))} to the task's `rules`."
+        f"{said} To make it advisory, put `severity: low` in {where}. To switch it off, add {code(entry)} to the "
+        "task's `rules`."
     )
 
 
