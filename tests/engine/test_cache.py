@@ -7,8 +7,8 @@ from collections import Counter
 import pytest
 
 from split_merge import SplitMergeError, Task, run_task
-from split_merge.cache.entries import StoredWork
 from split_merge.cache.store import Cache
+from split_merge.model.stored import StoredWork
 from tests.support.agents import Envelope, honest, numbered_files, writing
 from tests.support.repo import states
 

@@ -96,16 +96,16 @@ def test_no_check_gets_a_model_key_or_a_token_even_when_the_task_passes_one_on(r
         environ=environ,
     )
     seen = (repo.beside / "seen").read_text()
-    assert (seen.count("MODE=x"), seen.count("made-up")) == (4, 0)
+    assert (seen.count("MODE=x"), seen.count("made-up")) == (5, 0)
 
 
-def test_setup_runs_once_a_workspace_and_what_it_installs_is_nobodys_edit(repo):
+def test_setup_runs_once_a_workspace_and_for_the_final_pass_and_what_it_installs_is_nobodys_edit(repo):
     repo.change(numbered_files(4))
     setup = ["sh", "-c", f"echo >> {repo.beside}/count; mkdir deps; touch deps/x"]
     check = ["sh", "-c", "test -e deps/x && test ! -e litter && touch litter"]
     result = repo.run(honest, setup=setup, check=check, workers=1, bucket_files=1)
     assert result.passed
-    assert len((repo.beside / "count").read_text()) == 1
+    assert len((repo.beside / "count").read_text()) == 2
 
 
 def test_a_failing_setup_ends_the_run(repo):

@@ -286,21 +286,6 @@ def test_work_that_a_check_rejected_is_free_once_the_check_is_corrected(repo):
     assert (second.passed, second.subagents) == (True, ())
 
 
-@pytest.mark.parametrize("key", ["check", "verify"])
-def test_a_repair_replaces_cached_work_only_once_it_has_passed(repo, key):
-    repo.change({"a.py": "a\n"})
-    contents = {"a.py": b"good\n"}
-    driver = writing(contents)
-    first = repo.run(driver, cached=True)
-
-    contents["a.py"] = b"flailing\n"
-    assert not repo.run(driver, cached=True, **{key: ["sh", "-c", "! echo a.py:1: no"]}).passed
-    assert repo.run(driver, cached=True).digest == first.digest
-
-    repaired = repo.run(driver, cached=True, **{key: ["sh", "-c", "! grep -Hn good a.py"]})
-    assert repo.run(driver, cached=True).digest == repaired.digest != first.digest
-
-
 def test_a_cached_file_that_now_fails_is_repaired_and_no_other(repo):
     repo.change(numbered_files(6, 1), base={"banned": "nothing\n"})
     driver = slipping({"d0/f04.py"})

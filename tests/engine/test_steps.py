@@ -228,14 +228,6 @@ def test_verify_may_not_repair_a_file_that_was_not_edited(repo):
     assert (result.passed, result.error.kind) == (False, "bad_command")
 
 
-def test_a_check_runs_even_if_every_file_was_deleted(repo):
-    repo.change({"a.py": "a\n"})
-    keys = {"driver": "command", "command": "rm {files}", "retries": 0}
-
-    assert "every file was deleted" in repo.run(**keys, check="false {files}").files[0].message
-    assert repo.run(**keys, check="true {files}").passed
-
-
 def test_a_check_does_not_see_ignored_files_that_a_subagent_left(repo):
     repo.change({"a.py": "a\n"}, base={".gitignore": "helper\n"})
     command = ["sh", "-c", "echo x >> a.py; touch helper"]

@@ -139,9 +139,10 @@ def test_a_companion_is_not_written_through_a_link_that_setup_made(repo):
     repo.commit(FILES)
     outside = repo.beside / "outside"
     outside.mkdir()
-    keys = {"companions": ["docs/{name}"], "setup": ["ln", "-s", str(outside), "docs"], "verify": ["true"]}
+    setup = ["sh", "-c", f"rm -rf docs; ln -s {outside} docs"]
+    keys = {"companions": ["docs/{name}"], "setup": setup, "verify": ["true"]}
 
-    result = repo.run(writing({"docs/a": DONE}), select={"paths": ["src"]}, workspace="full", **keys)
+    result = repo.run(writing({"docs/a": DONE}), select={"paths": ["src"]}, workspace="sparse", **keys)
 
     assert "docs/a now lies behind a link" in result.error.message
     assert not any(outside.iterdir())

@@ -38,7 +38,7 @@ def handoffs(driver):
 def test_a_model_that_makes_no_mistake_passes_at_its_first_attempt(repo):
     repo.commit(CHAIN)
     driver = recording()
-    assert not repo.run(honest, check=CHECK, bucket_files=1, retries=0, select={"everything": True}).passed
+    assert len(repo.run(honest, check=CHECK, bucket_files=1, select={"everything": True}).subagents) > len(CHAIN)
 
     result = repo.run(driver, check=CHECK, bucket_files=1, retries=0, **ALL)
 
@@ -108,7 +108,7 @@ def test_a_dependant_that_passes_anyway_is_kept(repo):
     assert [file.path for file in result.in_state("failed")] == ["util.py"]
 
 
-def test_the_cache_key_covers_what_a_file_saw(repo):
+def test_a_change_to_an_import_does_not_void_its_importers(repo):
     repo.commit(CHAIN)
     driver = recording()
     repo.run(driver, cached=True, **ALL)
@@ -117,7 +117,7 @@ def test_the_cache_key_covers_what_a_file_saw(repo):
 
     repo.commit({"model.py": "import util\ny = 2\n"})
     repo.run(driver, cached=True, **ALL)
-    assert handoffs(driver) == ["app.py", "model.py"]
+    assert handoffs(driver) == ["model.py"]
 
 
 def test_shards_keep_importers_with_their_imports(repo):

@@ -36,8 +36,8 @@ from split_merge.run.start import open_run
 def split(environ: Mapping[str, str], folder: Path, by: SplitBy, out: Path) -> int:
     """Cut the edits of the result folder DIR into parts that can each be applied alone.
 
-    This runs the `setup` and `verify` that are recorded in the result, on the checkout as it is now. A part that fails
-    `verify` alone is joined to those that it needs. Exits 1 if files have changed since the run, and so are in no part.
+    This runs the commands that are recorded in the result, on the checkout as it is now. A part that fails `verify`
+    alone is joined to those that it needs. Exits 1 if files have changed since the run, and so are in no part.
     """
     options = Options(environ, follows_event=False, cache=False)
     earlier = _earlier_parts(out, folder)
@@ -72,8 +72,10 @@ def _check_whole(result: Result) -> None:
 
 def _only_verifying(task: Task) -> Task:
     """The task without its agent, context and rule files, which may have been the author's own."""
-    keys = task.model_dump(include={"name", "setup", "verify", "packages", "timeout", "env", "sandbox"})
-    return Task(**keys, prompt="Only `verify` is run.")
+    keys = task.model_dump(
+        include={"name", "setup", "check", "no_new_errors", "verify", "packages", "timeout", "env", "sandbox"}
+    )
+    return Task(**keys, prompt="Only the commands are run.")
 
 
 def _earlier_parts(out: Path, source: Path) -> list[Path]:

@@ -90,7 +90,15 @@ def _editor_report(assignment: Assignment, answer: Claims, evidence: Evidence) -
     files, problems = disk.read_owned(assignment)
     edited, unchanged = [], []
     for path, change in files.items():
-        if problem := _problem(owned[path], change, claims.get(path, []), evidence, stray):
+        if assignment.failure:
+            # A joint repair lists only what it edited, and the final pass says whether that was enough.
+            summary = next((claim.summary for claim in claims.get(path, [])), "")
+            claims[path] = [
+                Claim(path=path, outcome="unchanged" if change.before == change.after else "edited", summary=summary)
+            ]
+        if problem := _problem(
+            owned[path], change, claims.get(path, []), evidence, stray, joint=bool(assignment.failure)
+        ):
             problems.append(problem)
         # Over a draft, a model may mean its claim against the draft or against the original.
         elif change.before != change.after if path in assignment.draft else claims[path][0].outcome == "edited":
@@ -101,7 +109,7 @@ def _editor_report(assignment: Assignment, answer: Claims, evidence: Evidence) -
 
 
 def _problem(
-    source: Source, change: Change, claims: Sequence[Claim], evidence: Evidence, stray: str | None
+    source: Source, change: Change, claims: Sequence[Claim], evidence: Evidence, stray: str | None, *, joint: bool
 ) -> Problem | None:
     """Why a file is not done, if it is not."""
     path, outcomes = source.path, {claim.outcome for claim in claims}
@@ -122,7 +130,7 @@ def _problem(
     if len(outcomes) > 1:
         message = f"The model's answer calls it both {' and '.join(sorted(outcomes))}."
         return Problem(kind="invalid_report", message=message, path=path)
-    return _unread(source, evidence)
+    return None if joint else _unread(source, evidence)
 
 
 def _unread(source: Source, evidence: Evidence) -> Problem | None:

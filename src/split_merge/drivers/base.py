@@ -124,6 +124,14 @@ class Assignment(Bucket):
     """What `setup` installed, for a model to read."""
     material: str = ""
     """In a review, what a model is told of the change besides its own files."""
+    briefing: str = ""
+    """What an editor is told of the run: the commands that will judge it, and which files are in it."""
+    places: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """What `find` printed of its files, by path."""
+    edited_imports: tuple[str, ...] = ()
+    """The files that its own import, and that `overlay` has edits of."""
+    failure: str = ""
+    """For a joint repair, the whole failure. It may write to all its files, and is shown none."""
 
     @property
     def companions(self) -> tuple[str, ...]:

@@ -3,7 +3,7 @@
 import difflib
 import json
 
-from split_merge.model.diff import GAP, Touched, around, numbered, reindented, text_lines
+from split_merge.model.diff import GAP, Touched, around, hunk_ranges, numbered, reindented, text_lines
 from split_merge.model.files import Source, as_text, is_utf8
 from split_merge.model.values import fingerprint
 
@@ -11,6 +11,8 @@ LEGEND = (
     "A numbered line is its number, a tab and its text. + before the number marks a line that the change added, and - "
     f"one that it removed, with its number in the old file. {GAP} stands for lines left out: Read them if they matter."
 )
+# A longer diff would only repeat the file.
+_LONGEST_EDITS = 1000
 
 
 def is_inlined(source: Source) -> bool:
@@ -59,8 +61,12 @@ def _draft(source: Source, title: str, draft: bytes) -> str:
         only = around(lines, Touched.by(edits)) | around(lines, Touched.by(_hunks(source.base.content, lines)))
     text = block("file", numbered(lines, Touched(), only))
     shown = f"{title} as the last attempt left it, numbered, in {'full' if only is None else 'part'}:\n{text}"
-    edited = f"\n\nWhat has been edited in it so far:\n{block('edits', edits)}" if source.blob and edits else ""
-    return shown + edited + _change(source)
+    if source.blob and len(edits) > _LONGEST_EDITS:
+        places = ", ".join(f"{start}-{end}" for start, end in hunk_ranges(edits))
+        shown += f"\n\nThe edits so far are in lines {places}."
+    elif source.blob and edits:
+        shown += f"\n\nWhat has been edited in it so far:\n{block('edits', edits)}"
+    return shown + _change(source)
 
 
 def _hunks(old: bytes, new: list[str]) -> str:

@@ -88,8 +88,9 @@ class EnvelopeDriver(_ProgramDriver):
 
     def _envelope(self, assignment: Assignment) -> dict[str, object]:
         draft = {path: None if content is None else as_text(content) for path, content in assignment.draft.items()}
+        places = {"places": assignment.places} if assignment.places else {}
         by_role: dict[Role, dict[str, object]] = {
-            "editor": {"companions": assignment.companions, "diff": assignment.diff, "draft": draft or None},
+            "editor": {"companions": assignment.companions, "diff": assignment.diff, "draft": draft or None, **places},
             "scoper": {"branches": self.task.branches},
             "searcher": {"concern": assignment.concern, "diff": assignment.diff or ""},
             "judge": {"candidates": assignment.candidates},

@@ -5,9 +5,10 @@ What requests share comes first and never varies, so that a provider's prompt ca
 
 import json
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from split_merge.drivers.base import Assignment
+from split_merge.drivers.editor_prompt import about_own_files, joint_repair
 from split_merge.drivers.file_blocks import LEGEND, block, quoted, to_edit, to_search
 from split_merge.model.files import Source
 
@@ -47,6 +48,7 @@ def for_command(assignment: Assignment) -> str:
     parts = [assignment.prompt, assignment.rules, f"Change only these files:\n{_owned(assignment)}"]
     if assignment.diff is not None:
         parts += [_LINES_RULE, block("diff", assignment.diff)]
+    parts += about_own_files(replace(assignment, edited_imports=()))
     return _joined(*parts, _feedback(assignment.feedback, kept=False)) + "\n"
 
 
@@ -55,7 +57,7 @@ def compose(assignment: Assignment, instructions: str, branches: int) -> Prompt:
     heading = "The task" if assignment.role == "editor" else "The brief"
     concern = f"Your concern: {assignment.concern}" if assignment.concern else ""
     return Prompt(
-        system=_joined(instructions, f"# {heading}", assignment.prompt, assignment.rules) + "\n",
+        system=_joined(instructions, f"# {heading}", assignment.prompt, assignment.briefing, assignment.rules) + "\n",
         shared=_joined(OPENING, *_material(assignment, branches)),
         own=_joined(concern, _feedback(assignment.feedback, kept=bool(assignment.draft))),
         # A retry is on its own: its siblings have moved on.
@@ -67,12 +69,15 @@ def _material(assignment: Assignment, branches: int) -> Iterator[str]:
     if assignment.role == "scoper":
         sizes = "\n".join(f"{quoted(source.path)} {_extent(source)}" for u in assignment.units for source in u.inputs)
         yield f"Name at most {branches} branches. The files are:\n{sizes}"
+    elif assignment.failure:
+        yield from joint_repair(assignment)
     elif assignment.role == "judge":
         yield assignment.material
         yield "Rule on these candidates."
         yield block("candidates", json.dumps(assignment.candidates, indent=1, ensure_ascii=False))
     else:
         yield from _files(assignment) if assignment.units else ()
+        yield from about_own_files(assignment)
         yield assignment.material
 
 

@@ -1,87 +1,110 @@
-"""One attempt at a bucket, from top to bottom: subagent, draft, audit, fix and check."""
+"""One attempt at a bucket: run a subagent, audit its report against the disk, and cache what it made."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections import Counter
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
 
 import anyio
 
 from split_merge.context import RunContext
 from split_merge.drivers.base import Assignment, Meter
 from split_merge.drivers.disk import read_owned
+from split_merge.drivers.editor_prompt import briefing
 from split_merge.drivers.runner import SubagentRunner
-from split_merge.edit.audit import audit_draft, audit_report, first_line_out_of_scope
-from split_merge.edit.blame import Blame, Blamer, Rejection
-from split_merge.edit.checks import Checked, Checks
-from split_merge.edit.drafts import as_changes, as_overlay, draft_from, files_before, files_with
+from split_merge.edit.audit import audit_draft, audit_report
 from split_merge.edit.recall import UnitCache
-from split_merge.model.errors import LIMITS, OUTAGES, RunnerError
-from split_merge.model.files import Blob, Unit
+from split_merge.edit.state import Draft, States, UnitState, as_overlay, draft_from, edits_of
+from split_merge.model.errors import RunnerError, handling
+from split_merge.model.files import Unit
 from split_merge.model.report import Problem
-from split_merge.pool.bucket import AttemptResult, Draft, History, QueuedBucket
+from split_merge.plan.planning import Plan
+from split_merge.pool.bucket import AttemptResult, History, QueuedBucket, pack
 from split_merge.pool.pool import CANCELLED
+from split_merge.process.command import by_package
 from split_merge.workspaces.files import Overlay
 
-Kept = Sequence[tuple[Unit, Draft]]
-"""The units of a bucket that earlier attempts finished, with their accepted work."""
-
-# Such a draft has lost what the subagent would need to mend it, so the next attempt starts from the original.
-_BEYOND_REPAIR = ("damaged_file", "out_of_scope", "not_read")
-_NOT_FIXED = "`fix` was left out for the files in which it would alter lines outside the change (`scope: lines`)."
+KeepUnfinished = Callable[[str, Draft, Problem], None]
+"""Is told what a subagent had made of a unit when it was stopped, and why it was."""
 
 
 @dataclass(frozen=True)
 class Editor:
+    """Gives units to subagents, and enters what comes back in `states` and in the cache."""
+
     context: RunContext
-    checks: Checks
+    plan: Plan
+    states: States
     cache: UnitCache
-    package_of: Callable[[str], str]
+    _bucket_counts: Counter[str] = field(default_factory=Counter)
 
-    async def attempt(
-        self, bucket: QueuedBucket[Unit], meter: Meter, overlay: Overlay, kept: Kept
-    ) -> AttemptResult[Draft]:
-        """Have a subagent edit the bucket's units on top of `overlay`, and check its work beside the rest of it."""
-        held = {unit.name: bucket.history(unit).draft for unit in bucket.held}
-        result: AttemptResult[Draft] = AttemptResult()
-        if bucket.units:
-            others = (*kept, *((unit, held[unit.name]) for unit in bucket.held))
-            beside = [change for unit, draft in others for change in as_changes(unit, draft)]
-            result = await self._edit(bucket, meter, {**overlay, **as_overlay(beside)})
-        if result.crash:
-            return result
+    def pack(self, histories: Mapping[str, History], kind: str) -> list[QueuedBucket[Unit]]:
+        """Put these units into buckets, heaviest first, that each stay within one package."""
+        task, shard, counts = self.context.task, self.context.shard, self._bucket_counts
+        stem = f"shard{shard.number}-{kind}" if shard else kind
+        total, buckets = sum(self.states[name].unit.weight for name in histories), []
+        for members in by_package(histories, self.plan.package_of).values():
+            units = [self.states[name].unit for name in members]
+            workers = max(1, task.workers * sum(unit.weight for unit in units) // total)
+            packed = pack(units, task, stem, workers=workers, first=counts[kind], together=self.plan.cycles)
+            counts[kind] += len(packed)
+            buckets += [replace(one, histories={u.name: histories[u.name] for u in one.units}) for one in packed]
+        return sorted(buckets, key=lambda bucket: -bucket.weight)
 
-        drafts = {**held, **result.drafts}
-        units = [unit for unit in (*bucket.units, *bucket.held) if unit.name not in result.problems]
-        # Held units wait for the others, and cannot be judged while one of those is still to be mended.
-        if result.problems and bucket.held:
-            return replace(result, drafts=drafts)
-        checked = await self._check(units, drafts, overlay, kept)
-        return replace(
-            result,
-            accepted=checked.accepted,
-            apart=checked.apart,
-            problems={**result.problems, **checked.problems},
-            drafts={**drafts, **checked.drafts},
+    def forecast(self, bucket: QueuedBucket[Unit]) -> float:
+        return self.context.forecast("editor", bucket, self._tier(bucket))
+
+    async def edit(self, bucket: QueuedBucket[Unit], meter: Meter, under: Overlay) -> AttemptResult[None]:
+        """Have a subagent edit the bucket's units on top of `under`. Each sound draft becomes its unit's work."""
+        places, sources = self.plan.places, [source for unit in bucket.units for source in unit.sources]
+        imports = {imported for unit in bucket.units for imported in self.plan.waits_for.get(unit.name, ())}
+        result = await self.run_subagent(
+            bucket,
+            meter,
+            under,
+            lambda name, draft, why: self.cache.store(replace(self.states[name], raw=draft), why),
+            tier=self._tier(bucket),
+            places={s.path: places[path] for s in sources if (path := s.old_path or s.path) in places},
+            edited_imports=tuple(sorted(imports & under.keys())),
         )
+        for name in result.accepted:
+            self.enter(name, result.drafts[name], bucket.id, result.notes)
+        return replace(result, escalates=self._tier(bucket) + 1 < len(self.context.task.models))
 
-    async def _edit(self, bucket: QueuedBucket[Unit], meter: Meter, overlay: Overlay) -> AttemptResult[Draft]:
-        """Run the subagent, audit its report, and cache what it made."""
+    def enter(self, name: str, draft: Draft, subagent_id: str, note: str | None) -> None:
+        # A codemod's note only points into this run's folder.
+        note = self.context.log.clean(note) if note and self.context.driver.spends else None
+        self.states[name] = self.states[name].drafted(draft, subagent_id, note)
+        self.cache.store(self.states[name])
+
+    def end(self, unit: Unit, history: History, problem: Problem | None = None) -> None:
+        """Note that the pool is through with a unit: it was accepted, or given up for `problem`."""
+        state = replace(self.states[unit.name], attempts=history.failures + 1)
+        if problem:
+            state = state.given_up(self.context.log.clean_problem(problem), history.draft, history.subagent_id)
+        self.states[unit.name] = state
+
+    async def run_subagent(
+        self, bucket: QueuedBucket[Unit], meter: Meter, under: Overlay, keep: KeepUnfinished, **details: Any
+    ) -> AttemptResult[None]:
+        """Run one subagent, and accept the units for which its report is true and its draft is sound."""
         context, driver, units = self.context, self.context.driver, bucket.units
         earlier = {unit.name: _draft_to_repair(bucket.history(unit)) if driver.takes_draft else () for unit in units}
         offered = {change.path: change for draft in earlier.values() for change in draft}
-        in_place = [
-            c for unit in units for c in as_changes(unit, earlier[unit.name] if driver.repairs_in_place else ())
-        ]
-        start = as_overlay(in_place)
+        moves = edits_of(map(UnitState, units))
         async with context.assign(
             "editor",
             bucket,
             meter,
             units,
-            start,
-            overlay=overlay,
+            {**moves, **as_overlay(offered.values() if driver.repairs_in_place else ())},
+            overlay=under,
             rules=context.loaded.rules.text_for(bucket.paths),
             draft={path: change.after.content if change.after else None for path, change in offered.items()},
-            package_of=self.package_of,
+            package_of=self.plan.package_of,
+            briefing=self._briefing,
+            **details,
         ) as (assignment, workspace):
             try:
                 report = await SubagentRunner(driver.run, context.task.timeout).run(assignment)
@@ -89,11 +112,11 @@ class Editor:
                 report = report.model_copy(update={"problems": (*unreadable, *report.problems)})
                 problems = audit_report(report, units, found, await workspace.changed())
             except anyio.get_cancelled_exc_class():
-                self._keep_unfinished(assignment, CANCELLED)
+                self._unfinished(assignment, CANCELLED, keep)
                 raise
             except RunnerError as error:
-                if error.kind in (*LIMITS, *OUTAGES):
-                    earlier |= self._keep_unfinished(assignment, Problem.of(error))
+                if handling(error.kind).interrupts:
+                    earlier |= self._unfinished(assignment, Problem.of(error), keep)
                 return AttemptResult(drafts=earlier, crash=Problem.of(error))
 
         summaries = {path: change.summary for path, change in offered.items()}
@@ -101,91 +124,33 @@ class Editor:
         files, drafts = as_overlay(found.values()), {}
         for unit in units:
             draft = drafts[unit.name] = draft_from(unit, files, summaries)
-            if leak := self._find_secret(draft):
-                problems[unit.name], drafts[unit.name] = leak, ()
-            elif problem := problems.get(unit.name) or audit_draft(unit, draft, context.task):
-                problems[unit.name] = problem
-            else:
-                self.cache.store(unit, draft)
-        return AttemptResult(problems=problems, drafts=drafts, notes=report.notes, unchanged=not any(drafts.values()))
+            problem = audit_draft(unit, draft, context.task, context.secrets.leaked_by)
+            if problem and problem.kind == "secret_in_edit":
+                problems[unit.name], drafts[unit.name] = problem, ()
+            elif problem:
+                problems.setdefault(unit.name, problem)
+        accepted = dict.fromkeys(name for name in drafts if name not in problems)
+        return AttemptResult(accepted, problems, drafts, notes=report.notes, unchanged=not any(drafts.values()))
 
-    def _keep_unfinished(self, assignment: Assignment, why: Problem) -> dict[str, Draft]:
-        """Cache what a stopped subagent had written, for the next attempt or the next run to continue."""
-        files, drafts = as_overlay(read_owned(assignment)[0].values()), {}
-        for unit in assignment.units if self.context.driver.takes_draft else ():
+    def _unfinished(self, assignment: Assignment, why: Problem, keep: KeepUnfinished) -> dict[str, Draft]:
+        """Save what a stopped subagent had written, for the next attempt or the next run to continue."""
+        context, files, drafts = self.context, as_overlay(read_owned(assignment)[0].values()), {}
+        for unit in assignment.units if context.driver.takes_draft else ():
             draft = draft_from(unit, files, {})
-            if draft and not self._find_secret(draft) and not audit_draft(unit, draft, self.context.task):
+            if draft and not audit_draft(unit, draft, context.task, context.secrets.leaked_by):
                 drafts[unit.name] = draft
-                self.cache.store(unit, draft, why)
+                keep(unit.name, draft, why)
         return drafts
 
-    async def _check(
-        self, units: Sequence[Unit], drafts: Mapping[str, Draft], overlay: Overlay, kept: Kept
-    ) -> AttemptResult[Draft]:
-        """Run `fix` and the checks, and find the units at fault if they fail."""
-        if not units or not self.context.task.checks_buckets:
-            return AttemptResult({unit.name: drafts[unit.name] for unit in units})
-        named = {unit.name: unit for unit in units}
-        sources = {s.path: s for unit in (*units, *(unit for unit, _ in kept)) for s in unit.sources}
-        old_paths = {path: source.old_path for path, source in sources.items() if source.old_path}
-        runs: dict[frozenset[str], Checked] = {}
+    def _tier(self, bucket: QueuedBucket[Unit]) -> int:
+        """Which of the task's models is next. Finished work from an earlier run counts as a first attempt."""
+        states = ((self.states[unit.name], bucket.history(unit)) for unit in bucket.units)
+        return max(past.failures + (state.origin != "run" and state.phase == "drafted") for state, past in states)
 
-        def may_fix(path: str, fixed: Blob | None) -> bool:
-            if path in sources and first_line_out_of_scope(sources[path], fixed):
-                self.context.log.warn(_NOT_FIXED)
-                return False
-            return True
-
-        async def trial(names: Sequence[str]) -> Rejection | None:
-            chosen = [*kept, *((unit, drafts[unit.name]) for unit in units if unit.name in names)]
-            after = {path: blob for unit, draft in chosen for path, blob in files_with(unit, draft).items()}
-            before = {path: blob for unit, _ in chosen for path, blob in files_before(unit).items()}
-            runs[frozenset(names)] = await self.checks.check(after, before, overlay, old_paths, may_fix)
-            return runs[frozenset(names)].rejection
-
-        def fixed(name: str, among: Sequence[str]) -> Draft:
-            summaries = {change.path: change.summary for change in drafts[name]}
-            return draft_from(named[name], runs[frozenset(among)].files, summaries)
-
-        names = list(named)
-        blame, apart = Blame(names, {}, []), False
-        if rejection := await trial(names):
-            paths = {unit.name: [source.path for source in unit.sources] for unit in units}
-            blame = await Blamer(paths, self.checks.tracked, trial).blame(names, rejection)
-            # Some files cannot be checked together even unedited, such as two modules of one name. They are held.
-            if blame.kept and blame.guilty and await self._fails_unedited(units, overlay, rejection):
-                guilty = {name: own for name, own in blame.guilty.items() if await trial([name])}
-                blame, apart = replace(blame, guilty=guilty), len(guilty) < len(blame.guilty)
-
-        accepted = {name: fixed(name, blame.kept) for name in blame.kept}
-        problems = {name: Problem(kind="check_failed", message=own.message) for name, own in blame.guilty.items()}
-        # The errors' line numbers are those of the fixed bytes.
-        rejected = {name: fixed(name, names) for name in blame.guilty}
-        for name, draft in (*accepted.items(), *rejected.items()):
-            if draft != drafts[name] and (problem := self._audit_fixed(named[name], draft)):
-                problems[name], rejected[name] = problem, drafts[name]
-        # If `fix` spoiled a unit, the rest passed only beside it, so they are held and checked again.
-        return AttemptResult(accepted if accepted.keys().isdisjoint(problems) else {}, problems, rejected, apart=apart)
-
-    async def _fails_unedited(self, units: Sequence[Unit], overlay: Overlay, rejection: Rejection) -> bool:
-        before = {path: blob for unit in units for path, blob in files_before(unit).items()}
-        try:
-            unedited = (await self.checks.check(before, before, overlay, {}, lambda *_: False)).rejection
-        except RunnerError:
-            # A check may well be unable to run until the edits are made, as `tsc` is with no TypeScript file.
-            return False
-        return bool(rejection.output and unedited and unedited.output == rejection.output)
-
-    def _audit_fixed(self, unit: Unit, draft: Draft) -> Problem | None:
-        """What `fix` spoils, it would spoil again after any retry."""
-        problem = self._find_secret(draft) or audit_draft(unit, draft, self.context.task)
-        return problem and problem.model_copy(update={"message": f"After `fix`: {problem.message}", "final": True})
-
-    def _find_secret(self, draft: Draft) -> Problem | None:
-        if path := self.context.secrets.leaked_by(draft):
-            return Problem(kind="secret_in_edit", message=f"The value of a secret is in {path}.", path=path)
-        return None
+    @cached_property
+    def _briefing(self) -> str:
+        return briefing(self.context.task, [path for unit in self.plan.units for path in unit.paths])
 
 
 def _draft_to_repair(history: History) -> Draft:
-    return () if history.problem and history.problem.kind in _BEYOND_REPAIR and not history.crash else history.draft
+    return history.draft if history.crash or not history.problem or handling(history.problem.kind).keeps_draft else ()

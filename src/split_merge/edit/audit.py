@@ -1,6 +1,6 @@
 """The audit: holding a report against what is really in its workspace."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 
 from split_merge.edit.damage import damage
 from split_merge.model.diff import Touched
@@ -28,12 +28,16 @@ def audit_report(
     changed = {path for path, change in found.items() if change.before != change.after}
     if wrong := [path for path in changed.intersection(edits) if edits[path].sha256 != found[path].pinned]:
         raise RunnerError("sha_mismatch", f"The reported SHA-256 is not that of the bytes on disk: {some_of(wrong)}.")
-    problems = {unit.name: list(_untruths(unit, report, edits, changed)) for unit in units}
+    problems = {unit.name: list(_report_mismatches(unit, report, edits, changed)) for unit in units}
     return {name: min(own, key=lambda problem: not problem.final) for name, own in problems.items() if own}
 
 
-def audit_draft(unit: Unit, draft: Sequence[Change], task: Task) -> Problem | None:
-    """Find what is wrong with the bytes themselves: damage, or an edit outside the lines in scope."""
+def audit_draft(
+    unit: Unit, draft: Sequence[Change], task: Task, leaked_by: Callable[[Sequence[Change]], str | None]
+) -> Problem | None:
+    """Find what is wrong with the bytes themselves: a secret, damage, or an edit outside the lines in scope."""
+    if path := leaked_by(draft):
+        return Problem(kind="secret_in_edit", message=f"The value of a secret is in {path}.", path=path)
     sources = {source.path: source for source in unit.sources}
     for change in draft:
         for kind, what in damage(change.before, change.after) if change.before and change.after else ():
@@ -49,7 +53,7 @@ def audit_draft(unit: Unit, draft: Sequence[Change], task: Task) -> Problem | No
     return None
 
 
-def _untruths(
+def _report_mismatches(
     unit: Unit, report: SubagentReport, edits: Mapping[str, FileEdit], changed: Collection[str]
 ) -> Iterator[Problem]:
     paths = [source.path for source in unit.sources]

@@ -2,48 +2,32 @@
 
 from collections.abc import Collection, Iterable, Mapping
 
-from split_merge.model.files import Unit
-from split_merge.model.values import fingerprint
-
 
 class ImportQueue:
-    def __init__(self, units: Iterable[Unit], waits_for: Mapping[str, Collection[str]]) -> None:
-        self._units = {unit.name: unit for unit in units}
-        self._imports = {name: sorted(waits_for.get(name, ())) for name in self._units}
-        self._open = {name: len(imports) for name, imports in self._imports.items()}
+    def __init__(self, names: Collection[str], waits_for: Mapping[str, Collection[str]]) -> None:
+        self._imports = waits_for
+        self._open = {name: len(waits_for.get(name, ())) for name in names}
         self._importers: dict[str, list[str]] = {}
-        for name, imports in self._imports.items():
-            for imported in imports:
+        for name in names:
+            for imported in waits_for.get(name, ()):
                 self._importers.setdefault(imported, []).append(name)
         self._ready = [name for name, count in self._open.items() if not count]
-        self._outputs: dict[str, str] = {}
 
-    def take_ready(self) -> list[Unit]:
+    def take_ready(self) -> list[str]:
         """Hand over the units whose imports have all ended since the last call."""
         ready, self._ready = self._ready, []
-        return [self._units[name] for name in ready]
+        return ready
 
-    def end(self, name: str, output: Mapping[str, str | None]) -> None:
-        """Note that a unit is done or has failed, with the hashes that its files have now."""
-        if name not in self._importers:
-            return
-        first = name not in self._outputs
-        self._outputs[name] = fingerprint([output, self.seen_by(name)])
-        for importer in self._importers[name] if first else ():
+    def end(self, name: str) -> None:
+        for importer in self._importers.pop(name, ()):
             self._open[importer] -= 1
             if not self._open[importer]:
                 self._ready.append(importer)
 
-    def seen_by(self, name: str) -> list[str]:
-        """For a cache key: what became of all that a unit imports, directly or not."""
-        return [self._outputs.get(imported, "") for imported in self._imports[name]]
-
     def imported_by(self, names: Iterable[str]) -> set[str]:
         """All that these units import, directly or not."""
         found: set[str] = set()
-        reached = [imported for name in names for imported in self._imports[name]]
-        while reached:
-            if (name := reached.pop()) not in found:
-                found.add(name)
-                reached += self._imports[name]
+        reached = set(names)
+        while reached := {imported for name in reached for imported in self._imports.get(name, ())} - found:
+            found |= reached
         return found

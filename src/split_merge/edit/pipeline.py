@@ -1,210 +1,183 @@
-"""The edit pipeline: recall earlier work, run the rest, then verify the merged tree and repair what it rejects."""
+"""The edit pipeline: recall earlier work, give the rest to subagents, and hand it all to the final pass."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
-from split_merge.cache.keys import TaskCache
 from split_merge.context import Forecast, PipelineResult, RunContext
 from split_merge.drivers.base import Meter
 from split_merge.edit.attempt import Editor
+from split_merge.edit.blame import Means, Rejection, Withdraw
 from split_merge.edit.checks import Checks
-from split_merge.edit.drafts import as_changes, as_overlay, files_before, files_with
-from split_merge.edit.ended import DoneUnit, EndedUnits, done_files
+from split_merge.edit.finish import FinalPass, Tester
 from split_merge.edit.order import ImportQueue
-from split_merge.edit.recall import UnitCache
-from split_merge.edit.verify import Verifier, warn_if_unverified
+from split_merge.edit.outcome import in_parts, outcome
+from split_merge.edit.recall import Resumed, UnitCache, cache_as_done
+from split_merge.edit.repair import Repairer
+from split_merge.edit.state import States, UnitState, drafted, edits_of
+from split_merge.model.errors import RunnerError
 from split_merge.model.events import FilesEnded
-from split_merge.model.files import Unit, hash_of
+from split_merge.model.files import Unit
 from split_merge.model.report import Problem
-from split_merge.model.result import FullResult
-from split_merge.model.values import some_of
+from split_merge.model.result import FileResult, FullResult
+from split_merge.model.stored import StoredWork
 from split_merge.plan.choice import Progress
-from split_merge.plan.parts import find_parts
-from split_merge.plan.planning import Plan, failed
-from split_merge.pool.bucket import AttemptResult, Draft, History, QueuedBucket, pack
+from split_merge.plan.planning import Plan
+from split_merge.pool.bucket import AttemptResult, History, QueuedBucket
 from split_merge.pool.stage import Stage
 from split_merge.workspaces.files import Overlay
 
 
-class EditPipeline(Stage[Unit, Draft]):
-    def __init__(self, context: RunContext, plan: Plan, resumed: FullResult | None) -> None:
+def first_states(context: RunContext, plan: Plan) -> States:
+    """Each unit as a run finds it. One that `find` does not name needs no subagent, but is tested with the rest."""
+    unnamed = {name: UnitState(u, "drafted", idle=name not in context.before) for name, u in plan.unnamed.items()}
+    return {unit.name: UnitState(unit) for unit in plan.units} | unnamed
+
+
+class EditPipeline(Stage[Unit, None]):
+    def __init__(self, context: RunContext, plan: Plan) -> None:
         self._context, self._task, self._plan = context, context.task, plan
-        self._units = {unit.name: unit for unit in plan.units}
-        self._order = ImportQueue(plan.units, plan.waits_for)
-        cache = TaskCache(context.cache, context.loaded, context.driver, plan.listing, plan.owned)
-        self._cache = UnitCache(cache, context.secrets, self._seen_by, resumed)
-        self._checks = Checks(self._task, context.shell, context.workspaces, plan.listing.entries, plan.package_of)
-        self._editor = Editor(context, self._checks, self._cache, plan.package_of)
-        self._ended = EndedUnits()
-        self._histories: dict[str, History] = {}
-        self._bucket_counts: dict[str, int] = {}
-        self._repairing: set[str] = set()
+        self._states = first_states(context, plan)
+        self._order = ImportQueue([unit.name for unit in plan.units], plan.waits_for)
+        self._cache = UnitCache(context, plan)
+        self._checks = Checks(context, plan.listing.entries, {*plan.owned, *plan.unnamed})
+        self._editor = Editor(context, plan, self._states, self._cache)
+        self._final = FinalPass(context, self._checks, self._states)
+        self._bucket_mates: dict[str, Sequence[str]] = {}
+        self._in_parts: Sequence[FileResult] = ()
+
+    async def recall(self, result: FullResult | None) -> None:
+        """Look for earlier work in the cache, and then in the result that `--resume` names."""
+        resumed = result and Resumed(self._context, result)
+        # With nothing to do there is no final pass, and so no earlier repair may come in.
+        for name, state in self._states.items() if self._plan.owned else ():
+            state = self._cache.recall(state)
+            is_open = state.origin == "run" or state.phase == "due"
+            self._states[name] = await resumed.recall(state) if resumed and is_open else state
+        while not self._task.fix and self._cache.recall_importers(self._states):
+            pass
 
     def preview(self) -> Forecast:
-        """Foresee the run, taking it that all earlier work still passes the checks."""
-        cached: list[Unit] = []
-        while units := [unit for unit in self._order.take_ready() if self._recall(unit)]:
-            cached += units
-            for unit in units:
-                self._end_in_order(unit, files_with(unit, self._histories[unit.name].draft))
-        names = {unit.name for unit in cached}
-        buckets = self._pack([unit for unit in self._plan.units if unit.name not in names], "worker")
-        paths = sorted(path for unit in cached for path in unit.paths)
-        return Forecast(buckets, paths, sum(map(self.forecast, buckets)))
+        """Foresee the run, taking it that all earlier work still passes."""
+        buckets = self._pack([unit.name for unit in self._plan.units if self._states[unit.name].phase == "due"])
+        cached = [p for s in drafted(self._states).values() if s.origin != "run" for p in s.unit.paths]
+        return Forecast(buckets, sorted(cached), sum(map(self.forecast, buckets)))
 
     async def run(self) -> None:
-        context = self._context
+        context, states = self._context, self._states
+        await self._fix_imports()
         first = self.ready()
-        context.warn_if_dear(sum(self.forecast(bucket) for bucket in first if bucket.units))
-        await context.pool.run(self, first, proven=bool(self._ended.done))
-        # A shard holds only part of the tree's edits, so the merge does this for all of them.
-        if not context.shard:
-            ended = self._ended
-            if self._task.verify:
-                await self._verify()
-                for name in ended.done:
-                    self._cache.confirm(self._units[name])
-            ended.cache_outputs_as_done(context.cache)
-            Progress(context.cache, context.loaded).record(ended.files, outputs_are_cached=self._cache.enabled)
-            if label := self._plan.part_of:
-                ended.parts = await find_parts(ended.files, ended.changes(), label, self._checks.verify)
+        context.warn_if_dear(sum(map(self.forecast, first)))
+        await context.pool.run(self, first, proven=any(state.origin != "run" for state in drafted(states).values()))
+        await self._final.run(Repairer(self._editor, self._final))
+        if self._final.error:
+            raise RunnerError(self._final.error.kind, self._final.error.message)
+        if context.shard:
+            return
+        cache_as_done(
+            context, {name: self._cache.keys(state) for name, state in states.items() if state.changes}, states
+        )
+        if self._task.limit:
+            worked_on = (file for file in self.result().files if not file.untouched)
+            Progress(context.cache, context.loaded).record(worked_on, outputs_are_cached=self._cache.enabled)
+        if label := self._plan.part_of:
+            work = self.result()
+            self._in_parts = await in_parts(work.files, work.changes, label, self._checks)
 
     def result(self) -> PipelineResult:
-        ended, keys = self._ended, {}
-        if self._context.shard:
-            keys = {name: unit.keys for name, unit in ended.done.items() if unit.keys}
-        else:
-            warn_if_unverified(self._task, ended, self._context.log)
-        return PipelineResult(ended.files, ended.changes(), ended.rejected, {"cache_keys": keys})
+        work = outcome(self._context, self._plan, self._states, self._final, self._plan.closed)
+        return replace(work, files=self._in_parts or work.files, fields=work.fields or self._for_merge())
 
     def forecast(self, bucket: QueuedBucket[Unit]) -> float:
-        return self._context.forecast("editor", bucket)
+        return self._editor.forecast(bucket)
 
     def ready(self) -> list[QueuedBucket[Unit]]:
-        """Queue the units whose imports have ended. Those with earlier work need only the checks."""
-        due, recalled = [], []
-        while units := self._order.take_ready():
-            for unit in units:
-                if not self._recall(unit):
-                    due.append(unit)
-                elif self._task.checks_buckets:
-                    recalled.append(unit)
+        """Queue the units whose imports have ended."""
+        due = []
+        while names := self._order.take_ready():
+            for name in names:
+                if self._states[name].phase == "due":
+                    due.append(name)
                 else:
-                    self._accept(unit, self._histories[unit.name].draft, self._histories[unit.name])
-        return [*self._pack_rechecks(recalled), *self._pack(due, "worker")]
+                    self._end(name)
+        buckets = self._pack(due)
+        for names in ([unit.name for unit in bucket.units] for bucket in buckets):
+            self._bucket_mates |= dict.fromkeys(names, names)
+        return buckets
 
-    async def attempt(self, bucket: QueuedBucket[Unit], meter: Meter) -> AttemptResult[Draft]:
-        names = [unit.name for unit in (*bucket.units, *bucket.held)]
-        if self._repairing:
-            # Other units under repair stand as `verify` last saw them, since these edits may need theirs.
-            under = [(name, self._histories[name].draft) for name in self._repairing if name not in names]
-            changes = [change for name, draft in under for change in as_changes(self._units[name], draft)]
-            changes += self._ended.changes()
-        else:
-            changes = self._ended.changes(self._order.imported_by(names) & self._ended.done.keys())
-        kept = [(unit, self._histories[unit.name].draft) for unit in bucket.kept if self._task.checks_buckets]
-        return await self._editor.attempt(bucket, meter, as_overlay(changes), kept)
+    async def attempt(self, bucket: QueuedBucket[Unit], meter: Meter) -> AttemptResult[None]:
+        """Edit and check a bucket on top of its imports, and a retry also on top of the rest of its first bucket."""
+        own = {unit.name for unit in bucket.units}
+        others = (self._states[n] for n in self._order.imported_by(own).union(self._bucket_mates[min(own)]) - own)
+        under = edits_of(state for state in others if state.phase == "drafted" and not state.problem)
+        result = await self._editor.edit(bucket, meter, under)
+        if not (self._task.checks_buckets and result.accepted):
+            return result
+        problems = await self._check_early(list(result.accepted), under)
+        return replace(
+            result,
+            accepted=dict.fromkeys(name for name in result.accepted if name not in problems),
+            problems={**result.problems, **problems},
+            # The errors' line numbers are those of the fixed bytes.
+            drafts={**result.drafts, **{name: self._states[name].fixed for name in problems}},
+        )
 
-    def accept(self, bucket: QueuedBucket[Unit], unit: Unit, value: Draft, history: History) -> None:
-        self._accept(unit, value, history)
+    def accept(self, bucket: QueuedBucket[Unit], unit: Unit, value: None, history: History) -> None:
+        self._editor.end(unit, history)
+        self._end(unit.name)
 
     def give_up(self, bucket: QueuedBucket[Unit], unit: Unit, problem: Problem, history: History) -> None:
-        imported = self._order.imported_by([unit.name])
-        imports = imported - self._ended.done.keys() - self._repairing
-        imports |= {path for name in (unit.name, *imported) for path in self._plan.closed_imports.get(name, ())}
-        if imports and problem.kind in ("check_failed", "unfinished"):
-            message = f"It imports {some_of(imports)}, which failed. Its own error: {problem.message}"
-            problem = Problem(kind="import_failed", message=message)
-        problem = self._context.log.clean_problem(problem)
-        self._ended.others += [failed(file, problem, history.subagent_id) for file in self._plan.files_of(unit)]
-        self._ended.rejected += as_changes(unit, history.draft) if history.draft else ()
-        self._repairing.discard(unit.name)
-        self._end_in_order(unit, files_before(unit))
-        self._context.log.emit(FilesEnded(failed=len(unit.paths)))
+        self._editor.end(unit, history, problem)
+        self._end(unit.name)
 
-    def _accept(self, unit: Unit, draft: Draft, history: History) -> None:
-        changes = as_changes(unit, draft)
-        files = list(done_files(self._plan, unit, changes, history.subagent_id))
-        self._ended.done[unit.name] = DoneUnit(files, changes, self._cache.keys(unit, draft))
-        self._histories[unit.name] = replace(history, draft=draft)
-        if unit.name not in self._repairing:
-            self._cache.confirm(unit)
-        self._repairing.discard(unit.name)
-        self._end_in_order(unit, files_with(unit, draft))
-        self._context.log.emit(FilesEnded(done=len(unit.paths)))
+    async def _check_early(self, names: Sequence[str], under: Overlay) -> dict[str, Problem]:
+        """Find the units that are worth a retry now. Any other doubt is left to the final pass."""
+        tester, units = Tester(self._context, self._checks, under), {name: self._states[name] for name in names}
+        problems: dict[str, Problem] = {}
+        while units and (failure := await tester.test(units)):
+            self._states |= units
+            rest_waits = False
+            if isinstance(failure, Rejection):
+                action = await tester.decide(units, failure, Means())
+                assert isinstance(action, Withdraw)
+                failure, rest_waits = {n: tester.problem(own) for n, own in action.guilty.items()}, bool(action.waiting)
+            problems |= failure
+            if rest_waits or not failure:
+                break
+            units = {name: state for name, state in units.items() if name not in failure}
+        self._states |= units
+        self._states |= {name: replace(self._states[name], problem=problem) for name, problem in problems.items()}
+        return problems
 
-    async def _verify(self) -> None:
-        """Verify the merged tree. A unit whose imports are repaired or withdrawn by that is checked again."""
-        ended, context = self._ended, self._context
-        while True:
-            before = {name: unit.changes for name, unit in ended.done.items()}
-            await Verifier(ended, self._checks, context.workspaces, context.log).verify(self._repair, self._ask_again)
-            after = {name: unit.changes for name, unit in ended.done.items()}
-            altered = {name for name in before if after.get(name) != before[name]}
-            stale = [self._units[name] for name in after if altered and altered & self._order.imported_by([name])]
-            if not stale or not self._task.checks_buckets:
-                return
-            self._reopen(stale)
-            await context.pool.run(self, self._pack_rechecks(stale), proven=True)
-            if after == {name: unit.changes for name, unit in ended.done.items()}:
-                return
-            ended.verified = False
+    async def _fix_imports(self) -> None:
+        """Run `fix` on earlier work that a subagent is to build on."""
+        states, found = self._states, bool(self._task.fix)
+        while found:
+            imported = self._order.imported_by(name for name, state in states.items() if state.phase == "due")
+            if units := {name: states[name] for name in sorted(imported) if states[name].phase == "drafted"}:
+                await Tester(self._context, self._checks, {}).fix(units)
+                states |= units
+            found = self._cache.recall_importers(states)
 
-    def _reopen(self, units: Iterable[Unit]) -> None:
-        for unit in units:
-            del self._ended.done[unit.name]
-            self._repairing.add(unit.name)
-            self._context.log.emit(FilesEnded(done=-len(unit.paths)))
+    def _end(self, name: str) -> None:
+        state = self._states[name]
+        self._order.end(name)
+        count, has_failed = len(state.unit.paths), state.phase == "failed" or state.stuck
+        self._context.log.emit(FilesEnded(failed=count) if has_failed else FilesEnded(done=count))
 
-    async def _ask_again(self, problems: Mapping[str, Problem]) -> bool:
-        """Repair each unit at most once for this `verify`, or a broken branch would pay for it at every push."""
-        commands = self._task.commands("verify")
-        return await self._repair({n: p for n, p in problems.items() if self._cache.mark(self._units[n], commands)})
+    def _pack(self, names: Sequence[str]) -> list[QueuedBucket[Unit]]:
+        states = self._states
+        return self._editor.pack(
+            {name: History(states[name].raw, crash=states[name].problem) for name in names}, "worker"
+        )
 
-    async def _repair(self, problems: Mapping[str, Problem]) -> bool:
-        """Give units that `verify` rejects back to subagents, who work on the merged tree."""
-        units = [self._units[name] for name in problems if self._histories[name].failures < self._task.retries]
-        budget = self._context.pool.budget
-        if not units or (budget and budget.spent_up):
-            return False
-        for unit in units:
-            history = self._histories[unit.name]
-            self._histories[unit.name] = replace(history, problem=problems[unit.name], failures=history.failures + 1)
-        self._reopen(units)
-        await self._context.pool.run(self, self._pack(units, "repair"), proven=True)
-        return True
-
-    def _recall(self, unit: Unit) -> bool:
-        """Look for earlier work on a unit, and say whether it is finished."""
-        if history := self._cache.recall(unit):
-            self._histories[unit.name] = history
-        return bool(history and not history.crash)
-
-    def _seen_by(self, unit: Unit) -> list[str]:
-        rules = self._context.loaded.rules.text_for(unit.paths)
-        return [*([rules] if rules else []), *self._order.seen_by(unit.name)]
-
-    def _end_in_order(self, unit: Unit, files: Overlay) -> None:
-        if self._plan.waits_for:
-            self._order.end(unit.name, {path: hash_of(blob) for path, blob in files.items()})
-
-    def _pack(self, units: Sequence[Unit], kind: str) -> list[QueuedBucket[Unit]]:
-        """Make buckets, heaviest first, that each stay within one package."""
-        name = f"shard{self._context.shard.number}-{kind}" if self._context.shard else kind
-        packages: dict[str, list[Unit]] = {}
-        for unit in units:
-            packages.setdefault(self._plan.package_of(unit.name), []).append(unit)
-        total, buckets = sum(unit.weight for unit in units), []
-        for members in packages.values():
-            workers = max(1, self._task.workers * sum(unit.weight for unit in members) // total)
-            first = self._bucket_counts.get(kind, 0)
-            packed = pack(members, self._task, name, workers=workers, first=first, together=self._plan.cycles)
-            self._bucket_counts[kind] = first + len(packed)
-            buckets += [replace(bucket, histories=self._histories_of(bucket.units)) for bucket in packed]
-        return sorted(buckets, key=lambda bucket: -bucket.weight)
-
-    def _pack_rechecks(self, units: Sequence[Unit]) -> list[QueuedBucket[Unit]]:
-        return [replace(bucket, units=(), held=bucket.units) for bucket in self._pack(units, "recheck")]
-
-    def _histories_of(self, units: Iterable[Unit]) -> dict[str, History]:
-        return {unit.name: self._histories[unit.name] for unit in units if unit.name in self._histories}
+    def _for_merge(self) -> dict[str, object]:
+        """What a shard carries besides its patch, so that the merge can cache its work and run the final pass."""
+        finished = {name: state for name, state in self._states.items() if state.phase in ("drafted", "withdrawn")}
+        keys = {name: self._cache.keys(state) for name, state in finished.items() if state.origin != "resume"}
+        drafts = {
+            name: StoredWork.of(state.raw, state.problem if state.phase == "withdrawn" else None, state.notes)
+            for name, state in finished.items()
+            if self._task.fix or state.phase == "withdrawn"
+        }
+        before = StoredWork.of(self._context.before.values())
+        return {"cache_keys": {name: own for name, own in keys.items() if own}, "drafts": drafts, "before": before}

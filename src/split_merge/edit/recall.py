@@ -1,102 +1,132 @@
-"""Earlier work on a unit: from the cache, or from the result that `--resume` names. It is checked again like new."""
+"""Earlier work on a unit: from the cache, or from the result that `--resume` names. It is tested again like new."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from split_merge.cache.entries import StoredWork
 from split_merge.cache.keys import TaskCache, identity
-from split_merge.edit.drafts import draft_from, files_before, files_with
-from split_merge.model.files import Source, Unit, hash_of
+from split_merge.context import RunContext
+from split_merge.edit.state import Draft, States, UnitState, draft_from
+from split_merge.git.patches import merge_three
+from split_merge.model.files import Blob, Source, Unit, hash_of
 from split_merge.model.report import Problem
 from split_merge.model.result import CacheKeys, FullResult
-from split_merge.pool.bucket import Draft, History
-from split_merge.process.secrets import Secrets
+from split_merge.model.stored import StoredWork
+from split_merge.model.values import fingerprint
+from split_merge.plan.planning import Plan
 
 
 class UnitCache:
-    def __init__(
-        self,
-        cache: TaskCache,
-        secrets: Secrets,
-        seen_by: Callable[[Unit], Sequence[object]],
-        resumed: FullResult | None = None,
-    ) -> None:
-        """`seen_by` gives what else a unit's subagent is shown, for its key: rules, and the edits of its imports."""
-        self._cache, self._secrets, self._seen_by, self._resumed = cache, secrets, seen_by, resumed
-        self.enabled = cache.enabled
-        # By the name of each unit whose finished work came from the cache, its latest repair.
-        self._repairs: dict[str, Draft | None] = {}
-        self._resumed_files = {file.path: file for file in resumed.result.files} if resumed else {}
-        self._resumed_units: dict[str, set[str]] = {}
-        for file in self._resumed_files.values():
-            if file.unit:
-                self._resumed_units.setdefault(file.unit, set()).add(file.path)
+    """Holds every raw draft, passed or not. A key covers the unit's own files, and not what became of any other."""
 
-    def recall(self, unit: Unit) -> History | None:
-        """Find earlier work. If it has a `crash`, it is only a draft to go on with."""
-        stored = self._cache.get(self._parts(unit, unit.sources), StoredWork) if self.enabled else None
-        draft, unfinished = (stored.changes_to(unit), stored.unfinished) if stored else (None, None)
-        if (draft is None or unfinished) and (resumed := self._resume(unit)) is not None:
-            draft, unfinished = resumed, None
-        if draft is None or self._secrets.leaked_by(draft):
-            return None
-        if stored and not stored.unfinished:
-            self._repairs[unit.name] = None
-        # Failing a check that it has not met before is not held against it.
-        return History(draft, crash=unfinished, failures=0 if unfinished else -1)
+    def __init__(self, context: RunContext, plan: Plan) -> None:
+        self._context, self._plan = context, plan
+        self._cache = TaskCache(context.cache, context.loaded, context.driver, plan.listing, plan.owned)
+        self.enabled = self._cache.enabled
 
-    def store(self, unit: Unit, draft: Draft, unfinished: Problem | None = None) -> None:
-        """Cache a subagent's work. A repair of cached work waits for `confirm`, since the check may be at fault."""
-        if unit.name in self._repairs:
-            self._repairs[unit.name] = None if unfinished else draft
-        elif self.enabled:
-            why = unfinished and unfinished.model_copy(update={"message": self._secrets.redact(unfinished.message)})
-            self._cache.put(self._parts(unit, unit.sources), StoredWork.of(draft, why))
+    def recall(self, state: UnitState, *more: object) -> UnitState:
+        stored = self._cache.get([*self._parts(state.unit), *more], StoredWork) if self.enabled else None
+        draft = stored.changes_to(state.unit) if stored else None
+        if not stored or draft is None or self._context.secrets.leaked_by(draft):
+            return state
+        return state.recalled(draft, stored.notes, stored.unfinished)
 
-    def confirm(self, unit: Unit) -> None:
-        """Let a repair that has passed replace the cached work."""
-        if (repair := self._repairs.get(unit.name)) is not None:
-            self._cache.put(self._parts(unit, unit.sources), StoredWork.of(repair))
+    def recall_importers(self, states: States) -> bool:
+        """Take over the entries of release 1.1, whose keys also covered the fixed bytes of all that a unit imports.
 
-    def mark(self, unit: Unit, label: object) -> bool:
-        """Note something of a unit in the cache. False if an earlier run has."""
-        parts = ["mark", label, *self._parts(unit, unit.sources)]
-        if self._cache.get(parts, StoredWork):
-            return False
-        self._cache.put(parts, StoredWork())
-        return True
+        True if it found any. Their own importers can be looked for once `fix` has run on them.
+        """
+        outputs: dict[str, str] = {}
+        found = False
+        for name, imports in self._plan.waits_for.items():
+            if name not in states or not all(imported in outputs for imported in imports):
+                continue
+            state, seen = states[name], [outputs[imported] for imported in sorted(imports)]
+            if state.phase == "drafted":
+                outputs[name] = fingerprint([{path: hash_of(blob) for path, blob in state.files.items()}, seen])
+            elif seen and state.origin == "run" and (old := self.recall(state, *seen)) is not state:
+                states[name], found = old, True
+                self.store(old, old.problem)
+        return found
 
-    def keys(self, unit: Unit, draft: Draft) -> CacheKeys | None:
+    def store(self, state: UnitState, unfinished: Problem | None = None) -> None:
+        if self.enabled:
+            why = unfinished and self._context.log.clean_problem(unfinished)
+            self._cache.put(self._parts(state.unit), StoredWork.of(state.raw, why, state.notes))
+
+    def was_asked(self, question: Sequence[object]) -> bool:
+        """Whether an earlier run has paid for the answer to this very question, and got no further by it."""
+        return self._cache.get(["asked", *question], StoredWork) is not None
+
+    def note_asked(self, question: Sequence[object]) -> None:
+        self._cache.put(["asked", *question], StoredWork())
+
+    def question(self, state: UnitState) -> list[object]:
+        """A unit and its work, as part of a question."""
+        return [*self._parts(state.unit), [(change.path, change.pinned) for change in state.raw]]
+
+    def keys(self, state: UnitState) -> CacheKeys | None:
         """Where a unit's work is cached, and where a run would look for it once the draft is applied."""
         if not self.enabled:
             return None
-        files = files_with(unit, draft)
-        after = [replace(source, blob=files[source.path], old_path=None) for source in unit.sources]
-        work, settled = (self._cache.key(self._parts(unit, sources)) for sources in (unit.sources, after))
+        after = [replace(source, blob=state.files[source.path], old_path=None) for source in state.unit.sources]
+        work, settled = (self._cache.key(self._parts(state.unit, sources)) for sources in (None, after))
         return CacheKeys(work=work, settled=settled)
 
-    def _parts(self, unit: Unit, sources: Sequence[Source]) -> list[object]:
-        files = list(map(identity, sources))
-        return ["editor", len(unit.inputs), files, self._cache.configuration(unit), *self._seen_by(unit)]
+    def _parts(self, unit: Unit, sources: Sequence[Source] | None = None) -> list[object]:
+        files, rules = list(map(identity, sources or unit.sources)), self._context.loaded.rules.text_for(unit.paths)
+        # A file that `find` does not name gets back only its repairs, and not what a task without `find` did to it.
+        unnamed = ["unnamed"] * (unit.name in self._plan.unnamed)
+        return ["editor", len(unit.inputs), files, self._cache.configuration(unit), *filter(None, [rules]), *unnamed]
 
-    def _resume(self, unit: Unit) -> Draft | None:
-        """The resumed result's work, if it finished this unit and the unit's files are as it found them."""
-        if not self._resumed:
-            return None
-        inputs = {source.old_path or source.path for source in unit.inputs}
-        for path, blob in files_before(unit).items():
-            file = self._resumed_files.get(path)
-            if not file and path not in inputs:
-                continue
-            if not file or file.state not in ("edited", "unchanged") or file.before_sha256 != hash_of(blob):
+
+class Resumed:
+    """The work of the result that `--resume` names."""
+
+    def __init__(self, context: RunContext, full: FullResult) -> None:
+        self._context, self._changes = context, full.changes
+        self._files = {file.path: file for file in full.result.files}
+        self._notes = {attempt.subagent_id: attempt.notes for attempt in full.result.subagents if attempt.notes}
+        self._units: dict[str | None, set[str]] = {}
+        for file in self._files.values():
+            self._units.setdefault(file.unit or file.path, set()).add(file.path)
+
+    async def recall(self, state: UnitState) -> UnitState:
+        """Take a unit's work over, if that run finished the unit, and owned and moved the same files."""
+        inputs = {source.old_path or source.path for source in state.unit.inputs}
+        files = [file for path in state.files_before if (file := self._files.get(path))]
+        if not inputs <= self._files.keys() or any(file.state not in ("edited", "unchanged") for file in files):
+            return state
+        first = self._files[min(inputs)]
+        if not self._units[first.unit or first.path] <= state.files.keys() or first.untouched:
+            return state
+        if (draft := await self._draft(state.unit)) is None or self._context.secrets.leaked_by(draft):
+            return state
+        notes = first.notes or list(filter(None, [self._notes.get(first.subagent_id or "")]))
+        return replace(state.recalled(draft, notes), origin="resume")
+
+    async def _draft(self, unit: Unit) -> Draft | None:
+        """The edits for the unit's files as they are now. Only `find` can show that one still fits a changed file."""
+        context, files = self._context, dict[str, Blob | None]()
+        for source in unit.sources:
+            then, edit = self._files.get(source.old_path or source.path), self._changes.get(source.path)
+            if source.old_path and not edit:
                 return None
-        paths = [source.path for source in unit.sources]
-        earlier = {path: self._resumed.changes[path] for path in paths if path in self._resumed.changes}
-        # The earlier run must have moved, and owned, the same files as this one.
-        together = self._resumed_units.get(self._resumed_files[min(inputs)].unit or "", set())
-        if not together <= files_with(unit, ()).keys() or any(
-            s.old_path and s.path not in earlier for s in unit.inputs
-        ):
-            return None
-        summaries = {path: change.summary for path, change in earlier.items()}
-        return draft_from(unit, {path: change.after for path, change in earlier.items()}, summaries)
+            if then and (then.start_sha256 if then.by_before else then.before_sha256) != hash_of(source.blob):
+                base = self._changes[then.path].before if then.path in self._changes else None
+                if not (context.task.find and base and source.blob and edit and edit.after):
+                    return None
+                git = context.repo.checkout.git
+                if not (merged := await merge_three(edit.after, base, source.blob, git, context.scratch)):
+                    return None
+                files[source.path] = merged
+            elif edit:
+                files[source.path] = edit.after
+        return draft_from(unit, files, {path: self._changes[path].summary for path in files})
+
+
+def cache_as_done(context: RunContext, keys: Mapping[str, CacheKeys | None], states: States) -> None:
+    """Cache each edited unit's result as needing no edit, so that a run after `apply` is free."""
+    for name, state in states.items():
+        own = keys.get(name) if state.phase == "drafted" and state.changes else None
+        if own and context.cache.get(own.settled, StoredWork) != StoredWork():
+            context.cache.put(own.settled, StoredWork())

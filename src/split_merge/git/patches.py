@@ -33,6 +33,18 @@ async def make_patches(
     return patches | {new: _as_rename(patches[new], old, new) for new, old in moves.items()}
 
 
+async def merge_three(ours: Blob, base: Blob, theirs: Blob, git: Git, scratch: Scratch) -> Blob | None:
+    """Join two edits of `base`. None if they conflict."""
+    home = scratch.directory("merge")
+    for name, blob in {"ours": ours, "base": base, "theirs": theirs}.items():
+        (home / name).write_bytes(blob.content)
+    make_repository(home / "git")
+    try:
+        return Blob(await git.private(home / "git", home)("merge-file", "-p", "ours", "base", "theirs"), theirs.mode)
+    except GitError:
+        return None
+
+
 def _is_move(old: Change | None, new: Change | None) -> bool:
     return bool(old and new and old.before and not old.after and new.after and not new.before)
 

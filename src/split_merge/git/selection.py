@@ -85,6 +85,16 @@ async def read_sources(repo: Repo, listing: Listing, paths: Collection[str]) -> 
     return {path: Source(path, None) for path in paths if path not in listing.entries} | sources
 
 
+async def read_blobs(repo: Repo, paths: Collection[str]) -> dict[str, Blob | None]:
+    """These files as the commit has them, binary or not, and None for those that it lacks."""
+    entries = await repo.store.entries(repo.commit)
+    there = {path: entries[path] for path in paths if path in entries}
+    contents = await _read_whole(repo, [entry for entry in there.values() if entry.is_file])
+    if odd := [path for path, entry in there.items() if entry.oid not in contents]:
+        raise SplitMergeError(f"No patch can change {min(odd)}, which is a link, a submodule or too large.")
+    return dict.fromkeys(paths) | {path: _blob(entry, contents[entry.oid]) for path, entry in there.items()}
+
+
 async def with_diffs(sources: Collection[Source], repo: Repo, scratch: Scratch) -> dict[str, Source]:
     """The sources with their hunks from the base."""
     # Numbers stand in for paths: a renamed file's base may lie under a name that was itself a file there.

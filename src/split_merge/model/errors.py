@@ -1,6 +1,6 @@
 """What can go wrong, by name."""
 
-from typing import Literal
+from typing import Literal, NamedTuple
 
 ErrorKind = Literal[
     "driver_failed",
@@ -42,23 +42,33 @@ ErrorKind = Literal[
     "bad_request",
 ]
 
-FATAL: tuple[ErrorKind, ...] = (
-    "auth",
-    "account",
-    "unknown_model",
-    "bad_request",
-    "bad_command",
-    "setup_failed",
-    "system",
-    "not_started",
-)
-"""With one of these the run cannot be done: it stops at once, and exits 2."""
 
-LIMITS: tuple[ErrorKind, ...] = ("budget", "max_turns", "timeout")
-"""With one of these an attempt was stopped half way, and its edits are kept as a draft."""
+class Handling(NamedTuple):
+    """What an error of one kind does to an attempt and to the run."""
 
-OUTAGES: tuple[ErrorKind, ...] = ("rate_limited", "cancelled", *FATAL)
-"""These too leave a draft. They are not the bucket's fault, so they cost it no retry."""
+    fatal: bool = False
+    """The run cannot be done: it stops at once, and exits 2."""
+    interrupts: bool = False
+    """The attempt was stopped half way, so what it had written is worth going on with."""
+    costs_retry: bool = True
+    keeps_draft: bool = True
+    """False if the draft has lost what a subagent would need to mend it. The next one starts from the original."""
+
+
+_HANDLING: dict[ErrorKind, Handling] = {
+    **dict.fromkeys(
+        ("auth", "account", "unknown_model", "bad_request", "bad_command", "setup_failed", "system", "not_started"),
+        Handling(fatal=True, interrupts=True, costs_retry=False),
+    ),
+    **dict.fromkeys(("rate_limited", "cancelled"), Handling(interrupts=True, costs_retry=False)),
+    **dict.fromkeys(("budget", "max_turns", "timeout"), Handling(interrupts=True)),
+    **dict.fromkeys(("damaged_file", "out_of_scope", "not_read"), Handling(keeps_draft=False)),
+}
+FATAL = tuple(kind for kind, how in _HANDLING.items() if how.fatal)
+
+
+def handling(kind: ErrorKind) -> Handling:
+    return _HANDLING.get(kind, Handling())
 
 
 class SplitMergeError(Exception):

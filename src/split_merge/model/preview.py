@@ -27,6 +27,14 @@ class PlannedRule(Value):
     """What it adds to each request about one of those files."""
 
 
+class Places(Value):
+    """How often `find` names a file."""
+
+    path: str
+    count: int
+    part: str | None = None
+
+
 class Preview(Value):
     task: str
     buckets: tuple[PlannedBucket, ...]
@@ -40,6 +48,10 @@ class Preview(Value):
     budget_usd: float
     notices: tuple[str, ...]
     matrix: dict[str, list[str]] | None
+    before: tuple[str, ...] = ()
+    """The files that `before` changes."""
+    places: tuple[Places, ...] | None = None
+    """With `find`, all that is left to do, beyond `limit` too."""
     rules: tuple[PlannedRule, ...] = ()
     ungoverned: tuple[str, ...] = ()
     """The selected files that no rule governs, if the task has rules."""

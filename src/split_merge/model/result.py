@@ -10,6 +10,7 @@ from split_merge.model.errors import FATAL
 from split_merge.model.files import Change, edits_digest
 from split_merge.model.finding import Branch, Candidate, Count, Funnel, Memory, findings_digest
 from split_merge.model.report import Mode, Problem, Status
+from split_merge.model.stored import StoredWork
 from split_merge.model.task import Role, Task
 from split_merge.model.values import Amount, CommitId, RepoPath, Sha256, Value, fingerprint
 
@@ -83,11 +84,23 @@ class FileResult(Value):
     """The last attempt at it."""
     hunks: tuple[tuple[int, int], ...] = ()
     """The head's lines that the selection's diff shows, for a file with an edit or a finding."""
+    notes: tuple[str, ...] = ()
+    """What the subagents who made its edit had to say, in this run or an earlier one."""
+    by_before: bool = False
+    """The task's `before` changed it. That much can be in the patch even if the file failed."""
+    start_sha256: Sha256 | None = None
+    """Its hash as `before` left it."""
 
     @property
     def changed(self) -> bool:
         """An input is `edited` also when only its companion changed. This says whether the file itself did."""
-        return self.state == "edited" and (self.before_sha256, self.before_mode) != (self.sha256, self.mode)
+        differs = (self.before_sha256, self.before_mode) != (self.sha256, self.mode)
+        return differs and (self.state == "edited" or self.by_before)
+
+    @property
+    def untouched(self) -> bool:
+        """Whether no subagent has had it, in this run or an earlier one."""
+        return not (self.subagent_id or self.cached)
 
 
 class CacheKeys(Value):
@@ -95,6 +108,13 @@ class CacheKeys(Value):
 
     work: Sha256
     settled: Sha256
+
+
+class TestRuns(Value):
+    """The totals that `verify` printed, without the patch and with it."""
+
+    before: str | None = None
+    after: str
 
 
 class Result(Value):
@@ -126,6 +146,11 @@ class Result(Value):
     """How many paths the scoper named that it had not been offered."""
     cache_keys: dict[str, CacheKeys] = Field(default_factory=dict)
     """A shard's finished units by name, so that the merge can cache them."""
+    drafts: dict[str, StoredWork] = Field(default_factory=dict)
+    """A shard's raw drafts by unit name, where its patch does not show them: before `fix`, or rejected."""
+    before: StoredWork | None = None
+    """What `before` changed in a shard, whose own patch starts from that."""
+    tests: TestRuns | None = None
     wall_seconds: Amount = 0
 
     @computed_field  # type: ignore[prop-decorator]

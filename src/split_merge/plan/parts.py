@@ -4,13 +4,12 @@ from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
 from functools import partial
 from itertools import combinations
 
-from split_merge.model.files import Blob, Change
+from split_merge.model.files import Change
 from split_merge.model.result import FileResult
 from split_merge.plan.part_labels import Labeller
 
-Files = Mapping[str, Blob | None]
-Verify = Callable[[Files, Files], Awaitable[object]]
-"""Runs `verify` with some files as edited, given also as they were, and gives None if it passes."""
+Verify = Callable[[Collection[Change], Collection[Change]], Awaitable[object]]
+"""Runs `verify` with the first changes and without the second, and gives None if it passes."""
 
 Labels = tuple[str, ...]
 
@@ -31,7 +30,7 @@ async def find_parts(
 
     async def passes(chosen: Collection[str]) -> bool:
         ours = [change for change in changes if labels[change.path] in chosen]
-        return await verify({c.path: c.after for c in ours}, {c.path: c.before for c in ours}) is None
+        return await verify(ours, [change for change in changes if labels[change.path] not in chosen]) is None
 
     parts: dict[str, Labels] = {}
     for part in await join_parts(set(labels.values()), passes):

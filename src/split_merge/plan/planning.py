@@ -1,13 +1,13 @@
 """From a selection to units of work, with everything that is decided before any subagent starts."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from split_merge.git.listing import Listing
 from split_merge.git.repo import Repo, Selector
-from split_merge.git.selection import Selection, patterns_of, select
+from split_merge.git.selection import Selection, patterns_of, select, with_diffs
 from split_merge.model.errors import SplitMergeError
-from split_merge.model.files import Unit
+from split_merge.model.files import Source, Unit
 from split_merge.model.result import FileResult, selection_digest
 from split_merge.model.shard import Shard
 from split_merge.model.task import Task
@@ -27,6 +27,9 @@ __all__ = ["NOT_SHARDED", "Plan", "failed", "make_plan"]
 
 NOT_SHARDED = "Reviews are not sharded: one scoper and one judge see the whole change. Run this one in a single job."
 
+Find = Callable[[Mapping[str, Source], Listing], Awaitable[Mapping[str, Sequence[str]]]]
+"""Gives the places that the task's `find` names in these files, by path."""
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -37,7 +40,7 @@ class Plan:
     """The files that no subagent will see: skipped, or failed from the start."""
     selected: Collection[str]
     owned: Collection[str]
-    """The files of all units, other shards' included."""
+    """The files that a subagent may be given, other shards' included."""
     selection_sha256: str
     package_of: Callable[[str], str]
     part_of: Labeller | None
@@ -49,6 +52,10 @@ class Plan:
     closed_imports: Mapping[str, Collection[str]]
     """For each unit that has any, the files that it imports and that failed from the start."""
     notices: Sequence[str]
+    places: Mapping[str, Sequence[str]]
+    """What `find` says of each selected file that it names."""
+    unnamed: Mapping[str, Unit]
+    """The selected files that `find` does not name. Only a repair may edit them."""
 
     def files_of(self, unit: Unit, also: Collection[str] = ()) -> Iterator[FileResult]:
         return file_results(unit, self.selected, also)
@@ -63,11 +70,14 @@ async def make_plan(
     finished: Mapping[str, str] | None = None,
     applies_to: Callable[[str], bool] = lambda _: True,
     cut_large: bool = False,
+    find: Find | None = None,
+    only: Collection[str] | None = None,
 ) -> Plan:
     """Select the files and make the units. `applies_to` says whether any of the task's rules governs a path.
 
     `finished` is what `Progress` recalls. Shards do without it, since each runner's cache may differ. With
     `cut_large`, a unit may be larger than a subagent takes.
+    `only` narrows the selection to files that are known already, however few.
     """
     if shard and task.kind == "review":
         raise SplitMergeError(NOT_SHARDED)
@@ -75,9 +85,12 @@ async def make_plan(
     notices = list(lint_task(task, offered))
     _check_output_place(repo, offered)
     matches = patterns_of(task)
-    listing = offered.narrowed(lambda path: matches(path) and not repo.is_output(path))
+    listing = offered.narrowed(
+        lambda path: matches(path) and not repo.is_output(path) and (only is None or path in only)
+    )
     selection = await select(repo, listing, task)
-    if not (selection.sources or selection.skipped or selection.oversized or repo.trigger or selector.staged):
+    may_be_empty = repo.trigger or selector.staged or repo.original or only is not None
+    if not (selection.sources or selection.skipped or selection.oversized or may_be_empty):
         raise SplitMergeError(f"No files are selected: {_why_empty(offered, listing)}")
 
     _skip_ungoverned(selection, applies_to)
@@ -85,6 +98,18 @@ async def make_plan(
     part_of = await labeller(task.split_by, task, repo, listing.entries, notices.append) if task.split_by else None
 
     companions = companions_of(list(selection.sources), task.companions)
+    places: Mapping[str, Sequence[str]] = {}
+    unnamed: dict[str, Unit] = {}
+    if task.find and find:
+        sources = selection.sources
+        if listing.merge_base and task.scope == "lines":
+            sources = await with_diffs(sources.values(), repo, scratch)
+        places = await find({**sources, **{path: Source(path, None) for path in selection.oversized}}, listing)
+        companions = {path: own for path, own in companions.items() if not places.keys().isdisjoint([path, *own])}
+        due = {path for name, own in companions.items() for path in (name, *own)}
+        unnamed = {path: Unit((source,)) for path, source in sources.items() if path not in due}
+        selection.sources = {path: source for path, source in selection.sources.items() if path in due}
+        selection.oversized = {path: size for path, size in selection.oversized.items() if path in places}
     inputs = [selection.sources[path] for path in companions]
     targets = (
         rename_targets(companions, selection.sources, task.rename, listing, repo.checkout.root) if task.rename else {}
@@ -101,15 +126,18 @@ async def make_plan(
     units, closed = await build_units(repo, task, listing, selection, taken, targets, scratch, cut_large)
 
     selected = {*selection.sources, *selection.skipped, *selection.oversized}
-    digest = selection_digest([*closed, *(file for unit in units for file in file_results(unit, selected))])
+    as_they_are = [file for unit in unnamed.values() for file in file_results(unit, selected)]
+    digest = selection_digest([*closed, *as_they_are, *(f for unit in units for f in file_results(unit, selected))])
     owned = {path for unit in units for source in unit.sources for path in (source.path, source.old_path) if path}
+    if task.verify or task.check or task.no_new_errors or task.before:
+        owned.update(unnamed)
     order = Order.of(units, through_others(imports, taken)) if task.order == "imports" else Order()
     closed_imports = _importers(units, imports, {file.path for file in closed if file.state == "failed"})
     notices += _notices(units, closed, imports)
     if shard:
         islands = order.islands() or [(unit.name,) for unit in units]
         notices += _uneven_shards(islands, shard)
-        units, closed = _share(units, islands, shard), closed if shard.number == 1 else []
+        units, closed, unnamed = _share(units, islands, shard), [*closed, *as_they_are] * (shard.number == 1), {}
     return Plan(
         listing=listing,
         units=units,
@@ -123,6 +151,8 @@ async def make_plan(
         cycles=order.cycles,
         closed_imports=closed_imports,
         notices=notices,
+        places=places,
+        unnamed=unnamed,
     )
 
 

@@ -52,10 +52,6 @@ class QueuedBucket(Generic[U]):
     stem: str
     units: tuple[U, ...]
     concern: str | None = None
-    held: tuple[U, ...] = ()
-    """Units with a finished draft, which are checked along with the others but not given to the subagent."""
-    kept: tuple[U, ...] = ()
-    """Units of this bucket that earlier attempts finished. The rest must pass the checks beside them."""
     histories: Mapping[str, History] = field(default_factory=dict)
     siblings: int = 0
     """How many other buckets have the very same units, under another concern."""
@@ -83,11 +79,7 @@ class QueuedBucket(Generic[U]):
 
 @dataclass(frozen=True)
 class AttemptResult(Generic[R]):
-    """All that comes out of an attempt but its usage. The mappings are by unit name.
-
-    Unless the attempt crashed, a unit that is neither accepted nor has a problem is held: its draft cannot be judged
-    until the others are repaired.
-    """
+    """All that comes out of an attempt but its usage. Unless it crashed, each unit is accepted or has a problem."""
 
     accepted: Mapping[str, R] = field(default_factory=dict)
     problems: Mapping[str, Problem] = field(default_factory=dict)
@@ -97,8 +89,10 @@ class AttemptResult(Generic[R]):
     notes: str | None = None
     unchanged: bool = False
     """The subagent found nothing to edit."""
-    apart: bool = False
-    """The units that are left cannot be checked beside the accepted ones, whatever their edits."""
+    escalates: bool = False
+    """A stronger model is next in line, so a file that this one calls unfinished gets another attempt."""
+    paths: tuple[str, ...] | None = None
+    """The files to record for it, if those are not its bucket's."""
 
 
 def pack(

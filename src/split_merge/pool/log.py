@@ -60,7 +60,7 @@ class RunLog:
             role=role,
             concern=bucket.concern,
             status=status,
-            paths=bucket.paths,
+            paths=bucket.paths if result.paths is None else result.paths,
             error=self.clean_problem(error) if error else None,
             notes=self.clean(result.notes) if result.notes else None,
             started_seconds=round(started - self._started, 3),

@@ -63,18 +63,16 @@ class _Scheduler(Generic[U, R]):
     def __init__(self, pool: Pool, stage: Stage[U, R], proven: bool) -> None:
         self._pool, self._stage, self._proven = pool, stage, proven
         self._queue: deque[QueuedBucket[U]] = deque()
-        # Buckets that need no subagent cost nothing, so neither the budget nor an early stop holds them up.
-        self._free: deque[QueuedBucket[U]] = deque()
         self._running = 0
         self._stop: Problem | None = None
         self._failures: Counter[str] = Counter()
         self._load = pool.load
 
     async def run(self, buckets: Iterable[QueuedBucket[U]]) -> None:
-        self._add(buckets)
+        self._queue += buckets
         try:
             async with anyio.create_task_group() as group:
-                while not self._fatal and (self._running or self._queue or self._free):
+                while not self._fatal and (self._running or self._queue):
                     if started := self._next():
                         self._running += 1
                         self._load.running += 1
@@ -83,12 +81,11 @@ class _Scheduler(Generic[U, R]):
                         self._abandon(self._queue.popleft(), self._stop)
                     else:
                         await self._wait()
-                    self._add(self._stage.ready())
+                    self._queue += self._stage.ready()
                 group.cancel_scope.cancel()
         finally:
-            for bucket in (*self._queue, *self._free):
-                for unit in (*bucket.units, *bucket.held):
-                    self._stage.give_up(bucket, unit, self._fatal or CANCELLED, bucket.history(unit))
+            for bucket in self._queue:
+                self._abandon(bucket, self._fatal or CANCELLED)
         if fatal := self._fatal:
             raise RunnerError(fatal.kind, fatal.message)
 
@@ -96,15 +93,8 @@ class _Scheduler(Generic[U, R]):
     def _fatal(self) -> Problem | None:
         return self._stop if self._stop and self._stop.kind in FATAL else None
 
-    def _add(self, buckets: Iterable[QueuedBucket[U]], *, first: bool = False) -> None:
-        for bucket in reversed(list(buckets)) if first else buckets:
-            queue = self._queue if bucket.units else self._free
-            (queue.appendleft if first else queue.append)(bucket)
-
     def _next(self) -> tuple[QueuedBucket[U], Meter] | None:
         budget = self._pool.budget
-        if self._free and self._load.running < self._pool.workers:
-            return self._free.popleft(), Meter()
         if self._queue and not self._stop and budget and budget.spent_up:
             self._stop = Problem(kind="budget", message=f"The budget of ${budget.total:.2f} was spent first.")
         if not self._queue or self._stop or not self._pool.throttle.admits(self._load.running, anyio.current_time()):
@@ -113,7 +103,7 @@ class _Scheduler(Generic[U, R]):
             return self._queue.popleft(), Meter()
         # The last of the money finishes a part of a bucket, rather than start all of it.
         while not self._load.running and len(self._queue[0].units) > 1 and not budget.covers(self._forecast()):
-            self._add(halve(self._queue.popleft()), first=True)
+            self._queue.extendleft(reversed(halve(self._queue.popleft())))
         allowance = budget.reserve(self._forecast(), self._queue[0].interruptions, len(self._queue) + self._running)
         return None if allowance is None else (self._queue.popleft(), Meter(allowance))
 
@@ -123,7 +113,6 @@ class _Scheduler(Generic[U, R]):
     def _abandon(self, bucket: QueuedBucket[U], why: Problem) -> None:
         for unit in bucket.units:
             self._stage.give_up(bucket, unit, why, bucket.history(unit))
-        self._add([replace(bucket, units=())] if bucket.held else [])
 
     async def _wait(self) -> None:
         """Wait until an attempt ends, or a rate limit's pause does."""
@@ -134,8 +123,7 @@ class _Scheduler(Generic[U, R]):
     async def _attempt(self, bucket: QueuedBucket[U], meter: Meter) -> None:
         started = anyio.current_time()
         meter.slow_down, meter.warn = lambda: self._slow_down(started), self._pool.log.warn
-        if bucket.units:
-            self._pool.log.emit(AttemptStarted(bucket.id, bucket.paths))
+        self._pool.log.emit(AttemptStarted(bucket.id, bucket.paths))
         result: AttemptResult[R] | None = None
         try:
             result = await self._stage.attempt(bucket, meter)
@@ -146,8 +134,7 @@ class _Scheduler(Generic[U, R]):
         finally:
             result = self._charge(bucket, result or AttemptResult(crash=self._fatal or CANCELLED), meter)
             self._follow_up(bucket, result, started)
-            if bucket.units:
-                self._pool.log.record(bucket, self._stage.role, result, meter, started)
+            self._pool.log.record(bucket, self._stage.role, result, meter, started)
             self._running -= 1
             self._load.end_attempt()
 
@@ -162,9 +149,9 @@ class _Scheduler(Generic[U, R]):
         return result
 
     def _follow_up(self, bucket: QueuedBucket[U], result: AttemptResult[R], started: float) -> None:
-        self._heed(result, started)
+        self._update_stop_and_throttle(result, started)
         after = follow_up(bucket, result, self._pool.retries)
-        for unit in (*bucket.units, *bucket.held):
+        for unit in bucket.units:
             if unit.name in result.accepted:
                 self._stage.accept(bucket, unit, result.accepted[unit.name], after.histories[unit.name])
         for unit in after.given_up:
@@ -172,9 +159,9 @@ class _Scheduler(Generic[U, R]):
             self._stage.give_up(bucket, unit, problem, after.histories[unit.name])
             self._count_failure(problem)
         # Started work goes first: it is finished before the money runs out, and a hopeless task shows early.
-        self._add(after.buckets, first=True)
+        self._queue.extendleft(reversed(after.buckets))
 
-    def _heed(self, result: AttemptResult[R], started: float) -> None:
+    def _update_stop_and_throttle(self, result: AttemptResult[R], started: float) -> None:
         """Take from one attempt what concerns all: a fatal problem, a rate limit, or a first success."""
         if result.crash and result.crash.kind in FATAL:
             self._stop = self._fatal or result.crash

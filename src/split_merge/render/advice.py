@@ -76,7 +76,9 @@ ADVICE = {
         "Fix what its output names by hand, or run again for more repairs.",
     ),
     "baseline_failed": Advice(
-        "Verification fails even without the edits", "Fix the branch or the `verify` command, then run again."
+        "A command fails with the edits and without them",
+        "If the task is to make it pass, select the files that need changes, or raise `retries`. If not, mend what it "
+        "names first.",
     ),
     "checkout_modified": Advice(
         "Files changed outside the workspaces",

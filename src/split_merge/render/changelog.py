@@ -11,7 +11,7 @@ from split_merge.model.markup import code, prose
 from split_merge.model.result import FullResult, Result
 from split_merge.render.advice import MERGE_FIRST, REJECTED_PATCH, advice, how_to_resolve
 from split_merge.render.document import Block, Part, Rank, folded, paragraph, written
-from split_merge.render.edits import changes, how_to_apply
+from split_merge.render.edits import changes, how_it_was_made, how_to_apply
 from split_merge.render.failures import failures, skipped
 from split_merge.render.findings import findings
 from split_merge.render.funnel import funnel
@@ -56,6 +56,7 @@ def changelog(full: FullResult, setting: Setting = _NOWHERE, limit: int | None =
         _heading("⚠️" if full.override else glyph(result), result.task, headline),
         *(paragraph(text, Rank.SUMMARY) for text in (*_opening(full, setting), *setting.delivery)),
         *(paragraph(f"> {prose(notice)}", Rank.CAUSE) for notice in result.notices),
+        *(paragraph(sentence, Rank.CAUSE) for sentence in how_it_was_made(result, code)),
         failures(result),
         *(paragraph(text, Rank.CURE) for text in _after_failures(full, setting)),
         *how_to_apply(result, None if setting.committed else setting.apply_command),

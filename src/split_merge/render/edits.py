@@ -1,8 +1,11 @@
 """The changelog on edits: what changed in each file, and how to apply it."""
 
+from collections.abc import Callable, Iterator
+
 from split_merge.model.diff import hunks_of
 from split_merge.model.markup import code, fence, html_code, html_prose, prose
 from split_merge.model.result import FileResult, FullResult, Result
+from split_merge.model.values import first_few
 from split_merge.render.diffstat import diffstat, listed_edits
 from split_merge.render.document import Block, Rank, Section, folded, paragraph, titled
 from split_merge.render.overview import apply_line
@@ -18,6 +21,20 @@ def changes(full: FullResult) -> Section:
     return titled("What changed", [folded(counted(len(blocks), "file"), blocks)])
 
 
+def how_it_was_made(result: Result, show: Callable[[str], str]) -> Iterator[str]:
+    """What came from `before` and from a joint repair, and what became of the tests. `show` writes untrusted text."""
+    if ahead := [file for file in result.edited if file.by_before]:
+        further = sum(file.sha256 != file.start_sha256 for file in ahead)
+        also = f", and subagents went on to edit {further:,} of them" if further else ""
+        yield f"`before` changed {counted(len(ahead), 'file')}{also}."
+    joint = {path for one in result.subagents if one.subagent_id.startswith("joint-") for path in one.paths}
+    if joint:
+        yield f"A joint repair touched {counted(len(joint), 'file')}: {first_few(sorted(joint), _OPEN_FILES, show)}."
+    if tests := result.tests:
+        before = f"{show(tests.before)} without the edits, and " if tests.before else ""
+        yield f"`verify`: {before}{show(tests.after)}{' with them' * bool(before)}. Its output is in `runs/verify.log`."
+
+
 def how_to_apply(result: Result, command: str | None) -> list[Section]:
     if not (command and result.edited):
         return []
@@ -26,7 +43,8 @@ def how_to_apply(result: Result, command: str | None) -> list[Section]:
 
 
 def _change(file: FileResult, full: FullResult) -> Block:
-    summary = file.message or ""
+    own = file.message if file.state == "edited" else None
+    summary = "; ".join(filter(None, ["changed by the before step" * file.by_before, own]))
     line = paragraph(_caption(code(file.path), diffstat(file, full, code), prose(summary)), Rank.CHANGE, "changed file")
     if not (hunks := hunks_of(full.patches.get(file.path, b""))):
         return line

@@ -19,6 +19,8 @@ from split_merge.render.annotations import command
 from split_merge.render.tally import attempt_line, notice_line, some_paths, tally
 from split_merge.render.words import counted
 
+_ERROR_LINES = 6
+
 
 def log_view(stream: TextIO, *, groups: bool) -> Subscriber:
     """With `groups`, GitHub's log folds the details of each attempt."""
@@ -48,15 +50,17 @@ def _lines(event: Event, progress: Progress | None, *, groups: bool) -> Iterator
             yield command("endgroup", "")
         case AttemptFinished(attempt):
             yield printable(attempt_line(attempt))
-            yield from _indented(_error(attempt))
+            yield from _indented(_error(attempt, _ERROR_LINES))
         case Notice():
             yield printable(notice_line(event))
     if progress and isinstance(event, AttemptFinished):
         yield tally(progress)
 
 
-def _error(attempt: Attempt) -> str | None:
-    return attempt.error.message if attempt.error else None
+def _error(attempt: Attempt, most: int | None = None) -> str:
+    lines = attempt.error.message.split("\n") if attempt.error else []
+    rest = [f"... and {counted(len(lines) - most, 'more line')}"] if most and len(lines) > most else []
+    return "\n".join([*lines[:most], *rest])
 
 
 def _indented(*texts: str | None) -> Iterator[str]:

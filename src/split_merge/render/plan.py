@@ -2,9 +2,10 @@
 
 import posixpath
 from collections import Counter
+from collections.abc import Iterator, Sequence
 
 from split_merge.model.markup import one_line, printable
-from split_merge.model.preview import PlannedBucket, Preview
+from split_merge.model.preview import Places, PlannedBucket, Preview
 from split_merge.model.values import some_of
 from split_merge.render.words import counted
 
@@ -15,6 +16,8 @@ def plan_text(plan: Preview) -> str:
     due = {path for bucket in plan.buckets for path in bucket.paths}
     lines = [
         *_rules(plan),
+        *([f"`before` changes {counted(len(plan.before), 'file')}."] if plan.before else ()),
+        *(_places(plan.places) if plan.places is not None else ()),
         f"{plan.task}: {counted(len(due), 'file')} to run in {counted(len(plan.buckets), 'bucket')}, "
         f"{len(plan.cached):,} cached, {len(plan.skipped):,} skipped",
     ]
@@ -33,6 +36,15 @@ def plan_text(plan: Preview) -> str:
     if plan.matrix:
         lines.append(f"Shards: {' '.join(plan.matrix['shard'])}")
     return printable("\n".join([*lines, *(f"warning: {notice}" for notice in plan.notices)]))
+
+
+def _places(places: Sequence[Places]) -> Iterator[str]:
+    def totals(some: Sequence[Places]) -> str:
+        return f"{counted(sum(one.count for one in some), 'place')} in {counted(len(some), 'file')}"
+
+    yield f"`find` names {totals(places)}."
+    for part in sorted({one.part for one in places if one.part}):
+        yield f"  {one_line(part)}: {totals([one for one in places if one.part == part])}"
 
 
 def _rules(plan: Preview) -> list[str]:

@@ -28,11 +28,11 @@ def subagents(result: Result) -> list[Section]:
     rows = [_row(attempt, failed=attempt.subagent_id in failed) for attempt in result.subagents]
     if len(rows) > 1:
         rows.append(Row({"Subagent": "**Total**", **_bill(result.wall_seconds, result)}))
-    notes = [
-        item(f"{code(attempt.subagent_id)}: {prose(attempt.notes)}", Rank.ROUTINE, "note")
-        for attempt in result.subagents
-        if attempt.notes
-    ]
+    said = [(attempt.subagent_id, attempt.notes) for attempt in result.subagents if attempt.notes]
+    new = {note for _, note in said}
+    earlier = {note: file.path for file in reversed(result.files) for note in file.notes if note not in new}
+    said += [(f"earlier, on {path}", note) for note, path in reversed(earlier.items())]
+    notes = [item(f"{code(who)}: {prose(note)}", Rank.ROUTINE, "note") for who, note in said]
     return [table(rows), folded(f"Notes from {counted(len(notes), 'subagent')}", [listed(notes)])]
 
 

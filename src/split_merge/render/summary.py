@@ -10,6 +10,7 @@ from split_merge.model.result import FullResult, Result
 from split_merge.model.values import first_few
 from split_merge.render.advice import REJECTED_PATCH, advice
 from split_merge.render.diffstat import diffstat, listed_edits
+from split_merge.render.edits import how_it_was_made
 from split_merge.render.overview import apply_line, totals, verdict
 from split_merge.render.places import place, removal
 from split_merge.render.problems import ProblemGroup, common_causes, problems
@@ -27,7 +28,7 @@ def summary(full: FullResult, apply_command: str | None, *, notices: bool = True
     headline = verdict(result, overridden=bool(full.override))
     paragraphs = [
         f"{headline}\n{result.task}: {result.unchecked or ', '.join(totals(result))}",
-        "\n".join(by_model(result, one_line)),
+        "\n".join([*how_it_was_made(result, one_line), *by_model(result, one_line)]),
         "\n".join(result.notices if notices else ()),
         *map(_problem, problems(result)),
         REJECTED_PATCH if full.rejected_patch else "",

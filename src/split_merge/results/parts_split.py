@@ -5,15 +5,16 @@ from dataclasses import dataclass, replace
 
 from split_merge.context import RunContext
 from split_merge.edit.checks import Checks
+from split_merge.edit.finish import pass_changes
+from split_merge.edit.outcome import in_parts
 from split_merge.git.repo import Selector
-from split_merge.git.selection import read_sources
+from split_merge.git.selection import read_blobs
 from split_merge.model.errors import SplitMergeError
 from split_merge.model.events import Notice
 from split_merge.model.result import FullResult
 from split_merge.model.task import SplitBy
-from split_merge.plan.packages import Packages
 from split_merge.plan.part_labels import labeller
-from split_merge.plan.parts import Files, find_parts, units_of, with_parts
+from split_merge.plan.parts import units_of
 from split_merge.results.parts import Part, parts_of
 
 
@@ -31,28 +32,21 @@ async def split_result(context: RunContext, full: FullResult, by: SplitBy) -> Sp
     listing = await repo.list_files(Selector(everything=True))
     label = await labeller(by, task, repo, listing.entries, log.warn)
 
-    units, here = units_of(full.result.files), await read_sources(repo, listing, full.changes)
-    moved_on = {path for path, c in full.changes.items() if path not in here or here[path].blob != c.before}
-    due = {units[path] for path, c in full.changes.items() if path not in here or here[path].blob != c.after}
+    units, here = units_of(full.result.files), await read_blobs(repo, full.changes)
+    moved_on = {path for path, c in full.changes.items() if here[path] != c.before}
+    due = {units[path] for path, c in full.changes.items() if here[path] != c.after}
     left_out = {units[path] for path in moved_on}
     changes = [change for path, change in full.changes.items() if units[path] not in left_out]
 
-    packages = Packages.marked_by(task.packages, listing.entries)
-    checks = Checks(task, context.shell, context.workspaces, listing.entries, packages.of)
-
-    async def verify(after: Files, before: Files) -> str | None:
-        if task.verify:
-            log.emit(Notice(f"Running verify with {len(after)} of {len(changes)} changed files."))
-        rejection = await checks.verify(after, before)
-        return log.clean(rejection.message) if rejection else None
-
-    if changes and (output := await verify({c.path: c.after for c in changes}, {c.path: c.before for c in changes})):
+    checks = Checks(context, listing.entries, {file.path for file in full.result.files if not file.untouched})
+    if task.verify:
+        log.emit(Notice(f"Running verify with all {len(changes):,} changed files, and then with each part."))
+    if changes and (rejection := await pass_changes(checks, changes)):
         raise SplitMergeError(
-            f"`verify` fails on this checkout even with all the edits, so no part was written. Run again with "
-            f"--resume to repair them. {output}"
+            f"`{rejection.key}` fails on this checkout even with all the edits, so no part was written. Run again with "
+            f"--resume to repair them. {log.clean(rejection.message())}"
         )
-    parts = await find_parts(full.result.files, changes, label, verify)
-    files = with_parts((file.model_copy(update={"part": ()}) for file in full.result.files), parts)
+    files = await in_parts([file.model_copy(update={"part": ()}) for file in full.result.files], changes, label, checks)
     return Split(
         parts_of(replace(full, result=full.result.model_copy(update={"files": tuple(files), "head": repo.head}))),
         stale=[path for path in moved_on if units[path] in due],

@@ -6,6 +6,7 @@ from dataclasses import replace
 from split_merge.context import PipelineResult, RunContext
 from split_merge.git.selection import with_bases, with_diffs
 from split_merge.model.diff import hunk_ranges
+from split_merge.model.files import Source
 from split_merge.model.report import Problem
 from split_merge.model.result import FullResult
 from split_merge.plan.planning import Plan, failed
@@ -23,6 +24,10 @@ async def conclude(context: RunContext, plan: Plan, work: PipelineResult, error:
     for unit in plan.units:
         if (unit.inputs[0].old_path or unit.name) not in files:
             files |= {file.path: failed(file, undone, next(iter(work.problems), None)) for file in plan.files_of(unit)}
+    why = {"reason": undone.kind, "message": undone.message}
+    files |= {
+        path: file.model_copy(update=why) for path, file in files.items() if file.state == "failed" and not file.reason
+    }
     if not error and not work.changes:
         _warn_if_stuck(context, plan)
     may_suggest = task.deliver == "suggest" or (trigger and trigger.pull_request)
@@ -44,7 +49,9 @@ def _warn_if_stuck(context: RunContext, plan: Plan) -> None:
 
 async def _hunks(context: RunContext, plan: Plan, paths: Collection[str]) -> dict[str, tuple[tuple[int, int], ...]]:
     """Find where a pull request's diff can take a comment."""
-    sources = [s for unit in plan.units for s in unit.sources if s.path in paths and s.path in plan.listing.paths]
+    at_head = {s.path: s for unit in (*plan.units, *plan.unnamed.values()) for s in unit.sources}
+    at_head |= {path: Source(path, change.before) for path, change in context.before.items()}
+    sources = [source for path, source in at_head.items() if path in paths and path in plan.listing.paths]
     hunks = {}
     for start in range(0, len(sources), _DIFFS_AT_ONCE):
         batch = await with_bases(sources[start : start + _DIFFS_AT_ONCE], context.repo, plan.listing)

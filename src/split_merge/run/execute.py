@@ -8,6 +8,7 @@ import anyio
 
 from split_merge.context import Pipeline, PipelineResult, RunContext
 from split_merge.drivers.base import MissingKey
+from split_merge.edit.before import run_before
 from split_merge.git.command import GitError
 from split_merge.model.errors import RunnerError, SplitMergeError
 from split_merge.model.events import RunFinished, RunStarted
@@ -33,9 +34,11 @@ async def execute(context: RunContext, options: Options) -> FullResult:
     if context.repo.untrusted and task.forks != "run":
         why = f"This is a fork's code, and a {trigger and trigger.event} job holds the repository's secrets."
         return await _refuse(context, options, why, "Use the pull_request event, or set `forks` to `skip` or `run`.")
+    context = await run_before(context)
     plan, pipeline = await prepare(context, options)
+    has_work = bool(plan.owned or context.before)
     try:
-        if plan.owned:
+        if has_work:
             await _preflight(context, plan, own_driver=bool(options.driver))
     except MissingKey:
         if not trigger or not (trigger.fork or trigger.dependabot):
@@ -54,7 +57,7 @@ async def execute(context: RunContext, options: Options) -> FullResult:
     warn_first(context, plan)
     error: Problem | None = UNEXPLAINED
     try:
-        error = await _work(context, pipeline) if plan.owned else None
+        error = await _work(context, pipeline) if has_work else None
     except (anyio.get_cancelled_exc_class(), KeyboardInterrupt):
         error, context.scratch.patience = CANCELLED, 1
         raise

@@ -1,8 +1,15 @@
 """What `run` and `plan` both do first: select the files, and make the pipeline for the task's kind."""
 
+from collections.abc import Mapping, Sequence
+from functools import partial
+
 from split_merge.context import Pipeline, RunContext
+from split_merge.edit.before import may_run_commands
+from split_merge.edit.checks import Checks
 from split_merge.edit.pipeline import EditPipeline
-from split_merge.model.errors import SplitMergeError
+from split_merge.git.listing import Listing
+from split_merge.model.errors import RunnerError, SplitMergeError
+from split_merge.model.files import Source
 from split_merge.plan.choice import Progress
 from split_merge.plan.planning import Plan, make_plan
 from split_merge.process.exposure import exposure_warning
@@ -21,6 +28,7 @@ async def prepare(context: RunContext, options: Options) -> tuple[Plan, Pipeline
         context.scratch,
         finished=finished,
         applies_to=context.loaded.applies_to,
+        find=partial(_find, context),
         cut_large=task.kind == "review" and context.driver.is_model,
     )
     await context.driver.locate()
@@ -41,12 +49,22 @@ async def prepare(context: RunContext, options: Options) -> tuple[Plan, Pipeline
             )
         if resumed and resumed.result.config.prompt != task.prompt:
             context.log.warn(f"The files that {options.resume} finished are kept, though it had another prompt.")
-        return plan, EditPipeline(context, plan, resumed)
+        pipeline = EditPipeline(context, plan)
+        await pipeline.recall(resumed)
+        return plan, pipeline
     if options.resume:
         raise SplitMergeError("--resume keeps the edits of an earlier result, and a review makes none. Remove it.")
     from split_merge.review.pipeline import ReviewPipeline
 
     return plan, await ReviewPipeline.open(context, plan, may_leave_out=options.everything, memory=options.memory)
+
+
+async def _find(context: RunContext, sources: Mapping[str, Source], listing: Listing) -> Mapping[str, Sequence[str]]:
+    await may_run_commands(context)
+    try:
+        return await Checks(context, listing.entries, sources).find(sources)
+    except RunnerError as error:
+        raise SplitMergeError(context.log.clean(error.message)) from None
 
 
 def warn_first(context: RunContext, plan: Plan) -> None:

@@ -1,11 +1,12 @@
-"""Foreseeing a run. This starts nothing, needs no key and changes nothing."""
+"""Foreseeing a run. This runs only `before` and `find`, needs no key and changes nothing."""
 
 from collections import Counter
 from collections.abc import Sequence
 
 from split_merge.context import RunContext
+from split_merge.edit.before import run_before
 from split_merge.model.errors import SplitMergeError
-from split_merge.model.preview import LeftOut, PlannedBucket, Preview
+from split_merge.model.preview import LeftOut, Places, PlannedBucket, Preview
 from split_merge.model.result import State
 from split_merge.model.shard import Shard
 from split_merge.model.task import Role
@@ -22,6 +23,7 @@ async def preview(options: Options, shards: int | None = None) -> Preview:
         task, driver, budget = context.task, context.driver, context.pool.budget
         if shards and task.kind == "review":
             raise SplitMergeError(NOT_SHARDED)
+        context = await run_before(context)
         plan, pipeline = await prepare(context, options)
         forecast = pipeline.preview()
         warn_first(context, plan)
@@ -39,6 +41,10 @@ async def preview(options: Options, shards: int | None = None) -> Preview:
     governable = sorted(path for path in plan.selected if path not in skipped)
     priced = driver.forecast(task.roles[0], "", 0, 0) is not None
     learned = f"; times {budget.ratio:.1f}, as the task's last run cost" if budget and budget.ratio else ""
+    places = (
+        Places(path=path, count=len(found), part=plan.part_of(path) if plan.part_of else None)
+        for path, found in sorted(plan.places.items())
+    )
     # GitHub refuses an empty matrix, and an empty plan still needs its verdict.
     count = max(1, min(shards or 1, len(plan.units)))
     return Preview(
@@ -52,6 +58,8 @@ async def preview(options: Options, shards: int | None = None) -> Preview:
         rules=context.loaded.rules.planned(governable),
         ungoverned=context.loaded.rules.ungoverned(governable),
         cached=tuple(forecast.cached),
+        before=tuple(context.before),
+        places=tuple(places) if task.find else None,
         cost_usd=round(context.expected_cost(forecast.cost_usd), 4) if priced else None,
         cost_basis=driver.cost_basis + learned,
         budget_usd=task.budget,

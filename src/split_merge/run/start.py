@@ -7,7 +7,6 @@ from pathlib import Path
 
 import anyio
 
-from split_merge.cache.entries import StoredCost
 from split_merge.cache.store import Cache
 from split_merge.context import RunContext
 from split_merge.drivers.base import BaseDriver
@@ -17,6 +16,7 @@ from split_merge.git.checkout import Checkout, behind_link
 from split_merge.git.repo import Repo
 from split_merge.git.store import Login, Store
 from split_merge.model.errors import SplitMergeError
+from split_merge.model.stored import StoredCost
 from split_merge.model.task import Task
 from split_merge.model.values import fingerprint
 from split_merge.pool.budget import Budget

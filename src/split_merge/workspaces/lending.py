@@ -4,6 +4,7 @@ import contextlib
 import shutil
 from collections.abc import AsyncIterator, Collection
 from pathlib import Path
+from typing import Self
 
 import anyio
 
@@ -36,6 +37,10 @@ class Workspaces:
         self._final: tuple[Overlay, Workspace] | None = None
         self._installed: Installed | None = None
         self._tree_lock, self._installed_lock, self._blueprint_lock = anyio.Lock(), anyio.Lock(), anyio.Lock()
+
+    def of(self, repo: Repo) -> Self:
+        """Workspaces like these, of another commit."""
+        return type(self)(repo, self._task, self._shell, self._scratch, for_codemod=self._for_codemod)
 
     @contextlib.asynccontextmanager
     async def lend(

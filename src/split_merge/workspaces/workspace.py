@@ -70,6 +70,12 @@ class Workspace(Files):
         self._blind_spots |= _dot_gits(under)
         await self._make_dot_git(head, [path for path in converted if path not in under])
 
+    async def read_changed(self) -> Overlay:
+        """Every file that was written to, as git would store it."""
+        paths = await self.touched()
+        self.use_forms(await self._blueprint.forms_with(paths))
+        return self.read(paths)
+
     async def put_back(self, paths: Collection[str]) -> None:
         """Undo what was done to these files since `lay`."""
         await self._check_out_again([path for path in paths if path not in self._laid])

@@ -1,0 +1,54 @@
+"""Running an edit in this process as shards, or under a cancel scope."""
+
+from dataclasses import replace
+
+import anyio
+
+from split_merge import Task
+from split_merge.model.shard import Shard
+from split_merge.run.execute import execute
+from split_merge.run.merge import perform_merge
+from split_merge.run.options import Options
+from split_merge.run.start import open_run
+
+ALL = {"everything": True}
+
+
+def sh(script, *arguments):
+    return ["sh", "-c", script, *(["-", *arguments] if arguments else [])]
+
+
+def options_for(repo, using=None, *, cached=False, select=None, out=None, **keys):
+    cache = {"cache": cached, "cache_dir": repo.cache if cached else None}
+    task = Task(**{"prompt": "Do it.", **keys})
+    return Options(repo.env, repo.root, task=task, driver=using, out=out or repo.out, **cache, **(select or {}))
+
+
+def run_with(options, scope=None):
+    async def run():
+        async with open_run(options) as context:
+            with scope() if scope else anyio.CancelScope():
+                return (await execute(context, options)).result
+
+    return anyio.run(run)
+
+
+def sharded(repo, using=None, count=2, **keys):
+    """Run shards, and give the result of their merge, which is in `repo.out`."""
+    options = options_for(repo, using, **keys)
+    folders = [repo.beside / f"shard-{number}" for number in range(1, count + 1)]
+    for number, folder in enumerate(folders, 1):
+        run_with(replace(options, shard=Shard(number, count), out=folder))
+    return perform_merge(replace(options, driver=None), folders, trust_folders=False)[0].result
+
+
+def handed(result):
+    return sorted(path for attempt in result.subagents for path in attempt.paths)
+
+
+def landed(repo, path):
+    """A file as the patch leaves it."""
+    repo.git("apply", "--index", repo.out / "changes.patch")
+    content = repo.read(path).decode() if (repo.root / path).exists() else None
+    repo.git("reset", "-q", "--hard")
+    return content

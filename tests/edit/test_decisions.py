@@ -1,0 +1,120 @@
+"""The pure parts of an edit: a unit's transitions, the next action, and the budget."""
+
+from dataclasses import replace
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from split_merge.edit.blame import Means, Rejection, Repair, RepairJointly, Try, Withdraw, next_action
+from split_merge.edit.output import Complaint
+from split_merge.edit.state import UnitState, draft_from
+from split_merge.model.files import Blob, Source, Unit
+from split_merge.model.report import Problem
+from split_merge.pool.budget import Budget
+
+OLD, NEW = Blob(b"old\n"), Blob(b"new\n")
+CHECK, BUDGET = Problem(kind="check_failed", message="No."), Problem(kind="budget", message="Spent.")
+NAMES = "abcdefgh"
+
+
+def due(path="a", **source):
+    return UnitState(Unit((Source(path, OLD, **source),)))
+
+
+def edited(path="a", blob=NEW, **source):
+    state = due(path, **source)
+    return state.drafted(draft_from(state.unit, {path: blob}, {}), "worker-0")
+
+
+def rejection(key="verify", *named, elsewhere=()):
+    complaints = [Complaint(path, 1, "no", [f"{path}:1: no"]) for path in named]
+    return Rejection(key, "It failed", "\n".join(one.text for one in complaints), complaints, frozenset(elsewhere))
+
+
+def decided(verdict, means=None):
+    """Answer each trial with `verdict`, and give the action and the trials."""
+    units, trials = {name: edited(name) for name in NAMES}, {}
+    while isinstance(action := next_action(units, verdict(set(units)), trials, means or Means()), Try):
+        assert action.names not in trials
+        trials[action.names] = verdict(action.names)
+    return action, trials
+
+
+def test_fix_changes_what_lands_and_not_what_is_cached():
+    state = edited().with_fixed({"a": Blob(b"tidy\n")})
+    assert (state.raw[0].after, state.changes[0].after) == (NEW, Blob(b"tidy\n"))
+
+
+def test_a_move_is_a_deletion_and_a_new_file_unless_that_is_deleted_too():
+    assert [(c.path, c.after) for c in edited("a.ts", old_path="a.js").changes] == [("a.js", None), ("a.ts", NEW)]
+    assert [(c.path, c.after) for c in edited("a.ts", None, old_path="a.js").changes] == [("a.js", None)]
+
+
+def test_a_finished_draft_outlives_a_subagent_that_gives_up():
+    state = edited().given_up(BUDGET, (), "repair-0")
+    assert (state.phase, state.files, state.may_repair(retries=9)) == ("drafted", {"a": NEW}, False)
+    assert (state.withdrawn(CHECK).problem, due().given_up(BUDGET, (), None).phase) == (BUDGET, "failed")
+
+
+def test_a_new_draft_is_free_of_the_old_one_s_faults_and_keeps_its_notes():
+    old = replace(edited().drafted((), "worker-0", "Mind this."), problem=CHECK, stuck=CHECK)
+    new = old.drafted(edited().raw, "joint-1", "And this.")
+    assert (new.problem, new.stuck, new.notes) == (None, None, ("Mind this.", "And this."))
+
+
+def test_unfinished_work_from_the_cache_is_still_due():
+    assert [due().recalled(edited().raw, (), why).phase for why in (BUDGET, None)] == ["due", "drafted"]
+
+
+def test_the_order_is_by_file_then_jointly_then_bisection():
+    def verdict(names):
+        return rejection("verify", "c") if "c" in names else None
+
+    assert decided(verdict, Means(NAMES, joint=True)) == (Repair({"c": verdict("c")}), {})
+    assert decided(verdict, Means(joint=True)) == (RepairJointly(), {})
+    assert decided(verdict)[0] == Withdraw({"c": verdict("c")}, [])
+
+
+def test_a_check_that_fails_elsewhere_without_any_edit_is_sent_to_nobody_and_a_verify_is():
+    means = Means(NAMES, NAMES, joint=True)
+    assert decided(lambda _: rejection("check", elsewhere="z"), means)[0] == Withdraw({}, list(NAMES), hopeless=True)
+    assert decided(lambda _: rejection("verify", elsewhere="z"), means)[0] == RepairJointly()
+
+
+@given(st.sets(st.sampled_from(NAMES), min_size=1), st.sampled_from(["check", "verify"]), st.booleans())
+def test_exactly_the_bad_units_are_withdrawn_whether_or_not_they_are_named(bad, key, names_them):
+    def verdict(names):
+        return rejection(key, *sorted(bad & names) * names_them) if bad & names else None
+
+    action, _ = decided(verdict)
+
+    assert (set(action.guilty), action.waiting, action.hopeless) == (bad, [], False)
+
+
+@given(st.randoms(use_true_random=False))
+def test_whatever_the_trials_say_what_is_not_withdrawn_has_passed_one(random):
+    verdicts = {frozenset(NAMES): rejection()}
+
+    def verdict(names):
+        named = random.sample(NAMES, random.randint(0, 2))
+        return verdicts.setdefault(frozenset(names), rejection("verify", *named) if random.random() < 0.6 else None)
+
+    action, trials = decided(verdict)
+
+    kept = frozenset(NAMES).difference(action.guilty, action.waiting)
+    assert not kept or trials[kept] is None
+
+
+@given(st.lists(st.tuples(st.floats(0, 3), st.floats(0, 1), st.integers(0, 3), st.booleans()), max_size=30))
+def test_attempts_that_keep_to_their_allowances_keep_to_the_budget(attempts):
+    budget, running, spent = Budget(10, workers=4), [], 0
+    for forecast, share, overruns, settles in attempts:
+        if (allowance := budget.reserve(forecast, overruns, buckets=3)) is not None:
+            running.append((allowance, allowance * share, forecast))
+        assert running or budget.spent_up
+        assert spent + sum(allowance for allowance, *_ in running) <= 10 + 1e-6
+        if settles and running:
+            allowance, cost, forecast = running.pop(0)
+            budget.settle(allowance, cost)
+            budget.learn(forecast, cost, overran=False)
+            spent += cost

@@ -1,0 +1,193 @@
+"""Green is a function of the final bytes and the task, and of nothing that happened on the way."""
+
+import shutil
+
+import pytest
+
+from tests.edit.support import ALL, handed, landed, sh, sharded
+from tests.support.agents import append_done, honest, numbered_files, write_and_report, writing
+from tests.support.repo import states
+
+UNTYPED = {"lib.py": "def f(x):\n    return x\n", "use.py": "from lib import f\ndef g():\n    f('s')\n"}
+TYPED = {
+    "lib.py": b"def f(x: int) -> int:\n    return x\n",
+    "use.py": b"from lib import f\ndef g() -> None:\n    f('s')\n",
+}
+# Like a type checker, it finds nothing until both the function and its caller are typed.
+TYPES = sh('! (grep -q "x: int" lib.py && grep -q None use.py && grep -Hn "f(.s.)" use.py)')
+
+
+@pytest.mark.parametrize("check", [TYPES, [*TYPES, "-", "{files}"]], ids=["whole tree", "files"])
+def test_edits_that_pass_apart_must_pass_together(repo, check):
+    repo.change(UNTYPED)
+
+    async def driver(assignment):
+        mended = {"use.py": TYPED["use.py"].replace(b"'s'", b"1")} if assignment.feedback else {}
+        return await writing(TYPED | mended)(assignment)
+
+    assert states(repo.run(driver, check=check, bucket_files=1, retries=0))["use.py"] == "check_failed"
+    result = repo.run(driver, check=check, bucket_files=1)
+    assert (result.passed, handed(result)) == (True, ["lib.py", "use.py", "use.py"])
+
+
+def test_edits_that_pass_only_together_are_green(repo):
+    repo.change({"a.py": "old\n", "b.py": "old\n"})
+
+    result = repo.run(writing({"a.py": b"new\n", "b.py": b"new\n"}), check=sh("! grep -Hn old *.py"), bucket_files=1)
+
+    assert (result.passed, handed(result)) == (True, ["a.py", "b.py"])
+
+
+def test_what_fix_does_to_a_neighbour_during_a_retry_lands(repo):
+    repo.change({"a.py": "a\n", "b.py": "b\n"})
+
+    async def driver(assignment):
+        return await writing({"a.py": b"uses old\n", "b.py": b"renamed\n" if assignment.feedback else b"BAD\n"})(
+            assignment
+        )
+
+    fix = sh("! grep -q renamed b.py || sed -i s/old/new/ a.py")
+    assert repo.run(driver, fix=fix, check=sh('! grep -Hn BAD "$@"', "{files}"), workers=1).passed
+    assert landed(repo, "a.py") == "uses new\n"
+
+
+@pytest.mark.parametrize("key", ["check", "verify"])
+def test_commands_see_what_setup_installs_for_the_edits(repo, key):
+    repo.change({"wanted": "1\n"}, base={".gitignore": "installed\n"})
+    keys = {"setup": "cp wanted installed", key: sh("! grep -qx 2 installed"), "retries": 0}
+
+    assert not repo.run(writing({"wanted": b"2\n"}), **keys).passed
+    assert repo.run(writing({"wanted": b"3\n"}), **keys).passed
+
+
+def test_an_edit_that_breaks_setup_goes_back_for_repair(repo):
+    repo.change({"wanted": "1\n", "other": "1\n"})
+
+    async def driver(assignment):
+        return await writing({"wanted": b"2\n" if assignment.feedback else b"BAD\n", "other": b"2\n"})(assignment)
+
+    result = repo.run(driver, setup=sh("! grep -q BAD wanted"), verify="true")
+
+    assert (result.passed, handed(result)) == (True, ["other", "wanted", "wanted"])
+
+
+def test_a_file_that_fix_must_change_for_the_edits_and_that_nobody_owns_is_named(repo):
+    repo.change({"wanted": "1\n"}, base={"uv.lock": "1\n"})
+    keys = {"fix": "cp wanted uv.lock", "cached": True}
+
+    result = repo.run(writing({"wanted": b"2\n"}), **keys)
+
+    assert (result.exit_status, "uv.lock" in result.error.message, "`companions`" in result.error.message) == (
+        2,
+        True,
+        True,
+    )
+    assert repo.run(writing({"wanted": b"2\n"}), companions="uv.lock", **keys).passed
+    assert landed(repo, "uv.lock") == "2\n"
+
+
+def test_a_file_that_fix_would_change_anyway_is_only_mentioned(repo):
+    repo.change({"a.py": "a\n"}, base={"other.py": "untidy\n"})
+
+    result = repo.run(honest, fix="sed -i s/untidy/tidy/ other.py")
+
+    assert (result.passed, "other.py" in result.notices[0], landed(repo, "other.py")) == (True, True, "untidy\n")
+
+
+def test_verify_runs_for_a_package_that_needed_no_edit(repo):
+    repo.change({"web/a.js": "a\n"}, base={"web/package.json": "{}"})
+
+    assert not repo.run(writing({}), packages="package.json", verify="false {package}").passed
+
+
+def test_resumed_work_is_held_to_the_scope_of_this_task(repo):
+    repo.change({"a.py": "old\nnew\n"}, base={"a.py": "old\n"})
+    repo.run(writing({"a.py": b"rewritten\n"}))
+    earlier = {"resume": shutil.copytree(repo.out, repo.beside / "earlier")}
+
+    result = repo.run(honest, scope="lines", select=earlier)
+
+    assert (result.passed, landed(repo, "a.py")) == (True, "old\nnew\n# done\n")
+
+
+def test_a_merge_caches_the_bytes_from_before_fix(repo):
+    repo.change({"a.py": "a\n", "b.py": "b\n"})
+    keys = {"fix": sh('for f; do echo fixed >> "$f"; done', "{files}"), "cached": True}
+    assert sharded(repo, honest, **keys).passed
+    assert landed(repo, "a.py") == "a\n# done\nfixed\n"
+
+    assert (repo.run(honest, cached=True).subagents, landed(repo, "a.py")) == ((), "a\n# done\n")
+
+
+def test_a_merge_fails_the_importers_of_a_file_that_verify_rejects(repo):
+    repo.commit({"lib.py": "x = 1\n", "use.py": "import lib\n", "zed.py": "z = 1\n"})
+    check = sh(
+        'for f; do test $f != use.py || grep -q done lib.py || ! echo "$f:1: untyped" || exit 1; done', "{files}"
+    )
+    keys = {"order": "imports", "check": check, "verify": sh("! grep -Hn done lib.py"), "retries": 0, "select": ALL}
+    expected = {"lib.py": "verify_failed", "use.py": "import_failed", "zed.py": "edited"}
+
+    assert states(repo.run(honest, **keys)) == states(sharded(repo, honest, **keys)) == expected
+
+
+def test_a_moved_file_that_its_editor_deletes_survives_a_merge(repo):
+    repo.change({"a.js": "a\n", "b.js": "b\n"})
+    driver, keys = writing({"a.ts": None, "b.ts": b"typed\n"}), {"rename": "{stem}.ts", "cached": True}
+
+    merged = sharded(repo, driver, **keys)
+
+    again = repo.run(driver, **keys)
+    assert (merged.passed, merged.digest, again.subagents) == (True, again.digest, ())
+
+
+def test_a_check_with_no_files_left_counts_only_if_it_passes_without_the_edit(repo):
+    repo.change({"a.py": "x = 1\n"}, base={"old.py": "import os\n"})
+    keys = {"driver": "command", "command": "rm {files}", "retries": 0}
+
+    assert repo.run(**keys, check="ruff check --isolated --no-cache {files}").passed
+    assert "every file was deleted" in repo.run(**keys, check=sh("test -e a.py", "{files}")).files[0].message
+
+
+@pytest.mark.parametrize("key", ["check", "verify"])
+def test_an_unselected_file_that_a_command_refreshes_is_put_back(repo, key):
+    repo.change({"a.py": "a\n"}, base={"badge.svg": "old\n"})
+
+    result = repo.run(honest, **{key: [sh("echo new > badge.svg"), ["grep", "-q", "old", "badge.svg"]]})
+
+    assert (result.passed, "badge.svg" in result.notices[0], landed(repo, "badge.svg")) == (True, True, "old\n")
+
+
+def test_later_commands_see_what_earlier_ones_built(repo):
+    repo.change(numbered_files(4, 1))
+    commands = [sh("cat d0/* > built"), sh("test -e built && ! grep -q BAD built")]
+
+    async def driver(assignment):
+        return write_and_report(assignment, {p: b"BAD\n" if p == "d0/f02.py" else b"ok\n" for p in assignment.paths})
+
+    assert [file.path for file in repo.run(driver, verify=commands, retries=0).in_state("failed")] == ["d0/f02.py"]
+
+
+def test_a_check_too_slow_for_all_files_at_once_gets_fewer(repo):
+    repo.change(numbered_files(2, 1))
+
+    assert repo.run(honest, check=sh("test $# = 1 || sleep 60", "{files}"), bucket_files=1, timeout=2).passed
+
+
+def test_a_command_is_not_run_again_on_a_tree_that_it_has_passed(repo):
+    repo.change(numbered_files(2, 1))
+
+    assert repo.run(honest, check=sh(f"echo >> {repo.beside}/count"), workers=1).passed
+    assert (repo.beside / "count").read_text() == "\n"
+
+
+def test_notes_outlive_the_run_that_paid_for_them(repo):
+    repo.change({"a.py": "a\n"})
+
+    async def driver(assignment):
+        return append_done(assignment, notes="Callers must now close it.")
+
+    repo.run(driver, cached=True)
+    earlier = {"resume": shutil.copytree(repo.out, repo.beside / "earlier")}
+    for again in ({"cached": True}, {"select": earlier}):
+        assert repo.run(driver, **again).subagents == ()
+        assert "Callers must now close it" in (repo.out / "changelog.md").read_text()

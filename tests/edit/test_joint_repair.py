@@ -1,0 +1,161 @@
+"""One subagent gets the whole failure, and may write to every selected file."""
+
+import pytest
+
+from tests.edit.support import ALL, landed, sh
+from tests.support.model import Model, answer, call, claims, together
+from tests.support.providers import MODELS, Providers
+from tests.support.repo import states
+
+TESTS = "import one, two\ndef test_one(): assert one.X == 'new'\ndef test_two(): assert two.X == 'new'\n"
+PROJECT = {"one.py": "X = 'old'\n", "two.py": "X = 'old'\n", "test_it.py": TESTS, ".gitignore": "__pycache__\n"}
+# A script that prints as pytest does, and starts much sooner.
+VERIFY = sh(
+    'f=$(cat one.py two.py | grep -vc new); for n in $(seq $f); do echo "test_it.py:2: AssertionError"; done; '
+    'echo "$f failed, $((2 - f)) passed in 0.1s"; test $f = 0'
+)
+
+
+@pytest.fixture
+def repo(repo):
+    repo.commit(PROJECT)
+    return repo
+
+
+def is_joint(talk):
+    return "This is a joint repair" in talk.prompt
+
+
+def edit(path, old="old", new="new"):
+    return call("Edit", file_path=path, old_string=old, new_string=new)
+
+
+def mending(*rounds):
+    """Editors see nothing to do. Each joint round makes the next of these edits, and after those none."""
+    left = list(rounds)
+
+    def script(talk):
+        if not is_joint(talk):
+            return answer(files=claims(talk.paths, "unchanged"))
+        path, *texts = left.pop(0) if left else (None,)
+        return together(*([edit(path, *texts)] if path else []), answer(files=claims([path] if path else [])))
+
+    return script
+
+
+def run(repo, script, **keys):
+    with Providers(script) as server:
+        keys = {"driver": "api", "model": MODELS["chat"], "include": "*.py", "verify": VERIFY, "select": ALL, **keys}
+        result = repo.run(environ=server.env, **keys)
+    return result, [talk for talk in server.heard if is_joint(talk)]
+
+
+def test_it_goes_on_while_the_failures_fall_and_its_work_is_cached(repo):
+    result, joint = run(repo, mending(["one.py"], ["two.py"]), retries=1, cached=True)
+
+    assert (result.passed, [file.subagent_id for file in result.edited]) == (True, ["joint-1", "joint-2"])
+    assert "2 failed" in joint[0].prompt and "1 failed" in joint[1].prompt
+    assert "weakening tests" in joint[0].prompt and "X = 'old'" not in joint[0].prompt
+    changelog = (repo.out / "changelog.md").read_text()
+    assert "A joint repair touched 2 files: `one.py`, `two.py`" in changelog.replace(" and ", ", ")
+    assert "`2 failed, 0 passed` without the edits" in changelog
+    again, _ = run(repo, pytest.fail, retries=1, cached=True)
+    assert (again.digest, again.subagents) == (result.digest, ())
+
+
+def test_the_log_counts_the_failures_with_claude_code_too(repo):
+    def script(talk):
+        if not is_joint(talk):
+            return answer(files=claims(talk.paths, "unchanged"))
+        paths = ["one.py", "two.py"]
+        turns = [together(*(call("Read", file_path=p) for p in paths)), together(*map(edit, paths))]
+        return turns[talk.turn] if talk.turn < 2 else answer(files=claims(paths))
+
+    task = repo.task_file(include="*.py", verify=VERIFY, model=["haiku", "opus"])
+    with Model(script) as server:
+        ran = repo.cli("run", "--all", "--no-cache", *task, env=server.env)
+
+    assert (ran.status, "repair 1: 2 → 0 failing" in ran.stderr) == (0, True)
+    assert {talk.body["model"].split("-")[1] for talk in server.heard if is_joint(talk)} == {"opus"}
+
+
+def test_rounds_without_progress_end_it_and_are_not_paid_for_twice(repo):
+    result, joint = run(
+        repo, mending(["one.py"], ["one.py", "new", "worse"]), cached=True, include=["one.py", "two.py"]
+    )
+
+    assert (result.passed, len(joint)) == (False, 3)
+    assert b"+X = 'new'" in (repo.out / "rejected.patch").read_bytes()
+    assert "Fix the branch" not in (repo.out / "changelog.md").read_text()
+    assert run(repo, pytest.fail, cached=True, include=["one.py", "two.py"])[0].subagents == ()
+    assert run(repo, mending(["two.py"]), cached=True, include=["one.py", "two.py"], retries=3)[0].passed
+
+
+def test_it_cannot_write_to_a_file_that_is_not_selected(repo):
+    result, _ = run(repo, mending(["one.py"], ["two.py"]), include="one.py")
+
+    assert (result.passed, result.edited) == (False, [])
+
+
+def test_it_may_write_to_files_that_find_did_not_name(repo):
+    result, _ = run(repo, mending(["one.py"], ["two.py"]), find="git grep -n nothing")
+
+    assert (result.passed, [attempt.subagent_id for attempt in result.subagents][-1]) == (True, "joint-2")
+
+
+def test_it_takes_over_a_file_whose_subagent_needs_another_file(repo):
+    def script(talk):
+        if is_joint(talk):
+            assert "one.py: It needs two.py." in talk.prompt
+            return together(edit("one.py"), edit("two.py"), answer(files=claims(["one.py", "two.py"])))
+        outcome = ("unfinished", "It needs two.py.") if talk.paths == ["one.py"] else ("unchanged",)
+        return answer(files=claims(talk.paths, *outcome))
+
+    assert run(repo, script, bucket_files=1)[0].passed
+
+
+def test_it_edits_a_moved_file_on_top_of_its_draft(repo):
+    def script(talk):
+        path, texts = ("one.pyi", ("half", "new")) if is_joint(talk) else ("one.pyi", ("old", "half"))
+        return together(edit(path, *texts), answer(files=claims([path])))
+
+    result, _ = run(repo, script, include="one.py", rename="{stem}.pyi", verify="grep -q new one.pyi")
+
+    assert (result.passed, landed(repo, "one.pyi"), landed(repo, "one.py")) == (True, "X = 'new'\n", None)
+
+
+def test_its_edits_are_held_to_the_scope(repo):
+    repo.change({"one.py": "X = 'old'\nY = 1\n", "two.py": "X = 'new'\n"})
+
+    result, joint = run(repo, mending(["one.py"]), scope="lines", select={})
+
+    assert (result.passed, result.edited, "out_of_scope" in joint[1].prompt) == (False, [], True)
+
+
+def test_bisection_comes_after_it(repo):
+    def script(talk):
+        if is_joint(talk):
+            return answer(files=[])
+        if "failure" in talk.prompt:
+            return answer(files=claims(talk.paths))
+        return together(edit("one.py"), edit("two.py", new="BAD"), answer(files=claims(talk.paths)))
+
+    result, joint = run(repo, script, include=["one.py", "two.py"], verify=sh("! grep -q BAD two.py"), retries=1)
+
+    assert (states(result), len(joint)) == ({"one.py": "edited", "two.py": "verify_failed"}, 1)
+
+
+def test_an_editor_is_told_of_the_run(repo):
+    repo.commit({"two.py": "import one\nX = 'old'\n"})
+
+    def script(talk):
+        return together(edit(talk.paths[0]), answer(files=claims(talk.paths)))
+
+    with Providers(script) as server:
+        keys = {"find": "git grep -n old", "verify": "test -e one.py", "order": "imports", "select": ALL}
+        assert repo.run(driver="api", model=MODELS["chat"], environ=server.env, **keys).passed
+
+    told = server.heard[-1]
+    assert '"one.py", "two.py"' in told.system and "test -e one.py" in told.system
+    assert 'been edited. Read them if that matters: "one.py"' in told.prompt
+    assert "two.py:2:X = 'old'" in told.prompt and "one.py:1" not in told.prompt
