@@ -41,6 +41,8 @@ def test_a_file_of_cases_fails_for_a_miss_or_a_false_alarm_and_for_nothing_else(
     assert project.replay(*project.cases(found, case(clean))).status == 0
     assert project.replay(*project.cases(case(faulty))).status == 1
     assert project.replay(*project.cases(case(clean, {"path": "b.py", "line": 1}))).status == 1
+    misspelled = project.replay(*project.cases(case(faulty, {"path": "a.py", "line": 1, "rule": "No evil"})))
+    assert (misspelled.status, "`No evil`, which the task does not have" in misspelled.stderr) == (1, True)
     assert project.replay(*project.cases(found), "--fail-on", "failure").status == 0
     assert (project.report["score"]["found"], project.report["score"]["blocked"]) == (1, 0)
 

@@ -7,9 +7,12 @@ from pathlib import Path
 import pytest
 
 from tests.support import github_events
+from tests.support.act import Act
 from tests.support.act_checkout import check_out_test_merge
 from tests.support.act_job import Job
 from tests.support.github_server import GitHubServer
+from tests.support.model import answer
+from tests.support.repo import PROJECT
 
 EVAL, PRINT = "## No eval\n\nNever write eval.\n", "## No print\n\nNever write print.\n"
 
@@ -48,6 +51,26 @@ def test_the_summary_shows_what_only_the_new_rules_block(job_for, project):
     assert float(step.outputs["cost-usd"]) == pytest.approx(len(project.calls) / 100)
     assert len(json.loads(Path(job.artifacts["split-merge-split-merge@replay"], "replay.json").read_text())) == 4
     assert not job.github.writes
+
+
+def against_print(talk):
+    if talk.role == "judge":
+        return answer(rulings=[{"id": one["id"], "keep": True, "reason": "So."} for one in talk.candidates])
+    found = {"path": "new.py", "line": 1, "quote": "print(new)", "severity": "high", "message": "It prints."}
+    return answer(findings=[found] * ("Never write print" in talk.text))
+
+
+def test_the_example_workflow_under_act_with_claude(repo):
+    repo.commit({".github/split-merge.yml": "kind: review\nrules: auto\n", "AGENTS.md": EVAL})
+    repo.change({"AGENTS.md": EVAL + PRINT}, base={"new.py": "print(new)\n"})
+    act = Act(repo)
+    act.checkout.git("fetch", "-q", "--unshallow", "origin", "refs/pull/1/merge")
+
+    run = act.run((PROJECT / "examples/workflows/replay.yml").read_text(), model=against_print)
+
+    assert (run.status, run.comments) == (0, []), run.log
+    assert "not with the base's rules: 1\n" in run.commands("summary")[0]["content"]
+    assert len(list(act.artifacts.glob("*@replay/*/*/result.json"))) == 2
 
 
 def test_where_the_base_has_no_task_every_block_is_new(job_for):

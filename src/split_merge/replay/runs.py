@@ -28,7 +28,7 @@ from split_merge.process.scratch import Scratch
 from split_merge.replay.cases import LAST, SHALLOW, Case, is_shallow, latest_changes, read_cases
 from split_merge.replay.regressions import find_regressions
 from split_merge.replay.report import JSON, MARKDOWN, Report
-from split_merge.replay.score import Replayed, citable
+from split_merge.replay.score import Replayed, citable, is_among
 from split_merge.results.folder import clear_folder, new_folder
 from split_merge.run.execute import execute
 from split_merge.run.invocation import until_interrupted
@@ -92,16 +92,17 @@ async def _replay(options: Options, request: Request) -> Report:
         login = Login(options.job.server_url, options.job.token) if options.job and options.job.token else None
         labels = today.repo.checkout.locate(options.directory / request.cases) if request.cases else None
         replayer = _Replayer(today, local, log, login, labels)
-        before = None
+        known, before = tuple(citable(today.loaded.rules)), None
         with options.progress() as view:
             log.subscribers.append(view)
+            for rule in (bug.rule for case in cases for bug in case.bugs or () if not is_among(bug.rule, known)):
+                log.warn(f"A case expects the rule `{rule}`, which the task does not have.")
             if request.plan:
                 changes = await replayer.each(cases, replayer.forecast)
                 today.warn_if_dear(sum(change.cost_usd or 0 for change in changes) / today.expected_cost(1))
             else:
                 changes = await replayer.review_all(cases)
                 before = await replayer.as_before(base, changes) if base else None
-        known = tuple(citable(today.loaded.rules))
         return Report(today.task, changes, known, before, left_out, options.folder, is_test=bool(request.cases))
 
 

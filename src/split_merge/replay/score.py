@@ -47,12 +47,16 @@ class Replayed:
 
 def finds(finding: Candidate, bug: Bug) -> bool:
     """Whether a finding quotes one of a bug's lines, and cites its rule if it has one."""
-    names = {name.casefold() for r in finding.rules for name in (r.name, r.path, f"{r.path}#{r.name}")}
-    return (not bug.rule or bug.rule.casefold() in names) and any(
+    return is_among(bug.rule, ((rule.path, rule.name) for rule in finding.rules)) and any(
         ours.path == theirs.path and ours.line <= theirs.end_line and theirs.line <= ours.end_line
         for ours in _spans(finding)
         for theirs in bug.spans
     )
+
+
+def is_among(named: str | None, rules: Iterable[RuleId]) -> bool:
+    """A case names a rule by its name, its file or both. One that names none takes any finding."""
+    return not named or any(named.casefold() in map(str.casefold, (*rule, "#".join(rule))) for rule in rules)
 
 
 def _spans(finding: Candidate) -> Iterator[Span]:
