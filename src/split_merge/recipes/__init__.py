@@ -66,6 +66,14 @@ RECIPES = {
             migration=True,
         ),
         Recipe(
+            "upgrade",
+            "Move to a new version of a dependency, in a pull request.",
+            "name your dependency in `prompt` and `before`",
+            (_UV,),
+            migration=True,
+            runs_code=True,
+        ),
+        Recipe(
             "tests",
             "Write tests for changed modules.",
             "adjust `companions`, `setup` and `check`",
