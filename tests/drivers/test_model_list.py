@@ -6,11 +6,12 @@ import yaml
 from split_merge import Task
 from split_merge.recipes import RECIPES
 from split_merge.task.agent import built_in_agent
-from tests.support.model import KEY, answer
+from tests.support.model import KEY, answer, call, claims, together
 from tests.support.providers import OPENAI_KEY, Providers
 
-HAIKU, SONNET = "claude-haiku-5-5", "claude-sonnet-5-6"
-DRIVERS = ["claude", "api"]
+HAIKU, SONNET, OPUS = "claude-haiku-5-5", "claude-sonnet-5-6", "claude-opus-5-6"
+FILES = {"easy.py": "old\n", "hard.py": "old\n", "hardest.py": "old\n"}
+CHECK = ["sh", "-c", '! grep -Hn wrong "$@"', "-", "{files}"]
 
 
 @pytest.mark.parametrize("given", [["a", "b[1m]"], "a,b[1m]", "a\r\nb[1m]\n", "[a, b[1m]]", """["a", 'b[1m]']"""])
@@ -34,6 +35,68 @@ def test_each_repair_gets_the_next_model_and_the_last_one_stays():
     assert [editor.at(tier).model for tier in (0, 1, 2, 3, -1)] == ["a", "b", "c", "c", "c"]
 
 
+def editor(talk):
+    """Any model gets the easy file right, Sonnet also the hard one, and only Opus the hardest."""
+    model = talk.body["model"]
+    able = {"easy.py": True, "hard.py": model in (SONNET, OPUS), "hardest.py": model == OPUS}
+    writes = (call("Write", file_path=p, content=f"{'right' if able[p] else 'wrong'} {model}\n") for p in talk.paths)
+    return together(*writes, answer(files=claims(talk.paths)))
+
+
+def run_edit(repo, script, *, cached=False, **keys):
+    """Give the result, and the models that each file was handed to, in order."""
+    with Providers(script) as server:
+        result = repo.run(environ=server.env, select={"everything": True}, cached=cached, **keys)
+    asked = [talk for talk in server.heard if not talk.turn and "Your files" in talk.prompt]
+    return result, {path: [talk.body["model"] for talk in asked if path in talk.paths] for path in FILES}
+
+
+@pytest.mark.parametrize(
+    ("driver", "first", "gate"),
+    [("claude", HAIKU, {"check": CHECK}), ("api", "openai:gpt-4.1", {"verify": "sh -c '! grep -Hn wrong *.py'"})],
+)
+def test_only_what_a_model_got_wrong_goes_to_the_next_and_the_changelog_says_so(repo, driver, first, gate):
+    repo.commit(FILES)
+    result, asked = run_edit(repo, editor, driver=driver, model=[first, "sonnet", "opus"], **gate)
+
+    models = [first.removeprefix("openai:"), SONNET, OPUS]
+    assert result.passed and asked == {"easy.py": models[:1], "hard.py": models[:2], "hardest.py": models}
+    for model in models:
+        cost = sum(attempt.cost_usd for attempt in result.subagents if attempt.model == model)
+        assert f"`{model}` finished 1 file for ${cost:.4f}." in (repo.out / "changelog.md").read_text()
+
+
+def test_adding_a_stronger_model_pays_only_for_the_repairs_and_only_once(repo):
+    repo.commit(FILES)
+    keys = {"driver": "api", "check": CHECK, "cached": True}
+    assert not run_edit(repo, editor, model="haiku", retries=0, **keys)[0].passed
+
+    result, asked = run_edit(repo, editor, model=["haiku", "opus"], **keys)
+    assert result.passed and asked == {"easy.py": [], "hard.py": [OPUS], "hardest.py": [OPUS]}
+    assert run_edit(repo, editor, model=["haiku", "opus"], **keys)[0].subagents == ()
+
+
+def test_a_file_that_the_first_model_gives_up_on_goes_to_the_next(repo):
+    def modest(talk):
+        return answer(files=claims(talk.paths, "unfinished")) if talk.body["model"] == HAIKU else editor(talk)
+
+    repo.commit({"hard.py": "old\n"})
+    result, asked = run_edit(repo, modest, driver="api", model=["haiku", "sonnet"])
+    assert result.passed and asked["hard.py"] == [HAIKU, SONNET]
+
+
+def test_a_joint_repair_uses_the_last(repo):
+    def script(talk):
+        if talk.body["model"] != OPUS:
+            return answer(files=claims(talk.paths, "unchanged"))
+        return together(call("Write", file_path="hard.py", content="right\n"), answer(files=claims(["hard.py"])))
+
+    repo.commit(FILES)
+    result, _ = run_edit(repo, script, driver="api", model=["haiku", "sonnet", "opus"], verify="grep -q right hard.py")
+    assert result.passed and [attempt.model for attempt in result.subagents] == [HAIKU, OPUS]
+    assert f"`{OPUS}` finished 1 file" in (repo.out / "changelog.md").read_text()
+
+
 def reviewer(talk):
     if talk.role == "scoper":
         return answer(branches=[{"concern": "injection", "paths": talk.paths}])
@@ -49,12 +112,8 @@ def test_a_review_searches_with_the_first_and_judges_with_the_last(repo, driver,
         flags = ("--kind", "review", "--prompt", "Look.", "--driver", driver, "--model", first, "--model", "haiku")
         ran = repo.cli("run", *flags, env=server.env)
 
-    searcher = "gpt-4.1" if driver == "api" else "claude-opus-5-6"
-    assert {talk.role: talk.body["model"] for talk in server.heard} == {
-        "scoper": searcher,
-        "searcher": searcher,
-        "judge": HAIKU,
-    }
+    searcher = "gpt-4.1" if driver == "api" else OPUS
+    assert {(talk.role == "judge", talk.body["model"]) for talk in server.heard} == {(False, searcher), (True, HAIKU)}
     for talk in server.heard:
         sent = str(talk.headers)
         assert (OPENAI_KEY in sent, KEY in sent) == (talk.body["model"] == "gpt-4.1", talk.body["model"] != "gpt-4.1")
