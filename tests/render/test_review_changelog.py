@@ -110,7 +110,7 @@ def test_on_a_pull_request_the_ways_out_follow_the_verdict_and_fit_the_task():
         for who in ("anyone", "reviewers")
     )
     assert texts(anyone[1], "code") == ["split-merge: ignore[security] REASON"]
-    assert "a reviewer with write access can dismiss" in text(reviewers[1]) and not texts(reviewers[1], "code")
+    assert "have a reviewer with write access post" in text(reviewers[1]) and not texts(reviewers[1], "code")
     assert f"/split-merge dismiss {finding().name} REASON" in texts(reviewers, "code")
 
 

@@ -3,7 +3,7 @@ import pytest
 from split_merge.render.summary import summary
 from tests.render.page import ATTACKS, assert_printable
 from tests.render.samples import edit_saying, large, review_saying
-from tests.support.outcomes import red, review
+from tests.support.outcomes import finding, red, review, reviewed
 
 
 def test_a_red_run_says_what_failed_what_changed_and_what_to_do():
@@ -44,3 +44,7 @@ def test_a_long_list_is_capped():
 def test_no_field_can_command_the_terminal_or_the_runner(saying):
     for words in ATTACKS:
         assert_printable(summary(saying(words), None))
+
+
+def test_a_findings_other_places_are_listed():
+    assert "Also at b.py:2." in summary(reviewed(finding(also=(finding("b.py", 2),))), None)

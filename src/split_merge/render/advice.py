@@ -141,14 +141,13 @@ def how_to_resolve(result: Result, *, on_pull_request: bool) -> str:
     """Say what ends the findings that count: a fix, or whichever ways of waiving the task allows."""
     ways = []
     anyone = result.config.waivers == "anyone" or not on_pull_request
-    if on_pull_request:
-        who = "anyone with write access" if anyone else "a reviewer with write access"
-        ways.append(f"{who} can dismiss it with the comment shown under it")
     if anyone:
         waiver = f"split-merge: ignore[{result.task}]"
         deleted = any(head_line(finding) is None for finding in result.blocking)
         elsewhere = f" (for a deleted file, `{waiver} PATH REASON` in any reviewed file)" if deleted else ""
-        ways.append(f"you can put `{waiver} REASON` on or above its line{elsewhere}")
+        ways.append(f"put `{waiver} REASON` on or above its line{elsewhere}")
+    if on_pull_request:
+        ways.append(f"have {'anyone' if anyone else 'a reviewer'} with write access post the dismissal shown under it")
     enforced = "findings" in result.config.fail_on
     opening = "**Fix each finding.**" if enforced else "**These findings are advisory,** and do not block."
     return f"{opening} If one is wrong, {', or '.join(ways)}."

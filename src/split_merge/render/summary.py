@@ -60,9 +60,14 @@ def _cause(message: str, names: list[str]) -> str:
 
 def _findings(result: Result) -> Iterator[str]:
     for standing, findings in by_standing(result).items():
-        entries = [_under(f"{one_line(place(f))}{removal(f)} {f.severity}{_rules(f)}", f.messages) for f in findings]
-        if entries:
+        if entries := list(map(_finding, findings)):
             yield _under("Findings:" if standing == "counts" else f"Findings, {standing}:", entries)
+
+
+def _finding(finding: Candidate) -> str:
+    also = [f"Also at {one_line(place(other))}." for other in finding.also]
+    title = f"{one_line(place(finding))}{removal(finding)} {finding.severity}{_rules(finding)}"
+    return _under(title, [*finding.messages, *also])
 
 
 def _rules(finding: Candidate) -> str:
