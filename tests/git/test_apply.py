@@ -1,11 +1,14 @@
 """`split-merge apply` writes all of a run's edits or none."""
 
 import contextlib
+import itertools
 import json
 import os
 import signal
 import stat
+import sys
 import time
+from types import SimpleNamespace
 
 import pytest
 
@@ -182,3 +185,51 @@ def test_a_signal_leaves_all_or_nothing_and_no_litter(repo, number, moment):
     assert repo.fingerprint() == (old if moment == "checking out" else new)
     if number == signal.SIGINT and moment != "swapping":
         assert process.returncode == (130 if moment == "checking out" else 0)
+
+
+DYING = """#!{python} -IS
+import errno, os, runpy, sys
+steps = iter(range({steps}))
+def hook(event, arguments):
+    if event == "os.rename" and {apart} and "/.git/" in str(arguments[0]):
+        raise OSError(errno.EXDEV, "Another file system")
+    touches = event in ("os.rename", "os.remove", "os.chmod") and any("/repo/src" in str(one) for one in arguments)
+    if touches and next(steps, None) is None:
+        os.kill(os.getpid(), 9)
+sys.addaudithook(hook)
+sys.argv = sys.argv[3:]
+runpy.run_path(sys.argv[0], run_name="__main__")
+"""
+
+
+@pytest.mark.parametrize("apart", [False, True], ids=["one file system", "two"])
+def test_a_swap_that_is_killed_at_any_step_loses_no_file_and_another_finishes(repo, monkeypatch, apart):
+    repo.commit({"src/a.js": "a\n", "src/b.ts": "b\n"})
+    repo.run(honest, select=ALL, rename="{dir}/{stem}.ts")
+    done = {"a.ts": b"a\n" + DONE, "b.ts": b"b\n" + DONE}
+    python = repo.beside / "python"
+
+    def files():
+        return {path.name: path.read_bytes() for path in (repo.root / "src").iterdir()}
+
+    def apply_with(steps):
+        python.write_text(DYING.format(python=sys.executable, steps=steps, apart=apart))
+        python.chmod(0o755)
+        try:
+            return apply(repo)
+        except SplitMergeError as error:
+            return str(error)
+
+    monkeypatch.setattr("split_merge.git.apply.sys", SimpleNamespace(executable=str(python)))
+    for steps in itertools.count():
+        if "run `split-merge apply` to finish" not in apply_with(steps):
+            break
+        assert files().get("a.js") == b"a\n" or files()["a.ts"] == done["a.ts"]
+        assert files()["b.ts"] in (b"b\n", done["b.ts"])
+        apply_with(100)
+        assert files() == done
+        assert not list(repo.root.glob(".git/split-merge-*"))
+        repo.git("clean", "-fq")
+        repo.git("restore", ".")
+    assert steps >= 3
+    assert files() == done

@@ -2,7 +2,6 @@
 
 import difflib
 import json
-import secrets
 import stat
 import subprocess
 import sys
@@ -137,9 +136,13 @@ def _permissions(change: Change, root: Path) -> int:
 
 def _swap(moves: Sequence[tuple[str, str | None]], checkout: Checkout) -> None:
     # The git directory is nearly always on the work tree's file system, which makes each move a rename.
-    staging = checkout.own / f"split-merge-{secrets.token_hex(6)}"
+    staging = checkout.own / "split-merge-apply"
     argv = [sys.executable, "-I", "-S", str(Path(__file__).with_name("swap.py")), str(staging)]
     with subprocess.Popen(argv, stdin=subprocess.PIPE, stderr=subprocess.PIPE, env={}, start_new_session=True) as swap:
         _, complaint = swap.communicate(json.dumps(moves).encode())
+    if swap.returncode < 0:
+        raise SplitMergeError(
+            "Writing was killed part of the way. No file is damaged: run `split-merge apply` to finish."
+        )
     if swap.returncode:
         raise SplitMergeError(f"Nothing was written: {complaint.decode(errors='replace').strip()}")
