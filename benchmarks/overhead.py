@@ -8,6 +8,7 @@ import subprocess
 import sys
 from collections.abc import Iterator
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 
 from benchmarks.bench import Row, command, module, pull_request, side_by_side, timed
@@ -94,16 +95,15 @@ def many_rules(scratch: Path) -> Iterator[Row]:
         repo.call("split-merge", "plan", "--kind", "review", "--rules", "auto")
         return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
 
-    empty, small, large = side_by_side(*(partial(processor, with_rules(count)) for count in (1, 50, 500)))
-    ratio = (large - empty) / (small - empty)
-    against = f"a tenth of both {small:.2f} s; one rule {empty:.2f} s"
-    yield Row(
-        "Processor for `plan`, 500 rules, 5,000 files",
-        f"{large:.2f} s, {ratio:.1f}x",
-        against,
-        "at most 11x",
-        ratio <= 11,
-    )
+    # Start-up is most of the first time, so only the step to the last shows the growth.
+    counts = (50, 500, 2000)
+    seconds = side_by_side(*(partial(processor, with_rules(count)) for count in counts))
+    for (few, before), (many, after) in pairwise(zip(counts, seconds, strict=True)):
+        ratio, most = after / before, many // few
+        work = f"Processor for `plan`, {many:,} rules and {10 * many:,} files"
+        yield Row(
+            work, f"{after:.2f} s, {ratio:.1f}x", f"{few} rules {before:.2f} s", f"at most {most}x", ratio <= most
+        )
 
 
 def start_up(scratch: Path) -> Iterator[Row]:

@@ -38,6 +38,7 @@ def blocks(language):
 
 COMMANDS = [line for block in blocks("sh") for line in block.replace("\\\n", " ").splitlines() if line.strip()]
 WORKFLOWS = [block for block in blocks("yaml") if "jobs:" in block]
+(HOOK,) = (block for block in blocks("yaml") if block.startswith("repos:"))
 
 
 def parse(arguments):
@@ -79,9 +80,14 @@ def test_the_readmes_first_command_does_the_main_job_with_no_key(repo):
     assert "+    def dearest(self) -> str | None:" in ran.stdout
 
 
-@pytest.mark.parametrize("block", [block for block in blocks("yaml") if block not in WORKFLOWS])
+@pytest.mark.parametrize("block", [block for block in blocks("yaml") if block not in [*WORKFLOWS, HOOK]])
 def test_a_task_loads(block):
     assert build_task(read_keys(block, "task.yml"), {"prompt": "From the file."} if block.startswith("# Add") else {})
+
+
+def test_the_pre_commit_hook_is_one_that_ships():
+    (hook,) = yaml.safe_load((PROJECT / ".pre-commit-hooks.yaml").read_text())
+    assert yaml.safe_load(HOOK)["repos"][0]["hooks"] == [{"id": hook["id"]}]
 
 
 @pytest.mark.parametrize("block", WORKFLOWS)
@@ -165,6 +171,8 @@ def follow(repo, guide, script):
         for language, block in re.findall(r"(?ms)^```(\w+)\n(.*?)^```", (PROJECT / "docs" / guide).read_text()):
             if language == "markdown":
                 repo.write({"AGENTS.md": block})
+            elif block == HOOK:
+                repo.write({".pre-commit-config.yaml": block})
             elif language == "yaml":
                 verb, path = re.match(r"# (Add to|Replace) (\S+)", block).groups()
                 repo.write({path: (repo.read(path).decode() if verb == "Add to" else "") + block})
@@ -203,6 +211,7 @@ def test_the_guide_to_rules_finds_a_broken_one(repo):
         "quote": hole,
         "severity": "high",
         "message": "Pass user_id as a parameter.",
+        "rule": "AGENTS.md:3",
     }
 
     def script(talk):

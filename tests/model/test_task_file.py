@@ -53,6 +53,7 @@ def test_it_reads_like_the_clean_file(saved):
         ("budget: 1,5", "hints.yaml:2: budget"),
         ("budget: nan", "hints.yaml:2: budget"),
         ("include: *.py", "hints.yaml:2: .*in quotes"),
+        ("rules: [auto, !vendor/]", "hints.yaml:.*starts with ! in quotes"),
         ("include:\n  - !old.py", "hints.yaml:3: .*in quotes"),
         ("include: '*.{js,ts}'", "hints.yaml:2: include: gitignore patterns have no braces"),
         ("include: '*.js *.ts'", "several patterns"),

@@ -154,6 +154,7 @@ def test_a_named_file_applies_even_where_its_tool_would_wait_to_be_asked(plan, r
     ("front", "said"),
     [
         ("---\nglobs: " + "{a,b}" * 40 + "\n---", "more than 1,000 patterns"),
+        ("---\nglobs: '[z-a].py'\n---", "bad character range"),
         ("---\nglobs: *.sql", "no front matter between two lines"),
         ("---\nseverity: spicy\n---", "'spicy', which is not low, medium or high"),
     ],
@@ -170,6 +171,7 @@ def test_front_matter_that_cannot_be_read_is_named_and_the_rule_still_holds(plan
         ("auto", {"AGENTS.md": " \n"}, "there is no rule for `auto`"),
         ("STYLE.md", {}, "rules: STYLE.md does not exist"),
         ("doc/*.md", {"docs/a.md": "A."}, "rules: doc/*.md does not exist"),
+        ("/*.md", {"a.md": "A."}, "Paths start at the repository's root"),
         ("r.md#SQL", {"r.md": "# Style\n## Safe SQL"}, "r.md has no heading `SQL`. It has `Style`, `Safe SQL`."),
         (["auto", "!*.md"], {"AGENTS.md": "A."}, "there is no rule for `auto`, `!*.md`"),
         (["!vendor/"], {"AGENTS.md": "A."}, "Add `auto`"),
@@ -177,7 +179,19 @@ def test_front_matter_that_cannot_be_read_is_named_and_the_rule_still_holds(plan
         ("r.md", {"r.md": b"\x00\x01"}, "r.md is not text"),
         ("r.md", {"r.md": "x" * 300_000}, "r.md is over 256,000 bytes"),
     ],
-    ids=["none", "empty", "missing", "pattern", "heading", "all out", "only out", "near miss", "binary", "large"],
+    ids=[
+        "none",
+        "empty",
+        "missing",
+        "pattern",
+        "disk",
+        "heading",
+        "all out",
+        "only out",
+        "near miss",
+        "binary",
+        "large",
+    ],
 )
 def test_rules_that_would_check_nothing_are_an_error(plan, rules, files, said):
     assert said in plan(files, rules=rules)

@@ -86,16 +86,17 @@ class TaskFiles:
         outside = name.startswith("/")
         if not outside and await reader.add(tree, name):
             return
-        # On a laptop a name may be of something that git ignores, but a glob does not search there.
+        # On a laptop a name may be of something that git ignores, but a glob searches neither that nor a whole disk.
         start = before_wildcards(name)
         place = self._root / (start if outside else name)
-        if outside or (not self._trusted and (start == name or place.exists())):
+        ignored = not (outside or self._trusted) and (start == name or place.exists())
+        if ignored or (outside and start != "/"):
             # An action's directory changes with each version, which must not make a review forget its findings.
             alias = next(self._aliases) if outside and kind == "review" else None
             folder = Folder(place if place.is_dir() else place.parent, alias)
             if await reader.add(folder, str(self._root / name)):
                 return
-        elif self._head and await reader.add(self._head, name):
+        elif self._head and not outside and await reader.add(self._head, name):
             self.notices.append(_FROM_HEAD.format(name))
             return
         raise SplitMergeError(f"{self._missing(name, 'rules')} A directory or a glob must hold a Markdown file.")

@@ -200,13 +200,14 @@ class RuleReader:
         globs = [keys[key] for key in ("paths", "globs", "applyto") if key in keys and convention.has_globs]
         try:
             patterns = () if always else tuple(pattern for value in globs for pattern in patterns_from(value))
-            matcher(patterns)
+            reach = Reach(convention.directory, patterns, convention.tool if patterns else "")
+            reach.covers(f"{reach.directory}/")  # A bad pattern raises at its first use.
         except (ValueError, SplitMergeError) as error:
             self._notices.append(f"The globs of `{path}` cannot be read, so they do not narrow it: {error}")
             return (Reach(convention.directory),)
         if convention.on_request and not (named or always or patterns or keys.get("description")):
             return ()
-        return (Reach(convention.directory, patterns, convention.tool if patterns else ""),)
+        return (reach,)
 
 
 async def unused_rule_files(repo: Repo, rulebooks: Sequence[Rulebook]) -> list[str]:

@@ -6,7 +6,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cache, cached_property
 
 from split_merge.git.selection import matcher
 from split_merge.model.finding import CitedRule, Severity
@@ -70,12 +70,14 @@ class _ReachIndex:
             if not pattern.startswith("!")
         ]
         counts = Counter(triple for _, triples in needs for triple in triples)
-        self._filed: dict[str, list[Reach]] = {}
+        self._filed: dict[str, list[tuple[Reach, set[str]]]] = {}
+        self.covering = cache(self._covering)
         for reach, triples in needs:
-            self._filed.setdefault(min(triples, key=counts.__getitem__, default=""), []).append(reach)
+            self._filed.setdefault(min(triples, key=counts.__getitem__, default=""), []).append((reach, triples))
 
-    def covering(self, path: str) -> list[Reach]:
-        likely = {reach for triple in ("", *self._triples(f"/{path}/")) for reach in self._filed.get(triple, ())}
+    def _covering(self, path: str) -> list[Reach]:
+        held = self._triples(f"/{path}/")
+        likely = {reach for triple in ("", *held) for reach, needed in self._filed.get(triple, ()) if needed <= held}
         return [reach for reach in likely if reach.covers(path)]
 
     @staticmethod

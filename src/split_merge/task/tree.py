@@ -78,7 +78,7 @@ class Tree:
     async def fetch(self, paths: Iterable[str]) -> None:
         """Read several files in one call to git, ahead of `read`."""
         entries = (self.entries[path] for path in paths if path in self.entries)
-        if oids := {entry.oid for entry in entries if entry.is_file or entry.is_link} - self._contents.keys():
+        if oids := {entry.oid for entry in entries if entry.is_file or entry.is_link}.difference(self._contents):
             self._contents.update({oid: (size, data) async for oid, size, data in self.store.contents(oids)})
 
 

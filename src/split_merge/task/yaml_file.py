@@ -1,5 +1,6 @@
 """Reading the YAML of task and agent files, so that every complaint can name a line."""
 
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -46,6 +47,8 @@ def _explain(error: yaml.MarkedYAMLError, file: str) -> str:
         cure = " The file has no-break spaces, as text copied from a web page does. Replace them with plain ones."
     elif "'`'" in said:
         cure = " Remove the Markdown fence, or put a value that starts with ` in quotes."
+    elif "flow sequence" in said and mark and re.search(r"[\[,]\s*!", mark.buffer or ""):
+        cure = " Put a value that starts with ! in quotes."
     elif "alias" in said:
         cure = " Put a value that starts with * in quotes."
     elif "'\\t'" in said:
