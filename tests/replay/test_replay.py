@@ -55,15 +55,18 @@ def test_a_merge_is_one_change_and_a_range_or_a_number_picks_some(project, repo)
 
 def test_a_reviewer_sees_nothing_later(project, repo):
     repo.commit({"a.py": "eval(a)\n"}, "The change itself")
-    repo.commit({"a.py": "LATER\n", "b.py": "LATER\n"}, "LATER")
+    repo.commit({"a.py": "LATER\n", "new/b.py": "LATER\n"}, "LATER")
     repo.git("tag", "v2")
     repo.write({"uncommitted.py": "LATER\n"})
 
-    assert project.replay("HEAD~1", workspace="full").status == 0
+    # With one worker, the earlier change gets the workspace that the later one has used.
+    assert project.replay(workspace="full", workers=1).status == 0
 
-    assert {call["role"] for call in project.calls} == {"searcher", "judge"}
-    assert all("The change itself" in call["history"] for call in project.calls)
-    assert "LATER" not in project.log.read_text()
+    later, *calls = project.calls
+    assert (len(later["files"]), [call["role"] for call in calls]) == (3, ["searcher", "judge"])
+    assert all(call["files"] == {"README.md": "Read me.\n", "a.py": "eval(a)\n"} for call in calls)
+    assert all("The change itself" in call["history"] for call in calls)
+    assert "LATER" not in json.dumps(calls)
 
 
 def test_a_second_replay_is_free_and_no_finding_is_remembered(project, repo):

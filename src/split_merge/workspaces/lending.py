@@ -10,7 +10,7 @@ import anyio
 
 from split_merge.git.command import GitError
 from split_merge.git.repo import Repo
-from split_merge.model.errors import RunnerError
+from split_merge.model.errors import RunnerError, SplitMergeError
 from split_merge.model.report import Problem
 from split_merge.model.task import BUCKET_STEPS, STEPS, Task
 from split_merge.model.values import some_of
@@ -32,6 +32,8 @@ class Workspaces:
         self._repo, self._task, self._shell, self._scratch = repo, task, shell, scratch
         self._idle: dict[bool, list[Workspace]] = {True: [], False: []}
         self._homes: list[Path] = []
+        self.spares: list[Path] = []
+        """Full trees that runs on other commits have left. Such runs may share the list."""
         self._blueprint: Blueprint | None = None
         self._tree: Workspace | None = None
         self._final: tuple[Overlay, Workspace] | None = None
@@ -59,7 +61,9 @@ class Workspaces:
             # Its last user left it beyond repair.
             workspace = None
         if not workspace:
-            workspace = await (self._set_up({}, {}) if only is None and self._task.setup else self._new())
+            workspace = await (
+                self._set_up({}, {}) if only is None and self._task.setup else self._new(full=only is None)
+            )
             await workspace.reset(only, writable, under)
         try:
             workspace.lay(overlay)
@@ -83,7 +87,7 @@ class Workspaces:
 
     async def bare(self) -> Workspace:
         """A full tree of the caller's own, without `setup`."""
-        workspace = await self._new()
+        workspace = await self._new(full=True)
         await workspace.reset()
         return workspace
 
@@ -116,12 +120,19 @@ class Workspaces:
             return Problem(kind="checkout_modified", message=f"The shared tree was written to: {some_of(touched)}.")
         return None
 
+    async def leave_spares(self, scratch: Scratch) -> None:
+        """At the end of a run, move the full trees that nobody wrote to among the `spares`."""
+        for workspace in filter(None, [self._tree, *self._idle[True]]):
+            with contextlib.suppress(OSError, SplitMergeError):
+                if not await workspace.touched():
+                    self.spares.append(workspace.root.parent.replace(scratch.directory("spare")))
+
     def discard(self) -> None:
         """Free their space now, rather than when the run has ended."""
         for home in self._homes:
             shutil.rmtree(home, ignore_errors=True)
 
-    async def _new(self) -> Workspace:
+    async def _new(self, *, full: bool = False) -> Workspace:
         task = self._task
         async with self._blueprint_lock:
             if not self._blueprint:
@@ -129,7 +140,10 @@ class Workspaces:
                 runs_tools = task.kind == "edit" and (self._for_codemod or any(map(task.commands, STEPS)))
                 self._blueprint = await Blueprint.make(self._repo, in_buckets, convert=runs_tools)
         self._homes.append(self._scratch.directory("workspace"))
-        return Workspace(self._blueprint, self._homes[-1])
+        workspace = Workspace(self._blueprint, self._homes[-1])
+        if full and self.spares:
+            workspace.take_files(self.spares.pop())
+        return workspace
 
     async def _set_up(self, overlay: Overlay, under: Overlay) -> Workspace:
         workspace = await self._new()

@@ -42,6 +42,12 @@ class Workspace(Files):
         make_repository(self._control, borrowing=self._store.path, object_format=self._store.checkout.object_format)
         (self._control / "info/exclude").write_bytes(blueprint.settings.excludes)
 
+    def take_files(self, home: Path) -> None:
+        """Before the first reset, take the files of an earlier workspace, so that git writes only those that differ."""
+        (home / "work").replace(self.root)
+        (home / "git/index").replace(self._control / "index")
+        self._used = True
+
     async def reset(
         self, only: Collection[str] | None = None, writable: Collection[str] = (), under: Overlay | None = None
     ) -> None:
