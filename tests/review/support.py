@@ -1,5 +1,7 @@
 """A scripted reviewer whose searcher reports each line that holds a word."""
 
+from tests.support.model import answer, call
+
 
 def finding(path, quote, line=1, severity="high", **more):
     return {"path": path, "line": line, "quote": quote, "severity": severity, "message": f"In {path}.", **more}
@@ -43,3 +45,27 @@ class Reviewer:
     @property
     def searched(self):
         return sorted(path for given in self.asked("searcher") for path in given.paths)
+
+
+def job(talk):
+    """A model's role, with the searcher of the whole change apart."""
+    return "whole" if "You search the change as a whole" in talk.prompt else talk.role
+
+
+def scripted(searcher=(), whole=(), judge=lambda candidate: {}):
+    """A model that reports the given findings, and as the judge keeps each with the fields that `judge` gives."""
+
+    def script(talk):
+        if talk.role == "judge":
+            return answer(rulings=[{"id": c["id"], "keep": True, "reason": "So.", **judge(c)} for c in talk.candidates])
+        if talk.role == "scoper":
+            return answer(branches=[{"concern": "Bugs.", "paths": talk.paths}])
+        return answer(findings=list(whole if job(talk) == "whole" else searcher))
+
+    return script
+
+
+def grep(talk, pattern, path):
+    """A Grep as a model makes it. Claude Code is told where the whole repository is."""
+    root = f"{talk.tree}/" if "the whole repository at" in talk.prompt else ""
+    return call("Grep", pattern=pattern, path=root + path)

@@ -116,12 +116,13 @@ def reindented(diff: str) -> dict[int, tuple[int, int]]:
 def around(lines: Sequence[str], touched: Touched, fill: int = 0) -> set[int]:
     """The numbers of the changed lines, their neighbours, and the lines that open the blocks which they are in.
 
-    A gap of up to `fill` lines between them is filled, unless a definition starts or ends in it.
+    A gap of up to `fill` lines between them is filled, if it lies inside one definition.
     """
     spans = [(line, line + 1) for line in touched.added] + [(r.new_line, r.new_line) for r in touched.removed]
     near = {n for start, end in spans for n in range(start - _CONTEXT_LINES, end + _CONTEXT_LINES)}
     shown = near.intersection(range(1, len(lines) + 1))
     starts = {start for start, _ in spans}
+    anchors = starts & shown
     openers: list[tuple[int, int]] = []
     for number, line in enumerate(lines, 1):
         # A closing bracket, as after a long signature, goes on with the line that opened it.
@@ -131,11 +132,12 @@ def around(lines: Sequence[str], touched: Touched, fill: int = 0) -> set[int]:
                 openers.pop()
             openers.append((indent, number))
         if number in starts:
-            shown.update(opener for _, opener in openers)
-    for above, below in pairwise(sorted(shown)):
-        gap = lines[above : below - 1]
-        if len(gap) <= fill and not any(_OUTSIDE_A_BODY.match(line) for line in gap):
-            shown.update(range(above + 1, below))
+            anchors.update(opener for _, opener in openers)
+    shown |= anchors
+    for above, below in pairwise(sorted(anchors)):
+        gap = set(range(above + 1, below)) - shown
+        if len(gap) <= fill and not any(_OUTSIDE_A_BODY.match(line) for line in lines[above:below]):
+            shown |= gap
     return shown
 
 

@@ -81,7 +81,7 @@ class Source:
     """Where the commit has the file, if `rename` moves it to `path`."""
     part: str | None = None
     """Numbered lines that were chosen for one subagent, in place of the usual excerpt."""
-    fill: int = 6
+    fill: int = 8
     """The longest gap inside a function that the excerpt fills. A model would spend a request on reading it."""
 
     @property

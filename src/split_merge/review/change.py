@@ -19,6 +19,7 @@ from split_merge.review.locate import Documents
 ACROSS_FILES = "What is missing from the change, or does not fit across its files"
 _SMALL_BYTES, _BYTES_A_TITLE, _FILL_IF_SMALL = 40_000, 150, 40
 _WORDS_CHARACTERS, _OTHERS_NAMED, _RANGES_NAMED = 20_000, 200, 8
+_ONE_PART = "(This is your part of the file. Other searchers have the rest.)"
 _WHOLE_SEARCH = """\
 You search the change as a whole. Other searchers go through each file's lines, so leave to them what one file shows \
 by itself. Look only for what the rules require and the change lacks, and for files that no longer fit together. \
@@ -102,7 +103,7 @@ class ReviewedChange:
         # A row is cut only if it would not fit by itself. A character has up to four bytes.
         step = max(most // 4, 1)
         rows = (row[start : start + step] for row in text.split("\n") for start in range(0, len(row), step))
-        parts = ["\n".join(part) for part in batches(rows, lambda row: len(row.encode()) + 1, most // 2)]
+        parts = ["\n".join([_ONE_PART, *part]) for part in batches(rows, lambda row: len(row.encode()) + 1, most // 2)]
         # With the weight of a full bucket, no two parts of one file come to share a searcher.
         return [
             Piece(f"{path} (part {number})", (path,), most, replace(source, hunks_only=True, part=part))

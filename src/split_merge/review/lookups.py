@@ -22,7 +22,7 @@ from split_merge.review.change import ReviewedChange
 
 SHOWN = "Shown"
 """In place of a tool, for what stood in the prompt. Its argument is a file's path, or `WHOLE_CHANGE`."""
-_GONE = "gone"
+_LEFT, _DELETED = "left", "deleted"
 
 
 class Lookups:
@@ -51,7 +51,7 @@ class Lookups:
         """Whether all give the same results as before. Without `shown_too`, a file of the prompt need only remain."""
         for old in lookups or ():
             (new,) = await self.answer([old])
-            if new.digest != old.digest and (shown_too or old.tool != SHOWN or new.digest == _GONE):
+            if new.digest != old.digest and (shown_too or old.tool != SHOWN or new.digest in (_LEFT, _DELETED)):
                 return False
         return lookups is not None
 
@@ -59,7 +59,9 @@ class Lookups:
         sources = self._change.documents.sources
         if path == WHOLE_CHANGE:
             return _digest(f"{self._change.digest} {[self._shown(name) for name in sources]}")
-        return _digest(as_text(sources[path].content)) if path in sources and sources[path].blob else _GONE
+        if path not in sources:
+            return _LEFT
+        return _digest(as_text(sources[path].content)) if sources[path].blob else _DELETED
 
     async def _call(self, lookup: Lookup) -> str:
         view = View(self._commit, {}, self._context.scratch.root, ())

@@ -1,0 +1,103 @@
+"""What the judge is shown, and what comes of each thing that it rules on."""
+
+import pytest
+
+from tests.review.support import Reviewer, finding, grep, scripted
+
+PADDING = "".join(f"step({number})\n" for number in range(10))
+OLD = f"if allowed:\n{PADDING.replace('step', '    step')}else:\n    deny()\n{PADDING}"
+NEW = OLD.replace("else:\n    deny()\n", "")
+QUERY = 'db.execute("select * from users where id = " + user_id)'
+GUARD, HOLE = finding("a.py", "if allowed:"), finding("b.py", QUERY)
+
+
+@pytest.fixture(autouse=True)
+def change(repo):
+    repo.change({"a.py": NEW, "b.py": f"{QUERY}\n"}, base={"a.py": OLD, "r.md": "---\nseverity: high\n---\nNo SQL.\n"})
+
+
+def test_it_is_shown_the_marked_diff_and_the_searchers_look_ups(ask):
+    def script(talk):
+        looks = talk.role == "searcher" and not talk.turn
+        return grep(talk, "deny", "a.py") if looks else scripted([GUARD])(talk)
+
+    _, (_, judge) = ask(script)
+    assert judge.tools >= {"Read", "Grep", "Glob"}
+    assert "\n-13\t    deny()\n" in judge.prompt
+    assert 'Grep {"path": "a.py", "pattern": "deny"}' in judge.prompt
+
+
+@pytest.mark.parametrize(
+    ("claim", "introduced", "blocks"),
+    [(GUARD, True, True), (GUARD, None, False), (finding("a.py", "step(7)", 9), None, True), (HOLE, False, False)],
+    ids=["brought", "far", "within three lines", "old"],
+)
+def test_it_says_whether_the_change_brought_a_defect(ask, claim, introduced, blocks):
+    results = [ask(scripted([claim], judge=lambda _: {"introduced": introduced}))[0] for _ in range(2)]
+    assert [(len(result.findings), bool(result.blocking)) for result in results] == [(1, blocks)] * 2
+
+
+def test_what_it_cannot_settle_is_kept_and_shown_as_such(repo, ask):
+    result, _ = ask(scripted([HOLE], judge=lambda _: {"keep": False, "unsettled": True, "reason": "Who calls it?"}))
+    assert [one.unsettled for one in result.blocking] == [True]
+    assert "could not settle this:** Who calls it?" in (repo.out / "changelog.md").read_text()
+
+
+@pytest.mark.parametrize("keep", [True, False], ids=["kept", "dropped as a repeat"])
+def test_one_defect_is_one_finding_with_several_places_from_push_to_push(repo, ask, keep):
+    def judge(candidate):
+        return {"same_as": "c2", "keep": keep} if candidate["id"] == "c1" else {}
+
+    result, _ = ask(scripted([GUARD | {"severity": "low"}, HOLE], judge=judge))
+    (one,) = result.findings
+    assert (one.path, [other.path for other in one.also], result.review.duplicates) == ("b.py", ["a.py"], 1)
+    again, heard = ask(scripted())
+    assert ([(f.name, len(f.also)) for f in again.findings], heard) == ([(one.name, 1)], [])
+    repo.commit({"b.py": "pass\n"})
+    (left,) = ask(scripted())[0].findings
+    assert (left.path, one.name in left.aliases) == ("a.py", True)
+
+
+def test_a_repeat_of_a_rejected_finding_stands_by_itself(ask):
+    result, _ = ask(scripted([GUARD, HOLE], judge=lambda c: {"same_as": "c1", "keep": c["id"] == "c2"}))
+    assert ([f.path for f in result.blocking], [f.path for f in result.rejected]) == (["b.py"], ["a.py"])
+
+
+@pytest.mark.parametrize(
+    ("claimed", "said", "severity"),
+    [("high", {"severity": "low"}, "low"), ("low", {"severity": "low", "rule": "r.md:4"}, "high")],
+    ids=["its own", "the rule's"],
+)
+def test_it_sets_the_severity_and_names_the_rule(ask, claimed, said, severity):
+    script = scripted([HOLE | {"severity": claimed}], judge=lambda _: said)
+    (first, asked), (second, asked_again) = (ask(script, rules="r.md") for _ in range(2))
+    assert [one.severity for one in (*first.findings, *second.findings)] == [severity] * 2
+    assert (len(asked), asked_again) == (3, [])
+
+
+@pytest.mark.parametrize("keep", [True, False])
+def test_a_quote_that_cannot_be_placed_is_for_it_to_rule_on(ask, keep):
+    script = scripted([finding("b.py", "the query that is built")], judge=lambda _: {"keep": keep})
+    result, (_, judge) = ask(script)
+    assert [candidate["unplaced"] for candidate in judge.candidates] == [True]
+    again, heard = ask(script)
+    assert (result.passed, result.has_failures, again.passed, heard) == (not keep, False, not keep, [])
+
+
+def test_a_second_answer_erases_nothing_that_was_placed(ask):
+    def script(talk):
+        slip = finding("b.py", "user_id" if "could not be used" in talk.prompt else "the name", severity="low")
+        return scripted([slip] + [HOLE] * (slip["quote"] == "the name"))(talk)
+
+    assert [[f.severity for f in ask(script, judge=False)[0].findings] for _ in range(2)] == [["high"]] * 2
+
+
+def test_a_program_may_leave_words_out_of_a_quote_and_use_the_new_fields(repo):
+    def judge(given):
+        said = [{"introduced": True, "severity": "critical"}, {"same_as": "c1"}]
+        return {"rulings": [{"id": f"c{n}", "keep": True, "reason": "So.", **one} for n, one in enumerate(said, 1)]}
+
+    claims = [GUARD, finding("b.py", 'db.execute("select ... " + user_id)')]
+    searcher = Reviewer(lambda given: {"findings": [one for one in claims if one["path"] in given.paths]}, judge)
+    (one,) = repo.run(searcher, kind="review").blocking
+    assert [(place.path, place.line) for place in (one, *one.also)] == [("a.py", 1), ("b.py", 1)]

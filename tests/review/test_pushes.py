@@ -1,0 +1,149 @@
+"""A rule that spans files, from push to push: an answer lasts as long as what it looked at."""
+
+import pytest
+
+from tests.review.support import finding, grep, job, scripted
+from tests.support import github_events as events
+from tests.support.github_server import GitHubServer
+from tests.support.model import Model, answer
+
+BASE = {"AGENTS.md": "# Tests\nEvery endpoint needs a test.\n", "tests/test_old.py": "def test_old(): ...\n"}
+ENDPOINT = {"api.py": "@route('/pay')\ndef pay(): ...\n"}
+TEST = "tests/test_pay.py"
+TESTED = {TEST: "def test_pay(): ...\n"}
+UNTESTED = finding("api.py", "def pay(): ...", 2, rule="AGENTS.md:2")
+KEYS = {"kind": "review", "prompt": "", "rules": "auto", "include": "api.py"}
+
+
+def careful(finder="searcher"):
+    """A model that is never wrong. It searches for the test, as `finder` and as the judge."""
+
+    def script(talk):
+        if job(talk) not in (finder, "judge"):
+            return answer(findings=[])
+        if talk.turn == 0:
+            return grep(talk, "def test_pay", "tests")
+        missing = "test_pay.py" not in str(talk.tool_results)
+        return scripted([UNTESTED] * missing, [UNTESTED] * missing, lambda _: {"keep": missing})(talk)
+
+    return script
+
+
+FICKLE = scripted(judge=lambda _: {"keep": False})
+
+
+@pytest.mark.parametrize("finder", ["searcher", "whole"])
+def test_the_verdict_follows_a_test_that_is_not_itself_reviewed(repo, ask, finder):
+    repo.change(ENDPOINT | TESTED, base=BASE)
+    assert ask(careful(finder), **KEYS)[0].passed
+    repo.commit({TEST: "def test_other(): ...\n"})
+    assert [one.path for one in ask(careful(finder), **KEYS)[0].blocking] == ["api.py"]
+    repo.commit(TESTED)
+    ended, _ = ask(careful(finder), **KEYS)
+    assert (ended.passed, len(ended.rejected)) == (True, 1)
+    assert ask(FICKLE, **KEYS)[1] == []
+
+
+def test_a_push_that_changes_nothing_that_was_looked_at_is_free_and_ends_nothing(repo, ask):
+    repo.change(ENDPOINT | {"notes.txt": "One.\n"}, base=BASE)
+    (first,) = ask(careful(), **KEYS)[0].blocking
+    repo.write({"notes.txt": "Two.\n"})
+    repo.git("commit", "-qa", "--amend", "--no-edit")
+    result, heard = ask(FICKLE, **KEYS)
+    assert ([one.name for one in result.blocking], heard) == ([first.name], [])
+
+
+def test_without_a_judge_a_finding_ends_once_its_look_ups_have_changed(repo, ask):
+    repo.change(ENDPOINT, base=BASE)
+    assert not ask(careful(), judge=False, **KEYS)[0].passed
+    repo.commit({"notes.txt": "New.\n", "api.py": f"\n{ENDPOINT['api.py']}"})
+    assert not ask(scripted(), judge=False, **KEYS)[0].passed
+    repo.commit(TESTED)
+    assert ask(careful(), judge=False, **KEYS)[0].passed
+
+
+@pytest.mark.parametrize("padding", [0, 50_000], ids=["small", "large"])
+def test_a_file_that_stood_in_the_prompt_counts_as_looked_at(repo, ask, padding):
+    def script(talk):
+        return scripted(
+            [UNTESTED] * ("api.py" in talk.paths and TEST not in talk.paths) if job(talk) != "judge" else ()
+        )(talk)
+
+    repo.change(ENDPOINT | TESTED | {"big.txt": "x\n" * (padding // 2)}, base=BASE)
+    assert ask(script, concerns=["Tests."], workers=1)[0].passed
+    repo.commit({TEST: None})
+    assert not ask(script, concerns=["Tests."], workers=1)[0].passed
+
+
+def test_a_rejection_lasts_only_while_what_the_judge_looked_at_does(repo, ask):
+    def script(talk):
+        return careful()(talk) if talk.role == "judge" else scripted([UNTESTED])(talk)
+
+    repo.change(ENDPOINT | TESTED, base=BASE)
+    assert ask(script, **KEYS)[0].passed
+    repo.commit({TEST: None})
+    assert not ask(script, **KEYS)[0].passed
+
+
+@pytest.fixture
+def pull(repo, driver):
+    """Pull request 1 on the stand-in. Calling it pushes some files, runs the job, and gives its result."""
+    repo.change(ENDPOINT, base=BASE)
+    repo.git("clone", "-q", "--bare", ".", str(repo.beside / "project.git"))
+    with GitHubServer(repo.beside / "project.git") as github:
+        github.open_pull("feature", title="Take payments", body="It is quite safe.")
+
+        def push(files, script, *flags):
+            if files:
+                repo.commit(files)
+                repo.git("push", "-q", str(repo.beside / "project.git"), "feature")
+            push.runs += 1
+            env = events.environ(github, repo.beside, "pull_request", events.pull_request(github, 1), run_id=push.runs)
+            with Model(script) as model:
+                task = repo.task_file(**KEYS, driver=driver)
+                ran = repo.cli("run", *task, "--publish", *(flags or ["--no-cache"]), env=env | model.env)
+            push.heard = model.heard
+            return ran.status
+
+        push.runs, push.github = 0, github
+        yield push
+
+
+@pytest.mark.parametrize("cached", [True, False], ids=["cache", "no cache"])
+def test_the_pushes_of_a_pull_request(repo, pull, cached):
+    flags = ["--cache-dir", repo.cache] * cached
+    assert pull({}, careful(), *flags) == 1
+    assert {job(talk) for talk in pull.heard if "It is quite safe." in talk.text} == {"whole"}
+    assert pull({"notes.txt": "New.\n"}, FICKLE, *flags) == 1
+    assert [job(talk) for talk in pull.heard if job(talk) != "whole"] == ["searcher"] * (not cached)
+    assert pull(TESTED, careful(), *flags) == 0
+    assert pull({TEST: None}, careful(), *flags) == 1
+
+
+def test_a_finding_on_the_whole_change_is_shown_remembered_and_dismissed(repo, pull):
+    def saying(message):
+        return scripted(whole=[finding("", "", 0, rule="AGENTS.md:2", message=message)])
+
+    assert pull({}, saying("No test came with it.")) == 1
+    (comment,) = pull.github.comments
+    assert "the whole change" in comment["body"] and "No test came with it." in comment["body"]
+    assert pull({}, FICKLE) == 1
+    name = comment["body"].partition("/split-merge dismiss ")[2][:16]
+    pull.github.add_comment(1, f"/split-merge dismiss {name} It follows later.")
+    assert pull({"notes.txt": "New.\n"}, saying("In other words.")) == 0
+
+
+@pytest.mark.parametrize("rules", [("AGENTS.md:1", "AGENTS.md:2"), (None, None)], ids=["another rule", "no rule"])
+def test_a_dismissal_does_not_cover_a_later_defect_on_the_same_line(pull, rules):
+    nit = UNTESTED | {"severity": "medium", "rule": rules[0], "message": "A poor name."}
+    hole = UNTESTED | {"rule": rules[1], "message": "SQL injection."}
+    pull({}, scripted([nit]))
+    name = pull.github.comments[0]["body"].partition("/split-merge dismiss ")[2][:16]
+    pull.github.add_comment(1, f"/split-merge dismiss {name} It is the usual name.")
+    assert pull({}, scripted([nit | {"message": "Not a good name."}])) == 0
+    assert pull({}, scripted([hole])) == 1
+
+
+def test_a_dismissal_under_the_name_that_earlier_releases_gave_still_counts(pull):
+    pull.github.add_comment(1, "/split-merge dismiss b0f1741bd3a1aafa It is tested by hand.")
+    assert pull({}, scripted([UNTESTED])) == 0

@@ -1,0 +1,64 @@
+"""The search of the whole change."""
+
+import json
+
+import pytest
+
+from tests.review.support import Reviewer, blind, finding, job, scripted
+from tests.support.model import say
+
+RULE = "---\npaths: src/**\nseverity: high\n---\nNote each change in CHANGELOG.md.\n"
+BASE = {"rule.md": RULE, "CHANGELOG.md": "# Changes\n\n## Unreleased\n", "old.txt": "Old.\n"}
+CHANGE = {"src/a.py": "new()\n", "docs/a.txt": "Excluded.\n", "logo.png": b"\0", "old.txt": None}
+KEYS = {"prompt": "", "rules": "rule.md", "exclude": "docs/**"}
+UNNOTED = finding("CHANGELOG.md", "## Unreleased", 3, "low", rule="rule.md:5")
+
+
+@pytest.fixture(autouse=True)
+def change(repo):
+    repo.change({}, base=BASE)
+    repo.commit(CHANGE, "Add a harmless thing")
+
+
+def test_it_alone_gets_the_authors_words_and_may_blame_a_file_that_did_not_change(repo, ask):
+    result, heard = ask(scripted(whole=[UNNOTED]), **KEYS)
+
+    (whole,) = (talk for talk in heard if "Add a harmless thing" in talk.text)
+    assert (job(whole), sorted(whole.paths), "Note each change" in whole.system) == ("whole", sorted(CHANGE), True)
+    assert [(f.path, f.line, f.severity) for f in result.blocking] == [("CHANGELOG.md", 3, "high")]
+    assert "Note each change" in heard[-1].system and "3\t## Unreleased" in heard[-1].prompt
+
+    assert ask(scripted(), **KEYS)[1] == []
+    repo.git("commit", "-q", "--amend", "-m", "Add a thing")
+    again, heard = ask(scripted(whole=[UNNOTED]), **KEYS)
+    assert (again.digest, list(map(job, heard))) == (result.digest, ["whole"])
+    repo.commit({"CHANGELOG.md": f"{BASE['CHANGELOG.md']}- A thing.\n"})
+    assert ask(scripted(judge=lambda candidate: {"keep": not candidate.get("carried")}), **KEYS)[0].passed
+
+
+def test_findings_in_no_file_stay_apart_and_are_in_the_sarif(repo, ask):
+    found = [finding("", "", 0, message="No note."), finding("tests/test_a.py", "", message="It does not exist.")]
+    result, _ = ask(scripted(whole=found), **KEYS)
+    assert {(f.path, *f.messages) for f in result.blocking} == {
+        ("", "No note."),
+        ("", "tests/test_a.py: It does not exist."),
+    }
+    alerts = json.loads((repo.out / "findings.sarif").read_text())["runs"][0]["results"]
+    assert [a["locations"][0]["physicalLocation"]["artifactLocation"]["uri"] for a in alerts] == ["src/a.py"] * 2
+
+
+def test_if_it_fails_the_gate_is_red(ask):
+    result, _ = ask(lambda talk: say("Hm.") if job(talk) == "whole" else scripted()(talk), **KEYS)
+    assert (result.passed, result.failed_subagents) == (False, ("searcher-whole",))
+
+
+def test_an_author_cannot_waive_in_a_file_that_is_not_reviewed_either(repo, ask):
+    repo.commit({"CHANGELOG.md": "# Changes\n\n## Unreleased <!-- split-merge: ignore[split-merge] later -->\n"})
+    (refused,) = ask(scripted(whole=[UNNOTED]), waivers="reviewers", **KEYS)[0].blocking
+    assert refused.waiver_refused
+
+
+def test_a_program_is_not_given_it(repo):
+    driver = Reviewer(blind)
+    repo.run(driver, kind="review", **KEYS)
+    assert [given.paths for given in driver.heard] == [("src/a.py",)]
