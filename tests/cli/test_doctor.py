@@ -215,3 +215,9 @@ def test_federation_needs_no_key_but_the_right_to_an_oidc_token(repo, permission
     repo.write({".github/workflows/a.yml": json.dumps({"on": "pull_request", "jobs": {"a": job}})})
     found = [one.message for one in examine_workflows(repo.root) if one.status != "ok"]
     assert ["lacks id-token: write" in message for message in found] == [True] * problems
+
+
+def test_a_replay_needs_a_key_too(repo, examine):
+    workflow = (PROJECT / "examples/workflows/replay.yml").read_text().partition("          anthropic-api-key")[0]
+    repo.commit({TASK: "kind: review\nprompt: Find bugs.\n", ".github/workflows/replay.yml": workflow})
+    assert "The action gets no model key" in examine(ANTHROPIC_API_KEY=KEY)

@@ -20,6 +20,7 @@ from split_merge.task.load import TaskSource
 from split_merge.task.task_file import DEFAULT_FILES, build_task
 from split_merge.task.yaml_file import read_keys
 
+_WITH_MODEL = ("all", "run", "replay")
 _DECIDING_INPUTS = (
     "step",
     "config",
@@ -128,7 +129,7 @@ class _Job:
 
     def _needs(self, step: Step, task: Task) -> Rights:
         rights = permissions.needed(_phase(step), task.deliver, self.workflow.events)
-        federated = _phase(step) in ("all", "run") and any(FEDERATION_RULE in env for env in self._environments(step))
+        federated = _phase(step) in _WITH_MODEL and any(FEDERATION_RULE in env for env in self._environments(step))
         identity = {"id-token": Access.write} if federated else {}
         token = step.given("github-token", "github.token")
         if "github.token" not in token and "secrets.github_token" not in token.lower():
@@ -140,7 +141,7 @@ class _Job:
 
     def _key(self, step: Step, task: Task) -> Iterator[Diagnosis]:
         environments = self._environments(step)
-        if _phase(step) not in ("all", "run") or any(isinstance(env, str) for env in environments):
+        if _phase(step) not in _WITH_MODEL or any(isinstance(env, str) for env in environments):
             return
         variables = {name for env in environments for name in env}
         variables |= {variable for name, variable in VARIABLES.items() if step.given(name)}
