@@ -253,3 +253,71 @@ def test_a_key_that_equals_a_secret_is_recorded_without_it(repo):
 
     assert result.passed
     assert value not in (repo.out / "result.json").read_text()
+
+
+def test_an_error_that_is_mended_in_one_function_does_not_excuse_its_like_in_another(repo):
+    source = "def first():\n    return {}\n\n\ndef second():\n    return {}\n"
+    repo.change({"a.py": source.format("missing", 1)})
+
+    result = repo.run(writing({"a.py": source.format(1, "missing").encode()}), no_new_errors=f"{RUFF} .", retries=0)
+
+    assert states(result) == {"a.py": "check_failed"}
+
+
+@pytest.mark.parametrize(("edit", "state"), [(b"y = (\n", "check_failed"), (b"y = 2\n", "edited")])
+def test_a_tool_that_stops_at_an_old_error_is_run_on_the_files_after_it(repo, edit, state):
+    repo.change({"a.py": "def f(:\n", "b.py": "y = 1\n"})
+    driver = writing({"a.py": b"# A comment.\ndef f(:\n", "b.py": edit})
+
+    result = repo.run(driver, no_new_errors="python -B -m py_compile {files}", retries=0, workers=1)
+
+    assert states(result) == {"a.py": "edited", "b.py": state}
+
+
+# Like Biome, it prints only so many errors, and counts the rest.
+CAPPED = 'grep -Hn bad "$@" | awk \'NR <= 3; END { if (NR > 3) print "Diagnostics not shown: " NR - 3 }\'; exit 1'
+
+
+@pytest.mark.parametrize(("added", "state"), [(b"bad\n", "check_failed"), (b"good\n", "edited")])
+def test_a_tool_that_caps_its_output_is_run_on_fewer_files(repo, added, state):
+    repo.change({"a.txt": "bad\nbad\n", "b.txt": "bad\nbad\n"})
+    driver = writing({"a.txt": b"good\nbad\nbad\n", "b.txt": b"bad\nbad\n" + added})
+
+    result = repo.run(driver, no_new_errors=["sh", "-c", CAPPED, "-", "{files}"], retries=0, workers=1)
+
+    assert states(result) == {"a.txt": "edited", "b.txt": state}
+
+
+@pytest.mark.parametrize("files", ["{files}", "a.txt"])
+def test_a_cap_that_fewer_files_cannot_avoid_stops_the_run_and_its_flag_is_named(repo, files):
+    repo.change({"a.txt": "bad\n" * 4})
+
+    result = repo.run(honest, no_new_errors=["sh", "-c", CAPPED, "-", files], workers=1)
+
+    assert (result.passed, len(result.subagents)) == (False, 1)
+    assert "--max-diagnostics=none" in result.files[0].message
+
+
+def test_an_exit_status_that_falls_as_errors_are_mended_is_no_failure(repo):
+    repo.change({"a.py": "a\n"})
+    script = "echo a.py:1: old; grep -q done a.py && exit 4; echo a.py:1: older; exit 6"
+
+    assert repo.run(honest, no_new_errors=["sh", "-c", script], retries=0).passed
+
+
+def test_each_package_is_compared_with_itself(repo):
+    repo.change({"p/a.txt": "a\n", "q/a.txt": "a\n"}, base={"p/package.json": "{}", "q/package.json": "{}"})
+    script = 'cd "$1"; test "$1" = q && grep -q done a.txt && exit 3; echo a.txt:1: old; exit 1'
+    keys = {"no_new_errors": ["sh", "-c", script, "-", "{package}"], "packages": "package.json"}
+
+    result = repo.run(honest, **keys, retries=0, workers=1)
+
+    assert states(result) == {"p/a.txt": "edited", "q/a.txt": "check_failed"}
+
+
+def test_old_errors_are_followed_through_what_before_changed(repo):
+    repo.change({"a.py": "a = 1\n"}, base={"old.py": "import os\nprint(missing)\n"})
+
+    result = repo.run(honest, before="sed -i '1i # Moved.' old.py", no_new_errors=f"{RUFF} .", retries=0)
+
+    assert result.passed

@@ -11,7 +11,8 @@ from typing import Self
 from split_merge.context import RunContext
 from split_merge.edit.blame import Rejection
 from split_merge.edit.find import SETTINGS, read_places, why_broken
-from split_merge.edit.output import Reader, find_new_errors, plain
+from split_merge.edit.new_errors import Revision, ended_worse, find_new_errors, may_hide_errors
+from split_merge.edit.output import Reader, cut_short, plain
 from split_merge.edit.state import UnitState
 from split_merge.git.skips import by_name_and_mode
 from split_merge.model import limits
@@ -169,11 +170,8 @@ class Checks:
         if FILES in failed.command and not paths:
             return None if await self._run_unedited(failed, tree.unedited, ()) else failed
         if FILES in failed.command and len(paths) > 1 and await self._has_too_many_files(failed, tree, paths):
-            for half in halves(paths):
-                own = (await self._run_all(failed.key, [failed.command], tree, half))[0]
-                if rejection := own and await self._judge(own, tree, half):
-                    return failed if rejection.output.partition("\n")[0] in failed.output else rejection
-            return None
+            own = await self._judge_parts(failed, [(tree, half) for half in halves(paths)])
+            return failed if own and own.output.partition("\n")[0] in failed.output else own
         await self._refuse_if_broken(failed, tree)
         return await self._new_errors(failed, tree, paths) if failed.key == "no-new-errors" else failed
 
@@ -188,17 +186,54 @@ class Checks:
         return bool(old and old.output == failed.output)
 
     async def _new_errors(self, failed: _Failed, tree: Tree, paths: Sequence[str]) -> Rejection | None:
-        committed = self.as_committed(tree)
-        comparable = not failed.cure and (committed.paths or FILES not in failed.command)
-        old = await self._run_unedited(failed, committed, committed.paths) if comparable else None
-        if not old or old.status != failed.status:
+        """Compare a failure with that of the commit. Where one run may not show everything, make several."""
+        if len(failed.packages) > 1:
+            return await self._judge_parts(failed, [(replace(tree, packages=(one,)), paths) for one in failed.packages])
+        command, revisions = failed.command, self._revisions(tree)
+        committed = replace(self.as_committed(tree), packages=failed.packages)
+        left_out = {revisions[path].old_path for path in {*tree.paths} - {*paths}}
+        old_paths = [path for path in committed.paths if path not in left_out]
+        comparable = not failed.cure and (old_paths or FILES not in command)
+        old = await self._run_unedited(failed, committed, old_paths) if comparable else None
+        if not old or ended_worse(old.status, failed.status, failed.output):
             return failed
         reader = Reader({*self._tracked, *tree.files, *tree.under}, as_printed=True)
-        old_paths = {path: source.old_path for path, source in tree.sources.items() if source.old_path}
-        new = find_new_errors(old.output, failed.output, reader, old_paths)
-        if new is None or new == failed.output:
-            return None if new is None else failed
-        return self._read(replace(failed, heading=f"{failed.command[0]} found new errors", output=new), tree)
+        new = find_new_errors(old.output, failed.output, reader, revisions)
+        doubt = cut_short(old.output, command) if new else may_hide_errors(failed.output, command, revisions)
+        if doubt and FILES in command and len(paths) > 1:
+            return await self._judge_parts(failed, [(tree, half) for half in halves(paths)])
+        # A subagent can mend the syntax error that stops a tool, but it cannot pass a flag.
+        if doubt and "Pass `" in doubt:
+            raise RunnerError("bad_command", f"`no-new-errors` cannot tell new errors from old. {doubt}")
+        if new and new != failed.output:
+            return self._read(replace(failed, heading=f"{command[0]} found new errors", output=new), tree)
+        if new is not None or doubt:
+            return replace(failed, heading=f"{failed.heading}. {doubt}".rstrip(".")) if doubt else failed
+        # A tool that names just one of its files may have stopped there, as `py_compile` does.
+        rest = sorted({*paths} - _named(failed))
+        if FILES in command and len(rest) == len(paths) - 1 > 0:
+            own = (await self._run_all(failed.key, [command], tree, rest))[0]
+            return await self._judge(own, tree, rest) if own and (own.cure or _named(own) & {*rest}) else None
+        return None
+
+    async def _judge_parts(self, failed: _Failed, parts: Iterable[tuple[Tree, Sequence[str]]]) -> Rejection | None:
+        """Run a command that failed again on each part, and give the first failure that counts."""
+        for tree, paths in parts:
+            own = (await self._run_all(failed.key, [failed.command], tree, paths))[0]
+            if rejection := own and await self._judge(own, tree, paths):
+                return rejection
+        return None
+
+    def _revisions(self, tree: Tree) -> dict[str, Revision]:
+        """Each file that may differ between a tree and what it is compared with."""
+        committed = self.as_committed(tree)
+        old = {**committed.under, **committed.files}
+        new = {**{path: change.after for path, change in self._context.before.items() if tree.final}, **tree.files}
+        renamed = {path: source.old_path for path, source in tree.sources.items() if source.old_path}
+        return {
+            path: Revision.between(renamed.get(path, path), old.get(renamed.get(path, path)), blob)
+            for path, blob in new.items()
+        }
 
     async def _refuse_if_broken(self, failed: _Failed, tree: Tree) -> None:
         """A command that reaches no verdict, say for a missing program, must reach one on the unedited files."""
@@ -353,6 +388,10 @@ class Checks:
         if tree.final and self._task.setup:
             return self._context.workspaces.lend_final(overlay, under)
         return self._context.workspaces.lend(tree.files if self._is_sparse(key) else None, overlay, tree.files, under)
+
+
+def _named(failed: _Failed) -> set[str]:
+    return {complaint.path for complaint in failed.complaints}
 
 
 def _output(runs: Iterable[Finished], root: str) -> str:

@@ -8,8 +8,10 @@ from dataclasses import dataclass
 from difflib import SequenceMatcher
 from functools import cached_property
 from itertools import pairwise
+from typing import Self
 
 from split_merge.edit.output import CARETS, GOLANGCI, QUOTED_SOURCE, Complaint, Reader, count_tests, crashed, cut_short
+from split_merge.model.files import Blob, as_text
 
 # Totals, progress and successes, which name files too.
 _NO_ERROR = re.compile(r"=* ?\d+ (failed|passed)\b|Found \d+ | +\d+  :\d+$| *(PASS|✓) |.* (PASSED|\[ *\d+%\]$)")
@@ -33,9 +35,13 @@ class Revision:
     old: Sequence[str]
     new: Sequence[str]
 
+    @classmethod
+    def between(cls, old_path: str, old: Blob | None, new: Blob | None) -> Self:
+        return cls(old_path, *(as_text(blob.content).split("\n") if blob else [] for blob in (old, new)))
+
     def origin(self, line: int) -> int | None:
         """The number that a line had, if the edit changed no more than its spaces and quotes."""
-        return self._origins.get(line) if self.old != self.new else line
+        return line if self._origins is None else self._origins.get(line)
 
     def is_same_place(self, old: int, new: int) -> bool:
         """Whether a line became another, in the same hunk or by moving with the function that it is in."""
@@ -65,7 +71,9 @@ class Revision:
         return SequenceMatcher(None, old, new).get_opcodes()
 
     @cached_property
-    def _origins(self) -> dict[int, int]:
+    def _origins(self) -> dict[int, int] | None:
+        if self.old == self.new:
+            return None
         return {c + at + 1: a + at + 1 for tag, a, b, c, _ in self._opcodes if tag == "equal" for at in range(b - a)}
 
     @cached_property

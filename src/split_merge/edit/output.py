@@ -4,7 +4,7 @@ import codecs
 import posixpath
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import NamedTuple
@@ -94,13 +94,6 @@ class Complaint:
     def warning(self) -> bool:
         """Whether it calls itself a warning, and so is unlikely to be why the command failed."""
         return bool(re.match(r"[\W\d]*(warning\b|\w*Warning: )", self.message))
-
-    @property
-    def errors(self) -> list[str]:
-        """What it says, without numbers. If its form is not known, each of its lines may be an error."""
-        known = self.located and re.search(r"[^\W\d]{2}", self.message)
-        lines = [self.message] if known else [self.message, *filter(str.strip, self.lines[1:])]
-        return [" ".join(_NUMBER.sub(r"\1", line).split()) for line in lines if not _TOTALS.match(line)]
 
     @property
     def text(self) -> str:
@@ -309,35 +302,3 @@ def _endings(path: str) -> list[str]:
 
 def _unescape(path: str) -> str:
     return codecs.decode(path, "unicode_escape").encode("latin-1").decode(errors="replace")
-
-
-# Numbers, times and addresses, but not those in the id of a test.
-_NUMBER = re.compile(r"(::\w+\[[^\]]*\])|\b(?:0x[0-9a-f]+|\d+(?:\.\d+)?(?:m?s)?)\b")
-_TOTALS = re.compile(r"=* ?\d+ (failed|passed)\b|Found \d+ ")
-
-
-def find_new_errors(before: str, after: str, reader: Reader, old_paths: Mapping[str, str]) -> str | None:
-    """What the failure `after` has that the failure `before` had not. All of it if that cannot be told.
-
-    Errors are compared by file and message with the numbers left out, so moved lines are not new, and they are
-    counted, so a second error like an old one is.
-    """
-
-    def errors(complaints: list[Complaint]) -> Counter[tuple[str, str]]:
-        return Counter((old_paths.get(one.path, one.path), error) for one in complaints for error in one.errors)
-
-    old, new = reader.complaints(before), reader.complaints(after)
-    if not old or not new or crashed(after) or cut_short(after):
-        return after
-    surplus = errors(new) - errors(old)
-    texts = [complaint.text for complaint in new if errors([complaint]) & surplus]
-    if _unplaced_errors(after, new) - _unplaced_errors(before, old):
-        return after
-    return "\n".join(texts) or None
-
-
-def _unplaced_errors(output: str, complaints: list[Complaint]) -> set[str]:
-    """Find the lines that announce an error of the tool itself, and name no file."""
-    placed = {line for complaint in complaints for line in complaint.lines[:1]}
-    lines = (line for line in output.split("\n") if re.match(r"(?i)(\w+: )?(fatal|error)\b", line))
-    return {re.sub(r"\b\d+\b|s\b", "", line) for line in lines if line not in placed}
