@@ -3,6 +3,7 @@
 uv run python -m benchmarks.migration
 """
 
+import os
 import shutil
 import subprocess
 import tempfile
@@ -16,7 +17,7 @@ from benchmarks.bench import HEADER, Row, machine, pull_request
 from split_merge.model.result import Result
 from split_merge.plan.imports import find_imports
 from split_merge.plan.order import Order
-from tests.support.agents import DONE, write_and_report
+from tests.support.agents import DONE, honest, write_and_report
 from tests.support.repo import Repo
 
 DJANGO = "django==5.0"
@@ -56,16 +57,27 @@ def ordering(repo: Repo, files: Mapping[str, bytes]) -> Iterator[Row]:
         repo.run(model, select={"everything": True}, workers=WORKERS, order=order) for order in ("none", "imports")
     )
     assert plain.passed and ordered.digest == plain.digest
-    path, even = critical_path(files), sum(map(len, files.values())) / BYTES_PER_SECOND / WORKERS
+    path = critical_path(files)
     yield Row(
         f"`order: imports` on {len(files)} files, {WORKERS} workers",
         f"{ordered.wall_seconds:.1f} s, {len(ordered.subagents)} subagents, {handoffs(ordered)} handoffs",
-        f"without order {plain.wall_seconds:.1f} s, {len(plain.subagents)} subagents; critical path {path:.1f} s; "
-        f"work over workers {even:.1f} s",
-        # Graham's bound: what any scheduler that never idles a worker achieves, were subagents free to start.
-        f"at most their sum, {path + even:.1f} s",
-        ordered.wall_seconds <= path + even,
+        f"critical path {path:.1f} s; without order {plain.wall_seconds:.1f} s, {len(plain.subagents)} subagents",
+        "at most 1.5 times the critical path",
+        ordered.wall_seconds <= 1.5 * path,
     )
+
+
+def chain(scratch: Path) -> Row:
+    def processor_seconds(length: int) -> float:
+        files = {f"m{number}.py": f"import m{number - 1}\n".encode() for number in range(length)}
+        repo, before = pull_request(scratch, f"chain-{length}", files, {}), sum(os.times()[:4])
+        assert repo.run(honest, select={"everything": True}, order="imports", check=CHECK).passed
+        return sum(os.times()[:4]) - before
+
+    processor_seconds(3)
+    short, long = processor_seconds(30), processor_seconds(300)
+    work = "A chain of 300 imports with a `check`"
+    return Row(work, f"{long:.1f} s of processor", f"{short:.1f} s for 30", "at most 12 times", long <= 12 * short)
 
 
 def campaign(repo: Repo, files: Mapping[str, bytes]) -> Iterator[Row]:
@@ -111,6 +123,7 @@ def main() -> None:
         scratch = Path(directory).resolve()
         files = django(scratch)
         repo = pull_request(scratch, "django", files, {})
+        print(chain(scratch), flush=True)
         for benchmark in (ordering, campaign):
             for row in benchmark(repo, files):
                 print(row, flush=True)

@@ -39,15 +39,15 @@ class Editor:
     cache: UnitCache
     _bucket_counts: Counter[str] = field(default_factory=Counter)
 
-    def pack(self, histories: Mapping[str, History], kind: str) -> list[QueuedBucket[Unit]]:
+    def pack(self, histories: Mapping[str, History], kind: str, workers: int | None = None) -> list[QueuedBucket[Unit]]:
         """Put these units into buckets, heaviest first, that each stay within one package."""
         task, shard, counts = self.context.task, self.context.shard, self._bucket_counts
         stem = f"shard{shard.number}-{kind}" if shard else kind
         total, buckets = sum(self.states[name].unit.weight for name in histories), []
         for members in by_package(histories, self.plan.package_of).values():
             units = [self.states[name].unit for name in members]
-            workers = max(1, task.workers * sum(unit.weight for unit in units) // total)
-            packed = pack(units, task, stem, workers=workers, first=counts[kind], together=self.plan.cycles)
+            share = max(1, (workers or task.workers) * sum(unit.weight for unit in units) // total)
+            packed = pack(units, task, stem, workers=share, first=counts[kind], together=self.plan.cycles)
             counts[kind] += len(packed)
             buckets += [replace(one, histories={u.name: histories[u.name] for u in one.units}) for one in packed]
         return sorted(buckets, key=lambda bucket: -bucket.weight)

@@ -37,7 +37,7 @@ class EditPipeline(Stage[Unit, None]):
     def __init__(self, context: RunContext, plan: Plan) -> None:
         self._context, self._task, self._plan = context, context.task, plan
         self._states = first_states(context, plan)
-        self._order = ImportQueue([unit.name for unit in plan.units], plan.waits_for)
+        self._order = ImportQueue(plan, context.task)
         self._cache = UnitCache(context, plan)
         self._checks = Checks(context, plan.listing.entries, {*plan.owned, *plan.unnamed})
         self._editor = Editor(context, plan, self._states, self._cache)
@@ -58,7 +58,8 @@ class EditPipeline(Stage[Unit, None]):
 
     def preview(self) -> Forecast:
         """Foresee the run, taking it that all earlier work still passes."""
-        buckets = self._pack([unit.name for unit in self._plan.units if self._states[unit.name].phase == "due"])
+        due = {unit.name: History() for unit in self._plan.units if self._states[unit.name].phase == "due"}
+        buckets = Editor(self._context, self._plan, self._states, self._cache).pack(due, "worker")
         cached = [p for s in drafted(self._states).values() if s.origin != "run" for p in s.unit.paths]
         return Forecast(buckets, sorted(cached), sum(map(self.forecast, buckets)))
 
@@ -66,7 +67,7 @@ class EditPipeline(Stage[Unit, None]):
         context, states = self._context, self._states
         await self._fix_imports()
         first = self.ready()
-        context.warn_if_dear(sum(map(self.forecast, first)))
+        context.warn_if_dear(self.preview().cost_usd if self._plan.waits_for else sum(map(self.forecast, first)))
         await context.pool.run(self, first, proven=any(state.origin != "run" for state in drafted(states).values()))
         await self._final.run(Repairer(self._editor, self._final))
         if self._final.error:
@@ -91,15 +92,15 @@ class EditPipeline(Stage[Unit, None]):
         return self._editor.forecast(bucket)
 
     def ready(self) -> list[QueuedBucket[Unit]]:
-        """Queue the units whose imports have ended."""
-        due = []
-        while names := self._order.take_ready():
-            for name in names:
-                if self._states[name].phase == "due":
-                    due.append(name)
-                else:
-                    self._end(name)
-        buckets = self._pack(due)
+        """Queue the units whose imports have ended. Without `order`, that is all of them at once."""
+        order = self._order
+        while finished := [name for name in order.ready if self._states[name].phase != "due"]:
+            for name in finished:
+                self._end(name)
+        if self._plan.waits_for:
+            buckets = [bucket for group in order.take() for bucket in self._pack(group, workers=1)]
+        else:
+            buckets, order.ready = self._pack(list(order.ready)), {}
         for names in ([unit.name for unit in bucket.units] for bucket in buckets):
             self._bucket_mates |= dict.fromkeys(names, names)
         return buckets
@@ -164,11 +165,9 @@ class EditPipeline(Stage[Unit, None]):
         count, has_failed = len(state.unit.paths), state.phase == "failed" or state.stuck
         self._context.log.emit(FilesEnded(failed=count) if has_failed else FilesEnded(done=count))
 
-    def _pack(self, names: Sequence[str]) -> list[QueuedBucket[Unit]]:
-        states = self._states
-        return self._editor.pack(
-            {name: History(states[name].raw, crash=states[name].problem) for name in names}, "worker"
-        )
+    def _pack(self, names: Sequence[str], workers: int | None = None) -> list[QueuedBucket[Unit]]:
+        histories = {name: History(self._states[name].raw, crash=self._states[name].problem) for name in names}
+        return self._editor.pack(histories, "worker", workers)
 
     def _for_merge(self) -> dict[str, object]:
         """What a shard carries besides its patch, so that the merge can cache its work and run the final pass."""

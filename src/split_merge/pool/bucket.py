@@ -10,7 +10,7 @@ from split_merge.model.task import Task
 from split_merge.plan.split import split_plan
 
 # A subagent's start costs about as much as this much weight, so no bucket is opened for less.
-_LEAST_WEIGHT = 3 * FILE_OVERHEAD
+LEAST_WEIGHT = 3 * FILE_OVERHEAD
 
 Draft = tuple[Change, ...]
 """A unit's changes that are not accepted yet."""
@@ -117,7 +117,7 @@ def pack(
             groups.append(group)
     alone = weights.keys() - {member for group in groups for member in group}
     buckets = split_plan(
-        alone, workers, weights, max_files=task.bucket_files, max_weight=task.bucket_bytes, min_weight=_LEAST_WEIGHT
+        alone, workers, weights, max_files=task.bucket_files, max_weight=task.bucket_bytes, min_weight=LEAST_WEIGHT
     )
     return [
         QueuedBucket(
