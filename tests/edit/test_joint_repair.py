@@ -103,15 +103,16 @@ def test_it_may_write_to_files_that_find_did_not_name(repo):
     assert (result.passed, [attempt.subagent_id for attempt in result.subagents][-1]) == (True, "joint-2")
 
 
-def test_it_takes_over_a_file_whose_subagent_needs_another_file(repo):
+@pytest.mark.parametrize("outcome", ["edited", "unfinished"])
+def test_it_takes_over_a_file_whose_subagent_needs_another_file_if_it_calls_that_done(repo, outcome):
     def script(talk):
         if is_joint(talk):
             assert "one.py: It needs two.py." in talk.prompt
-            return together(edit("one.py"), edit("two.py"), answer(files=claims(["one.py", "two.py"])))
-        outcome = ("unfinished", "It needs two.py.") if talk.paths == ["one.py"] else ("unchanged",)
-        return answer(files=claims(talk.paths, *outcome))
+            return together(edit("one.py"), edit("two.py"), answer(files=claims(["one.py", "two.py"], outcome)))
+        own = ("unfinished", "It needs two.py.") if talk.paths == ["one.py"] else ("unchanged",)
+        return answer(files=claims(talk.paths, *own))
 
-    assert run(repo, script, bucket_files=1)[0].passed
+    assert run(repo, script, bucket_files=1)[0].passed == (outcome == "edited")
 
 
 def test_it_edits_a_moved_file_on_top_of_its_draft(repo):

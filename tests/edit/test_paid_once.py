@@ -56,6 +56,7 @@ def test_a_silent_check_that_always_fails_stops_being_paid_for(repo):
     runs = [repo.run(honest, check="false", cached=True) for _ in range(3)]
 
     assert [len(handed(run)) for run in runs] == [6, 2, 0]
+    assert runs[-1].notices == ("`check` fails without any edit too.",)
 
 
 @pytest.mark.parametrize("key", ["check", "verify"])

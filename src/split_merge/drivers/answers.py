@@ -39,6 +39,8 @@ class Searched(Findings):
     problems: tuple[Problem, ...] = ()
 
 
+UNFINISHED = "Not finished: "
+"""Opens the summary of an edit that a joint repair made, but did not call done."""
 _CUT_OFF = "The response with the answer was cut off at the output limit."
 ANSWERS: dict[Role, type[BaseModel]] = {"editor": Claims, "scoper": Scoping, "searcher": Findings, "judge": Rulings}
 
@@ -91,11 +93,7 @@ def _editor_report(assignment: Assignment, answer: Claims, evidence: Evidence) -
     edited, unchanged = [], []
     for path, change in files.items():
         if assignment.failure:
-            # A joint repair lists only what it edited, and the final pass says whether that was enough.
-            summary = next((claim.summary for claim in claims.get(path, [])), "")
-            claims[path] = [
-                Claim(path=path, outcome="unchanged" if change.before == change.after else "edited", summary=summary)
-            ]
+            claims[path] = [_joint_claim(change, claims.get(path, []))]
         if problem := _problem(
             owned[path], change, claims.get(path, []), evidence, stray, joint=bool(assignment.failure)
         ):
@@ -106,6 +104,12 @@ def _editor_report(assignment: Assignment, answer: Claims, evidence: Evidence) -
         else:
             unchanged.append(path)
     return disk.report(assignment, edited, unchanged, problems, answer.notes or None)
+
+
+def _joint_claim(change: Change, claims: Sequence[Claim]) -> Claim:
+    """A joint repair lists only what it edited, and the final pass says whether that was enough."""
+    summary = next((UNFINISHED * (claim.outcome == "unfinished") + claim.summary for claim in claims), "")
+    return Claim(path=change.path, outcome="unchanged" if change.before == change.after else "edited", summary=summary)
 
 
 def _problem(

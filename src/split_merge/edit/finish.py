@@ -161,6 +161,8 @@ class FinalPass:
                 when = "after `before`, and no edit mended that" if self._context.before else "without any edit too"
                 message = f"`{rejection.key}` fails {when}. {self.tester.problem(rejection).message}"
                 self.error = Problem(kind="baseline_failed", message=message)
+            else:
+                self._context.log.warn(f"`{rejection.key}` fails without any edit too.")
         for name, own in action.guilty.items():
             # An early check's error is about this unit alone, and a silent one's here is about them all.
             states[name] = states[name].withdrawn(states[name].problem or self.tester.problem(own))

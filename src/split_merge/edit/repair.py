@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
+from split_merge.drivers.answers import UNFINISHED
 from split_merge.drivers.base import Meter
 from split_merge.edit.attempt import Editor
 from split_merge.edit.audit import audit_draft
@@ -90,7 +91,7 @@ class Repairer(Stage[Unit, None]):
                 best, best_states = failure, dict(states)
         for name, state in best_states.items():
             if state.raw != states[name].raw:
-                cache.store(state)
+                cache.store(state, None if state.phase == "drafted" else state.problem)
         states |= best_states
         if stalls == self._context.task.retries:
             cache.note_asked(self._ask_jointly(best))
@@ -161,9 +162,11 @@ class _JointRound(Stage[Unit, None]):
         """The new draft of each unit whose files it changed."""
         files, drafts = as_overlay(changes), {}
         for name, state in self._open.items():
-            if not files.keys().isdisjoint(state.files):
+            own = [change for change in changes if change.path in state.files]
+            still_unfinished = any((change.summary or "").startswith(UNFINISHED) for change in own)
+            if own and not (state.phase == "failed" and still_unfinished):
                 summaries = {change.path: change.summary for change in state.fixed}
-                for change in changes:
+                for change in own:
                     summaries[change.path] = (
                         " ".join(filter(None, [summaries.get(change.path), change.summary])) or None
                     )
