@@ -47,12 +47,8 @@ class RunContext:
 
     def forecast(self, role: Role, bucket: QueuedBucket[Any], tier: int = 0) -> float:
         """US dollars for one attempt, at list prices; 0 if those are not known."""
-        return (
-            self.driver.forecast(
-                role, self.loaded.prompt, bucket.weight, len(bucket.units), bucket.siblings, bucket.peers, tier
-            )
-            or 0
-        )
+        words, files = self.loaded.prompt + self.loaded.rules.text_for(bucket.paths), len(bucket.units)
+        return self.driver.forecast(role, words, bucket.weight, files, bucket.siblings, bucket.peers, tier) or 0
 
     def expected_cost(self, forecast: float) -> float:
         """Correct a forecast by what the task's attempts have really cost."""

@@ -31,6 +31,16 @@ def test_only_what_is_staged_is_judged_as_it_is_staged(repo, staged):
     assert staged("--base", "main").states.keys() == {"a.py", "b.py", "committed.py"}
 
 
+def test_before_and_find_see_the_staged_content(repo, staged):
+    repo.commit({"a.py": "1\n", "b.py": "1\n", "old.py": "bad\n"})
+    repo.write({"a.py": "worse\n", "b.py": "2\n"})
+    repo.git("add", ".")
+    repo.write({"a.py": "3\n", "b.py": "bad\n"})
+    ran = staged("--before", "sed -i s/worse/bad/ a.py", "--find", "git grep -n bad")
+    assert [path for path, state in ran.states.items() if state == "edited"] == ["a.py"]
+    assert "+good" in (repo.out / "changes.patch").read_text()
+
+
 @pytest.mark.parametrize("files", [{}, {"notes.txt": "bad\n"}])
 def test_an_empty_selection_passes_without_a_key(repo, files):
     repo.commit({"a.py": "1\n"})

@@ -385,3 +385,12 @@ def test_plan_warns_when_rules_are_most_of_the_bill(plan, repo):
     assert "of the bill: `.cursor/rules/vendored.md` (227 kB), `AGENTS.md`" in plan.notices
     assert "% of the bill: `.cursor/rules/vendored.md`" in repo.cli("doctor", "--kind=review", "--rules=auto").stdout
     assert "of the bill" not in repo.cli("doctor", "--kind=review", "--rules=auto, !vendored.md").stdout
+
+
+def test_an_edits_forecast_counts_its_rules(repo):
+    repo.change({"a.py": "1\n"}, {"AGENTS.md": "A line of some library's manual.\n" * 6000})
+    bare, ruled = (
+        json.loads(repo.cli("plan", "--json", "--prompt=Do it.", *flags).stdout)["cost_usd"]
+        for flags in ([], ["--rules=auto"])
+    )
+    assert ruled > 5 * bare
