@@ -9,6 +9,7 @@ for name in (
     "replay",
     "repair",
     "bill",
+    "findings",
     "model_list",
     "api",
     "sandbox",

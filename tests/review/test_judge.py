@@ -24,7 +24,7 @@ def test_it_is_shown_the_marked_diff_and_the_searchers_look_ups(ask):
     _, (_, judge) = ask(script)
     assert judge.tools >= {"Read", "Grep", "Glob"}
     assert "\n-13\t    deny()\n" in judge.prompt
-    assert 'Grep {"path": "a.py", "pattern": "deny"}' in judge.prompt
+    assert 'Grep {"path": "a.py", "pattern": "deny"}\nNo matches.' in judge.prompt
 
 
 @pytest.mark.parametrize(

@@ -10,13 +10,13 @@ from split_merge.drivers.file_blocks import LEGEND, block, quoted, to_search
 from split_merge.model.finding import WHOLE_CHANGE, Candidate, Lookup, Ruling, Rulings
 from split_merge.model.task import Role
 from split_merge.pool.bucket import AttemptResult, History, QueuedBucket, pack
-from split_merge.review.lookups import SHOWN, shown
+from split_merge.review.lookups import shown
 from split_merge.review.merge import Merged
 from split_merge.review.rulings import check_rulings, exhibit
 from split_merge.review.stages import Review, ReviewStage
 
 _WHOLE_DIFF_BYTES = 16_000
-_OTHERS_SHOWN, _LOOKUPS_SHOWN, _MESSAGE_SHOWN = 40, 60, 300
+_OTHERS_SHOWN, _MESSAGE_SHOWN = 40, 300
 
 
 class CachedRuling(Ruling):
@@ -100,9 +100,8 @@ class Judge(ReviewStage[Case, CachedRuling]):
             )
         yield self._change.others(paths)
         searches = {id(search): search for c in candidates for search in self._merged.origins[c.id].searches}.values()
-        calls = {f"{one.tool} {one.arguments}": None for s in searches for one in s.lookups if one.tool != SHOWN}
-        if calls:
-            yield f"The searchers looked these up:\n{block('lookups', chr(10).join(list(calls)[:_LOOKUPS_SHOWN]))}"
+        if calls := self._lookups.told(lookup for search in searches for lookup in search.lookups):
+            yield f"The searchers looked these up, and got these results:\n{block('lookups', calls)}"
         own = {candidate.id for candidate in candidates}
         others = sorted((c for c in self._merged.candidates if c.id not in own), key=lambda c: c.path not in paths)
         if rows := [

@@ -23,6 +23,7 @@ from split_merge.review.change import ReviewedChange
 SHOWN = "Shown"
 """In place of a tool, for what stood in the prompt. Its argument is a file's path, or `WHOLE_CHANGE`."""
 _LEFT, _DELETED = "left", "deleted"
+_RESULT_KEPT, _RESULTS_SHOWN, _CALLS_SHOWN = 8_000, 24_000, 60
 
 
 class Lookups:
@@ -31,6 +32,7 @@ class Lookups:
         self._commit = Commit(context.repo.store, context.repo.commit)
         self._searches = anyio.CapacityLimiter(2)
         self._now: dict[tuple[str, str, bool], Lookup] = {}
+        self._results: dict[tuple[str, str, bool], str] = {}
 
     async def answer(self, lookups: Iterable[Lookup]) -> tuple[Lookup, ...]:
         """The same look-ups, each once, with the digests of today's results."""
@@ -55,6 +57,17 @@ class Lookups:
                 return False
         return lookups is not None
 
+    def told(self, lookups: Iterable[Lookup]) -> str:
+        """Answered calls in words, with the results that fit, so that the next subagent need not repeat them."""
+        rows, room = [], _RESULTS_SHOWN
+        for call in [call for call in dict.fromkeys(map(_call_of, lookups)) if call[0] != SHOWN][:_CALLS_SHOWN]:
+            result = self._results.get(call, "(It failed.)")
+            if len(result) > min(room, _RESULT_KEPT):
+                result = "(Too long to repeat here.)"
+            room -= len(result)
+            rows.append(f"{call[0]} {call[1]}\n{result}")
+        return self._context.secrets.redact("\n\n".join(rows))
+
     def _shown(self, path: str) -> str:
         sources = self._change.documents.sources
         if path == WHOLE_CHANGE:
@@ -71,6 +84,7 @@ class Lookups:
         except (ToolError, ValueError) as error:
             # Claude Code can do a little that our tools cannot. What it saw then may depend on any file.
             return _digest(str(error if lookup.failed else await self._commit.entries()))
+        self._results[_call_of(lookup)] = result[: _RESULT_KEPT + 1]
         return _digest(re.sub(r"(?m)^\d+\t", "", result))
 
 

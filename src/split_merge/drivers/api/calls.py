@@ -28,7 +28,7 @@ class Glob(BaseModel):
 
 
 class Grep(BaseModel):
-    """Search files for a regular expression. -i ignores case, -C adds lines around."""
+    """Search files for a regular expression. -i ignores case, -C adds lines around, -A lines after."""
 
     pattern: str
     path: str = "."
@@ -36,8 +36,8 @@ class Grep(BaseModel):
     output_mode: Literal["files_with_matches", "content", "count"] = "files_with_matches"
     ignore_case: bool = Field(False, alias="-i")
     around: Count = Field(0, alias="-C")
+    after: Count = Field(0, alias="-A")
     # Models that know Claude Code send these too. They work, and are not worth describing.
-    after: Count = Field(0, alias="-A", exclude=True)
     before: Count = Field(0, alias="-B", exclude=True)
     context: Count = Field(0, exclude=True)
     head_limit: Count = Field(250, exclude=True)
