@@ -69,7 +69,7 @@ class Tester:
         tree = self.tree(units)
         for key in self._steps:
             if key == "verify" and self._context.task.verify:
-                self._context.log.emit(Notice(f"Running verify with {len(tree.edits):,} edited files."))
+                self._context.log.emit(Notice("Running verify on the whole patch."))
             if rejection := await self._checks.test(key, tree):
                 return rejection
         return None
@@ -80,7 +80,7 @@ class Tester:
         while isinstance(action := next_action(units, rejection, trials, means), Try):
             tree = self.tree({name: state for name, state in units.items() if name in action.names})
             if rejection.key == "verify":
-                self._context.log.emit(Notice(f"Trying verify with {len(tree.edits):,} of the edited files."))
+                self._context.log.emit(Notice(f"Running verify with the edits of only {len(tree.edits):,} files."))
             packages = rejection.packages if narrow else ()
             trials[action.names] = await self._checks.test(rejection.key, replace(tree, packages=packages))
         return action

@@ -28,12 +28,16 @@ def subagents(result: Result) -> list[Section]:
     rows = [_row(attempt, failed=attempt.subagent_id in failed) for attempt in result.subagents]
     if len(rows) > 1:
         rows.append(Row({"Subagent": "**Total**", **_bill(result.wall_seconds, result)}))
+    notes = [item(f"{code(who)}: {prose(note)}", Rank.ROUTINE, "note") for who, note in notes_of(result)]
+    return [table(rows), folded(f"Notes from {counted(len(notes), 'subagent')}", [listed(notes)])]
+
+
+def notes_of(result: Result) -> list[tuple[str, str]]:
+    """Each subagent's note with its id, and then those of earlier runs, each with a file that it is about."""
     said = [(attempt.subagent_id, attempt.notes) for attempt in result.subagents if attempt.notes]
     new = {note for _, note in said}
     earlier = {note: file.path for file in reversed(result.files) for note in file.notes if note not in new}
-    said += [(f"earlier, on {path}", note) for note, path in reversed(earlier.items())]
-    notes = [item(f"{code(who)}: {prose(note)}", Rank.ROUTINE, "note") for who, note in said]
-    return [table(rows), folded(f"Notes from {counted(len(notes), 'subagent')}", [listed(notes)])]
+    return said + [(f"earlier, on {path}", note) for note, path in reversed(earlier.items())]
 
 
 def by_model(result: Result, show: Callable[[str], str]) -> list[str]:

@@ -15,7 +15,7 @@ from split_merge.render.overview import apply_line, totals, verdict
 from split_merge.render.places import place, removal
 from split_merge.render.problems import ProblemGroup, common_causes, problems
 from split_merge.render.standing import by_standing
-from split_merge.render.subagents import by_model
+from split_merge.render.subagents import by_model, notes_of
 from split_merge.render.words import counted
 
 _MOST_ENTRIES = 20
@@ -35,6 +35,7 @@ def summary(full: FullResult, apply_command: str | None, *, notices: bool = True
         *_findings(result),
         _changes(full),
         _parts(result),
+        _notes(result),
     ]
     if apply_command and result.edited:
         paragraphs.append(_under("To apply the edits:", [apply_line(result, apply_command)]))
@@ -79,6 +80,13 @@ def _changes(full: FullResult) -> str:
     width = max((len(one_line(file.path)) for file in files[:_MOST_ENTRIES]), default=0)
     entries = [f"{one_line(f.path):{width}}  {diffstat(f, full, one_line)}" for f in files]
     return _under("Changed:", entries) if entries else ""
+
+
+def _notes(result: Result) -> str:
+    """Those that go with the edits. A codemod's only say where its output is."""
+    kept = {note for file in result.files for note in file.notes}
+    entries = [f"{one_line(who)}: {one_line(note)}" for who, note in notes_of(result) if note in kept]
+    return _under("Notes:", entries, _MOST_CAUSES) if entries else ""
 
 
 def _parts(result: Result) -> str:
