@@ -31,8 +31,8 @@ def how_it_was_made(result: Result, show: Callable[[str], str]) -> Iterator[str]
     if joint:
         yield f"A joint repair touched {counted(len(joint), 'file')}: {first_few(sorted(joint), _OPEN_FILES, show)}."
     if tests := result.tests:
-        before = f"{show(tests.before)} on the commit, and " if tests.before else ""
-        yield f"`verify`: {before}{show(tests.after)}{' with the patch' * bool(before)}. Its output is in `runs/verify.log`."
+        totals = f"{show(tests.before)} on the commit, and " if tests.before else ""
+        yield f"`verify`: {totals}{show(tests.after)} with the patch. Its output is in `runs/verify.log`."
 
 
 def how_to_apply(result: Result, command: str | None) -> list[Section]:
