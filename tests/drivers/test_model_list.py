@@ -85,6 +85,33 @@ def test_a_file_that_the_first_model_gives_up_on_goes_to_the_next(repo):
     assert result.passed and asked["hard.py"] == [HAIKU, SONNET]
 
 
+def slipping(talk):
+    """Haiku gets each file called 0.py wrong."""
+    wrong = [path for path in talk.paths if path.endswith("0.py") and talk.body["model"] == HAIKU]
+    writes = (call("Write", file_path=path, content="wrong\n" if path in wrong else "right\n") for path in talk.paths)
+    return together(*writes, answer(files=claims(talk.paths)))
+
+
+SIX_FOLDERS = {f"{folder}/{name}": "old\n" for folder in "abcdef" for name in ("0.py", "1.py", "2.py", "3.py")}
+
+
+@pytest.mark.parametrize(("keys", "sizes"), [({}, [4, 2]), ({"packages": "0.py"}, [1] * 6)], ids=["one", "packages"])
+def test_repairs_from_several_buckets_share_a_subagent_within_their_package(repo, keys, sizes):
+    repo.commit(SIX_FOLDERS)
+    result, _ = run_edit(repo, slipping, driver="api", model=["haiku", "sonnet"], check=CHECK, workers=2, **keys)
+    assert result.passed and [len(one.paths) for one in result.subagents if one.model == SONNET] == sizes
+
+
+def test_a_repair_that_still_waits_when_the_money_ends_fails_the_run(repo):
+    def dear(talk):
+        return {**slipping(talk), "usage": {"output_tokens": 1_000_000}}
+
+    repo.commit(SIX_FOLDERS)
+    result, _ = run_edit(repo, dear, driver="api", model=["haiku", "sonnet"], check=CHECK, workers=1, budget=0.9)
+    assert not result.passed and len(result.files) == len(SIX_FOLDERS)
+    assert {file.reason for file in result.files if file.path.endswith("0.py")} == {"budget"}
+
+
 def test_a_joint_repair_uses_the_last(repo):
     def script(talk):
         if talk.body["model"] != OPUS:

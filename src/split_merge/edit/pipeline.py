@@ -22,7 +22,7 @@ from split_merge.model.result import FileResult, FullResult
 from split_merge.model.stored import StoredWork
 from split_merge.plan.choice import Progress
 from split_merge.plan.planning import Plan
-from split_merge.pool.bucket import AttemptResult, History, QueuedBucket
+from split_merge.pool.bucket import AttemptResult, Buckets, History, QueuedBucket
 from split_merge.pool.stage import Stage
 from split_merge.workspaces.files import Overlay
 
@@ -105,10 +105,27 @@ class EditPipeline(Stage[Unit, None]):
             self._bucket_mates |= dict.fromkeys(names, names)
         return buckets
 
+    def gather(self, retries: Buckets[Unit]) -> tuple[Buckets[Unit], Buckets[Unit]]:
+        """Let repairs fill a bucket, so that the dearer model is sent its instructions once for all of them."""
+        if any(self._plan.waits_for.values()):
+            return retries, ()
+        full, filling = [], dict[object, QueuedBucket[Unit]]()
+        for bucket in retries:
+            key = self._plan.package_of(bucket.units[0].name), bucket.history(bucket.units[0]).failures
+            if old := filling.get(key):
+                both = old.joined(bucket)
+                if len(both.units) > self._task.bucket_files or both.weight > self._task.bucket_bytes:
+                    full.append(old)
+                else:
+                    bucket = both
+            filling[key] = bucket
+        return full, list(filling.values())
+
     async def attempt(self, bucket: QueuedBucket[Unit], meter: Meter) -> AttemptResult[None]:
         """Edit and check a bucket on top of its imports, and a retry also on top of the rest of its first bucket."""
         own = {unit.name for unit in bucket.units}
-        others = (self._states[n] for n in self._order.imported_by(own).union(self._bucket_mates[min(own)]) - own)
+        mates = (self._bucket_mates[name] for name in own)
+        others = (self._states[name] for name in self._order.imported_by(own).union(*mates) - own)
         under = edits_of(state for state in others if state.phase == "drafted" and not state.problem)
         result = await self._editor.edit(bucket, meter, under)
         if not (self._task.checks_buckets and result.accepted):

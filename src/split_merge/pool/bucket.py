@@ -1,8 +1,8 @@
 """What the pool runs, and what comes of running it."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Generic, Protocol, TypeVar
+from dataclasses import dataclass, field, replace
+from typing import Generic, Protocol, Self, TypeVar
 
 from split_merge.model.files import FILE_OVERHEAD, Change
 from split_merge.model.report import Problem
@@ -75,6 +75,13 @@ class QueuedBucket(Generic[U]):
 
     def history(self, unit: U) -> History:
         return self.histories.get(unit.name) or History()
+
+    def joined(self, other: Self) -> Self:
+        histories = {unit.name: bucket.history(unit) for bucket in (self, other) for unit in bucket.units}
+        return replace(self, units=self.units + other.units, histories=histories)
+
+
+Buckets = Sequence[QueuedBucket[U]]
 
 
 @dataclass(frozen=True)
