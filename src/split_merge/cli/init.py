@@ -36,7 +36,7 @@ _FIRST = "split-merge"
     help="Add a further task, as .github/split-merge/TASK.yml with a workflow of its own.",
 )
 @click.option("--driver", type=click.Choice(["claude", "api"]), help="How subagents run. [default: the recipe's]")
-@click.option("--model", multiple=True, help="The model for every role. `provider:name` implies --driver api.")
+@click.option("--model", multiple=True, help="The model, or a list of them. `provider:name` implies --driver api.")
 @click.option("--forks", is_flag=True, help="Also serve pull requests from forks, where that can be done safely.")
 @click.option("--merge-queue", is_flag=True, help="Also run in the merge queue.")
 @click.pass_obj
