@@ -60,6 +60,14 @@ def test_commands_see_what_setup_installs_for_the_edits(repo, key):
     assert repo.run(writing({"wanted": b"3\n"}), **keys).passed
 
 
+def test_a_lock_file_that_setup_brings_up_to_date_is_mentioned(repo):
+    repo.change({"wanted": "1\n"}, base={"uv.lock": "1\n"})
+
+    result = repo.run(writing({"wanted": b"2\n"}), setup="cp wanted uv.lock", verify="true")
+
+    assert "`setup` changed uv.lock, which is not in the patch" in result.notices[0]
+
+
 def test_an_edit_that_breaks_setup_goes_back_for_repair(repo):
     repo.change({"wanted": "1\n", "other": "1\n"})
 

@@ -7,7 +7,8 @@ from typing import Protocol
 from split_merge.context import RunContext
 from split_merge.edit.audit import audit_draft, first_line_out_of_scope
 from split_merge.edit.blame import Action, Means, Rejection, Repair, Try, Withdraw, next_action
-from split_merge.edit.checks import Checks, Tree
+from split_merge.edit.checks import Checks
+from split_merge.edit.commands import Tree
 from split_merge.edit.output import count_tests
 from split_merge.edit.state import States, as_overlay, drafted
 from split_merge.model import limits

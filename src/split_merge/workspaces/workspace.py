@@ -32,6 +32,8 @@ class Workspace(Files):
         self._blueprint, self._store, self._control = blueprint, blueprint.repo.store, home / "git"
         self._git = self._store.git.private(self._control, self.root)
         self._used = False
+        self.undone_after_setup: Collection[str] = ()
+        """The tracked files that `setup` changed. A reset puts them back."""
         self._kept: set[str] = set()
         self._shared: set[str] = set()
         """The directories that `setup` made and that also hold subagents' files."""
@@ -90,6 +92,7 @@ class Workspace(Files):
     async def keep_untracked(self) -> None:
         """Take what `setup` installed as part of the workspace: no reset removes it, and it is nobody's edit."""
         self._kept = await self._untracked() | self._unseen()
+        self.undone_after_setup = await self._changed() - self._laid.keys()
         if self._is_directory(".git"):
             self._set_up_git = (self.root / ".git").rename(self._control / "after-setup")
 
