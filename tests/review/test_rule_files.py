@@ -374,7 +374,7 @@ def test_a_review_is_not_paid_for_again_when_shared_rules_move(repo):
         rules = ["auto", str(repo.beside / version)]
         assert not repo.run(searcher, kind="review", rules=rules, cached=True).has_failures
     assert len(shown) == 1
-    assert "<rules file='../shared/style.md'>" in shown[0]
+    assert "<rules file='../outside/style.md'>" in shown[0]
 
 
 def test_plan_warns_when_rules_are_most_of_the_bill(plan, repo):

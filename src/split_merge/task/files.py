@@ -28,7 +28,7 @@ class TaskFiles:
             self.absence = "is not on the base branch, and a pull request cannot supply it. Merge it first."
         self._repo, self._root = repo, repo.checkout.root
         self._trusted, self._head = trusted, head
-        self._aliases = (f"../shared{number}" for number in chain([""], count(2)))
+        self._aliases = (f"../outside{number}" for number in chain([""], count(2)))
 
     @property
     def all_from_base(self) -> bool:
