@@ -44,9 +44,18 @@ def test_a_pull_request_that_mends_a_refused_model_gets_through(job_for):
     assert OWN in comment(job)
 
 
-def test_a_failing_setup_is_mended_only_by_a_change_to_the_task_alone(job_for):
-    job = job_for({TASK: json.dumps(SOUND)}, setup="false", check="true")
-    assert job.use().status == 0 and OWN in comment(job)
+@pytest.mark.parametrize(
+    "keys", [{"setup": "false", "check": "true"}, {"before": "false"}, {"before": "touch b.py", "check": "no-linter"}]
+)
+def test_a_failing_setup_or_before_is_mended_by_a_change_to_the_task_alone(job_for, keys):
+    step = job_for({TASK: json.dumps(SOUND)}, **keys).use()
+    assert step.status == 0 and OWN in step.log
+
+
+def test_a_pull_request_cannot_drop_a_check_whose_program_comes_with_before(repo, job_for):
+    repo.commit({"lint.in": "#!/bin/sh\nexit 1\n"})
+    job = job_for(MEND, before="install -m 755 lint.in lint", check="./lint")
+    assert job.use().status == 1 and OWN not in comment(job)
 
 
 @pytest.mark.parametrize(
@@ -56,8 +65,9 @@ def test_a_failing_setup_is_mended_only_by_a_change_to_the_task_alone(job_for):
         ({"a.py": "a\n"}, {"check": "no-such-linter"}),
         ({**MEND, "check.sh": None}, {"check": "./check.sh"}),
         ({**MEND, "check.sh": "exit 1\n"}, {"setup": "sh check.sh", "check": "true"}),
+        ({**MEND, "check.sh": "exit 1\n"}, {"before": "sh check.sh"}),
     ],
-    ids=["a fork", "no mending", "it removes the program", "it breaks setup"],
+    ids=["a fork", "no mending", "it removes the program", "it breaks setup", "it breaks before"],
 )
 def test_otherwise_the_base_task_holds(repo, job_for, files, keys):
     repo.commit({"check.sh": "exit 0\n"})

@@ -102,9 +102,7 @@ class Examination:
             for command in task.commands(key):
                 with self._checking(key):
                     there = replace(shell, for_subagent=key == "command").find_program(key, command, listing.entries)
-                    self._ok(
-                        key, f"{command[0]} {'was found' if there else 'is left to `setup`, which may install it'}"
-                    )
+                    self._ok(key, f"{command[0]} {'was found' if there else 'may come with `before` or `setup`'}")
         self._warn("check", *shell.warnings())
         if shell.sandbox:
             with self._checking("sandbox"):

@@ -78,10 +78,14 @@ class Shell:
         first = next((run for run in runs if not run.ok), Finished(0, b"", b"", None))
         return replace(first, stdout=b"".join(r.stdout for r in runs), stderr=b"".join(r.stderr for r in runs))
 
-    def find_program(self, key: str, command: Sequence[str], tracked: Collection[str]) -> bool:
-        """Raise if a command's program is missing. False if it cannot be looked for until `setup` has run."""
+    def find_program(
+        self, key: str, command: Sequence[str], tracked: Collection[str], *, before_ran: bool = False
+    ) -> bool:
+        """Raise if a command's program is missing. False if `before` or `setup` may yet bring it."""
         program = command[0]
-        if PACKAGE in program or (self.set_up and (key != "setup" or command != self.task.commands("setup")[0])):
+        before = () if before_ran else self.task.commands("before")
+        to_come = (*before, *(self.task.commands("setup") if self.set_up else ()))
+        if PACKAGE in program or (to_come and command != to_come[0]):
             return False
         if "/" in program and not program.startswith("/"):
             if program.removeprefix("./") not in tracked:

@@ -77,18 +77,20 @@ async def execute(context: RunContext, options: Options) -> FullResult:
 async def _preflight(context: RunContext, plan: Plan, *, own_driver: bool) -> None:
     """Say now, rather than in every attempt, that a program or a key is missing."""
     context.shell.environment.named(context.task.env)
-    find_programs(context, plan.listing.entries, own_driver=own_driver)
+    find_programs(context, plan.listing.entries, own_driver=own_driver, before_ran=True)
     await context.driver.preflight()
     if context.shell.sandbox:
         await context.shell.sandbox.check()
 
 
-def find_programs(context: RunContext, tracked: Collection[str], *, own_driver: bool = False) -> None:
+def find_programs(
+    context: RunContext, tracked: Collection[str], *, own_driver: bool = False, before_ran: bool = False
+) -> None:
     """Raise if one of the task's programs is missing."""
     for key in COMMAND_KEYS:
         shell = context.driver.shell if key == "command" else context.shell
         for command in () if key == "command" and own_driver else context.task.commands(key):
-            shell.find_program(key, command, tracked)
+            shell.find_program(key, command, tracked, before_ran=before_ran)
 
 
 async def _work(context: RunContext, pipeline: Pipeline) -> Problem | None:

@@ -87,7 +87,10 @@ class _Running:
                     if not self.full:
                         raise SplitMergeError(f"The run had not started after {patience} seconds.")
                 except SplitMergeError as error:
-                    raise NotStarted(context.secrets.redact(str(error)), task) from None
+                    why = context.secrets.redact(str(error))
+                    if task.before and successor and "setup_failed" in successor.mends:
+                        return successor.because(why)
+                    raise NotStarted(why, task) from None
         fault = self.full.result.error
         return successor.because(fault.message) if successor and fault and fault.kind in successor.mends else None
 
