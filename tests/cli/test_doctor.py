@@ -75,9 +75,10 @@ def test_every_missing_program_and_variable_is_named(examine):
     assert "made-up" not in output
 
 
-def test_what_setup_may_install_is_not_missed(examine):
-    output = examine("--prompt=x", "--setup=no-a", "--check=no-b", ANTHROPIC_API_KEY=KEY)
-    assert subjects(output, "problem") == ["setup"]
+@pytest.mark.parametrize("key", ["setup", "before"])
+def test_what_an_earlier_command_may_install_is_not_missed(examine, key):
+    output = examine("--prompt=x", f"--{key}=no-a", "--check=no-b", ANTHROPIC_API_KEY=KEY)
+    assert subjects(output, "problem") == [key]
 
 
 def test_without_git_the_rest_is_still_checked(repo, examine):
@@ -152,6 +153,9 @@ def test_least_privilege_is_recognised(repo, permissions, inputs, more):
         (COMMENT, {"fail-on": "findings"}, "problem: The workflow or a flag sets `fail-on`, over .github/"),
         (COMMENT, {"config": "gone.yml"}, "problem: The task file gone.yml does not exist."),
         (COMMENT, {"step": "pubish"}, "problem: step: 'pubish' is not a step. Did you mean 'publish'?"),
+        (COMMENT, {"fork": "run"}, "problem: 'fork' is not an input. Did you mean 'forks'?"),
+        (COMMENT, {"openai_api_key": "${{ secrets.K }}"}, "problem: 'openai_api_key' is not an input."),
+        (COMMENT, {"run-id": "1"}, "problem: run-id: it means nothing to `step: all`."),
         (COMMENT, {"anthropic-api-key": ""}, "problem: The action gets no model key. Set `with: anthropic-api-key`"),
         (COMMENT, {"driver": "command", "command": "x", "env": "X_API_KEY"}, "problem: The action gets no model key."),
     ],

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from split_merge.action.inputs import VARIABLES, step_named
+from split_merge.action.inputs import INPUTS, VARIABLES, Inputs, step_named
 from split_merge.doctor import permissions
 from split_merge.doctor.diagnosis import Diagnosis
 from split_merge.doctor.permissions import Access, Rights, beyond, spelled
@@ -87,6 +87,8 @@ class _Job:
                 yield self._warning(f"`{open_inputs[0]}` is an expression, so check its key and permissions yourself.")
                 continue
             try:
+                given = ((key.lower(), step.given(key)) for key in step.inputs)
+                Inputs({key: text for key, text in given if text and not (key in INPUTS and "${{" in text)}).check()
                 task = self._task(step)
                 needs.append(self._needs(step, task))
                 uses.append(permissions.useful(_phase(step), task.deliver))
