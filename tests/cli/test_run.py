@@ -91,21 +91,34 @@ def test_plan_starts_nothing_and_writes_nothing(repo):
     assert (ran.status, agent.calls, repo.cache.exists()) == (0, [], False)
 
 
-def test_a_terminal_gets_the_live_view(repo):
+def on_terminal(repo, keys):
     ours, theirs = pty.openpty()
-    argv = [PROGRAMS / "split-merge", "run", *repo.task_file(**KEYS), "--out", repo.out]
-    with subprocess.Popen(
-        argv, cwd=repo.root, env={**repo.env, "TERM": "xterm"}, stderr=theirs, stdout=subprocess.DEVNULL
-    ) as process:
+    argv = [PROGRAMS / "split-merge", "run", *repo.task_file(**keys), "--out", repo.out]
+    with subprocess.Popen(argv, cwd=repo.root, env={**repo.env, "TERM": "xterm"}, stderr=theirs, stdout=theirs) as run:
         os.close(theirs)
         shown = b""
         with contextlib.suppress(OSError):
             while chunk := os.read(ours, 4096):
                 shown += chunk
     os.close(ours)
-    assert process.returncode == 0
-    assert b"\x1b[?25l" in shown
-    assert b"\x1b[?25h" in shown
+    return run.returncode, shown.decode()
+
+
+def test_a_terminal_gets_the_live_view(repo):
+    status, shown = on_terminal(repo, KEYS)
+    assert status == 0
+    assert "\x1b[?25l" in shown
+    assert "\x1b[?25h" in shown
+
+
+def test_a_terminal_is_told_once_why_the_run_stopped_and_a_script_finds_it_on_standard_error(repo):
+    keys = {**KEYS, "setup": "false", "check": "true"}
+    piped = repo.cli("run", *repo.task_file(**keys))
+    why = piped.result["error"]["message"].split("\n")[0]
+    assert f"error: {why}" in piped.stderr
+
+    status, shown = on_terminal(repo, keys)
+    assert (status, shown.rpartition("Failed: ")[2].count(why)) == (2, 1)
 
 
 def test_a_result_folder_hides_no_file_and_replaces_nobody_elses(repo):

@@ -1,6 +1,7 @@
 """What happens to a result: it is written to its folder, perhaps published, and shown."""
 
 import shlex
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -82,7 +83,8 @@ class Destination:
         else:
             # The notices were printed as they arose.
             click.echo(summary(full, None if applied else self.setting.apply_command, notices=False).rstrip("\n"))
-        if full.exit_status == 2 and full.result.error:
+        # On a terminal, the summary has just said it.
+        if full.exit_status == 2 and full.result.error and (as_json or not sys.stdout.isatty()):
             click.echo(printable(f"error: {full.result.error.message}"), err=True)
         click.echo(printable(f"Result folder: {self.folder}"), err=True)
 
