@@ -79,6 +79,12 @@ def test_from_a_subdirectory_it_writes_at_the_root_and_its_advice_works_from_the
     assert (ran.result["task"], ran.states) == ("tidy", {"src/a.py": "edited"})
 
 
+def test_an_upgrade_is_planned_whole_and_not_sampled(repo):
+    said = repo.cli("init", "upgrade").stdout
+    assert "split-merge plan --all\n" in said and "--sample" not in said
+    assert said.endswith("gh workflow run split-merge.yml\n")
+
+
 def test_a_second_task_goes_beside_the_first(repo, call):
     call("codemod")
     first = written(repo.root)

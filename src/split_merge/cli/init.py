@@ -16,6 +16,7 @@ from split_merge.drivers.api.endpoint import key_variable
 from split_merge.git.checkout import Checkout
 from split_merge.model.errors import SplitMergeError
 from split_merge.model.spelling import did_you_mean
+from split_merge.model.task import Task
 from split_merge.recipes import RECIPES, Recipe
 from split_merge.recipes.workflow import DISMISS_NAME, workflows
 from split_merge.run.invocation import Invocation, until_interrupted
@@ -85,7 +86,7 @@ def init(
     task_path, *others = (os.path.relpath(file, invocation.directory) for file in files)
     click.echo("".join(f"Wrote {path}\n" for path in (task_path, *others)) + "\nNext:")
     flag = f" --config {shlex.quote(task_path)}" if config else ""
-    for number, step in enumerate(_next_steps(chosen, task_path, flag, f"{title}.yml", forks=forks), 1):
+    for number, step in enumerate(_next_steps(chosen, task, task_path, flag, title, forks=forks), 1):
         click.echo(f"  {number}. {step}")
 
 
@@ -115,15 +116,18 @@ def _menu() -> str:
     return "\n".join(["Recipes:", *rows, "", "Write one with: split-merge init RECIPE"])
 
 
-def _next_steps(recipe: Recipe, task_file: str, flag: str, workflow_name: str, *, forks: bool) -> Iterator[str]:
+def _next_steps(recipe: Recipe, task: Task, task_file: str, flag: str, workflow: str, *, forks: bool) -> Iterator[str]:
     yield f"In {task_file}, {recipe.adapt}."
     yield f"Check that everything is in place: split-merge doctor{flag}"
-    yield f"Try it on three files, which leaves your checkout as it is: split-merge run{flag} --all --sample 3"
+    if task.before:  # It changes the whole tree, which a sample would leave half repaired.
+        yield f"See the work and its rough cost, which leaves your checkout as it is: split-merge plan{flag} --all"
+    else:
+        yield f"Try it on three files, which leaves your checkout as it is: split-merge run{flag} --all --sample 3"
     for secret in recipe.secrets:
         yield f"Give the workflow its key: gh secret set {secret}"
     if recipe.migration:
         yield "In the repository's settings, allow GitHub Actions to create and approve pull requests."
-        yield f"Merge these files, and start it: gh workflow run {workflow_name}"
+        yield f"Merge these files, and start it: gh workflow run {workflow}.yml"
     elif forks and recipe.secrets:
         yield "Set `budget` to what a stranger may spend with each push, and give the key a spending limit."
         yield "In a public repository, allow pull_request_target in the settings' Actions policies."
