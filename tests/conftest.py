@@ -14,9 +14,10 @@ def repo(tmp_path):
 
 
 QUICK = (
-    *("model/", "edit/", "render/", "stored/", "test_surface.py", "test_mutations.py", "test_generated.py"),
-    *(f"engine/test_{name}.py" for name in ("cache", "gate", "library", "retry", "spending", "units")),
-    *(f"migration/test_{name}.py" for name in ("causes", "import_graph", "joining", "packages", "sample")),
+    *("model/", "render/", "stored/", "cache/", "pool/", "test_surface.py", "test_generated.py"),
+    *(f"edit/test_{name}.py" for name in ("damage", "decisions", "gate", "output")),
+    *(f"plan/test_{name}.py" for name in ("import_graph", "joining", "packages", "sample", "split", "units")),
+    *("task/test_agent_file.py", "task/test_task_file.py", "run/test_library.py"),
     *("review/test_merge.py", "review/test_placing.py", "git/test_generated.py", "github/test_threads.py"),
 )
 
