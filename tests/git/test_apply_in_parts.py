@@ -3,9 +3,9 @@
 import pytest
 
 from split_merge.model.errors import SplitMergeError
-from tests.git.applying import apply
 from tests.git.test_filters import CODE, RUN, strip_outputs
 from tests.support.agents import DONE, honest, writing
+from tests.support.applying import apply
 
 ALL = {"everything": True}
 SOURCES = ["api/a.py", "api/b.py", "api2/c.py", "web/d.py"]

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.git.applying import apply, run_untouched
 from tests.support.agents import write_and_report
+from tests.support.applying import apply, run_untouched
 from tests.support.repo import states
 
 NAMES = ["src/a.txt", "src/deep/b c.txt", "-é[1].txt"]

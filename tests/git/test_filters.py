@@ -3,8 +3,8 @@
 import pytest
 
 from split_merge.model.errors import SplitMergeError
-from tests.git.applying import apply, run_untouched
 from tests.support.agents import DONE, honest, write_and_report, writing
+from tests.support.applying import apply, run_untouched
 from tests.support.repo import states
 
 ALL = {"everything": True}

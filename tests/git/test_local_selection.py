@@ -6,8 +6,8 @@ import pytest
 
 from split_merge.model import limits
 from split_merge.model.errors import SplitMergeError
-from tests.git.applying import assert_lands, run_untouched
 from tests.support.agents import DONE, append_done, honest
+from tests.support.applying import assert_lands, run_untouched
 from tests.support.repo import states
 
 ALL = {"everything": True}

@@ -6,8 +6,8 @@ import shutil
 import pytest
 
 from split_merge.model.errors import SplitMergeError
-from tests.git.applying import apply, assert_lands, run_untouched
 from tests.support.agents import APPEND, DONE, honest, writing
+from tests.support.applying import apply, assert_lands, run_untouched
 from tests.support.repo import states
 
 ALL = {"everything": True}

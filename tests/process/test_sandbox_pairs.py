@@ -6,8 +6,8 @@ import pytest
 
 from split_merge.process.environment import Environment
 from tests.action.test_under_act import TASK, gate, outputs
-from tests.cli.test_recipes import correcting
-from tests.sandbox.test_toolchains import PYPROJECT
+from tests.process.test_sandbox_toolchains import PYPROJECT
+from tests.recipes.test_recipes import correcting
 from tests.support.act import Act
 from tests.support.model import Model, answer, call, claims, together
 from tests.support.repo import PROJECT

@@ -2,9 +2,9 @@
 
 import pytest
 
-from tests.git.applying import apply, run_untouched
 from tests.git.test_odd_repositories import clone
 from tests.support.agents import APPEND, DONE, append_done, honest, write_and_report, writing
+from tests.support.applying import apply, run_untouched
 from tests.support.repo import states
 
 ALL = {"everything": True}

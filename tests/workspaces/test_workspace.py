@@ -4,8 +4,8 @@ import subprocess
 
 import pytest
 
-from tests.git.applying import run_untouched
 from tests.support.agents import DONE, append_done, writing
+from tests.support.applying import run_untouched
 from tests.support.repo import states
 
 FILES = {"src/a": "a\n", "lib/b": "b\n", "lib/.keep": "", ".gitignore": "*.log\n"}

@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from tests.drivers.test_claude import run
+from tests.drivers.claude.test_driver import run
 from tests.support.model import Model, answer, call, claims, together
 from tests.support.repo import states
 

@@ -8,7 +8,7 @@ from split_merge import Assignment
 from split_merge.drivers.claude.calls import Calls
 from split_merge.drivers.claude.cut_off import finish_edits
 from split_merge.model.files import Blob, Source, Unit
-from tests.drivers.test_claude import run
+from tests.drivers.claude.test_driver import run
 from tests.support.model import answer, call, claims, say, together
 from tests.support.repo import states
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.drivers.test_claude import run
+from tests.drivers.claude.test_driver import run
 from tests.support.model import answer, call, claims, together
 from tests.support.repo import states
 
