@@ -135,6 +135,7 @@ SHAPES = {
     "no index or role": lambda body: (choice(body).pop("index"), choice(body)["message"].pop("role")),
     "content in parts": lambda body: choice(body)["message"].update(content=[{"type": "text", "text": "On it."}]),
     "no finish reason": lambda body: choice(body).update(finish_reason=None),
+    "another word for stop": lambda body: choice(body).update(finish_reason="eos_token"),
     "half a count": lambda body: body.update(usage={"prompt_tokens": 7, "completion_tokens": None}),
     "text and calls as two choices": lambda body: body["choices"].insert(0, {"message": {"content": "On it."}}),
 }
@@ -146,6 +147,31 @@ def test_a_compatible_servers_reply_is_read(repo, run, shape):
     result, heard = run(in_turn(*({**reply, "reshape": SHAPES[shape]} for reply in (first, DONE))), retries=0)
     assert (kinds(result), added_lines(repo), result.notices) == ([None], ["new"], ())
     assert len({block["tool_use_id"] for block in heard[1].tool_results}) == 2
+
+
+def test_reasoning_that_only_the_total_counts_is_charged(repo, run):
+    usage = {"prompt_tokens": 100, "completion_tokens": 10, "total_tokens": 5110}
+    result, _ = run(lambda talk: {**at_once(talk), "reshape": lambda b: b.update(usage=usage)}, "openai:gemini-3-pro")
+    assert result.subagents[0].tokens.output == 5010
+
+
+def test_reasoning_and_signatures_go_back_whichever_choice_held_them(repo, run):
+    def thinking(body):
+        calls(body)[0]["extra_content"] = {"google": {"thought_signature": "Signed."}}
+        choice(body)["message"]["reasoning_content"] = "Thought."
+        SHAPES["text and calls as two choices"](body)
+
+    _, heard = run(in_turn({**edit("a.py"), "reshape": thinking}, DONE))
+    sent = json.dumps(heard[1].body["sent"]["messages"])
+    assert [words for words in ("Signed.", "Thought.", "On it.") if words not in sent] == []
+
+
+def test_reasoning_that_openai_does_not_store_goes_back_encrypted(repo, run):
+    thought = {"type": "reasoning", "id": "rs_1", "summary": [], "encrypted_content": "Sealed."}
+    first = {**edit("a.py"), "reshape": lambda body: body["output"].insert(0, thought)}
+    _, heard = run(in_turn(first, DONE), "openai-responses:gpt-6.1-sol")
+    sent = heard[1].body["sent"]
+    assert (sent["store"], sent["include"], thought in sent["input"]) == (False, ["reasoning.encrypted_content"], True)
 
 
 def test_the_older_function_call_is_read(repo, run):
@@ -162,7 +188,13 @@ def test_a_reply_with_no_message_is_a_failed_request(repo, run, choices):
     assert (states(result), "The request to" in result.files[0].message) == ({"a.py": "driver_failed"}, True)
 
 
-@pytest.mark.parametrize("ending", ["error", "max_tokens", "model_length", "SAFETY"])
+@pytest.mark.parametrize(
+    "ending",
+    [
+        *("error", "network_error", "abort", "insufficient_system_resource"),
+        *("max_tokens", "model_length", "model_context_window_exceeded", "SAFETY", "sensitive", "guardrail_intervened"),
+    ],
+)
 def test_a_reply_that_did_not_end_well_is_no_answer_under_any_name(repo, run, ending):
     reply = {**together(edit("a.py"), DONE), "reshape": lambda body: choice(body).update(finish_reason=ending)}
     assert not run(in_turn(reply), retries=0, max_turns=2)[0].passed

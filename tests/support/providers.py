@@ -65,7 +65,7 @@ def _chat_items(messages):
 
 def _as_messages(body, items):
     system, messages = _blocks(body.get("instructions") or []), []
-    for item in items:
+    for item in (item for item in items if item.get("type") != "reasoning"):
         if item.get("type") == "function_call":
             call = {"id": item["call_id"], "name": item["name"], "input": json.loads(item["arguments"])}
             role, blocks = "assistant", [{"type": "tool_use", **call}]

@@ -14,7 +14,7 @@ from pydantic_ai.profiles import ModelDeprecation
 from pydantic_ai.providers import infer_provider_class
 
 from split_merge.drivers.api.endpoint import Endpoint, url_variable
-from split_merge.drivers.api.near_misses import mend_completion
+from split_merge.drivers.api.near_misses import ending_of, mend_completion
 from split_merge.drivers.federation import OAUTH_BETA, Federation
 from split_merge.drivers.http import proxy_for, transport_to
 from split_merge.model import limits
@@ -105,14 +105,12 @@ class _Bounded(httpx2.AsyncByteStream):
 
 def _completion(body: dict[str, Any]) -> httpx2.Response:
     """Gateways send an error with status 200, in place of the choices or inside one."""
-    failed = (
-        one for one in (body, *(body.get("choices") or ())) if one.get("error") or one.get("finish_reason") == "error"
-    )
-    if not (part := next(failed, None)):
+    error = next((one["error"] for one in (body, *(body.get("choices") or ())) if one.get("error")), None)
+    if not error and ending_of(body) != "error":
         return httpx2.Response(
             200, content=json.dumps(mend_completion(body)), headers={"content-type": "application/json"}
         )
-    error = part.get("error") or "The response broke off."
+    error = error or "The response broke off."
     code = str(error.get("code")) if isinstance(error, dict) else ""
     return httpx2.Response(int(code) if code.isdecimal() and 400 <= int(code) < 600 else 502, json={"error": error})
 

@@ -15,7 +15,17 @@ _WRAPPED = re.compile(r"```\w*\n(.*)\n```|(?:\[TOOL_CALLS\]|<\|python_tag\|>)(.*
 # Qwen's coding models write a call so, where the server lacks their parser.
 _FUNCTION = re.compile(r"<function=([\w.]+)>(.*)</function>", re.DOTALL)
 _PARAMETER = re.compile(r"<parameter=([\w-]+)>\n?(.*?)\n?", re.DOTALL)
-_ENDINGS = {"max_tokens": "length", "model_length": "length", "refusal": "content_filter", "safety": "content_filter"}
+_BAD_ENDINGS = {
+    "error": r"error|abort|cancel|insufficient",
+    "length": r"length|max_|context",
+    "content_filter": r"filter|refus|safety|sensitive|guardrail|recitation|prohibited",
+}
+
+
+def ending_of(body: dict[str, Any]) -> str:
+    """OpenAI's word for how a chat completion ended. Each server has words of its own."""
+    said = " ".join(str(choice.get("finish_reason")) for choice in body["choices"]).lower()
+    return next((ending for ending, words in _BAD_ENDINGS.items() if re.search(words, said)), "stop")
 
 
 def mend_completion(body: dict[str, Any]) -> dict[str, Any]:
@@ -29,19 +39,17 @@ def mend_completion(body: dict[str, Any]) -> dict[str, Any]:
         arguments = call["function"].get("arguments") or {}
         call["function"]["arguments"] = arguments if isinstance(arguments, str) else json.dumps(arguments)
         # The library makes up an id in place of an empty one.
-        call |= {"type": "function", "id": str(call.get("id") or "") if ids.count(call.get("id")) == 1 else ""}
-    endings = [str(choice.get("finish_reason") or "stop").lower() for choice in body["choices"]]
-    ending = next((_ENDINGS.get(one, one) for one in endings if one not in ("stop", "tool_calls")), "stop")
-    message = {**messages[0], "role": "assistant", "tool_calls": calls or None, "function_call": None}
+        call["id"] = str(call.get("id") or "") if ids.count(call.get("id")) == 1 else ""
+    message = {name: value for one in reversed(messages) for name, value in one.items() if value}
+    message |= {"role": "assistant", "tool_calls": calls or None, "function_call": None}
     if usage := body.get("usage") or None:
-        counts = {name: usage.get(name) or 0 for name in ("prompt_tokens", "completion_tokens")}
-        usage = {**usage, **counts, "total_tokens": sum(counts.values())}
+        usage |= {name: usage.get(name) or 0 for name in ("prompt_tokens", "completion_tokens", "total_tokens")}
     return body | {
         **{name: str(body.get(name) or "") for name in ("id", "model")},
         "object": "chat.completion",
         "created": 0,
         "usage": usage,
-        "choices": [{**body["choices"][0], "index": 0, "message": message, "finish_reason": ending}],
+        "choices": [{**body["choices"][0], "index": 0, "message": message, "finish_reason": ending_of(body)}],
     }
 
 
