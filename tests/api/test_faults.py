@@ -48,6 +48,10 @@ ACCOUNT_FAULTS = [
     (["openrouter:a/b"], coded(402, 402, "Insufficient credits."), "account"),
     (["openrouter:a/b"], coded(404, 404, "No endpoints found that support tool use."), "unknown_model"),
     (["openai:smol"], coded(400, None, "smol:latest does not support tools"), "unknown_model"),
+    (["openrouter:a/b"], coded(429, 429, "Rate limit exceeded: free-models-per-day."), "account"),
+    (["openai:gateway"], coded(200, "insufficient_quota"), "account"),
+    (["openai:gateway"], coded(503, "model_not_found"), "unknown_model"),
+    (ANTHROPIC + OPENAI, refuse(308, "moved", "Use https."), "system"),
 ]
 
 
@@ -69,6 +73,9 @@ def test_a_fault_of_the_account_stops_the_run_at_the_first_request(repo, run, na
         (OPENAI[0], coded(400, "context_length_exceeded"), "too_large"),
         (OPENAI[0], coded(429, "rate_limit_exceeded", "Request too large for gpt-4.1 on tokens per min"), "too_large"),
         (OPENAI[0], coded(400, 400, "request exceeds the available context size", "exceed_context_size"), "too_large"),
+        ("alibaba:qwen-plus", coded(400, None, "Range of input length should be [1, 129024]"), "too_large"),
+        (OPENAI[0], coded(400, None, "Your request exceeded model token limit: 262144"), "too_large"),
+        (OPENAI[0], coded(400, 400, "The input token count exceeds the maximum number of tokens allowed"), "too_large"),
         (OPENAI[0], coded(400, "content_filter"), "refused"),
         (OPENAI[1], coded(400, "cyber_policy"), "refused"),
         (OPENAI[0], coded(400, "bio_policy"), "refused"),
@@ -90,6 +97,12 @@ def test_a_blip_keeps_the_conversation_that_was_paid_for(repo, run, model, statu
     blip = refuse(status, "api_error")
     result, heard = run(in_turn(edit("a.py", "stale", "fresh"), failing(blip, blip)), model)
     assert (kinds(result), [talk.turn for talk in heard]) == ([None], [0, 1, 1, 1])
+
+
+def test_a_gateways_reply_with_no_choices_is_a_blip(repo, run):
+    repo.commit({"a.py": "old\n"})
+    empty = {**say(""), "reshape": lambda body: body.update(choices=None)}
+    assert kinds(run(failing(empty), "openrouter:a/b", retries=0)[0]) == [None]
 
 
 def test_a_rate_limit_that_lasts_goes_to_the_pool_and_uses_no_retry(repo, run):
@@ -186,6 +199,38 @@ def test_the_same_rejection_of_unrelated_files_stops_the_run(repo, run, model, w
     assert "Unknown parameter: frob" in result.error.message
     assert len(heard) <= most
     assert result.cost_usd < 0.1
+
+
+def failed_in_stream(code):
+    return {**say(""), "reshape": lambda body: body.update(status="failed", error={"code": code, "message": "No."})}
+
+
+@pytest.mark.parametrize(
+    ("name", "reply", "kind"),
+    [
+        (OPENAI[0], coded(410, None, "This service has closed."), "bad_request"),
+        (OPENAI[1], failed_in_stream("data_residency_mismatch"), "bad_request"),
+        (OPENAI[1], failed_in_stream("model_not_found"), "unknown_model"),
+    ],
+)
+def test_a_lasting_failure_stops_the_run_though_it_is_no_400(repo, run, name, reply, kind):
+    repo.commit(FILES)
+    result, _ = run(lambda talk: reply, name, workers=4)
+    assert (result.error and result.error.kind) == kind
+
+
+def test_a_web_page_at_the_base_url_stops_the_run(repo):
+    repo.commit(FILES)
+
+    class Page(BaseHTTPRequestHandler):
+        def do_POST(self):
+            self.rfile.read(int(self.headers["content-length"]))
+            self.wfile.write(b"HTTP/1.0 200 OK\r\ncontent-type: text/html\r\n\r\n<h1>Sign in</h1>")
+
+    with Providers(at_once) as server:
+        server.RequestHandlerClass = Page
+        result = repo.run(driver="api", model=OPENAI[0], environ=server.env, select={"everything": True}, workers=4)
+    assert (result.error.kind, "the base URL" in result.error.message) == ("bad_request", True)
 
 
 def test_a_rejection_of_every_second_turn_stops_it_too(repo, run):

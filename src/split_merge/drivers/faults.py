@@ -16,13 +16,14 @@ _UNRELATED_REJECTIONS = 3
 _ACCOUNT = (
     r"(?<!not your )(spend|spending|usage)[ _](limit|cap)|out of (extra usage|credits)|insufficient_quota"
     r"|billing_(hard_limit|not_active|error)|(organi[sz]ation|account) (has been|is) (disabled|deactivated|suspended)"
-    r"|org_disabled|hit your [\w -]*limit|(monthly|weekly|daily|5-hour) (\w+ )?(limit|quota)"
+    r"|org_disabled|hit your [\w -]*limit|(monthly|weekly|daily|5-hour) (\w+ )?(limit|quota)|free-models-per-day"
 )
 # The first row that matches holds. A pattern is searched for in `STATUS CODES MESSAGE`, since providers send a spent
-# account, a bad request and a passing limit with the same few statuses.
+# account, a bad request and a passing limit with the same few statuses. Names in CamelCase are pydantic-ai's classes.
 _MEANINGS: tuple[tuple[str, ErrorKind, str], ...] = (
     (
-        r"context_length_exceeded|exceeds? the (available )?context|exceed_context_size|prompt is too long",
+        r"ContextWindowExceeded|context_length_exceeded|exceeds? the (available )?context|exceed_context_size"
+        r"|prompt is too long|range of input length|exceeded model token limit|maximum number of tokens allowed",
         "too_large",
         "It does not fit the model's context.",
     ),
@@ -36,7 +37,7 @@ _MEANINGS: tuple[tuple[str, ErrorKind, str], ...] = (
     # OpenRouter's and Alibaba's throttles, which are worded like an empty account.
     (r"^402.*in.flight|^429.*#token-limit", "rate_limited", "The provider is busy."),
     (r"^40[04].*anthropic-workspace-id", "auth", "Set ANTHROPIC_WORKSPACE_ID to the workspace that the key is to use."),
-    (r"^401", "auth", "The provider refused the key. Check {key}."),
+    (r"^401|^(?!403).*ModelAuthenticationError", "auth", "The provider refused the key. Check {key}."),
     (r"^400.*credit balance", "auth", "The key's account has no credit."),
     (
         r"does not support tools|support tool use|requires --(jinja|enable-auto-tool-choice)",
@@ -44,17 +45,22 @@ _MEANINGS: tuple[tuple[str, ErrorKind, str], ...] = (
         "The model must be able to call tools.",
     ),
     (
-        r"^404|^40[03].*(model_not_found|(invalid|unknown) model|model identifier is invalid)",
+        r"^404|ModelNotFoundError|^40[03].*(model_not_found|(invalid|unknown) model|model identifier is invalid)",
         "unknown_model",
         "The provider has no such model: check `model` and {url}.",
     ),
     (
-        rf"^402|^(?!5).*({_ACCOUNT})|^403.*(subscription|your plan|organi[sz]ation|org_not_allowed|country|region)",
+        rf"^402|ModelQuotaExceededError|^(?!5).*({_ACCOUNT})"
+        r"|^403.*(subscription|your plan|organi[sz]ation|org_not_allowed|country|region)",
         "account",
         "The provider refuses this account, whatever is sent.",
     ),
     (r"^403", "auth", "The provider does not let this key make the request."),
-    (r"^(429|503|529)|overloaded_error", "rate_limited", "The provider is busy."),
+    (
+        r"^(429|503|529)|overloaded_error|Model(RateLimit|Overloaded|Unavailable)Error",
+        "rate_limited",
+        "The provider is busy.",
+    ),
     (r"^407", "system", "The proxy wants a login. Give it in the proxy's address, as http://USER:PASSWORD@HOST."),
     (r"^(3\d\d|405)", "system", "No model is served at this address. Correct {url}."),
 )
@@ -91,7 +97,7 @@ class ProviderError:
 
 
 class Rejection(RunnerError):
-    """A bad request of no known kind. It may be due to one file, or to nothing that a retry could change."""
+    """A lasting failure of no known kind. It may be due to one file, or to nothing that a retry could change."""
 
 
 class Rejections:

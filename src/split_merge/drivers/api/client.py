@@ -45,7 +45,7 @@ class Client:
             except ModelAPIError as error:
                 failure = errors.explain(error, self.endpoint)
                 busy = failure.kind == "rate_limited"
-                passing = busy or (failure.kind in ("driver_failed", "system") and isinstance(error, errors.PASSING))
+                passing = busy or (failure.kind in ("driver_failed", "system") and errors.is_passing(error))
                 # Thinking models and some gateways refuse a forced call, each with an error of its own.
                 if failure.kind in ("driver_failed", "unknown_model") and not parameters.allow_text_output:
                     parameters = replace(parameters, allow_text_output=True)

@@ -7,15 +7,14 @@ from split_merge.drivers.api.endpoint import Endpoint, key_variable, url_variabl
 from split_merge.model.errors import RunnerError
 from split_merge.process.environment import FEDERATION_RULE
 
-PASSING = (exceptions.ModelServerError, exceptions.ModelConnectionError, exceptions.ModelEmptyResponseError)
-"""After one of these, the same request may succeed in a moment."""
+_PASSING = (exceptions.ModelServerError, exceptions.ModelConnectionError, exceptions.ModelEmptyResponseError)
 _MESSAGE_CHARACTERS = 600
-_CODES = {
-    exceptions.ModelContextWindowExceededError: "context_length_exceeded",
-    exceptions.ModelQuotaExceededError: "insufficient_quota",
-    exceptions.ModelRateLimitError: "overloaded_error",
-    exceptions.ModelUnavailableError: "overloaded_error",
-}
+
+
+def is_passing(error: exceptions.ModelAPIError) -> bool:
+    """Whether the same request may succeed in a moment. A gateway's blip may have no class, status or code."""
+    named = _status(error) or error.provider_error_code or error.provider_error_type
+    return isinstance(error, _PASSING) or (type(error) is exceptions.ModelAPIError and not named)
 
 
 def explain(error: exceptions.ModelAPIError, endpoint: Endpoint) -> RunnerError:
@@ -25,21 +24,24 @@ def explain(error: exceptions.ModelAPIError, endpoint: Endpoint) -> RunnerError:
         # The SDKs wrap what our own transport raises.
         if isinstance(cause, RunnerError):
             return cause
-    status = getattr(error, "status_code", None)
-    if isinstance(error, exceptions.ModelAuthenticationError) and status != 403:
-        status = 401
     # OpenRouter's own message may only say that another provider failed.
     metadata = error.body.get("metadata") if isinstance(error.body, dict) else None
     details = metadata if isinstance(metadata, dict) else {}
     words = " ".join(f"{_message(error.body or error.message)} {details.get('raw') or ''}".split())
-    codes = [error.provider_error_code, error.provider_error_type, details.get("reason")]
-    codes += [code for kind, code in _CODES.items() if isinstance(error, kind)]
+    codes = [error.provider_error_code, error.provider_error_type, details.get("reason"), type(error).__name__]
     codes += ["content_filter"] * ("reasons" in details or "flagged_input" in details)
-    said = faults.ProviderError(status, words[:_MESSAGE_CHARACTERS], str(codes), error.retry_after or 0)
+    said = faults.ProviderError(_status(error), words[:_MESSAGE_CHARACTERS], str(codes), error.retry_after or 0)
     key = FEDERATION_RULE if endpoint.federated else key_variable(endpoint.model)
     if known := said.explain(key, url_variable(endpoint.model)):
         return known
-    return RunnerError("driver_failed", f"The request to {endpoint.server} failed. {said}")
+    failure = RunnerError if is_passing(error) else faults.Rejection
+    return failure("driver_failed", f"The request to {endpoint.server} failed. {said}")
+
+
+def _status(error: exceptions.ModelAPIError) -> int | None:
+    """The library leaves a redirect's status on the SDK's error."""
+    status: int = getattr(error, "status_code", 0) or getattr(error.__cause__, "status_code", 0)
+    return status if status >= 300 else None
 
 
 def _message(body: object) -> object:
