@@ -91,6 +91,22 @@ def test_rounds_without_progress_end_it_and_are_not_paid_for_twice(repo):
     assert run(repo, mending(["two.py"]), cached=True, include=["one.py", "two.py"], retries=3)[0].passed
 
 
+def test_it_follows_one_fruitless_round_by_file_and_hears_what_that_found(repo):
+    traceback = "; ".join(f"echo frame {number}" for number in range(9))
+    verify = sh(f"grep -q new one.py || {{ for n in 1 2; do echo test_it.py:$n: no; {traceback}; done; exit 1; }}")
+
+    def script(talk):
+        if is_joint(talk):
+            return together(edit("one.py"), answer(files=claims(["one.py"])))
+        assert "These files fail as they stand" in talk.prompt
+        return together(edit("test_it.py", "import", "import os,"), answer(files=claims(talk.paths), notes="See one."))
+
+    result, (joint,) = run(repo, script, find="git grep -n nothing", verify=verify)
+
+    assert (result.passed, [attempt.subagent_id for attempt in result.subagents]) == (True, ["repair-0", "joint-1"])
+    assert ("See one." in joint.prompt, joint.prompt.count("frame 4")) == (True, 1)
+
+
 def test_it_cannot_write_to_a_file_that_is_not_selected(repo):
     result, _ = run(repo, mending(["one.py"], ["two.py"]), include="one.py")
 

@@ -21,7 +21,8 @@ _COMMANDS = {
 }
 _JOINT = """\
 This is a joint repair. The editors have finished, and with all their edits in place the tree fails as shown below. \
-You now work alone, so what you were told about other editors and about being shown your files does not apply.
+You now work alone. What you were told about other editors, about being shown your files and about answering for each \
+of them does not apply.
 
 Find the causes. Many failures often share one, and it is usually in the code under test, not in the file that a \
 failure names. Read and search what you need, and then edit. Fix all that you can in this response: the commands are \

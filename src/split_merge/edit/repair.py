@@ -1,7 +1,8 @@
 """Repairing what the final pass rejects: first by each file's own subagent, and then by one that has them all."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from itertools import groupby
 
 from split_merge.drivers.answers import UNFINISHED
 from split_merge.drivers.base import Meter
@@ -14,11 +15,13 @@ from split_merge.edit.state import Draft, States, as_overlay, draft_from, drafte
 from split_merge.model.events import Notice
 from split_merge.model.files import Source, Unit
 from split_merge.model.report import Problem
+from split_merge.model.values import some_of
 from split_merge.pool.bucket import AttemptResult, History, QueuedBucket
 from split_merge.pool.stage import Stage
 
 # The whole failure has to show what the failures have in common.
 _FAILURE_CHARACTERS = 40_000
+_MOST_LISTED = 20
 
 
 class Repairer(Stage[Unit, None]):
@@ -28,10 +31,17 @@ class Repairer(Stage[Unit, None]):
         self._editor, self._final, self._context, self._states = editor, final, editor.context, editor.states
         self._has_joint = self._context.driver.is_model and not self._context.shard and self._context.task.retries > 0
         self._joint_tried = False
+        self._last: tuple[int, int, int] | None = None
 
     def means(self, rejection: Rejection) -> Means:
         if (budget := self._context.pool.budget) and budget.spent_up:
             return Means()
+        joint = self._has_joint and not self._joint_tried
+        stalled = self._last is not None and _progress(rejection) <= self._last
+        self._last = _progress(rejection)
+        # If a round of repairs by file has mended nothing, the cause lies in other files.
+        if joint and stalled and rejection.key == "verify":
+            return Means(joint=True)
         repairable = {name for name, state in self._states.items() if state.may_repair(self._context.task.retries)}
         # Of `verify`, only an earlier run's "needs no edit" is doubted. A broken branch must not pay at every push.
         doubted = (
@@ -42,7 +52,7 @@ class Repairer(Stage[Unit, None]):
         unasked = {
             n for n in doubted if not (self._states[n].idle or self._editor.cache.was_asked(self._ask(rejection, n)))
         }
-        return Means(repairable, unasked, joint=self._has_joint and not self._joint_tried)
+        return Means(repairable, unasked, joint)
 
     async def by_file(self, problems: Mapping[str, Problem], blind: Rejection | None = None) -> None:
         old = {name: self._states[name] for name in problems}
@@ -125,8 +135,7 @@ class _JointRound(Stage[Unit, None]):
         sources = tuple(Source(s.path, st.files[s.path]) for st in self._open.values() for s in st.unit.sources)
         if not sources:
             return False
-        unit, problem = Unit(sources), self._context.secrets.redact(rejection.message(_FAILURE_CHARACTERS))
-        self._failure = f"`{rejection.key}` fails. {problem}"
+        unit, self._failure = Unit(sources), self._context.secrets.redact("\n\n".join(self._describe(rejection)))
         # It works alone, so it starts with the allowance of one that has overrun: all that is left.
         bucket = QueuedBucket(f"joint-{number}", (unit,), interruptions=1)
         await self._context.pool.run(self, [bucket], proven=True)
@@ -134,12 +143,8 @@ class _JointRound(Stage[Unit, None]):
 
     async def attempt(self, bucket: QueuedBucket[Unit], meter: Meter) -> AttemptResult[None]:
         editor, (unit,) = self._editor, bucket.units
-        unfinished = [
-            f"{name}: {s.problem.message}" for name, s in self._open.items() if s.phase == "failed" and s.problem
-        ]
-        left = "\n\nThese files were left unfinished. Finish the task in them if you can:\n" + "\n".join(unfinished)
-        under, failure = edits_of(self._open.values()), self._failure + left * bool(unfinished)
-        result = await editor.run_subagent(bucket, meter, under, lambda *_: None, tier=-1, failure=failure)
+        under = edits_of(self._open.values())
+        result = await editor.run_subagent(bucket, meter, under, lambda *_: None, tier=-1, failure=self._failure)
         changes = result.drafts.get(unit.name, ())
         result = replace(result, paths=tuple(change.path for change in changes))
         drafts = self._by_owner(changes) if result.accepted else {}
@@ -158,6 +163,18 @@ class _JointRound(Stage[Unit, None]):
     def give_up(self, bucket: QueuedBucket[Unit], unit: Unit, problem: Problem, history: History) -> None:
         self._context.log.warn(f"The joint repair stopped ({problem.kind}): {problem.message}")
 
+    def _describe(self, rejection: Rejection) -> Iterator[str]:
+        brief = replace(rejection, output=_without_repeats(rejection.output))
+        yield f"`{rejection.key}` fails. {brief.message(_FAILURE_CHARACTERS)}"
+        if before := self._context.before:
+            yield f"The commands that ran first changed {some_of(before, _MOST_LISTED)}."
+        states = self._open.items()
+        said = [s.stuck.message for _, s in states if s.stuck and s.stuck.kind == "unfinished"]
+        if notes := list(dict.fromkeys([*said, *(note for _, s in states for note in s.notes)]))[:_MOST_LISTED]:
+            yield "\n- ".join(["Earlier editors noted:", *notes])
+        if left := [f"{name}: {s.problem.message}" for name, s in states if s.phase == "failed" and s.problem]:
+            yield "\n".join(["These files were left unfinished. Finish the task in them if you can:", *left])
+
     def _by_owner(self, changes: Draft) -> dict[str, Draft]:
         """The new draft of each unit whose files it changed."""
         files, drafts = as_overlay(changes), {}
@@ -172,6 +189,16 @@ class _JointRound(Stage[Unit, None]):
                     )
                 drafts[name] = draft_from(state.unit, {**state.files, **files}, summaries)
         return drafts
+
+
+def _without_repeats(output: str) -> str:
+    """Leave out each long run of lines that was printed before, as the frames that many tracebacks share are."""
+    first: dict[str, int] = {}
+    kept = []
+    for repeated, run in groupby(enumerate(output.split("\n")), lambda at: first.setdefault(at[1], at[0]) < at[0]):
+        lines = [line for _, line in run]
+        kept += [lines[0], "[as above]", lines[-1]] if repeated and len(lines) > 5 else lines
+    return "\n".join(kept)
 
 
 def _failing(rejection: Rejection) -> int:

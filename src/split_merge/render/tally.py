@@ -11,6 +11,7 @@ from split_merge.render.words import counted, dollars, duration
 
 def tally(progress: Progress) -> str:
     phrases = [f"{progress.done:,} of {counted(progress.start.files, progress.start.noun)} done"]
+    phrases = phrases if progress.start.files else ["repairing"]
     if progress.failed:
         phrases.append(f"{progress.failed:,} failed")
     if (cost := progress.cost_usd) is not None:
