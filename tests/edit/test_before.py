@@ -152,3 +152,17 @@ def test_a_codemod_that_silences_tests_is_called_out(repo):
     assert (result.tests.before, result.tests.after) == ("2 passed", "1 passed")
     assert "Fewer tests pass than before: 1, where 2 did" in result.notices[0]
     assert "1 passed" in (repo.out / "runs/verify.log").read_text()
+
+
+def test_resume_does_not_bring_back_what_a_subagent_undid(repo):
+    driver = writing({"b/y.py": PROJECT["b/y.py"].encode()})
+    first = repo.run(driver, **KEYS)
+
+    again = repo.run(driver, **KEYS | {"select": ALL | {"resume": shutil.copytree(repo.out, repo.beside / "first")}})
+
+    assert again.digest == first.digest
+
+
+def test_it_does_not_hide_that_nothing_is_selected(repo):
+    with pytest.raises(SplitMergeError, match="give --all"):
+        repo.run(honest, before=CODEMOD)

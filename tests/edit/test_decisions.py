@@ -28,7 +28,13 @@ def edited(path="a", blob=NEW, **source):
 
 def rejection(key="verify", *named, elsewhere=()):
     complaints = [Complaint(path, 1, "no", [f"{path}:1: no"]) for path in named]
-    return Rejection(key, "It failed", "\n".join(one.text for one in complaints), complaints, frozenset(elsewhere))
+    return Rejection(
+        key,
+        "It failed",
+        "\n".join(one.text for one in complaints),
+        complaints,
+        [Complaint(path, 1, "no") for path in elsewhere],
+    )
 
 
 def decided(verdict, means=None):

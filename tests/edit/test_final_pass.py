@@ -199,3 +199,27 @@ def test_notes_outlive_the_run_that_paid_for_them(repo):
     for again in ({"cached": True}, {"select": earlier}):
         assert repo.run(driver, **again).subagents == ()
         assert "Callers must now close it" in (repo.out / "changelog.md").read_text()
+
+
+def test_a_tool_that_reads_one_file_gets_no_more_than_bucket_files(repo):
+    repo.change({"a.sh": "echo 1\n", "b.sh": "echo 1\n"})
+    keys = {"bucket_files": 1, "retries": 0, "cached": True}
+    driver = writing({"a.sh": b"echo 2\n", "b.sh": b"if (\nA\n"})
+
+    assert repo.run(driver, fix=sh('sort -o "$1" "$1"', "{files}"), check=sh("test $# = 1", "{files}"), **keys).passed
+    assert landed(repo, "b.sh") == "A\nif (\n"
+    assert states(repo.run(driver, check="bash -n {files}", **keys)) == {"a.sh": "edited", "b.sh": "check_failed"}
+
+
+def test_what_an_early_check_rejected_is_not_passed_for_standing_second_in_a_list(repo):
+    repo.change({"a.sh": "echo 1\n" * 2000, "b.sh": "echo 1\n" * 2000})
+
+    result = repo.run(writing({"a.sh": b"echo 2\n", "b.sh": b"if (\n"}), check="bash -n {files}", retries=0)
+
+    assert states(result) == {"a.sh": "edited", "b.sh": "check_failed"}
+
+
+def test_a_merge_keeps_the_hunks_that_suggestions_need(repo):
+    repo.change({"a.py": "x\n", "b.py": "y\n"})
+
+    assert [file.hunks for file in sharded(repo, honest, deliver="suggest").files] == [((1, 1),)] * 2

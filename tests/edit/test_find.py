@@ -175,3 +175,16 @@ def test_resume_carries_an_edit_onto_a_file_that_has_changed(repo, added, find, 
 
     assert (result.passed, bool(result.subagents)) == (True, again)
     assert again or landed(repo, "b/y.py") == f"print(1)\n{middle}{added}"
+
+
+def test_a_syntax_error_that_hides_a_place_counts_even_on_a_line_outside_the_change(repo):
+    repo.change({"c.py": f"x = 1\n{PERCENT}y = 2\n"}, base={"c.py": "x = 1\ny = 2\n"})
+
+    assert not repo.run(writing({"c.py": b'x = 1\nif "%s" % (1,):\ny = 2\n'}), find=FINDS["ruff"], scope="lines").passed
+
+
+def test_a_match_that_grep_calls_binary_is_a_place(repo):
+    repo.commit({"c.py": b'print("\xe9 %s" % 1)\n'})
+    keys = {"find": "grep -Hn %s c.py", "environ": {"LANG": "C.UTF-8", "LC_ALL": "C.UTF-8"}, "retries": 0}
+
+    assert states(repo.run(honest, **KEYS | keys))["c.py"] == "check_failed"

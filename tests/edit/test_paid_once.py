@@ -93,3 +93,15 @@ def test_a_run_without_a_budget_does_not_use_up_a_later_one_s_question(repo):
 
     assert not repo.run(writing({"a.py": b"new\n"}), budget=0, **keys).passed
     assert repo.run(writing({"a.py": b"new\n"}), **keys).passed
+
+
+def test_a_failing_test_may_state_the_goal_of_a_check_but_is_not_paid_for_at_every_run(repo):
+    repo.change({"a.py": "X = 0\n"}, base={"test_a.py": "import a\ndef test_x(): assert a.X > 1, ''\n"})
+    keys = {"check": "pytest -q --assert=plain -p no:cacheprovider", "cached": True}
+
+    async def driver(assignment):
+        return write_and_report(assignment, {"a.py": b"X = 2\n" if assignment.feedback else b"X = 1\n"})
+
+    assert repo.run(driver, **keys).passed
+    repo.commit({"test_a.py": "def test_x(): assert False\n"})
+    assert repo.run(driver, include="a.py", **keys).subagents == ()

@@ -73,7 +73,18 @@ def _check_whole(result: Result) -> None:
 def _only_verifying(task: Task) -> Task:
     """The task without its agent, context and rule files, which may have been the author's own."""
     keys = task.model_dump(
-        include={"name", "setup", "check", "no_new_errors", "verify", "packages", "timeout", "env", "sandbox"}
+        include={
+            "name",
+            "setup",
+            "check",
+            "no_new_errors",
+            "verify",
+            "packages",
+            "bucket_files",
+            "timeout",
+            "env",
+            "sandbox",
+        }
     )
     return Task(**keys, prompt="Only the commands are run.")
 

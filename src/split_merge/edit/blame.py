@@ -22,8 +22,8 @@ class Rejection:
     output: str = ""
     complaints: Sequence[Complaint] = ()
     """What it says of the files under test."""
-    elsewhere: frozenset[str] = frozenset()
-    """The other files that it names."""
+    elsewhere: Sequence[Complaint] = ()
+    """What it says of other files."""
     packages: tuple[str, ...] = ()
     """For a command with `{package}`, those in which it failed."""
 
@@ -112,11 +112,8 @@ class _Blamer:
             sure = len(named) <= (len(names) + 1) / 2 or self.trial([])
             if guilty := among(named if sure else self._bisect(names, rejection).guilty, means.repairable):
                 return Repair(guilty)
-        if rejection.key == "check" and rejection.elsewhere and not named:
-            # No subagent may write to the files that it fails on, and no edit broke them.
-            unedited = self.trial([])
-            if unedited and rejection.elsewhere <= unedited.elsewhere:
-                return Withdraw({}, edited, hopeless=True)
+        if rejection.key == "check" and not named and self._fails_whatever_the_edits(rejection):
+            return Withdraw({}, edited, hopeless=True)
         if means.joint:
             return RepairJointly()
         if rejection.key != "verify" and (doubted := {n: rejection for n in names if self._units[n].problem}):
@@ -137,6 +134,19 @@ class _Blamer:
         if (chosen := frozenset(names)) not in self._trials:
             raise _Untried(chosen)
         return self._trials[chosen]
+
+    def _fails_whatever_the_edits(self, rejection: Rejection) -> bool:
+        """Whether it says only what it says without any edit, of files that no subagent may write to."""
+        # A failing test may state the goal, so new work gets its retries.
+        has_new_work = any(state.origin == "run" and state.attempts for state in self._units.values())
+        if not rejection.elsewhere or (has_new_work and any(one.of_test for one in rejection.elsewhere)):
+            return False
+        unedited = self.trial([])
+        now, then = (
+            {(one.path, one.text if one.of_test else one.message) for one in failure.elsewhere} if failure else set()
+            for failure in (rejection, unedited)
+        )
+        return now <= then
 
     def _named(self, rejection: Rejection, names: Collection[str]) -> dict[str, Rejection]:
         """The units that the output names, each with its own part of it."""

@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from split_merge.context import RunContext
 from split_merge.edit.blame import Rejection
-from split_merge.edit.commands import TOO_SLOW, Commands, Failed, Tree, is_lock_file
-from split_merge.edit.find import SETTINGS
+from split_merge.edit.commands import TOO_SLOW, Commands, Failed, Tree, is_lock_file, naming
+from split_merge.edit.find import SETTINGS, new_places
 from split_merge.edit.new_errors import Revision, ended_worse, find_new_errors, may_hide_errors
 from split_merge.edit.output import Reader, cut_short
 from split_merge.model.batches import halves
@@ -36,6 +36,7 @@ class Checks:
         commands = [command for command in self._task.commands(key) if tree.files or FILES not in command]
         if not commands or (identity := self._commands.identity(key, tree)) in self._passed:
             return None
+        by_file = [command for command in commands if FILES in command]
         while True:
             failed, printed = await self._commands.run_all(key, commands, tree, tree.paths)
             if not failed:
@@ -44,6 +45,11 @@ class Checks:
                 return rejection
             if not (commands := [command for command in commands if command != failed.command]):
                 break
+        # Some tools read only the first of their files, so what failed early must also pass by itself.
+        for paths in filter(None, tree.doubted if by_file and len(tree.files) > 1 else ()):
+            failed = (await self._commands.run_all(key, self._task.commands(key), tree, paths))[0]
+            if rejection := failed and await self._judge(failed, tree, paths):
+                return rejection
         if identity:
             self._passed[identity] = printed if key == "verify" else ""
         return None
@@ -111,7 +117,20 @@ class Checks:
             own = await self._judge_parts(failed, [(tree, half) for half in halves(paths)])
             return failed if own and own.output.partition("\n")[0] in failed.output else own
         await self._refuse_if_broken(failed, tree)
+        if failed.key == "find" and not failed.cure:
+            return await self._in_scope(failed, tree)
         return await self._new_errors(failed, tree, paths) if failed.key == "no-new-errors" else failed
+
+    async def _in_scope(self, failed: Failed, tree: Tree) -> Failed | None:
+        """Under `scope: lines`, leave out the places that were there before the change and the edits."""
+        sources = {path: source for path, source in tree.sources.items() if source.diff is not None}
+        if sources.keys().isdisjoint(_named(failed)):
+            return failed
+        old: Failed | None = failed
+        if tree.edits:
+            unedited = replace(tree.unedited, sources={s.old_path or s.path: s for s in tree.sources.values()})
+            old = await self._commands.run_unedited(failed, unedited, unedited.paths)
+        return naming(failed.command, new_places(failed.complaints, old.complaints if old else (), sources, tree.files))
 
     async def _has_too_many_files(self, failed: Failed, tree: Tree, paths: Sequence[str]) -> bool:
         """Whether the files may fail only together, as two modules of one name do, or for taking too long."""
@@ -177,7 +196,7 @@ class Checks:
 
     async def _refuse_if_broken(self, failed: Failed, tree: Tree) -> None:
         """A command that reaches no verdict, say for a missing program, must reach one on the unedited files."""
-        settings = bool(failed.elsewhere) and all(map(SETTINGS.search, failed.elsewhere))
+        settings = bool(failed.elsewhere) and all(SETTINGS.search(one.path) for one in failed.elsewhere)
         about_others = not failed.complaints and (failed.key == "fix" or (failed.status == _COULD_NOT_RUN and settings))
         if not (failed.cure or (about_others and failed.output and tree.files)):
             return
@@ -199,6 +218,7 @@ class Checks:
             failed = (await self._commands.run_all("find", [command], tree, paths))[0] if paths else None
             if failed and failed.cure:
                 raise RunnerError("bad_command", f"`find` gave no list to work from. {failed.cure}. {failed.message()}")
+            failed = failed and await self._in_scope(failed, tree)
             for place in failed.complaints if failed else ():
                 places.setdefault(place.path, []).append(place.text)
         return places

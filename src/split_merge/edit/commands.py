@@ -10,12 +10,13 @@ from typing import Self
 from split_merge.context import RunContext
 from split_merge.edit.blame import Rejection
 from split_merge.edit.find import read_places, why_broken
-from split_merge.edit.output import Reader, plain
+from split_merge.edit.output import Complaint, Reader, plain
 from split_merge.edit.state import UnitState
 from split_merge.git.skips import by_name_and_mode
 from split_merge.model import limits
 from split_merge.model.errors import RunnerError
 from split_merge.model.files import Source
+from split_merge.model.task import Task
 from split_merge.model.values import some_of
 from split_merge.plan.packages import ROOT, Packages
 from split_merge.process.child import Finished
@@ -47,6 +48,10 @@ class Tree:
     """Its verdict may decide the run, so `setup` runs on this very tree."""
     packages: tuple[str, ...] = ()
     """The only ones to run a command with `{package}` in."""
+    units: Mapping[str, int] = field(default_factory=dict)
+    """The number of each file's unit."""
+    doubted: Sequence[Sequence[str]] = ()
+    """The files of each unit that an early check rejected."""
 
     @classmethod
     def of(cls, states: Collection[UnitState], under: Overlay, *, final: bool) -> Self:
@@ -57,6 +62,10 @@ class Tree:
             under,
             {source.path: source for state in states for source in state.unit.sources},
             final,
+            units={path: number for number, state in enumerate(active) for path in state.files},
+            doubted=[
+                [path for path, blob in state.files.items() if blob] for state in active if state.problem and final
+            ],
         )
 
     @property
@@ -85,6 +94,11 @@ class Commands:
     def __init__(self, context: RunContext, tracked: Collection[str], selected: Collection[str]) -> None:
         self._context, self._task, self._tracked, self._selected = context, context.task, tracked, selected
         self._packages = Packages.marked_by(context.task.packages, tracked)
+        usual = Task.model_fields["bucket_files"].get_default(
+            call_default_factory=True, validated_data=dict(self._task)
+        )
+        # A task that sets `bucket-files` may do so for a tool that takes no more, as `bash -n` takes only one.
+        self._batch_size = 0 if self._task.bucket_files == usual else self._task.bucket_files
         self._unedited: dict[Hashable, Failed | None] = {}
 
     async def run_unedited(self, failed: Failed, tree: Tree, paths: Sequence[str]) -> Failed | None:
@@ -136,6 +150,7 @@ class Commands:
         self, key: str, command: Command, tree: Tree, paths: Sequence[str], workspace: Workspace
     ) -> tuple[Failed | None, str]:
         runs: dict[str, Finished] = {}
+        numbers = tree.units or {path: number for number, path in enumerate(paths)}
         for package, own in self._by_package(command, tree, paths).items():
             runs[package] = await self._context.shell.run(
                 command,
@@ -143,6 +158,7 @@ class Commands:
                 workspace.root,
                 workspace.temporary,
                 package_of=lambda _, name=package: name,  # type: ignore[misc]
+                batch_of=lambda path: self._batch_size and numbers.get(path, 0) // self._batch_size,
                 seconds=self._task.timeout,
                 capture=limits.OUTPUT_BYTES,
             )
@@ -156,7 +172,7 @@ class Commands:
         if FILES in command and not paths:
             heading += f", with an empty {FILES} since every file was deleted"
         output = _output(failures.values(), root)
-        failed = Failed(key, heading, output, (), frozenset(), packages, command, first.status, _cure(first))
+        failed = Failed(key, heading, output, (), (), packages, command, first.status, _cure(first))
         return self.read(failed, tree), _output(runs.values(), root)
 
     def _still_named(self, command: Command, runs: Sequence[Finished], root: str, tree: Tree) -> Failed | None:
@@ -165,9 +181,9 @@ class Commands:
             if why := why_broken(command, finished, root, reader, tree.sources, self._tracked):
                 heading, output = f"{command[0]} {finished.ending}", _output([finished], root)
                 return self.read(Failed("find", heading, output, command=command, cure=_cure(finished) or why), tree)
-        places = [one for run in runs for one in read_places(run, root, reader, tree.sources, tree.files)]
-        text = "\n".join(place.text for place in places)
-        return Failed("find", "`find` still names these places", text, places, command=command) if places else None
+        return naming(
+            command, [one for run in runs for one in read_places(run, root, reader) if one.path in tree.sources]
+        )
 
     def _by_package(self, command: Command, tree: Tree, paths: Sequence[str]) -> dict[str, Sequence[str]]:
         """The packages to run a command in, each with its files. A command without `{package}` has one with no name."""
@@ -186,8 +202,8 @@ class Commands:
     def read(self, failed: Failed, tree: Tree) -> Failed:
         """Add what the output says of which file."""
         complaints = Reader({*tree.sources, *tree.files}, self._tracked).complaints(failed.output)
-        named = {complaint.path for complaint in self._every_file.complaints(failed.output)}
-        return replace(failed, complaints=complaints, elsewhere=frozenset(named - {*tree.sources, *tree.files}))
+        others = (one for one in self._every_file.complaints(failed.output) if one.path not in tree.sources)
+        return replace(failed, complaints=complaints, elsewhere=[one for one in others if one.path not in tree.files])
 
     @cached_property
     def _every_file(self) -> Reader:
@@ -215,6 +231,12 @@ class Commands:
         if tree.final and self._task.setup:
             return self._context.workspaces.lend_final(overlay, under)
         return self._context.workspaces.lend(tree.files if self._is_sparse(key) else None, overlay, tree.files, under)
+
+
+def naming(command: Command, places: Sequence[Complaint]) -> Failed | None:
+    """The failure of a `find` that names these places."""
+    text = "\n".join(place.text for place in places)
+    return Failed("find", "`find` still names these places", text, places, command=command) if places else None
 
 
 def _output(runs: Iterable[Finished], root: str) -> str:

@@ -2,7 +2,7 @@
 
 import difflib
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from split_merge.edit.output import Complaint, Reader, crashed, cut_short, plain
 from split_merge.model.diff import Touched
@@ -41,28 +41,47 @@ def why_broken(
     return _BROKEN if finished.killed or crashed(f"{listed}\n{errors}") or unexplained or gave_up else None
 
 
-def read_places(
-    finished: Finished, root: str, reader: Reader, selected: Mapping[str, Source], edited: Mapping[str, Blob | None]
-) -> Iterator[Complaint]:
-    """The places in the selected files. Under `scope: lines`, those on lines that the change left alone are not."""
-    old: dict[str, set[int]] = {}
-    for place in _places(plain(finished.stdout, root), plain(finished.stderr, root), reader):
-        if source := selected.get(place.path):
-            if place.path not in old:
-                old[place.path] = _untouched_lines(source, edited.get(place.path, source.blob))
-            if place.line not in old[place.path]:
-                yield place
+def read_places(finished: Finished, root: str, reader: Reader) -> list[Complaint]:
+    return _places(plain(finished.stdout, root), plain(finished.stderr, root), reader)
+
+
+def new_places(
+    places: Sequence[Complaint],
+    old: Sequence[Complaint],
+    sources: Mapping[str, Source],
+    edited: Mapping[str, Blob | None],
+) -> list[Complaint]:
+    """Leave out the places that are among the `old` ones too, on lines that neither the change nor an edit wrote."""
+    known = {(place.path, place.line, _without_numbers(place)) for place in old}
+    named = sources.keys() & {place.path for place in places}
+    origins = {path: _untouched_lines(sources[path], edited.get(path, sources[path].blob)) for path in named}
+
+    def is_old(place: Complaint) -> bool:
+        line = origins[place.path].get(place.line or 0) if place.path in origins else None
+        return bool(line) and (sources[place.path].old_path or place.path, line, _without_numbers(place)) in known
+
+    return [place for place in places if not is_old(place)]
 
 
 def _places(listed: str, errors: str, reader: Reader) -> list[Complaint]:
-    """A bare name on standard error is no place, but a tool's remark on a file."""
-    return [*reader.complaints(listed), *(one for one in reader.complaints(errors) if one.located)]
+    """A bare name on standard error is a tool's remark on a file, unless grep has a match there that it cannot show."""
+    remarks = reader.complaints(errors)
+    return [
+        *reader.complaints(listed),
+        *(one for one in remarks if one.located or "binary file matches" in one.message),
+    ]
 
 
-def _untouched_lines(source: Source, now: Blob | None) -> set[int]:
-    """The lines of a file as it is now that neither the change nor an edit has written."""
-    if source.diff is None or not now:
-        return set()
-    added, old, new = Touched.by(source.diff).added, lines_of(source.content), lines_of(now.content)
+def _without_numbers(place: Complaint) -> str:
+    return re.sub(r"\d+", "", place.message)
+
+
+def _untouched_lines(source: Source, now: Blob | None) -> dict[int, int]:
+    """For each line of a file as it is now that neither the change nor an edit wrote, its number in `source`."""
+    added, old, new = (
+        Touched.by(source.diff or "").added,
+        lines_of(source.content),
+        lines_of(now.content if now else b""),
+    )
     blocks = [(0, 0, len(old))] if old == new else difflib.SequenceMatcher(None, old, new).get_matching_blocks()
-    return {start + n for first, start, size in blocks for n in range(1, size + 1) if first + n not in added}
+    return {at + n: first + n for first, at, size in blocks for n in range(1, size + 1) if first + n not in added}

@@ -121,6 +121,9 @@ class Resumed:
                 files[source.path] = merged
             elif edit:
                 files[source.path] = edit.after
+            elif then and then.by_before and then.sha256 != then.start_sha256:
+                # Its subagent undid what `before` had done, so the patch has nothing of it.
+                return None
         return draft_from(unit, files, {path: self._changes[path].summary for path in files})
 
 

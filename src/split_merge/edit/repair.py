@@ -111,7 +111,12 @@ class Repairer(Stage[Unit, None]):
 
     def _ask_jointly(self, rejection: Rejection) -> list[object]:
         work = [self._ask(rejection, name) for name in sorted(drafted(self._states))]
-        return [self._context.task.retries, _progress(rejection), sorted(rejection.elsewhere), work]
+        return [
+            self._context.task.retries,
+            _progress(rejection),
+            sorted({one.path for one in rejection.elsewhere}),
+            work,
+        ]
 
 
 class _JointRound(Stage[Unit, None]):

@@ -89,7 +89,7 @@ async def make_plan(
         lambda path: matches(path) and not repo.is_output(path) and (only is None or path in only)
     )
     selection = await select(repo, listing, task)
-    may_be_empty = repo.trigger or selector.staged or repo.original or only is not None
+    may_be_empty = repo.trigger or selector.staged or (repo.original and listing.paths) or only is not None
     if not (selection.sources or selection.skipped or selection.oversized or may_be_empty):
         raise SplitMergeError(f"No files are selected: {_why_empty(offered, listing)}")
 

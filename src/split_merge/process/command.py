@@ -7,6 +7,7 @@ import shutil
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -54,6 +55,7 @@ class Shell:
         temporary: Path | None,
         *,
         package_of: Callable[[str], str] = lambda _: ".",
+        batch_of: Callable[[str], object] = lambda _: None,
         stdin: bytes = b"",
         seconds: float | None = None,
         capture: int = 0,
@@ -62,11 +64,12 @@ class Shell:
         """Run a command on `files`, and give all its output with the status of its first failure.
 
         It runs once for each of their packages if it has `{package}`, and like xargs several times if `{files}` does
-        not fit one command line. In the sandbox it has the network only if asked, or if it is given a model key.
+        not fit one command line, or `batch_of` parts them. In the sandbox it has the network only if asked, or if it is
+        given a model key.
         """
         env, runs = self._env(workspace, temporary), []
         start = partial(self.sandbox.run, network=network, has_key=self._has_key) if self.sandbox else run_child
-        for argv in _command_lines(command, files, package_of):
+        for argv in _command_lines(command, files, package_of, batch_of):
             try:
                 runs.append(await start(argv, cwd=workspace, env=env, stdin=stdin, seconds=seconds, capture=capture))
             except OSError as error:
@@ -138,11 +141,14 @@ def by_package(paths: Iterable[str], package_of: Callable[[str], str]) -> dict[s
 
 
 def _command_lines(
-    command: Sequence[str], files: Sequence[str], package_of: Callable[[str], str]
+    command: Sequence[str], files: Sequence[str], package_of: Callable[[str], str], batch_of: Callable[[str], object]
 ) -> Iterator[list[str]]:
     for package, paths in (by_package(files, package_of) if has_package(command) else {".": list(files)}).items():
         words = [_with_package(word, package) for word in command]
-        for batch in batches(paths, _argument_size, _ARGUMENT_BYTES) if FILES in command and paths else [[]]:
+        fitting = (
+            one for _, group in groupby(paths, batch_of) for one in batches(group, _argument_size, _ARGUMENT_BYTES)
+        )
+        for batch in fitting if FILES in command and paths else [[]]:
             yield [word for part in words for word in (map(_as_argument, batch) if part == FILES else [part])]
 
 

@@ -122,7 +122,7 @@ async def _finish(
     context: RunContext, results: Sequence[Result], work: PipelineResult
 ) -> tuple[PipelineResult, Problem | None]:
     """Take up the shards' units as one run would have them, cache their work, and put them through the final pass."""
-    task = context.task
+    task, in_shards = context.task, work.files
     if before := _left_by_before(results[0]):
         context = await on_changed_tree(context, before)
     plan = await _plan_again(context, results[0].base, work.files)
@@ -141,6 +141,10 @@ async def _finish(
         error = Problem.of(broken)
     taken = {path for state in states.values() for path in state.files}
     work = outcome(context, plan, states, final, [file for file in work.files if file.path not in taken])
+    hunks = {file.path: file.hunks for file in in_shards if file.hunks}
+    work = replace(
+        work, files=[f.model_copy(update={"hunks": hunks[f.path]}) if f.path in hunks else f for f in work.files]
+    )
     if error := error or final.error:
         return work, error
     # This job runs no subagent, so what it rejects is left as a draft for the next run's shards to repair.
