@@ -6,9 +6,9 @@ branding:
 
 inputs:
   anthropic-api-key:
-    description: The key for the `claude` driver, and for `api` with an Anthropic model. Without it, `ANTHROPIC_API_KEY` from the step's environment serves.
+    description: The key for Anthropic's models, in place of `ANTHROPIC_API_KEY`.
   openai-api-key:
-    description: The key for the `api` driver with an OpenAI model. Without it, `OPENAI_API_KEY` from the step's environment serves.
+    description: The key for OpenAI's models, in place of `OPENAI_API_KEY`.
   claude-code-oauth-token:
     description: A token from `claude setup-token`, in place of a key.
   github-token:
@@ -30,7 +30,7 @@ inputs:
     description: Keep finished work in the Actions cache.
     default: "true"
   step:
-    description: "`all` runs and publishes. `plan`, `run`, `merge` and `publish` each do one part, in a job of its own. `rerun` serves `/split-merge dismiss`: it runs the pull request's reviews again, and needs `actions: write`. `replay` tries a pull request's own rules on the last 50 changes, or on those since `base`."
+    description: "`all`, or one of `plan`, `run`, `merge`, `publish`, `rerun` and `replay`, each in a job of its own."
     default: all
   shards:
     description: For `plan`, the most shards in `matrix`.
@@ -99,7 +99,7 @@ inputs:
   find:
     description: "Prints the places still to do, as `path:line: message`. Only the files that it names go to a subagent, and a file is done when it is no longer named."
   fix:
-    description: "Commands that may rewrite a bucket's files before `check`, such as a formatter."
+    description: "Commands that may rewrite the edited files ahead of `check`, such as a formatter."
   check:
     description: "Like `verify`, but also run early, on each bucket's edits. `{files}` expands to the paths under test and their existing companions."
   no-new-errors:
@@ -131,15 +131,15 @@ inputs:
   override-label:
     description: "A label with which a person who may write lets a failing pull request through."
   waivers:
-    description: "Review only: `anyone`, or `reviewers` to keep a pull request's author from waiving or dismissing findings. Default: `anyone`."
+    description: "`anyone`, or `reviewers` to keep a pull request's author from waiving or dismissing findings. Default: `anyone`."
   concerns:
-    description: "Review only: what to look for. Every file gets every concern, and no scoper runs. Default: the scoper decides."
+    description: "What a review looks for. Every file gets every concern, and no scoper runs. Default: the scoper decides."
   branches:
-    description: "Review only: the most concerns that the scoper may choose. Default: 3."
+    description: "The most concerns that a review's scoper may choose. Default: 3."
   judge:
-    description: "Review only: whether a judge rules on the candidates. Default: `true`."
+    description: "Whether a judge rules on a review's findings. Default: `true`."
   min-severity:
-    description: "Review only: the least severity that fails the gate: `low`, `medium` or `high`. Default: `medium`."
+    description: "The least severity of a finding that fails the gate: `low`, `medium` or `high`. Default: `medium`."
   # end generated
 
 outputs:

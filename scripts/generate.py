@@ -30,7 +30,7 @@ def generated() -> dict[Path, str]:
         "task keys": "\n".join(map(key_section, KEY_GROUPS)),
         "inputs": input_table(action["inputs"]),
         "outputs": table(("Output", "Meaning"), ((f"`{n}`", o["description"]) for n, o in action["outputs"].items())),
-        "commands": command_sections(),
+        "commands": command_tables(),
     }
     return {
         action_file: action_text,
@@ -72,33 +72,33 @@ def input_table(inputs: Mapping[str, Mapping[str, str]]) -> str:
     return table(("Input", "Default", "Meaning"), rows)
 
 
-def command_sections() -> str:
-    """Describe each command with its own flags. A flag that several have is listed once, at the end."""
+def command_tables() -> str:
+    """A row for each command, and one for each flag that several have. `--help` explains a command's own flags."""
     commands = {name: command for name in COMMANDS if (command := cli.get_command(click.Context(cli), name))}
-    rows = {name: flag_rows(command) for name, command in commands.items()}
-    users = {row: [name for name in rows if row in rows[name]] for own in rows.values() for row in own}
-    sections = [
-        command_section(name, command, [row for row in rows[name] if len(users[row]) == 1])
+    flags = {name: flags_of(command) for name, command in commands.items()}
+    users = {flag: [name for name in flags if flag in flags[name]] for own in flags.values() for flag in own}
+    rows = (
+        command_row(name, command, [flag[0] for flag in flags[name] if len(users[flag]) == 1])
         for name, command in commands.items()
-    ]
-    shared = ((flag, ", ".join(names), meaning) for (flag, meaning), names in users.items() if len(names) > 1)
-    return "\n".join([*sections, "### Shared flags\n", table(("Flag", "Commands", "Meaning"), shared)])
+    )
+    shared = ((f"`{flag}`", ", ".join(names), meaning) for (flag, meaning), names in users.items() if len(names) > 1)
+    return f"{table(('Command', 'Does', 'Own flags'), rows)}\n{table(('Shared flag', 'Commands', 'Meaning'), shared)}"
 
 
-def flag_rows(command: click.Command) -> list[tuple[str, str]]:
+def flags_of(command: click.Command) -> list[tuple[str, str]]:
+    """Each flag with its meaning. The task keys count as one."""
     context = click.Context(command)
     options = [option for option in command.params if isinstance(option, click.Option)]
     flags = {option.opts[0].removeprefix("--"): option for option in options}
     takes_keys = flags.keys() >= set(KEYS)
     records = (option.get_help_record(context) for flag, option in flags.items() if not (takes_keys and flag in KEYS))
-    rows = [(f"`{flag}`", meaning) for flag, meaning in filter(None, records)]
-    return rows + [("`--KEY VALUE`", "Any [task key](#task-keys).")] * takes_keys
+    return [*filter(None, records)] + [("--KEY VALUE", "Any [task key](#task-keys).")] * takes_keys
 
 
-def command_section(name: str, command: click.Command, rows: Sequence[Sequence[str]]) -> str:
+def command_row(name: str, command: click.Command, flags: Sequence[str]) -> tuple[str, str, str]:
     arguments = [piece for piece in command.collect_usage_pieces(click.Context(command)) if piece != "[OPTIONS]"]
-    parts = [f"### `{' '.join([name, *arguments])}`\n", inspect.cleandoc(command.help or "").replace("\b\n", "") + "\n"]
-    return "\n".join([*parts, table(("Flag", "Meaning"), rows)] if rows else parts)
+    summary = inspect.cleandoc(command.help or "").partition("\n\n")[0].replace("\n", " ")
+    return f"`{' '.join([name, *arguments])}`", summary, ", ".join(f"`{flag.split()[0]}`" for flag in flags)
 
 
 def table(heading: Sequence[str], rows: Iterable[Sequence[str]]) -> str:

@@ -1,6 +1,7 @@
 """Every command, task, workflow, program and link in the docs is run or linted."""
 
 import json
+import os
 import re
 import shlex
 import shutil
@@ -140,6 +141,23 @@ def test_the_readme_leads_to_every_page():
     assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in PAGES[0].read_text()] == []
 
 
+def test_the_manual_stays_short():
+    assert sum(len(page.read_text().split()) for page in PAGES) <= 14_000
+
+
+def test_the_page_on_upgrading_names_this_release():
+    version = tomllib.loads((PROJECT / "pyproject.toml").read_text())["project"]["version"]
+    assert f"This is {version}." in (PROJECT / "docs/upgrading.md").read_text()
+
+
+def test_the_architecture_names_only_definitions_that_exist():
+    text = (PROJECT / "docs/architecture.md").read_text()
+    named = re.findall(r"`(\w+)` in\s+`(\w+/\w+\.py)`", text)
+    assert ("STEPS", "edit/finish.py") in named
+    for name, path in named:
+        assert re.search(rf"(?m)^ *(class |def |async def )?{name}\b", (PROJECT / "src/split_merge" / path).read_text())
+
+
 def test_the_architecture_names_only_files_that_exist():
     named = re.findall(r"`((?:\w+/)+(?:\w+\.py)?)`", (PROJECT / "docs/architecture.md").read_text())
     roots = (PROJECT, PROJECT / "src/split_merge")
@@ -161,7 +179,7 @@ def test_help_lists_the_keys_by_group_after_the_commands_own_flags(name):
     assert [tuple(re.findall(r"(?m)^  --([\w-]+)", group)) for group in groups] == list(KEY_GROUPS.values())
 
 
-def follow(repo, guide, script):
+def follow(repo, guide, script, **variables):
     """Do what a guide says, in order, with the real Claude Code. Gives each command with its exit status and output.
 
     A Markdown block is AGENTS.md, a YAML block says in its first line where it goes, and a text block is output.
@@ -180,7 +198,7 @@ def follow(repo, guide, script):
                 assert block in steps[-1][2]
             else:
                 for line in block.splitlines():
-                    env = {**repo.env, **model.env}
+                    env = {**repo.env, **model.env, **variables}
                     ran = subprocess.run(shlex.split(line), cwd=repo.root, env=env, capture_output=True, text=True)
                     steps.append((line, ran.returncode, ran.stdout + ran.stderr))
     print(*(f"$ {line}\n{output}" for line, _, output in steps), sep="\n")
@@ -202,7 +220,7 @@ def editing(rewrite):
     return script
 
 
-def test_the_guide_to_rules_finds_a_broken_one(repo):
+def test_the_guide_to_reviews_finds_a_broken_rule_on_the_branch_and_in_its_history(repo):
     hole = 'db.execute("SELECT * FROM users WHERE id = " + user_id)'
     repo.change({"app.py": f"{hole}\n"})
     finding = {
@@ -221,7 +239,11 @@ def test_the_guide_to_rules_finds_a_broken_one(repo):
         (candidate,) = talk.candidates
         return answer(rulings=[{"id": candidate["id"], "keep": True, "reason": "It breaks the rule."}])
 
-    assert failures(follow(repo, "guide-rules.md", script)) == {"split-merge run --base main": 1}
+    steps = follow(repo, "guide-rules.md", script)
+
+    assert failures(steps) == {"split-merge run --base main": 1}
+    assert steps[-1][0].startswith("split-merge replay")
+    assert "Pass user_id as a parameter." in steps[-1][2]
 
 
 def test_the_guide_to_fixing_repairs_a_slip_and_applies_the_edits(repo):
@@ -254,3 +276,52 @@ def test_the_guide_to_migrating_ends_with_every_file_done_and_none_paid_for_twic
     assert failures(steps) == {"split-merge run --all --out ../sweep": 1}
     assert sorted(finished) == paths
     assert {repo.read(path).decode() for path in paths} == {new}
+
+
+# Stand-ins for uv and the codemod, and for a library whose second version renames a method and makes it stricter.
+UV = """#!/bin/sh
+case "$1" in
+  add) echo "$2" | tee requirements.txt > uv.lock ;;
+  sync) mkdir -p .venv && cp uv.lock .venv/installed ;;
+esac
+"""
+UVX = "#!/bin/sh\necho '# TODO[pydantic]: rename dict.' >> shop.py\n"
+LIBRARY = """
+class BaseModel:
+    if ">=2" in open(".venv/installed").read():
+        def model_dump(self, mode): return {"price": 1}
+    else:
+        def dict(self): return {"price": 1}
+"""
+SHOP = "from pydantic import BaseModel\n\ndump = BaseModel().{}\n"
+
+
+def test_the_guide_to_upgrading_ends_with_the_new_version_and_passing_tests(repo, tmp_path):
+    for name, script in (("uv", UV), ("uvx", UVX)):
+        (tmp_path / name).write_text(script)
+        (tmp_path / name).chmod(0o755)
+    test = "import shop\n\n\ndef test_dump():\n    assert shop.dump() == {'price': 1}\n"
+    pins = dict.fromkeys(("requirements.txt", "uv.lock"), "pydantic<2\n")
+    sources = {"pydantic.py": LIBRARY, "shop.py": SHOP.format("dict"), "test_shop.py": test}
+    repo.commit({".gitignore": ".venv\n__pycache__\n", **pins, **sources})
+    mended = SHOP.format("model_dump('json').copy")
+
+    def script(talk):
+        """The cheap model misses the new argument. The failure names only the test, so it takes the joint repair."""
+        joint = "This is a joint repair" in talk.prompt
+        assert not joint or "sonnet" in talk.body["model"]
+        if joint:
+            turns = [call("Read", file_path="shop.py"), call("Write", file_path="shop.py", content=mended)]
+            return [*turns, answer(files=claims(["shop.py"]), notes="")][talk.turn]
+        edited = [path for path in talk.paths if "TODO[pydantic]" in talk.content(path)]
+        if edited and not talk.turn:
+            return call("Write", file_path="shop.py", content=SHOP.format("model_dump"))
+        return answer(files=claims(edited) + claims(sorted({*talk.paths} - {*edited}), "unchanged"), notes="")
+
+    steps = follow(repo, "guide-upgrade.md", script, PATH=f"{tmp_path}{os.pathsep}{repo.env['PATH']}")
+
+    assert failures(steps) == {}
+    assert "repair 1: 1 → 0 failing" in steps[2][2]
+    assert repo.git("diff", "--name-only").split() == ["requirements.txt", "shop.py", "uv.lock"]
+    assert repo.read("uv.lock") == b"pydantic>=2\n"
+    assert repo.read("shop.py").decode() == mended

@@ -150,7 +150,7 @@ class Task(Value):
         "Prints the places still to do, as `path:line: message`. Only the files that it names go to a subagent, and a "
         "file is done when it is no longer named."
     )
-    fix: Commands | None = _key("Commands that may rewrite a bucket's files before `check`, such as a formatter.")
+    fix: Commands | None = _key("Commands that may rewrite the edited files ahead of `check`, such as a formatter.")
     check: Commands | None = _key(
         "Like `verify`, but also run early, on each bucket's edits. `{files}` expands to the paths under test and "
         "their existing companions."
@@ -202,18 +202,18 @@ class Task(Value):
     )
     override_label: str | None = _key("A label with which a person who may write lets a failing pull request through.")
     waivers: Annotated[Literal["anyone", "reviewers"], Word] = _key(
-        "Review only: `anyone`, or `reviewers` to keep a pull request's author from waiving or dismissing findings.",
+        "`anyone`, or `reviewers` to keep a pull request's author from waiving or dismissing findings.",
         "anyone",
     )
     concerns: Annotated[tuple[str, ...], BeforeValidator(spelling.lines)] = _key(
-        "Review only: what to look for. Every file gets every concern, and no scoper runs.",
+        "What a review looks for. Every file gets every concern, and no scoper runs.",
         (),
         shown="the scoper decides",
     )
-    branches: Annotated[int, Field(ge=1, le=50)] = _key("Review only: the most concerns that the scoper may choose.", 3)
-    judge: bool = _key("Review only: whether a judge rules on the candidates.", True)
+    branches: Annotated[int, Field(ge=1, le=50)] = _key("The most concerns that a review's scoper may choose.", 3)
+    judge: bool = _key("Whether a judge rules on a review's findings.", True)
     min_severity: Annotated[Severity, Word] = _key(
-        "Review only: the least severity that fails the gate: `low`, `medium` or `high`.", "medium"
+        "The least severity of a finding that fails the gate: `low`, `medium` or `high`.", "medium"
     )
 
     @model_validator(mode="after")
