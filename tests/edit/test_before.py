@@ -166,3 +166,10 @@ def test_resume_does_not_bring_back_what_a_subagent_undid(repo):
 def test_it_does_not_hide_that_nothing_is_selected(repo):
     with pytest.raises(SplitMergeError, match="give --all"):
         repo.run(honest, before=CODEMOD)
+
+
+def test_a_skipped_file_that_it_changes_is_in_the_patch_and_still_fails_require(repo):
+    keys = {"before": sh("echo 2 > uv.lock"), "include": "uv.lock", "select": ALL}
+
+    assert "edits to 1 file" in (repo.run(honest, **keys) and (repo.out / "changelog.md").read_text())
+    assert repo.run(honest, require="uv.lock", **keys).error.kind == "required_skipped"

@@ -188,3 +188,9 @@ def test_a_match_that_grep_calls_binary_is_a_place(repo):
     keys = {"find": "grep -Hn %s c.py", "environ": {"LANG": "C.UTF-8", "LC_ALL": "C.UTF-8"}, "retries": 0}
 
     assert states(repo.run(honest, **KEYS | keys))["c.py"] == "check_failed"
+
+
+@pytest.mark.parametrize("flags", ["-n", "-e"])
+def test_a_match_without_a_file_s_name_is_not_nothing_to_do(repo, flags):
+    with pytest.raises(SplitMergeError, match="`-H`"):
+        repo.run(honest, **KEYS | {"find": f"grep {flags} %s {{files}}", "include": "b"})

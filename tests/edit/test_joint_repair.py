@@ -113,8 +113,10 @@ def test_it_cannot_write_to_a_file_that_is_not_selected(repo):
     assert (result.passed, result.edited) == (False, [])
 
 
-def test_it_may_write_to_files_that_find_did_not_name(repo):
-    result, _ = run(repo, mending(["one.py"], ["two.py"]), find="git grep -n nothing")
+def test_it_may_write_to_files_that_find_did_not_name_and_to_their_companions(repo):
+    keys = {"find": "git grep -n nothing", "include": "one.py", "companions": "two.py"}
+
+    result, _ = run(repo, mending(["one.py"], ["two.py"]), **keys)
 
     assert (result.passed, [attempt.subagent_id for attempt in result.subagents][-1]) == (True, "joint-2")
 

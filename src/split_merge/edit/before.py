@@ -87,8 +87,8 @@ def files_after_before(
         }
         if file.state != "failed" and error:
             update |= {"state": "failed", "reason": error.kind, "message": "`before` changed it, and the result fails."}
-        elif file.state != "failed" and file.reason not in ("limit", "sample"):
-            update |= {"state": "edited" if now else "unchanged", "reason": None}
+        elif file.state not in ("failed", "skipped"):
+            update["state"] = "edited" if now else "unchanged"
         listed[path] = file.model_copy(update=update)
     moved_from_nowhere = (f for f in files if f.renamed_from and f.renamed_from not in changes)
     return list(

@@ -8,6 +8,7 @@ from split_merge.edit.output import Complaint, Reader, crashed, cut_short, plain
 from split_merge.model.diff import Touched
 from split_merge.model.files import Blob, Source, lines_of
 from split_merge.process.child import Finished
+from split_merge.process.command import FILES
 
 SETTINGS = re.compile(r"(\.(toml|cfg|ini|json|ya?ml)|rc|\.config\.\w+)$")
 _TROUBLE = re.compile(r"(?im)^(\S+: )?(fatal|error)\b|: (No such file or directory|Permission denied|not found)")
@@ -33,6 +34,9 @@ def why_broken(
     unclear = tuple(f"/{name}" for name in named if name not in selected and name not in tracked)
     if unclear and any(path.endswith(unclear) for path in selected):
         return "Make it print paths from the root of the repository, since a name that it gives fits several files"
+    greps_files = FILES in command and finished.status == 0 and re.search(r"(grep|rg)$", command[0])
+    if not named and (greps_files or re.search(r"(?m)^\d+:", listed)):
+        return "Make it print the name of each file, as grep does with `-H` even for one"
     found_nothing = finished.status == 1 and not listed.strip() and not errors.strip()
     about_settings = all(map(SETTINGS.search, named)) and named.isdisjoint(selected)
     unexplained = finished.status != 0 and not found_nothing and about_settings

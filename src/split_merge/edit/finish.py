@@ -160,7 +160,7 @@ class FinalPass:
             why = Problem(kind="baseline_failed", message=message)
             if not action.guilty or self._context.before:
                 when = "after `before`, and no edit mended that" if self._context.before else "without any edit too"
-                message = f"`{rejection.key}` fails {when}. {self.tester.problem(rejection).message}"
+                message = f"`{rejection.key}` fails {when}. With the edits, {self.tester.problem(rejection).message}"
                 self.error = Problem(kind="baseline_failed", message=message)
             else:
                 self._context.log.warn(f"`{rejection.key}` fails without any edit too.")

@@ -57,6 +57,23 @@ async def build_units(
     return units, list(closed.values())
 
 
+async def unnamed_units(
+    repo: Repo,
+    listing: Listing,
+    sources: Mapping[str, Source],
+    companions: Mapping[str, Sequence[str]],
+    due: Collection[str],
+) -> dict[str, Unit]:
+    """A unit for each selected file that is not `due`, with those of its companions that no other unit has."""
+    wanted = {other for own in companions.values() for other in own if other not in due and other not in sources}
+    free = await read_sources(repo, listing, [path for path in wanted if not why_unusable(path, listing)])
+    return {
+        path: Unit((source,), tuple((free.pop(other), path) for other in companions.get(path, ()) if other in free))
+        for path, source in sources.items()
+        if path not in due
+    }
+
+
 def _obstacle(unit: Unit, unusable: set[str], task: Task, cut_large: bool) -> Problem | None:
     paths = [source.path for source in unit.sources]
     if blocked := unusable.intersection(paths):

@@ -12,7 +12,7 @@ from split_merge.model.result import FileResult, selection_digest
 from split_merge.model.shard import Shard
 from split_merge.model.task import Task
 from split_merge.model.values import some_of
-from split_merge.plan.build import build_units, failed, file_results
+from split_merge.plan.build import build_units, failed, file_results, unnamed_units
 from split_merge.plan.choice import choose_inputs
 from split_merge.plan.order import Graph, Order, imported_by, through_others
 from split_merge.plan.packages import Packages
@@ -105,9 +105,9 @@ async def make_plan(
         if listing.merge_base and task.scope == "lines":
             sources = await with_diffs(sources.values(), repo, scratch)
         places = await find({**sources, **{path: Source(path, None) for path in selection.oversized}}, listing)
-        companions = {path: own for path, own in companions.items() if not places.keys().isdisjoint([path, *own])}
-        due = {path for name, own in companions.items() for path in (name, *own)}
-        unnamed = {path: Unit((source,)) for path, source in sources.items() if path not in due}
+        named = {path: own for path, own in companions.items() if not places.keys().isdisjoint([path, *own])}
+        due = {path for name, own in named.items() for path in (name, *own)}
+        unnamed, companions = await unnamed_units(repo, listing, sources, companions, due), named
         selection.sources = {path: source for path, source in selection.sources.items() if path in due}
         selection.oversized = {path: size for path, size in selection.oversized.items() if path in places}
     inputs = [selection.sources[path] for path in companions]

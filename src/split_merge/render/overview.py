@@ -49,7 +49,7 @@ def _states(result: Result) -> Counter[State]:
     """Count each file by what became of its own bytes. A moved one counts once, and a companion if written."""
     moved = set(result.renames.values())
     return Counter(
-        "unchanged" if file.state == "edited" and not file.changed else file.state
+        "edited" if file.changed and file.state != "failed" else "unchanged" if file.state == "edited" else file.state
         for file in result.files
         if (file.changed or not file.companion_of) and file.path not in moved
     )
