@@ -1,3 +1,5 @@
+import gc
+
 import pytest
 from hypothesis import settings
 
@@ -5,12 +7,14 @@ from tests.support.repo import Repo
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+# With the providers' libraries loaded, a full collection takes half a second.
+gc.set_threshold(100_000)
 
 
 @pytest.fixture
 def repo(tmp_path):
     """An empty repository on `main`, with a home, a cache and a temporary directory of its own beside it."""
-    return Repo.create(tmp_path)
+    return Repo.create(tmp_path, forked=True)
 
 
 QUICK = (

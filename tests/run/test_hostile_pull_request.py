@@ -133,6 +133,7 @@ def test_nothing_of_it_runs_configures_or_leaks_and_no_file_escapes(repo, github
         env = event(repo, github, GITHUB_STEP_SUMMARY=str(repo.beside / "summary.md"), **model.env)
         before = repo.fingerprint()
 
+        repo.forked = False  # Some of the attack is on how Python starts.
         ran = repo.cli("run", "--publish", "--workers", "2", "--cache-dir", repo.cache, env=env)
 
     assert ran.states == {

@@ -16,6 +16,7 @@ from split_merge.process.environment import Environment
 from tests.support import github_events
 from tests.support.act_checkout import check_out_test_merge
 from tests.support.act_namespace import GITHUB_PORT
+from tests.support.bytecode import compiled
 from tests.support.github_api import REPOSITORY, Api
 from tests.support.github_server import TOKEN
 from tests.support.model import KEY, editor
@@ -23,6 +24,12 @@ from tests.support.repo import PROJECT
 
 REQUIRED = "SPLIT_MERGE_TEST_ALL"
 STUBS = Path(__file__).with_name("act_stubs")
+_UV = """#!/bin/sh
+{command} "$@" || exit
+case $UV_PROJECT_ENVIRONMENT in */split-merge.*/venv) ;; *) exit 0 ;; esac
+cd "$UV_PROJECT_ENVIRONMENT"/lib/python*/site-packages
+for package in *; do if test -d {bytecode}/"$package"; then cp -Rlf {bytecode}/"$package" .; fi; done
+"""
 
 
 def unavailable(reason):
@@ -86,6 +93,7 @@ class Act:
         self.github.url = f"http://127.0.0.1:{GITHUB_PORT}"
         self.github.open_pull("feature")
         self._action = copy_project(self._directory / "action")
+        shutil.copytree(compiled() / "src", self._action / "src", dirs_exist_ok=True)
         self.actions = {}
         """Further actions' directories, by the name that workflows use."""
         self._uv = self._offline_uv()
@@ -167,7 +175,7 @@ class Act:
         wrapper = self._directory / "uv/uv"
         wrapper.parent.mkdir()
         command = shlex.join(["env", "UV_OFFLINE=1", f"UV_CACHE_DIR={uv('cache', 'dir')}", real])
-        wrapper.write_text(f'#!/bin/sh\nexec {command} "$@"\n')
+        wrapper.write_text(_UV.format(command=command, bytecode=shlex.quote(str(compiled() / "site-packages"))))
         wrapper.chmod(0o755)
         return wrapper
 

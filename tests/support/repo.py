@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from split_merge import Task, run_task
+from tests.support import forks
 
 PROGRAMS = Path(sys.executable).parent
 PROJECT = Path(__file__).parents[2]
@@ -50,19 +51,21 @@ class Repo:
     beside: Path
     """A directory outside the work tree."""
     env: dict = field(repr=False)
+    forked: bool = False
+    """Whether `cli` saves the time of starting Python: see `forks`."""
 
     @classmethod
-    def create(cls, beside):
+    def create(cls, beside, *, forked=False):
         for name in ("repo", "home", "tmp"):
             (beside / name).mkdir()
         env = {"PATH": _path(), "HOME": str(beside / "home"), "TMPDIR": str(beside / "tmp"), "LANG": "C.UTF-8"}
-        repo = cls(beside / "repo", beside, env)
+        repo = cls(beside / "repo", beside, env, forked)
         repo.git("init", "-q", "-b", "main", "--template=")
         return repo
 
     def at(self, root):
         """Another work tree, or a directory of this one, with the same surroundings."""
-        return Repo(Path(root), self.beside, dict(self.env))
+        return Repo(Path(root), self.beside, dict(self.env), self.forked)
 
     @property
     def out(self):
@@ -73,8 +76,8 @@ class Repo:
         return self.beside / "cache"
 
     def git(self, *arguments):
-        identity = ["-c", "user.name=Test", "-c", "user.email=test@example.com", "-c", "protocol.file.allow=always"]
-        return self.call("git", *identity, *arguments)
+        settings = ["user.name=Test", "user.email=test@example.com", "protocol.file.allow=always", "maintenance.auto=0"]
+        return self.call("git", *(word for setting in settings for word in ("-c", setting)), *arguments)
 
     def call(self, *argv):
         done = subprocess.run(argv, cwd=self.root, env=self.env, capture_output=True)
@@ -128,8 +131,12 @@ class Repo:
         arguments = list(map(str, arguments))
         if arguments[0] == "run" and "--out" not in arguments:
             arguments += ["--out", str(self.out)]
-        with self.start(*arguments, env=env) as process:
-            stdout, stderr = process.communicate()
+        if self.forked:
+            process = forks.run_module("split_merge", arguments, cwd=self.root, env={**self.env, **(env or {})})
+            stdout, stderr = process.stdout, process.stderr
+        else:
+            with self.start(*arguments, env=env) as process:
+                stdout, stderr = process.communicate()
         assert "Traceback" not in stderr, stderr
         out = Path(arguments[arguments.index("--out") + 1]) if "--out" in arguments else self.out
         return Ran(process.returncode, stdout, stderr, out)
