@@ -103,6 +103,8 @@ async def _replay(options: Options, request: Request) -> Report:
             else:
                 changes = await replayer.review_all(cases)
                 before = await replayer.as_before(base, changes) if base else None
+        # Removing a tree for each worker can take longer than the replay did, and goes on without us.
+        today.scratch.patience = 1
         return Report(today.task, changes, known, before, left_out, options.folder, is_test=bool(request.cases))
 
 
