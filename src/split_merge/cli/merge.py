@@ -18,10 +18,10 @@ from split_merge.run.merge import perform_merge
 @shared.task_options
 @click.pass_obj
 def merge(environ: Mapping[str, str], /, folders: Sequence[Path], **flags: Any) -> int:
-    """Join the result folders of shards, in a checkout of the commit that they ran on, and run `verify` on the whole.
+    """Join the result folders of shards, in a checkout of the commit that they ran on, and run the final pass.
 
     The shards must have run the task that --config and the flags give; without any, the task recorded in them is
-    used, its `setup` and `verify` included. Given one unsharded result, it rebuilds the folder and runs nothing.
+    used, its commands included. Given one unsharded result, it rebuilds the folder and runs nothing.
     """
     full, destination = perform_merge(shared.read_options(environ, flags), folders, trust_folders=True)
     destination.show(full, as_json=flags["as_json"])
