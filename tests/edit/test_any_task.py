@@ -12,9 +12,9 @@ import anyio
 import pytest
 
 from split_merge import Result, RunnerError
-from tests.edit.support import ALL, options_for, run_with, sh, sharded
 from tests.support.agents import write_and_report
 from tests.support.repo import states
+from tests.support.runs import ALL, options_for, run_with, sh, sharded
 
 SEEDS = range(*map(int, os.environ.get("SPLIT_MERGE_SEEDS", "0:24").split(":")))
 FILES = ["p/a.py", "p/b.py", "q/c.py", "q/d.py"]

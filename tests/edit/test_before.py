@@ -6,9 +6,9 @@ import shutil
 import pytest
 
 from split_merge import SplitMergeError
-from tests.edit.support import ALL, handed, landed, sh, sharded
 from tests.support.agents import APPEND, honest, writing
 from tests.support.repo import states
+from tests.support.runs import ALL, handed, landed, sh, sharded
 
 PROJECT = {"a/x.py": "old\n", "b/y.py": "old\nhard\n", "uv.lock": "1\n", "gone.txt": "x\n", ".gitignore": "litter\n"}
 CODEMOD = sh("sed -i s/old/new/ */*.py; echo 2 > uv.lock; printf '\\0' > new.bin; rm gone.txt; touch litter")

@@ -4,9 +4,9 @@ import shutil
 
 import pytest
 
-from tests.edit.support import ALL, handed, landed, sh, sharded
 from tests.support.agents import append_done, honest, numbered_files, write_and_report, writing
 from tests.support.repo import states
+from tests.support.runs import ALL, handed, landed, sh, sharded
 
 UNTYPED = {"lib.py": "def f(x):\n    return x\n", "use.py": "from lib import f\ndef g():\n    f('s')\n"}
 TYPED = {

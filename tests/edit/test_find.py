@@ -5,9 +5,9 @@ import shutil
 import pytest
 
 from split_merge import SplitMergeError
-from tests.edit.support import ALL, handed, landed, sh, sharded
 from tests.support.agents import APPEND, Envelope, honest, write_and_report, writing
 from tests.support.repo import states
+from tests.support.runs import ALL, handed, landed, sh, sharded
 
 PERCENT = 'print("%s" % (1,))\n'
 PROJECT = {"a/x.py": f"x = 1\n{PERCENT}{PERCENT}", "a/clean.py": "x = 1\n", "b/y.py": PERCENT, "notes.txt": "%s\n"}

@@ -2,10 +2,10 @@
 
 import pytest
 
-from tests.edit.support import ALL, landed, sh
 from tests.support.model import Model, answer, call, claims, together
 from tests.support.providers import MODELS, Providers
 from tests.support.repo import states
+from tests.support.runs import ALL, landed, sh
 
 TESTS = "import one, two\ndef test_one(): assert one.X == 'new'\ndef test_two(): assert two.X == 'new'\n"
 PROJECT = {"one.py": "X = 'old'\n", "two.py": "X = 'old'\n", "test_it.py": TESTS, ".gitignore": "__pycache__\n"}

@@ -4,8 +4,8 @@ from collections import Counter
 
 import pytest
 
-from tests.edit.support import ALL, handed, sh
 from tests.support.agents import honest, numbered_files, write_and_report, writing
+from tests.support.runs import ALL, handed, sh
 
 CHAIN = {"app.py": "import model  # old\n", "model.py": "import util  # old\n", "util.py": "x = 1  # old\n"}
 

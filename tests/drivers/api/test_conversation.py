@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.api.scripts import added_lines, at_once, edit, in_turn, kinds, results, unchanged
+from tests.drivers.api.scripts import added_lines, at_once, edit, in_turn, kinds, results, unchanged
 from tests.support.model import answer, call, claims, editor, say, together
 from tests.support.repo import states
 

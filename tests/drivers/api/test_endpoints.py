@@ -7,7 +7,7 @@ from pydantic_ai.providers import infer_provider_class
 
 from split_merge.drivers.api.endpoint import URLS, Endpoint
 from split_merge.model.errors import SplitMergeError
-from tests.api.scripts import at_once
+from tests.drivers.api.scripts import at_once
 from tests.support.model import KEY, editor
 from tests.support.providers import MODELS, OPENAI_KEY, Providers
 from tests.support.repo import PROJECT

@@ -9,7 +9,7 @@ from http.server import BaseHTTPRequestHandler
 
 import pytest
 
-from tests.api.scripts import at_once, edit, in_turn, kinds
+from tests.drivers.api.scripts import at_once, edit, in_turn, kinds
 from tests.support.model import KEY, refuse, say
 from tests.support.providers import MODELS, OPENAI_KEY, Providers
 from tests.support.repo import states

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.api.scripts import added_lines, at_once, edit, in_turn, kinds, results
+from tests.drivers.api.scripts import added_lines, at_once, edit, in_turn, kinds, results
 from tests.support.model import answer, call, claims, refuse, say, together
 from tests.support.repo import states
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.api.scripts import at_once, in_turn
+from tests.drivers.api.scripts import at_once, in_turn
 from tests.support.model import call
 from tests.support.providers import Providers
 from tests.support.repo import states

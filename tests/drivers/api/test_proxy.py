@@ -11,7 +11,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 
 from split_merge.drivers.api import client
 from split_merge.drivers.http import proxy_for
-from tests.api.scripts import at_once
+from tests.drivers.api.scripts import at_once
 from tests.support.providers import Providers, _OpenAIHandler
 
 HOST = "models.invalid"

@@ -13,7 +13,7 @@ import pytest
 from tests.support.repo import PROJECT, states
 
 pytestmark = pytest.mark.downloads
-SUPPORT = Path(__file__).parents[1] / "support"
+SUPPORT = Path(__file__).parents[2] / "support"
 OWNED = {"one.py": "n = 1\n", "two.py": "x = 1\n"}
 # two.py can never pass, so a run that is green has believed something that the check rejects.
 CHECK = 'for file; do test "$file" != two.py && grep -q 2 "$file" || { echo "$file:1: wrong"; exit 1; }; done'

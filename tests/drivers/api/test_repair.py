@@ -1,6 +1,6 @@
 """The api driver with the features that hand a subagent more than the commit: drafts, overlays and renames."""
 
-from tests.api.scripts import added_lines, at_once, edit, in_turn, kinds, results
+from tests.drivers.api.scripts import added_lines, at_once, edit, in_turn, kinds, results
 from tests.support.model import answer, call, claims, together
 from tests.support.repo import states
 

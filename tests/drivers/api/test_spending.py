@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.api.scripts import added_lines, at_once, edit, in_turn, kinds
+from tests.drivers.api.scripts import added_lines, at_once, edit, in_turn, kinds
 from tests.support.providers import MODELS
 from tests.support.repo import states
 
