@@ -1,4 +1,4 @@
-"""The most that split-merge takes of each kind of input. docs/security.md lists these for users."""
+"""The most that split-merge takes of each kind of input. docs/security.md points users here."""
 
 FILE_BYTES = 10_000_000
 SELECTED_FILES = 100_000
