@@ -27,7 +27,7 @@ from split_merge.workspaces.lending import Workspaces
 
 @dataclass(frozen=True)
 class RunContext:
-    """Built once, by `run.start.open_run`."""
+    """Built once, by `run.startup.open_run`."""
 
     repo: Repo
     task: Task

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from split_merge.model.values import fingerprint
-from split_merge.run import perform
+from split_merge.run import commands
 from split_merge.run.options import Options
 from tests.support.act_checkout import check_out_test_merge
 from tests.support.act_job import Job
@@ -116,9 +116,9 @@ def test_a_missing_key_can_be_overridden(job_with):
 def test_an_overridden_run_does_not_wait_for_a_model_that_hangs(job_with, monkeypatch):
     job = job_with(REVIEW | {"command": ["sleep", "600"], "override-label": "urgent"})
     job.github.label(1, "urgent", "lead")
-    monkeypatch.setattr(perform, "OVERRIDDEN_SECONDS", 3)
+    monkeypatch.setattr(commands, "OVERRIDDEN_SECONDS", 3)
     options = Options(job.env | {"GITHUB_TOKEN": TOKEN}, job.workspace, cache=False, out=job.checkout.out)
 
-    full, _ = perform.perform_run(options, publish=True)
+    full, _ = commands.perform_run(options, publish=True)
 
     assert full.exit_status == 0 and "Overridden: 0 of 1 file finished" in said(job)

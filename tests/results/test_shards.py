@@ -13,11 +13,10 @@ from split_merge.model.result import FullResult
 from split_merge.model.shard import Shard
 from split_merge.render.changelog import Setting
 from split_merge.results.folder import read_folder, write_folder
-from split_merge.run.execute import execute
-from split_merge.run.invocation import Invocation
-from split_merge.run.merge import perform_merge
+from split_merge.run.commands import perform_merge
+from split_merge.run.engine import execute
 from split_merge.run.options import Options
-from split_merge.run.start import open_run
+from split_merge.run.startup import open_run
 from tests.support.agents import APPEND, append_done, numbered_files
 
 KEYS = {"driver": "command", "command": APPEND, "workspace": "sparse", "reuse": True}
@@ -162,7 +161,7 @@ def test_one_whole_run_is_rebuilt_without_a_repository(repo):
 )
 def test_a_shard_that_agrees_with_itself_must_still_hold_its_own_share(repo, mischief, complaint):
     one, two = shard(repo, "1/2"), shard(repo, "2/2")
-    first, second = (anyio.run(read_folder, folder, Invocation(repo.env, repo.root).git) for folder in (one, two))
+    first, second = (anyio.run(read_folder, folder, Options(repo.env, repo.root).git) for folder in (one, two))
     nothing = FullResult(second.result.model_copy(update={"files": (), "cache_keys": {}}))
     twice = replace(first, result=first.result.model_copy(update={"shard": "2/2"}))
     write_folder(two, twice if mischief == "takes" else nothing, Setting())

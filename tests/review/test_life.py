@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from split_merge.cli.options import read_options
 from split_merge.model.finding import Memory
-from split_merge.run.execute import execute
-from split_merge.run.start import open_run
+from split_merge.run.engine import execute
+from split_merge.run.startup import open_run
 from tests.review.support import Reviewer, blind, finding, flagging, ruling
 from tests.support import events
 

@@ -6,16 +6,16 @@ import anyio
 
 from split_merge.results.folder import read_folder
 from split_merge.run.apply import apply_result
-from split_merge.run.invocation import Invocation
+from split_merge.run.options import Options
 from tests.support.agents import honest
 
 
 def apply(repo, **options):
     """`split-merge apply` of the last run, in this process."""
-    invocation = Invocation(repo.env, repo.root)
+    options = Options(repo.env, repo.root)
 
     async def work():
-        return await apply_result(await read_folder(repo.out, invocation.git), invocation, **options)
+        return await apply_result(await read_folder(repo.out, options.git), options, **options)
 
     return anyio.run(work)
 

@@ -11,8 +11,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import anyio
 
 from split_merge.cli.options import read_options
-from split_merge.run.execute import execute
-from split_merge.run.start import open_run
+from split_merge.run.engine import execute
+from split_merge.run.startup import open_run
 from tests.support.agents import honest
 from tests.support.repo import Repo
 

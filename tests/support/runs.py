@@ -6,10 +6,10 @@ import anyio
 
 from split_merge import Task
 from split_merge.model.shard import Shard
-from split_merge.run.execute import execute
-from split_merge.run.merge import perform_merge
+from split_merge.run.commands import perform_merge
+from split_merge.run.engine import execute
 from split_merge.run.options import Options
-from split_merge.run.start import open_run
+from split_merge.run.startup import open_run
 
 ALL = {"everything": True}
 

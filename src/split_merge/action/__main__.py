@@ -20,14 +20,12 @@ from split_merge.render.plan import plan_text
 from split_merge.replay.report import show
 from split_merge.replay.runs import Request, perform_replay
 from split_merge.results.folder import RESULT
+from split_merge.run.commands import perform_merge, perform_run
 from split_merge.run.destination import Destination, artifact_name
-from split_merge.run.exit import finish
-from split_merge.run.invocation import until_interrupted
-from split_merge.run.merge import perform_merge
 from split_merge.run.options import Options
-from split_merge.run.perform import perform_run
 from split_merge.run.preview import preview
 from split_merge.run.publish import could_not_run, perform_publish, rerun
+from split_merge.run.shutdown import exit_with, until_interrupted
 
 _FIX = re.compile(r"(?i)\s*/split-merge[ \t]+fix:?[ \t]+`?([^\s`]+)")
 
@@ -129,4 +127,4 @@ def main(phase: str, environ: dict[str, str]) -> int:
 if __name__ == "__main__":
     # The inputs' secrets must be known before any error is shown.
     _environ = {**os.environ, **Inputs.from_json(os.environ["SPLIT_MERGE_INPUTS"]).variables}
-    finish(lambda: main(sys.argv[1], _environ), _environ)
+    exit_with(lambda: main(sys.argv[1], _environ), _environ)

@@ -11,10 +11,10 @@ from split_merge.github import runner
 from split_merge.model.errors import SplitMergeError
 from split_merge.replay.runs import in_work_tree
 from split_merge.run.destination import artifact_name
-from split_merge.run.invocation import until_interrupted
 from split_merge.run.options import Options
 from split_merge.run.publish import find_last_run
-from split_merge.run.start import open_run
+from split_merge.run.shutdown import until_interrupted
+from split_merge.run.startup import open_run
 
 # Anyone can start these, and they run on the default branch, so GitHub lets them only read its cache.
 _READ_ONLY_EVENTS = ("pull_request_target", "workflow_run", "issue_comment", "issues", "discussion_comment")

@@ -8,7 +8,8 @@ import click
 from split_merge.cli import options as shared
 from split_merge.results.folder import read_folder
 from split_merge.run.apply import apply_result
-from split_merge.run.invocation import Invocation, until_interrupted
+from split_merge.run.options import Options
+from split_merge.run.shutdown import until_interrupted
 
 
 @click.command()
@@ -24,10 +25,10 @@ def apply(environ: Mapping[str, str], folder: Path, paths: tuple[Path, ...], par
 
     Hashes are checked before and after. The index is left alone, so `git diff` shows what changed.
     """
-    invocation = Invocation(environ)
+    options = Options(environ)
 
     async def work() -> str:
-        full = await read_folder(folder, invocation.git)
-        return await apply_result(full, invocation, partial=partial, paths=paths, skip_stale=skip_stale)
+        full = await read_folder(folder, options.git)
+        return await apply_result(full, options, partial=partial, paths=paths, skip_stale=skip_stale)
 
     click.echo(until_interrupted(work))

@@ -10,7 +10,7 @@ from split_merge.cli import options as shared
 from split_merge.doctor.examine import Examination
 from split_merge.model.markup import printable
 from split_merge.render.words import counted
-from split_merge.run.invocation import until_interrupted
+from split_merge.run.shutdown import until_interrupted
 
 
 @click.command(cls=shared.TaskCommand)

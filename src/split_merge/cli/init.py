@@ -19,7 +19,8 @@ from split_merge.model.spelling import did_you_mean
 from split_merge.model.task import Task
 from split_merge.recipes import RECIPES, Recipe
 from split_merge.recipes.workflow import DISMISS_NAME, workflows
-from split_merge.run.invocation import Invocation, until_interrupted
+from split_merge.run.options import Options
+from split_merge.run.shutdown import until_interrupted
 from split_merge.task.task_file import DEFAULT_FILES, build_task
 from split_merge.task.yaml_file import read_keys
 
@@ -62,8 +63,8 @@ def init(
         raise SplitMergeError(f"{recipe!r} is not a recipe. {did_you_mean(recipe, RECIPES)}")
     # The name becomes part of a path, so the task's rule for names has to hold first.
     given = build_task(None, {"name": name, "prompt": recipe, "model": "\n".join(model)})
-    invocation = Invocation(environ)
-    root = until_interrupted(lambda: Checkout.find(invocation.directory, invocation.environment)).root
+    options = Options(environ)
+    root = until_interrupted(lambda: Checkout.find(options.directory, options.environment)).root
 
     chosen, text = _with_model(RECIPES[recipe], driver, given.models)
     config, title = (None, name) if name == _FIRST else (f".github/split-merge/{name}.yml", f"split-merge-{name}")
@@ -83,7 +84,7 @@ def init(
             raise SplitMergeError(f"{path.relative_to(root)} exists, so nothing was written. {cure}")
     _create_all(files)
 
-    task_path, *others = (os.path.relpath(file, invocation.directory) for file in files)
+    task_path, *others = (os.path.relpath(file, options.directory) for file in files)
     click.echo("".join(f"Wrote {path}\n" for path in (task_path, *others)) + "\nNext:")
     flag = f" --config {shlex.quote(task_path)}" if config else ""
     for number, step in enumerate(_next_steps(chosen, task, task_path, flag, title, forks=forks), 1):

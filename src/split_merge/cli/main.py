@@ -8,7 +8,7 @@ from typing import NoReturn
 
 import click
 
-from split_merge.run.exit import finish
+from split_merge.run.shutdown import exit_with
 
 COMMANDS = {
     "run": "Run the task, verify the work and write a result folder.",
@@ -59,4 +59,4 @@ def main() -> NoReturn:
     environ = dict(os.environ)
     # pydantic would read the metadata of every installed package in search of plugins.
     os.environ["PYDANTIC_DISABLE_PLUGINS"] = "1"
-    finish(lambda: cli.main(prog_name="split-merge", obj=environ, standalone_mode=False), environ)
+    exit_with(lambda: cli.main(prog_name="split-merge", obj=environ, standalone_mode=False), environ)

@@ -8,7 +8,7 @@ import click
 
 from split_merge.cli import options as shared
 from split_merge.model.errors import SplitMergeError
-from split_merge.run.invocation import until_interrupted
+from split_merge.run.shutdown import until_interrupted
 
 
 @click.command(cls=shared.TaskCommand)

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from split_merge.cli import options as shared
-from split_merge.run.merge import perform_merge
+from split_merge.run.commands import perform_merge
 
 
 @click.command(cls=shared.TaskCommand)

@@ -10,8 +10,8 @@ from split_merge.cli import options as shared
 from split_merge.github.runner import print_json
 from split_merge.model import limits
 from split_merge.render.plan import plan_text
-from split_merge.run.invocation import until_interrupted
 from split_merge.run.preview import preview
+from split_merge.run.shutdown import until_interrupted
 
 
 @click.command(cls=shared.TaskCommand)

@@ -9,9 +9,9 @@ from split_merge.cli import options as shared
 from split_merge.model.errors import SplitMergeError
 from split_merge.model.markup import printable
 from split_merge.results.folder import CHANGELOG
-from split_merge.run.invocation import until_interrupted
-from split_merge.run.perform import perform_run
+from split_merge.run.commands import perform_run
 from split_merge.run.publish import could_not_run
+from split_merge.run.shutdown import until_interrupted
 
 
 @click.command(cls=shared.TaskCommand)

@@ -23,9 +23,9 @@ from split_merge.results.folder import NAMES, RESULT, clear_folder, read_folder,
 from split_merge.results.parts import PART_NOTICE, Part
 from split_merge.results.parts_split import Split, split_result
 from split_merge.run.destination import Destination
-from split_merge.run.invocation import until_interrupted
 from split_merge.run.options import Options
-from split_merge.run.start import open_run
+from split_merge.run.shutdown import until_interrupted
+from split_merge.run.startup import open_run
 
 
 @click.command()

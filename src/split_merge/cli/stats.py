@@ -16,7 +16,8 @@ from split_merge.github.runner import print_json
 from split_merge.render.words import counted
 from split_merge.replay.report import show
 from split_merge.replay.stats import Stats, find_repository, read_pulls
-from split_merge.run.invocation import Invocation, until_interrupted
+from split_merge.run.options import Options
+from split_merge.run.shutdown import until_interrupted
 from split_merge.task.task_file import DEFAULT_FILES, name_despite_errors
 
 
@@ -30,7 +31,7 @@ from split_merge.task.task_file import DEFAULT_FILES, name_despite_errors
 def stats(environ: Mapping[str, str], /, since: str, cases: Path | None, name: str | None, **flags: Any) -> None:
     """Count what each rule raised on GitHub, and what people did about it. It needs GH_TOKEN or GITHUB_TOKEN."""
     start = _start(since)
-    job, root = until_interrupted(lambda: _locate(Invocation(environ)))
+    job, root = until_interrupted(lambda: _locate(Options(environ)))
     files = ((path, (root / path).read_bytes()) for path in DEFAULT_FILES if (root / path).is_file())
     task = name_despite_errors(name, next(files, None))
     with Client(job) as client:
@@ -52,6 +53,6 @@ def _start(since: str) -> datetime:
         raise click.UsageError(f"--since: {since!r} is not like 30d, 8w or 2026-01-31.") from None
 
 
-async def _locate(invocation: Invocation) -> tuple[Job, Path]:
-    root = Path(await invocation.git.maybe("rev-parse", "--show-toplevel") or ".")
-    return await find_repository(invocation.git, invocation.environ), root
+async def _locate(options: Options) -> tuple[Job, Path]:
+    root = Path(await options.git.maybe("rev-parse", "--show-toplevel") or ".")
+    return await find_repository(options.git, options.environ), root

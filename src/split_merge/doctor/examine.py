@@ -24,7 +24,7 @@ from split_merge.process.scratch import scratch_space
 from split_merge.process.secrets import Secrets
 from split_merge.run.options import Options
 from split_merge.run.preview import costly_rules
-from split_merge.run.start import open_run
+from split_merge.run.startup import open_run
 from split_merge.task.lint import lint_task
 from split_merge.task.load import TaskSource, load_task
 from split_merge.task.rule_files import unused_rule_files

@@ -13,10 +13,10 @@ from split_merge.render.plan import plan_text
 from split_merge.render.summary import summary
 from split_merge.results.folder import new_folder, read_folder
 from split_merge.run.apply import apply_result
-from split_merge.run.execute import execute
+from split_merge.run.engine import execute
 from split_merge.run.options import Options
 from split_merge.run.preview import preview
-from split_merge.run.start import open_run
+from split_merge.run.startup import open_run
 from split_merge.task.task_file import build_task
 from split_merge.task.yaml_file import Keys, read_keys
 

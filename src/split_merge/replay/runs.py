@@ -30,11 +30,10 @@ from split_merge.replay.regressions import find_regressions
 from split_merge.replay.report import JSON, MARKDOWN, Report
 from split_merge.replay.score import Replayed, citable, is_among
 from split_merge.results.folder import clear_folder, new_folder
-from split_merge.run.execute import execute
-from split_merge.run.invocation import until_interrupted
+from split_merge.run.engine import execute
 from split_merge.run.options import Options
-from split_merge.run.prepare import prepare, warn_first
-from split_merge.run.start import open_run
+from split_merge.run.shutdown import until_interrupted
+from split_merge.run.startup import log_plan_warnings, open_run, plan_work
 from split_merge.task.load import LoadedTask, TaskSource, Vet, load_task
 from split_merge.workspaces.lending import Workspaces
 
@@ -212,8 +211,8 @@ class _Replayer:
 
     async def forecast(self, case: Case, name: str) -> Replayed:
         async with self._open(case, name) as context:
-            plan, pipeline = await prepare(context, self.options)
-            warn_first(context, plan)
+            plan, pipeline = await plan_work(context, self.options)
+            log_plan_warnings(context, plan)
             priced = context.driver.forecast("searcher", "", 0, 0) is not None
             return Replayed(case, cost_usd=context.expected_cost(pipeline.preview().cost_usd) if priced else None)
 

@@ -12,14 +12,14 @@ from split_merge.model.values import some_of
 from split_merge.plan.parts import units_of
 from split_merge.process.scratch import scratch_space
 from split_merge.render.words import counted
-from split_merge.run.invocation import Invocation
+from split_merge.run.options import Options
 
 _MOST_NAMED = 50
 
 
 async def apply_result(
     full: FullResult,
-    invocation: Invocation,
+    options: Options,
     *,
     partial: bool = False,
     paths: Sequence[Path] = (),
@@ -32,8 +32,8 @@ async def apply_result(
         raise SplitMergeError(f"{why}, so nothing was written. Give --partial to apply the part that it finished.")
     if not full.changes:
         return "The run has no edits to apply."
-    directory = invocation.directory
-    checkout = await Checkout.find(directory, invocation.environment)
+    directory = options.directory
+    checkout = await Checkout.find(directory, options.environment)
     named = _files_in([directory / path for path in paths], result, checkout) if paths else set(full.changes)
     chosen = {path: full.changes[path] for path in sorted(_with_their_units(named, result) & full.changes.keys())}
     if not chosen:

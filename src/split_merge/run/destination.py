@@ -17,7 +17,7 @@ from split_merge.model.task import Deliver, Task
 from split_merge.render.changelog import Setting
 from split_merge.render.summary import summary
 from split_merge.results.folder import result_json, write_folder
-from split_merge.run.invocation import Invocation
+from split_merge.run.options import Options
 
 if TYPE_CHECKING:
     from split_merge.github.publish import Publisher
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 class Destination:
     """Where the result of one task goes."""
 
-    invocation: Invocation
+    options: Options
     task: str
     folder: Path
     writable: bool = True
@@ -35,14 +35,14 @@ class Destination:
 
     @property
     def setting(self) -> Setting:
-        if not (job := self.invocation.job):
+        if not (job := self.options.job):
             return local_setting(self.folder)
         # Only the action uploads the folder, and it says so by naming itself.
-        source = self.invocation.environ.get("SPLIT_MERGE_SOURCE")
+        source = self.options.environ.get("SPLIT_MERGE_SOURCE")
         command = (
             self._apply_from_artifact(job.source_run_id, source) if source else local_setting(self.folder).apply_command
         )
-        trigger = self.invocation.trigger
+        trigger = self.options.trigger
         on_pull_request, queued = (bool(trigger.conversation), trigger.queued) if trigger else (False, False)
         return Setting(command, job.run_url, job.repository_url, on_pull_request=on_pull_request, queued=queued)
 
@@ -50,7 +50,7 @@ class Destination:
         """`terms` says who may overrule the run, so it must not come from another job's result."""
         from split_merge.github.publish import Policy, Publisher
 
-        job, trigger = self.invocation.job, self.invocation.trigger
+        job, trigger = self.options.job, self.options.trigger
         if not job or not trigger:
             raise SplitMergeError(
                 "Publishing needs a GitHub job: GITHUB_EVENT_NAME and GITHUB_EVENT_PATH are not set. On a laptop, read "
@@ -68,9 +68,9 @@ class Destination:
             write_folder(self.folder, decided, self.setting)
         published = notes.then(publisher.publish(decided, notes))
         for warning in published.warnings:
-            runner.warn(warning, self.invocation.environ)
+            runner.warn(warning, self.options.environ)
         if announce or decided.override:
-            runner.announce(decided, published.told_in(self.setting), self.invocation.environ)
+            runner.announce(decided, published.told_in(self.setting), self.options.environ)
         return decided
 
     def announce(self, full: FullResult) -> FullResult:
@@ -96,9 +96,9 @@ class Destination:
         )
 
 
-def action_home(invocation: Invocation) -> Path | None:
+def action_home(options: Options) -> Path | None:
     """The action's own directory, if the action is what runs."""
-    return Path(home) if (home := invocation.environ.get("SPLIT_MERGE_HOME")) else None
+    return Path(home) if (home := options.environ.get("SPLIT_MERGE_HOME")) else None
 
 
 def local_setting(out: Path) -> Setting:

@@ -9,9 +9,9 @@ import anyio
 from split_merge.drivers.base import Driver
 from split_merge.model.result import Result
 from split_merge.model.task import Task
-from split_merge.run.execute import execute
+from split_merge.run.engine import execute
 from split_merge.run.options import Options
-from split_merge.run.start import open_run
+from split_merge.run.startup import open_run
 
 
 def run_task(

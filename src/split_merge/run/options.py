@@ -1,26 +1,39 @@
 """The one set of options that the CLI, the action, the MCP server and `run_task` fill in."""
 
-from collections.abc import Mapping, Sequence
+import contextlib
+import sys
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from platformdirs import user_cache_path
 
 from split_merge.drivers.base import Driver
+from split_merge.git.command import Git
 from split_merge.git.repo import Selector
+from split_merge.github.job import Job
+from split_merge.github.runner import in_workflow
 from split_merge.model.errors import SplitMergeError
+from split_merge.model.events import Subscriber
 from split_merge.model.finding import Memory
 from split_merge.model.shard import Shard
 from split_merge.model.task import Task
-from split_merge.run.invocation import Invocation
+from split_merge.model.trigger import Trigger
+from split_merge.process.environment import Environment
+from split_merge.render.log import log_view
 from split_merge.task.load import TaskSource
 
 
 @dataclass(frozen=True)
-class Options(Invocation):
+class Options:
     """What to run, on which files, and where its work goes. Relative paths start at `directory`."""
 
+    environ: Mapping[str, str] = field(repr=False)
+    directory: Path = field(default_factory=Path.cwd)
+    follows_event: bool = field(default=True, kw_only=True)
+    """Whether a GitHub job's event, if there is one, decides what to work on."""
     task: Task | None = None
     """A whole task, in place of `config` and `keys`."""
     config: Path | None = None
@@ -39,6 +52,36 @@ class Options(Invocation):
     """What the last review of this change found."""
     driver: Driver | None = None
     """A library user's own, in place of the one that the task names."""
+
+    @cached_property
+    def environment(self) -> Environment:
+        return Environment(self.environ)
+
+    @cached_property
+    def job(self) -> Job | None:
+        return Job.from_environ(self.environ) if self.follows_event else None
+
+    @cached_property
+    def trigger(self) -> Trigger | None:
+        if not self.job:
+            return None
+        from split_merge.github.event import read_trigger
+
+        return read_trigger(self.job)
+
+    @property
+    def git(self) -> Git:
+        return Git(self.directory, self.environment.for_git())
+
+    @contextlib.contextmanager
+    def progress(self) -> Iterator[Subscriber]:
+        if sys.stderr.isatty() and not self.environment.in_ci and self.environ.get("TERM") != "dumb":
+            from split_merge.render.terminal import terminal_view
+
+            with terminal_view(sys.stderr) as view:
+                yield view
+        else:
+            yield log_view(sys.stderr, groups=in_workflow(self.environ))
 
     @property
     def source(self) -> TaskSource:

@@ -14,8 +14,7 @@ from split_merge.model.values import first_few
 from split_merge.plan.planning import NOT_SHARDED
 from split_merge.results.record import unmet_requirements
 from split_merge.run.options import Options
-from split_merge.run.prepare import prepare, warn_first
-from split_merge.run.start import open_run
+from split_merge.run.startup import log_plan_warnings, open_run, plan_work
 
 
 async def preview(options: Options, shards: int | None = None) -> Preview:
@@ -24,9 +23,9 @@ async def preview(options: Options, shards: int | None = None) -> Preview:
         if shards and task.kind == "review":
             raise SplitMergeError(NOT_SHARDED)
         context = await run_before(context)
-        plan, pipeline = await prepare(context, options)
+        plan, pipeline = await plan_work(context, options)
         forecast = pipeline.preview()
-        warn_first(context, plan)
+        log_plan_warnings(context, plan)
         context.warn_if_dear(forecast.cost_usd)
         for warning in costly_rules(context, [(bucket.paths, bucket.weight) for bucket in forecast.buckets]):
             context.log.warn(warning)

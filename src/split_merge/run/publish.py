@@ -16,8 +16,8 @@ from split_merge.process.secrets import Secrets
 from split_merge.render.changelog import verdict
 from split_merge.results.folder import clear_folder, read_folder, write_folder
 from split_merge.run.destination import Destination, action_home, artifact_name
-from split_merge.run.invocation import until_interrupted
 from split_merge.run.options import Options
+from split_merge.run.shutdown import until_interrupted
 from split_merge.task.errors import BrokenBaseTask
 
 

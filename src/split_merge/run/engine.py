@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 from collections.abc import Collection, Iterator
+from dataclasses import replace
 
 import anyio
 
@@ -10,19 +11,25 @@ from split_merge.context import Pipeline, PipelineResult, RunContext
 from split_merge.drivers.base import MissingKey
 from split_merge.edit.before import run_before
 from split_merge.git.command import GitError
+from split_merge.git.selection import with_bases, with_diffs
+from split_merge.model.diff import hunk_ranges
 from split_merge.model.errors import RunnerError, SplitMergeError
 from split_merge.model.events import RunFinished, RunStarted
+from split_merge.model.files import Source
 from split_merge.model.report import FileEdit, Problem, SubagentReport
 from split_merge.model.result import Attempt, FullResult, Result
 from split_merge.model.task import COMMAND_KEYS
-from split_merge.plan.planning import Plan
+from split_merge.plan.planning import Plan, failed
 from split_merge.pool.pool import CANCELLED
 from split_merge.results.folder import clear_folder, write_folder
 from split_merge.results.record import make_result
-from split_merge.run.conclusion import UNEXPLAINED, conclude
 from split_merge.run.destination import Destination
 from split_merge.run.options import Options
-from split_merge.run.prepare import prepare, warn_first
+from split_merge.run.startup import log_plan_warnings, plan_work
+
+_UNEXPLAINED = Problem(kind="system", message="The run ended before this was done.")
+# The base's version of these files is in memory together.
+_DIFFS_AT_ONCE = 1000
 
 
 async def execute(context: RunContext, options: Options) -> FullResult:
@@ -35,7 +42,7 @@ async def execute(context: RunContext, options: Options) -> FullResult:
         why = f"This is a fork's code, and a {trigger and trigger.event} job holds the repository's secrets."
         return await _refuse(context, options, why, "Use the pull_request event, or set `forks` to `skip` or `run`.")
     context = await run_before(context)
-    plan, pipeline = await prepare(context, options)
+    plan, pipeline = await plan_work(context, options)
     has_work = bool(plan.owned or context.before)
     try:
         if has_work:
@@ -54,8 +61,8 @@ async def execute(context: RunContext, options: Options) -> FullResult:
 
     clear_folder(options.folder)
     context.log.emit(RunStarted(task, context.repo.head, sum(len(unit.paths) for unit in plan.units)))
-    warn_first(context, plan)
-    error: Problem | None = UNEXPLAINED
+    log_plan_warnings(context, plan)
+    error: Problem | None = _UNEXPLAINED
     try:
         error = await _work(context, pipeline) if has_work else None
     except (anyio.get_cancelled_exc_class(), KeyboardInterrupt):
@@ -65,11 +72,11 @@ async def execute(context: RunContext, options: Options) -> FullResult:
         with anyio.CancelScope(shield=True):
             work = pipeline.result()
             try:
-                full = _save(context, options, await conclude(context, plan, work, error))
+                full = _save(context, options, await _account_for_files(context, plan, work, error))
             except (OSError, GitError):
                 # If the disk is full, the finished work is worth more than the workspaces.
                 context.workspaces.discard()
-                full = _save(context, options, await conclude(context, plan, work, error))
+                full = _save(context, options, await _account_for_files(context, plan, work, error))
     context.cache.prune()
     return full
 
@@ -142,3 +149,48 @@ def _save(context: RunContext, options: Options, full: FullResult) -> FullResult
         write_folder(options.folder, full, Destination(options, context.task.name, options.folder).setting)
     context.log.emit(RunFinished(full))
     return full
+
+
+async def _account_for_files(
+    context: RunContext, plan: Plan, work: PipelineResult, error: Problem | None
+) -> FullResult:
+    task, trigger = context.task, context.repo.trigger
+    files = {file.path: file for file in (*plan.closed, *work.files)}
+    undone = context.log.clean_problem(error or _UNEXPLAINED)
+    for unit in plan.units:
+        if (unit.inputs[0].old_path or unit.name) not in files:
+            files |= {file.path: failed(file, undone, next(iter(work.problems), None)) for file in plan.files_of(unit)}
+    why = {"reason": undone.kind, "message": undone.message}
+    files |= {
+        path: file.model_copy(update=why) for path, file in files.items() if file.state == "failed" and not file.reason
+    }
+    if not error and not work.changes:
+        _warn_if_stuck(context, plan)
+    may_suggest = task.deliver == "suggest" or (trigger and trigger.pull_request)
+    if may_suggest and plan.listing.merge_base and not (error and error.kind in ("cancelled", "system")):
+        noteworthy = {thing.path for thing in (*work.changes, *work.fields.get("findings", ()))}
+        for path, hunks in (await _hunks(context, plan, noteworthy & files.keys())).items():
+            files[path] = files[path].model_copy(update={"hunks": hunks})
+    whole = replace(work, files=list(files.values()))
+    return await make_result(
+        context, whole, error, base=plan.listing.merge_base, selection_sha256=plan.selection_sha256
+    )
+
+
+def _warn_if_stuck(context: RunContext, plan: Plan) -> None:
+    if context.task.kind == "edit" and not context.shard and any(file.reason == "limit" for file in plan.closed):
+        without = "With a cache, the next run takes the ones after them; without, `exclude` them."
+        context.log.warn(f"No file within `limit` needed an edit. {without}")
+
+
+async def _hunks(context: RunContext, plan: Plan, paths: Collection[str]) -> dict[str, tuple[tuple[int, int], ...]]:
+    """Find where a pull request's diff can take a comment."""
+    at_head = {s.path: s for unit in (*plan.units, *plan.unnamed.values()) for s in unit.sources}
+    at_head |= {path: Source(path, change.before) for path, change in context.before.items()}
+    sources = [source for path, source in at_head.items() if path in paths and path in plan.listing.paths]
+    hunks = {}
+    for start in range(0, len(sources), _DIFFS_AT_ONCE):
+        batch = await with_bases(sources[start : start + _DIFFS_AT_ONCE], context.repo, plan.listing)
+        for path, source in (await with_diffs(batch.values(), context.repo, context.scratch)).items():
+            hunks[path] = hunk_ranges(source.diff or "")
+    return hunks

@@ -1,25 +1,30 @@
-"""A run as the CLI and the action do it: with progress on the screen, signals heeded, and perhaps published."""
+"""`run` and `merge` as the CLI and the action do them: with progress on the screen, and signals heeded."""
 
 import contextlib
 import math
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import anyio
 
+from split_merge.context import RunContext
 from split_merge.github import runner
 from split_merge.model.errors import SplitMergeError
 from split_merge.model.events import Event, RunFinished
 from split_merge.model.finding import Memory
 from split_merge.model.result import FullResult
 from split_merge.model.task import Task
-from split_merge.results.folder import new_folder
+from split_merge.results.folder import BadFolder, clear_folder, new_folder, read_folder, write_folder
+from split_merge.results.shards import join_shards
 from split_merge.run.destination import Destination, action_home
-from split_merge.run.execute import execute, find_programs
-from split_merge.run.invocation import until_interrupted
+from split_merge.run.engine import execute, find_programs
 from split_merge.run.options import Options
 from split_merge.run.publish import NotStarted
-from split_merge.run.start import open_run
+from split_merge.run.shutdown import until_interrupted
+from split_merge.run.startup import open_run
 from split_merge.task.load import LoadedTask, given, load_task
 
 if TYPE_CHECKING:
@@ -34,24 +39,24 @@ def perform_run(options: Options, *, publish: bool) -> tuple[FullResult, Destina
 
     A caller that publishes hands a `SplitMergeError` to `could_not_run`.
     """
-    running = _Running(replace(options, out=options.out or new_folder()), publish)
+    command = _RunCommand(replace(options, out=options.out or new_folder()), publish)
     interrupted = False
     try:
-        until_interrupted(running.run)
+        until_interrupted(command.run)
     except KeyboardInterrupt:
-        if not running.full:
+        if not command.full:
             raise
         interrupted = True
-    assert running.full
-    assert running.destination
-    if not running.publisher:
-        return running.full, running.destination
+    assert command.full
+    assert command.destination
+    if not command.publisher:
+        return command.full, command.destination
     # A cancelled job has only seconds left, which are for its comment.
-    return running.destination.publish(running.full, running.publisher, decide=not interrupted), running.destination
+    return command.destination.publish(command.full, command.publisher, decide=not interrupted), command.destination
 
 
 @dataclass
-class _Running:
+class _RunCommand:
     options: Options
     publish: bool
     destination: Destination | None = None
@@ -105,3 +110,44 @@ class _Running:
     def _keep_result(self, event: Event) -> None:
         if isinstance(event, RunFinished):
             self.full = event.full
+
+
+def perform_merge(options: Options, folders: Sequence[Path], *, trust_folders: bool) -> tuple[FullResult, Destination]:
+    """With `trust_folders`, the task may come from the folders, and one whole run is taken as it is."""
+    assert options.folder
+    full = until_interrupted(lambda: _merge(options, folders, trust_folders))
+    destination = Destination(options, full.result.task, options.folder)
+    clear_folder(options.folder)
+    write_folder(options.folder, full, destination.setting)
+    return full, destination
+
+
+async def _merge(options: Options, folders: Sequence[Path], trust_folders: bool) -> FullResult:
+    shards: list[tuple[Path, FullResult]] = []
+    unreadable = []
+    for folder in folders:
+        try:
+            shards.append((folder, await read_folder(folder, options.git)))
+        except BadFolder as error:
+            unreadable.append(str(error))
+    if trust_folders and not shards:
+        raise SplitMergeError("\n".join(unreadable))
+    if trust_folders and not options.config and not options.keys:
+        results = [full.result for _, full in shards]
+        if len(folders) == 1 and not results[0].shard:
+            return shards[0][1]
+        tasks = Counter(result.task_sha256 for result in results)
+        options = replace(options, task=max(results, key=lambda result: tasks[result.task_sha256]).config)
+
+    async def join(context: RunContext) -> FullResult:
+        with options.progress() as view:
+            context.log.subscribers.append(view)
+            return await join_shards(context, shards, unreadable)
+
+    async with open_run(options) as context:
+        successor = context.loaded.successor
+        if not (successor and {full.result.task_sha256 for _, full in shards} == {successor.loaded.sha256}):
+            return await join(context)
+    # Every shard found that the base's task cannot run.
+    async with open_run(options, load=given(successor.loaded)) as context:
+        return await join(context)
