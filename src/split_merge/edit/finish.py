@@ -17,10 +17,11 @@ from split_merge.model.events import Notice
 from split_merge.model.files import Change
 from split_merge.model.report import Problem
 from split_merge.model.result import TestRuns
+from split_merge.render.words import counted
 from split_merge.workspaces.files import Overlay
 
 CHECKS = ("check", "no-new-errors", "find")
-STEPS = (*CHECKS, "verify")
+FINAL_STEPS = (*CHECKS, "verify")
 """In the order in which they run, after `fix` and the audits. The checks also run early, on each bucket."""
 
 _NOT_FIXED = "`fix` was left out for the files in which it would alter lines outside the change (`scope: lines`)."
@@ -42,7 +43,7 @@ class Tester:
         """Without `under`, the units are the whole patch, and this is the final pass."""
         self._context, self._checks, self._under, self._final = context, checks, under or {}, under is None
         # A shard holds only part of the tree's edits, so `verify` is left to the merge.
-        self._steps = STEPS if self._final and not context.shard else CHECKS
+        self._steps = FINAL_STEPS if self._final and not context.shard else CHECKS
 
     def tree(self, units: States) -> Tree:
         return Tree.of(units.values(), self._under, final=self._final)
@@ -81,7 +82,8 @@ class Tester:
         while isinstance(action := next_action(units, rejection, trials, means), Try):
             tree = self.tree({name: state for name, state in units.items() if name in action.names})
             if rejection.key == "verify":
-                self._context.log.emit(Notice(f"Running verify with the edits of only {len(tree.edits):,} files."))
+                some = f"the edits of only {counted(len(tree.edits), 'file')}" if tree.edits else "no edit"
+                self._context.log.emit(Notice(f"Running verify with {some}."))
             packages = rejection.packages if narrow else ()
             trials[action.names] = await self._checks.test(rejection.key, replace(tree, packages=packages))
         return action
@@ -160,7 +162,9 @@ class FinalPass:
             why = Problem(kind="baseline_failed", message=message)
             if not action.guilty or self._context.before:
                 when = "after `before`, and no edit mended that" if self._context.before else "without any edit too"
-                message = f"`{rejection.key}` fails {when}. With the edits, {self.tester.problem(rejection).message}"
+                message = (
+                    f"`{rejection.key}` fails {when}. With the whole patch, {self.tester.problem(rejection).message}"
+                )
                 self.error = Problem(kind="baseline_failed", message=message)
             else:
                 self._context.log.warn(f"`{rejection.key}` fails without any edit too.")
@@ -198,7 +202,7 @@ class FinalPass:
 
 
 async def pass_changes(
-    checks: Checks, chosen: Collection[Change], others: Collection[Change] = (), steps: Sequence[str] = STEPS
+    checks: Checks, chosen: Collection[Change], others: Collection[Change] = (), steps: Sequence[str] = FINAL_STEPS
 ) -> Rejection | None:
     """Run the final pass on finished changes, with `others` undone. Their bytes are pinned, so nothing is fixed."""
     before, undone = ({change.path: change.before for change in changes} for changes in (chosen, others))

@@ -9,7 +9,7 @@ from split_merge.drivers.base import Meter
 from split_merge.edit.attempt import Editor
 from split_merge.edit.audit import audit_draft
 from split_merge.edit.blame import Means, Rejection
-from split_merge.edit.finish import STEPS, FinalPass
+from split_merge.edit.finish import FINAL_STEPS, FinalPass
 from split_merge.edit.output import count_tests
 from split_merge.edit.state import Draft, States, as_overlay, draft_from, drafted, edits_of
 from split_merge.model.events import Notice
@@ -214,4 +214,4 @@ def _failing(rejection: Rejection) -> int:
 def _progress(rejection: Rejection) -> tuple[int, int, int]:
     """How far a failure is from none. Tests that pass count first, since a broken import hides all of a module's."""
     tally = count_tests(rejection.output)
-    return ("fix", *STEPS).index(rejection.key), tally.passed if tally else 0, -_failing(rejection)
+    return ("fix", *FINAL_STEPS).index(rejection.key), tally.passed if tally else 0, -_failing(rejection)
