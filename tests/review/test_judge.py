@@ -58,6 +58,15 @@ def test_one_defect_is_one_finding_with_several_places_from_push_to_push(repo, a
     assert (left.path, one.name in left.aliases) == ("a.py", True)
 
 
+def test_of_two_rules_on_one_line_it_can_uphold_one(repo, ask):
+    repo.commit({"names.md": "Short names.\n"})
+    claims = [HOLE | {"rule": "r.md:4"}, HOLE | {"rule": "names.md:1", "severity": "low"}]
+    script = scripted(claims, judge=lambda candidate: {"keep": candidate["rules"] == ["names.md:1"]})
+    result, _ = ask(script, rules=["r.md", "names.md"])
+    again, heard = ask(script, rules=["r.md", "names.md"])
+    assert ([one.severity for one in result.findings], again.digest, heard) == (["low"], result.digest, [])
+
+
 def test_a_repeat_of_a_rejected_finding_stands_by_itself(ask):
     result, _ = ask(scripted([GUARD, HOLE], judge=lambda c: {"same_as": "c1", "keep": c["id"] == "c2"}))
     assert ([f.path for f in result.blocking], [f.path for f in result.rejected]) == (["b.py"], ["a.py"])

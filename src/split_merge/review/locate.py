@@ -106,7 +106,7 @@ class Document:
         spots = [candidate.head_line or 1 for candidate in candidates]
         only = {n for spot in spots for n in range(max(spot - LINES_AROUND, 1), spot + LINES_AROUND + 1)}
         if source.size <= most:
-            if not source.hunks_only:
+            if not source.hunks_only and source.diff != "":
                 return source
             only |= around(self.lines, touched, source.fill)
         else:

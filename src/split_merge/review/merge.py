@@ -233,15 +233,23 @@ def _spot(path: str, place: Place) -> tuple[str, int, bool, bool]:
 def _defects(sightings: Sequence[_Sighting]) -> list[list[_Sighting]]:
     """Sort the sightings of one place. A new defect stays apart from an earlier one, which may have been dismissed."""
     earlier = [[sighting] for sighting in sightings if sighting.earlier]
+    fresh = [sighting for sighting in sightings if sighting.search]
+    first_rule = min(filter(None, map(_own_rule, fresh)), default=())
     new: dict[object, list[_Sighting]] = {}
-    for sighting in (sighting for sighting in sightings if not sighting.earlier):
+    for sighting in fresh:
         likeness, group = max(
             ((_likeness(one[0], sighting), one) for one in earlier), key=lambda p: p[0], default=(0, [])
         )
         # Where there is no quote, sharing a place says nothing.
-        kind = sighting.place.quoted or sighting.rules or sighting.messages
+        kind = (_own_rule(sighting) or first_rule) if sighting.place.quoted else (sighting.rules or sighting.messages)
         (group if likeness else new.setdefault(kind, [])).append(sighting)
     return [*earlier, *(new[kind] for kind in sorted(new, key=str))]
+
+
+def _own_rule(sighting: _Sighting) -> tuple[str, ...]:
+    """A model's breaches of two rules on one line are two candidates, so that the judge can keep just one."""
+    apart = sighting.search and sighting.search.anywhere
+    return next(((rule.path, rule.name) for rule in sighting.rules if apart), ())
 
 
 def _likeness(old: _Sighting, new: _Sighting) -> int:
@@ -249,7 +257,9 @@ def _likeness(old: _Sighting, new: _Sighting) -> int:
     assert old.earlier
     repeated = claim_digest(new.messages[0]) in (*old.earlier.claims, *map(claim_digest, old.messages))
     if not (old.rules and new.rules):
-        return 3 if repeated else int(SEVERITIES.index(new.severity) <= SEVERITIES.index(old.severity))
+        return (
+            3 if repeated else int(not new.rules and SEVERITIES.index(new.severity) <= SEVERITIES.index(old.severity))
+        )
     (rule,) = new.rules
     lines = [known.line for known in old.rules if (known.path, known.name) == (rule.path, rule.name)]
     return 4 if lines and repeated else 2 * (rule.line in lines)
