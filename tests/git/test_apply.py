@@ -17,8 +17,8 @@ from split_merge.model.files import edits_digest
 from split_merge.model.values import fingerprint
 from tests.support.agents import DONE, append_done, honest, numbered_files, write_and_report
 from tests.support.applying import apply, assert_lands
+from tests.support.runs import ALL
 
-ALL = {"everything": True}
 EDITS = {"a": b"A\n", "gone/b": None, "on": b"c\n", "off": b"D\n", "z/deep/a": b"new\n", "z/deep/on": b""}
 
 

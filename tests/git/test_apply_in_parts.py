@@ -6,8 +6,8 @@ from split_merge.model.errors import SplitMergeError
 from tests.git.test_filters import CODE, RUN, strip_outputs
 from tests.support.agents import DONE, honest, writing
 from tests.support.applying import apply
+from tests.support.runs import ALL
 
-ALL = {"everything": True}
 SOURCES = ["api/a.py", "api/b.py", "api2/c.py", "web/d.py"]
 TESTS = ["tests/test_a.py", "tests/test_b.py", "tests/test_c.py", "tests/test_d.py"]
 

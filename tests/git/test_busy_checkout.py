@@ -9,8 +9,7 @@ import pytest
 from split_merge.model.errors import SplitMergeError
 from tests.support.agents import APPEND, append_done, honest
 from tests.support.repo import Ran, states
-
-ALL = {"everything": True}
+from tests.support.runs import ALL
 
 
 @pytest.mark.parametrize("place", ["../other", "trees/other"])

@@ -10,8 +10,8 @@ from split_merge.model.errors import SplitMergeError
 from tests.git.test_apply import wait_until
 from tests.support.agents import APPEND, honest
 from tests.support.repo import states
+from tests.support.runs import ALL
 
-ALL = {"everything": True}
 SLOW = "(a+)+$"
 TRAP = {"fine": "a\n", "trap": "a" * 60 + "b\n"}
 

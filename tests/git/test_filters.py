@@ -6,8 +6,8 @@ from split_merge.model.errors import SplitMergeError
 from tests.support.agents import DONE, honest, write_and_report, writing
 from tests.support.applying import apply, run_untouched
 from tests.support.repo import states
+from tests.support.runs import ALL
 
-ALL = {"everything": True}
 CODE, RUN = b"cell 1\ncell 2\n", b"cell 1\noutput 42\ncell 2\n"
 
 

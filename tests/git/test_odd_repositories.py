@@ -9,8 +9,8 @@ from split_merge.model.errors import SplitMergeError
 from tests.support.agents import APPEND, DONE, honest, writing
 from tests.support.applying import apply, assert_lands, run_untouched
 from tests.support.repo import states
+from tests.support.runs import ALL
 
-ALL = {"everything": True}
 CODEMOD = {"using": None, "driver": "command", "command": APPEND}
 NAMES = [
     *("naïve/日本語.py", "new\nline.py", "cr\r.py", "tab\t.py", " space .py", "quo\"te'.py", "back\\slash.py"),

@@ -14,7 +14,11 @@ from py_compile import PycInvalidationMode, compile
 from tests.support.repo import PROJECT
 
 _LIST_IMPORTS = """
-import sys, github, split_merge.action.__main__, split_merge.github.publish, anyio._backends._asyncio
+import importlib, pkgutil, sys, anyio, split_merge
+anyio.run(anyio.sleep, 0)
+for module in pkgutil.walk_packages(split_merge.__path__, "split_merge."):
+    if not module.name.startswith(("split_merge.__main__", "split_merge.drivers.api", "split_merge.mcp")):
+        importlib.import_module(module.name)
 print(*(getattr(module, "__file__", "") for module in sys.modules.values()), sep="\\n")
 """
 

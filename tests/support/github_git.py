@@ -50,7 +50,9 @@ class BareRepository:
             return None
 
     def tip(self, branch):
-        return self.find(f"refs/heads/{branch}")
+        """Read from the branch's own file if it has one, since nearly every answer of the stand-in asks."""
+        loose = self.path / "refs/heads" / branch
+        return loose.read_text().strip() if loose.is_file() else self.find(f"refs/heads/{branch}")
 
     def move(self, branch, commit):
         self.git("update-ref", f"refs/heads/{branch}", commit)

@@ -6,8 +6,8 @@ from tests.git.test_odd_repositories import clone
 from tests.support.agents import APPEND, DONE, append_done, honest, write_and_report, writing
 from tests.support.applying import apply, run_untouched
 from tests.support.repo import states
+from tests.support.runs import ALL
 
-ALL = {"everything": True}
 PYTHON = {"select": ALL, "include": ["*.py"], "retries": 0}
 CRLF_RUFF = {"ruff.toml": '[format]\nline-ending = "cr-lf"\n'}
 FORMAT = ["ruff", "format", "--no-cache"]
