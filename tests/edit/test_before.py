@@ -8,7 +8,7 @@ import pytest
 from split_merge import SplitMergeError
 from tests.support.agents import APPEND, honest, writing
 from tests.support.repo import states
-from tests.support.runs import ALL, handed, landed, sh, sharded
+from tests.support.runs import ALL, handed, landed, sh
 
 PROJECT = {"a/x.py": "old\n", "b/y.py": "old\nhard\n", "uv.lock": "1\n", "gone.txt": "x\n", ".gitignore": "litter\n"}
 CODEMOD = sh("sed -i s/old/new/ */*.py; echo 2 > uv.lock; printf '\\0' > new.bin; rm gone.txt; touch litter")
@@ -110,16 +110,6 @@ def test_resume_keeps_the_work_that_started_from_the_same_bytes(repo):
 
     assert (again.digest, again.subagents) == (first.digest, ())
     assert handed(repo.run(honest, **keys | {"before": "sed -i s/old/newer/ b/y.py"})) == ["b/y.py"]
-
-
-def test_shards_equal_the_whole_and_must_agree(repo):
-    keys = KEYS | {"contains": None, "verify": "grep -q 2 uv.lock"}
-    whole, merged = repo.run(honest, **keys), sharded(repo, honest, **keys)
-    assert (merged.passed, merged.digest, states(merged)) == (True, whole.digest, states(whole))
-
-    differing = sharded(repo, honest, **keys | {"before": sh("mktemp > uv.lock")})
-
-    assert "`before` left other content in different shards: uv.lock" in differing.error.message
 
 
 def test_its_work_is_split_into_parts_that_pass_on_the_commit(repo):

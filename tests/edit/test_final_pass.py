@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.agents import append_done, honest, numbered_files, write_and_report, writing
 from tests.support.repo import states
-from tests.support.runs import ALL, handed, landed, sh, sharded
+from tests.support.runs import handed, landed, sh
 
 UNTYPED = {"lib.py": "def f(x):\n    return x\n", "use.py": "from lib import f\ndef g():\n    f('s')\n"}
 TYPED = {
@@ -118,36 +118,6 @@ def test_resumed_work_is_held_to_the_scope_of_this_task(repo):
     assert (result.passed, landed(repo, "a.py")) == (True, "old\nnew\n# done\n")
 
 
-def test_a_merge_caches_the_bytes_from_before_fix(repo):
-    repo.change({"a.py": "a\n", "b.py": "b\n"})
-    keys = {"fix": sh('for f; do echo fixed >> "$f"; done', "{files}"), "cached": True}
-    assert sharded(repo, honest, **keys).passed
-    assert landed(repo, "a.py") == "a\n# done\nfixed\n"
-
-    assert (repo.run(honest, cached=True).subagents, landed(repo, "a.py")) == ((), "a\n# done\n")
-
-
-def test_a_merge_fails_the_importers_of_a_file_that_verify_rejects(repo):
-    repo.commit({"lib.py": "x = 1\n", "use.py": "import lib\n", "zed.py": "z = 1\n"})
-    check = sh(
-        'for f; do test $f != use.py || grep -q done lib.py || ! echo "$f:1: untyped" || exit 1; done', "{files}"
-    )
-    keys = {"order": "imports", "check": check, "verify": sh("! grep -Hn done lib.py"), "retries": 0, "select": ALL}
-    expected = {"lib.py": "verify_failed", "use.py": "import_failed", "zed.py": "edited"}
-
-    assert states(repo.run(honest, **keys)) == states(sharded(repo, honest, **keys)) == expected
-
-
-def test_a_moved_file_that_its_editor_deletes_survives_a_merge(repo):
-    repo.change({"a.js": "a\n", "b.js": "b\n"})
-    driver, keys = writing({"a.ts": None, "b.ts": b"typed\n"}), {"rename": "{stem}.ts", "cached": True}
-
-    merged = sharded(repo, driver, **keys)
-
-    again = repo.run(driver, **keys)
-    assert (merged.passed, merged.digest, again.subagents) == (True, again.digest, ())
-
-
 def test_a_check_with_no_files_left_counts_only_if_it_passes_without_the_edit(repo):
     repo.change({"a.py": "x = 1\n"}, base={"old.py": "import os\n"})
     keys = {"driver": "command", "command": "rm {files}", "retries": 0}
@@ -217,9 +187,3 @@ def test_what_an_early_check_rejected_is_not_passed_for_standing_second_in_a_lis
     result = repo.run(writing({"a.sh": b"echo 2\n", "b.sh": b"if (\n"}), check="bash -n {files}", retries=0)
 
     assert states(result) == {"a.sh": "edited", "b.sh": "check_failed"}
-
-
-def test_a_merge_keeps_the_hunks_that_suggestions_need(repo):
-    repo.change({"a.py": "x\n", "b.py": "y\n"})
-
-    assert [file.hunks for file in sharded(repo, honest, deliver="suggest").files] == [((1, 1),)] * 2

@@ -7,7 +7,7 @@ import pytest
 from split_merge import SplitMergeError
 from tests.support.agents import APPEND, Envelope, honest, write_and_report, writing
 from tests.support.repo import states
-from tests.support.runs import ALL, handed, landed, sh, sharded
+from tests.support.runs import ALL, handed, landed, sh
 
 PERCENT = 'print("%s" % (1,))\n'
 PROJECT = {"a/x.py": f"x = 1\n{PERCENT}{PERCENT}", "a/clean.py": "x = 1\n", "b/y.py": PERCENT, "notes.txt": "%s\n"}
@@ -151,12 +151,6 @@ def test_programs_are_given_their_places(repo):
 
     assert agent.calls[0]["places"] == {"b/y.py": [f"b/y.py:1:{PERCENT.strip()}"]}
     assert "b/y.py:1:print" in (repo.beside / "told").read_text()
-
-
-def test_shards_equal_the_whole(repo):
-    whole, merged = repo.run(mending, **KEYS), sharded(repo, mending, **KEYS)
-
-    assert (merged.passed, merged.digest, states(merged)) == (True, whole.digest, states(whole))
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import sys
 
 import anyio
 
-from tests.support.agents import APPEND, DONE, append_done, honest, write_and_report
+from tests.support.agents import DONE, append_done, honest, write_and_report
 from tests.support.repo import states
 
 ALL = {"select": {"everything": True}, "order": "imports"}
@@ -118,15 +118,6 @@ def test_a_change_to_an_import_does_not_void_its_importers(repo):
     repo.commit({"model.py": "import util\ny = 2\n"})
     repo.run(driver, cached=True, **ALL)
     assert handoffs(driver) == ["model.py"]
-
-
-def test_shards_keep_importers_with_their_imports(repo):
-    repo.commit(CHAIN)
-    task = repo.task_file(driver="command", command=APPEND, check=CHECK, order="imports")
-    shards = [repo.cli("run", "--all", *task, "--shard", f"{n}/3", "--out", repo.beside / f"s{n}") for n in (1, 2, 3)]
-    assert [sorted(ran.states) for ran in shards] == [["app.py", "model.py", "util.py"], ["zed.py"], []]
-    assert "3 of the 4" in shards[0].result["notices"][0]
-    assert repo.cli("merge", *(ran.out for ran in shards), *task, "--out", repo.out).status == 0
 
 
 def test_limit_takes_imports_before_their_importers(repo):

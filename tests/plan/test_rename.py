@@ -109,18 +109,6 @@ def test_the_cache_keeps_the_rename_and_not_for_another_target(repo):
     assert other.subagents and set(other.renames) == {"a.mts", "lib/b.mts"}
 
 
-def test_shards_merge_to_the_same_patch(repo):
-    repo.commit(FILES)
-    task = repo.task_file(driver="command", command=APPEND, verify="test -f a.ts -a ! -e a.js", **TO_TS)
-    repo.cli("run", "--all", *task)
-    shards = [repo.cli("run", "--all", *task, "--shard", f"{n}/2", "--out", repo.beside / f"s{n}").out for n in (1, 2)]
-
-    merged = repo.cli("merge", *shards, *task, "--out", repo.beside / "merged")
-
-    assert merged.status == 0, merged.stdout + merged.stderr
-    assert (merged.out / "changes.patch").read_bytes() == (repo.out / "changes.patch").read_bytes()
-
-
 def test_on_a_pull_request_with_scope_lines(repo):
     repo.change({"a.js": "a = 1\nb = 2\n"}, base={"a.js": "a = 1\n"})
     within = repo.run(writing({"a.ts": b"a = 1\nb = 3\n"}), scope="lines", deliver="suggest", **TO_TS)

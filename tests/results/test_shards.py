@@ -3,51 +3,26 @@
 import json
 import shutil
 from dataclasses import replace
+from functools import partial
 
 import anyio
 import pytest
 
-from split_merge import Task
 from split_merge.cli.options import read_options
 from split_merge.model.result import FullResult
-from split_merge.model.shard import Shard
 from split_merge.render.changelog import Setting
 from split_merge.results.folder import read_folder, write_folder
-from split_merge.run.commands import perform_merge
-from split_merge.run.engine import execute
 from split_merge.run.options import Options
-from split_merge.run.startup import open_run
+from tests.support import runs
 from tests.support.agents import APPEND, append_done, numbered_files
 
 KEYS = {"driver": "command", "command": APPEND, "workspace": "sparse", "reuse": True}
-
-
-def shard(repo, which, folder=None, *, cache=None, using=None, **keys):
-    """Run one shard in this process, and give its folder."""
-    out = repo.beside / (folder or f"shard-{which[0]}")
-    task = Task(**{"prompt": "Do it.", **KEYS, **keys})
-    options = Options(
-        repo.env,
-        repo.root,
-        task=task,
-        shard=Shard.parse(which),
-        out=out,
-        cache=bool(cache),
-        cache_dir=cache,
-        driver=using,
-    )
-
-    async def run():
-        async with open_run(options) as context:
-            await execute(context, options)
-
-    anyio.run(run)
-    return out
+shard = partial(runs.shard, **KEYS)
 
 
 def merge(repo, *folders, **flags):
     options = read_options(repo.env, {"out": repo.beside / "merged", "cache_dir": repo.cache, **flags})
-    return perform_merge(replace(options, directory=repo.root), folders, trust_folders=True)[0].result
+    return runs.merged(replace(options, directory=repo.root), folders, trusted=True)
 
 
 def paths(folder):
@@ -84,7 +59,7 @@ def test_shares_ignore_the_cache_and_the_merge_saves_their_union(repo):
     cold = [shard(repo, f"{n}/3") for n in (1, 2, 3)]
     merge(repo, *cold)
 
-    warm = shard(repo, "2/3", "warm", cache=repo.cache)
+    warm = shard(repo, "2/3", "warm", cached=True)
 
     assert paths(warm) == paths(cold[1])
     assert len(paths(warm)) == 3

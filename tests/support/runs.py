@@ -1,4 +1,4 @@
-"""Running an edit in this process as shards, or under a cancel scope."""
+"""Running an edit in this process, also as shards or under a cancel scope, and reading what came of it."""
 
 from dataclasses import replace
 
@@ -33,13 +33,21 @@ def run_with(options, scope=None):
     return anyio.run(run)
 
 
+def shard(repo, which, folder=None, *, using=None, **keys):
+    """Run one shard, such as "1/2", and give its folder."""
+    out = repo.beside / (folder or f"shard-{which.partition('/')[0]}")
+    run_with(replace(options_for(repo, using, out=out, **keys), shard=Shard.parse(which)))
+    return out
+
+
+def merged(options, folders, *, trusted=False):
+    return perform_merge(options, folders, trust_folders=trusted)[0].result
+
+
 def sharded(repo, using=None, count=2, **keys):
     """Run shards, and give the result of their merge, which is in `repo.out`."""
-    options = options_for(repo, using, **keys)
-    folders = [repo.beside / f"shard-{number}" for number in range(1, count + 1)]
-    for number, folder in enumerate(folders, 1):
-        run_with(replace(options, shard=Shard(number, count), out=folder))
-    return perform_merge(replace(options, driver=None), folders, trust_folders=False)[0].result
+    folders = [shard(repo, f"{number}/{count}", using=using, **keys) for number in range(1, count + 1)]
+    return merged(options_for(repo, **keys), folders)
 
 
 def handed(result):
