@@ -1,5 +1,6 @@
 import json
 import shutil
+from dataclasses import replace
 
 import pytest
 from click.testing import CliRunner
@@ -7,7 +8,9 @@ from click.testing import CliRunner
 from split_merge.cli.doctor import doctor
 from split_merge.doctor.workflows import examine_workflows
 from split_merge.drivers.claude.program import TESTED_VERSION
+from split_merge.model.task import Task
 from split_merge.recipes import RECIPES
+from split_merge.recipes.workflow import workflows
 from tests.support.model import KEY
 from tests.support.repo import PROJECT
 
@@ -225,3 +228,25 @@ def test_a_replay_needs_a_key_too(repo, examine):
     workflow = (PROJECT / "examples/workflows/replay.yml").read_text().partition("          anthropic-api-key")[0]
     repo.commit({TASK: "kind: review\nprompt: Find bugs.\n", ".github/workflows/replay.yml": workflow})
     assert "The action gets no model key" in examine(ANTHROPIC_API_KEY=KEY)
+
+
+@pytest.mark.parametrize(
+    ("file", "old", "new", "warning"),
+    [
+        ("split-merge", "name: split-merge\n\non", "name: gate\n\non", "It follows `split-merge`, and no workflow"),
+        ("second", "\n  merge_group:", "", "Another gate runs in the merge queue"),
+        ("split-merge-dismiss", ", edited, deleted", "", "edited or deleted starts no run"),
+    ],
+)
+def test_workflows_that_no_longer_fit_together_are_found(repo, file, old, new, warning):
+    keyless = replace(RECIPES["review"], secrets=())
+    task = Task(kind="review", driver="envelope", command="true", prompt="Look.")
+    texts = workflows(keyless, task, "split-merge", None, forks=True, merge_queue=True)
+    texts |= workflows(keyless, task, "second", None, forks=False, merge_queue=True)
+    repo.write({TASK: "kind: review\nprompt: Look.\ndriver: envelope\ncommand: 'true'\n"})
+    repo.write({f".github/workflows/{name}.yml": text for name, text in texts.items()})
+    assert {found.status for found in examine_workflows(repo.root)} == {"ok"}
+
+    repo.write({f".github/workflows/{file}.yml": texts[file].replace(old, new)})
+    (amiss,) = (found for found in examine_workflows(repo.root) if found.status != "ok")
+    assert warning in amiss.message

@@ -8,6 +8,7 @@ from split_merge.github.client import Client
 from split_merge.github.event import read_trigger
 from split_merge.github.last_run import last_run, rerun_reviews
 from split_merge.model.errors import SplitMergeError
+from split_merge.model.finding import Waiver
 from tests.support import github_events as events
 from tests.support import outcomes
 
@@ -18,9 +19,9 @@ def red_review(project, run_id, task="tidy", key=None, **variables):
     project.github.finish_run(run_id, project.head, "failure")
 
 
-def command(project, act, user="someone", *arguments, body=""):
+def command(project, act, user="someone", *arguments, body="", action="created"):
     """Act on a reply in a thread."""
-    payload = events.review_comment(project.github, 1, {"user": {"login": user}, "body": body})
+    payload = events.review_comment(project.github, 1, {"user": {"login": user}, "body": body}) | {"action": action}
     job = project.job("pull_request_review_comment", payload, run_id=99)
     with Client(job, project.pace) as client:
         answer = act(client, read_trigger(job), *arguments)
@@ -62,6 +63,23 @@ def test_a_dismissal_by_name_runs_only_the_task_that_has_the_finding(project, gi
     red_review(project, 2, "security", key="b" * 16)
     command(project, rerun_reviews, body=f"/split-merge dismiss {'b' * 16} It is a test.")
     assert github.reruns == [2]
+
+
+@pytest.mark.parametrize(("action", "again"), [("created", []), ("edited", [1]), ("deleted", [1])])
+def test_taking_a_dismissal_back_runs_the_green_review_again(project, github, action, again):
+    dismissed = outcomes.finding().waive(Waiver(how="comment", by="someone", reason="It is a test."))
+    project.publisher(task="style", run_id=1).publish(outcomes.reviewed(dismissed, head=project.head))
+    project.publisher(task="clean", run_id=2).publish(outcomes.reviewed(head=project.head))
+    github.finish_run(1, project.head, "success")
+    github.finish_run(2, project.head, "success")
+    command(project, rerun_reviews, action=action)
+    assert github.reruns == again
+
+
+def test_taking_a_dismissal_back_runs_the_jobs_that_passed_too(project, github):
+    red_review(project, 1)
+    github.before("POST", "/rerun-failed-jobs", github.runs.clear)
+    assert command(project, rerun_reviews, action="deleted") == ["Started run 1 again."]
 
 
 def test_the_loser_of_two_dismissals_at_once_is_content(project, github):

@@ -382,9 +382,18 @@ def test_plan_warns_when_rules_are_most_of_the_bill(plan, repo):
     assert not plan.notices
     plan({".cursor/rules/vendored.md": "A line of some library's manual.\n" * 6000})
     assert plan.sizes[".cursor/rules/vendored.md"] > 200_000
-    assert "of the bill: `.cursor/rules/vendored.md` (227 kB), `AGENTS.md`" in plan.notices
+    assert "of the bill: `.cursor/rules/vendored.md` (227 kB). In" in plan.notices
     assert "% of the bill: `.cursor/rules/vendored.md`" in repo.cli("doctor", "--kind=review", "--rules=auto").stdout
     assert "of the bill" not in repo.cli("doctor", "--kind=review", "--rules=auto, !vendored.md").stdout
+
+
+def test_an_exclusion_that_matches_nothing_is_named(repo):
+    repo.change({"a.py": "1\n"}, {"AGENTS.md": "# Style\nShort.\n# Setup\nRun it.\n", "sub/AGENTS.md": "Long."})
+    rules = "auto, !sub/AGENTS.md, !AGENTS.md#Setup, !bus/AGENTS.md, !AGENTS.md#Steup"
+    assert json.loads(repo.cli("plan", "--json", "--kind=review", f"--rules={rules}").stdout)["notices"] == [
+        "rules: `!bus/AGENTS.md` matches no file. Correct it, or remove it.",
+        "rules: `!AGENTS.md#Steup` matches no section of a rule. Correct it, or remove it.",
+    ]
 
 
 def test_an_edits_forecast_counts_its_rules(repo):

@@ -7,8 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from split_merge.context import RunContext
-from split_merge.doctor.diagnosis import Diagnosis
-from split_merge.doctor.workflows import examine_workflows, named_tasks
+from split_merge.doctor.workflows import Diagnosis, examine_workflows, named_tasks
 from split_merge.drivers.base import BaseDriver
 from split_merge.drivers.choose import driver_class
 from split_merge.git.checkout import Checkout

@@ -39,32 +39,33 @@ class Step(_Scope):
         return self.inputs.get(name, "").strip() or default
 
 
-class Job(_Scope):
+class WorkflowJob(_Scope):
     steps: tuple[Step, ...] = ()
 
 
 class Workflow(_Scope):
+    name: str = ""
     on: dict[str, Any] | list[str] | str
-    jobs: dict[str, Job]
+    jobs: dict[str, WorkflowJob]
 
     @property
     def events(self) -> list[str]:
         return [self.on] if isinstance(self.on, str) else list(self.on)
 
-    def hears(self, action: str) -> bool:
-        """Whether each of its pull request events names a type that is not among the defaults."""
-        filters = self.on if isinstance(self.on, dict) else dict.fromkeys(self.events)
-        ours = (filters[event] for event in ("pull_request", "pull_request_target") if event in filters)
-        types = (one.get("types", ()) if isinstance(one, dict) else () for one in ours)
-        return all(action in ([listed] if isinstance(listed, str) else listed) for listed in types)
+    def listed(self, event: str, key: str) -> list[str]:
+        """What an event's filter, such as `types`, lists. Empty if the event has no such filter."""
+        filters = self.on.get(event) if isinstance(self.on, dict) else None
+        values = filters.get(key, []) if isinstance(filters, dict) else []
+        return [values] if isinstance(values, str) else list(map(str, values))
 
 
 def read_workflow(path: Path) -> Workflow:
-    """One that never names the action is not parsed, since its faults are not ours to report, and has no jobs."""
+    """One that never names the action has only its name, since its faults are not ours to report."""
     try:
         content = path.read_bytes()
         if b"/split-merge-action@" not in content.lower():
-            return Workflow(on=[], jobs={})
+            name = re.search(r"""(?m)^name: *["']?(.*?)["']?\s*(?: #.*)?$""", content.decode("utf-8-sig", "replace"))
+            return Workflow(name=name[1] if name else "", on=[], jobs={})
         # This loader leaves every scalar a string, as inputs are, and does not take `on` for true.
         return Workflow.model_validate(yaml.load(content, yaml.BaseLoader))
     except yaml.MarkedYAMLError as error:

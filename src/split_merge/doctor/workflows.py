@@ -1,17 +1,18 @@
 """What `doctor` finds in the workflows that use the action."""
 
+import fnmatch
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 from split_merge.action.inputs import INPUTS, VARIABLES, Inputs, step_named
 from split_merge.doctor import permissions
-from split_merge.doctor.diagnosis import Diagnosis
 from split_merge.doctor.permissions import Access, Rights, beyond, spelled
-from split_merge.doctor.workflow_file import Job, Step, Workflow, read_workflow
+from split_merge.doctor.workflow_file import Step, Workflow, WorkflowJob, read_workflow
 from split_merge.drivers.choose import driver_class
 from split_merge.model.errors import SplitMergeError
 from split_merge.model.task import COMMAND_KEYS, Task
@@ -21,6 +22,7 @@ from split_merge.task.task_file import DEFAULT_FILES, build_task
 from split_merge.task.yaml_file import read_keys
 
 _WITH_MODEL = ("all", "run", "replay")
+_PULL_REQUEST_EVENTS = {"pull_request", "pull_request_target"}
 _DECIDING_INPUTS = (
     "step",
     "config",
@@ -34,30 +36,65 @@ _DECIDING_INPUTS = (
 )
 
 
+@dataclass(frozen=True)
+class Diagnosis:
+    status: Literal["ok", "warning", "problem"]
+    subject: str
+    message: str
+    """Unless all is well, it says how to mend the thing."""
+
+
 def examine_workflows(root: Path) -> list[Diagnosis]:
-    jobs, found = _read_jobs(root)
+    workflows, found = _read_workflows(root)
+    jobs = _our_jobs(root, workflows)
     found += [diagnosis for job in jobs for diagnosis in job.examine()]
+    found += [*_following_nothing(workflows), *_missing_from_queue(jobs)]
     return found or [Diagnosis("warning", "workflows", "None uses the action. `split-merge init` writes one.")]
 
 
 def named_tasks(root: Path) -> list[TaskSource]:
     """The tasks that the workflows run, as far as they can be known without running a workflow."""
-    return [source for job in _read_jobs(root)[0] for source in job.tasks()]
+    return [source for job in _our_jobs(root, _read_workflows(root)[0]) for source in job.tasks()]
 
 
-def _read_jobs(root: Path) -> tuple[list["_Job"], list[Diagnosis]]:
-    """The jobs that use the action, and the workflows that cannot be read."""
-    jobs, unreadable = [], []
+def _read_workflows(root: Path) -> tuple[dict[str, Workflow], list[Diagnosis]]:
+    """The workflows by file name, and a problem for each that cannot be read."""
+    workflows, unreadable = {}, []
     for path in sorted(path for suffix in ("yml", "yaml") for path in root.glob(f".github/workflows/*.{suffix}")):
         try:
-            workflow = read_workflow(path)
+            workflows[path.name] = read_workflow(path)
         except SplitMergeError as error:
             unreadable.append(Diagnosis("problem", path.name, str(error)))
-            continue
-        for name, job in workflow.jobs.items():
-            if any(step.is_ours for step in job.steps):
-                jobs.append(_Job(f"{path.name}, job {name}", root, workflow, job))
-    return jobs, unreadable
+    return workflows, unreadable
+
+
+def _our_jobs(root: Path, workflows: Mapping[str, Workflow]) -> list["_Job"]:
+    return [
+        _Job(f"{file}, job {name}", root, workflow, job)
+        for file, workflow in workflows.items()
+        for name, job in workflow.jobs.items()
+        if any(step.is_ours for step in job.steps)
+    ]
+
+
+def _following_nothing(workflows: Mapping[str, Workflow]) -> Iterator[Diagnosis]:
+    """`workflow_run` follows a workflow by its name, and GitHub says nothing when that has changed."""
+    names = [workflow.name or f".github/workflows/{file}" for file, workflow in workflows.items()]
+    for file, workflow in workflows.items():
+        for followed in workflow.listed("workflow_run", "workflows"):
+            if followed not in names and not fnmatch.filter(names, followed):
+                yield Diagnosis(
+                    "warning", file, f"It follows `{followed}`, and no workflow has that `name`. Correct `workflows`."
+                )
+
+
+def _missing_from_queue(jobs: Sequence["_Job"]) -> Iterator[Diagnosis]:
+    if not any("merge_group" in job.workflow.events for job in jobs):
+        return
+    for job in jobs:
+        if _PULL_REQUEST_EVENTS.intersection(job.workflow.events) and "merge_group" not in job.workflow.events:
+            why = "Another gate runs in the merge queue, and this one does not."
+            yield Diagnosis("warning", job.subject, f"{why} If it is required, add `merge_group:` to `on`.")
 
 
 @dataclass(frozen=True)
@@ -65,7 +102,7 @@ class _Job:
     subject: str
     root: Path
     workflow: Workflow
-    job: Job
+    job: WorkflowJob
 
     def tasks(self) -> Iterator[TaskSource]:
         for step in self.job.steps:
@@ -97,6 +134,7 @@ class _Job:
                 continue
             yield from self._key(step, task)
             yield from self._override(task)
+            yield from self._withdrawals(step)
             yield from self._forks(task)
         if any(re.search(r"pull_request\.(draft|state)\b", scope.condition) for scope in (self.job, *ours)):
             yield self._warning(
@@ -153,8 +191,18 @@ class _Job:
             yield self._problem(f"The action gets no model key. Set `{place}` to ${{{{ secrets.{wanted[0]} }}}}.")
 
     def _override(self, task: Task) -> Iterator[Diagnosis]:
-        if task.override_label and not self.workflow.hears("labeled"):
+        events = _PULL_REQUEST_EVENTS.intersection(self.workflow.events)
+        if task.override_label and any("labeled" not in self.workflow.listed(event, "types") for event in events):
             yield self._warning("The override label starts no run. Add `labeled` and `unlabeled` to `types`.")
+
+    def _withdrawals(self, step: Step) -> Iterator[Diagnosis]:
+        # Without `types`, a comment event has them all.
+        types = (self.workflow.listed(event, "types") for event in ("issue_comment", "pull_request_review_comment"))
+        if _phase(step) == "rerun" and any(listed and not {"edited", "deleted"} <= {*listed} for listed in types):
+            yield self._warning(
+                "A dismissal that is edited or deleted starts no run, so the check stays green. Delete this workflow, "
+                "and let `split-merge init` write it again."
+            )
 
     def _forks(self, task: Task) -> Iterator[Diagnosis]:
         privileged = not {"pull_request_target", "workflow_run", "issue_comment"}.isdisjoint(self.workflow.events)

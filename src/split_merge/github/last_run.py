@@ -61,12 +61,23 @@ def _reports(client: Client, trigger: Trigger) -> list[tuple[Stamp, Memo]]:
 
 
 def _runs_to_repeat(client: Client, trigger: Trigger) -> list[int]:
-    """The runs that have open findings. If the comment names only findings that are known, just the runs with those."""
+    """The runs that have open findings. If the comment names only findings that are known, just the runs with those.
+
+    A comment that was edited or deleted may have dismissed any finding, so then dismissed ones count too.
+    """
+    if trigger.comment_changed:
+        return sorted({memo.run for _, memo in _reports(client, trigger) if memo.run and _may_have_findings(memo)})
     reports = [(memo, (Ledger.unpack(memo.ledger) or Ledger()).findings) for _, memo in _reports(client, trigger)]
     named = set(re.findall(r"\b[0-9a-f]{16}\b", trigger.comment))
     if named and named <= {name for _, names in reports for name in names}:
         reports = [(memo, names) for memo, names in reports if named & names.keys()]
     return sorted({memo.run for memo, _ in reports if memo.findings and memo.run})
+
+
+def _may_have_findings(memo: Memo) -> bool:
+    """Open or dismissed. A review by an earlier release has no ledger to tell."""
+    ledger = Ledger.unpack(memo.ledger)
+    return bool(memo.findings or (ledger.findings if ledger else memo.memory))
 
 
 def _rerun(client: Client, run: int, trigger: Trigger) -> str:
@@ -85,7 +96,8 @@ def _rerun(client: Client, run: int, trigger: Trigger) -> str:
     # Not the event's head. After a push, the old commit's run could cancel the new one's.
     if about["head_sha"] != client.persist(lambda: client.repository.get_pull(trigger.conversation or 0).head.sha):
         return f"Run {run} is not of the pull request's head, so it was left as it is."
-    jobs = "rerun" if about["conclusion"] == "success" else "rerun-failed-jobs"
+    # A dismissal that is taken back concerns a job that passed, even if another job of the run failed.
+    jobs = "rerun" if about["conclusion"] == "success" or trigger.comment_changed else "rerun-failed-jobs"
     url = f"{client.repository.url}/actions/runs/{run}/{jobs}"
     try:
         client.once(lambda: client.github.requester.requestJsonAndCheck("POST", url))

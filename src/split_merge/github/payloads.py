@@ -59,6 +59,7 @@ class Words(Value):
 
 
 class Payload(Value):
+    action: str | None = None
     repository: Home = Field(default_factory=Home)
     comment: Words | None = None
     review: Words | None = None

@@ -84,7 +84,10 @@ def costly_rules(context: RunContext, buckets: Sequence[tuple[Sequence[str], int
         sent.update({rule: rule[1] for rule in sizes.items()})
     if whole <= 2 * bare:
         return []
-    largest = first_few([f"`{path}` ({size / 1000:,.0f} kB)" for (path, size), _ in sent.most_common()], 3)
+    # A file of under a kilobyte is worth naming only if all are.
+    files = [(path, size) for (path, size), _ in sent.most_common()]
+    large = [f"`{path}` ({size / 1000:,.0f} kB)" for path, size in files if size >= 1000]
+    largest = first_few(large or [f"`{path}` ({size} bytes)" for path, size in files], 3)
     return [
         f"Rules are about {1 - bare / whole:.0%} of the bill: {largest}. In `rules`, leave files out with `!PATTERN`, "
         "or pick a section with `FILE#Heading`."

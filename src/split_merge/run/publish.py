@@ -74,7 +74,7 @@ def could_not_run(options: Options, error: SplitMergeError, step: str = "all") -
 
 
 def rerun(options: Options) -> int:
-    """`step: rerun`: run the pull request's reviews again, so that they read a new dismissal."""
+    """`step: rerun`: run the pull request's reviews again, so that they read the dismissals afresh."""
     from split_merge.github.client import Client
     from split_merge.github.last_run import rerun_reviews
 

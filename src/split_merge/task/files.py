@@ -72,7 +72,7 @@ class TaskFiles:
         if self._head and not reader.rulebook and AUTO in map(str.lower, named):
             await reader.add_conventional(self._head)
             self.notices += [_FROM_HEAD.format(AUTO)] * bool(reader.rulebook)
-        self.notices += reader.notices
+        self.notices += [*reader.notices, *reader.idle_exclusions(tree)]
         if not any(rule.reaches for rule in reader.rulebook.rules):
             where = " on the base branch" if tree.commit and self._trusted else ""
             nothing = f"rules: there is no rule{where} for `{'`, `'.join(task.rules)}`."

@@ -50,7 +50,8 @@ class RuleReader:
         self._suspects: dict[str, File | None] = {}
         """What looks like rules. Each gets a notice, unless its text is read after all."""
         self._left_out = tuple(left_out)
-        self._cuts = [(_chooser(pattern), heading) for pattern, _, heading in (p.partition("#") for p in left_out)]
+        self._cuts = {given: (_chooser(given.partition("#")[0]), given.partition("#")[2]) for given in left_out}
+        self._used_cuts: set[str] = set()
 
     @property
     def rulebook(self) -> Rulebook:
@@ -71,6 +72,14 @@ class RuleReader:
         advice = "Name each in `rules`, or leave it out with `!` before its name."
         missed = [f"These look like rules, and were not read: {some_of(unread, 10)}. {advice}"] if unread else []
         return [*dict.fromkeys(self._notices), *missed]
+
+    def idle_exclusions(self, tree: Tree) -> list[str]:
+        """A notice for each `!` that left nothing out, and names no file of the tree either."""
+        return [
+            f"rules: `!{given}` matches {'no section of a rule' if heading else 'no file'}. Correct it, or remove it."
+            for given, (matches, heading) in self._cuts.items()
+            if given not in self._used_cuts and (heading or not any(map(matches, tree.entries)))
+        ]
 
     async def add_conventional(self, tree: Tree, checkout: Folder | None = None) -> None:
         """Add what `auto` stands for. `checkout` may have files that git ignores, and that no pull request will see."""
@@ -113,7 +122,9 @@ class RuleReader:
                 await self._add_with_includes(tree, rule, _LINK if convention.tool == "copilot" else _REFERENCE)
 
     def _is_left_out(self, path: str) -> bool:
-        return any(matches(path) for matches, heading in self._cuts if not heading)
+        cuts = {given for given, (matches, heading) in self._cuts.items() if not heading and matches(path)}
+        self._used_cuts |= cuts
+        return bool(cuts)
 
     def _has_generated_copy(self, source: Rule, directory: str) -> bool:
         text, as_wide = "\n".join(source.lines).strip(), {Reach(), Reach(directory)}
@@ -185,7 +196,11 @@ class RuleReader:
         if word and word not in _SEVERITIES:
             self._notices.append(f"`{path}` sets the severity {word[:40]!r}, which is not low, medium or high.")
         lines = tuple(line.rstrip() for line in text.split("\n")[skipped:])
-        cut = {n for matches, heading in self._cuts if heading and matches(path) for n in section(lines, heading)}
+        cut: set[int] = set()
+        for given, (matches, heading) in self._cuts.items():
+            if heading and matches(path) and (found := section(lines, heading)):
+                cut.update(found)
+                self._used_cuts.add(given)
         lines = tuple("" if index in cut else line for index, line in enumerate(lines))
         description = unquoted(keys.get("description", ""))
         reaches = self._reaches(path, keys, convention, named=named)

@@ -1,12 +1,12 @@
-# After `/split-merge dismiss`, runs the review again, so that its check and comment change without a push. It serves
+# Reruns the review when a `/split-merge dismiss` is written, edited or deleted, so that its check follows. It serves
 # every review task. Keep it in a file of its own: here, the check's job would be skipped, and so count as passed.
 name: split-merge-dismiss
 
 on:
   issue_comment: # zizmor: ignore[dangerous-triggers] Nothing of the pull request is checked out or run.
-    types: [created]
+    types: [created, edited, deleted]
   pull_request_review_comment:
-    types: [created]
+    types: [created, edited, deleted]
 
 permissions: {}
 
@@ -15,7 +15,10 @@ jobs:
     name: split-merge-dismiss
     if: >-
       (github.event.issue.pull_request || github.event.pull_request) &&
-      startsWith(github.event.comment.body, '/split-merge dismiss')
+      (startsWith(github.event.comment.body, '/split-merge dismiss') ||
+      (github.event.action != 'created' && !startsWith(github.event.comment.body, '<!-- split-merge ') &&
+      (contains(github.event.comment.body, '/split-merge') ||
+      contains(github.event.changes.body.from, '/split-merge'))))
     concurrency:
       group: ${{ github.workflow }}-${{ github.event.comment.id }}
       cancel-in-progress: true
