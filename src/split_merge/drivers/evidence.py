@@ -7,6 +7,8 @@ from pathlib import Path
 
 from split_merge.model.finding import Lookup
 
+ANSWER = "StructuredOutput"
+"""The tool with which a model answers."""
 LOOKING = ("Read", "Glob", "Grep")
 
 

@@ -7,7 +7,6 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Collection
 from itertools import accumulate, zip_longest
 
-from split_merge.model.files import UTF16_MARKS
 from split_merge.model.task import Damage
 
 _MARKS = {codecs.BOM_UTF8: "utf-8", codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
@@ -21,10 +20,6 @@ class ToolError(Exception):
 
 class Uneditable(ToolError):
     """No call could ever change this file."""
-
-
-def is_binary(content: bytes) -> bool:
-    return b"\0" in content[:8000] and not content.startswith(UTF16_MARKS)
 
 
 def split_lines(text: str) -> list[str]:

@@ -15,9 +15,9 @@ from split_merge.drivers.editor_prompt import briefing
 from split_merge.drivers.runner import SubagentRunner
 from split_merge.edit.audit import audit_draft, audit_report
 from split_merge.edit.recall import UnitCache
-from split_merge.edit.state import Draft, States, UnitState, as_overlay, draft_from, edits_of
+from split_merge.edit.state import States, UnitState, as_overlay, draft_from, edits_of
 from split_merge.model.errors import RunnerError, handling
-from split_merge.model.files import Unit
+from split_merge.model.files import Draft, Unit
 from split_merge.model.report import Problem
 from split_merge.plan.planning import Plan
 from split_merge.pool.bucket import AttemptResult, History, QueuedBucket, pack

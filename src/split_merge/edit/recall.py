@@ -5,9 +5,9 @@ from dataclasses import replace
 
 from split_merge.cache.keys import TaskCache, identity
 from split_merge.context import RunContext
-from split_merge.edit.state import Draft, States, UnitState, draft_from
+from split_merge.edit.state import States, UnitState, draft_from
 from split_merge.git.patches import merge_three
-from split_merge.model.files import Blob, Source, Unit, hash_of
+from split_merge.model.files import Blob, Draft, Source, Unit, hash_of
 from split_merge.model.report import Problem
 from split_merge.model.result import CacheKeys, FullResult
 from split_merge.model.stored import StoredWork

@@ -11,9 +11,9 @@ from split_merge.edit.audit import audit_draft
 from split_merge.edit.blame import Means, Rejection
 from split_merge.edit.finish import FINAL_STEPS, FinalPass
 from split_merge.edit.output import count_tests
-from split_merge.edit.state import Draft, States, as_overlay, draft_from, drafted, edits_of
+from split_merge.edit.state import States, as_overlay, draft_from, drafted, edits_of
 from split_merge.model.events import Notice
-from split_merge.model.files import Source, Unit
+from split_merge.model.files import Draft, Source, Unit
 from split_merge.model.report import Problem
 from split_merge.model.values import some_of
 from split_merge.pool.bucket import AttemptResult, History, QueuedBucket

@@ -5,10 +5,9 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal, Self
 
-from split_merge.model.files import Blob, Change, Unit
+from split_merge.model.files import Blob, Change, Draft, Unit
 from split_merge.model.report import Problem
 
-Draft = tuple[Change, ...]
 _MOST_NOTES = 3
 
 

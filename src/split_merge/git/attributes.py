@@ -31,8 +31,7 @@ async def read_attributes(
     (repository / "info/attributes").write_bytes(settings.local_attributes if settings else b"")
     (repository / "info/user").write_bytes(settings.user_attributes if settings else b"")
     git = store.git.private(repository).with_config([("core.attributesFile", str(repository / "info/user"))])
-    index = nul_separated(f"{entry.mode} {entry.oid}\t{path}" for path, entry in files.items())
-    await git("update-index", "-z", "--index-info", stdin=index)
+    await git.add_to_index(files)
     return await check_attributes(git, paths, "--cached", *names)
 
 

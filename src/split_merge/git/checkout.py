@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Self
 
 from split_merge.git.command import Git, GitError
-from split_merge.git.survey import Survey, take_survey
 from split_merge.model.errors import SplitMergeError
 from split_merge.process.environment import Environment
 
@@ -45,9 +44,6 @@ class Checkout:
         root, common, own, object_format = answers.split("\n")
         return cls(Path(root), Path(common), Path(own), object_format, Git(Path(root), git.env))
 
-    async def commit(self, revision: str) -> str | None:
-        return await self.git.commit(revision)
-
     async def default_branch(self) -> str:
         refs = [f"refs/remotes/origin/{name}" for name in ("HEAD", "main", "master")]
         refs += ["refs/heads/main", "refs/heads/master"]
@@ -63,9 +59,6 @@ class Checkout:
             if (real := Path(os.path.realpath(ancestor))).is_relative_to(self.root):
                 return (real / path.relative_to(ancestor)).relative_to(self.root).as_posix()
         return None
-
-    async def survey(self) -> Survey:
-        return await take_survey(self.git, self.common)
 
 
 def behind_link(path: Path) -> bool:

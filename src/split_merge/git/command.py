@@ -67,6 +67,16 @@ class Git:
         question = ("rev-parse", "--verify", "--quiet", "--end-of-options", f"{revision}^{{commit}}")
         return await self.with_env(GIT_NO_LAZY_FETCH="1").maybe(*question)
 
+    async def import_commit(self, parent: str, commands: Iterable[bytes], *options: str) -> str:
+        """Make a commit on top of `parent` from file commands of `git fast-import`, and give its id."""
+        stream = commit_stream([b"from %s\n" % parent.encode(), *commands]) + b"get-mark :1\n"
+        return await self.line("fast-import", "--quiet", "--force", *options, stdin=stream)
+
+    async def add_to_index(self, entries: Mapping[str, tuple[str, str]]) -> None:
+        """Put each path into the index with a mode and an object id, without looking at the work tree."""
+        records = nul_separated(f"{mode} {oid}\t{path}" for path, (mode, oid) in entries.items())
+        await self("update-index", "-z", "--index-info", stdin=records)
+
     def with_env(self, **variables: str | Path) -> Self:
         return replace(self, env={**self.env, **{name: str(value) for name, value in variables.items()}})
 
@@ -119,6 +129,11 @@ def file_command(path: str, blob: Blob | None) -> bytes:
     if not blob:
         return b"D %s\n" % quoted(path)
     return b"M %s inline %s\ndata %d\n%s\n" % (blob.mode.encode(), quoted(path), len(blob.content), blob.content)
+
+
+def object_command(path: str, mode: str, oid: str) -> bytes:
+    """Tell `git fast-import` to write a file whose content the repository has already."""
+    return b"M %s %s %s\n" % (mode.encode(), oid.encode(), quoted(path))
 
 
 def commit_stream(files: Iterable[bytes]) -> bytes:

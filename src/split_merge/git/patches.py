@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 
-from split_merge.git.command import Git, GitError, commit_stream, make_repository, quoted
+from split_merge.git.command import Git, GitError, commit_stream, file_command, make_repository, quoted
 from split_merge.model.batches import batches
 from split_merge.model.diff import hunks_of
 from split_merge.model.errors import SplitMergeError
@@ -96,17 +96,11 @@ async def _before_and_after(changes: Collection[Change], git: Git, scratch: Scra
     path = scratch.directory("patch")
     make_repository(path)
     repository = git.private(path)
-    before = commit_stream(_file(change.path, change.before) for change in changes)
-    after = commit_stream([b"deleteall\n", *(_file(change.path, change.after) for change in changes)])
+    before = commit_stream(file_command(change.path, change.before) for change in changes if change.before)
+    after = commit_stream([b"deleteall\n", *(file_command(one.path, one.after) for one in changes if one.after)])
     quick = repository.with_config([("core.compression", "0"), ("fastimport.unpackLimit", "0")])
     await quick("fast-import", "--quiet", "--depth=0", stdin=before + after)
     return repository
-
-
-def _file(path: str, blob: Blob | None) -> bytes:
-    if not blob:
-        return b""
-    return b"M %s inline %s\ndata %d\n%s\n" % (blob.mode.encode(), quoted(path), len(blob.content), blob.content)
 
 
 def _size(change: Change) -> int:

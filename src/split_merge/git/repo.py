@@ -7,10 +7,10 @@ from typing import Self
 
 from split_merge.git import history
 from split_merge.git.checkout import Checkout
-from split_merge.git.command import commit_stream, file_command
+from split_merge.git.command import file_command
 from split_merge.git.listing import Listing, lineage
 from split_merge.git.store import Store
-from split_merge.git.survey import Survey
+from split_merge.git.survey import Survey, take_survey
 from split_merge.model.errors import SplitMergeError
 from split_merge.model.files import Change
 from split_merge.model.report import Problem
@@ -54,12 +54,12 @@ class Repo:
         cls, store: Store, trigger: Trigger | None, *, staged: bool = False, index: str | None = None
     ) -> Self:
         """`staged` takes the index alone. `index` is the one that git is about to commit, if it told a hook of one."""
-        survey = await store.checkout.survey()
+        survey = await take_survey(store.checkout)
         if trigger:
             commit = await history.obtain(store, trigger.head)
             trusted_base = await history.event_base(store, trigger) if trigger.proposed else None
             return cls(store, trigger, commit, commit, trusted_base, survey)
-        head = await store.checkout.commit("HEAD")
+        head = await store.checkout.git.commit("HEAD")
         own = store.checkout.own / "index"
         if staged:
             commit = await store.commit_work_tree(head, {}, store.checkout.root / (index or own))
@@ -69,9 +69,8 @@ class Repo:
 
     async def with_changes(self, changes: Iterable[Change]) -> Self:
         """The repository at a private commit that has these changes. They add no file to a selected change."""
-        files = [b"from %s\n" % self.commit.encode(), *(file_command(change.path, change.after) for change in changes)]
-        git, stream = self.store.git.private(self.store.path), commit_stream(files) + b"get-mark :1\n"
-        commit = await git.line("fast-import", "--quiet", "--force", stdin=stream)
+        files = (file_command(change.path, change.after) for change in changes)
+        commit = await self.store.git.private(self.store.path).import_commit(self.commit, files)
         return replace(self, commit=commit, original=self.commit)
 
     @property
@@ -87,7 +86,7 @@ class Repo:
         return any(path == name or path.startswith(f"{name}/") for name in self.outputs)
 
     async def find_checkout_writes(self) -> Problem | None:
-        differences = self.survey.differences(await self.checkout.survey())
+        differences = self.survey.differences(await take_survey(self.checkout))
         if changed := [path for path in differences if not self.is_output(path)]:
             message = f"The checkout changed during the run: {some_of(changed)}."
             return Problem(kind="checkout_modified", message=message)
@@ -101,7 +100,7 @@ class Repo:
             await self.store.changes(merge_base, self.original or self.commit) if merge_base else ({}, {})
         )
         listing = Listing(paths if merge_base else dict.fromkeys(entries), old_names, merge_base, entries)
-        if selector.staged and not selector.base and (merging := await self.checkout.commit("MERGE_HEAD")):
+        if selector.staged and not selector.base and (merging := await self.checkout.git.commit("MERGE_HEAD")):
             # What a merge takes over unchanged is not this commit's work.
             theirs = await self.store.entries(merging)
             listing = listing.narrowed(lambda path: entries.get(path) != theirs.get(path))
@@ -141,7 +140,7 @@ class Repo:
 
     async def _named_base(self, name: str) -> str:
         # A fresh clone has at most one local branch.
-        if base := await self.checkout.commit(name) or await self.checkout.commit(f"origin/{name}"):
+        if base := await self.checkout.git.commit(name) or await self.checkout.git.commit(f"origin/{name}"):
             return base
         unknown = f"--base {name}: no such branch, tag or commit."
         if not self.trigger:

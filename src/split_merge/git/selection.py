@@ -10,7 +10,6 @@ from split_merge.git.generated import says_generated
 from split_merge.git.listing import Listing
 from split_merge.git.patches import make_patches
 from split_merge.git.repo import Repo
-from split_merge.git.store import Entry
 from split_merge.model import limits
 from split_merge.model.diff import hunks_of
 from split_merge.model.errors import SplitMergeError
@@ -74,9 +73,9 @@ async def select(repo: Repo, listing: Listing, task: Task) -> Selection:
 async def read_sources(repo: Repo, listing: Listing, paths: Collection[str]) -> dict[str, Source]:
     """Companions as they stand. Those that are there but are binary, filtered or too large are left out."""
     there = {path: listing.entries[path] for path in paths if path in listing.entries and listing.entries[path].is_file}
-    contents = await _read_whole(repo, there.values())
+    contents = await repo.store.whole_contents(there.values())
     sources = {
-        path: Source(path, _blob(entry, contents[entry.oid]))
+        path: Source(path, entry.as_blob(contents[entry.oid]))
         for path, entry in there.items()
         if entry.oid in contents and not skips.by_content(contents[entry.oid])
     }
@@ -89,10 +88,10 @@ async def read_blobs(repo: Repo, paths: Collection[str]) -> dict[str, Blob | Non
     """These files as the commit has them, binary or not, and None for those that it lacks."""
     entries = await repo.store.entries(repo.commit)
     there = {path: entries[path] for path in paths if path in entries}
-    contents = await _read_whole(repo, [entry for entry in there.values() if entry.is_file])
+    contents = await repo.store.whole_contents([entry for entry in there.values() if entry.is_file])
     if odd := [path for path, entry in there.items() if entry.oid not in contents]:
         raise SplitMergeError(f"No patch can change {min(odd)}, which is a link, a submodule or too large.")
-    return dict.fromkeys(paths) | {path: _blob(entry, contents[entry.oid]) for path, entry in there.items()}
+    return dict.fromkeys(paths) | {path: entry.as_blob(contents[entry.oid]) for path, entry in there.items()}
 
 
 async def with_diffs(sources: Collection[Source], repo: Repo, scratch: Scratch) -> dict[str, Source]:
@@ -127,7 +126,7 @@ async def _sort_out(repo: Repo, listing: Listing, paths: list[str], task: Task) 
             if reason := skips.by_content(content):
                 selection.skipped[path] = reason
             elif size == len(content):
-                blob = _blob(entries[path], content)
+                blob = entries[path].as_blob(content)
                 selection.sources[path] = Source(path, None, blob) if path in deleted else Source(path, blob)
                 total += size
             elif path in deleted:
@@ -152,20 +151,9 @@ async def _generated(sources: Collection[Source], repo: Repo, listing: Listing) 
 
 async def with_bases(sources: Collection[Source], repo: Repo, listing: Listing) -> dict[str, Source]:
     olds = {source.path: old for source in sources if (old := listing.paths.get(source.path)) and old.is_file}
-    contents = await _read_whole(repo, olds.values())
-    bases = {path: _blob(old, contents[old.oid]) for path, old in olds.items() if old.oid in contents}
+    contents = await repo.store.whole_contents(olds.values())
+    bases = {path: old.as_blob(contents[old.oid]) for path, old in olds.items() if old.oid in contents}
     return {source.path: replace(source, base=bases.get(source.path)) for source in sources}
-
-
-async def _read_whole(repo: Repo, entries: Collection[Entry]) -> dict[str, bytes]:
-    if not entries:
-        return {}
-    blobs = repo.store.contents(entry.oid for entry in entries)
-    return {oid: content async for oid, size, content in blobs if size == len(content)}
-
-
-def _blob(entry: Entry, content: bytes) -> Blob:
-    return Blob(content, "100755" if entry.mode == "100755" else "100644")
 
 
 def _searchable(blob: Blob | None) -> Blob | None:

@@ -8,7 +8,7 @@ from split_merge.git.attributes import attribute_files, check_attributes, read_a
 from split_merge.git.generated import has_generated_name
 from split_merge.git.listing import Listing
 from split_merge.git.repo import Repo
-from split_merge.model.files import UTF16_MARKS, Source
+from split_merge.model.files import Source, is_binary
 from split_merge.model.result import SkipReason
 
 _LOCK_FILE = re.compile(
@@ -34,7 +34,7 @@ def by_name_and_mode(path: str, mode: str) -> SkipReason | None:
 
 
 def by_content(content: bytes) -> SkipReason | None:
-    if b"\0" in content[:8000] and not content.startswith(UTF16_MARKS):
+    if is_binary(content):
         return "binary"
     if re.fullmatch(rb"version https://git-lfs\.github\.com/spec/v1\n(ext-\S+ \S+\n)*oid \S+\nsize \d+\n?", content):
         return "lfs"

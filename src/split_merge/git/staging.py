@@ -52,8 +52,7 @@ class Staging:
         answer = await self._git.line("hash-object", "-w", "--no-filters", "--stdin-paths", stdin=names)
         self._oids.update(zip(contents, answer.split(), strict=True))
         await self._git("read-tree", "--empty")
-        lines = nul_separated(f"{blob.mode} {self._oids[blob.sha256]}\t{path}" for path, blob in files.items())
-        await self._git("update-index", "-z", "--index-info", stdin=lines)
+        await self._git.add_to_index({path: (blob.mode, self._oids[blob.sha256]) for path, blob in files.items()})
 
 
 def holds(path: Path, blob: Blob | None) -> bool:

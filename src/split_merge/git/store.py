@@ -14,6 +14,7 @@ from split_merge.git.command import make_repository, nul_separated
 from split_merge.model import limits
 from split_merge.model.batches import batches
 from split_merge.model.errors import SplitMergeError
+from split_merge.model.files import Blob
 from split_merge.process.child import run_child
 
 _BATCH_BYTES = 16_000_000
@@ -31,6 +32,9 @@ class Entry(NamedTuple):
     @property
     def is_link(self) -> bool:
         return self.mode == "120000"
+
+    def as_blob(self, content: bytes) -> Blob:
+        return Blob(content, "100755" if self.mode == "100755" else "100644")
 
 
 @dataclass(frozen=True)
@@ -130,6 +134,12 @@ class Store:
         for batch in batches(whole, whole.__getitem__, _BATCH_BYTES):
             for blob in await self._read(batch):
                 yield blob
+
+    async def whole_contents(self, entries: Iterable[Entry]) -> dict[str, bytes]:
+        """By id, the content of those that are within the size limit."""
+        if not (oids := [entry.oid for entry in entries]):
+            return {}
+        return {oid: content async for oid, size, content in self.contents(oids) if size == len(content)}
 
     async def _read(self, oids: Sequence[str]) -> list[tuple[str, int, bytes]]:
         output = await self.git("cat-file", "--batch=%(objectsize)", "--buffer", stdin=_lines(oids))

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from split_merge.git.command import Git
+from split_merge.git.checkout import Checkout
 
 _REFS = "the branches and tags"
 
@@ -29,9 +29,8 @@ class Survey:
         return sorted(name for name in names if self.stamps.get(name) != later.stamps.get(name))
 
 
-async def take_survey(git: Git, common: Path) -> Survey:
-    """`git` runs at the root of the work tree, and `common` is the git directory that holds the refs."""
-    root = git.directory
+async def take_survey(checkout: Checkout) -> Survey:
+    git, root, common = checkout.git, checkout.root, checkout.common
     entries = await git.records("status", "--porcelain", "-z", "-uall", "--no-renames", "--ignore-submodules=dirty")
     # Only a repository or work tree inside this one is listed as a directory.
     states = {entry[3:]: entry[:2] for entry in entries if not entry.endswith("/")}

@@ -41,6 +41,10 @@ def as_text(content: bytes) -> str:
     return content.decode("utf-16" if content.startswith(UTF16_MARKS) else "utf-8-sig", errors="replace")
 
 
+def is_binary(content: bytes) -> bool:
+    return b"\0" in content[:8000] and not content.startswith(UTF16_MARKS)
+
+
 def is_utf8(content: bytes) -> bool:
     try:
         content.decode()
@@ -174,6 +178,10 @@ class Change:
             before_sha256=hash_of(self.before),
             mode=self.after.mode if self.after else None,
         )
+
+
+Draft = tuple[Change, ...]
+"""A unit's changes that are not accepted yet."""
 
 
 def edits_digest(edits: Iterable[tuple[str, str | None, str | None, str | None]]) -> str:

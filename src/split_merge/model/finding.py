@@ -8,11 +8,10 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, StrictBool, ValidationError, field_validator, model_validator
 
-from split_merge.model.values import CommitId, RepoPath, Value, fingerprint
+from split_merge.model.values import CommitId, Count, RepoPath, Value, fingerprint
 
 Severity = Literal["low", "medium", "high"]
 SEVERITIES: tuple[Severity, ...] = ("low", "medium", "high")
-Count = Annotated[int, Field(ge=0)]
 Name = Annotated[str, Field(pattern=r"^[0-9a-f]{16}$")]
 WHOLE_CHANGE = ""
 """The path of a finding that is in no one file."""

@@ -8,11 +8,11 @@ from pydantic import Field, computed_field
 
 from split_merge.model.errors import FATAL
 from split_merge.model.files import Change, edits_digest
-from split_merge.model.finding import Branch, Candidate, Count, Funnel, Memory, findings_digest
+from split_merge.model.finding import Branch, Candidate, Funnel, Memory, findings_digest
 from split_merge.model.report import Mode, Problem, Status
 from split_merge.model.stored import StoredWork
 from split_merge.model.task import Role, Task
-from split_merge.model.values import Amount, CommitId, RepoPath, Sha256, Value, fingerprint
+from split_merge.model.values import Amount, CommitId, Count, RepoPath, Sha256, Value, fingerprint
 
 State = Literal["edited", "unchanged", "reviewed", "skipped", "failed"]
 SkipReason = Literal[

@@ -36,15 +36,26 @@ class Order:
 
     def islands(self) -> list[tuple[str, ...]]:
         """The groups of units that no import links to each other. A shard takes whole ones."""
-        links = {name: set(waits) for name, waits in self.waits_for.items()}
-        for name, waits in self.waits_for.items():
-            for other in waits:
-                links[other].add(name)
-        for first, *others in self.cycles:
-            links[first].update(others)
-            for other in others:
-                links[other].add(first)
-        return list(_strongly_connected(links))
+        cycles = {first: {*others, *self.waits_for[first]} for first, *others in self.cycles}
+        return linked_groups({**self.waits_for, **cycles})
+
+
+def linked_groups(graph: Graph) -> list[tuple[str, ...]]:
+    """The groups of nodes that edges link, whichever way those point. Groups and their members are sorted."""
+    links = {name: set(others) for name, others in graph.items()}
+    for name, others in graph.items():
+        for other in others:
+            links[other].add(name)
+    groups = []
+    for first in sorted(graph):
+        group, reached = [], [first]
+        while reached:
+            if (name := reached.pop()) in links:
+                group.append(name)
+                reached += links.pop(name)
+        if group:
+            groups.append(tuple(sorted(group)))
+    return groups
 
 
 def through_others(imports: Graph, paths: Collection[str]) -> Graph:

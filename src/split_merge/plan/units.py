@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import PurePosixPath
 
 from split_merge.model.files import Source, Unit
+from split_merge.plan.order import linked_groups
 
 
 def companions_of(paths: Sequence[str], templates: Sequence[str]) -> dict[str, list[str]]:
@@ -26,36 +27,20 @@ def companions_of(paths: Sequence[str], templates: Sequence[str]) -> dict[str, l
 
 def join_units(inputs: Mapping[str, Sequence[str]], sources: Mapping[str, Source], *, atomic: bool) -> list[Unit]:
     """One unit for each set of inputs that are linked by shared companions, in path order."""
-    owners: dict[str, list[str]] = {}
-    for path, companions in inputs.items():
-        for companion in companions:
-            owners.setdefault(companion, []).append(path)
-    groups = [sorted(inputs)] if atomic and inputs else _linked(inputs, dict(owners))
+    # A companion belongs to the first input that names it.
+    owner = {companion: path for path in sorted(inputs, reverse=True) for companion in inputs[path]}
+    links = {path: [owner[companion] for companion in companions] for path, companions in inputs.items()}
+    groups = [tuple(sorted(inputs))] if atomic and inputs else linked_groups(links)
     return [
         Unit(
             tuple(sources[path] for path in group),
             tuple(
-                (sources[companion], owners[companion][0])
+                (sources[companion], owner[companion])
                 for companion in sorted({companion for path in group for companion in inputs[path]})
             ),
         )
         for group in groups
     ]
-
-
-def _linked(inputs: Mapping[str, Sequence[str]], unvisited: dict[str, list[str]]) -> list[list[str]]:
-    groups = []
-    seen: set[str] = set()
-    for first in inputs:
-        group, reached = [], [first]
-        while reached:
-            if (path := reached.pop()) not in seen:
-                seen.add(path)
-                group.append(path)
-                reached += [owner for companion in inputs[path] for owner in unvisited.pop(companion, ())]
-        if group:
-            groups.append(sorted(group))
-    return groups
 
 
 def fill_template(template: str, path: str) -> str:

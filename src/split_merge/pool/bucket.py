@@ -4,16 +4,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Generic, Protocol, Self, TypeVar
 
-from split_merge.model.files import FILE_OVERHEAD, Change
+from split_merge.model.files import FILE_OVERHEAD, Draft
 from split_merge.model.report import Problem
 from split_merge.model.task import Task
 from split_merge.plan.split import split_plan
 
 # A subagent's start costs about as much as this much weight, so no bucket is opened for less.
 LEAST_WEIGHT = 3 * FILE_OVERHEAD
-
-Draft = tuple[Change, ...]
-"""A unit's changes that are not accepted yet."""
 
 
 class AnyUnit(Protocol):

@@ -15,7 +15,7 @@ from pydantic import BaseModel
 from split_merge.cache.store import Cache, Entry
 from split_merge.context import RunContext
 from split_merge.git import history
-from split_merge.git.command import commit_stream, quoted
+from split_merge.git.command import file_command
 from split_merge.git.repo import Repo
 from split_merge.git.store import Login, Store
 from split_merge.github import runner
@@ -255,8 +255,7 @@ class _Replayer:
         head, base = await history.obtain(store, case.head), await history.obtain(store, case.base)
         commit = head
         if self.labels and self.labels in await store.entries(head):
-            stream = commit_stream([b"from %s\nD %s\n" % (head.encode(), quoted(self.labels))]) + b"get-mark :1\n"
-            commit = await store.git.private(store.path).line("fast-import", "--quiet", stdin=stream)
+            commit = await store.git.private(store.path).import_commit(head, [file_command(self.labels, None)])
         folder = self.options.folder
         written = [store.checkout.locate(folder / name) for name in (_NOW, _BEFORE, JSON, MARKDOWN) if folder]
         unselected = tuple(filter(None, [*written, self.labels]))

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Self
 
 from split_merge.git.attributes import attribute_files
-from split_merge.git.command import commit_stream, quoted
+from split_merge.git.command import file_command
 from split_merge.git.forms import Form, find_forms, may_convert
 from split_merge.git.repo import Repo, Selector
 from split_merge.git.settings import Settings
@@ -60,12 +60,11 @@ async def _commit_converted(
     holders: dict[str, list[str]] = {}
     for path in forms:
         holders.setdefault(entries[path].oid, []).append(path)
-    commands, applied = [b"from %s\n" % parent.encode()], {}
+    commands, applied = [], {}
     async for oid, size, stored in store.contents(holders):
         for path in holders[oid] if size == len(stored) else ():
             if (content := forms[path].checked_out(stored)) is not None:
-                applied[path], mode = forms[path], entries[path].mode.encode()
-                commands.append(b"M %s inline %s\ndata %d\n%s\n" % (mode, quoted(path), len(content), content))
+                applied[path] = forms[path]
+                commands.append(file_command(path, entries[path].as_blob(content)))
     git = store.git.private(store.path).with_config([("core.compression", "0")])
-    stream = commit_stream(commands) + b"get-mark :1\n"
-    return await git.line("fast-import", "--quiet", "--force", "--depth=0", stdin=stream), applied
+    return await git.import_commit(parent, commands, "--depth=0"), applied

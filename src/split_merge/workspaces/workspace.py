@@ -13,7 +13,13 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 
 from split_merge.git.checkout import behind_link
-from split_merge.git.command import GitError, commit_stream, file_command, make_repository, nul_separated, quoted
+from split_merge.git.command import (
+    GitError,
+    file_command,
+    make_repository,
+    nul_separated,
+    object_command,
+)
 from split_merge.git.listing import lineage
 from split_merge.git.store import Entry
 from split_merge.model.errors import RunnerError
@@ -70,7 +76,7 @@ class Workspace(Files):
             commit = await self._commit_of({**entries, **converted}) if converted else head
         self.use_forms(await blueprint.forms_with([*writable, *under]))
         if under:
-            commit = await self._import(commit, [self._file_command(*file) for file in under.items()])
+            commit = await self._git.import_commit(commit, [self._file_command(*file) for file in under.items()])
         self._stop_keeping([*writable, *under])
         await self._check_out(commit)
         if only is not None or not self._blind_spots:
@@ -136,8 +142,7 @@ class Workspace(Files):
         shutil.copy2(self._control / "index", dot_git / "index")
         if converted:
             git = self._git.private(dot_git, self.root)
-            lines = nul_separated(f"{stored[path].mode} {stored[path].oid}\t{path}" for path in converted)
-            await git("update-index", "-z", "--index-info", stdin=lines)
+            await git.add_to_index({path: stored[path] for path in converted})
             await git("update-index", "-q", "--refresh")
         # This comes last: git must not run here with settings that a command wrote.
         if self._set_up_git:
@@ -145,12 +150,8 @@ class Workspace(Files):
 
     async def _commit_of(self, entries: Mapping[str, Entry]) -> str:
         """A commit of only these files. It follows the repository's, so `git log` and `git describe` work."""
-        files = (b"M %s %s %s\n" % (e.mode.encode(), e.oid.encode(), quoted(path)) for path, e in entries.items())
-        return await self._import(self._blueprint.repo.commit, [b"deleteall\n", *files])
-
-    async def _import(self, parent: str, commands: Iterable[bytes]) -> str:
-        stream = commit_stream([b"from %s\n" % parent.encode(), *commands]) + b"get-mark :1\n"
-        return await self._git.line("fast-import", "--quiet", "--force", stdin=stream)
+        files = (object_command(path, entry.mode, entry.oid) for path, entry in entries.items())
+        return await self._git.import_commit(self._blueprint.repo.commit, [b"deleteall\n", *files])
 
     def _file_command(self, path: str, blob: Blob | None) -> bytes:
         """Tell `git fast-import` of a file in the checkout's form: in full the first time, and by its id after that."""
@@ -160,7 +161,7 @@ class Workspace(Files):
             return self._imported[path, blob]
         content = (path in self._forms and self._forms[path].checked_out(blob.content)) or blob.content
         oid = hashlib.new(self._store.checkout.object_format, b"blob %d\0%s" % (len(content), content)).hexdigest()
-        self._imported[path, blob] = b"M %s %s %s\n" % (blob.mode.encode(), oid.encode(), quoted(path))
+        self._imported[path, blob] = object_command(path, blob.mode, oid)
         return file_command(path, Blob(content, blob.mode))
 
     def _stop_keeping(self, paths: Collection[str]) -> None:

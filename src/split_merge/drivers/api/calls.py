@@ -4,12 +4,11 @@ Every request carries these, so each word here is paid for many times.
 """
 
 from functools import cache
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
-ANSWER = "StructuredOutput"
-Count = Annotated[int, Field(ge=0)]
+from split_merge.model.values import Count
 
 
 class Read(BaseModel):

@@ -20,11 +20,12 @@ from pydantic_ai.settings import ModelSettings
 from pydantic_ai.tools import ToolDefinition
 
 from split_merge.drivers.answers import ANSWERS, schema_of
-from split_merge.drivers.api.calls import ANSWER, TOOLS, schema_of_tool
+from split_merge.drivers.api.calls import TOOLS, schema_of_tool
 from split_merge.drivers.api.client import Client
 from split_merge.drivers.api.endpoint import URLS
 from split_merge.drivers.api.near_misses import mend_calls
 from split_merge.drivers.api.toolbox import Toolbox
+from split_merge.drivers.evidence import ANSWER, LOOKING
 from split_merge.drivers.prompts import Prompt
 from split_merge.drivers.text import ToolError
 from split_merge.model.errors import RunnerError
@@ -96,7 +97,7 @@ class Conversation:
                 result = _sendable(await self.toolbox.call(call.tool_name, call.args_as_dict()))
                 parts.append(ToolReturnPart(call.tool_name, result, call.tool_call_id))
             except ToolError as error:
-                sure = sure and call.tool_name in (ANSWER, "Read", "Glob", "Grep")
+                sure = sure and call.tool_name in (ANSWER, *LOOKING)
                 parts.append(self._failed(call, _sendable(str(error))))
         return answer, parts, sure
 

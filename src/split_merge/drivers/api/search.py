@@ -12,8 +12,8 @@ from pathspec import GitIgnoreSpec
 
 from split_merge.drivers.api.calls import Glob, Grep
 from split_merge.drivers.api.view import View
-from split_merge.drivers.text import ToolError, is_binary, split_lines
-from split_merge.model.files import as_text
+from split_merge.drivers.text import ToolError, split_lines
+from split_merge.model.files import as_text, is_binary
 from split_merge.task.globs import expand_braces
 
 SECONDS = 20.0

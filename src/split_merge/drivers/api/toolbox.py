@@ -8,11 +8,11 @@ import anyio
 from pydantic import BaseModel, ValidationError
 
 from split_merge.drivers.api import search
-from split_merge.drivers.api.calls import ANSWER, TOOLS, Edit, Glob, Grep, Read, Write
+from split_merge.drivers.api.calls import TOOLS, Edit, Glob, Grep, Read, Write
 from split_merge.drivers.api.view import View
-from split_merge.drivers.evidence import LOOKING, Evidence
-from split_merge.drivers.text import ToolError, Uneditable, is_binary, replace_text, rewrite_text, split_lines
-from split_merge.model.files import as_text
+from split_merge.drivers.evidence import ANSWER, LOOKING, Evidence
+from split_merge.drivers.text import ToolError, Uneditable, replace_text, rewrite_text, split_lines
+from split_merge.model.files import as_text, is_binary
 from split_merge.model.task import Damage
 from split_merge.model.values import first_problem
 

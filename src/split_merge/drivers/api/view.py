@@ -82,8 +82,7 @@ class View:
         entries, store = await self.commit.entries(), self.commit.store
         for batch in batches(paths, lambda _: 1, _FILES_AT_ONCE):
             stored = {path: entries[path] for path in batch if path in entries and not self._is_changed(path)}
-            oids = [entry.oid for entry in stored.values() if entry.is_file or entry.is_link]
-            blobs = {oid: content async for oid, size, content in store.contents(oids) if size == len(content)}
+            blobs = await store.whole_contents(entry for entry in stored.values() if entry.is_file or entry.is_link)
             found = {path: blobs.get(stored[path].oid) if path in stored else self._untracked(path) for path in batch}
             yield [(path, content) for path, content in found.items() if content is not None]
 

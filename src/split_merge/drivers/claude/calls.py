@@ -5,9 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from split_merge.drivers.evidence import LOOKING, Evidence
+from split_merge.drivers.evidence import ANSWER, LOOKING, Evidence
 
-ANSWER = "StructuredOutput"
 # Refusals that no second try could get past, with what they mean.
 _REFUSALS = {
     r"Permission to use \w+ has been denied": "Claude Code refuses to edit a file of this name or kind.",

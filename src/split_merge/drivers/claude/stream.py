@@ -6,7 +6,8 @@ from collections.abc import Callable, Collection
 from typing import Any
 
 from split_merge.drivers.base import Assignment
-from split_merge.drivers.claude.calls import ANSWER, Calls
+from split_merge.drivers.claude.calls import Calls
+from split_merge.drivers.evidence import ANSWER
 from split_merge.drivers.faults import ProviderError, note_model
 from split_merge.model.errors import RunnerError
 from split_merge.model.result import Tokens
