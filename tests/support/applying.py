@@ -10,12 +10,12 @@ from split_merge.run.options import Options
 from tests.support.agents import honest
 
 
-def apply(repo, **options):
+def apply(repo, **flags):
     """`split-merge apply` of the last run, in this process."""
     options = Options(repo.env, repo.root)
 
     async def work():
-        return await apply_result(await read_folder(repo.out, options.git), options, **options)
+        return await apply_result(await read_folder(repo.out, options.git), options, **flags)
 
     return anyio.run(work)
 
