@@ -6,7 +6,7 @@ import anyio
 import pytest
 import yaml
 
-from split_merge.action.bubblewrap import provide_bubblewrap
+from split_merge.action.prepare import provide_bubblewrap
 from split_merge.process.environment import Environment
 from tests.action.test_under_act import TASK, gate, outputs
 from tests.support import act as harness

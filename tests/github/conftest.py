@@ -4,11 +4,12 @@ from dataclasses import replace
 
 import pytest
 
+from split_merge.github.client import Pace
 from split_merge.github.event import read_trigger
 from split_merge.github.job import Job
-from split_merge.github.publish import Pace, Publisher
+from split_merge.github.publish import Publisher
 from split_merge.model.files import Blob, Change
-from split_merge.render.changelog import Setting
+from split_merge.render.changelog import ChangelogSetting
 from tests.support import github_events as events
 from tests.support import outcomes
 from tests.support.github_git import BareRepository
@@ -49,7 +50,7 @@ class Project:
 
     def publisher(self, deliver="comment", *event, task="tidy", policy=None, **options):
         job = self.job(*event, **options)
-        setting = Setting(run_url=job.run_url, repository_url=job.repository_url)
+        setting = ChangelogSetting(run_url=job.run_url, repository_url=job.repository_url)
         return Publisher(
             job, read_trigger(job), task=task, deliver=deliver, setting=setting, policy=policy, pace=self.pace
         )

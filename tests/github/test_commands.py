@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from split_merge.github.client import Client
+from split_merge.github.client import GitHubClient
 from split_merge.github.event import read_trigger
 from split_merge.github.last_run import last_run, rerun_reviews
 from split_merge.model.errors import SplitMergeError
@@ -23,7 +23,7 @@ def command(project, act, user="someone", *arguments, body="", action="created")
     """Act on a reply in a thread."""
     payload = events.review_comment(project.github, 1, {"user": {"login": user}, "body": body}) | {"action": action}
     job = project.job("pull_request_review_comment", payload, run_id=99)
-    with Client(job, project.pace) as client:
+    with GitHubClient(job, project.pace) as client:
         answer = act(client, read_trigger(job), *arguments)
         return answer if isinstance(answer, int) else list(answer)
 

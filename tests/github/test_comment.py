@@ -7,7 +7,7 @@ import pytest
 from split_merge.github.stamp import Memo, Stamp
 from split_merge.model.finding import Memory, Remembered
 from split_merge.model.report import Problem
-from split_merge.render.changelog import verdict
+from split_merge.render.overview import verdict
 from tests.support import github_events as events
 from tests.support import outcomes
 from tests.support.github_api import BOT

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from split_merge.github.publish import Policy
+from split_merge.github.terms import Policy
 from split_merge.model.finding import Waiver
 from split_merge.model.report import Problem
 from split_merge.model.result import Override

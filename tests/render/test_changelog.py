@@ -7,7 +7,8 @@ from split_merge.model.errors import ErrorKind
 from split_merge.model.report import Problem
 from split_merge.model.result import SkipReason
 from split_merge.render.advice import ADVICE, SKIP_REASONS
-from split_merge.render.changelog import Setting, changelog, verdict
+from split_merge.render.changelog import ChangelogSetting, changelog
+from split_merge.render.overview import verdict
 from tests.render.page import ATTACKS, assert_inert, fold, page, rows, section, text, texts
 from tests.render.samples import edit_saying, review_saying
 from tests.support.outcomes import (
@@ -24,7 +25,7 @@ from tests.support.outcomes import (
     skipped,
 )
 
-SETTING = Setting("split-merge apply out", "https://github.test/o/r/actions/runs/1", "https://github.test/o/r")
+SETTING = ChangelogSetting("split-merge apply out", "https://github.test/o/r/actions/runs/1", "https://github.test/o/r")
 VERDICTS = {
     "Passed: edits to 3 files are proposed, not enforced": green(),
     "Passed: no edits needed in 1 file": outcome(done("a.py"), skipped("b.png")),
@@ -64,7 +65,7 @@ def test_a_pass_over_nothing_has_no_green_tick():
 
 
 def test_totals_and_the_pull_requests_cost_are_in_the_last_line():
-    last = text(shown(green(), Setting(spent_usd=1.5))[-1])
+    last = text(shown(green(), ChangelogSetting(spent_usd=1.5))[-1])
     assert "6 files (3 edited, 2 unchanged, 1 skipped) · 1 from the cache · 41.8s · $0.16 · 37,993 tokens" in last
     assert last.endswith("$1.50 on this pull request so far")
 
@@ -88,7 +89,7 @@ def test_a_companion_and_a_moved_file_are_counted_once():
 
 
 def test_advice_to_change_the_task_says_on_a_pull_request_that_it_must_be_merged_first():
-    on_pull_request = Setting(on_pull_request=True)
+    on_pull_request = ChangelogSetting(on_pull_request=True)
     too_large, crashed = (outcome(failed("a.py", kind)) for kind in ("too_large", "system"))
     assert "merged first" in text(shown(too_large, on_pull_request))
     assert "merged first" not in text(shown(too_large)) + text(shown(crashed, on_pull_request))
@@ -106,7 +107,7 @@ def test_an_unknown_cost_is_not_shown_as_free():
 
 
 def test_delivery_and_notices_come_before_the_details():
-    main = shown(outcome(change("a.py"), notices=("The task is new.",)), Setting(delivery=("**Committed.**",)))
+    main = shown(outcome(change("a.py"), notices=("The task is new.",)), ChangelogSetting(delivery=("**Committed.**",)))
     assert [text(main[1].find("strong")), text(main[2])] == ["Committed.", "The task is new."]
 
 

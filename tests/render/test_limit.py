@@ -3,12 +3,13 @@ import re
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from split_merge.render.changelog import Setting, changelog, verdict
+from split_merge.render.changelog import ChangelogSetting, changelog
+from split_merge.render.overview import verdict
 from tests.render.page import assert_inert, fold, hostile, page, quick, section, text, texts
 from tests.render.samples import edit_saying, large, review_saying
 from tests.support.outcomes import change, failed, outcome, red
 
-SETTING = Setting("split-merge apply out", "https://github.test/run", "https://github.test/o/r")
+SETTING = ChangelogSetting("split-merge apply out", "https://github.test/run", "https://github.test/o/r")
 outcomes = st.one_of(
     st.builds(large, st.integers(0, 60)),
     st.builds(

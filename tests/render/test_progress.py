@@ -14,8 +14,8 @@ from split_merge.model.events import (
     RunFinished,
     RunStarted,
 )
-from split_merge.render.changelog import Setting, in_progress
-from split_merge.render.log import log_view
+from split_merge.render.changelog import ChangelogSetting, in_progress
+from split_merge.render.progress import log_view
 from split_merge.render.terminal import terminal_view
 from tests.render.page import ATTACKS, assert_inert, assert_printable, page, rows, text
 from tests.render.samples import path_with
@@ -48,7 +48,7 @@ def comment(events, limit=65_000):
     progress = Progress(START)
     for event in events:
         progress.take(event)
-    return in_progress(progress, Setting(), limit)
+    return in_progress(progress, ChangelogSetting(), limit)
 
 
 def logged(events, *, groups):
@@ -123,7 +123,7 @@ def test_the_log_holds_no_command_but_its_own():
 
 
 def test_the_log_does_not_load_rich():
-    program = "import sys, split_merge.render.log; sys.exit('rich' in sys.modules)"
+    program = "import sys, split_merge.render.progress; sys.exit('rich' in sys.modules)"
     subprocess.run([sys.executable, "-c", program], check=True)
 
 

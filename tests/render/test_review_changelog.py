@@ -1,7 +1,7 @@
 import pytest
 
 from split_merge.model.finding import Branch, CitedRule
-from split_merge.render.changelog import Setting, changelog
+from split_merge.render.changelog import ChangelogSetting, changelog
 from tests.render.page import fold, page, rows, section, text, texts
 from tests.support.outcomes import BASE, HEAD, attempt, finding, funnel, review, reviewed
 
@@ -9,7 +9,7 @@ REPOSITORY = "https://github.test/o/r"
 
 
 def shown(sample):
-    return page(changelog(sample, Setting(repository_url=REPOSITORY)))
+    return page(changelog(sample, ChangelogSetting(repository_url=REPOSITORY)))
 
 
 def test_findings_are_by_severity_and_link_to_their_lines():
@@ -106,7 +106,7 @@ def test_a_finding_links_its_rule():
 
 def test_on_a_pull_request_the_ways_out_follow_the_verdict_and_fit_the_task():
     anyone, reviewers = (
-        page(changelog(reviewed(finding(), task={"waivers": who}), Setting(on_pull_request=True)))
+        page(changelog(reviewed(finding(), task={"waivers": who}), ChangelogSetting(on_pull_request=True)))
         for who in ("anyone", "reviewers")
     )
     assert texts(anyone[1], "code") == ["split-merge: ignore[security] REASON"]
@@ -115,7 +115,7 @@ def test_on_a_pull_request_the_ways_out_follow_the_verdict_and_fit_the_task():
 
 
 def test_findings_that_do_not_block_are_called_advisory_and_can_be_dismissed():
-    main = page(changelog(reviewed(finding(), task={"fail_on": ["failure"]}), Setting(on_pull_request=True)))
+    main = page(changelog(reviewed(finding(), task={"fail_on": ["failure"]}), ChangelogSetting(on_pull_request=True)))
     assert text(main[1]).startswith("These findings are advisory, and do not block. If one is wrong")
     assert f"/split-merge dismiss {finding().name} REASON" in texts(section(main, "Advisory findings"), "code")
 

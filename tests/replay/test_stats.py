@@ -5,13 +5,15 @@ import re
 
 import pytest
 
+from split_merge.github.client import Pace
 from split_merge.github.event import read_trigger
 from split_merge.github.job import Job
 from split_merge.github.ledger import Ledger
-from split_merge.github.publish import Pace, Policy, Publisher
+from split_merge.github.publish import Publisher
+from split_merge.github.terms import Policy
 from split_merge.model.finding import CitedRule
 from split_merge.model.result import FullResult
-from split_merge.render.changelog import Setting
+from split_merge.render.changelog import ChangelogSetting
 from tests.support import github_events, outcomes
 from tests.support.github_api import REPOSITORY
 from tests.support.github_server import TOKEN, GitHubServer
@@ -59,7 +61,7 @@ def publish(repo, github, number, *findings):
     job = Job.from_environ(job_environ(repo, github, number))
     trigger = read_trigger(job)
     keys = {"task": "split-merge", "deliver": "comment", "policy": Policy("urgent"), "pace": Pace(live_interval=0)}
-    publisher = Publisher(job, trigger, setting=Setting(), **keys)
+    publisher = Publisher(job, trigger, setting=ChangelogSetting(), **keys)
     publisher.publish(*publisher.decide(outcomes.reviewed(*findings, head=trigger.head)))
 
 

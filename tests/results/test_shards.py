@@ -10,7 +10,7 @@ import pytest
 
 from split_merge.cli.options import read_options
 from split_merge.model.result import FullResult
-from split_merge.render.changelog import Setting
+from split_merge.render.changelog import ChangelogSetting
 from split_merge.results.folder import read_folder, write_folder
 from split_merge.run.options import Options
 from tests.support import runs
@@ -139,7 +139,7 @@ def test_a_shard_that_agrees_with_itself_must_still_hold_its_own_share(repo, mis
     first, second = (anyio.run(read_folder, folder, Options(repo.env, repo.root).git) for folder in (one, two))
     nothing = FullResult(second.result.model_copy(update={"files": (), "cache_keys": {}}))
     twice = replace(first, result=first.result.model_copy(update={"shard": "2/2"}))
-    write_folder(two, twice if mischief == "takes" else nothing, Setting())
+    write_folder(two, twice if mischief == "takes" else nothing, ChangelogSetting())
 
     assert complaint in merge(repo, one, two).error.message
 

@@ -13,9 +13,9 @@ import click
 from split_merge.action.inputs import Inputs
 from split_merge.action.prepare import prepare
 from split_merge.github import runner
+from split_merge.github.terms import Terms
 from split_merge.model.errors import SplitMergeError
 from split_merge.model.result import FullResult
-from split_merge.model.task import Task
 from split_merge.render.plan import plan_text
 from split_merge.replay.report import show
 from split_merge.replay.runs import Request, perform_replay
@@ -24,7 +24,7 @@ from split_merge.run.commands import perform_merge, perform_run
 from split_merge.run.destination import Destination, artifact_name
 from split_merge.run.options import Options
 from split_merge.run.preview import preview
-from split_merge.run.publish import could_not_run, perform_publish, rerun
+from split_merge.run.publish import perform_publish, report_failure_to_run, rerun
 from split_merge.run.shutdown import exit_with, until_interrupted
 
 _FIX = re.compile(r"(?i)\s*/split-merge[ \t]+fix:?[ \t]+`?([^\s`]+)")
@@ -84,7 +84,7 @@ class Action:
         runner.set_outputs(outputs, options.environ)
         return report.exit_status
 
-    def _publish(self, folders: list[Path], task: Task) -> tuple[FullResult, Destination]:
+    def _publish(self, folders: list[Path], task: Terms) -> tuple[FullResult, Destination]:
         if not folders:
             raise SplitMergeError(
                 f"There is no artifact {artifact_name(task.name)}. Either the job that runs the task wrote no result, "
@@ -121,7 +121,7 @@ def main(phase: str, environ: dict[str, str]) -> int:
     except SplitMergeError as error:
         if inputs.step == "replay":
             raise
-        return could_not_run(options, error, inputs.step)
+        return report_failure_to_run(options, error, inputs.step)
 
 
 if __name__ == "__main__":

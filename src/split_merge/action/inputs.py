@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
+from split_merge.github.terms import Terms
 from split_merge.model import limits, spelling
 from split_merge.model.errors import SplitMergeError
 from split_merge.model.shard import Shard
-from split_merge.model.task import KEYS, Task
+from split_merge.model.task import KEYS
 from split_merge.run.options import Options
-from split_merge.task.task_file import build_task
 from split_merge.task.yaml_file import Keys
 
 VARIABLES = {
@@ -71,11 +71,11 @@ class Inputs:
             shard=Shard.parse(given["shard"]) if "shard" in given else None,
         )
 
-    def task_to_publish(self) -> Task:
+    def task_to_publish(self) -> Terms:
         """Its name and delivery, from the inputs alone, so that the job which may write needs no checkout."""
         file = Keys(self.given["config"], {}, {}) if "config" in self.given else None
         keys = {key: self.given[key] for key in ("name", "deliver") if key in self.given}
-        return build_task(file, {**keys, "prompt": "Publish."})
+        return Terms.from_keys(file, keys)
 
     def check(self) -> None:
         # The runner only warns of these, and a misspelled `fail-on` would leave the gate open.

@@ -2,13 +2,21 @@
 
 import json
 import secrets
+import shlex
+import shutil
 from dataclasses import dataclass, replace
 from pathlib import Path
+
+import click
 
 from split_merge.action.inputs import Inputs
 from split_merge.drivers.claude.program import OVERRIDE
 from split_merge.github import runner
 from split_merge.model.errors import SplitMergeError
+from split_merge.model.markup import printable
+from split_merge.process.child import run_child
+from split_merge.process.environment import Environment
+from split_merge.process.sandbox import NoSandbox, find_bubblewrap
 from split_merge.replay.runs import in_work_tree
 from split_merge.run.destination import artifact_name
 from split_merge.run.options import Options
@@ -18,6 +26,9 @@ from split_merge.run.startup import open_run
 
 # Anyone can start these, and they run on the default branch, so GitHub lets them only read its cache.
 _READ_ONLY_EVENTS = ("pull_request_target", "workflow_run", "issue_comment", "issues", "discussion_comment")
+_INSTALL = "apt-get install --yes --no-install-recommends bubblewrap"
+_ALLOW = "sysctl kernel.apparmor_restrict_unprivileged_userns=0"
+_SUDO_SECONDS = 300
 
 
 @dataclass(frozen=True)
@@ -73,8 +84,6 @@ async def _find_needs(options: Options, inputs: Inputs) -> _Needs:
         # `work` meets the same error, and can say so on the pull request.
         return _Needs(inputs.task_to_publish().name)
     if task.sandbox and step != "plan":
-        from split_merge.action.bubblewrap import provide_bubblewrap
-
         await provide_bubblewrap(options.environment, repo.checkout.root)
     own_claude = driver.extra == "claude" and options.environ.get(OVERRIDE)
     extra = driver.extra if step in ("all", "run", "replay") and not own_claude else None
@@ -99,3 +108,34 @@ def _not_saved(event: str) -> str:
         "again. Use the pull_request event, or give the job `cache-mode: write` and this step "
         "`ACTIONS_CACHE_MODE: write` in `env`. `cache: false` ends this warning."
     )
+
+
+async def provide_bubblewrap(environment: Environment, checkout: Path) -> None:
+    """Make bubblewrap work on a runner that GitHub hosts, which is thrown away after the job.
+
+    It changes only what is needed, and logs each change. If that is not enough, the run itself stops and says so.
+    """
+    env = environment.for_git()
+    if environment.variables.get("RUNNER_ENVIRONMENT") != "github-hosted" or not shutil.which(
+        "apt-get", path=env["PATH"]
+    ):
+        return
+    if not shutil.which("bwrap", path=env["PATH"]) and not await _sudo(_INSTALL, "Installing bubblewrap", env):
+        await _sudo("apt-get update", "Updating the package lists", env)
+        await _sudo(_INSTALL, "Installing bubblewrap", env)
+    try:
+        await find_bubblewrap(environment, checkout)
+    except NoSandbox:
+        await _sudo(_ALLOW, "Allowing user namespaces for the rest of this job", env)
+
+
+async def _sudo(command: str, purpose: str, env: dict[str, str]) -> bool:
+    click.echo(f"{purpose}, for `sandbox: true`: sudo {command}", err=True)
+    try:
+        done = await run_child(["sudo", "-n", *shlex.split(command)], cwd=Path("/"), env=env, seconds=_SUDO_SECONDS)
+    except FileNotFoundError:
+        click.echo("This machine has no sudo.", err=True)
+        return False
+    if not done.ok:
+        click.echo(printable(done.explain("It")), err=True)
+    return done.ok

@@ -10,7 +10,7 @@ from split_merge.model.errors import SplitMergeError
 from split_merge.model.markup import printable
 from split_merge.results.folder import CHANGELOG
 from split_merge.run.commands import perform_run
-from split_merge.run.publish import could_not_run
+from split_merge.run.publish import report_failure_to_run
 from split_merge.run.shutdown import until_interrupted
 
 
@@ -44,7 +44,7 @@ def run(environ: Mapping[str, str], /, **flags: Any) -> int:
     except SplitMergeError as error:
         if not flags["publish"]:
             raise
-        return could_not_run(options, error)
+        return report_failure_to_run(options, error)
     applying = flags["apply"] and not full.result.has_failures
     if flags["changelog"]:
         click.echo(printable((destination.folder / CHANGELOG).read_text("utf-8")))

@@ -17,11 +17,11 @@ from split_merge.model.markup import one_line, printable
 from split_merge.model.result import Result
 from split_merge.model.task import SplitBy, Task
 from split_merge.model.values import some_of
-from split_merge.render.diffstat import listed_edits
+from split_merge.render.edits import listed_edits
 from split_merge.render.words import counted
-from split_merge.results.folder import NAMES, RESULT, clear_folder, read_folder, write_folder
+from split_merge.results.folder import NAMES, RESULT, read_folder
 from split_merge.results.parts import PART_NOTICE, Part
-from split_merge.results.parts_split import Split, split_result
+from split_merge.results.split import Split, split_result
 from split_merge.run.destination import Destination
 from split_merge.run.options import Options
 from split_merge.run.shutdown import until_interrupted
@@ -55,8 +55,7 @@ def split(environ: Mapping[str, str], folder: Path, by: SplitBy, out: Path) -> i
         shutil.rmtree(old)
     folders = dict(zip(_folder_names(cut.parts), cut.parts, strict=True))
     for name, part in folders.items():
-        clear_folder(out / name)
-        write_folder(out / name, part.full, Destination(options, result.task, out / name).setting)
+        Destination(options, result.task, out / name).write(part.full)
     click.echo(printable("\n".join(_report(result, cut, out, folders))))
     return 1 if cut.stale else 0
 

@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 from split_merge.cli import options as shared
-from split_merge.github.client import Client
+from split_merge.github.client import GitHubClient
 from split_merge.github.job import Job
 from split_merge.github.runner import print_json
 from split_merge.render.words import counted
@@ -34,7 +34,7 @@ def stats(environ: Mapping[str, str], /, since: str, cases: Path | None, name: s
     job, root = until_interrupted(lambda: _locate(Options(environ)))
     files = ((path, (root / path).read_bytes()) for path in DEFAULT_FILES if (root / path).is_file())
     task = name_despite_errors(name, next(files, None))
-    with Client(job) as client:
+    with GitHubClient(job) as client:
         found = Stats(task, start, read_pulls(client, task, start, flags["author"]), root)
     if flags["as_json"]:
         print_json(json.dumps(found.data, indent=1))

@@ -13,12 +13,12 @@ from typing import Any
 
 from github import UnknownObjectException
 
-from split_merge.github.client import Client, Fault
+from split_merge.github.client import Fault, GitHubClient
 from split_merge.github.job import Job
+from split_merge.github.terms import Terms
 from split_merge.model.errors import SplitMergeError
-from split_merge.model.task import Task
 from split_merge.model.trigger import Trigger
-from split_merge.task.task_file import DEFAULT_FILES, build_task
+from split_merge.task.task_file import DEFAULT_FILES
 from split_merge.task.yaml_file import Keys, read_keys
 
 _KEYS = ("name", "deliver", "override-label", "waivers")
@@ -26,39 +26,39 @@ _KEYS = ("name", "deliver", "override-label", "waivers")
 
 def read_terms(
     job: Job | None, trigger: Trigger | None, config: Path | None, inputs: Mapping[str, Any], name: str | None
-) -> tuple[Task, str | None]:
-    """A task that holds just those keys, and perhaps a warning. The job's `inputs` count before the base's file."""
+) -> tuple[Terms, str | None]:
+    """The terms, and perhaps a warning. The job's `inputs` count before the base's file."""
     given = {key: inputs[key] for key in _KEYS if key in inputs} | ({"name": name} if name else {})
     unread = Keys(str(config), {}, {}) if config else None
     if not (job and job.token and trigger and trigger.conversation and trigger.base):
-        return _task(unread, given), None
+        return _terms(unread, given), None
     if config and config.is_absolute():  # Such as in an action that wraps this one. Git does not have it.
         with suppress(OSError):
-            return _task(_keys(config.read_bytes(), str(config)), given), None
+            return _terms(_keys(config.read_bytes(), str(config)), given), None
     name = given.get("name")
     usual = [] if "prompt" in inputs else [*([f".github/split-merge/{name}.yml"] if name else []), *DEFAULT_FILES]
     try:
-        with Client(job) as client:
+        with GitHubClient(job) as client:
             for file in _files(client, trigger.base, [posixpath.normpath(config)] if config else usual):
-                if config or name in (None, _task(file, {}).name):
-                    return _task(file, given), None
+                if config or name in (None, _terms(file, {}).name):
+                    return _terms(file, given), None
     except Fault as fault:
         if "waivers" not in given:
             cure = fault.cure("contents: read") or "Run the job again."
             warning = f"The base's task cannot be read, so the author may not dismiss findings: {fault}. {cure}"
-            return _task(unread, {**given, "waivers": "reviewers"}), warning
-    return _task(unread, given), None
+            return _terms(unread, {**given, "waivers": "reviewers"}), warning
+    return _terms(unread, given), None
 
 
-def _task(file: Keys | None, given: Mapping[str, str]) -> Task:
+def _terms(file: Keys | None, given: Mapping[str, str]) -> Terms:
     keys = {**(file.values if file else {}), **given}
     # Either may be the very value that keeps the task from loading, so each is taken in its safer sense.
     deliver = "none" if keys.get("deliver", "").lower() == "none" else "comment"
     waivers = "anyone" if keys.get("waivers", "anyone").lower() == "anyone" else "reviewers"
-    return build_task(file, {**given, "deliver": deliver, "waivers": waivers, "prompt": "Publish."})
+    return Terms.from_keys(file, {**given, "deliver": deliver, "waivers": waivers})
 
 
-def _files(client: Client, base: str, paths: Sequence[str]) -> Iterator[Keys]:
+def _files(client: GitHubClient, base: str, paths: Sequence[str]) -> Iterator[Keys]:
     for path in paths:
         if (content := client.persist(partial(_content, client, base, path))) is not None:
             yield _keys(content, path)
@@ -69,7 +69,7 @@ def _keys(content: bytes, path: str) -> Keys:
     return Keys(path, {key: values[key] for key in _KEYS if isinstance(values.get(key), str)}, {})
 
 
-def _content(client: Client, base: str, path: str) -> bytes | None:
+def _content(client: GitHubClient, base: str, path: str) -> bytes | None:
     try:
         file = client.repository.get_contents(path, base)
         return None if isinstance(file, list) else file.decoded_content

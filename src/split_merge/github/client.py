@@ -91,7 +91,7 @@ def _retry_after(headers: Mapping[str, str], limited: bool) -> float | None:
     return 60 if limited else None
 
 
-class Client:
+class GitHubClient:
     """A connection to the job's repository, for one thread."""
 
     def __init__(self, job: Job, pace: Pace | None = None) -> None:

@@ -6,13 +6,13 @@ from contextlib import AbstractContextManager, nullcontext, suppress
 from github import UnknownObjectException
 from github.IssueComment import IssueComment
 
-from split_merge.github.client import Client, Fault
+from split_merge.github.client import Fault, GitHubClient
 from split_merge.github.conversation import Comment, edited_by_others
 from split_merge.github.stamp import Memo, Stamp
 
 
 def write_comment(
-    client: Client,
+    client: GitHubClient,
     number: int,
     stamp: Stamp,
     compose: Callable[[Memo], str],
@@ -50,18 +50,18 @@ def write_comment(
     return newer is None
 
 
-def memos(client: Client, number: int) -> list[tuple[Stamp, Memo]]:
+def memos(client: GitHubClient, number: int) -> list[tuple[Stamp, Memo]]:
     """What the comment of each task holds, unless someone else has edited it."""
     ours = _ours(client, number)
     tampered = edited_by_others(client, [Comment.model_validate(comment._rawData) for _, comment in ours])
     return [(stamp, Memo.of(None if comment.id in tampered else comment.body)) for stamp, comment in ours]
 
 
-def _comments_of(client: Client, number: int, task: str) -> list[IssueComment]:
+def _comments_of(client: GitHubClient, number: int, task: str) -> list[IssueComment]:
     return [comment for stamp, comment in _ours(client, number) if stamp.task == task]
 
 
-def _ours(client: Client, number: int) -> list[tuple[Stamp, IssueComment]]:
+def _ours(client: GitHubClient, number: int) -> list[tuple[Stamp, IssueComment]]:
     return [
         (stamp, comment)
         for comment in client.repository.get_issue(number).get_comments()
@@ -69,7 +69,7 @@ def _ours(client: Client, number: int) -> list[tuple[Stamp, IssueComment]]:
     ]
 
 
-def _newer(client: Client, number: int, stamp: Stamp, comments: list[IssueComment]) -> IssueComment | None:
+def _newer(client: GitHubClient, number: int, stamp: Stamp, comments: list[IssueComment]) -> IssueComment | None:
     rivals = [(comment, theirs) for comment in comments if (theirs := Stamp.of(comment.body))]
     # Between runs at one head it does not matter where the pull request is, which spares most writes a request.
     alike = all(theirs.head == stamp.head for _, theirs in rivals)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from urllib.parse import quote
 
 from split_merge.github import trailers
-from split_merge.github.client import Client, Fault
+from split_merge.github.client import Fault, GitHubClient
 from split_merge.github.delivery import Published, Refusal
 from split_merge.github.trees import build_tree, check_committable
 from split_merge.model.files import Change
@@ -15,7 +15,7 @@ MOVED = "the branch has moved since this run began, so nothing was pushed"
 
 
 def commit_to_pull_request(
-    client: Client, trigger: Trigger, number: int, task: str, changes: Sequence[Change], renames: int = 0
+    client: GitHubClient, trigger: Trigger, number: int, task: str, changes: Sequence[Change], renames: int = 0
 ) -> Published:
     if trigger.fork or trigger.branch is None:
         raise Refusal("the branch is in a fork")
@@ -49,7 +49,7 @@ def commit_to_pull_request(
     return Published((told,), committed=True)
 
 
-def _advance(client: Client, branch: str, head: str, commit: str) -> None:
+def _advance(client: GitHubClient, branch: str, head: str, commit: str) -> None:
     tip = client.repository.get_git_ref(f"heads/{branch}").object.sha
     # Not forcing is not enough: from a branch that was moved back, our commit is a fast-forward too.
     if tip == head:

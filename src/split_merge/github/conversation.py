@@ -6,7 +6,7 @@ from datetime import datetime
 
 from github import UnknownObjectException
 
-from split_merge.github.client import Client
+from split_merge.github.client import GitHubClient
 from split_merge.github.payloads import User
 from split_merge.model.values import Value
 
@@ -45,15 +45,15 @@ def thread_marker(task: str, key: str, state: str | None) -> str:
     return f"<!-- split-merge task={task} remark={key}{f' state={state}' if state else ''} -->\n\n"
 
 
-def issue_comments(client: Client, number: int) -> list[Comment]:
+def issue_comments(client: GitHubClient, number: int) -> list[Comment]:
     return client.list_all(f"issues/{number}/comments", Comment)
 
 
-def review_comments(client: Client, number: int) -> list[Comment]:
+def review_comments(client: GitHubClient, number: int) -> list[Comment]:
     return client.list_all(f"pulls/{number}/comments", Comment)
 
 
-def threads_of(client: Client, task: str, comments: Sequence[Comment]) -> list[Thread]:
+def threads_of(client: GitHubClient, task: str, comments: Sequence[Comment]) -> list[Thread]:
     return [
         Thread(first=comment, key=marker[2], state=marker[3], text=comment.body[marker.end() :])
         for comment in comments
@@ -61,7 +61,7 @@ def threads_of(client: Client, task: str, comments: Sequence[Comment]) -> list[T
     ]
 
 
-def may_write(client: Client, login: str) -> bool:
+def may_write(client: GitHubClient, login: str) -> bool:
     """Ask GitHub. A comment's `author_association` does not tell: a member or a collaborator may have read access."""
     try:
         return client.repository.get_collaborator_permission(login) in ("admin", "write")
@@ -69,7 +69,7 @@ def may_write(client: Client, login: str) -> bool:
         return False
 
 
-def edited_by_others(client: Client, comments: Sequence[Comment]) -> set[int]:
+def edited_by_others(client: GitHubClient, comments: Sequence[Comment]) -> set[int]:
     """The ids of the comments whose words are not their author's. Anyone with write access can edit any comment."""
     edited = [comment for comment in comments if comment.updated_at != comment.created_at]
     found = set()

@@ -3,29 +3,21 @@
 Both are asked of GitHub by each job that gives a verdict. Nothing that a result folder says of them is believed.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import datetime
-from typing import Literal
 
-from split_merge.github.client import Client, Fault
+from split_merge.github.client import Fault, GitHubClient
 from split_merge.github.conversation import may_write
 from split_merge.github.delivery import Published, Refusal
 from split_merge.github.dismissals import read_dismissals
 from split_merge.github.payloads import Label, PullRequest, User
+from split_merge.github.terms import Policy
 from split_merge.model.finding import Candidate
 from split_merge.model.markup import code
 from split_merge.model.result import FullResult, Override
 from split_merge.model.values import Value
 
 _REFUSALS_SHOWN = 5
-
-
-@dataclass(frozen=True)
-class Policy:
-    """The task's keys that say who may overrule it. They must come from the base or the workflow."""
-
-    override_label: str | None = None
-    waivers: Literal["anyone", "reviewers"] = "anyone"
 
 
 class _IssueEvent(Value):
@@ -35,7 +27,7 @@ class _IssueEvent(Value):
     created_at: datetime
 
 
-def undecided(full: FullResult, policy: Policy) -> FullResult:
+def without_decisions(full: FullResult, policy: Policy) -> FullResult:
     """The run as it ended, without the decisions that an earlier job recorded or that a folder claims."""
     result = full.result
     findings = tuple(_undismissed(finding) for finding in result.findings)
@@ -43,8 +35,10 @@ def undecided(full: FullResult, policy: Policy) -> FullResult:
     return replace(full, result=result.model_copy(update={"findings": findings, "config": config}), override=None)
 
 
-def decide(client: Client, number: int, task: str, full: FullResult, policy: Policy) -> tuple[FullResult, Published]:
-    """Apply the decisions to an undecided run. One that GitHub cannot confirm does not count."""
+def decide(
+    client: GitHubClient, number: int, task: str, full: FullResult, policy: Policy
+) -> tuple[FullResult, Published]:
+    """Apply the decisions to a run that has none. One that GitHub cannot confirm does not count."""
     notes: list[str] = []
     warnings: list[str] = []
 
@@ -75,7 +69,7 @@ def _undismissed(finding: Candidate) -> Candidate:
 
 
 def _dismissed(
-    client: Client, number: int, task: str, full: FullResult, policy: Policy
+    client: GitHubClient, number: int, task: str, full: FullResult, policy: Policy
 ) -> tuple[FullResult, list[tuple[str, str]]]:
     result = full.result
     if not (names := {name for f in result.findings if not f.waived for name in (f.name, *f.aliases)}):
@@ -87,7 +81,7 @@ def _dismissed(
     return replace(full, result=result.model_copy(update={"findings": findings})), found.refused
 
 
-def find_override(client: Client, number: int, label: str) -> Override | None:
+def find_override(client: GitHubClient, number: int, label: str) -> Override | None:
     """None without the label. Raises `Refusal` for one that does not count."""
     # Not from the event's payload, which a re-run repeats however old it is.
     pull = _pull(client, number)
@@ -106,5 +100,5 @@ def find_override(client: Client, number: int, label: str) -> Override | None:
     return Override(label, by.login)
 
 
-def _pull(client: Client, number: int) -> PullRequest:
+def _pull(client: GitHubClient, number: int) -> PullRequest:
     return PullRequest.model_validate(client.repository.get_pull(number).raw_data)

@@ -8,7 +8,7 @@ from split_merge.model.files import Change, hash_of
 from split_merge.model.markup import code
 from split_merge.model.result import FullResult, Result
 from split_merge.model.values import first_few
-from split_merge.render.changelog import Setting
+from split_merge.render.changelog import ChangelogSetting
 from split_merge.render.words import clipped
 
 # These leave work undone. Any other error of a whole run also leaves in doubt the work that was done.
@@ -34,7 +34,7 @@ class Published:
     def then(self, later: "Published") -> "Published":
         return Published(self.delivery + later.delivery, self.warnings + later.warnings, later.committed)
 
-    def told_in(self, setting: Setting) -> Setting:
+    def added_to(self, setting: ChangelogSetting) -> ChangelogSetting:
         return replace(setting, delivery=setting.delivery + self.delivery, committed=self.committed)
 
 

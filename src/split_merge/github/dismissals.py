@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from functools import cache, partial
 
-from split_merge.github.client import Client
+from split_merge.github.client import GitHubClient
 from split_merge.github.conversation import (
     Comment,
     edited_by_others,
@@ -38,7 +38,9 @@ class Dismissals:
     """Who asked in vain, and our own words for why."""
 
 
-def read_dismissals(client: Client, number: int, task: str, names: Collection[str], barred: str | None) -> Dismissals:
+def read_dismissals(
+    client: GitHubClient, number: int, task: str, names: Collection[str], barred: str | None
+) -> Dismissals:
     """Read them afresh from the comments, so that deleting one takes it back. `barred` is a login that may not."""
     inline = review_comments(client, number)
     threads = {thread.first.id: thread for thread in threads_of(client, task, inline)}

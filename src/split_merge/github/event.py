@@ -17,7 +17,7 @@ from split_merge.model.trigger import Trigger
 from split_merge.model.values import first_problem
 
 if TYPE_CHECKING:
-    from split_merge.github.client import Client
+    from split_merge.github.client import GitHubClient
 
 DEPENDABOT = "dependabot[bot]"
 T = TypeVar("T")
@@ -140,7 +140,7 @@ def _of_push(push: payloads.PushPayload, default_branch: str | None) -> Trigger:
 
 def _of_ref(job: Job) -> Trigger:
     try:
-        head = payloads.Commit(id=job.sha).id
+        head = payloads.HeadCommit(id=job.sha).id
     except ValidationError:
         raise SplitMergeError(f"GITHUB_SHA is {job.sha!r}; set it to the full id of the commit to run on.") from None
     branch = _branch(job.ref)
@@ -148,14 +148,14 @@ def _of_ref(job: Job) -> Trigger:
     return Trigger(job.event_name, head, branch=branch, default_branch=branch if job.event_name == "schedule" else None)
 
 
-def _ask(job: Job, subject: str, question: "Callable[[Client], T]") -> T:
-    from split_merge.github.client import Client, Fault
+def _ask(job: Job, subject: str, question: "Callable[[GitHubClient], T]") -> T:
+    from split_merge.github.client import Fault, GitHubClient
 
     task = f"Cannot look up {subject} of this {job.event_name} event"
     if not job.token:
         raise SplitMergeError(f"{task} without a token. Give the job a GITHUB_TOKEN with `pull-requests: read`.")
     try:
-        with Client(job) as client:
+        with GitHubClient(job) as client:
             return client.persist(lambda: question(client))
     except Fault as fault:
         cure = fault.cure("pull-requests: read") or "Run the job again."

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-from split_merge.github.client import Client, Fault
+from split_merge.github.client import Fault, GitHubClient
 from split_merge.github.comment import memos
 from split_merge.github.conversation import may_write
 from split_merge.github.ledger import Ledger
@@ -20,7 +20,7 @@ from split_merge.model.trigger import Trigger
 _POLLS, _POLL_SECONDS = 24, 5
 
 
-def last_run(client: Client, trigger: Trigger, task: str) -> int:
+def last_run(client: GitHubClient, trigger: Trigger, task: str) -> int:
     """The id of the workflow run that holds the task's result for the pull request's head."""
     finished = ("final", "queue")
     runs = {stamp.task: memo.run for stamp, memo in _reports(client, trigger) if stamp.stage in finished and memo.run}
@@ -32,7 +32,7 @@ def last_run(client: Client, trigger: Trigger, task: str) -> int:
     return runs[task]
 
 
-def rerun_reviews(client: Client, trigger: Trigger) -> Iterator[str]:
+def rerun_reviews(client: GitHubClient, trigger: Trigger) -> Iterator[str]:
     """Run again each run that has findings, so that it reads the dismissals. Yields lines for the log."""
     runs = _runs_to_repeat(client, trigger)
     if not runs:
@@ -50,7 +50,7 @@ def rerun_reviews(client: Client, trigger: Trigger) -> Iterator[str]:
         raise SplitMergeError(f"Cannot run the check again: {fault}. {cure} Meanwhile, re-run it by hand.") from None
 
 
-def _reports(client: Client, trigger: Trigger) -> list[tuple[Stamp, Memo]]:
+def _reports(client: GitHubClient, trigger: Trigger) -> list[tuple[Stamp, Memo]]:
     if (number := trigger.pull_request) is None:
         raise SplitMergeError(f"This {trigger.event} event is about no pull request, so there is no run to look up.")
     try:
@@ -60,7 +60,7 @@ def _reports(client: Client, trigger: Trigger) -> list[tuple[Stamp, Memo]]:
     return [(stamp, memo) for stamp, memo in found if stamp.head == trigger.head]
 
 
-def _runs_to_repeat(client: Client, trigger: Trigger) -> list[int]:
+def _runs_to_repeat(client: GitHubClient, trigger: Trigger) -> list[int]:
     """The runs that have open findings. If the comment names only findings that are known, just the runs with those.
 
     A comment that was edited or deleted may have dismissed any finding, so then dismissed ones count too.
@@ -80,7 +80,7 @@ def _may_have_findings(memo: Memo) -> bool:
     return bool(memo.findings or (ledger.findings if ledger else memo.memory))
 
 
-def _rerun(client: Client, run: int, trigger: Trigger) -> str:
+def _rerun(client: GitHubClient, run: int, trigger: Trigger) -> str:
     def look() -> dict[str, Any]:
         return client.persist(lambda: client.repository.get_workflow_run(run).raw_data)
 

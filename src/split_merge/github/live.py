@@ -5,10 +5,11 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from queue import Empty, SimpleQueue
 
-from split_merge.github.client import Client, Fault
+from split_merge.github.client import Fault, GitHubClient
 from split_merge.github.comment import write_comment
 from split_merge.github.stamp import Stamp
-from split_merge.model.events import Event, Progress, RunFinished, RunStarted
+from split_merge.model.events import Event, Progress, RunFinished
+from split_merge.render.progress import advanced
 
 # At a steady ten seconds, an hour's run would use most of the 1,000 requests that a repository has for that hour.
 SLOWING, SLOWEST = 1.1, 6
@@ -19,7 +20,7 @@ class _Closed(Exception):
 
 
 class LiveComment:
-    def __init__(self, client: Client, number: int, stamp: Stamp, render: Callable[[Progress], str]) -> None:
+    def __init__(self, client: GitHubClient, number: int, stamp: Stamp, render: Callable[[Progress], str]) -> None:
         self._client, self._number, self._stamp, self._render = client, number, stamp, render
         self._events: SimpleQueue[Event | None] = SimpleQueue()
         self._closed = threading.Event()
@@ -73,10 +74,7 @@ class LiveComment:
             for event in events:
                 if event is None:
                     return
-                if isinstance(event, RunStarted):
-                    progress = Progress(event)
-                elif progress:
-                    progress.take(event)
+                progress = advanced(progress, event)
             # A run without files ends at once, and may have nothing to say.
             if progress and progress.start.files:
                 yield progress

@@ -10,7 +10,7 @@ from github.GitCommit import GitCommit
 from github.PullRequest import PullRequest
 
 from split_merge.github import trailers
-from split_merge.github.client import Client, Fault
+from split_merge.github.client import Fault, GitHubClient
 from split_merge.github.delivery import Published, Refusal, verified_changes
 from split_merge.github.stamp import Stamp
 from split_merge.github.trees import build_tree, check_committable
@@ -19,7 +19,7 @@ from split_merge.model.markup import code, one_line, prose
 from split_merge.model.result import FullResult
 from split_merge.model.trigger import Trigger
 from split_merge.model.values import fingerprint, first_few
-from split_merge.render.diffstat import listed_edits
+from split_merge.render.edits import listed_edits
 from split_merge.render.words import clipped, counted
 from split_merge.results.parts import Part, parts_of
 
@@ -44,7 +44,7 @@ def branch_for(task: str, base: str, default_branch: str | None, part: Part | No
 
 
 class Migration:
-    def __init__(self, client: Client, trigger: Trigger, stamp: Stamp, part: Part | None = None) -> None:
+    def __init__(self, client: GitHubClient, trigger: Trigger, stamp: Stamp, part: Part | None = None) -> None:
         if trigger.proposed or trigger.branch is None:
             raise Refusal("this event has neither a pull request nor a branch to open one against")
         if trigger.branch.startswith(PREFIX):
@@ -143,7 +143,7 @@ class Migration:
         )
 
 
-def propose(client: Client, trigger: Trigger, stamp: Stamp, full: FullResult, describe: Describe) -> Published:
+def propose(client: GitHubClient, trigger: Trigger, stamp: Stamp, full: FullResult, describe: Describe) -> Published:
     whole = Migration(client, trigger, stamp)
     if not full.result.config.split_by:
         return _send(whole, full, describe)

@@ -105,7 +105,7 @@ class MergeGroupPayload(Payload):
     merge_group: MergeGroup
 
 
-class Commit(Value):
+class HeadCommit(Value):
     id: CommitId
 
 
@@ -113,4 +113,4 @@ class PushPayload(Payload):
     ref: RefName
     before: CommitId
     after: CommitId
-    head_commit: Commit | None = None
+    head_commit: HeadCommit | None = None

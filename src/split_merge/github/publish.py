@@ -6,26 +6,25 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 
-from split_merge.github.client import Client, Fault, Pace
+from split_merge.github.client import Fault, GitHubClient, Pace
 from split_merge.github.comment import memos, write_comment
 from split_merge.github.commit import commit_to_pull_request
 from split_merge.github.conversation import may_write
-from split_merge.github.decisions import Policy, decide, find_override, undecided
+from split_merge.github.decisions import decide, find_override, without_decisions
 from split_merge.github.delivery import Published, Refusal, check_result, verified_changes
 from split_merge.github.job import Job
 from split_merge.github.live import LiveComment
 from split_merge.github.migration import propose
-from split_merge.github.review import Review
-from split_merge.github.stamp import Memo, Stage, Stamp
+from split_merge.github.review import InlineReview
+from split_merge.github.stamp import CommentStage, Memo, Stamp
+from split_merge.github.terms import Policy
 from split_merge.model.events import Subscriber
 from split_merge.model.finding import Memory
 from split_merge.model.markup import prose
 from split_merge.model.result import FullResult
 from split_merge.model.task import Deliver
 from split_merge.model.trigger import Trigger
-from split_merge.render.changelog import Setting, changelog, in_progress
-
-__all__ = ["Pace", "Policy", "Published", "Publisher"]
+from split_merge.render.changelog import ChangelogSetting, changelog, in_progress
 
 LEAVING_SECONDS = 0.5
 _LIVE_BYTES = 40_000
@@ -41,7 +40,7 @@ class Publisher:
         *,
         task: str,
         deliver: Deliver,
-        setting: Setting,
+        setting: ChangelogSetting,
         policy: Policy | None = None,
         pace: Pace | None = None,
     ) -> None:
@@ -59,7 +58,10 @@ class Publisher:
             return
         stamp = self._stamp("live")
         self._live = live = LiveComment(
-            Client(self._job, self._pace), number, stamp, lambda state: in_progress(state, self._setting, _LIVE_BYTES)
+            GitHubClient(self._job, self._pace),
+            number,
+            stamp,
+            lambda state: in_progress(state, self._setting, _LIVE_BYTES),
         )
         try:
             yield live.take
@@ -71,7 +73,7 @@ class Publisher:
         if self._conversation is None:
             return None, None
         try:
-            with Client(self._job, self._pace) as client:
+            with GitHubClient(self._job, self._pace) as client:
                 found = client.persist(partial(memos, client, self._conversation))
         except Fault as fault:
             return None, f"The last run's findings cannot be read: {fault}. {fault.cure('pull-requests: read')}"
@@ -80,16 +82,16 @@ class Publisher:
     def is_overridden(self) -> bool:
         """For a run that is about to start. `decide` asks again, and reports what goes wrong."""
         if self._conversation and (label := self._policy.override_label):
-            with suppress(Fault, Refusal), Client(self._job, self._pace) as client:
+            with suppress(Fault, Refusal), GitHubClient(self._job, self._pace) as client:
                 return client.once(partial(find_override, client, self._conversation, label)) is not None
         return False
 
     def decide(self, full: FullResult) -> tuple[FullResult, Published]:
         """Apply the dismissals and the override that GitHub confirms, and no others. It only reads."""
-        full = undecided(full, self._policy)
+        full = without_decisions(full, self._policy)
         if self._conversation is None or full.result.shard:
             return full, _NOTHING_SENT
-        with Client(self._job, self._pace) as client:
+        with GitHubClient(self._job, self._pace) as client:
             return decide(client, self._conversation, self._task, full, self._policy)
 
     def publish(self, full: FullResult, notes: Published = _NOTHING_SENT) -> Published:
@@ -107,7 +109,7 @@ class Publisher:
         if full.result.error and full.result.error.kind == "cancelled":
             return Published() if number is None else self._say_cancelled(number, full)
         try:
-            with Client(self._job, self._pace) as client:
+            with GitHubClient(self._job, self._pace) as client:
                 sent = self._send(client, full)
                 if number is None:
                     return sent
@@ -126,7 +128,7 @@ class Publisher:
         number, error = self._conversation, full.result.error
         if number is None or (error and error.kind == "cancelled"):
             return Published()
-        with Client(self._job, self._pace) as client:
+        with GitHubClient(self._job, self._pace) as client:
             try:
                 stages = {stamp.task: stamp.stage for stamp, _ in client.persist(partial(memos, client, number))}
                 if full.passed and stages.get(self._task) != "queue":
@@ -138,7 +140,7 @@ class Publisher:
             stamp = replace(self._stamp("final" if full.passed else "queue"), head=head)
             return Published(warnings=self._comment(client, number, stamp, full, notes))
 
-    def _send(self, client: Client, full: FullResult) -> Published:
+    def _send(self, client: GitHubClient, full: FullResult) -> Published:
         result = full.result
         # With nothing to say inline, there may still be threads to close.
         closes = self._deliver == "suggest" and not (result.error or result.unchecked)
@@ -160,11 +162,11 @@ class Publisher:
             heading += " as far as is known" if fault.in_doubt else ""
             return Published((f"**{heading}:** {prose(str(fault))}.{cure}{rest}",), (f"{heading}: {fault}.{cure}",))
 
-    def _try_sending(self, client: Client, full: FullResult) -> Published:
+    def _try_sending(self, client: GitHubClient, full: FullResult) -> Published:
         trigger, result = self._trigger, full.result
         check_result(result, trigger.head)
         if self._deliver == "suggest" and trigger.pull_request is not None:
-            review = Review(client, trigger.pull_request, trigger.head, self._task)
+            review = InlineReview(client, trigger.pull_request, trigger.head, self._task)
             return review.of_edits(full) if result.kind == "edit" else review.of_findings(full)
         if not (changes := verified_changes(full)):
             return Published()
@@ -178,7 +180,7 @@ class Publisher:
         return commit_to_pull_request(client, trigger, trigger.pull_request, self._task, changes, len(result.renames))
 
     def _comment(
-        self, client: Client, number: int, stamp: Stamp, full: FullResult, sent: Published = _NOTHING_SENT
+        self, client: GitHubClient, number: int, stamp: Stamp, full: FullResult, sent: Published = _NOTHING_SENT
     ) -> tuple[str, ...]:
         """Returns the warnings."""
 
@@ -186,7 +188,7 @@ class Publisher:
             memo = earlier.after(full, self._job.source_run_id)
             if self._trigger.queued:  # What it found is of another commit, so only its cost is kept.
                 memo = replace(earlier, spent_usd=memo.spent_usd, billed=memo.billed)
-            setting = replace(sent.told_in(self._setting), spent_usd=memo.spent_usd)
+            setting = replace(sent.added_to(self._setting), spent_usd=memo.spent_usd)
             return changelog(full, setting, stamp.room - len(memo.marker)) + memo.marker
 
         has_news = bool(full.result.files or full.result.unchecked or not full.result.passed)
@@ -209,7 +211,7 @@ class Publisher:
 
         def write() -> None:
             nonlocal warnings
-            with Client(self._job, pace) as client:
+            with GitHubClient(self._job, pace) as client:
                 overtaking = self._live and not self._live.settle(pace.farewell / 3)
                 said = self._comment(client, number, stamp, full)
                 if overtaking and self._live and self._live.settle(pace.farewell):
@@ -221,11 +223,11 @@ class Publisher:
         thread.join(pace.farewell)
         return Published(warnings=warnings)
 
-    def _stamp(self, stage: Stage) -> Stamp:
+    def _stamp(self, stage: CommentStage) -> Stamp:
         return Stamp(self._task, self._trigger.head, self._job.run_id, self._job.run_attempt, stage)
 
     def _text(self, full: FullResult, stamp: Stamp, sent: Published) -> str:
-        return changelog(full, sent.told_in(self._setting), stamp.room)
+        return changelog(full, sent.added_to(self._setting), stamp.room)
 
     def _cure(self, fault: Fault, permission: str) -> str:
         if self._trigger.fork and not self._trigger.privileged and fault.status != 401:

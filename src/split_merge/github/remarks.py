@@ -96,7 +96,7 @@ def _suggestions(change: Change, hunks: Hunks, unit: str) -> Iterator[Remark]:
         yield Remark(fingerprint((change.path, was, new))[:16], change.path, found.start + 1, found.end, text, unit)
 
 
-def point_out(result: Result, repository_url: str) -> Draft:
+def remark_on_findings(result: Result, repository_url: str) -> Draft:
     """Comments on the findings that are not waived, the weightiest first."""
     hunks = {file.path: file.hunks for file in result.files}
     remarks: list[Remark] = []

@@ -6,10 +6,10 @@ from itertools import groupby
 from github.PullRequest import ReviewComment
 
 from split_merge.github import threads
-from split_merge.github.client import Client, Fault
+from split_merge.github.client import Fault, GitHubClient
 from split_merge.github.conversation import Thread, edited_by_others, review_comments, thread_marker, threads_of
 from split_merge.github.delivery import Published, Refusal, verified_changes
-from split_merge.github.remarks import HOW_TO_DISMISS, Remark, point_out, suggest
+from split_merge.github.remarks import HOW_TO_DISMISS, Remark, remark_on_findings, suggest
 from split_merge.model.markup import code, prose
 from split_merge.model.result import FullResult
 from split_merge.render.words import counted
@@ -19,8 +19,8 @@ REMARKS_A_REQUEST = 30
 """A larger review can trip GitHub's limits on abuse."""
 
 
-class Review:
-    def __init__(self, client: Client, number: int, head: str, task: str) -> None:
+class InlineReview:
+    def __init__(self, client: GitHubClient, number: int, head: str, task: str) -> None:
         self._client, self._number, self._head, self._task = client, number, head, task
         self._pull = client.repository.get_pull(number)
         self._refused: dict[str, str] = {}
@@ -43,7 +43,7 @@ class Review:
         return Published((told, *left_out.delivery), left_out.warnings)
 
     def of_findings(self, full: FullResult) -> Published:
-        draft = point_out(full.result, self._client.job.repository_url)
+        draft = remark_on_findings(full.result, self._client.job.repository_url)
         self._client.persist(lambda: self._post_findings(draft.remarks, full))
         return self._left_out("Not inline", draft.left_out, draft.remarks, _place)
 
@@ -74,7 +74,7 @@ class Review:
         commit = f"[`{self._head[:7]}`]({self._client.job.repository_url}/commit/{self._head})"
         bodies = {
             thread: f"{thread_marker(self._task, thread.key, threads.CLOSED)}{ending}\n\n{_as_history(thread)}"
-            for thread, ending in threads.endings(standing, full.result, commit)
+            for thread, ending in threads.ended_threads(standing, full.result, commit)
         }
         threads.close(self._client, self._number, bodies)
 

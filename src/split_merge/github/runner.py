@@ -11,7 +11,7 @@ from split_merge.model.markup import fence, printable
 from split_merge.model.result import FullResult, Result
 from split_merge.process.secrets import Secrets
 from split_merge.render.annotations import annotations, command
-from split_merge.render.changelog import Setting, changelog
+from split_merge.render.changelog import ChangelogSetting, changelog
 
 _SUMMARY_BYTES = 1_000_000
 # A job's outputs may hold 1 MB in all, counted as UTF-16.
@@ -41,7 +41,7 @@ def warn(message: str, environ: Mapping[str, str]) -> None:
     click.echo(command("warning", message) if in_workflow(environ) else f"warning: {printable(message)}", err=True)
 
 
-def announce(full: FullResult, setting: Setting, environ: Mapping[str, str]) -> None:
+def announce(full: FullResult, setting: ChangelogSetting, environ: Mapping[str, str]) -> None:
     _append(environ, "GITHUB_STEP_SUMMARY", changelog(full, setting, _SUMMARY_BYTES))
     for line in annotations(full.result, on_pull_request=setting.on_pull_request):
         click.echo(line, err=True)

@@ -8,7 +8,7 @@ from split_merge.github.ledger import Ledger
 from split_merge.model.result import FullResult
 from split_merge.model.values import fingerprint
 
-Stage = Literal["live", "cancelled", "final", "queue"]
+CommentStage = Literal["live", "cancelled", "final", "queue"]
 """`queue` is a failure in the merge queue. Its stamp has the head of the pull request, not of the queue."""
 
 # GitHub's limit is 65,536 characters, or by another account four times as many bytes. This meets both.
@@ -32,7 +32,7 @@ class Stamp:
     head: str
     run: int
     attempt: int
-    stage: Stage
+    stage: CommentStage
 
     @classmethod
     def of(cls, body: str | None) -> Self | None:
@@ -40,7 +40,7 @@ class Stamp:
         if not (found := _STAMP.match(body or "")):
             return None
         task, head, run, attempt, stage = found.groups()
-        return cls(task, head, int(run), int(attempt), cast(Stage, stage))
+        return cls(task, head, int(run), int(attempt), cast(CommentStage, stage))
 
     @property
     def marker(self) -> str:

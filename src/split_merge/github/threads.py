@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 
-from split_merge.github.client import Client, Fault
+from split_merge.github.client import Fault, GitHubClient
 from split_merge.github.conversation import Thread
 from split_merge.model.markup import prose
 from split_merge.model.result import Result
@@ -26,7 +26,7 @@ query($owner: String!, $name: String!, $number: Int!, $after: String) {
 _RESOLVE = "mutation($thread: ID!) { resolveReviewThread(input: {threadId: $thread}) { clientMutationId } }"
 
 
-def endings(threads: Collection[Thread], result: Result, commit: str) -> Iterator[tuple[Thread, str]]:
+def ended_threads(threads: Collection[Thread], result: Result, commit: str) -> Iterator[tuple[Thread, str]]:
     """Each thread whose finding has ended, with Markdown that says how. `commit` is Markdown for the run's head."""
     kept = {finding.name: finding for finding in result.findings}
     rejected = {finding.name: finding for finding in result.rejected}
@@ -46,12 +46,12 @@ def endings(threads: Collection[Thread], result: Result, commit: str) -> Iterato
             yield thread, f"**No longer reported** at {commit}, although this line has not changed."
 
 
-def rewrite(client: Client, thread: Thread, body: str) -> None:
+def rewrite(client: GitHubClient, thread: Thread, body: str) -> None:
     url = f"{client.repository.url}/pulls/comments/{thread.first.id}"
     client.github.requester.requestJsonAndCheck("PATCH", url, input={"body": body})
 
 
-def close(client: Client, number: int, bodies: Mapping[Thread, str]) -> None:
+def close(client: GitHubClient, number: int, bodies: Mapping[Thread, str]) -> None:
     """Give each thread its last words, and resolve it if the token may: that takes `contents: write`."""
     if not bodies:
         return
@@ -62,7 +62,7 @@ def close(client: Client, number: int, bodies: Mapping[Thread, str]) -> None:
         rewrite(client, thread, body)
 
 
-def _resolve(client: Client, number: int, firsts: Collection[str]) -> None:
+def _resolve(client: GitHubClient, number: int, firsts: Collection[str]) -> None:
     owner, name = client.job.repository.split("/")
     after = None
     while True:

@@ -10,7 +10,7 @@ from github import InputGitTreeElement
 from github.GitCommit import GitCommit
 from github.GitTree import GitTree
 
-from split_merge.github.client import Client, Fault
+from split_merge.github.client import Fault, GitHubClient
 from split_merge.github.delivery import Refusal, has_utf8_name
 from split_merge.model.batches import batches
 from split_merge.model.files import Blob, Change, is_utf8
@@ -20,7 +20,7 @@ BATCH_FILES, BATCH_BYTES, SMALLEST_BATCH = 400, 8_000_000, 25
 MOST_UPLOADS = 200
 DIRECTORY = "040000"
 
-Entry = tuple[str, str]
+_TreeItem = tuple[str, str]
 """A mode and an object id."""
 
 
@@ -33,7 +33,7 @@ def check_committable(changes: Sequence[Change]) -> None:
         raise Refusal(f"more than {MOST_UPLOADS} files are not UTF-8, and each of those takes a request of its own")
 
 
-def build_tree(client: Client, parent: GitCommit, changes: Sequence[Change]) -> GitTree:
+def build_tree(client: GitHubClient, parent: GitCommit, changes: Sequence[Change]) -> GitTree:
     directories = {str(directory) for change in changes for directory in PurePosixPath(change.path).parents}
     entry = partial(_entry, algorithm="sha1" if len(parent.sha) == 40 else "sha256")
 
@@ -52,18 +52,18 @@ def build_tree(client: Client, parent: GitCommit, changes: Sequence[Change]) -> 
     return tree
 
 
-def _entry(blob: Blob | None, algorithm: str) -> Entry | None:
+def _entry(blob: Blob | None, algorithm: str) -> _TreeItem | None:
     if blob is None:
         return None
     return blob.mode, hashlib.new(algorithm, b"blob %d\0%b" % (len(blob.content), blob.content)).hexdigest()
 
 
-def _blocked(path: str, listing: Mapping[str, Entry]) -> bool:
+def _blocked(path: str, listing: Mapping[str, _TreeItem]) -> bool:
     """Whether writing `path` would put a directory in the place of a file, a link or a submodule."""
     return any(listing.get(str(parent), (DIRECTORY,))[0] != DIRECTORY for parent in PurePosixPath(path).parents)
 
 
-def _listing(client: Client, tree_id: str, directories: set[str], prefix: str = "") -> dict[str, Entry]:
+def _listing(client: GitHubClient, tree_id: str, directories: set[str], prefix: str = "") -> dict[str, _TreeItem]:
     """At least all that is directly in `directories`. GitHub cuts a listing short at 100,000 entries or 7 MB."""
     tree = client.persist(lambda: client.repository.get_git_tree(tree_id, recursive=True))
     if not tree.truncated:
@@ -83,7 +83,7 @@ def _uploads(changes: Sequence[Change]) -> set[bytes]:
     return {content for content in contents if not content or b"\0" in content or not is_utf8(content)}
 
 
-def _upload(client: Client, contents: set[bytes]) -> dict[bytes, str]:
+def _upload(client: GitHubClient, contents: set[bytes]) -> dict[bytes, str]:
     ids: dict[bytes, str] = {}
     for content in contents:
         if ids:
@@ -105,7 +105,7 @@ def _element(change: Change, blobs: Mapping[bytes, str]) -> InputGitTreeElement:
     return InputGitTreeElement(change.path, change.after.mode, "blob", content=change.after.content.decode())
 
 
-def _extend(client: Client, base: GitTree, elements: list[InputGitTreeElement]) -> GitTree:
+def _extend(client: GitHubClient, base: GitTree, elements: list[InputGitTreeElement]) -> GitTree:
     try:
         return client.persist(lambda: client.repository.create_git_tree(elements, base))
     except Fault as fault:

@@ -1,9 +1,11 @@
 """The protocol's side of `split-merge mcp`. Only this module imports the SDK."""
 
+import contextlib
+import math
 import os
 import select
 import sys
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from functools import partial
 from importlib.metadata import version
 from typing import Any
@@ -16,15 +18,17 @@ from mcp.shared.exceptions import MCPError
 from pydantic import ValidationError
 
 from split_merge.mcp.arguments import APPLY, INSTRUCTIONS, PLAN, RUN, Application, Arguments, Work
-from split_merge.mcp.progress import progress_view
 from split_merge.mcp.tools import Tools
 from split_merge.model.errors import SplitMergeError
-from split_merge.model.events import Subscriber
+from split_merge.model.events import Event, Progress, Subscriber
 from split_merge.model.markup import printable
 from split_merge.model.spelling import word
 from split_merge.model.task import KEYS
 from split_merge.model.values import first_problem
 from split_merge.process.secrets import Secrets
+from split_merge.render.progress import advanced, tally
+
+_Notify = Callable[[float, float, str], Awaitable[None]]
 
 
 async def serve(tools: Tools) -> None:
@@ -75,7 +79,7 @@ async def _call_tool(
 ) -> types.CallToolResult:
     if call.name not in ("plan", "run", "apply"):
         raise MCPError(types.INVALID_PARAMS, f"{call.name!r} is not a tool. The tools are plan, run and apply.")
-    async with progress_view(context.session.report_progress) as watcher:
+    async with _progress_view(context.session.report_progress) as watcher:
         try:
             text, failed = await _dispatch(tools, call.name, call.arguments or {}, watcher), False
         except ValidationError as error:
@@ -98,3 +102,30 @@ def _explain(error: ValidationError) -> str:
         if problem["type"] == "extra_forbidden" and (key := word(problem["loc"][0])) in (*KEYS, "config"):
             return f"{key} is not an argument. Only the user can set it, by starting the server with --{key}."
     return f"{first_problem(error)}."
+
+
+@contextlib.asynccontextmanager
+async def _progress_view(report: _Notify) -> AsyncIterator[Subscriber]:
+    """A subscriber cannot wait for the client, so a task of its own does the sending."""
+    send, receive = anyio.create_memory_object_stream[Event](math.inf)
+
+    async def forward() -> None:
+        progress, last = None, -1.0
+        async for event in receive:
+            progress = advanced(progress, event)
+            # The protocol wants every notification to be further on than the last.
+            if progress and (now := _position(progress)) > last:
+                last = now
+                await report(now, progress.start.files, tally(progress))
+
+    with receive:
+        async with anyio.create_task_group() as group:
+            group.start_soon(forward)
+            with send:
+                yield send.send_nowait
+
+
+def _position(progress: Progress) -> float:
+    """Files ended, and a fraction that grows with each attempt: retries and a review's searches end no file."""
+    attempts = len(progress.finished)
+    return min(progress.done + progress.failed + attempts / (attempts + 1), progress.start.files)

@@ -8,8 +8,8 @@ from typing import Self
 from split_merge.mcp.arguments import Application, Work
 from split_merge.model.errors import SplitMergeError
 from split_merge.model.events import Event, RunFinished, Subscriber
-from split_merge.render.log import log_view
 from split_merge.render.plan import plan_text
+from split_merge.render.progress import log_view
 from split_merge.render.summary import summary
 from split_merge.results.folder import new_folder, read_folder
 from split_merge.run.apply import apply_result

@@ -8,7 +8,7 @@ from split_merge.model.markup import printable
 from split_merge.model.result import Result
 from split_merge.render.advice import MERGE_FIRST, advice
 from split_merge.render.places import head_line, place, removal
-from split_merge.render.problems import untold_failures
+from split_merge.render.problems import failures_without_file
 from split_merge.render.standing import Standing, by_standing
 from split_merge.render.words import clipped, counted
 
@@ -58,7 +58,7 @@ def _failures(result: Result, on_pull_request: bool) -> Iterator[str]:
 
     if result.error:
         yield failure(result.error.kind, result.error.message)
-    for error in untold_failures(result).values():
+    for error in failures_without_file(result).values():
         yield failure(error.kind, error.message)
     for file in result.in_state("failed"):
         yield failure(file.reason, file.message, file.path)

@@ -10,24 +10,22 @@ from split_merge.model.events import Progress
 from split_merge.model.markup import code, prose
 from split_merge.model.result import FullResult, Result
 from split_merge.render.advice import MERGE_FIRST, REJECTED_PATCH, advice, how_to_resolve
-from split_merge.render.document import Block, Part, Rank, folded, paragraph, written
+from split_merge.render.document import Block, Node, Rank, folded, paragraph, written
 from split_merge.render.edits import changes, how_it_was_made, how_to_apply
 from split_merge.render.failures import failures, skipped
 from split_merge.render.findings import findings
 from split_merge.render.funnel import funnel
 from split_merge.render.overview import glyph, totals, verdict
 from split_merge.render.problems import problems
+from split_merge.render.progress import tally
 from split_merge.render.subagents import Row, attempt_cells, bucket_cells, by_model, finished_status, subagents, table
-from split_merge.render.tally import tally
 from split_merge.render.words import counted, dollars
-
-__all__ = ["Setting", "changelog", "in_progress", "verdict"]
 
 _BAR_WIDTH = 20
 
 
 @dataclass(frozen=True)
-class Setting:
+class ChangelogSetting:
     """What a changelog says that the result does not know. All of it is trusted."""
 
     apply_command: str | None = None
@@ -45,14 +43,14 @@ class Setting:
     """By all of the task's runs on the pull request."""
 
 
-_NOWHERE = Setting()
+_NOWHERE = ChangelogSetting()
 
 
-def changelog(full: FullResult, setting: Setting = _NOWHERE, limit: int | None = None) -> str:
+def changelog(full: FullResult, setting: ChangelogSetting = _NOWHERE, limit: int | None = None) -> str:
     """At most `limit` bytes of UTF-8, for any limit from 2,000 up. The verdict always stays."""
     result = full.result
     headline = verdict(result, committed=setting.committed, overridden=bool(full.override), queued=setting.queued)
-    parts: list[Part] = [
+    parts: list[Node] = [
         _heading("⚠️" if full.override else glyph(result), result.task, headline),
         *(paragraph(text, Rank.SUMMARY) for text in (*_opening(full, setting), *setting.delivery)),
         *(paragraph(f"> {prose(notice)}", Rank.CAUSE) for notice in result.notices),
@@ -70,13 +68,13 @@ def changelog(full: FullResult, setting: Setting = _NOWHERE, limit: int | None =
     return written(parts, limit, rest="All of it is in `changelog.md` in the result folder.")
 
 
-def in_progress(progress: Progress, setting: Setting, limit: int) -> str:
+def in_progress(progress: Progress, setting: ChangelogSetting, limit: int) -> str:
     """The comment while a run is going."""
     start = progress.start
     finished = [Row(attempt_cells(attempt, finished_status(attempt) or "unfinished")) for attempt in progress.finished]
     running = [Row(bucket_cells(name, paths, "running"), Rank.CONTEXT) for name, paths in progress.running.items()]
     filled = min(_BAR_WIDTH, _BAR_WIDTH * (progress.done + progress.failed) // max(start.files, 1))
-    parts: list[Part] = [
+    parts: list[Node] = [
         _heading("⏳", start.task.name, f"Running on {counted(start.files, 'file')}"),
         paragraph(f"`{'█' * filled}{'░' * (_BAR_WIDTH - filled)}` {tally(progress)}", Rank.SUMMARY),
         folded(f"{counted(len(running), 'subagent')} at work", [table(finished + running)]),
@@ -85,7 +83,7 @@ def in_progress(progress: Progress, setting: Setting, limit: int) -> str:
     return written(parts, limit)
 
 
-def _opening(full: FullResult, setting: Setting) -> Iterator[str]:
+def _opening(full: FullResult, setting: ChangelogSetting) -> Iterator[str]:
     result = full.result
     if setting.queued and not full.passed:
         yield "The queue checked this change merged with all that is ahead of it. Settle this, then queue it again."
@@ -98,7 +96,7 @@ def _opening(full: FullResult, setting: Setting) -> Iterator[str]:
         yield how_to_resolve(result, on_pull_request=setting.on_pull_request)
 
 
-def _after_failures(full: FullResult, setting: Setting) -> Iterator[str]:
+def _after_failures(full: FullResult, setting: ChangelogSetting) -> Iterator[str]:
     result = full.result
     if full.rejected_patch:
         yield REJECTED_PATCH
@@ -114,7 +112,7 @@ def _digest(result: Result) -> list[Block]:
     return [paragraph(f"The result's digest is {code(result.digest[:12])}.", Rank.CONTEXT)] if result.files else []
 
 
-def _spent(setting: Setting) -> list[str]:
+def _spent(setting: ChangelogSetting) -> list[str]:
     return [f"{dollars(setting.spent_usd)} on this pull request so far"] if setting.spent_usd else []
 
 
@@ -122,7 +120,7 @@ def _heading(glyph: str, task: str, verdict: str) -> Block:
     return paragraph(f"### {glyph} {code(task)} · {verdict}", Rank.VERDICT)
 
 
-def _footer(setting: Setting, head: str | None, *more: str) -> Block:
+def _footer(setting: ChangelogSetting, head: str | None, *more: str) -> Block:
     commit = head and f"commit {code(head[:7])}"
     run = setting.run_url and f"[run]({setting.run_url})"
     return paragraph(f"<sub>{' · '.join(filter(None, ['split-merge', commit, *more, run]))}</sub>", Rank.SUMMARY)

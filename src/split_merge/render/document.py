@@ -38,11 +38,11 @@ class Section:
     """Its opening and closing are shown if any of its parts is."""
 
     opening: str
-    parts: Sequence["Part"]
+    parts: Sequence["Node"]
     closing: str = ""
 
 
-Part = Block | Section
+Node = Block | Section
 _Placed = tuple[Block, tuple[Section, ...]]
 
 
@@ -58,20 +58,20 @@ def row(cells: Iterable[str]) -> str:
     return f"| {' | '.join(cells)} |\n"
 
 
-def listed(items: Sequence[Part]) -> Section:
+def listed(items: Sequence[Node]) -> Section:
     return Section("", items, "\n")
 
 
-def titled(title: str, parts: Sequence[Part]) -> Section:
+def titled(title: str, parts: Sequence[Node]) -> Section:
     return Section(f"#### {title}\n\n", parts)
 
 
-def folded(summary: str, parts: Sequence[Part]) -> Section:
+def folded(summary: str, parts: Sequence[Node]) -> Section:
     """`summary` is HTML."""
     return Section(f"<details><summary>{summary}</summary>\n\n", parts, "</details>\n\n")
 
 
-def written(parts: Sequence[Part], limit: int | None = None, rest: str = "") -> str:
+def written(parts: Sequence[Node], limit: int | None = None, rest: str = "") -> str:
     """The document in at most `limit` bytes. If it was cut, it ends by saying what is missing, and then `rest`."""
     placed = list(_placed(parts, ()))
     blocks = [block for block, _ in placed]
@@ -86,7 +86,7 @@ def _size(text: str) -> int:
     return len(text.encode())
 
 
-def _placed(parts: Sequence[Part], around: tuple[Section, ...]) -> Iterator[_Placed]:
+def _placed(parts: Sequence[Node], around: tuple[Section, ...]) -> Iterator[_Placed]:
     for part in parts:
         if isinstance(part, Section):
             yield from _placed(part.parts, (*around, part))
@@ -114,7 +114,7 @@ def _most_important(placed: list[_Placed], room: int) -> set[Block]:
     return kept
 
 
-def _text(parts: Sequence[Part], kept: set[Block]) -> str:
+def _text(parts: Sequence[Node], kept: set[Block]) -> str:
     texts = []
     for part in parts:
         if isinstance(part, Section):

@@ -1,4 +1,4 @@
-"""The changelog on edits: what changed in each file, and how to apply it."""
+"""The edits in words: what changed in each file, and how to apply it."""
 
 from collections.abc import Callable, Iterator
 
@@ -6,7 +6,6 @@ from split_merge.model.diff import hunks_of
 from split_merge.model.markup import code, fence, html_code, html_prose, prose
 from split_merge.model.result import FileResult, FullResult, Result
 from split_merge.model.values import first_few
-from split_merge.render.diffstat import diffstat, listed_edits
 from split_merge.render.document import Block, Rank, Section, folded, paragraph, titled
 from split_merge.render.overview import apply_line
 from split_merge.render.words import counted
@@ -55,3 +54,25 @@ def _change(file: FileResult, full: FullResult) -> Block:
 
 def _caption(path: str, stat: str, summary: str) -> str:
     return f"{path} {stat} · {summary}" if summary else f"{path} {stat}"
+
+
+def listed_edits(result: Result) -> list[FileResult]:
+    """The edited files, with a renamed one listed once, under its new path."""
+    old_paths = set(result.renames.values())
+    return [file for file in result.edited if file.path not in old_paths]
+
+
+def diffstat(file: FileResult, full: FullResult, show_path: Callable[[str], str]) -> str:
+    """Lines added and removed, and whatever else became of the file."""
+    hunks = hunks_of(full.patches.get(file.path, b""))
+    added, removed = hunks.count(b"\n+"), hunks.count(b"\n-")
+    phrases = [f"+{added:,} -{removed:,}"] if hunks else []
+    if file.renamed_from:
+        phrases.append(f"renamed from {show_path(file.renamed_from)}")
+    elif file.sha256 is None:
+        phrases.append("deleted")
+    elif file.before_sha256 is None and file.mode:
+        phrases.append("new")
+    elif file.before_mode and file.before_mode != file.mode:
+        phrases.append(f"mode {file.mode}")
+    return ", ".join(phrases) or "changed"

@@ -7,7 +7,7 @@ from split_merge.model.markup import cell, code, fence, html_prose, prose
 from split_merge.model.result import FileResult, Result
 from split_merge.model.values import first_few
 from split_merge.render.advice import SKIP_REASONS, advice
-from split_merge.render.document import Block, Part, Rank, Section, folded, item, listed, paragraph, row, titled
+from split_merge.render.document import Block, Node, Rank, Section, folded, item, listed, paragraph, row, titled
 from split_merge.render.problems import ProblemGroup, common_causes, problems
 from split_merge.render.words import counted
 
@@ -33,7 +33,7 @@ def _why_skipped(file: FileResult) -> str:
     return SKIP_REASONS.get(reason, reason)
 
 
-def _problem(problem: ProblemGroup) -> Iterator[Part]:
+def _problem(problem: ProblemGroup) -> Iterator[Node]:
     meaning, cure = advice(problem.kind)
     yield paragraph(f"**{meaning}** ({code(problem.kind)}). {cure}", Rank.CURE, "failure")
     common = [Block(row([f"{n:,}", cell(cause)]), Rank.CURE, "cause") for cause, n in common_causes(problem.causes)]
@@ -42,7 +42,7 @@ def _problem(problem: ProblemGroup) -> Iterator[Part]:
         yield from _cause(message, names)
 
 
-def _cause(message: str, names: list[str]) -> Iterator[Part]:
+def _cause(message: str, names: list[str]) -> Iterator[Node]:
     is_output = "\n" in message or len(message) > _SENTENCE_LENGTH
     if line := ": ".join(filter(None, [first_few(names, _NAMED, code), "" if is_output else prose(message)])):
         yield paragraph(f"- {line}", Rank.CAUSE, "failure")

@@ -7,7 +7,7 @@ from split_merge.model.finding import Candidate, Waiver
 from split_merge.model.markup import code, fence, prose
 from split_merge.model.result import Result
 from split_merge.model.values import first_few
-from split_merge.render.document import Block, Part, Rank, folded, item, listed, paragraph, titled
+from split_merge.render.document import Block, Node, Rank, folded, item, listed, paragraph, titled
 from split_merge.render.places import linked_place, linked_rules, removal
 from split_merge.render.standing import by_standing, gravest_first
 from split_merge.render.words import clipped, counted
@@ -16,7 +16,7 @@ SEVERITY = {"high": "🔴 **High**", "medium": "🟠 **Medium**", "low": "🟡 *
 _REASON_LENGTH, _RULING_LENGTH, _PLACES_SHOWN = 300, 1000, 10
 
 
-def findings(result: Result, repository_url: str | None, *, named: bool) -> list[Part]:
+def findings(result: Result, repository_url: str | None, *, named: bool) -> list[Node]:
     """With `named`, each open finding shows the comment that would dismiss it."""
 
     def link(finding: Candidate) -> str:
@@ -33,7 +33,7 @@ def findings(result: Result, repository_url: str | None, *, named: bool) -> list
     def in_full(group: list[Candidate]) -> list[Block]:
         return [paragraph(described(f) + _dismissal(f) * named, Rank.FINDING, "finding") for f in group]
 
-    def aside(group: list[Candidate], why: str) -> Part:
+    def aside(group: list[Candidate], why: str) -> Node:
         summary = f"{counted(len(group), 'finding')} {why}, not blocking"
         return folded(summary, [paragraph(described(finding), Rank.CHANGE, "finding") for finding in group])
 

@@ -4,7 +4,7 @@ from split_merge.model.finding import Funnel
 from split_merge.model.markup import code, prose
 from split_merge.model.result import Result
 from split_merge.model.values import first_few
-from split_merge.render.document import Part, Rank, folded, item, listed, paragraph, row
+from split_merge.render.document import Node, Rank, folded, item, listed, paragraph, row
 from split_merge.render.places import linked_place
 from split_merge.render.standing import gravest_first
 from split_merge.render.words import counted
@@ -12,10 +12,10 @@ from split_merge.render.words import counted
 _STAGES = ("raw", "invented", "duplicates", "candidates", "kept")
 
 
-def funnel(result: Result, repository_url: str | None) -> list[Part]:
+def funnel(result: Result, repository_url: str | None) -> list[Node]:
     if not (review := result.review):
         return []
-    parts: list[Part] = []
+    parts: list[Node] = []
     if review.raw:
         counts = (f"{getattr(review, stage):,}" for stage in _STAGES)
         table = row(map(str.capitalize, _STAGES)) + row("--:" for _ in _STAGES) + row(counts)
@@ -23,8 +23,8 @@ def funnel(result: Result, repository_url: str | None) -> list[Part]:
     if review.invented:
         parts.append(paragraph("A finding that names no real place counts as invented, and is dropped.", Rank.CONTEXT))
     if review.candidates and len(result.branches) > 1 and not result.config.rules:
-        rate = f"Duplicate rate {review.duplicate_rate:.0%}: {_meaning(review)}. {_outlook(review, result)}"
-        parts.append(paragraph(rate, Rank.CONTEXT))
+        rate = f"Duplicate rate {review.duplicate_rate:.0%}: {_duplicate_rate_in_words(review)}."
+        parts.append(paragraph(f"{rate} {_advice_on_widening(review, result)}", Rank.CONTEXT))
     if result.dropped_paths:
         dropped = f"Dropped {counted(result.dropped_paths, 'path')} that the scoper named but had not been offered."
         parts.append(paragraph(dropped, Rank.CONTEXT))
@@ -35,13 +35,13 @@ def _crowded(review: Funnel) -> bool:
     return review.duplicate_rate >= 1 / 3
 
 
-def _meaning(review: Funnel) -> str:
+def _duplicate_rate_in_words(review: Funnel) -> str:
     if not review.duplicates:
         return "the branches covered separate ground"
     return "the branches are treading on each other" if _crowded(review) else "a healthy overlap"
 
 
-def _outlook(review: Funnel, result: Result) -> str:
+def _advice_on_widening(review: Funnel, result: Result) -> str:
     task = result.config
     widening = "Adding to `concerns`" if task.concerns else "Raising `branches`"
     if _crowded(review):
@@ -51,7 +51,7 @@ def _outlook(review: Funnel, result: Result) -> str:
     return f"{widening} may find a little more." if review.duplicates else f"{widening} is likely to pay."
 
 
-def _shared_places(result: Result, repository_url: str | None) -> Part:
+def _shared_places(result: Result, repository_url: str | None) -> Node:
     items = [
         item(
             f"At {linked_place(finding, result, repository_url)}: {'; '.join(map(prose, finding.concerns))}",
@@ -64,7 +64,7 @@ def _shared_places(result: Result, repository_url: str | None) -> Part:
     return folded(f"{counted(len(items), 'place')} found by several searchers", [listed(items)])
 
 
-def _branches(result: Result) -> Part:
+def _branches(result: Result) -> Node:
     items = [
         item(f"{prose(branch.concern)}: {first_few(branch.paths, 5, code)}", Rank.ROUTINE, "concern")
         for branch in result.branches

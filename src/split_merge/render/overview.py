@@ -18,7 +18,7 @@ def verdict(result: Result, *, committed: bool = False, overridden: bool = False
     opening = f"Shard {result.shard} alone {word}" if result.shard else word.capitalize()
     opening += " in the merge queue" * queued
     waived = sum(finding.waived for finding in result.findings)
-    why = _undone(result) if result.has_failures else _done(result, committed)
+    why = _why_unfinished(result) if result.has_failures else _outcome(result, committed)
     return f"{opening}: {why}, {waived:,} waived" if waived else f"{opening}: {why}"
 
 
@@ -72,7 +72,7 @@ def _worked_on(result: Result) -> int:
     return states.total() - states["skipped"]
 
 
-def _undone(result: Result) -> str:
+def _why_unfinished(result: Result) -> str:
     failed, files = _states(result)["failed"], _worked_on(result)
     if _cancelled(result):
         return f"{files - failed:,} of {counted(files, 'file')} finished"
@@ -84,7 +84,7 @@ def _undone(result: Result) -> str:
     return f"{counted(len(result.failed_subagents), 'subagent')} could not finish"
 
 
-def _done(result: Result, committed: bool) -> str:
+def _outcome(result: Result, committed: bool) -> str:
     if edited := _states(result)["edited"]:
         if committed:
             return f"{counted(edited, 'file')} needed edits, which are now committed"

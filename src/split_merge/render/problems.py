@@ -35,7 +35,7 @@ def problems(result: Result) -> list[ProblemGroup]:
     return [ProblemGroup(kind, causes) for kind, causes in kinds.items()]
 
 
-def untold_failures(result: Result) -> dict[str, Problem]:
+def failures_without_file(result: Result) -> dict[str, Problem]:
     """By subagent id, the failures that no file shows: a judge's, say."""
     untold = set(result.failed_subagents) - {file.subagent_id for file in result.in_state("failed")}
     return {a.subagent_id: a.error for a in result.subagents if a.error and a.subagent_id in untold}
@@ -46,7 +46,7 @@ def _failures(result: Result) -> Iterator[tuple[str | None, str | None, str | No
         yield result.error.kind, result.error.message, None
     for file in result.in_state("failed"):
         yield file.reason, file.message, file.path
-    for subagent_id, error in untold_failures(result).items():
+    for subagent_id, error in failures_without_file(result).items():
         yield error.kind, error.message, subagent_id
 
 

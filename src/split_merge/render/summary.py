@@ -9,8 +9,7 @@ from split_merge.model.markup import one_line, printable
 from split_merge.model.result import FullResult, Result
 from split_merge.model.values import first_few
 from split_merge.render.advice import REJECTED_PATCH, advice
-from split_merge.render.diffstat import diffstat, listed_edits
-from split_merge.render.edits import how_it_was_made
+from split_merge.render.edits import diffstat, how_it_was_made, listed_edits
 from split_merge.render.overview import apply_line, totals, verdict
 from split_merge.render.places import place, removal
 from split_merge.render.problems import ProblemGroup, common_causes, problems

@@ -12,10 +12,10 @@ from rich.spinner import Spinner
 from rich.table import Column, Table
 from rich.text import Text
 
-from split_merge.model.events import AttemptFinished, Event, Notice, Progress, RunStarted, Subscriber
+from split_merge.model.events import AttemptFinished, Event, Notice, Progress, Subscriber
 from split_merge.model.markup import one_line, printable
 from split_merge.model.result import Attempt
-from split_merge.render.tally import attempt_line, notice_line, some_paths, tally
+from split_merge.render.progress import advanced, attempt_line, notice_line, some_paths, tally
 from split_merge.render.words import clipped
 
 _BAR_WIDTH = 24
@@ -27,10 +27,10 @@ _REASON_LENGTH = 200
 def terminal_view(stream: TextIO) -> Iterator[Subscriber]:
     # Standard output is for the result, and must not be drawn into this stream.
     with Live(console=Console(file=stream), transient=True, redirect_stdout=False, refresh_per_second=8) as live:
-        yield _View(live).show
+        yield _LiveView(live).show
 
 
-class _View:
+class _LiveView:
     def __init__(self, live: Live) -> None:
         self._live = live
         self._spinner = Spinner("dots", style="cyan")
@@ -38,14 +38,12 @@ class _View:
 
     def show(self, event: Event) -> None:
         match event:
-            case RunStarted():
-                self._progress = Progress(event)
             case Notice(warning=warning):
                 self._print(notice_line(event), "yellow" if warning else "")
             case AttemptFinished(attempt) if attempt.status in ("failed", "partial"):
-                self._print(_setback(attempt), "yellow")
+                self._print(_failure_line(attempt), "yellow")
+        self._progress = advanced(self._progress, event)
         if self._progress:
-            self._progress.take(event)
             # Rich draws on a thread of its own, so it gets a picture and never the changing state.
             self._live.update(Group(self._headline(self._progress), self._running(self._progress)))
 
@@ -68,7 +66,7 @@ class _View:
         return rows
 
 
-def _setback(attempt: Attempt) -> str:
+def _failure_line(attempt: Attempt) -> str:
     if not attempt.error:
         return attempt_line(attempt)
     return f"{attempt_line(attempt)}\n  {clipped(' '.join(attempt.error.message.split()), _REASON_LENGTH)}"

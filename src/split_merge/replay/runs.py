@@ -88,9 +88,8 @@ async def _replay(options: Options, request: Request) -> Report:
             cases, left_out = await find_regressions(today.repo.store, revisions, request.last or LAST)
         else:
             cases = await latest_changes(git, revisions, request.last)
-        login = Login(options.job.server_url, options.job.token) if options.job and options.job.token else None
         labels = today.repo.checkout.locate(options.directory / request.cases) if request.cases else None
-        replayer = _Replayer(today, local, log, login, labels)
+        replayer = _Replayer(today, local, log, options.login, labels)
         known, before = tuple(citable(today.loaded.rules)), None
         with options.progress() as view:
             log.subscribers.append(view)

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from split_merge.git.command import Git
-from split_merge.github.client import ACTIONS_BOT, Client, Fault
+from split_merge.github.client import ACTIONS_BOT, Fault, GitHubClient
 from split_merge.github.conversation import edited_by_others, issue_comments, review_comments, threads_of
 from split_merge.github.dismissals import read_dismissals
 from split_merge.github.job import Job
@@ -67,7 +67,7 @@ async def find_repository(git: Git, environ: Mapping[str, str]) -> Job:
     )
 
 
-def read_pulls(client: Client, task: str, since: datetime, author: str | None) -> list[Pull]:
+def read_pulls(client: GitHubClient, task: str, since: datetime, author: str | None) -> list[Pull]:
     """The pull requests that were updated since then, and on which `author` has commented for the task."""
     try:
         gates = [author] if author else [ACTIONS_BOT, client.persist(lambda: client.login)]
@@ -81,7 +81,7 @@ def read_pulls(client: Client, task: str, since: datetime, author: str | None) -
         raise SplitMergeError(f"Cannot read {client.job.repository}: {fault}. {cure}") from None
 
 
-def _list(client: Client) -> Iterator[_Listed]:
+def _list(client: GitHubClient) -> Iterator[_Listed]:
     def page(number: int) -> list[_Listed]:
         pulls = client.repository.get_pulls(state="all", sort="updated", direction="desc")
         return [_Listed.model_validate(pull._rawData) for pull in pulls.get_page(number)]
@@ -90,7 +90,7 @@ def _list(client: Client) -> Iterator[_Listed]:
         yield from pulls
 
 
-def _read_pull(client: Client, task: str, gates: Collection[str], pull: _Listed) -> Pull | None:
+def _read_pull(client: GitHubClient, task: str, gates: Collection[str], pull: _Listed) -> Pull | None:
     for comment in issue_comments(client, pull.number):
         if (stamp := Stamp.of(comment.body)) and stamp.task == task and comment.user and comment.user.login in gates:
             client.login = comment.user.login
@@ -110,7 +110,7 @@ def _read_pull(client: Client, task: str, gates: Collection[str], pull: _Listed)
     return Pull(pull.number, stamp.head, bool(pull.merged_at), memo.spent_usd, ledger)
 
 
-def _from_threads(client: Client, task: str, number: int) -> Ledger:
+def _from_threads(client: GitHubClient, task: str, number: int) -> Ledger:
     """As much as the threads say, for a comment that has no ledger."""
     threads = threads_of(client, task, review_comments(client, number))
     tampered = edited_by_others(client, [thread.first for thread in threads])

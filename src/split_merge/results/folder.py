@@ -19,7 +19,7 @@ from split_merge.model.report import Mode
 from split_merge.model.result import FullResult, Result
 from split_merge.model.values import fingerprint, first_problem
 from split_merge.process.scratch import scratch_space
-from split_merge.render.changelog import Setting, changelog
+from split_merge.render.changelog import ChangelogSetting, changelog
 from split_merge.render.sarif import sarif
 
 RESULT, PATCH, CHANGELOG, SARIF = "result.json", "changes.patch", "changelog.md", "findings.sarif"
@@ -72,7 +72,7 @@ def _is_result(path: Path) -> bool:
         return b'"task_sha256"' in file.read(1000)
 
 
-def write_folder(folder: Path, full: FullResult, setting: Setting) -> None:
+def write_folder(folder: Path, full: FullResult, setting: ChangelogSetting) -> None:
     """Fill a cleared folder. `result.json` comes last and whole, so a folder that has one is complete."""
     for name in (_RUNS, _BLOBS):
         (folder / name).mkdir(exist_ok=True)
@@ -81,7 +81,7 @@ def write_folder(folder: Path, full: FullResult, setting: Setting) -> None:
     (folder / _DRAFT).replace(folder / RESULT)
 
 
-def _contents(full: FullResult, setting: Setting) -> Iterator[tuple[str, bytes | str]]:
+def _contents(full: FullResult, setting: ChangelogSetting) -> Iterator[tuple[str, bytes | str]]:
     blobs = (blob for change in full.changes.values() for blob in (change.before, change.after) if blob)
     yield from ((f"{_BLOBS}/{blob.sha256}", blob.content) for blob in blobs)
     yield PATCH, b"".join(full.patches.values())

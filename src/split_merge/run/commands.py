@@ -12,12 +12,13 @@ import anyio
 
 from split_merge.context import RunContext
 from split_merge.github import runner
+from split_merge.github.terms import Terms
 from split_merge.model.errors import SplitMergeError
 from split_merge.model.events import Event, RunFinished
 from split_merge.model.finding import Memory
 from split_merge.model.result import FullResult
 from split_merge.model.task import Task
-from split_merge.results.folder import BadFolder, clear_folder, new_folder, read_folder, write_folder
+from split_merge.results.folder import BadFolder, new_folder, read_folder
 from split_merge.results.shards import join_shards
 from split_merge.run.destination import Destination, action_home
 from split_merge.run.engine import execute, find_programs
@@ -80,7 +81,9 @@ class _RunCommand:
                     return successor.because(str(missing))
             self.destination = Destination(self.options, task.name, self.options.folder)
             if self.publish or (self.options.job and action_home(self.options)):
-                self.publisher = self.destination.publisher(task.deliver if self.publish else "none", task)
+                self.publisher = self.destination.publisher(
+                    task.deliver if self.publish else "none", Terms.of(task).policy
+                )
             options = replace(self.options, memory=self._recall(task))
             patience = OVERRIDDEN_SECONDS if self.publisher and self.publisher.is_overridden() else math.inf
             with contextlib.ExitStack() as stack:
@@ -117,8 +120,7 @@ def perform_merge(options: Options, folders: Sequence[Path], *, trust_folders: b
     assert options.folder
     full = until_interrupted(lambda: _merge(options, folders, trust_folders))
     destination = Destination(options, full.result.task, options.folder)
-    clear_folder(options.folder)
-    write_folder(options.folder, full, destination.setting)
+    destination.write(full)
     return full, destination
 
 

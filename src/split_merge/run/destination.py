@@ -10,13 +10,14 @@ import click
 
 from split_merge.github import runner
 from split_merge.github.delivery import Published
+from split_merge.github.terms import Policy, Terms
 from split_merge.model.errors import SplitMergeError
 from split_merge.model.markup import printable
 from split_merge.model.result import FullResult
-from split_merge.model.task import Deliver, Task
-from split_merge.render.changelog import Setting
+from split_merge.model.task import Deliver
+from split_merge.render.changelog import ChangelogSetting
 from split_merge.render.summary import summary
-from split_merge.results.folder import result_json, write_folder
+from split_merge.results.folder import clear_folder, result_json, write_folder
 from split_merge.run.options import Options
 
 if TYPE_CHECKING:
@@ -34,21 +35,27 @@ class Destination:
     """The folder is this job's own, so dismissals are recorded in it."""
 
     @property
-    def setting(self) -> Setting:
+    def setting(self) -> ChangelogSetting:
+        apply_here = f"split-merge apply {shlex.quote(str(self.folder))}"
         if not (job := self.options.job):
-            return local_setting(self.folder)
+            return ChangelogSetting(apply_here)
         # Only the action uploads the folder, and it says so by naming itself.
         source = self.options.environ.get("SPLIT_MERGE_SOURCE")
-        command = (
-            self._apply_from_artifact(job.source_run_id, source) if source else local_setting(self.folder).apply_command
-        )
+        command = self._apply_from_artifact(job.source_run_id, source) if source else apply_here
         trigger = self.options.trigger
         on_pull_request, queued = (bool(trigger.conversation), trigger.queued) if trigger else (False, False)
-        return Setting(command, job.run_url, job.repository_url, on_pull_request=on_pull_request, queued=queued)
+        return ChangelogSetting(
+            command, job.run_url, job.repository_url, on_pull_request=on_pull_request, queued=queued
+        )
 
-    def publisher(self, deliver: Deliver, terms: Task) -> "Publisher":
-        """`terms` says who may overrule the run, so it must not come from another job's result."""
-        from split_merge.github.publish import Policy, Publisher
+    def write(self, full: FullResult) -> None:
+        """Replace whatever result the folder holds."""
+        clear_folder(self.folder)
+        write_folder(self.folder, full, self.setting)
+
+    def publisher(self, deliver: Deliver, policy: Policy) -> "Publisher":
+        """`policy` says who may overrule the run, so it must not come from another job's result."""
+        from split_merge.github.publish import Publisher
 
         job, trigger = self.options.job, self.options.trigger
         if not job or not trigger:
@@ -56,7 +63,6 @@ class Destination:
                 "Publishing needs a GitHub job: GITHUB_EVENT_NAME and GITHUB_EVENT_PATH are not set. On a laptop, read "
                 "changelog.md in the result folder."
             )
-        policy = Policy(terms.override_label, terms.waivers)
         return Publisher(job, trigger, task=self.task, deliver=deliver, setting=self.setting, policy=policy)
 
     def publish(
@@ -70,12 +76,12 @@ class Destination:
         for warning in published.warnings:
             runner.warn(warning, self.options.environ)
         if announce or decided.override:
-            runner.announce(decided, published.told_in(self.setting), self.options.environ)
+            runner.announce(decided, published.added_to(self.setting), self.options.environ)
         return decided
 
     def announce(self, full: FullResult) -> FullResult:
         """As `publish`, for a job's own result that another job delivers."""
-        return self.publish(full, self.publisher("none", full.result.config))
+        return self.publish(full, self.publisher("none", Terms.of(full.result.config).policy))
 
     def show(self, full: FullResult, *, as_json: bool, applied: bool = False) -> None:
         if as_json:
@@ -99,10 +105,6 @@ class Destination:
 def action_home(options: Options) -> Path | None:
     """The action's own directory, if the action is what runs."""
     return Path(home) if (home := options.environ.get("SPLIT_MERGE_HOME")) else None
-
-
-def local_setting(out: Path) -> Setting:
-    return Setting(apply_command=f"split-merge apply {shlex.quote(str(out))}")
 
 
 def artifact_name(task: str) -> str:

@@ -13,6 +13,7 @@ from platformdirs import user_cache_path
 from split_merge.drivers.base import Driver
 from split_merge.git.command import Git
 from split_merge.git.repo import Selector
+from split_merge.git.store import Login
 from split_merge.github.job import Job
 from split_merge.github.runner import in_workflow
 from split_merge.model.errors import SplitMergeError
@@ -22,7 +23,7 @@ from split_merge.model.shard import Shard
 from split_merge.model.task import Task
 from split_merge.model.trigger import Trigger
 from split_merge.process.environment import Environment
-from split_merge.render.log import log_view
+from split_merge.render.progress import log_view
 from split_merge.task.load import TaskSource
 
 
@@ -68,6 +69,10 @@ class Options:
         from split_merge.github.event import read_trigger
 
         return read_trigger(self.job)
+
+    @property
+    def login(self) -> Login | None:
+        return Login(self.job.server_url, self.job.token) if self.job and self.job.token else None
 
     @property
     def git(self) -> Git:

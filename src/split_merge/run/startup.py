@@ -19,7 +19,7 @@ from split_merge.edit.pipeline import EditPipeline
 from split_merge.git.checkout import Checkout, behind_link
 from split_merge.git.listing import Listing
 from split_merge.git.repo import Repo
-from split_merge.git.store import Login, Store
+from split_merge.git.store import Store
 from split_merge.model.errors import RunnerError, SplitMergeError
 from split_merge.model.files import Source
 from split_merge.model.stored import StoredCost
@@ -76,8 +76,7 @@ async def _open_repo(options: Options, scratch: Scratch) -> Repo:
     inside = checkout.locate(options.folder) if options.folder else None
     if inside and behind_link(checkout.root / inside):
         raise SplitMergeError(f"--out {inside} goes through a link in the work tree. Give it another place.")
-    login = Login(options.job.server_url, options.job.token) if options.job and options.job.token else None
-    store, index = Store(checkout, scratch.root / "store", login), options.environ.get("GIT_INDEX_FILE")
+    store, index = Store(checkout, scratch.root / "store", options.login), options.environ.get("GIT_INDEX_FILE")
     repo = await Repo.take(store, options.trigger, staged=options.staged, index=index)
     return replace(repo, outputs=tuple(f"{inside}/{name}".removeprefix("./") for name in NAMES if inside))
 

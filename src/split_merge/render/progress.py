@@ -1,6 +1,6 @@
-"""Progress as plain lines, for CI and for pipes."""
+"""A run in progress: the words that every view of it shares, and the plain lines for CI and for pipes."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from textwrap import indent
 from typing import TextIO
 
@@ -15,11 +15,45 @@ from split_merge.model.events import (
 )
 from split_merge.model.markup import one_line, printable
 from split_merge.model.result import Attempt
+from split_merge.model.values import first_few
 from split_merge.render.annotations import command
-from split_merge.render.tally import attempt_line, notice_line, some_paths, tally
-from split_merge.render.words import counted
+from split_merge.render.words import counted, dollars, duration
 
 _ERROR_LINES = 6
+
+
+def advanced(progress: Progress | None, event: Event) -> Progress | None:
+    """The progress after one more event. None until the run has started."""
+    if isinstance(event, RunStarted):
+        return Progress(event)
+    if progress:
+        progress.take(event)
+    return progress
+
+
+def tally(progress: Progress) -> str:
+    phrases = [f"{progress.done:,} of {counted(progress.start.files, progress.start.noun)} done"]
+    phrases = phrases if progress.start.files else ["repairing"]
+    if progress.failed:
+        phrases.append(f"{progress.failed:,} failed")
+    if (cost := progress.cost_usd) is not None:
+        phrases.append(f"{dollars(cost)} so far")
+    return ", ".join(phrases)
+
+
+def some_paths(paths: Sequence[str]) -> str:
+    return first_few(paths, 3, one_line)
+
+
+def attempt_line(attempt: Attempt) -> str:
+    kind = f" ({attempt.error.kind})" if attempt.error else ""
+    cost = "" if attempt.cost_usd is None else f", {dollars(attempt.cost_usd)}"
+    spent = f"{counted(len(attempt.paths), 'file')}, {duration(attempt.elapsed_seconds)}{cost}"
+    return f"{one_line(attempt.subagent_id)} {attempt.status}{kind}: {spent}"
+
+
+def notice_line(notice: Notice) -> str:
+    return f"warning: {notice.text}" if notice.warning else notice.text
 
 
 def log_view(stream: TextIO, *, groups: bool) -> Subscriber:
@@ -28,10 +62,7 @@ def log_view(stream: TextIO, *, groups: bool) -> Subscriber:
 
     def show(event: Event) -> None:
         nonlocal progress
-        if isinstance(event, RunStarted):
-            progress = Progress(event)
-        elif progress:
-            progress.take(event)
+        progress = advanced(progress, event)
         stream.write("".join(f"{line}\n" for line in _lines(event, progress, groups=groups)))
         stream.flush()
 
