@@ -13,8 +13,7 @@ import click
 import yaml
 
 from split_merge.cli.main import COMMANDS, cli
-from split_merge.model.key_groups import KEY_GROUPS
-from split_merge.model.task import KEYS, Task, default_in_words
+from split_merge.model.task import KEY_GROUPS, KEYS, Task, default_in_words
 from split_merge.task.schema import task_schema
 
 ROOT = Path(__file__).parents[1]

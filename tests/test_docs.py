@@ -20,9 +20,8 @@ from split_merge.cli.main import cli
 from split_merge.drivers.api.endpoint import URLS
 from split_merge.model.errors import ErrorKind
 from split_merge.model.finding import Candidate
-from split_merge.model.key_groups import KEY_GROUPS
 from split_merge.model.result import Attempt, FileResult, Result, SkipReason
-from split_merge.model.task import KEYS
+from split_merge.model.task import KEY_GROUPS, KEYS
 from split_merge.recipes import RECIPES
 from split_merge.task.task_file import build_task
 from split_merge.task.yaml_file import read_keys

@@ -7,7 +7,7 @@ import anyio
 import pytest
 
 from split_merge import RunnerError
-from split_merge.pool.throttle import Throttle
+from split_merge.pool.pool import Throttle
 from tests.support.agents import append_done, numbered_files
 from tests.support.repo import states
 

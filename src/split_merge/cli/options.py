@@ -7,9 +7,8 @@ from typing import Any, TypeVar, get_origin
 import click
 from pydantic.fields import FieldInfo
 
-from split_merge.model.key_groups import KEY_GROUPS
 from split_merge.model.shard import Shard
-from split_merge.model.task import COMMAND_KEYS, KEYS, Task, default_in_words
+from split_merge.model.task import COMMAND_KEYS, KEY_GROUPS, KEYS, Task, default_in_words
 from split_merge.run.options import Options
 
 Command = TypeVar("Command", bound=Callable[..., Any])

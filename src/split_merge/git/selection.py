@@ -1,15 +1,19 @@
 """From the paths on offer to the files that a task takes, each with its content or the reason to skip it."""
 
+import json
 import re
-from collections.abc import Callable, Collection, Sequence
+import signal
+import sys
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 from split_merge.git import skips
-from split_merge.git.contains import keep_containing
 from split_merge.git.generated import says_generated
 from split_merge.git.listing import Listing
 from split_merge.git.patches import make_patches
 from split_merge.git.repo import Repo
+from split_merge.git.store import Entry, Store
 from split_merge.model import limits
 from split_merge.model.diff import hunks_of
 from split_merge.model.errors import SplitMergeError
@@ -17,7 +21,10 @@ from split_merge.model.files import UTF16_MARKS, Blob, Change, Source, as_text
 from split_merge.model.result import SkipReason
 from split_merge.model.task import Task
 from split_merge.model.values import check_path
+from split_merge.process.child import run_child
 from split_merge.process.scratch import Scratch
+
+_SECONDS_FOR_ONE, _SECONDS_FOR_ALL = 10, 600
 
 
 @dataclass
@@ -109,7 +116,7 @@ async def _sort_out(repo: Repo, listing: Listing, paths: list[str], task: Task) 
     deleted = entries.keys() - listing.entries.keys()
     if task.contains:
         searched = {p: e for p, e in entries.items() if e.is_file and (p not in deleted or task.kind == "review")}
-        entries = await keep_containing(repo.store, searched, task.contains, task.timeout)
+        entries = await _keep_containing(repo.store, searched, task.contains, task.timeout)
     marked = await skips.by_attributes(repo, listing, entries)
     to_read: dict[str, list[str]] = {}
     for path, entry in entries.items():
@@ -159,3 +166,30 @@ async def with_bases(sources: Collection[Source], repo: Repo, listing: Listing) 
 def _searchable(blob: Blob | None) -> Blob | None:
     """UTF-16 has to become UTF-8 for git to see its lines."""
     return Blob(as_text(blob.content).encode()) if blob and blob.content.startswith(UTF16_MARKS) else blob
+
+
+async def _keep_containing(
+    store: Store, files: Mapping[str, Entry], expression: str, seconds: float
+) -> dict[str, Entry]:
+    """The files that `contains` matches. Raises `SplitMergeError` if one takes over `seconds`, or 10 at most."""
+    paths = {entry.oid: path for path, entry in files.items()}
+    if not paths:
+        return {}
+    finished = await run_child(
+        [sys.executable, "-I", "-S", "-Wignore", Path(__file__).with_name("search.py")],
+        cwd=store.path,
+        env=store.git.env,
+        stdin=json.dumps([expression, min(seconds, _SECONDS_FOR_ONE), list(paths)]).encode(),
+        seconds=max(seconds, _SECONDS_FOR_ALL),
+        capture=len(paths),
+    )
+    if finished.stopped or finished.status == -signal.SIGVTALRM:
+        slow = list(paths.values())[min(len(finished.stdout), len(paths) - 1)]
+        raise SplitMergeError(
+            f"contains: the expression is too slow, and was stopped in {slow}. Avoid a repeat inside a repeat, such "
+            "as (a+)+, and a leading .*; or leave such files out with `exclude`."
+        )
+    if not finished.ok:
+        raise SplitMergeError(finished.explain("contains: the search"))
+    matching = {oid for oid, answer in zip(paths, finished.stdout.decode(), strict=True) if answer == "1"}
+    return {path: entry for path, entry in files.items() if entry.oid in matching}

@@ -1,7 +1,10 @@
 """The owners, package or directory under which `split-by` files a path."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from typing import Self
 
 from split_merge.git.listing import lineage
 from split_merge.git.repo import Repo
@@ -9,7 +12,6 @@ from split_merge.model.errors import SplitMergeError
 from split_merge.model.files import as_text
 from split_merge.model.task import SplitBy, Task
 from split_merge.model.values import first_few
-from split_merge.plan.codeowners import MOST_BYTES, PLACES, CodeOwners
 from split_merge.plan.packages import ROOT, Packages
 
 UNOWNED = "unowned"
@@ -17,6 +19,53 @@ USUAL_MARKERS = ("package.json", "pyproject.toml", "setup.py", "go.mod", "Cargo.
 _LEVELS = 2
 
 Labeller = Callable[[str], str]
+
+_OWNERS_FILES = (".github/CODEOWNERS", "CODEOWNERS", "docs/CODEOWNERS")
+"""GitHub reads the first of these that exists."""
+_OWNERS_BYTES = 3_000_000
+
+_LINE = re.compile(r"\s*((?:\\.|[^\s\\])+)(.*)")
+_OWNER = re.compile(r"@[\w-]+(/[\w.-]+)?|[^@\s,;]+@[\w-]+(\.[\w-]+)+")
+_UNSUPPORTED = re.compile(r"^!|^\\#|(?<!\\)\[.*\]|\*\*\*")
+_WILDCARDS = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
+
+
+@dataclass(frozen=True)
+class CodeOwners:
+    """Who owns a file, by GitHub's rules for CODEOWNERS.
+
+    They are not quite gitignore's: `docs/*` leaves out subdirectories, and there is no `!`, `[ ]` or `\\#`.
+    """
+
+    rules: tuple[tuple[re.Pattern[str], tuple[str, ...]], ...]
+    invalid_lines: tuple[int, ...]
+    """GitHub skips these."""
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        rules, invalid = [], []
+        for number, line in enumerate(text.splitlines(), 1):
+            if not line.strip() or line.lstrip().startswith("#"):
+                continue
+            match = _LINE.match(line)
+            owners = match[2].partition("#")[0].split() if match else []
+            if not match or _UNSUPPORTED.search(match[1]) or not all(map(_OWNER.fullmatch, owners)):
+                invalid.append(number)
+            else:
+                rules.append((_expression(match[1]), tuple(sorted({owner.lower() for owner in owners}))))
+        return cls(tuple(rules), tuple(invalid))
+
+    def of(self, path: str) -> tuple[str, ...]:
+        """The owners on the last line that matches. That line may name none."""
+        return next((owners for pattern, owners in reversed(self.rules) if pattern.fullmatch(path)), ())
+
+
+def _expression(pattern: str) -> re.Pattern[str]:
+    start = "" if "/" in pattern.removesuffix("/") else "(?:.*/)?"
+    pieces = re.findall(r"\\.|(?<![^/])\*\*(?:/|$)|.", pattern.strip("/"))
+    body = "".join(_WILDCARDS.get(piece) or re.escape(piece[-1]) for piece in pieces)
+    below = "/.*" if pattern.endswith("/") else "" if pattern.endswith("/*") else "(?:/.*)?"
+    return re.compile(start + body + below, re.DOTALL)
 
 
 async def labeller(by: SplitBy, task: Task, repo: Repo, tree: Collection[str], warn: Callable[[str], None]) -> Labeller:
@@ -46,13 +95,12 @@ def _by_directory(tree: Collection[str]) -> Labeller:
 
 
 async def _read_owners(repo: Repo, tree: Collection[str], warn: Callable[[str], None]) -> CodeOwners:
-    place = next((place for place in PLACES if place in tree), None)
+    place = next((place for place in _OWNERS_FILES if place in tree), None)
     content = await repo.store.file(repo.commit, place) if place else None
     if content is None:
-        raise SplitMergeError(
-            f"There are no code owners to split by: add one of {', '.join(PLACES)}, or split by package or directory."
-        )
-    if len(content) >= MOST_BYTES:
+        cure = f"add one of {', '.join(_OWNERS_FILES)}, or split by package or directory"
+        raise SplitMergeError(f"There are no code owners to split by: {cure}.")
+    if len(content) >= _OWNERS_BYTES:
         raise SplitMergeError(f"{place} has 3 MB or more, so GitHub does not read it. Shorten it.")
     owners = CodeOwners.parse(as_text(content))
     if owners.invalid_lines:

@@ -1,6 +1,7 @@
 """The pool: runs buckets at once within the budget and the rate limit, and queues what is to be tried again."""
 
 import copy
+import math
 from collections import Counter, deque
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
@@ -17,11 +18,50 @@ from split_merge.pool.budget import Budget
 from split_merge.pool.log import RunLog
 from split_merge.pool.retry import follow_up, halve
 from split_merge.pool.stage import Stage
-from split_merge.pool.throttle import Throttle
 
 CANCELLED = Problem(kind="cancelled", message="The run was cancelled before this was done.")
 _ALIKE_FAILURES = 5
 _RATE_LIMIT_PATIENCE = 300
+
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.5, 30.0
+
+
+class Throttle:
+    """How many subagents may run at once: halved at a rate limit, and raised again as they get through."""
+
+    def __init__(self, workers: int, patience: float) -> None:
+        """After `patience` seconds in which nothing gets through, it is time to give up."""
+        self.resume_at = -math.inf
+        self._workers, self._patience = workers, patience
+        self._limit = float(workers)
+        self._pause = _FIRST_PAUSE
+        self._lowered_at = -math.inf
+        self._limited_since: float | None = None
+
+    @property
+    def limit(self) -> int:
+        return int(self._limit)
+
+    def admits(self, running: int, now: float) -> bool:
+        return running < self.limit and now >= self.resume_at
+
+    def lower(self, running: int, started: float, now: float) -> bool:
+        """Count a rate limit, unless its attempt started before the last lowering and so says nothing new."""
+        if self._limited_since is None:
+            self._limited_since = now
+        if started < self._lowered_at:
+            return False
+        self._limit = max(1.0, min(self._limit, running) / 2)
+        self._lowered_at, self.resume_at = now, now + self._pause
+        self._pause = min(2 * self._pause, _LONGEST_PAUSE)
+        return True
+
+    def ease(self) -> None:
+        self._limit = min(self._limit + 0.5, self._workers)
+        self._pause, self._limited_since = _FIRST_PAUSE, None
+
+    def hopeless(self, now: float) -> bool:
+        return self._limited_since is not None and now - self._limited_since > self._patience
 
 
 @dataclass

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 MOST_PATTERNS = 1000
 _INNERMOST = re.compile(r"\{([^{}]*)\}|(?:@\(|\((?=[^()]*\|))([^()]*)\)")
-_QUOTES = "\"'“”‘’`"  # noqa: RUF001
+QUOTES = "\"'“”‘’`"  # noqa: RUF001
 
 
 def patterns_from(value: str) -> tuple[str, ...]:
@@ -33,8 +33,8 @@ def _items(value: str) -> Iterator[str]:
     for index, character in enumerate(value + "\n"):
         depth = max(0, depth + (character == "{") - (character == "}"))
         if character == "\n" or (character in ",;" and not depth):
-            item, start, depth = value[start:index].strip().strip(_QUOTES).strip(), index + 1, 0
-            words = [word.strip(_QUOTES) for word in re.sub(r"\s*,\s*", ",", item).split()]
+            item, start, depth = value[start:index].strip().strip(QUOTES).strip(), index + 1, 0
+            words = [word.strip(QUOTES) for word in re.sub(r"\s*,\s*", ",", item).split()]
             # A space parts two globs, unless it may be part of a directory's name.
             yield from words if all("*" in word for word in words) else [item]
 

@@ -5,18 +5,18 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from split_merge.git import history
 from split_merge.git.command import GitError
 from split_merge.git.repo import Repo
 from split_merge.model.errors import ErrorKind, SplitMergeError
 from split_merge.model.report import Problem
-from split_merge.model.task import Role, Task
+from split_merge.model.task import COMMAND_KEYS, Role, Task
 from split_merge.model.values import fingerprint
-from split_merge.task.after_merge import changes_workflow, lost_script, may_change, tree_after_merge
 from split_merge.task.agent import Agent, built_in_agent, decode, keyed_form, read_agent
 from split_merge.task.errors import BadOverride, broken_base
 from split_merge.task.files import TaskFiles
-from split_merge.task.lint_commands import command_errors
-from split_merge.task.lint_patterns import pattern_errors
+from split_merge.task.lint import reject_mistakes
+from split_merge.task.rule_places import MARKDOWN
 from split_merge.task.rules import Rulebook
 from split_merge.task.task_file import DEFAULT_FILES, build_task, name_despite_errors
 from split_merge.task.tree import Tree
@@ -99,7 +99,7 @@ async def load_task(source: TaskSource, repo: Repo, vet: Vet = lambda _: None) -
     loaded = await _try_load(source, files, {*base.entries, *head.entries}, vet)
 
     task = loaded.task if isinstance(loaded, LoadedTask) else None
-    merged = await tree_after_merge(repo, base, head) if not task or may_change(task, base, head) else base
+    merged = await _tree_after_merge(repo, base, head) if not task or _may_change(task, base, head) else base
     later_files = TaskFiles(repo, merged)
     later = await _try_load(source, later_files, {*merged.entries}, vet) if merged.entries != base.entries else loaded
 
@@ -111,11 +111,11 @@ async def load_task(source: TaskSource, repo: Repo, vet: Vet = lambda _: None) -
             raise loaded
         remaining = later if isinstance(later, SplitMergeError) else None
         raise broken_base(loaded, remaining, _name(source, files)) if files.all_from_base else loaded
-    breakage = lost_script(later.task, base, merged) if isinstance(later, LoadedTask) else str(later)
+    breakage = _lost_script(later.task, base, merged) if isinstance(later, LoadedTask) else str(later)
     if isinstance(later, LoadedTask) and not (breakage or fork) and later.sha256 != loaded.sha256:
         return replace(loaded, successor=_successor(loaded, later, base, head))
     # Whoever removes a task file together with a workflow is retiring the task.
-    if not breakage or (files.task_file and not later_files.task_file and changes_workflow(base, merged)):
+    if not breakage or (files.task_file and not later_files.task_file and _changes_workflow(base, merged)):
         return loaded
     message = f"This change breaks the task: once it is merged, every run would stop with this error.\n{breakage}"
     return replace(loaded, problem=Problem(kind="bad_task", message=message))
@@ -179,15 +179,45 @@ async def _try_load(
     """The task, or what would stop every run of it in a repository with these paths."""
     try:
         vet(loaded := await _load(source, files))
+        reject_mistakes(loaded.task, paths)
     except GitError:
         raise
     except SplitMergeError as error:
         return error
-    errors = [*command_errors(loaded.task), *pattern_errors(loaded.task, paths)]
-    return SplitMergeError("\n".join(dict.fromkeys(errors))) if errors else loaded
+    return loaded
 
 
 def _name(source: TaskSource, files: TaskFiles) -> str:
     """The name of a task that does not load, under which its comment is found."""
     given = source.task.name if source.task else (source.overrides or {}).get("name")
     return name_despite_errors(given, files.task_file)
+
+
+def _may_change(task: Task, base: Tree, head: Tree) -> bool:
+    """Whether the head differs in a file that the task names. `base` is the tree that the task was loaded from."""
+    differing = base.differences(head)
+    rules = task.rules and any(path.lower().endswith((*MARKDOWN, ".cursorrules")) for path in differing)
+    return bool(rules or differing & (base.consulted | _scripts(task)))
+
+
+async def _tree_after_merge(repo: Repo, base: Tree, head: Tree) -> Tree:
+    """Lay the change over the base. The head will not do: a branch that is behind has an old task."""
+    assert base.commit
+    fork_point = await history.merge_base(repo.store, base.commit, repo.commit, may_fetch=True, name="the base")
+    before = base.entries if fork_point == base.commit else await repo.store.entries(fork_point)
+    return base.with_change(before, head.entries)
+
+
+def _lost_script(task: Task, base: Tree, merged: Tree) -> str | None:
+    """Name a script that the task runs and the change removes."""
+    gone = [path for path in _scripts(task) if path in base.entries and path not in merged.entries]
+    return f"The task runs {min(gone)}, which is no longer there." if gone else None
+
+
+def _changes_workflow(base: Tree, merged: Tree) -> bool:
+    return any(path.startswith(".github/workflows/") for path in base.differences(merged))
+
+
+def _scripts(task: Task) -> set[str]:
+    """The words of the task's commands that may name a script of the repository: a program, or its first argument."""
+    return {word.removeprefix("./") for key in COMMAND_KEYS for command in task.commands(key) for word in command[:2]}

@@ -2,7 +2,7 @@
 
 import contextlib
 import shutil
-from collections.abc import AsyncIterator, Collection
+from collections.abc import AsyncIterator, Collection, Mapping
 from pathlib import Path
 from typing import Self
 
@@ -11,18 +11,32 @@ import anyio
 from split_merge.git.command import GitError
 from split_merge.git.repo import Repo
 from split_merge.model.errors import RunnerError, SplitMergeError
+from split_merge.model.files import Blob
 from split_merge.model.report import Problem
 from split_merge.model.task import BUCKET_STEPS, STEPS, Task
 from split_merge.model.values import some_of
 from split_merge.process.command import Shell
 from split_merge.process.scratch import Scratch
 from split_merge.workspaces.blueprint import Blueprint
-from split_merge.workspaces.files import Overlay
+from split_merge.workspaces.files import Files, Overlay
 from split_merge.workspaces.installed import Installed
-from split_merge.workspaces.plain import PlainWorkspace
 from split_merge.workspaces.workspace import Workspace
 
 _NOTHING: Overlay = {}
+
+
+class PlainWorkspace(Files):
+    """Only a directory of a bucket's files, for a driver that reads the rest from git. It starts no process."""
+
+    def __init__(self, home: Path, files: Mapping[str, Blob | None]) -> None:
+        super().__init__(home)
+        self.root.mkdir()
+        self.temporary.mkdir()
+        self.lay(files)
+
+    async def touched(self) -> set[str]:
+        there = {path.relative_to(self.root).as_posix() for path in self.root.rglob("*") if not path.is_dir()}
+        return there - self._laid.keys()
 
 
 class Workspaces:

@@ -1,4 +1,4 @@
-"""Sending one request: waiting out what passes, and putting what it cost on the attempt's meter."""
+"""Sending one request: waiting out what passes, explaining what does not, and metering what it cost."""
 
 import random
 from collections.abc import Callable
@@ -7,21 +7,26 @@ from dataclasses import dataclass, replace
 import anyio
 import httpx2
 from pydantic_ai.direct import model_request, model_request_stream
-from pydantic_ai.exceptions import ModelAPIError, ModelConnectionError
+from pydantic_ai.exceptions import ModelAPIError, ModelConnectionError, ModelEmptyResponseError, ModelServerError
 from pydantic_ai.messages import ModelMessage, ModelResponse
 from pydantic_ai.models import Model, ModelRequestParameters
 from pydantic_ai.settings import ModelSettings
 
-from split_merge.drivers.api import errors, ollama
-from split_merge.drivers.api.endpoint import Endpoint
+from split_merge.drivers.api import ollama
+from split_merge.drivers.api.endpoint import Endpoint, key_variable, url_variable
 from split_merge.drivers.api.prices import cost_of
 from split_merge.drivers.api.transcript import guess_tokens
 from split_merge.drivers.base import Meter
-from split_merge.drivers.faults import LONGEST_WAIT, note_model
+from split_merge.drivers.faults import LONGEST_WAIT, ProviderError, Rejection, note_model
+from split_merge.model.errors import RunnerError
 from split_merge.model.result import Tokens
+from split_merge.process.environment import FEDERATION_RULE
 
 # These seconds keep a paid conversation through a blip. Longer trouble is the pool's business.
 PAUSES = (0.5, 1, 2, 4, 8)
+
+_PASSING = (ModelServerError, ModelConnectionError, ModelEmptyResponseError)
+_MESSAGE_CHARACTERS = 600
 
 
 @dataclass(frozen=True)
@@ -43,9 +48,9 @@ class Client:
                 response = await self._request(messages, {**settings, "max_retries": 0}, parameters)
                 break
             except ModelAPIError as error:
-                failure = errors.explain(error, self.endpoint)
+                failure = _explain(error, self.endpoint)
                 busy = failure.kind == "rate_limited"
-                passing = busy or (failure.kind in ("driver_failed", "system") and errors.is_passing(error))
+                passing = busy or (failure.kind in ("driver_failed", "system") and _is_passing(error))
                 # Thinking models and some gateways refuse a forced call, each with an error of its own.
                 if failure.kind in ("driver_failed", "unknown_model") and not parameters.allow_text_output:
                     parameters = replace(parameters, allow_text_output=True)
@@ -107,3 +112,43 @@ class Client:
         cost = cost_of(tokens, self.endpoint, response.model_name) if usage.cost is None else float(usage.cost)
         if cost is not None:
             meter.cost_usd = (meter.cost_usd or 0) + cost
+
+
+def _is_passing(error: ModelAPIError) -> bool:
+    """Whether the same request may succeed in a moment. A gateway's blip may have no class, status or code."""
+    named = _status(error) or error.provider_error_code or error.provider_error_type
+    return isinstance(error, _PASSING) or (type(error) is ModelAPIError and not named)
+
+
+def _explain(error: ModelAPIError, endpoint: Endpoint) -> RunnerError:
+    """The error for the pool, should this one be the last. The library sorts each provider's codes into classes."""
+    cause: BaseException | None = error
+    while cause := cause and cause.__cause__:
+        # The SDKs wrap what our own transport raises.
+        if isinstance(cause, RunnerError):
+            return cause
+    # OpenRouter's own message may only say that another provider failed.
+    metadata = error.body.get("metadata") if isinstance(error.body, dict) else None
+    details = metadata if isinstance(metadata, dict) else {}
+    words = " ".join(f"{_message(error.body or error.message)} {details.get('raw') or ''}".split())
+    codes = [error.provider_error_code, error.provider_error_type, details.get("reason"), type(error).__name__]
+    codes += ["content_filter"] * ("reasons" in details or "flagged_input" in details)
+    said = ProviderError(_status(error), words[:_MESSAGE_CHARACTERS], str(codes), error.retry_after or 0)
+    key = FEDERATION_RULE if endpoint.federated else key_variable(endpoint.model)
+    if known := said.explain(key, url_variable(endpoint.model)):
+        return known
+    failure = RunnerError if _is_passing(error) else Rejection
+    return failure("driver_failed", f"The request to {endpoint.server} failed. {said}")
+
+
+def _status(error: ModelAPIError) -> int | None:
+    """The library leaves a redirect's status on the SDK's error."""
+    status: int = getattr(error, "status_code", 0) or getattr(error.__cause__, "status_code", 0)
+    return status if status >= 300 else None
+
+
+def _message(body: object) -> object:
+    """Each provider nests it in a way of its own."""
+    while isinstance(body, dict) and (inner := body.get("error") or body.get("message") or body.get("detail")):
+        body = inner
+    return body

@@ -82,7 +82,7 @@ class _Transport(httpx2.AsyncBaseTransport):
             elif proxy_for(self._endpoint.url, self._variables):
                 cure = f"Check the proxy in {request.url.scheme.upper()}_PROXY, or list the server in NO_PROXY"
             why = f"Cannot reach {self._endpoint.server} ({str(error) or type(error).__name__}). {cure}."
-            # The library retries by the error's class, and `explain` finds these words among its causes.
+            # The library retries by the error's class, and the client finds these words among its causes.
             raise error from RunnerError("system", why)
 
 
