@@ -15,7 +15,7 @@ import anyio
 
 from benchmarks.bench import HEADER, Row, machine, pull_request
 from split_merge.model.result import Result
-from split_merge.plan.imports import find_imports
+from split_merge.plan.imports import Imports
 from split_merge.plan.order import Order
 from tests.support.agents import DONE, honest, write_and_report
 from tests.support.repo import Repo
@@ -40,7 +40,7 @@ def handoffs(result: Result) -> int:
 
 def critical_path(files: Mapping[str, bytes]) -> float:
     """Seconds for the slowest chain of imports, if each file had a subagent of its own as soon as it was ready."""
-    order = Order.from_graph(find_imports({path: text.decode() for path, text in files.items()}, files, {}))
+    order = Order.from_graph(Imports(files, {}).of({path: text.decode() for path, text in files.items()}))
     ends: dict[str, float] = {}
     for path, waits in order.waits_for.items():
         start = max((ends[other] for other in waits), default=0)

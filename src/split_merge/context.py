@@ -21,7 +21,7 @@ from split_merge.process.command import Shell
 from split_merge.process.scratch import Scratch
 from split_merge.process.secrets import Secrets
 from split_merge.task.load import LoadedTask
-from split_merge.workspaces.files import Files, Overlay
+from split_merge.workspaces.files import BaseWorkspace, Overlay
 from split_merge.workspaces.lending import Workspaces
 
 
@@ -67,13 +67,13 @@ class RunContext:
         units: Sequence[Unit] = (),
         start: Overlay | None = None,
         **details: Any,
-    ) -> AsyncIterator[tuple[Assignment, Files]]:
+    ) -> AsyncIterator[tuple[Assignment, BaseWorkspace]]:
         """Make an assignment, in a workspace that holds the commit, its `overlay`, and `start` for its own files."""
         # The scoper and the judge search nothing, so they own no file.
         owned = {s.path: s.blob for unit in units for s in unit.sources if role in ("editor", "searcher")}
         start, under, tree = start or {}, details.get("overlay") or {}, None
         installed = await self.workspaces.installed() if role == "editor" and self.driver.confined else None
-        lending: AbstractAsyncContextManager[Files]
+        lending: AbstractAsyncContextManager[BaseWorkspace]
         if self.driver.reads_from_git:
             lending = self.workspaces.lend_plain({path: start.get(path, blob) for path, blob in owned.items()})
         elif self.driver.needs_full_workspace(role, overlay=bool(under)):

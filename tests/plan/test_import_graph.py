@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from split_merge.plan.imports import find_imports, uncovered_notice
-from split_merge.plan.order import Order, through_others
+from split_merge.plan.imports import Imports, uncovered_notice
+from split_merge.plan.order import Order, with_indirect_imports
 from split_merge.plan.script_imports import has_jsx
 
 PYTHON = [
@@ -20,7 +20,7 @@ def imported(path, text, tree, settings=None):
     settings = {
         name: value if isinstance(value, str) else json.dumps(value) for name, value in (settings or {}).items()
     }
-    return sorted(find_imports({path: text}, {path, *tree, *settings}, settings)[path])
+    return sorted(Imports({path, *tree, *settings}, settings).of({path: text})[path])
 
 
 @pytest.mark.parametrize(
@@ -170,7 +170,7 @@ def test_root_directories_are_one_to_a_relative_import():
 
 def test_an_indirect_import_does_not_undo_the_order_of_direct_ones():
     graph = {"a": {"b"}, "b": {"index"}, "index": {"a", "b", "c"}, "c": set()}
-    assert through_others(graph, {"a", "b", "c"}) == {"a": {"b"}, "b": {"index", "c"}, "c": set()}
+    assert with_indirect_imports(graph, {"a", "b", "c"}) == {"a": {"b"}, "b": {"index", "c"}, "c": set()}
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ import pytest
 from split_merge import Task
 from split_merge.model.trigger import Trigger
 from split_merge.process.environment import Environment
-from split_merge.process.exposure import exposure_warning
+from split_merge.run.startup import exposure_warning
 from tests.support.act import program
 
 

@@ -12,7 +12,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from split_merge.cache.store import Cache, Entry
+from split_merge.cache.store import Cache, Shape
 from split_merge.drivers.base import BaseDriver
 from split_merge.git.listing import Listing
 from split_merge.model.files import Source, Unit, hash_of
@@ -41,7 +41,7 @@ class TaskCache:
     def key(self, parts: Sequence[object]) -> str:
         return fingerprint([self._salt, *parts])
 
-    def get(self, parts: Sequence[object], shape: type[Entry]) -> Entry | None:
+    def get(self, parts: Sequence[object], shape: type[Shape]) -> Shape | None:
         if not self.enabled or not self._cache.exists:
             return None
         if (entry := self._cache.get(self.key(parts), shape)) is not None:

@@ -13,7 +13,7 @@ from pydantic import BaseModel
 
 from split_merge.model.values import sha256
 
-Entry = TypeVar("Entry", bound=BaseModel)
+Shape = TypeVar("Shape", bound=BaseModel)
 
 MOST_BYTES = 500_000_000
 MOST_DAYS = 30
@@ -29,7 +29,7 @@ class Cache:
         self._grown = False
         self.exists = bool(self._entries and self._entries.is_dir())
 
-    def get(self, key: str, shape: type[Entry]) -> Entry | None:
+    def get(self, key: str, shape: type[Shape]) -> Shape | None:
         """The entry, or None if there is none or it is damaged."""
         if not self._entries:
             return None

@@ -90,17 +90,17 @@ class ProviderError:
                 kind, meaning = "account", f"The provider takes no more from this account for {minutes} minutes."
             return RunnerError(kind, f"{meaning.format(key=key, url=url)} {self}")
         return (
-            Rejection("driver_failed", f"The provider rejected the request. {self}")
+            RejectedRequest("driver_failed", f"The provider rejected the request. {self}")
             if self.status in (400, 422)
             else None
         )
 
 
-class Rejection(RunnerError):
+class RejectedRequest(RunnerError):
     """A lasting failure of no known kind. It may be due to one file, or to nothing that a retry could change."""
 
 
-class Rejections:
+class RejectionWatch:
     """Stops a run whose requests a model rejects whichever files they hold."""
 
     def __init__(self) -> None:
@@ -110,7 +110,7 @@ class Rejections:
 
     @contextlib.asynccontextmanager
     async def watch(self, model: str, paths: Collection[str]) -> AsyncIterator[None]:
-        """Wrap one attempt. Its `Rejection` becomes fatal if unrelated ones had the same, and none has succeeded."""
+        """Wrap one attempt. A rejection becomes fatal if unrelated attempts had the same, and none has succeeded."""
         self._running.add(ended := anyio.Event())
         try:
             try:
@@ -119,7 +119,7 @@ class Rejections:
             finally:
                 self._running.remove(ended)
                 ended.set()
-        except Rejection as error:
+        except RejectedRequest as error:
             # Without the request's id, and the position of the message at fault.
             key = model, re.sub(r"(?=[\w-]*\d)[\w-]{12,}|[.\[]\d+", "", error.message)
             self._rejected[key] = [*(one for one in self._rejected.get(key, ()) if one.isdisjoint(paths)), set(paths)]

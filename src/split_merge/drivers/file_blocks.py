@@ -27,7 +27,7 @@ def to_search(source: Source, title: str) -> str:
         return _unshown(source, title)
     diff = source.diff or ""
     text = numbered(text_lines(as_text(source.content)), Touched.by(diff), shifted=reindented(diff))
-    return f"{title}{_fate(source)} numbered, in full:\n{block('file', text)}"
+    return f"{title}{_added_or_deleted(source)} numbered, in full:\n{block('file', text)}"
 
 
 def to_edit(source: Source, title: str, draft: bytes | None) -> str:
@@ -75,7 +75,7 @@ def _hunks(old: bytes, new: list[str]) -> str:
 
 def _excerpt(source: Source, title: str) -> str:
     size = len(source.content) or (len(source.base.content) if source.base else 0)
-    return f"{title} ({size:,} bytes){_fate(source)} numbered, in part:\n{block('file', source.excerpt)}"
+    return f"{title} ({size:,} bytes){_added_or_deleted(source)} numbered, in part:\n{block('file', source.excerpt)}"
 
 
 def _unshown(source: Source, title: str) -> str:
@@ -88,7 +88,7 @@ def _change(source: Source) -> str:
     return f"\n\nThe change to {quoted(source.path)}:\n{block('diff', source.diff)}" if source.diff else ""
 
 
-def _fate(source: Source) -> str:
+def _added_or_deleted(source: Source) -> str:
     if not source.blob:
         return ", which the change deleted,"
     return ", which the change added," if source.diff is not None and not source.base else ","

@@ -59,7 +59,9 @@ def compose(assignment: Assignment, instructions: str, branches: int) -> Prompt:
     return Prompt(
         system=_joined(instructions, f"# {heading}", assignment.prompt, assignment.briefing, assignment.rules) + "\n",
         shared=_joined(OPENING, *_material(assignment, branches)),
-        own=_joined(concern, _as_they_stand(assignment) or _feedback(assignment.feedback, kept=bool(assignment.draft))),
+        own=_joined(
+            concern, _feedback_on_unedited(assignment) or _feedback(assignment.feedback, kept=bool(assignment.draft))
+        ),
         # A retry is on its own: its siblings have moved on.
         reused=assignment.siblings > 0 and not assignment.feedback,
     )
@@ -108,7 +110,7 @@ def _feedback(feedback: str | None, *, kept: bool) -> str:
     return f"{failed}\n{block('failure', feedback)}" if feedback else ""
 
 
-def _as_they_stand(assignment: Assignment) -> str:
+def _feedback_on_unedited(assignment: Assignment) -> str:
     """What to say if a command rejects files that nobody has edited."""
     feedback = assignment.feedback or ""
     if assignment.draft or not feedback.startswith(("check_failed", "verify_failed")):

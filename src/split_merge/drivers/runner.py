@@ -12,7 +12,7 @@ from split_merge.model.errors import ErrorKind, RunnerError
 from split_merge.model.report import Bucket, SubagentReport
 from split_merge.model.values import first_problem
 
-Answer = TypeVar("Answer", bound=BaseModel)
+Shape = TypeVar("Shape", bound=BaseModel)
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class SubagentRunner:
             raise RunnerError("id_mismatch", f"It answered as {report.subagent_id}, but is {given.subagent_id}.")
         return report.model_copy(update={"elapsed_seconds": time.monotonic() - started})
 
-    async def ask(self, assignment: Assignment, shape: type[Answer]) -> Answer:
+    async def ask(self, assignment: Assignment, shape: type[Shape]) -> Shape:
         meter = assignment.receipt
         try:
             with anyio.move_on_after(self.timeout) as deadline:

@@ -11,9 +11,10 @@ from split_merge.edit.state import States, UnitState
 from split_merge.model.files import Change
 from split_merge.model.result import FileResult
 from split_merge.model.values import some_of
+from split_merge.plan.build import as_failed
 from split_merge.plan.part_labels import Labeller
 from split_merge.plan.parts import find_parts, with_parts
-from split_merge.plan.planning import Plan, failed
+from split_merge.plan.planning import Plan
 
 _UNDONE = {"state": "failed", "sha256": None, "mode": None}
 
@@ -59,7 +60,7 @@ def _files_of(plan: Plan, state: UnitState, *, tested: bool) -> Iterator[FileRes
         problem = state.stuck or state.problem if state.phase == "drafted" else state.problem
         problem = problem if state.phase != "due" else None
         for file in plan.files_of(unit):
-            yield failed(file, problem, state.subagent_id) if problem else file.model_copy(update=_UNDONE)
+            yield as_failed(file, problem, state.subagent_id) if problem else file.model_copy(update=_UNDONE)
         return
     moves = {source.old_path: source.path for source in unit.sources if source.old_path and source.path in changed}
     shared: dict[str, object] = {"subagent_id": state.subagent_id, "notes": state.notes}

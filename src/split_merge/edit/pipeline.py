@@ -20,7 +20,7 @@ from split_merge.model.files import Unit
 from split_merge.model.report import Problem
 from split_merge.model.result import FileResult, FullResult
 from split_merge.model.stored import StoredWork
-from split_merge.plan.choice import Progress
+from split_merge.plan.choice import FinishedFiles
 from split_merge.plan.planning import Plan
 from split_merge.pool.bucket import AttemptResult, Buckets, History, QueuedBucket
 from split_merge.pool.stage import Stage
@@ -79,7 +79,7 @@ class EditPipeline(Stage[Unit, None]):
         )
         if self._task.limit:
             worked_on = (file for file in self.result().files if not file.untouched)
-            Progress(context.cache, context.loaded).record(worked_on, outputs_are_cached=self._cache.enabled)
+            FinishedFiles(context.cache, context.loaded).record(worked_on, outputs_are_cached=self._cache.enabled)
         if label := self._plan.part_of:
             work = self.result()
             self._in_parts = await in_parts(work.files, work.changes, label, self._checks)

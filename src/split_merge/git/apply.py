@@ -12,7 +12,7 @@ from pathlib import Path
 import anyio
 
 from split_merge.git.checkout import Checkout, behind_link
-from split_merge.git.staging import Staging, holds
+from split_merge.git.staging import Staging, has_content
 from split_merge.model.errors import SplitMergeError
 from split_merge.model.files import Change, hash_of, lines_of
 from split_merge.model.values import some_of
@@ -89,7 +89,7 @@ async def _inspect(changes: Mapping[str, Change], checkout: Checkout, staging: S
 
     # That git would store a file as expected says nothing of the bytes that it would drop on the way.
     expected = {c.path: c.after if c.path in moved_on else c.before for c in found.due}
-    converted = {path: blob for path, blob in expected.items() if blob and not holds(root / path, blob)}
+    converted = {path: blob for path, blob in expected.items() if blob and not has_content(root / path, blob)}
     fresh, found.stale[_UNSEEN] = await staging.check_out(converted), set()
     for path, blob in converted.items():
         if (on_disk := (root / path).read_bytes()) == (fresh / path).read_bytes():

@@ -100,7 +100,7 @@ def nul_separated(records: Iterable[str]) -> bytes:
     return os.fsencode("".join(f"{record}\0" for record in records))
 
 
-def quoted(path: str) -> bytes:
+def c_quoted(path: str) -> bytes:
     """A path in git's C-style quotes, for the commands that have no `-z`."""
     escaped = os.fsencode(path).replace(b"\\", b"\\\\").replace(b'"', b'\\"').replace(b"\n", b"\\n")
     return b'"' + escaped.replace(b"\r", b"\\r") + b'"'
@@ -119,7 +119,7 @@ def make_repository(path: Path, *, borrowing: Path | None = None, object_format:
     # These outrank any .gitattributes, so that files are checked out and compared exactly as they are stored.
     (path / "info/attributes").write_text("* -text -eol -crlf -filter -ident -working-tree-encoding\n")
     if borrowing:
-        (path / "objects/info/alternates").write_bytes(quoted(str(borrowing / "objects")) + b"\n")
+        (path / "objects/info/alternates").write_bytes(c_quoted(str(borrowing / "objects")) + b"\n")
         if (borrowing / "shallow").exists():
             (path / "shallow").write_bytes((borrowing / "shallow").read_bytes())
 
@@ -127,13 +127,13 @@ def make_repository(path: Path, *, borrowing: Path | None = None, object_format:
 def file_command(path: str, blob: Blob | None) -> bytes:
     """Tell `git fast-import` to write a file, or with None to delete it."""
     if not blob:
-        return b"D %s\n" % quoted(path)
-    return b"M %s inline %s\ndata %d\n%s\n" % (blob.mode.encode(), quoted(path), len(blob.content), blob.content)
+        return b"D %s\n" % c_quoted(path)
+    return b"M %s inline %s\ndata %d\n%s\n" % (blob.mode.encode(), c_quoted(path), len(blob.content), blob.content)
 
 
 def object_command(path: str, mode: str, oid: str) -> bytes:
     """Tell `git fast-import` to write a file whose content the repository has already."""
-    return b"M %s %s %s\n" % (mode.encode(), oid.encode(), quoted(path))
+    return b"M %s %s %s\n" % (mode.encode(), oid.encode(), c_quoted(path))
 
 
 def commit_stream(files: Iterable[bytes]) -> bytes:

@@ -15,38 +15,38 @@ class MissingHistory(SplitMergeError):
 async def event_base(store: Store, trigger: Trigger) -> str | None:
     """The commit that an event's head is a change to, fetched if need be."""
     if trigger.pull_request and (merged_into := await _base_of_test_merge(store, trigger)):
-        return await _base_after_retarget(store, trigger, await obtain(store, merged_into))
+        return await _base_after_retarget(store, trigger, await find_or_fetch(store, merged_into))
     if not trigger.base or (not trigger.proposed and trigger.base == f"refs/heads/{trigger.branch}"):
         # Compared with itself, a branch would pass with nothing selected.
         return None
     try:
-        return await obtain(store, trigger.base)
+        return await find_or_fetch(store, trigger.base)
     except MissingHistory:
         if trigger.event != "push" or trigger.default_branch in (None, trigger.branch):
             raise
         # After a force-push the commit that the branch was on may be gone.
-        return await obtain(store, f"refs/heads/{trigger.default_branch}")
+        return await find_or_fetch(store, f"refs/heads/{trigger.default_branch}")
 
 
-async def obtain(store: Store, revision: str) -> str:
+async def find_or_fetch(store: Store, revision: str) -> str:
     """The id of a commit, given by id or by a name that the remote has for it."""
     tracking = revision.replace("refs/heads/", "refs/remotes/origin/").replace("refs/pull/", "refs/remotes/pull/")
     if known := await (store.checkout.git if revision.startswith("refs/") else store.git).commit(tracking):
         return known
-    await _fetch(store, [revision], depth=1 if _cut_off(store) else None)
+    await _fetch(store, [revision], depth=1 if _shallow_commits(store) else None)
     return await store.git.line("rev-parse", "--verify", "FETCH_HEAD^{commit}")
 
 
 async def merge_base(store: Store, base: str, head: str, *, may_fetch: bool, name: str) -> str:
     found = await store.git.maybe("merge-base", base, head)
     for depth in _DEPTHS if may_fetch else ():
-        if not _cut_off(store) or (found and await _is_certain(store, base, head, found)):
+        if not _shallow_commits(store) or (found and await _is_nearest_ancestor(store, base, head, found)):
             break
         await _fetch(store, [base, head], depth)
         found = await store.git.maybe("merge-base", base, head)
     if found:
         return found
-    if _cut_off(store) and not may_fetch:
+    if _shallow_commits(store) and not may_fetch:
         raise SplitMergeError(
             f"No merge base with {name}: this clone is shallow. Run `git fetch --unshallow`; in a workflow, give "
             "actions/checkout `fetch-depth: 0`."
@@ -60,7 +60,7 @@ async def _base_of_test_merge(store: Store, trigger: Trigger) -> str | None:
     The merge is found by its ref. HEAD will not do: it may be a later commit of the author's, with any parents.
     """
     try:
-        merge = await obtain(store, f"refs/pull/{trigger.pull_request}/merge")
+        merge = await find_or_fetch(store, f"refs/pull/{trigger.pull_request}/merge")
     except MissingHistory:
         return None
     # Only the raw commit names the parents that a shallow clone hides.
@@ -77,9 +77,9 @@ async def _base_after_retarget(store: Store, trigger: Trigger, merged_into: str)
     if not (trigger.base and trigger.base_branch):
         return merged_into
     try:
-        tip = await obtain(store, f"refs/heads/{trigger.base_branch}")
+        tip = await find_or_fetch(store, f"refs/heads/{trigger.base_branch}")
     except MissingHistory:
-        return await obtain(store, trigger.base)
+        return await find_or_fetch(store, trigger.base)
     if merged_into == tip:
         return tip
     # The tip is the last resort: once the pull request is merged it holds the head, and nothing would be selected.
@@ -90,20 +90,20 @@ async def _base_after_retarget(store: Store, trigger: Trigger, merged_into: str)
 
 async def _is_ancestor(store: Store, commit: str, tip: str) -> bool:
     try:
-        return await merge_base(store, tip, await obtain(store, commit), may_fetch=True, name=tip) == commit
+        return await merge_base(store, tip, await find_or_fetch(store, commit), may_fetch=True, name=tip) == commit
     except SplitMergeError:
         return False
 
 
-def _cut_off(store: Store) -> set[str]:
+def _shallow_commits(store: Store) -> set[str]:
     """The commits whose parents a shallow clone hides."""
     shallow = store.path / "shallow"
     return set(shallow.read_text().split()) if shallow.exists() else set()
 
 
-async def _is_certain(store: Store, base: str, head: str, found: str) -> bool:
+async def _is_nearest_ancestor(store: Store, base: str, head: str, found: str) -> bool:
     """Where history is cut off short of a common ancestor, a nearer one may lie behind the cut."""
-    return _cut_off(store).isdisjoint((await store.git.line("rev-list", base, head, f"^{found}")).split())
+    return _shallow_commits(store).isdisjoint((await store.git.line("rev-list", base, head, f"^{found}")).split())
 
 
 async def _fetch(store: Store, revisions: list[str], depth: int | None) -> None:

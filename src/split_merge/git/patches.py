@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 
-from split_merge.git.command import Git, GitError, commit_stream, file_command, make_repository, quoted
+from split_merge.git.command import Git, GitError, c_quoted, commit_stream, file_command, make_repository
 from split_merge.model.batches import batches
 from split_merge.model.diff import hunks_of
 from split_merge.model.errors import SplitMergeError
@@ -63,7 +63,7 @@ def _as_rename(patch: bytes, old: str, new: str) -> bytes:
 
 
 def _spelled(path: str) -> bytes:
-    return quoted(path) if re.search(r'[\x00-\x20"\\]', path) else os.fsencode(path)
+    return c_quoted(path) if re.search(r'[\x00-\x20"\\]', path) else os.fsencode(path)
 
 
 async def _diff(changes: Collection[Change], git: Git, scratch: Scratch) -> dict[str, bytes]:

@@ -56,7 +56,7 @@ class Repo:
         """`staged` takes the index alone. `index` is the one that git is about to commit, if it told a hook of one."""
         survey = await take_survey(store.checkout)
         if trigger:
-            commit = await history.obtain(store, trigger.head)
+            commit = await history.find_or_fetch(store, trigger.head)
             trusted_base = await history.event_base(store, trigger) if trigger.proposed else None
             return cls(store, trigger, commit, commit, trusted_base, survey)
         head = await store.checkout.git.commit("HEAD")
@@ -94,7 +94,7 @@ class Repo:
 
     async def list_files(self, selector: Selector) -> Listing:
         merge_base = await self._merge_base(selector)
-        await self.store.complete(self.commit, merge_base)
+        await self.store.fetch_missing_blobs(self.commit, merge_base)
         entries = await self.store.entries(self.commit)
         paths, old_names = (
             await self.store.changes(merge_base, self.original or self.commit) if merge_base else ({}, {})
@@ -146,6 +146,6 @@ class Repo:
         if not self.trigger:
             raise SplitMergeError(f"{unknown} Check the name, or run `git fetch`.")
         try:
-            return await history.obtain(self.store, name.removeprefix("origin/"))
+            return await history.find_or_fetch(self.store, name.removeprefix("origin/"))
         except history.MissingHistory as error:
             raise SplitMergeError(f"{unknown} Check the name. {error}") from None

@@ -65,7 +65,7 @@ async def select(repo: Repo, listing: Listing, task: Task) -> Selection:
         except ValueError as error:
             raise SplitMergeError(f"The commit holds a path that git itself would not check out: {error}.") from None
 
-    selection = await _sort_out(repo, listing, paths, task)
+    selection = await _read_or_skip(repo, listing, paths, task)
     for path in await _generated(selection.sources.values(), repo, listing):
         del selection.sources[path]
         selection.skipped[path] = "generated"
@@ -110,7 +110,7 @@ async def with_diffs(sources: Collection[Source], repo: Repo, scratch: Scratch) 
     return {source.path: replace(source, diff=as_text(hunks_of(patches[name]))) for name, source in numbered.items()}
 
 
-async def _sort_out(repo: Repo, listing: Listing, paths: list[str], task: Task) -> Selection:
+async def _read_or_skip(repo: Repo, listing: Listing, paths: list[str], task: Task) -> Selection:
     selection = Selection()
     entries = {path: entry for path in paths if (entry := listing.entries.get(path) or listing.paths[path])}
     deleted = entries.keys() - listing.entries.keys()

@@ -4,11 +4,9 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from split_merge.git.checkout import Checkout
-from split_merge.git.command import make_repository, nul_separated, quoted
+from split_merge.git.command import c_quoted, make_repository, nul_separated
 from split_merge.model.files import Blob
 from split_merge.process.scratch import Scratch
-
-Files = Mapping[str, Blob | None]
 
 
 class Staging:
@@ -22,9 +20,9 @@ class Staging:
         self._root, self._scratch = checkout.root, scratch
         self._oids: dict[str, str] = {}
 
-    async def differing(self, expected: Files) -> set[str]:
+    async def differing(self, expected: Mapping[str, Blob | None]) -> set[str]:
         """The paths that do not hold what is expected, either byte for byte or once git has converted them."""
-        unlike = {path: blob for path, blob in expected.items() if not holds(self._root / path, blob)}
+        unlike = {path: blob for path, blob in expected.items() if not has_content(self._root / path, blob)}
         convertible = {path: blob for path, blob in unlike.items() if blob and (self._root / path).is_file()}
         if not convertible:
             return set(unlike)
@@ -35,7 +33,7 @@ class Staging:
         same = {path for details, path in listed if details.split()[1] == self._oids[convertible[path].sha256]}
         return unlike.keys() - same
 
-    async def check_out(self, files: Files) -> Path:
+    async def check_out(self, files: Mapping[str, Blob | None]) -> Path:
         """A directory of the files as this checkout would have them, with its line endings, encodings and filters."""
         directory = self._scratch.directory("files")
         if blobs := {path: blob for path, blob in files.items() if blob}:
@@ -48,14 +46,14 @@ class Staging:
         contents = {blob.sha256: blob.content for blob in files.values() if blob.sha256 not in self._oids}
         for name, content in contents.items():
             (directory / name).write_bytes(content)
-        names = b"".join(quoted(str(directory / name)) + b"\n" for name in contents)
+        names = b"".join(c_quoted(str(directory / name)) + b"\n" for name in contents)
         answer = await self._git.line("hash-object", "-w", "--no-filters", "--stdin-paths", stdin=names)
         self._oids.update(zip(contents, answer.split(), strict=True))
         await self._git("read-tree", "--empty")
         await self._git.add_to_index({path: (blob.mode, self._oids[blob.sha256]) for path, blob in files.items()})
 
 
-def holds(path: Path, blob: Blob | None) -> bool:
+def has_content(path: Path, blob: Blob | None) -> bool:
     if not blob:
         return not path.exists()
     return path.is_file() and path.stat().st_size == len(blob.content) and path.read_bytes() == blob.content

@@ -82,7 +82,7 @@ class Store:
         parent = ("-p", head) if head else ()
         return await author.line("commit-tree", "--no-gpg-sign", "-m", "Uncommitted work", *parent, tree)
 
-    async def complete(self, commit: str, base: str | None) -> None:
+    async def fetch_missing_blobs(self, commit: str, base: str | None) -> None:
         """In a partial clone, fetch the missing content in one go. A diff does that; other commands ask one by one."""
         if any((self.checkout.common / "objects/pack").glob("*.promisor")):
             empty = await self.git.line("hash-object", "-t", "tree", os.devnull)

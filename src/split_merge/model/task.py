@@ -28,8 +28,8 @@ Deliver = Literal["comment", "suggest", "commit", "none"]
 
 Word, Items = BeforeValidator(spelling.word), BeforeValidator(spelling.items)
 Patterns = Annotated[tuple[Annotated[str, AfterValidator(check_pattern)], ...], Items]
-Command = Annotated[tuple[str, ...], BeforeValidator(spelling.argv), AfterValidator(check_command)]
-Commands = Annotated[
+CommandLine = Annotated[tuple[str, ...], BeforeValidator(spelling.argv), AfterValidator(check_command)]
+CommandLines = Annotated[
     tuple[str, ...] | tuple[tuple[str, ...], ...], BeforeValidator(spelling.commands), AfterValidator(check_commands)
 ]
 """One command as its words, or several. `Task.commands` gives both as a list of commands."""
@@ -113,7 +113,7 @@ class Task(Value):
     driver: Annotated[Literal["claude", "api", "command", "envelope"], Word] = _key(
         "`claude`, `api`, `command` or `envelope`.", "claude"
     )
-    command: Command | None = _key(
+    command: CommandLine | None = _key(
         "The program of the `command` or `envelope` driver: a list, or a string split as a shell splits words. No "
         "shell runs. The word `{files}` expands to the bucket's paths."
     )
@@ -138,25 +138,25 @@ class Task(Value):
     retries: Annotated[int, Field(ge=0, le=100)] = _key(
         "Further attempts for a file that is at fault. 0 also turns off the halving of a crashed bucket.", 2
     )
-    before: Commands | None = _key(
+    before: CommandLines | None = _key(
         "Run once on the whole tree, ahead of `setup` and the subagents, such as a codemod. What they change is in the "
         "patch."
     )
-    setup: Commands | None = _key(
+    setup: CommandLines | None = _key(
         "Installs what the other commands need, in each full workspace and again on the final tree. Install in "
         "editable mode: after a `setup` that builds or copies, early checks would test the unedited copy."
     )
-    find: Commands | None = _key(
+    find: CommandLines | None = _key(
         "Prints the places still to do, as `path:line: message`. Only the files that it names go to a subagent, and a "
         "file is done when it is no longer named."
     )
-    fix: Commands | None = _key("Commands that may rewrite the edited files ahead of `check`, such as a formatter.")
-    check: Commands | None = _key(
+    fix: CommandLines | None = _key("Commands that may rewrite the edited files ahead of `check`, such as a formatter.")
+    check: CommandLines | None = _key(
         "Like `verify`, but also run early, on each bucket's edits. `{files}` expands to the paths under test and "
         "their existing companions."
     )
-    no_new_errors: Commands | None = _key("Like `check`, but errors that were there before the edit are tolerated.")
-    verify: Commands | None = _key(
+    no_new_errors: CommandLines | None = _key("Like `check`, but errors that were there before the edit are tolerated.")
+    verify: CommandLines | None = _key(
         "Commands that the tree with the whole patch must pass. What fails goes back to the subagents for repair."
     )
     budget: Annotated[float, Field(ge=0), BeforeValidator(spelling.dollars)] = _key(

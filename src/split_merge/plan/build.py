@@ -50,8 +50,10 @@ async def build_units(
 
     units = []
     for unit in (moved(joined, targets) for joined in join_units(inputs, sources, atomic=task.atomic)):
-        if failure := _obstacle(unit, unusable, task, cut_large) or _all_or_nothing(selection.oversized, task):
-            closed |= {file.path: failed(file, failure) for file in file_results(unit, selected - unusable)}
+        if failure := _why_unworkable(unit, unusable, task, cut_large) or _why_atomic_task_fails(
+            selection.oversized, task
+        ):
+            closed |= {file.path: as_failed(file, failure) for file in file_results(unit, selected - unusable)}
         else:
             units.append(unit)
     return units, list(closed.values())
@@ -74,7 +76,7 @@ async def unnamed_units(
     }
 
 
-def _obstacle(unit: Unit, unusable: set[str], task: Task, cut_large: bool) -> Problem | None:
+def _why_unworkable(unit: Unit, unusable: set[str], task: Task, cut_large: bool) -> Problem | None:
     paths = [source.path for source in unit.sources]
     if blocked := unusable.intersection(paths):
         return Problem(kind="protected_path", message=f"The companion {min(blocked)} cannot be a text file there.")
@@ -88,13 +90,13 @@ def _obstacle(unit: Unit, unusable: set[str], task: Task, cut_large: bool) -> Pr
     return None
 
 
-def _all_or_nothing(oversized: Mapping[str, int], task: Task) -> Problem | None:
+def _why_atomic_task_fails(oversized: Mapping[str, int], task: Task) -> Problem | None:
     if task.atomic and oversized:
         return Problem(kind="too_large", message=f"The task is atomic, and {min(oversized)} is too large to read.")
     return None
 
 
-def failed(file: FileResult, failure: Problem, attempt: str | None = None) -> FileResult:
+def as_failed(file: FileResult, failure: Problem, attempt: str | None = None) -> FileResult:
     ending = {"state": "failed", "reason": failure.kind, "message": failure.message, "sha256": None, "mode": None}
     return file.model_copy(update={**ending, "subagent_id": attempt})
 

@@ -28,11 +28,11 @@ def choose_inputs(inputs: Collection[Source], task: Task, imports: Graph, finish
     return free.union([path for path in in_order if path not in free][: task.limit])
 
 
-class StoredProgress(Value):
+class StoredFinished(Value):
     finished: dict[str, str]
 
 
-class Progress:
+class FinishedFiles:
     """The files that a task with `limit` has found to need no edit, so that its next run gets past them.
 
     It only decides which files are taken. Each is still worked on, or recalled and checked, like any other.
@@ -42,7 +42,7 @@ class Progress:
         self._cache, self._loaded = cache, loaded
 
     def recall(self) -> dict[str, str]:
-        stored = self._cache.get(self._key, StoredProgress) if self._loaded.task.limit else None
+        stored = self._cache.get(self._key, StoredFinished) if self._loaded.task.limit else None
         return stored.finished if stored else {}
 
     def record(self, files: Iterable[FileResult], *, outputs_are_cached: bool) -> None:
@@ -50,7 +50,7 @@ class Progress:
         if self._loaded.task.limit:
             states = ("unchanged", "edited") if outputs_are_cached else ("unchanged",)
             finished = {file.path: file.sha256 for file in files if file.state in states and file.sha256}
-            self._cache.put(self._key, StoredProgress(finished=self.recall() | finished))
+            self._cache.put(self._key, StoredFinished(finished=self.recall() | finished))
 
     @property
     def _key(self) -> str:

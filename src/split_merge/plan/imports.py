@@ -55,10 +55,6 @@ async def read_imports(
     return graph
 
 
-def find_imports(texts: Mapping[str, str], tree: Collection[str], settings: Mapping[str, str]) -> dict[str, set[str]]:
-    return Imports(tree, settings).of(texts)
-
-
 def uncovered_notice(paths: Collection[str]) -> str | None:
     """Say which files are in a language whose imports are not read."""
     kinds = Counter(posixpath.splitext(path)[1] or posixpath.basename(path) for path in paths if not _is_covered(path))

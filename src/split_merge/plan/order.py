@@ -58,7 +58,7 @@ def linked_groups(graph: Graph) -> list[tuple[str, ...]]:
     return groups
 
 
-def through_others(imports: Graph, paths: Collection[str]) -> Graph:
+def with_indirect_imports(imports: Graph, paths: Collection[str]) -> Graph:
     """What each of `paths` imports, and also those of `paths` that it reaches through other files.
 
     An indirect import that closes a cycle is left out. One `index.ts` would else undo the order of the direct ones.

@@ -23,22 +23,22 @@ PACKINGS_TO_SEARCH = 3
 MAX_TRADES = 10
 
 
-class File(NamedTuple):
+class WeightedFile(NamedTuple):
     directory: str
     path: str
     weight: float
 
 
-Group = list[File]
+Group = list[WeightedFile]
 
 _weight = attrgetter("weight")
 
 
-def weigh(files: Iterable[File]) -> float:
+def weigh(files: Iterable[WeightedFile]) -> float:
     return math.fsum(map(_weight, files))
 
 
-def in_order(files: Iterable[File]) -> Group:
+def in_order(files: Iterable[WeightedFile]) -> Group:
     """By directory, then path, which puts neighbours side by side."""
     # Two stable sorts on strings are faster than one on tuples.
     return sorted(sorted(files, key=attrgetter("path")), key=attrgetter("directory"))

@@ -12,9 +12,9 @@ from split_merge.model.result import FileResult, selection_digest
 from split_merge.model.shard import Shard
 from split_merge.model.task import Task
 from split_merge.model.values import some_of
-from split_merge.plan.build import build_units, failed, file_results, unnamed_units
+from split_merge.plan.build import build_units, file_results, unnamed_units
 from split_merge.plan.choice import choose_inputs
-from split_merge.plan.order import Graph, Order, imported_by, through_others
+from split_merge.plan.order import Graph, Order, imported_by, with_indirect_imports
 from split_merge.plan.packages import Packages
 from split_merge.plan.part_labels import Labeller, labeller
 from split_merge.plan.renames import rename_targets
@@ -22,8 +22,6 @@ from split_merge.plan.split import split_plan
 from split_merge.plan.units import companions_of
 from split_merge.process.scratch import Scratch
 from split_merge.task.lint import lint_task
-
-__all__ = ["NOT_SHARDED", "Plan", "failed", "make_plan"]
 
 NOT_SHARDED = "Reviews are not sharded: one scoper and one judge see the whole change. Run this one in a single job."
 
@@ -75,7 +73,7 @@ async def make_plan(
 ) -> Plan:
     """Select the files and make the units. `applies_to` says whether any of the task's rules governs a path.
 
-    `finished` is what `Progress` recalls. Shards do without it, since each runner's cache may differ. With
+    `finished` is what `FinishedFiles` recalls. Shards do without it, since each runner's cache may differ. With
     `cut_large`, a unit may be larger than a subagent takes.
     `only` narrows the selection to files that are known already, however few.
     """
@@ -120,7 +118,7 @@ async def make_plan(
     if task.order == "imports":
         from split_merge.plan.imports import read_imports
 
-        imports = through_others(await read_imports(repo, listing, inputs, notices.append), companions)
+        imports = with_indirect_imports(await read_imports(repo, listing, inputs, notices.append), companions)
     chosen = choose_inputs(inputs, task, imports, {} if shard else finished or {})
     taken = {path: others for path, others in companions.items() if path in chosen}
     units, closed = await build_units(repo, task, listing, selection, taken, targets, scratch, cut_large)
@@ -131,13 +129,17 @@ async def make_plan(
     owned = {path for unit in units for source in unit.sources for path in (source.path, source.old_path) if path}
     if task.verify or task.check or task.no_new_errors or task.before:
         owned.update(unnamed)
-    order = Order.of(units, through_others(imports, taken)) if task.order == "imports" else Order()
+    order = Order.of(units, with_indirect_imports(imports, taken)) if task.order == "imports" else Order()
     closed_imports = _importers(units, imports, {file.path for file in closed if file.state == "failed"})
     notices += _notices(units, closed, imports)
     if shard:
         islands = order.islands() or [(unit.name,) for unit in units]
         notices += _uneven_shards(islands, shard)
-        units, closed, unnamed = _share(units, islands, shard), [*closed, *as_they_are] * (shard.number == 1), {}
+        units, closed, unnamed = (
+            _units_of_shard(units, islands, shard),
+            [*closed, *as_they_are] * (shard.number == 1),
+            {},
+        )
     return Plan(
         listing=listing,
         units=units,
@@ -156,7 +158,7 @@ async def make_plan(
     )
 
 
-def _share(units: list[Unit], islands: Sequence[Sequence[str]], shard: Shard) -> list[Unit]:
+def _units_of_shard(units: list[Unit], islands: Sequence[Sequence[str]], shard: Shard) -> list[Unit]:
     """A shard's units. They follow from the selection alone, so every runner finds the same whatever it has cached."""
     weights = {unit.name: unit.weight for unit in units}
     by_first = {island[0]: island for island in islands}

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 
 from split_merge.model.errors import MergeConflict
 from split_merge.model.report import Bucket
-from split_merge.plan.packing import File, Group, balance, cut, in_order, weigh
+from split_merge.plan.packing import Group, WeightedFile, balance, cut, in_order, weigh
 
 
 def split_plan(
@@ -75,7 +75,7 @@ def _check_arguments(workers: int, max_files: int | None, max_weight: float | No
             raise ValueError(f"{name} must be at least {least}, not {value}")
 
 
-def _file(path: str, weights: Mapping[str, float] | None, max_weight: float) -> File:
+def _file(path: str, weights: Mapping[str, float] | None, max_weight: float) -> WeightedFile:
     weight = 1 if weights is None else weights.get(path)
     if weight is None:
         raise ValueError(f"{path} has no weight; give one for every path, or no weights at all")
@@ -83,4 +83,4 @@ def _file(path: str, weights: Mapping[str, float] | None, max_weight: float) -> 
         raise ValueError(f"{path} weighs {weight}; a weight must be finite and not negative")
     if weight > max_weight:
         raise ValueError(f"{path} weighs {weight}, so it fits no bucket under max_weight={max_weight}")
-    return File(path.rpartition("/")[0], path, weight)
+    return WeightedFile(path.rpartition("/")[0], path, weight)

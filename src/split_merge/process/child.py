@@ -13,7 +13,7 @@ import anyio
 from anyio.abc import ByteReceiveStream, Process
 
 from split_merge.model import limits
-from split_merge.process.scratch import watched
+from split_merge.process.scratch import kill_if_orphaned
 
 _TAIL_BYTES = 64_000
 # Long enough for Claude Code to say what it spent; short enough for a cancelled job's 7.5 seconds.
@@ -78,7 +78,7 @@ async def run_child(
             argv, cwd=cwd, env=env, stdin=subprocess.PIPE if stdin else subprocess.DEVNULL, start_new_session=True
         )
     child = _Child(process)
-    with watched(process.pid):
+    with kill_if_orphaned(process.pid):
         try:
             async with anyio.create_task_group() as pipes:
                 pipes.start_soon(child.feed, stdin)

@@ -18,7 +18,7 @@ from split_merge.process.child import Finished, excerpt, run_child
 from split_merge.process.denials import explain_denial
 from split_merge.process.environment import Environment
 from split_merge.process.toolchains import absolute_entries
-from split_merge.process.view import Mount, View, borrowed_objects
+from split_merge.process.view import Mount, SandboxView, borrowed_objects
 
 # Bubblewrap waits for process 1, which the kernel lets end only after all the others. So nothing is left to write.
 _FIRST_PROCESS = ("/bin/sh", "-c", '(exec "$@"); exit', "sandbox")
@@ -96,9 +96,9 @@ class Sandbox:
         return replace(finished, denial=explain_denial(output, network=network, is_shown=is_shown))
 
     @cached_property
-    def _view(self) -> View:
+    def _view(self) -> SandboxView:
         variables = self._environment.variables
-        return View.survey(variables, checkout=self._checkout, private=self._private, programs=self._programs)
+        return SandboxView.survey(variables, checkout=self._checkout, private=self._private, programs=self._programs)
 
     def _variables(self, env: Mapping[str, str], network: bool) -> dict[str, str]:
         kept = {name: value for name, value in env.items() if name not in _CACHES and not name.startswith("XDG_")}

@@ -54,16 +54,16 @@ def scratch_space() -> Iterator[Scratch]:
 
 
 @contextlib.contextmanager
-def watched(group: int) -> Iterator[None]:
+def kill_if_orphaned(group: int) -> Iterator[None]:
     """Have a process group killed if this process dies meanwhile."""
-    _tell(f"+{group}\n")
+    _tell_janitor(f"+{group}\n")
     try:
         yield
     finally:
-        _tell(f"-{group}\n")
+        _tell_janitor(f"-{group}\n")
 
 
-def _tell(line: str) -> None:
+def _tell_janitor(line: str) -> None:
     if (janitor := _janitor.get()) and janitor.stdin:
         with contextlib.suppress(BrokenPipeError):
             janitor.stdin.write(line.encode())

@@ -22,7 +22,7 @@ Mount = tuple[str, ...]
 
 
 @dataclass(frozen=True)
-class View:
+class SandboxView:
     shown: Sequence[Path]
     links: Mapping[Path, Path]
     private: Sequence[Path]

@@ -12,7 +12,7 @@ from pathlib import Path
 import anyio
 from pydantic import BaseModel
 
-from split_merge.cache.store import Cache, Entry
+from split_merge.cache.store import Cache, Shape
 from split_merge.context import RunContext
 from split_merge.git import history
 from split_merge.git.command import file_command
@@ -139,7 +139,7 @@ async def _base_of_proposal(today: RunContext, trigger: Trigger | None) -> str |
 class _ForgetfulCache(Cache):
     """Holds paid work, but hands no finding from one run to another."""
 
-    def get(self, key: str, shape: type[Entry]) -> Entry | None:
+    def get(self, key: str, shape: type[Shape]) -> Shape | None:
         return None if issubclass(shape, Memory) else super().get(key, shape)
 
     def put(self, key: str, entry: BaseModel) -> None:
@@ -251,7 +251,7 @@ class _Replayer:
             await anyio.to_thread.run_sync(partial(shutil.rmtree, scratch.root, ignore_errors=True))
 
     async def _past(self, store: Store, case: Case) -> Repo:
-        head, base = await history.obtain(store, case.head), await history.obtain(store, case.base)
+        head, base = await history.find_or_fetch(store, case.head), await history.find_or_fetch(store, case.base)
         commit = head
         if self.labels and self.labels in await store.entries(head):
             commit = await store.git.private(store.path).import_commit(head, [file_command(self.labels, None)])

@@ -12,7 +12,7 @@ import anyio
 
 from split_merge.context import RunContext
 from split_merge.drivers.api.toolbox import Toolbox
-from split_merge.drivers.api.view import Commit, View
+from split_merge.drivers.api.view import CommitFiles, RepositoryView
 from split_merge.drivers.evidence import LOOKING, Evidence
 from split_merge.drivers.text import ToolError
 from split_merge.model.files import as_text
@@ -29,7 +29,7 @@ _RESULT_KEPT, _RESULTS_SHOWN, _CALLS_SHOWN = 8_000, 24_000, 60
 class Lookups:
     def __init__(self, context: RunContext, change: ReviewedChange) -> None:
         self._context, self._change = context, change
-        self._commit = Commit(context.repo.store, context.repo.commit)
+        self._commit = CommitFiles(context.repo.store, context.repo.commit)
         self._searches = anyio.CapacityLimiter(2)
         self._now: dict[tuple[str, str, bool], Lookup] = {}
         self._results: dict[tuple[str, str, bool], str] = {}
@@ -77,7 +77,7 @@ class Lookups:
         return _digest(as_text(sources[path].content)) if sources[path].blob else _DELETED
 
     async def _call(self, lookup: Lookup) -> str:
-        view = View(self._commit, {}, self._context.scratch.root, ())
+        view = RepositoryView(self._commit, {}, self._context.scratch.root, ())
         toolbox = Toolbox(view, LOOKING, (), Evidence(), self._searches)
         try:
             result = await toolbox.call(lookup.tool, json.loads(lookup.arguments))

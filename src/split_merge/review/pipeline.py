@@ -12,7 +12,8 @@ from split_merge.model.files import Blob, as_text
 from split_merge.model.finding import Candidate, Memory, Ruling
 from split_merge.model.report import Problem
 from split_merge.model.result import FileResult
-from split_merge.plan.planning import Plan, failed
+from split_merge.plan.build import as_failed
+from split_merge.plan.planning import Plan
 from split_merge.review.change import ReviewedChange
 from split_merge.review.judge import Judge
 from split_merge.review.lookups import Lookups
@@ -140,7 +141,9 @@ class ReviewPipeline:
         """Fail a file with an open finding that now passes for binary, as one NUL byte in a comment makes it."""
         message = "It had a finding, and now looks binary, so it cannot be reviewed. Remove its NUL bytes."
         problem, open_in = Problem(kind="unplaced_finding", message=message), self._earlier.paths_with_findings
-        return [failed(file, problem) for file in self._plan.closed if file.reason == "binary" and file.path in open_in]
+        return [
+            as_failed(file, problem) for file in self._plan.closed if file.reason == "binary" and file.path in open_in
+        ]
 
     def _files(self, scope: Scope) -> list[FileResult]:
         if not (searchers := self._searchers):
@@ -152,7 +155,7 @@ class ReviewPipeline:
             ended[path] = files[path].model_copy(update=ending)
         for loss in searchers.failed:
             if loss.path:
-                ended[loss.path] = failed(files[loss.path], loss.problem, loss.subagent_id)
+                ended[loss.path] = as_failed(files[loss.path], loss.problem, loss.subagent_id)
         return list(ended.values())
 
 

@@ -10,7 +10,7 @@ from typing import Any
 from split_merge.cache.keys import TaskCache
 from split_merge.context import RunContext
 from split_merge.drivers.base import Meter
-from split_merge.drivers.runner import Answer, SubagentRunner
+from split_merge.drivers.runner import Shape, SubagentRunner
 from split_merge.model.errors import RunnerError
 from split_merge.model.files import Unit
 from split_merge.model.finding import Branch, Lookup, Scoping
@@ -83,7 +83,7 @@ class ReviewStage(Stage[U, R]):
         """Rules are part of a key only for the files that they govern, so that changing one voids nothing else."""
         return [self.role, *parts, *filter(None, [self._rules(paths)])]
 
-    async def _ask(self, bucket: QueuedBucket[U], meter: Meter, shape: type[Answer], **details: Any) -> Answer:
+    async def _ask(self, bucket: QueuedBucket[U], meter: Meter, shape: type[Shape], **details: Any) -> Shape:
         context, rules = self._context, self._rules(self._governed(bucket))
         async with context.assign(self.role, bucket, meter, rules=rules, **details) as (assignment, workspace):
             answer = await SubagentRunner(context.driver.run, context.task.timeout).ask(assignment, shape)

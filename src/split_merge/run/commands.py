@@ -26,7 +26,7 @@ from split_merge.run.options import Options
 from split_merge.run.publish import NotStarted
 from split_merge.run.shutdown import until_interrupted
 from split_merge.run.startup import open_run
-from split_merge.task.load import LoadedTask, given, load_task
+from split_merge.task.load import LoadedTask, already_loaded, load_task
 
 if TYPE_CHECKING:
     from split_merge.github.publish import Publisher
@@ -72,7 +72,7 @@ class _RunCommand:
     async def _run_task(self, loaded: LoadedTask | None) -> LoadedTask | None:
         """Run `loaded`, or else the base's task. If that cannot run, give the one that the pull request brings."""
         assert self.options.folder
-        async with open_run(self.options, load=given(loaded) if loaded else load_task) as context:
+        async with open_run(self.options, load=already_loaded(loaded) if loaded else load_task) as context:
             task, successor = context.task, context.loaded.successor
             if successor:
                 try:
@@ -151,5 +151,5 @@ async def _merge(options: Options, folders: Sequence[Path], trust_folders: bool)
         if not (successor and {full.result.task_sha256 for _, full in shards} == {successor.loaded.sha256}):
             return await join(context)
     # Every shard found that the base's task cannot run.
-    async with open_run(options, load=given(successor.loaded)) as context:
+    async with open_run(options, load=already_loaded(successor.loaded)) as context:
         return await join(context)

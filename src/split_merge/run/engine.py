@@ -19,7 +19,8 @@ from split_merge.model.files import Source
 from split_merge.model.report import FileEdit, Problem, SubagentReport
 from split_merge.model.result import Attempt, FullResult, Result
 from split_merge.model.task import COMMAND_KEYS
-from split_merge.plan.planning import Plan, failed
+from split_merge.plan.build import as_failed
+from split_merge.plan.planning import Plan
 from split_merge.pool.pool import CANCELLED
 from split_merge.results.folder import clear_folder, write_folder
 from split_merge.results.record import make_result
@@ -159,7 +160,9 @@ async def _account_for_files(
     undone = context.log.clean_problem(error or _UNEXPLAINED)
     for unit in plan.units:
         if (unit.inputs[0].old_path or unit.name) not in files:
-            files |= {file.path: failed(file, undone, next(iter(work.problems), None)) for file in plan.files_of(unit)}
+            files |= {
+                file.path: as_failed(file, undone, next(iter(work.problems), None)) for file in plan.files_of(unit)
+            }
     why = {"reason": undone.kind, "message": undone.message}
     files |= {
         path: file.model_copy(update=why) for path, file in files.items() if file.state == "failed" and not file.reason

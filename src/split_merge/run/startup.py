@@ -11,8 +11,7 @@ import anyio
 from split_merge.cache.store import Cache
 from split_merge.context import Pipeline, RunContext
 from split_merge.drivers.base import BaseDriver
-from split_merge.drivers.choose import driver_class
-from split_merge.drivers.function import FunctionDriver
+from split_merge.drivers.choose import FunctionDriver, driver_class
 from split_merge.edit.before import may_run_commands
 from split_merge.edit.checks import Checks
 from split_merge.edit.pipeline import EditPipeline
@@ -23,15 +22,16 @@ from split_merge.git.store import Store
 from split_merge.model.errors import RunnerError, SplitMergeError
 from split_merge.model.files import Source
 from split_merge.model.stored import StoredCost
-from split_merge.model.task import Task
+from split_merge.model.task import COMMAND_KEYS, Task
+from split_merge.model.trigger import Trigger
 from split_merge.model.values import fingerprint
-from split_merge.plan.choice import Progress
+from split_merge.plan.choice import FinishedFiles
 from split_merge.plan.planning import Plan, make_plan
 from split_merge.pool.budget import Budget
 from split_merge.pool.log import RunLog
 from split_merge.pool.pool import Pool
 from split_merge.process.command import Shell
-from split_merge.process.exposure import exposure_warning
+from split_merge.process.environment import Environment, is_model_key
 from split_merge.process.scratch import Scratch, scratch_space
 from split_merge.process.secrets import Secrets
 from split_merge.results.folder import NAMES, read_folder
@@ -107,7 +107,7 @@ def _check_cache_place(directory: Path | None, checkout: Checkout) -> None:
 async def plan_work(context: RunContext, options: Options) -> tuple[Plan, Pipeline]:
     """Select the files, and make the pipeline for the task's kind."""
     task = context.task
-    finished = Progress(context.cache, context.loaded).recall()
+    finished = FinishedFiles(context.cache, context.loaded).recall()
     plan = await make_plan(
         context.repo,
         task,
@@ -163,3 +163,18 @@ def log_plan_warnings(context: RunContext, plan: Plan) -> None:
         context.log.warn(exposed)
     if task.kind == "edit" and task.scope == "lines" and not plan.listing.merge_base:
         context.log.warn("`scope: lines` needs a change to measure by. Without one, every line is in scope.")
+
+
+def exposure_warning(task: Task, trigger: Trigger | None, environment: Environment) -> str | None:
+    """Warn of a fork's code that runs beside a secret with no sandbox."""
+    keys = [f"`{key}`" for key in COMMAND_KEYS if task.commands(key)]
+    if task.sandbox or not keys or not (trigger and trigger.fork):
+        return None
+    # A private repository can send its secrets to a fork's `pull_request` too.
+    has_key = any(is_model_key(name) and value.strip() for name, value in environment.variables.items())
+    if not (trigger.privileged or has_key or environment.variables.get("ACTIONS_ID_TOKEN_REQUEST_TOKEN")):
+        return None
+    return (
+        f"A fork's code can run in this task's {' and '.join(keys)}, and from there read the job's secrets. "
+        "Set `sandbox: true`."
+    )

@@ -131,7 +131,7 @@ def _successor(loaded: LoadedTask, later: LoadedTask, base: Tree, head: Tree) ->
     return Successor(replace(later, task=later.task.model_copy(update={"name": loaded.task.name})), base.entries, mends)
 
 
-def given(loaded: LoadedTask) -> Callable[..., Awaitable[LoadedTask]]:
+def already_loaded(loaded: LoadedTask) -> Callable[..., Awaitable[LoadedTask]]:
     """Stands in for `load_task`, with a task that is loaded already."""
 
     async def load(*_: object) -> LoadedTask:

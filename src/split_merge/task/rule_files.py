@@ -23,7 +23,7 @@ from split_merge.task.rule_places import (
     near_misses,
 )
 from split_merge.task.rules import Reach, Rule, Rulebook, headings, prose_lines, section
-from split_merge.task.tree import File, Folder, Tree
+from split_merge.task.tree import Folder, Tree, TreeFile
 
 AUTO = "auto"
 _INCLUDED_BYTES = 100_000
@@ -50,7 +50,7 @@ class RuleReader:
         self._kind = kind
         self._rules: dict[str, Rule] = {}
         self._aliases: dict[str, str] = {}
-        self._suspects: dict[str, File | None] = {}
+        self._suspects: dict[str, TreeFile | None] = {}
         """What looks like rules. Each gets a notice, unless its text is read after all."""
         self._left_out = tuple(left_out)
         self._cuts = {given: (_chooser(given.partition("#")[0]), given.partition("#")[2]) for given in left_out}
@@ -181,7 +181,7 @@ class RuleReader:
         self._rules[rule.path] = replace(known, lines=lines, reaches=reaches, severity=severity, severities=given)
         return bool(given) and (given, lines) != (known.severities, known.lines)
 
-    def _parse(self, file: File, convention: Convention, *, named: bool, commit: str | None) -> Rule:
+    def _parse(self, file: TreeFile, convention: Convention, *, named: bool, commit: str | None) -> Rule:
         path = file.path
         if file.size > limits.TASK_FILE_BYTES:
             raise SplitMergeError(
@@ -266,14 +266,14 @@ def _only_section(rule: Rule, heading: str) -> Rule:
     return replace(rule, lines=tuple(line if index in kept else "" for index, line in enumerate(rule.lines)))
 
 
-def _is_copy(file: File, known: set[str]) -> bool:
+def _is_copy(file: TreeFile, known: set[str]) -> bool:
     """Whether a file says nothing but these lines. An `@AGENTS.md` that stands alone says nothing."""
     text = re.sub(r"\r\n?", "\n", as_text(file.content))
     lines = map(str.strip, text.split("\n")[split_front_matter(text)[1] :])
     return all(line in known or line in ("", "@AGENTS.md", "@./AGENTS.md") for line in lines)
 
 
-async def _mentioned(tree: Tree | Folder, rule: Rule, mention: str) -> File | None:
+async def _mentioned(tree: Tree | Folder, rule: Rule, mention: str) -> TreeFile | None:
     """The file that a rule names. On disk it must be Markdown, since what git does not track may be a secret."""
     if isinstance(tree, Folder) and not mention.endswith(MARKDOWN):
         return None

@@ -14,7 +14,7 @@ _MOST_LINKS = 20
 
 
 @dataclass(frozen=True)
-class File:
+class TreeFile:
     path: str
     """With no link in it."""
     size: int
@@ -40,12 +40,12 @@ class Tree:
     def differences(self, other: Self) -> set[str]:
         return {path for path, _ in self.entries.items() ^ other.entries.items()}
 
-    async def read(self, path: str) -> File | None:
+    async def read(self, path: str) -> TreeFile | None:
         real = await self.resolve(path)
         if real is None or real not in self.entries or not self.entries[real].is_file:
             return None
         await self.fetch([real])
-        return File(real, *self._contents[self.entries[real].oid])
+        return TreeFile(real, *self._contents[self.entries[real].oid])
 
     async def resolve(self, path: str) -> str | None:
         """The path with no link in it. None if the links leave the tree or go in a circle."""
@@ -91,13 +91,13 @@ class Folder:
     """What to call it wherever its place must not matter."""
     commit: None = None
 
-    async def read(self, path: str) -> File | None:
+    async def read(self, path: str) -> TreeFile | None:
         file = Path(posixpath.normpath(path))
         try:
             if not file.is_relative_to(self.root) or not file.is_file():
                 return None
             with file.open("rb") as opened:
-                return File(str(file), file.stat().st_size, opened.read(limits.TASK_FILE_BYTES))
+                return TreeFile(str(file), file.stat().st_size, opened.read(limits.TASK_FILE_BYTES))
         except OSError as error:
             raise SplitMergeError(f"{file} cannot be read: {error.strerror}.") from None
 

@@ -17,7 +17,7 @@ Overlay = Mapping[str, Blob | None]
 """Edits to lay over the commit, by path. None deletes a file."""
 
 
-class Files(ABC):
+class BaseWorkspace(ABC):
     """Blobs go in and come out as git stores them. On disk they have the checkout's line endings and encodings."""
 
     def __init__(self, home: Path) -> None:

@@ -18,14 +18,14 @@ from split_merge.model.values import some_of
 from split_merge.process.command import Shell
 from split_merge.process.scratch import Scratch
 from split_merge.workspaces.blueprint import Blueprint
-from split_merge.workspaces.files import Files, Overlay
+from split_merge.workspaces.files import BaseWorkspace, Overlay
 from split_merge.workspaces.installed import Installed
 from split_merge.workspaces.workspace import Workspace
 
 _NOTHING: Overlay = {}
 
 
-class PlainWorkspace(Files):
+class PlainWorkspace(BaseWorkspace):
     """Only a directory of a bucket's files, for a driver that reads the rest from git. It starts no process."""
 
     def __init__(self, home: Path, files: Mapping[str, Blob | None]) -> None:

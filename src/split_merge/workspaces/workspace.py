@@ -26,13 +26,13 @@ from split_merge.model.errors import RunnerError
 from split_merge.model.files import Blob
 from split_merge.workspaces.blueprint import Blueprint
 from split_merge.workspaces.dot_git import copy_settings, restore
-from split_merge.workspaces.files import Files, Overlay, remove
+from split_merge.workspaces.files import BaseWorkspace, Overlay, remove
 
 # A new .gitignore could ignore itself. Only one in a hidden directory may, as those of .venv and .ruff_cache do.
 _IGNORING = ("--exclude-standard", "--exclude=!.gitignore", "--exclude=**/.*/.gitignore")
 
 
-class Workspace(Files):
+class Workspace(BaseWorkspace):
     def __init__(self, blueprint: Blueprint, home: Path) -> None:
         super().__init__(home)
         self._blueprint, self._store, self._control = blueprint, blueprint.repo.store, home / "git"
@@ -64,7 +64,7 @@ class Workspace(Files):
         `under` are edits to count as part of the commit, so that git rewrites only those that differ from last time.
         `writable` are the paths that will be edited. Raises `OSError` or `GitError` if beyond repair.
         """
-        if not self._stands():
+        if not self._is_intact():
             raise FileNotFoundError(f"The workspace {self.root} is gone.")
         blueprint, under = self._blueprint, under or {}
         commit, head, converted = blueprint.commit, blueprint.repo.head or blueprint.repo.commit, blueprint.converted
@@ -97,7 +97,7 @@ class Workspace(Files):
 
     async def keep_untracked(self) -> None:
         """Take what `setup` installed as part of the workspace: no reset removes it, and it is nobody's edit."""
-        self._kept = await self._untracked() | self._unseen()
+        self._kept = await self._untracked() | self._hidden_from_git()
         self.undone_after_setup = await self._changed() - self._laid.keys()
         if self._is_directory(".git"):
             self._set_up_git = (self.root / ".git").rename(self._control / "after-setup")
@@ -109,7 +109,7 @@ class Workspace(Files):
 
     async def touched(self) -> set[str]:
         """Every path that was changed, deleted or added since the reset, unless the snapshot's rules ignore it."""
-        if not self._stands():
+        if not self._is_intact():
             raise RunnerError("out_of_bucket", "It deleted or replaced its whole workspace.")
         paths = await self._changed()
         if rules := [path for path in paths if posixpath.basename(path) == ".gitignore"]:
@@ -117,7 +117,7 @@ class Workspace(Files):
             await self._check_out_again(rules)
             paths = {*rules, *await self._changed()}
             self.write(edited)
-        return paths | self._unseen()
+        return paths | self._hidden_from_git()
 
     async def _check_out_again(self, paths: Collection[str]) -> None:
         self.write(dict.fromkeys(paths))
@@ -128,7 +128,7 @@ class Workspace(Files):
     async def _check_out(self, commit: str) -> None:
         if self._used:
             # Links go first: git would take a directory that was moved and linked to for one that is in place.
-            for path in (".git", *self._unseen(), *(await self._untracked() - self._kept)):
+            for path in (".git", *self._hidden_from_git(), *(await self._untracked() - self._kept)):
                 remove(self.root / path)
         self._used = True
         await self._git.with_config([("checkout.workers", "0")])("read-tree", "--reset", "-u", commit)
@@ -179,7 +179,7 @@ class Workspace(Files):
     def _inside(self, directory: str) -> list[str]:
         return [f"{directory}/{child.name}" for child in (self.root / directory).iterdir()]
 
-    def _stands(self) -> bool:
+    def _is_intact(self) -> bool:
         return all(path.is_dir() and not behind_link(path) for path in (self.root, self._control))
 
     async def _changed(self) -> set[str]:
@@ -197,7 +197,7 @@ class Workspace(Files):
             else:
                 yield path
 
-    def _unseen(self) -> set[str]:
+    def _hidden_from_git(self) -> set[str]:
         """What has appeared where git does not look."""
         there = (path for path in self._blind_spots if os.path.lexists(f"{self.root}/{path}"))
         filled = (path for path in there if path.endswith("/.git") or any((self.root / path).glob("*")))

@@ -17,7 +17,7 @@ from split_merge.drivers.api.endpoint import Endpoint, key_variable, url_variabl
 from split_merge.drivers.api.prices import cost_of
 from split_merge.drivers.api.transcript import guess_tokens
 from split_merge.drivers.base import Meter
-from split_merge.drivers.faults import LONGEST_WAIT, ProviderError, Rejection, note_model
+from split_merge.drivers.faults import LONGEST_WAIT, ProviderError, RejectedRequest, note_model
 from split_merge.model.errors import RunnerError
 from split_merge.model.result import Tokens
 from split_merge.process.environment import FEDERATION_RULE
@@ -137,7 +137,7 @@ def _explain(error: ModelAPIError, endpoint: Endpoint) -> RunnerError:
     key = FEDERATION_RULE if endpoint.federated else key_variable(endpoint.model)
     if known := said.explain(key, url_variable(endpoint.model)):
         return known
-    failure = RunnerError if _is_passing(error) else Rejection
+    failure = RunnerError if _is_passing(error) else RejectedRequest
     return failure("driver_failed", f"The request to {endpoint.server} failed. {said}")
 
 

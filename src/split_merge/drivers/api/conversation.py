@@ -53,7 +53,7 @@ class Conversation:
     """The turns that ended in prose, or in an answer that is not valid."""
     _messages: list[ModelMessage] = field(default_factory=list)
 
-    async def hold(self, prompt: Prompt) -> dict[str, Any]:
+    async def run(self, prompt: Prompt) -> dict[str, Any]:
         """The model's answer. Whatever stops it short raises `RunnerError`, and leaves its edits in the workspace."""
         shared, own = (_sendable(text) for text in (prompt.shared, prompt.own))
         first = UserPromptPart([shared, CachePoint(), own] if prompt.reused and own else _sendable(prompt.user))
@@ -68,7 +68,7 @@ class Conversation:
             if response.finish_reason == "content_filter":
                 why = (response.provider_details or {}).get("refusal") or response.text or "It did not say why."
                 raise RunnerError("refused", f"The model refused: {why[:600]}")
-            answer, parts, sure = await self._act(response)
+            answer, parts, sure = await self._run_calls(response)
             stop = self._limit_reached()
             # With no turn left to mend a failed edit, the answer still stands for the other files.
             if answer is not None and (sure or stop):
@@ -77,7 +77,7 @@ class Conversation:
                 raise stop
             self.toolbox.results_sent()
 
-    async def _act(self, response: ModelResponse) -> tuple[dict[str, Any] | None, list[ModelRequestPart], bool]:
+    async def _run_calls(self, response: ModelResponse) -> tuple[dict[str, Any] | None, list[ModelRequestPart], bool]:
         """Run a response's calls. Gives its valid answer if any, what to send back, and whether every edit was made."""
         calls, cut = response.tool_calls, response.finish_reason == "length"
         if not calls:

@@ -10,7 +10,7 @@ from pydantic import BaseModel
 
 from split_merge.drivers import forecast
 from split_merge.drivers.api.endpoint import Endpoint, key_variable, url_variable
-from split_merge.drivers.api.loading import loading
+from split_merge.drivers.api.loading import untimed_import
 from split_merge.drivers.api.prices import price_of
 from split_merge.drivers.base import Assignment, BaseDriver, MissingKey
 from split_merge.model.errors import SplitMergeError
@@ -107,7 +107,7 @@ class ApiDriver(BaseDriver):
 
     async def run(self, assignment: Assignment) -> BaseModel:
         if not self._subagents:
-            with loading(assignment.receipt):
+            with untimed_import(assignment.receipt):
                 from split_merge.drivers.api.subagents import Subagents
 
             assert assignment.repo

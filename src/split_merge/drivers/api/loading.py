@@ -9,7 +9,7 @@ from split_merge.drivers.base import Meter
 
 
 @contextlib.contextmanager
-def loading(meter: Meter) -> Iterator[None]:
+def untimed_import(meter: Meter) -> Iterator[None]:
     """Keep an import out of the attempt's `timeout`. It makes no garbage, so the collector rests meanwhile."""
     started, collecting = time.monotonic(), gc.isenabled()
     gc.disable()

@@ -11,7 +11,7 @@ import regex
 from pathspec import GitIgnoreSpec
 
 from split_merge.drivers.api.calls import Glob, Grep
-from split_merge.drivers.api.view import View
+from split_merge.drivers.api.view import RepositoryView
 from split_merge.drivers.text import ToolError, split_lines
 from split_merge.model.files import as_text, is_binary
 from split_merge.task.globs import expand_braces
@@ -48,13 +48,13 @@ class _Matcher:
         return any(self.spans(text))
 
 
-async def glob(call: Glob, view: View) -> str:
+async def glob(call: Glob, view: RepositoryView) -> str:
     found = await _select(view, call.path, call.pattern)
     more = [f"({len(found) - _MOST_PATHS} more. Narrow the pattern.)"] * (len(found) > _MOST_PATHS)
     return "\n".join([*found[:_MOST_PATHS], *more]) or "No file matches."
 
 
-async def grep(call: Grep, view: View) -> str:
+async def grep(call: Grep, view: RepositoryView) -> str:
     matcher = _Matcher(call.pattern, regex.M | regex.I * call.ignore_case | regex.S * call.multiline)
     paths = await _select(view, call.path, call.glob)
     wanted = call.offset + min(call.head_limit or _MOST_ROWS, _MOST_ROWS)
@@ -69,7 +69,7 @@ async def grep(call: Grep, view: View) -> str:
     return "\n".join(rows[call.offset :]) or "No matches."
 
 
-async def _select(view: View, under: str, pattern: str) -> list[str]:
+async def _select(view: RepositoryView, under: str, pattern: str) -> list[str]:
     """The files below a directory that match a pattern, which is a gitignore pattern with braces."""
     if view.installed and under == ".":
         under = view.installed.directory_of(pattern.removeprefix("./")) or under

@@ -12,13 +12,13 @@ from split_merge.drivers.api.client import Client
 from split_merge.drivers.api.connection import http_client, library_model
 from split_merge.drivers.api.conversation import Conversation
 from split_merge.drivers.api.endpoint import Endpoint
-from split_merge.drivers.api.loading import loading
+from split_merge.drivers.api.loading import untimed_import
 from split_merge.drivers.api.prices import price_of
 from split_merge.drivers.api.toolbox import Toolbox
-from split_merge.drivers.api.view import Commit, View
+from split_merge.drivers.api.view import CommitFiles, RepositoryView
 from split_merge.drivers.base import Assignment
 from split_merge.drivers.evidence import Evidence
-from split_merge.drivers.faults import Rejections
+from split_merge.drivers.faults import RejectionWatch
 from split_merge.drivers.federation import Federation
 from split_merge.drivers.head_start import HeadStart
 from split_merge.drivers.prompts import compose
@@ -43,10 +43,10 @@ class Subagents:
         federation: Federation | None,
     ) -> None:
         self._task, self._agents, self._endpoints, self._environment = task, agents, endpoints, environment
-        self._commit = Commit(repo.store, repo.commit)
-        self._federation, self._head_start, self._rejections = federation, HeadStart(), Rejections()
+        self._commit = CommitFiles(repo.store, repo.commit)
+        self._federation, self._head_start, self._rejections = federation, HeadStart(), RejectionWatch()
         self._searches = anyio.CapacityLimiter(_SEARCHES_AT_ONCE)
-        self._held: Counter[Role] = Counter()
+        self._finished: Counter[Role] = Counter()
         self._went_on: Counter[Role] = Counter()
 
     async def run(self, assignment: Assignment) -> BaseModel:
@@ -55,7 +55,9 @@ class Subagents:
         endpoint = self._endpoints[agent.model]
         owned = {*assignment.paths, *assignment.companions} if role == "editor" else set()
         moved = {source.old_path: None for unit in assignment.units for source in unit.sources if source.old_path}
-        view = View(self._commit, {**assignment.overlay, **moved}, assignment.workspace, owned, assignment.installed)
+        view = RepositoryView(
+            self._commit, {**assignment.overlay, **moved}, assignment.workspace, owned, assignment.installed
+        )
         evidence = Evidence([assignment.workspace])
         toolbox = Toolbox(view, agent.tools, self._task.allow_damage, evidence, self._searches)
         prompt = compose(assignment, agent.instructions, self._task.branches)
@@ -68,13 +70,13 @@ class Subagents:
             endpoint, self._environment.variables, self._federation if endpoint.federated else None
         )
         async with self._rejections.watch(endpoint.model, assignment.paths), connection as http:
-            with loading(assignment.receipt):
+            with untimed_import(assignment.receipt):
                 model = library_model(endpoint, http, assignment.receipt.warn)
             async with self._head_start.wait(prompt, assignment) as begun:
                 client = Client(http, model, endpoint, assignment.receipt, begun)
-                goes_on = self._went_on[role] > _WORTH_CACHING_SHARE * self._held[role]
+                goes_on = self._went_on[role] > _WORTH_CACHING_SHARE * self._finished[role]
                 conversation = Conversation(client, toolbox, role, agent.max_turns, goes_on)
-                answer = await conversation.hold(prompt)
-        self._held[role] += 1
+                answer = await conversation.run(prompt)
+        self._finished[role] += 1
         self._went_on[role] += conversation.turns > 1
         return read_answer(assignment, answer, evidence)

@@ -9,7 +9,7 @@ from pydantic import BaseModel, ValidationError
 
 from split_merge.drivers.api import search
 from split_merge.drivers.api.calls import TOOLS, Edit, Glob, Grep, Read, Write
-from split_merge.drivers.api.view import View
+from split_merge.drivers.api.view import RepositoryView
 from split_merge.drivers.evidence import ANSWER, LOOKING, Evidence
 from split_merge.drivers.text import ToolError, Uneditable, replace_text, rewrite_text, split_lines
 from split_merge.model.files import as_text, is_binary
@@ -24,7 +24,7 @@ TURN_CHARACTERS = 200_000
 class Toolbox:
     """The tools of one attempt."""
 
-    view: View
+    view: RepositoryView
     offered: Collection[str]
     allowed_damage: Collection[Damage]
     evidence: Evidence

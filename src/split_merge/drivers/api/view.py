@@ -22,7 +22,7 @@ from split_merge.workspaces.installed import Installed
 _FILES_AT_ONCE = 2000
 
 
-class Commit:
+class CommitFiles:
     """The run's commit. It is listed when a model first reads or searches, which many never do."""
 
     def __init__(self, store: Store, name: str) -> None:
@@ -38,8 +38,8 @@ class Commit:
 
 
 @dataclass(frozen=True)
-class View:
-    commit: Commit
+class RepositoryView:
+    commit: CommitFiles
     overlay: Mapping[str, Blob | None]
     workspace: Path
     owned: Collection[str]

@@ -15,7 +15,7 @@ from split_merge.drivers.claude import launch
 from split_merge.drivers.claude.cut_off import finish_edits
 from split_merge.drivers.claude.program import NOT_INSTALLED, TESTED_VERSION, Program, find_program, needs_login
 from split_merge.drivers.claude.stream import Stream
-from split_merge.drivers.faults import Rejections
+from split_merge.drivers.faults import RejectionWatch
 from split_merge.drivers.head_start import HeadStart
 from split_merge.model.errors import SplitMergeError
 from split_merge.model.task import Role, Task
@@ -126,8 +126,8 @@ class ClaudeDriver(BaseDriver):
         return HeadStart()
 
     @cached_property
-    def _rejections(self) -> Rejections:
-        return Rejections()
+    def _rejections(self) -> RejectionWatch:
+        return RejectionWatch()
 
     @cached_property
     def _profile(self) -> Path:
