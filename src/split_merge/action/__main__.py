@@ -17,8 +17,8 @@ from split_merge.github.terms import Terms
 from split_merge.model.errors import SplitMergeError
 from split_merge.model.result import FullResult
 from split_merge.render.plan import plan_text
-from split_merge.replay.report import show
-from split_merge.replay.runs import Request, perform_replay
+from split_merge.replay.report import print_markdown
+from split_merge.replay.runs import ReplayRequest, perform_replay
 from split_merge.results.folder import RESULT
 from split_merge.run.commands import perform_merge, perform_run
 from split_merge.run.destination import Destination, artifact_name
@@ -77,8 +77,8 @@ class Action:
         return 0
 
     def _replay(self, options: Options) -> int:
-        report = perform_replay(options, Request())
-        show(report.markdown)
+        report = perform_replay(options, ReplayRequest())
+        print_markdown(report.markdown)
         cost = "" if report.cost_usd is None else f"{report.cost_usd:.4f}"
         outputs = {"passed": json.dumps(not report.exit_status), "cost-usd": cost, "result-dir": str(report.folder)}
         runner.set_outputs(outputs, options.environ)

@@ -9,8 +9,8 @@ from split_merge.cli import options as shared
 from split_merge.github.runner import print_json
 from split_merge.model.markup import printable
 from split_merge.replay.cases import LAST
-from split_merge.replay.report import show
-from split_merge.replay.runs import Request, perform_replay
+from split_merge.replay.report import print_markdown
+from split_merge.replay.runs import ReplayRequest, perform_replay
 
 
 @click.command(cls=shared.TaskCommand)
@@ -36,14 +36,14 @@ def replay(environ: Mapping[str, str], /, **flags: Any) -> int:
 
     The exit status is 1 if a change could not be reviewed. Findings do not fail it.
     """
-    request = Request(*(flags[name] for name in ("revisions", "last", "cases", "regressions", "plan")))
+    request = ReplayRequest(*(flags[name] for name in ("revisions", "last", "cases", "regressions", "plan")))
     if request.cases and (request.revisions or request.last or request.regressions):
         raise click.UsageError("--cases names the changes itself, so it takes no RANGE, --last or --regressions.")
     report = perform_replay(shared.read_options(environ, flags), request)
     if flags["as_json"]:
         print_json(report.json)
     else:
-        show(report.markdown)
+        print_markdown(report.markdown)
     if report.folder:
         click.echo(printable(f"Result folder: {report.folder}"), err=True)
     return report.exit_status

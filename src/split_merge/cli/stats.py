@@ -14,7 +14,7 @@ from split_merge.github.client import GitHubClient
 from split_merge.github.job import Job
 from split_merge.github.runner import print_json
 from split_merge.render.words import counted
-from split_merge.replay.report import show
+from split_merge.replay.report import print_markdown
 from split_merge.replay.stats import Stats, find_repository, read_pulls
 from split_merge.run.options import Options
 from split_merge.run.shutdown import until_interrupted
@@ -39,7 +39,7 @@ def stats(environ: Mapping[str, str], /, since: str, cases: Path | None, name: s
     if flags["as_json"]:
         print_json(json.dumps(found.data, indent=1))
     else:
-        show("\n\n".join(found.markdown()) + "\n")
+        print_markdown("\n\n".join(found.markdown()) + "\n")
     if cases:
         click.echo(f"Added {counted(found.add_cases(cases), 'case')}, for `split-merge replay --cases`.", err=True)
 

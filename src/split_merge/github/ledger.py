@@ -9,6 +9,7 @@ from split_merge.model.finding import Candidate
 from split_merge.model.result import FullResult, Result
 from split_merge.model.values import CommitId, RepoPath, Value
 from split_merge.render.places import head_line
+from split_merge.render.standing import unreviewed
 from split_merge.render.words import clipped
 
 _ROOM = 6000
@@ -43,7 +44,7 @@ class Ledger(Value):
         """Add what a run found, and mark as fixed what it no longer finds."""
         result, findings = full.result, dict(self.findings)
         kept = {self._name_of(finding): finding for finding in result.findings}
-        unseen = {file.path for file in result.files if file.state != "reviewed" and file.reason != "deleted"}
+        unseen = unreviewed(result)
         for name, old in self.findings.items():
             if name in kept or old.state != "open" or result.has_failures or result.unchecked or old.path in unseen:
                 continue

@@ -8,6 +8,7 @@ from split_merge.github.conversation import Thread
 from split_merge.model.markup import prose
 from split_merge.model.result import Result
 from split_merge.render.findings import who_and_why
+from split_merge.render.standing import unreviewed
 from split_merge.render.words import clipped
 
 CLOSED = "closed"
@@ -30,8 +31,7 @@ def ended_threads(threads: Collection[Thread], result: Result, commit: str) -> I
     """Each thread whose finding has ended, with Markdown that says how. `commit` is Markdown for the run's head."""
     kept = {finding.name: finding for finding in result.findings}
     rejected = {finding.name: finding for finding in result.rejected}
-    # Of a file that was not looked at, nothing is known.
-    unseen = {file.path for file in result.files if file.state != "reviewed" and file.reason != "deleted"}
+    unseen = unreviewed(result)
     for thread in threads:
         if finding := kept.get(thread.key):
             if finding.waived:

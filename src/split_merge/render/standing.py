@@ -18,6 +18,11 @@ def by_standing(result: Result) -> dict[Standing, list[Candidate]]:
     return groups
 
 
+def unreviewed(result: Result) -> set[str]:
+    """The files that were not looked at, so that nothing is known of their earlier findings."""
+    return {file.path for file in result.files if file.state != "reviewed" and file.reason != "deleted"}
+
+
 def gravest_first(findings: Iterable[Candidate]) -> list[Candidate]:
     return sorted(findings, key=lambda finding: (-SEVERITIES.index(finding.severity), finding.path, finding.line))
 

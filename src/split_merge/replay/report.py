@@ -157,9 +157,9 @@ class Report:
         for change in self.changes:
             lines = ["**Clean, but blocked**"] * (change.blocked and not change.case.bugs)
             for bug in change.case.bugs or ():
-                hits = "".join(f"\n    - {_said(change, finding)}" for finding in change.hits(bug))
+                hits = "".join(f"\n    - {_finding_line(change, finding)}" for finding in change.hits(bug))
                 lines.append(f"**{'Found' if hits else 'Missed'}:** {_expectation(bug)}{hits}")
-            lines += (f"Unexpected: {_said(change, finding)}" for finding in change.unexpected)
+            lines += (f"Unexpected: {_finding_line(change, finding)}" for finding in change.unexpected)
             yield "\n  - ".join([f"- {_title(change)}", *lines]) if lines and change.result else ""
 
 
@@ -181,7 +181,7 @@ def section(heading: str, items: Iterable[str]) -> Iterator[str]:
         yield f"### {heading}\n\n{listed}"
 
 
-def show(markdown: str) -> None:
+def print_markdown(markdown: str) -> None:
     """Print Markdown, laid out if this is a terminal."""
     if not sys.stdout.isatty():
         return click.echo(printable(markdown), nl=False)
@@ -203,11 +203,11 @@ def _expectation(bug: Bug) -> str:
     return " · ".join(filter(None, [prose(clipped(bug.note, _TEXT_LENGTH)), prose(bug.rule or ""), places]))
 
 
-def _said(change: Replayed, finding: Candidate) -> str:
+def _finding_line(change: Replayed, finding: Candidate) -> str:
     message = prose(clipped(next(iter(finding.messages), ""), _TEXT_LENGTH))
     return f"{code(place(finding))}, {finding.severity}{'' if change.blocks(finding) else ', not blocking'}: {message}"
 
 
 def _example(change: Replayed, finding: Candidate) -> str:
     quote = f"\n\n{fence(clipped(dedent(finding.quote), _TEXT_LENGTH))}" if finding.quote else ""
-    return f"In {_title(change)}\\\n{_said(change, finding)}{quote}"
+    return f"In {_title(change)}\\\n{_finding_line(change, finding)}{quote}"

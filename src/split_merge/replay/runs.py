@@ -28,7 +28,7 @@ from split_merge.process.scratch import Scratch
 from split_merge.replay.cases import LAST, SHALLOW, Case, is_shallow, latest_changes, read_cases
 from split_merge.replay.regressions import find_regressions
 from split_merge.replay.report import JSON, MARKDOWN, Report
-from split_merge.replay.score import Replayed, citable, is_among
+from split_merge.replay.score import Replayed, citable_rules, is_among
 from split_merge.results.folder import clear_folder, new_folder
 from split_merge.run.engine import execute
 from split_merge.run.options import Options
@@ -41,7 +41,7 @@ _NOW, _BEFORE = "changes", "before"
 
 
 @dataclass(frozen=True)
-class Request:
+class ReplayRequest:
     """Which changes to replay."""
 
     revisions: str | None = None
@@ -51,7 +51,7 @@ class Request:
     plan: bool = False
 
 
-def perform_replay(options: Options, request: Request) -> Report:
+def perform_replay(options: Options, request: ReplayRequest) -> Report:
     """Replay, and write the report to the folder and the job summary. A plan writes nothing.
 
     Where the request has no range, the history starts at `options.base`.
@@ -75,7 +75,7 @@ def in_work_tree(options: Options) -> Options:
     return replace(options, follows_event=False, base=None)
 
 
-async def _replay(options: Options, request: Request) -> Report:
+async def _replay(options: Options, request: ReplayRequest) -> Report:
     local = in_work_tree(options)
     async with open_run(local, dry=request.plan, load=_load) as today:
         git, log = today.repo.checkout.git, today.log
@@ -90,7 +90,7 @@ async def _replay(options: Options, request: Request) -> Report:
             cases = await latest_changes(git, revisions, request.last)
         labels = today.repo.checkout.locate(options.directory / request.cases) if request.cases else None
         replayer = _Replayer(today, local, log, options.login, labels)
-        known, before = tuple(citable(today.loaded.rules)), None
+        known, before = tuple(citable_rules(today.loaded.rules)), None
         with options.progress() as view:
             log.subscribers.append(view)
             for rule in (bug.rule for case in cases for bug in case.bugs or () if not is_among(bug.rule, known)):

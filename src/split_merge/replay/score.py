@@ -36,16 +36,18 @@ class Replayed:
 
     @property
     def unexpected(self) -> list[Candidate]:
-        return [finding for finding in self.findings if not any(finds(finding, bug) for bug in self.case.bugs or ())]
+        return [
+            finding for finding in self.findings if not any(matches_bug(finding, bug) for bug in self.case.bugs or ())
+        ]
 
     def blocks(self, finding: Candidate) -> bool:
         return bool(self.result and self.blocked and finding.counts(self.result.config.min_severity))
 
     def hits(self, bug: Bug) -> list[Candidate]:
-        return [finding for finding in self.findings if finds(finding, bug)]
+        return [finding for finding in self.findings if matches_bug(finding, bug)]
 
 
-def finds(finding: Candidate, bug: Bug) -> bool:
+def matches_bug(finding: Candidate, bug: Bug) -> bool:
     """Whether a finding quotes one of a bug's lines, and cites its rule if it has one."""
     return is_among(bug.rule, ((rule.path, rule.name) for rule in finding.rules)) and any(
         ours.path == theirs.path and ours.line <= theirs.end_line and theirs.line <= ours.end_line
@@ -113,7 +115,7 @@ def by_rule(raised: Iterable[tuple[Sequence[RuleId], int, str, F]], known: Itera
     return sorted(rows.values(), key=lambda row: (-len(row.changes), -len(row.findings), row.file, row.name))
 
 
-def citable(rulebook: Rulebook) -> Iterator[RuleId]:
+def citable_rules(rulebook: Rulebook) -> Iterator[RuleId]:
     """Every rule that a finding could cite: a named file, or a heading with text below it."""
     distinct = {(rule.meaning, rule.reaches): rule for rule in reversed(rulebook.rules) if rule.reaches}
     for rule in distinct.values():

@@ -71,7 +71,7 @@ def read_pulls(client: GitHubClient, task: str, since: datetime, author: str | N
     """The pull requests that were updated since then, and on which `author` has commented for the task."""
     try:
         gates = [author] if author else [ACTIONS_BOT, client.persist(lambda: client.login)]
-        listed = {pull.number: pull for pull in takewhile(lambda pull: pull.updated_at >= since, _list(client))}
+        listed = {pull.number: pull for pull in takewhile(lambda pull: pull.updated_at >= since, _latest_pulls(client))}
         read = (client.persist(partial(_read_pull, client, task, gates, listed[n])) for n in sorted(listed))
         return list(filter(None, read))
     except Fault as fault:
@@ -81,7 +81,7 @@ def read_pulls(client: GitHubClient, task: str, since: datetime, author: str | N
         raise SplitMergeError(f"Cannot read {client.job.repository}: {fault}. {cure}") from None
 
 
-def _list(client: GitHubClient) -> Iterator[_Listed]:
+def _latest_pulls(client: GitHubClient) -> Iterator[_Listed]:
     def page(number: int) -> list[_Listed]:
         pulls = client.repository.get_pulls(state="all", sort="updated", direction="desc")
         return [_Listed.model_validate(pull._rawData) for pull in pulls.get_page(number)]
