@@ -12,11 +12,11 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from split_merge.cache.store import Cache, Shape
+from split_merge.cache.store import Cache
 from split_merge.drivers.base import BaseDriver
 from split_merge.git.listing import Listing
 from split_merge.model.files import Source, Unit, hash_of
-from split_merge.model.values import fingerprint
+from split_merge.model.values import Shape, fingerprint
 from split_merge.process.environment import is_model_key
 from split_merge.task.load import LoadedTask
 

@@ -7,13 +7,10 @@ import secrets
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import TypeVar
 
 from pydantic import BaseModel
 
-from split_merge.model.values import sha256
-
-Shape = TypeVar("Shape", bound=BaseModel)
+from split_merge.model.values import Shape, sha256
 
 MOST_BYTES = 500_000_000
 MOST_DAYS = 30

@@ -2,17 +2,15 @@
 
 import time
 from dataclasses import dataclass
-from typing import TypeVar, get_args
+from typing import get_args
 
 import anyio
-from pydantic import BaseModel, ValidationError
+from pydantic import ValidationError
 
 from split_merge.drivers.base import Assignment, Driver
 from split_merge.model.errors import ErrorKind, RunnerError
 from split_merge.model.report import Bucket, SubagentReport
-from split_merge.model.values import first_problem
-
-Shape = TypeVar("Shape", bound=BaseModel)
+from split_merge.model.values import Shape, first_problem
 
 
 @dataclass(frozen=True)

@@ -28,7 +28,7 @@ def contains(content: bytes, wanted: re.Pattern[str], seconds: float) -> bool:
     return bool(found)
 
 
-def read_blob(batch: IO[bytes]) -> bytes | None:
+def next_blob(batch: IO[bytes]) -> bytes | None:
     """The next blob from `git cat-file --batch`. None if it is missing or too large."""
     header = batch.readline().strip()
     if not header.isdigit():
@@ -49,7 +49,7 @@ def main() -> None:
         assert git.stdout
         for oid in oids:
             os.write(git.stdin.fileno(), f"{oid}\n".encode())
-            content = read_blob(git.stdout)
+            content = next_blob(git.stdout)
             os.write(1, b"1" if content is None or contains(content, wanted, seconds) else b"0")
 
 

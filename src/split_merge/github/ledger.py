@@ -1,19 +1,15 @@
 """What became of each finding of a pull request. The task's comment keeps this, hidden, for `stats`."""
 
-import json
-import zlib
-from base64 import b64decode, b64encode
 from typing import Literal, Self
 
 from split_merge.model.finding import Candidate
 from split_merge.model.result import FullResult, Result
-from split_merge.model.values import CommitId, RepoPath, Value
+from split_merge.model.values import CommitId, Packable, RepoPath, Value
 from split_merge.render.places import head_line
 from split_merge.render.standing import unreviewed
 from split_merge.render.words import clipped
 
 _ROOM = 6000
-_UNPACKED_BYTES = 1_000_000
 _REASON_LENGTH = 200
 
 
@@ -30,7 +26,9 @@ class Raised(Value):
     line: int | None = None
 
 
-class Ledger(Value):
+class Ledger(Packable):
+    most_unpacked_bytes = 1_000_000
+
     findings: dict[str, Raised] = {}  # noqa: RUF012 (pydantic copies it)
     """By name."""
     base: CommitId | None = None
@@ -71,20 +69,11 @@ class Ledger(Value):
         return next((name for name in names if name in self.findings), finding.name)
 
     def pack(self) -> str:
-        """As base64, which is safe in an HTML comment. The newest findings are cut first."""
-        text = b64encode(zlib.compress(json.dumps(self.model_dump(exclude_defaults=True)).encode(), 9)).decode()
-        if len(text) <= _ROOM:
+        """As text that fits the comment. The newest findings are cut first."""
+        if len(text := self._packed()) <= _ROOM:
             return text
         fewer = dict(list(self.findings.items())[: len(self.findings) * 3 // 4])
         return self.model_copy(update={"findings": fewer, "complete": False}).pack()
-
-    @classmethod
-    def unpack(cls, text: str) -> Self | None:
-        """The reverse of `pack`. None if the text is empty or damaged."""
-        try:
-            return cls.model_validate(json.loads(zlib.decompressobj().decompress(b64decode(text), _UNPACKED_BYTES)))
-        except (ValueError, RecursionError, zlib.error):
-            return None
 
 
 def _raised(finding: Candidate, result: Result) -> Raised:

@@ -1,21 +1,17 @@
 """What the roles of a review answer, and what code makes of it."""
 
-import json
-import zlib
-from base64 import b64decode, b64encode
 from collections.abc import Iterable
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, StrictBool, ValidationError, field_validator, model_validator
 
-from split_merge.model.values import CommitId, Count, RepoPath, Value, fingerprint
+from split_merge.model.values import CommitId, Count, Packable, RepoPath, Value, fingerprint
 
 Severity = Literal["low", "medium", "high"]
 SEVERITIES: tuple[Severity, ...] = ("low", "medium", "high")
 Name = Annotated[str, Field(pattern=r"^[0-9a-f]{16}$")]
 WHOLE_CHANGE = ""
 """The path of a finding that is in no one file."""
-_MEMORY_BYTES = 8_000_000
 
 
 class Branch(Value):
@@ -185,8 +181,10 @@ class Remembered(Value):
     """It was found from outside its file, which need not be part of the change."""
 
 
-class Memory(Value):
+class Memory(Packable):
     """What one review of a change hands to the next. It can only keep a finding open, and never ends one."""
+
+    most_unpacked_bytes = 8_000_000
 
     brief_digest: str = ""
     branches: tuple[Branch, ...] = ()
@@ -194,7 +192,7 @@ class Memory(Value):
     findings: tuple[Remembered, ...] = ()
 
     def pack(self, room: int) -> str:
-        """As at most `room` characters of base64, which is safe in an HTML comment. Low findings are cut first."""
+        """As at most `room` characters. Low findings are cut first."""
         findings = sorted(self.findings, key=lambda kept: -SEVERITIES.index(kept.finding.severity))
         memory = self.model_copy(update={"findings": tuple(findings)})
         while len(text := memory._packed()) > room:
@@ -209,17 +207,6 @@ class Memory(Value):
             else:
                 return ""
         return text
-
-    @classmethod
-    def unpack(cls, text: str) -> Self | None:
-        """The reverse of `pack`. None if the text is damaged."""
-        try:
-            return cls.model_validate(json.loads(zlib.decompressobj().decompress(b64decode(text), _MEMORY_BYTES)))
-        except (ValueError, RecursionError, zlib.error):
-            return None
-
-    def _packed(self) -> str:
-        return b64encode(zlib.compress(json.dumps(self.model_dump(exclude_defaults=True)).encode(), 9)).decode()
 
 
 class Funnel(Value):

@@ -2,8 +2,10 @@
 
 import hashlib
 import json
+import zlib
+from base64 import b64decode, b64encode
 from collections.abc import Callable, Iterable, Sequence
-from typing import Annotated
+from typing import Annotated, ClassVar, Self, TypeVar
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 
@@ -11,6 +13,28 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationErr
 class Value(BaseModel):
     # Building a validator costs start-up time, and most commands need few of them.
     model_config = ConfigDict(frozen=True, allow_inf_nan=False, defer_build=True)
+
+
+class Packable(Value):
+    """A value that is kept, hidden, in a pull request's comment."""
+
+    most_unpacked_bytes: ClassVar[int]
+
+    def _packed(self) -> str:
+        """As base64, which is safe in an HTML comment."""
+        return b64encode(zlib.compress(json.dumps(self.model_dump(exclude_defaults=True)).encode(), 9)).decode()
+
+    @classmethod
+    def unpack(cls, text: str) -> Self | None:
+        """None if the text is empty or damaged."""
+        try:
+            data = zlib.decompressobj().decompress(b64decode(text), cls.most_unpacked_bytes)
+            return cls.model_validate(json.loads(data))
+        except (ValueError, RecursionError, zlib.error):
+            return None
+
+
+Shape = TypeVar("Shape", bound=BaseModel)
 
 
 def check_path(path: str) -> str:

@@ -23,7 +23,7 @@ def follow_up(bucket: QueuedBucket[U], result: AttemptResult[Any], retries: int)
     """Retry the units at fault, continue an attempt that met a limit, and halve one that crashed."""
     histories = {unit.name: _updated(bucket, unit, result) for unit in bucket.units}
     again = replace(bucket, histories=histories, repeats=bucket.repeats + 1)
-    if result.crash and not handling(result.crash.kind).costs_retry:
+    if _is_outage(result):
         return FollowUp([again], [], histories)
     if _may_continue(bucket, result, retries):
         return FollowUp([replace(again, interruptions=bucket.interruptions + 1)], [], histories)
@@ -51,13 +51,17 @@ def halve(bucket: QueuedBucket[U]) -> list[QueuedBucket[U]]:
     return [replace(bucket, stem=f"{bucket.stem}.{number}", repeats=0, units=tuple(half)) for number, half in numbered]
 
 
+def _is_outage(result: AttemptResult[Any]) -> bool:
+    """Whether it crashed for a reason that costs no retry, such as a rate limit."""
+    return bool(result.crash and not handling(result.crash.kind).costs_retry)
+
+
 def _updated(bucket: QueuedBucket[U], unit: U, result: AttemptResult[Any]) -> History:
     old = bucket.history(unit)
     draft = result.drafts.get(unit.name, old.draft)
     problem = old.problem if result.crash else result.problems.get(unit.name)
     # After an outage, a subagent need only be told that its draft is unfinished, if it has one.
-    outage = result.crash and not handling(result.crash.kind).costs_retry
-    crash = old.crash if outage and draft == old.draft else result.crash
+    crash = old.crash if _is_outage(result) and draft == old.draft else result.crash
     return replace(old, draft=draft, problem=problem, crash=crash, subagent_id=bucket.id)
 
 

@@ -12,7 +12,7 @@ from pathlib import Path
 import anyio
 from pydantic import BaseModel
 
-from split_merge.cache.store import Cache, Shape
+from split_merge.cache.store import Cache
 from split_merge.context import RunContext
 from split_merge.git import history
 from split_merge.git.command import file_command
@@ -23,6 +23,7 @@ from split_merge.model.errors import FATAL, SplitMergeError
 from split_merge.model.events import AttemptFinished, AttemptStarted, Event, FilesEnded, Notice, RunStarted
 from split_merge.model.finding import Memory
 from split_merge.model.trigger import REPLAY, Trigger
+from split_merge.model.values import Shape
 from split_merge.pool.log import RunLog
 from split_merge.process.scratch import Scratch
 from split_merge.replay.cases import LAST, SHALLOW, Case, is_shallow, latest_changes, read_cases

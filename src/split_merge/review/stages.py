@@ -10,12 +10,13 @@ from typing import Any
 from split_merge.cache.keys import TaskCache
 from split_merge.context import RunContext
 from split_merge.drivers.base import Meter
-from split_merge.drivers.runner import Shape, SubagentRunner
+from split_merge.drivers.runner import SubagentRunner
 from split_merge.model.errors import RunnerError
 from split_merge.model.files import Unit
 from split_merge.model.finding import Branch, Lookup, Scoping
 from split_merge.model.report import Problem, check_within
 from split_merge.model.task import Role
+from split_merge.model.values import Shape
 from split_merge.pool.bucket import AttemptResult, History, QueuedBucket, R, U
 from split_merge.pool.stage import Stage
 from split_merge.review.change import ReviewedChange

@@ -10,7 +10,7 @@ from split_merge.model.errors import SplitMergeError
 from split_merge.model.task import Task
 from split_merge.task.rule_files import AUTO, RuleReader, before_wildcards
 from split_merge.task.rules import Rulebook
-from split_merge.task.tree import Folder, Tree
+from split_merge.task.tree import CommitTree, Folder
 
 _FROM_HEAD = "`rules: {}` finds nothing on the base branch yet, so this pull request's were used."
 
@@ -18,7 +18,7 @@ _FROM_HEAD = "`rules: {}` finds nothing on the base branch yet, so this pull req
 class TaskFiles:
     """Files by their path from the repository's root."""
 
-    def __init__(self, repo: Repo, trusted: Tree | None = None, head: Tree | None = None) -> None:
+    def __init__(self, repo: Repo, trusted: CommitTree | None = None, head: CommitTree | None = None) -> None:
         """`head` supplies what `trusted` lacks, so that the pull request which adds a task can run it."""
         self.notices: list[str] = []
         self.task_file: tuple[str, bytes] | None = None
@@ -63,7 +63,7 @@ class TaskFiles:
         reader = RuleReader(task.kind, [given[1:] for given in task.rules if given.startswith("!")])
         # Off a pull request, `commit` holds the uncommitted work too.
         linkable = repo.commit if repo.trigger else None
-        tree = self._trusted or Tree(repo.store, await repo.store.entries(repo.commit), linkable)
+        tree = self._trusted or CommitTree(repo.store, await repo.store.entries(repo.commit), linkable)
         for given in named:
             if given.lower() == AUTO:
                 await reader.add_conventional(tree, None if repo.trigger else Folder(self._root))
@@ -82,7 +82,7 @@ class TaskFiles:
             self.notices.append(nothing)
         return reader.rulebook
 
-    async def _add_named(self, reader: RuleReader, tree: Tree, name: str, kind: str) -> None:
+    async def _add_named(self, reader: RuleReader, tree: CommitTree, name: str, kind: str) -> None:
         outside = name.startswith("/")
         if not outside and await reader.add(tree, name):
             return
@@ -129,7 +129,7 @@ class TaskFiles:
         return _within_limit(content, len(content), name)
 
 
-async def _committed(tree: Tree, name: str) -> bytes | None:
+async def _committed(tree: CommitTree, name: str) -> bytes | None:
     found = await tree.read(name)
     return _within_limit(found.content, found.size, name) if found else None
 

@@ -19,7 +19,7 @@ from split_merge.task.lint import reject_mistakes
 from split_merge.task.rule_places import MARKDOWN
 from split_merge.task.rules import Rulebook
 from split_merge.task.task_file import DEFAULT_FILES, build_task, name_despite_errors
-from split_merge.task.tree import Tree
+from split_merge.task.tree import CommitTree
 from split_merge.task.yaml_file import read_keys
 
 # These steer how a run goes and where its result is sent, not what the result is.
@@ -92,8 +92,8 @@ async def load_task(source: TaskSource, repo: Repo, vet: Vet = lambda _: None) -
     """Load the task. On a pull request, also see that merging it leaves a task that loads and that `vet` accepts."""
     if not repo.trusted_base:
         return await _load(source, TaskFiles(repo))
-    base = Tree(repo.store, await repo.store.entries(repo.trusted_base), repo.trusted_base)
-    head = Tree(repo.store, await repo.store.entries(repo.commit), repo.commit)
+    base = CommitTree(repo.store, await repo.store.entries(repo.trusted_base), repo.trusted_base)
+    head = CommitTree(repo.store, await repo.store.entries(repo.commit), repo.commit)
     fork = bool(repo.trigger and repo.trigger.fork)
     files = TaskFiles(repo, base, None if fork else head)
     loaded = await _try_load(source, files, {*base.entries, *head.entries}, vet)
@@ -121,7 +121,7 @@ async def load_task(source: TaskSource, repo: Repo, vet: Vet = lambda _: None) -
     return replace(loaded, problem=Problem(kind="bad_task", message=message))
 
 
-def _successor(loaded: LoadedTask, later: LoadedTask, base: Tree, head: Tree) -> Successor:
+def _successor(loaded: LoadedTask, later: LoadedTask, base: CommitTree, head: CommitTree) -> Successor:
     only_the_task = base.differences(head) <= base.consulted
     mends: list[ErrorKind] = ["bad_command", "setup_failed"] if only_the_task else []
     if only_the_task or not loaded.task.command:
@@ -193,14 +193,14 @@ def _name(source: TaskSource, files: TaskFiles) -> str:
     return name_despite_errors(given, files.task_file)
 
 
-def _may_change(task: Task, base: Tree, head: Tree) -> bool:
+def _may_change(task: Task, base: CommitTree, head: CommitTree) -> bool:
     """Whether the head differs in a file that the task names. `base` is the tree that the task was loaded from."""
     differing = base.differences(head)
     rules = task.rules and any(path.lower().endswith((*MARKDOWN, ".cursorrules")) for path in differing)
     return bool(rules or differing & (base.consulted | _scripts(task)))
 
 
-async def _tree_after_merge(repo: Repo, base: Tree, head: Tree) -> Tree:
+async def _tree_after_merge(repo: Repo, base: CommitTree, head: CommitTree) -> CommitTree:
     """Lay the change over the base. The head will not do: a branch that is behind has an old task."""
     assert base.commit
     fork_point = await history.merge_base(repo.store, base.commit, repo.commit, may_fetch=True, name="the base")
@@ -208,13 +208,13 @@ async def _tree_after_merge(repo: Repo, base: Tree, head: Tree) -> Tree:
     return base.with_change(before, head.entries)
 
 
-def _lost_script(task: Task, base: Tree, merged: Tree) -> str | None:
+def _lost_script(task: Task, base: CommitTree, merged: CommitTree) -> str | None:
     """Name a script that the task runs and the change removes."""
     gone = [path for path in _scripts(task) if path in base.entries and path not in merged.entries]
     return f"The task runs {min(gone)}, which is no longer there." if gone else None
 
 
-def _changes_workflow(base: Tree, merged: Tree) -> bool:
+def _changes_workflow(base: CommitTree, merged: CommitTree) -> bool:
     return any(path.startswith(".github/workflows/") for path in base.differences(merged))
 
 

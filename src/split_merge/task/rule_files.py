@@ -23,7 +23,7 @@ from split_merge.task.rule_places import (
     near_misses,
 )
 from split_merge.task.rules import Reach, Rule, Rulebook, headings, prose_lines, section
-from split_merge.task.tree import Folder, Tree, TreeFile
+from split_merge.task.tree import CommitTree, Folder, TreeFile
 
 AUTO = "auto"
 _INCLUDED_BYTES = 100_000
@@ -76,7 +76,7 @@ class RuleReader:
         missed = [f"These look like rules, and were not read: {some_of(unread, 10)}. {advice}"] if unread else []
         return [*dict.fromkeys(self._notices), *missed]
 
-    def idle_exclusions(self, tree: Tree) -> list[str]:
+    def idle_exclusions(self, tree: CommitTree) -> list[str]:
         """A notice for each `!` that left nothing out, and names no file of the tree either."""
         return [
             f"rules: `!{given}` matches {'no section of a rule' if heading else 'no file'}. Correct it, or remove it."
@@ -84,7 +84,7 @@ class RuleReader:
             if given not in self._used_cuts and (heading or not any(map(matches, tree.entries)))
         ]
 
-    async def add_conventional(self, tree: Tree, checkout: Folder | None = None) -> None:
+    async def add_conventional(self, tree: CommitTree, checkout: Folder | None = None) -> None:
         """Add what `auto` stands for. `checkout` may have files that git ignores, and that no pull request will see."""
         paths, suspects = await conventional_files(tree), await near_misses(tree)
         await tree.fetch(suspects)
@@ -95,7 +95,7 @@ class RuleReader:
                     self._suspects[name] = file
         await self._add_found(tree, paths, asked=False)
 
-    async def add(self, tree: Tree | Folder, name: str) -> bool:
+    async def add(self, tree: CommitTree | Folder, name: str) -> bool:
         """Add a file, a `FILE#Heading`, a directory or a glob. False if the tree has no rule file there."""
         for end in (len(name), *(found.start() for found in re.finditer("#", name))):
             if file := await tree.read(name[:end]):
@@ -109,7 +109,7 @@ class RuleReader:
         await self._add_found(tree, paths, asked=True)
         return bool(paths)
 
-    async def _add_found(self, tree: Tree | Folder, paths: Sequence[str], *, asked: bool) -> None:
+    async def _add_found(self, tree: CommitTree | Folder, paths: Sequence[str], *, asked: bool) -> None:
         """`asked` says that the task named their directory or glob, which turns manual rules on."""
         await tree.fetch(paths)
         for path in paths:
@@ -136,7 +136,9 @@ class RuleReader:
             rule.severity == source.severity and f"\n{text}\n" in "\n".join(("", *rule.lines, "")) for rule in wide
         )
 
-    async def _add_with_includes(self, tree: Tree | Folder, first: Rule, links: re.Pattern[str] = _REFERENCE) -> None:
+    async def _add_with_includes(
+        self, tree: CommitTree | Folder, first: Rule, links: re.Pattern[str] = _REFERENCE
+    ) -> None:
         waiting = [first]
         while waiting:
             if not self._keep(rule := waiting.pop(0)):
@@ -150,7 +152,7 @@ class RuleReader:
                 if link.endswith(MARKDOWN) and (file := await _mentioned(tree, rule, link)):
                     self._suspects[file.path] = file
 
-    async def _included(self, tree: Tree | Folder, rule: Rule, mention: str, *, alone: bool) -> Rule | None:
+    async def _included(self, tree: CommitTree | Folder, rule: Rule, mention: str, *, alone: bool) -> Rule | None:
         file = await _mentioned(tree, rule, mention)
         if self._is_left_out(file.path if file else mention):
             return None
@@ -161,7 +163,7 @@ class RuleReader:
                 or mention.startswith(("./", "../", "~/"))
                 or (alone and re.search(r"\.\w+$|/$", mention))
             ):
-                where = "in the repository" if isinstance(tree, Tree) else f"Markdown in {tree.root}"
+                where = "in the repository" if isinstance(tree, CommitTree) else f"Markdown in {tree.root}"
                 self._notices.append(f"`{rule.path}` includes `{mention}`, which is not {where}, or is a directory.")
         elif file.size > _INCLUDED_BYTES or "\0" in as_text(file.content):
             self._notices.append(
@@ -230,7 +232,7 @@ class RuleReader:
 
 async def unused_rule_files(repo: Repo, rulebooks: Sequence[Rulebook]) -> list[str]:
     """The conventional rule files that govern something, and that no rulebook holds or leaves out on purpose."""
-    tree = Tree(repo.store, await repo.store.entries(repo.commit))
+    tree = CommitTree(repo.store, await repo.store.entries(repo.commit))
     reader = RuleReader("review", [pattern for rulebook in rulebooks for pattern in rulebook.left_out])
     await reader.add_conventional(tree)
     used = {mark for rulebook in rulebooks for rule in rulebook.rules for mark in (rule.path, rule.meaning)}
@@ -273,7 +275,7 @@ def _is_copy(file: TreeFile, known: set[str]) -> bool:
     return all(line in known or line in ("", "@AGENTS.md", "@./AGENTS.md") for line in lines)
 
 
-async def _mentioned(tree: Tree | Folder, rule: Rule, mention: str) -> TreeFile | None:
+async def _mentioned(tree: CommitTree | Folder, rule: Rule, mention: str) -> TreeFile | None:
     """The file that a rule names. On disk it must be Markdown, since what git does not track may be a secret."""
     if isinstance(tree, Folder) and not mention.endswith(MARKDOWN):
         return None

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from split_merge.task.tree import Tree
+from split_merge.task.tree import CommitTree
 
 MARKDOWN = (".md", ".mdc", ".markdown")
 _ABOVE = r"(?:(.+?)/)??"
@@ -67,7 +67,7 @@ def is_rule_in_directory(path: str) -> bool:
     return path.lower().endswith(MARKDOWN) and not f"/{path.lower()}".endswith("/readme.md")
 
 
-async def conventional_files(tree: Tree) -> list[str]:
+async def conventional_files(tree: CommitTree) -> list[str]:
     """The files that `auto` reads. Sources come last, after any file that was generated from them."""
     paths = [path for path in tree.entries if path.endswith((*MARKDOWN, ".cursorrules"))]
     for link in filter(tree.is_link, tree.entries):
@@ -77,7 +77,7 @@ async def conventional_files(tree: Tree) -> list[str]:
     return sorted(found, key=lambda path: (found[path].is_source, path))
 
 
-async def near_misses(tree: Tree) -> list[str]:
+async def near_misses(tree: CommitTree) -> list[str]:
     """What looks like rules, and is not read by `auto`: files, submodules, and links that lead to nothing here."""
     found = []
     for path, entry in tree.entries.items():

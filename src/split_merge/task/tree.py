@@ -23,7 +23,7 @@ class TreeFile:
 
 
 @dataclass(frozen=True)
-class Tree:
+class CommitTree:
     store: Store
     entries: Mapping[str, Entry]
     commit: str | None = None
@@ -84,7 +84,7 @@ class Tree:
 
 @dataclass(frozen=True)
 class Folder:
-    """A directory that git does not track, read like a `Tree`. Its paths are absolute."""
+    """A directory that git does not track, read like a `CommitTree`. Its paths are absolute."""
 
     root: Path
     alias: str | None = None
