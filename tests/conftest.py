@@ -18,7 +18,7 @@ def repo(tmp_path):
 
 
 QUICK = (
-    *("model/", "render/", "stored/", "cache/", "pool/", "test_surface.py", "test_generated.py"),
+    *("model/", "render/", "stored/test_format_1.py", "cache/", "pool/", "test_surface.py", "test_generated.py"),
     *(f"edit/test_{name}.py" for name in ("damage", "decisions", "gate", "output")),
     *(f"plan/test_{name}.py" for name in ("import_graph", "joining", "packages", "sample", "split", "units")),
     *("task/test_agent_file.py", "task/test_task_file.py", "run/test_library.py"),

@@ -36,10 +36,12 @@ def test_a_one_line_change_to_a_large_file_is_reviewed_from_its_hunks(repo):
     assert [(found.path, found.line) for found in result.blocking] == [("big.py", 5000)]
 
 
-def test_under_scope_files_the_same_file_is_too_large(repo):
+def test_under_scope_files_the_same_file_is_cut_and_each_line_is_shown(repo):
     repo.change({"big.py": CHANGED}, base={"big.py": LARGE})
-    result, _ = run(repo, lambda talk: answer(findings=[]), scope="files", **REVIEW)
-    assert states(result) == {"big.py": "too_large"}
+    result, heard = run(repo, lambda talk: answer(findings=[]), scope="files", **REVIEW)
+    assert states(result) == {"big.py": "reviewed"}
+    assert {line for talk in heard for line in talk.lines("big.py")} == set(range(1, 11_000))
+    assert max(talk.size for talk in heard) < len(CHANGED)
 
 
 @pytest.mark.parametrize("scope", ["lines", "files"])
