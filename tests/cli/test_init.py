@@ -117,7 +117,7 @@ def test_a_gate_hears_a_new_base_and_labels_and_sandboxes_the_repositorys_code(r
 
 def test_for_forks_a_key_comes_only_with_a_checkout_of_the_base_and_commands_only_with_a_token_that_reads(repo, call):
     call("rules", "--forks", "--merge-queue")
-    call("codemod", "--forks", "--name", "tidy")
+    call("codemod", "--forks", "--merge-queue", "--name", "tidy")
     review, tidy, publish = (
         yaml.load(written(repo.root)[f".github/workflows/split-merge{name}.yml"], yaml.BaseLoader)
         for name in ("", "-tidy", "-tidy-publish")
@@ -129,7 +129,7 @@ def test_for_forks_a_key_comes_only_with_a_checkout_of_the_base_and_commands_onl
     )
     assert list(review["on"]) == ["pull_request_target", "merge_group"]
     assert review["jobs"]["split-merge"]["steps"][0]["with"] == {"persist-credentials": "false"}
-    assert list(tidy["on"]) == ["pull_request"]
+    assert list(tidy["on"]) == ["pull_request", "merge_group"]
     assert set(tidy["jobs"]["split-merge"]["permissions"].values()) == {"read"}
     assert publish["on"]["workflow_run"]["workflows"] == [tidy["name"]]
     assert {found.status for found in examine_workflows(repo.root)} == {"ok"}
