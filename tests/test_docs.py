@@ -152,7 +152,7 @@ def test_the_page_on_upgrading_names_this_release():
 def test_the_architecture_names_only_definitions_that_exist():
     text = (PROJECT / "docs/architecture.md").read_text()
     named = re.findall(r"`(\w+)` in\s+`(\w+/\w+\.py)`", text)
-    assert ("STEPS", "edit/finish.py") in named
+    assert ("FINAL_STEPS", "edit/finish.py") in named
     for name, path in named:
         assert re.search(rf"(?m)^ *(class |def |async def )?{name}\b", (PROJECT / "src/split_merge" / path).read_text())
 

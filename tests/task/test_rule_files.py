@@ -358,7 +358,9 @@ def test_shared_rules_work_like_the_repositorys_own(plan, repo):
     ]
     found = {path.removeprefix(f"{shared.root}/"): files for path, files in plan({}, rules=rules).items()}
     assert found == {"rules/sql.md": "api/q.sql", "STYLE.md": ALL, "names.md": ALL}
-    assert [notice.split("`")[3] for notice in plan.notices.split("\n")] == ["parts/more.txt", "../secret.md"]
+    *includes, idle = plan.notices.split("\n")
+    assert [notice.split("`")[3] for notice in includes] == ["parts/more.txt", "../secret.md"]
+    assert "`!sql.md` matches no file" in idle
 
 
 def test_a_review_is_not_paid_for_again_when_shared_rules_move(repo):
