@@ -18,6 +18,7 @@ import tempfile
 from pathlib import Path
 
 _idle = []
+_status = None
 
 
 def run_module(module, arguments, *, cwd, env, one_stream=False):
@@ -67,7 +68,16 @@ def _note_imports(descriptor, known):
     os.write(descriptor, " ".join(name for name in sys.modules if name not in known).encode())
 
 
+def _leave():
+    """The last thing to run at exit. Taking the modules apart would cost as much as the run did."""
+    if _status is not None:
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(_status)
+
+
 def _become(argv, cwd, env, streams):
+    global _status
     for number, path in enumerate(streams):
         opened = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND if number else os.O_RDONLY)
         os.dup2(opened, number)
@@ -77,8 +87,13 @@ def _become(argv, cwd, env, streams):
     os.environ.update(env)
     sys.argv, tempfile.tempdir = argv, None
     gc.enable()
-    runpy.run_module(argv[0], run_name="__main__", alter_sys=True)
+    try:
+        runpy.run_module(argv[0], run_name="__main__", alter_sys=True)
+    except SystemExit as end:
+        _status = end.code
+        raise
 
 
 if __name__ == "__main__":
+    atexit.register(_leave)
     _become(**_serve())
