@@ -10,7 +10,7 @@ from split_merge.drivers.file_blocks import block, quoted
 from split_merge.model.task import Task
 
 # Every request pays for the list of the run's files.
-_LIST_CHARACTERS = 1000
+_LIST_CHARACTERS = 600
 _COMMANDS = {
     "before": "Has already run on the whole tree",
     "fix": "Will tidy your files",
@@ -52,9 +52,9 @@ def about_own_files(assignment: Assignment) -> Iterator[str]:
 
 def joint_repair(assignment: Assignment) -> Iterator[str]:
     yield _JOINT
-    yield f"You may write to the files that the task selects: {_listed(assignment.paths, 4 * _LIST_CHARACTERS)}."
+    yield f"You may write to the files that the task selects: {_listed(assignment.paths, 8 * _LIST_CHARACTERS)}."
     if assignment.overlay:
-        yield f"Edited so far: {_listed(assignment.overlay, 4 * _LIST_CHARACTERS)}."
+        yield f"Edited so far: {_listed(assignment.overlay, 8 * _LIST_CHARACTERS)}."
     yield block("failure", assignment.failure)
 
 
@@ -63,5 +63,5 @@ def _listed(paths: Collection[str], most: int = _LIST_CHARACTERS) -> str:
     if len(text := ", ".join(map(quoted, sorted(paths)))) <= most:
         return text
     counts = Counter(posixpath.dirname(path) or "." for path in paths).most_common()
-    shown = ", ".join(f"{count} in {quoted(directory)}" for directory, count in counts[: most // 200])
-    return f"{len(paths):,} in all: {shown}" + ", and others" * (len(counts) > most // 200)
+    shown = ", ".join(f"{count} in {quoted(directory)}" for directory, count in counts[: most // 120])
+    return f"{len(paths):,} in all: {shown}" + ", and others" * (len(counts) > most // 120)
