@@ -62,3 +62,22 @@ def test_a_program_is_not_given_it(repo):
     driver = Reviewer(blind)
     repo.run(driver, kind="review", **KEYS)
     assert [given.paths for given in driver.heard] == [("src/a.py",)]
+
+
+NONE_SELECTED = {**KEYS, "exclude": ["docs/**", "src/**", "old.txt"]}
+
+
+@pytest.mark.parametrize("found", [UNNOTED, finding("", "", 0)], ids=["in a file", "in none"])
+def test_it_runs_when_no_file_is_selected_and_its_finding_stays(repo, ask, found):
+    result, heard = ask(scripted(whole=[found]), **NONE_SELECTED)
+    assert (list(map(job, heard)), len(result.blocking), result.passed) == (["whole", "judge"], 1, False)
+    assert len(json.loads((repo.out / "findings.sarif").read_text())["runs"][0]["results"]) == 1
+
+    repo.git("commit", "-q", "--amend", "-m", "Add a thing")
+    assert len(ask(scripted(), **NONE_SELECTED)[0].blocking) == 1
+
+
+def test_with_no_file_selected_and_no_key_it_passes_and_says_so(repo, driver):
+    result = repo.run(kind="review", driver=driver, **NONE_SELECTED)
+    assert result.passed
+    assert "There is no model key, so the search of the whole change did not run." in result.notices

@@ -113,7 +113,7 @@ class ReviewedChange:
     @cached_property
     def whole(self) -> Piece | None:
         """The search of the whole change, if there is to be one."""
-        due = self._words and self.documents.sources and self._context.loaded.rules.text_for(self.paths)
+        due = self._words and self._context.loaded.rules.text_for(self.paths)
         return Piece("the whole change", self.paths, len(self.overview)) if due else None
 
     @cached_property

@@ -26,7 +26,7 @@ class CachedRuling(Ruling):
 
 
 @dataclass(frozen=True)
-class Case:
+class Claim:
     candidate: Candidate
     exhibit: dict[str, object]
     weight: int
@@ -40,7 +40,7 @@ class Case:
         return tuple(filter(None, [self.candidate.path]))
 
 
-class Judge(ReviewStage[Case, CachedRuling]):
+class Judge(ReviewStage[Claim, CachedRuling]):
     role: Role = "judge"
 
     def __init__(self, review: Review, merged: Merged) -> None:
@@ -50,7 +50,7 @@ class Judge(ReviewStage[Case, CachedRuling]):
         self.rulings: dict[str, CachedRuling] = {}
 
     async def plan(self, due: Iterable[Candidate]) -> None:
-        cases = []
+        claims = []
         for candidate in due:
             ruling = self._cache.get(self._ruling_key(candidate), CachedRuling)
             shown_too = candidate.carried or self._merged.origins[candidate.id].elsewhere
@@ -60,17 +60,17 @@ class Judge(ReviewStage[Case, CachedRuling]):
             document = self._change.documents[candidate.path]
             said = exhibit(candidate, document, with_code=not self._looks)
             weight = len(json.dumps(said)) + self._looks * min(document.source.size, _WHOLE_DIFF_BYTES)
-            cases.append(Case(candidate, said, weight))
-        self.buckets = pack(cases, self._context.task, "judge", workers=1)
+            claims.append(Claim(candidate, said, weight))
+        self.buckets = pack(claims, self._context.task, "judge", workers=1)
 
-    async def attempt(self, bucket: QueuedBucket[Case], meter: Meter) -> AttemptResult[CachedRuling]:
-        candidates = [case.candidate for case in bucket.units]
-        exhibits = tuple(case.exhibit for case in bucket.units)
+    async def attempt(self, bucket: QueuedBucket[Claim], meter: Meter) -> AttemptResult[CachedRuling]:
+        candidates = [claim.candidate for claim in bucket.units]
+        exhibits = tuple(claim.exhibit for claim in bucket.units)
         material = "\n\n".join(filter(None, self._material(candidates))) if self._looks else ""
         answer = await self._ask(bucket, meter, Rulings, candidates=exhibits, material=material)
         in_prompt = shown(path for path in bucket.paths if self._change.documents.sources.get(path))
         rulings = {}
-        for name, ruling in check_rulings(answer, {case.name for case in bucket.units}).items():
+        for name, ruling in check_rulings(answer, {claim.name for claim in bucket.units}).items():
             origin = self._merged.origins[name]
             searched = [lookup for search in origin.searches for lookup in search.lookups]
             before = origin.earlier.lookups or () if origin.earlier and not origin.searches else ()
@@ -83,7 +83,7 @@ class Judge(ReviewStage[Case, CachedRuling]):
             rulings[name] = CachedRuling(**ruling.model_dump() | said)
         return AttemptResult(rulings)
 
-    def accept(self, bucket: QueuedBucket[Case], unit: Case, value: CachedRuling, history: History) -> None:
+    def accept(self, bucket: QueuedBucket[Claim], unit: Claim, value: CachedRuling, history: History) -> None:
         self.rulings[unit.name] = value
         # Once the judge has ended a finding, the next run sees only what the searchers say of it.
         for candidate in filter(None, (unit.candidate, self._merged.origins[unit.name].fresh)):
@@ -109,8 +109,8 @@ class Judge(ReviewStage[Case, CachedRuling]):
         ]:
             yield f"Not yours to rule on, but `same_as` may name one:\n{block('findings', chr(10).join(rows))}"
 
-    def _governed(self, bucket: QueuedBucket[Case]) -> Iterable[str]:
-        return {path for case in bucket.units for path in self._governed_by(case.candidate)}
+    def _governed(self, bucket: QueuedBucket[Claim]) -> Iterable[str]:
+        return {path for claim in bucket.units for path in self._governed_by(claim.candidate)}
 
     def _governed_by(self, candidate: Candidate) -> Sequence[str]:
         return self._change.governed(candidate.path, self._merged.origins[candidate.id].elsewhere)

@@ -41,10 +41,12 @@ class ReviewPipeline:
         self._judge: Judge | None = None
 
     @classmethod
-    async def open(cls, context: RunContext, plan: Plan, *, may_leave_out: bool, memory: Memory | None) -> Self:
+    async def open(
+        cls, context: RunContext, plan: Plan, *, may_leave_out: bool, memory: Memory | None, whole: bool = True
+    ) -> Self:
         """Read the change, and find out what earlier work still holds."""
         change = ReviewedChange(context, plan)
-        if context.driver.is_model:
+        if whole and context.driver.is_model:
             await change.read()
         cache = TaskCache(context.cache, context.loaded, context.driver, plan.listing, plan.owned)
         review = Review(context, cache, change, Lookups(context, change))
@@ -54,6 +56,11 @@ class ReviewPipeline:
         await earlier.check()
         await pipeline._planned.plan()
         return pipeline
+
+    @property
+    def searches_whole(self) -> bool:
+        """Whether the change is searched as a whole, which takes no selected file."""
+        return self._review.change.whole is not None
 
     @property
     def _scope(self) -> Scope | None:

@@ -42,7 +42,7 @@ class EarlierRuns:
     async def check(self) -> None:
         """Find where each earlier finding is now, and what its look-ups give now."""
         documents, new_names = self._change.documents, {old: new for new, old in self._listing.old_names.items()}
-        findings = self._memory.findings if documents.sources else ()
+        findings = self._memory.findings if documents.sources or self._change.whole else ()
         await self._change.open(kept.finding.path for kept in findings if kept.elsewhere)
         self.carried = list(carry(findings, documents, new_names))
         await self._lookups.answer(lookup for one in self.carried for lookup in one.earlier.lookups or ())

@@ -48,6 +48,8 @@ async def execute(context: RunContext, options: Options) -> FullResult:
     try:
         if has_work:
             await _preflight(context, plan, own_driver=bool(options.driver))
+        elif task.kind == "review":
+            pipeline, has_work = await _whole_change_only(context, plan, pipeline, options)
     except MissingKey:
         if not trigger or not (trigger.fork or trigger.dependabot):
             raise
@@ -80,6 +82,23 @@ async def execute(context: RunContext, options: Options) -> FullResult:
                 full = _save(context, options, await _account_for_files(context, plan, work, error))
     context.cache.prune()
     return full
+
+
+async def _whole_change_only(
+    context: RunContext, plan: Plan, pipeline: Pipeline, options: Options
+) -> tuple[Pipeline, bool]:
+    """The review of a change with no selected file, and whether it has work. It needs no model key to pass."""
+    from split_merge.review.pipeline import ReviewPipeline
+
+    if not (isinstance(pipeline, ReviewPipeline) and pipeline.searches_whole):
+        return pipeline, False
+    try:
+        await _preflight(context, plan, own_driver=bool(options.driver))
+    except MissingKey:
+        context.log.warn("There is no model key, so the search of the whole change did not run.")
+        idle = ReviewPipeline.open(context, plan, may_leave_out=options.everything, memory=options.memory, whole=False)
+        return await idle, False
+    return pipeline, True
 
 
 async def _preflight(context: RunContext, plan: Plan, *, own_driver: bool) -> None:
