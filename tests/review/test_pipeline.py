@@ -4,6 +4,7 @@ import threading
 
 import pytest
 
+from tests.review.support import Reviewer
 from tests.support.agents import numbered_files
 from tests.support.model import Model, answer, call
 from tests.support.repo import states
@@ -247,3 +248,14 @@ def test_a_file_that_is_renamed_out_of_the_selection_is_reviewed_as_deleted(repo
     repo.change({"gone.py": None, "gone.py.bak": "guard()\n"}, base=BASE)
     result = repo.run(reviewer(), kind="review", include="*.py")
     assert [(finding.path, finding.removed) for finding in result.blocking] == [("gone.py", True)]
+
+
+def test_findings_dropped_as_repeats_of_each_other_are_not_green(repo):
+    def judge(given):
+        ids = [candidate["id"] for candidate in given.candidates]
+        pairs = zip(ids, reversed(ids), strict=True)
+        return {"rulings": [{"id": one, "keep": False, "reason": "A repeat.", "same_as": to} for one, to in pairs]}
+
+    repo.change({"one.py": "eval(a)\n", "two.py": "eval(b)\n"})
+    result = repo.run(Reviewer(judge=judge), kind="review", retries=0)
+    assert (result.passed, result.failed_subagents) == (False, ("judge-0",))

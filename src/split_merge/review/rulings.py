@@ -1,6 +1,7 @@
 """What the judge is shown, what it may answer, and joining what it calls one defect."""
 
 from collections.abc import Collection, Mapping, Sequence
+from graphlib import CycleError, TopologicalSorter
 from itertools import islice
 
 from split_merge.model.errors import RunnerError
@@ -41,7 +42,20 @@ def check_rulings(answer: Rulings, ids: Collection[str]) -> dict[str, Ruling]:
         raise RunnerError("invalid_report", f"It gave no ruling on {some_of(missing)}.")
     if len(rulings) != len(answer.rulings):
         raise RunnerError("invalid_report", "It ruled twice on one id.")
+    if circle := _dropped_in_a_circle(rulings):
+        cure = "Keep one if the defect is real, and otherwise leave `same_as` out of one."
+        raise RunnerError("invalid_report", f"It dropped {some_of(circle)} as repeats of each other. {cure}")
     return rulings
+
+
+def _dropped_in_a_circle(rulings: Mapping[str, Ruling]) -> list[str]:
+    """Ids that were each dropped in favour of the next, so that nothing was said against the defect itself."""
+    dropped = (one for one in rulings.values() if not (one.keep or one.unsettled))
+    try:
+        TopologicalSorter({one.id: [one.same_as] for one in dropped if one.same_as and one.same_as != one.id}).prepare()
+    except CycleError as error:
+        return sorted(set(error.args[1]))
+    return []
 
 
 def fold(
