@@ -135,6 +135,8 @@ def test_a_green_run_can_be_believed_and_is_paid_for_once(repo, seed):
     if result.passed:
         again = repo.run(Editor(), budget=100, cached=True, **keys)
         assert (again.passed, again.digest, again.subagents) == (True, result.digest, ())
-    # A merge has no subagent, so it equals a run unless that needed one after its final pass.
-    if history == "shards" and not any("repair" in one.subagent_id for one in (*result.subagents, *merged.subagents)):
-        assert (merged.digest, states(merged)) == (result.digest, states(result))
+    if history == "shards":
+        # A merge has no subagent to repair with. And without retries, a crash fails whichever files share its bucket.
+        repaired = any("repair" in one.subagent_id for one in (*result.subagents, *merged.subagents))
+        crashed = not keys["retries"] and "driver_failed" in states(result).values()
+        assert repaired or crashed or (merged.digest, states(merged)) == (result.digest, states(result))
