@@ -178,3 +178,17 @@ def test_an_editor_is_told_of_the_run(repo):
     assert '"one.py", "two.py"' in told.system and "test -e one.py" in told.system
     assert 'been edited. Read them if that matters: "one.py"' in told.prompt
     assert "two.py:2:X = 'old'" in told.prompt and "one.py:1" not in told.prompt
+
+
+@pytest.mark.parametrize("listed", [["one.py", "two.py"], ["two.py"]])
+def test_it_goes_on_from_unfinished_edits_which_land_only_if_it_calls_them_done(repo, listed):
+    def script(talk):
+        if is_joint(talk):
+            return together(*[edit("two.py")] * ("2 failed" in talk.prompt), answer(files=claims(listed)))
+        return together(edit("one.py"), answer(files=claims(["one.py"], "unfinished", "It needs two.py.")))
+
+    result, _ = run(repo, script, find="git grep -n old one.py", include=["one.py", "two.py"], retries=1)
+
+    assert (result.passed, states(result)["one.py"]) == (
+        (True, "edited") if "one.py" in listed else (False, "unfinished")
+    )

@@ -17,7 +17,7 @@ _COMMANDS = {
     "check": "Must pass",
     "no-new-errors": "Must report nothing new",
     "find": "Must no longer name your files",
-    "verify": "Must pass with everyone's edits",
+    "verify": "Must pass in the end. Your file is done even if that needs edits elsewhere: note where",
 }
 _JOINT = """\
 This is a joint repair. The editors have finished, and with all their edits in place the tree fails as shown below. \

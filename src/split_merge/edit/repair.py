@@ -141,8 +141,10 @@ class _JointRound(Stage[Unit, None]):
         if not sources:
             return False
         unit, self._failure = Unit(sources), self._context.secrets.redact("\n\n".join(self._describe(rejection)))
+        sound = (state.begun for state in self._open.values() if not self._audit(state.unit, state.begun))
+        begun = History(draft_from(unit, as_overlay(change for draft in sound for change in draft), {}))
         # It works alone, so it starts with the allowance of one that has overrun: all that is left.
-        bucket = QueuedBucket(f"joint-{number}", (unit,), interruptions=1)
+        bucket = QueuedBucket(f"joint-{number}", (unit,), histories={unit.name: begun}, interruptions=1)
         await self._context.pool.run(self, [bucket], proven=True)
         return self._answered
 
@@ -154,9 +156,7 @@ class _JointRound(Stage[Unit, None]):
         result = replace(result, paths=tuple(change.path for change in changes))
         drafts = self._by_owner(changes) if result.accepted else {}
         for name, draft in drafts.items():
-            if problem := audit_draft(
-                self._open[name].unit, draft, self._context.task, self._context.secrets.leaked_by
-            ):
+            if problem := self._audit(self._open[name].unit, draft):
                 return replace(result, accepted={}, problems={unit.name: problem})
         for name, draft in drafts.items():
             editor.enter(name, draft, bucket.id, result.notes)
@@ -168,25 +168,31 @@ class _JointRound(Stage[Unit, None]):
     def give_up(self, bucket: QueuedBucket[Unit], unit: Unit, problem: Problem, history: History) -> None:
         self._context.log.warn(f"The joint repair stopped ({problem.kind}): {problem.message}")
 
+    def _audit(self, unit: Unit, draft: Draft) -> Problem | None:
+        return audit_draft(unit, draft, self._context.task, self._context.secrets.leaked_by)
+
     def _describe(self, rejection: Rejection) -> Iterator[str]:
         brief = replace(rejection, output=_without_repeats(rejection.output))
         yield f"`{rejection.key}` fails. {brief.message(_FAILURE_CHARACTERS)}"
         if before := self._context.before:
             yield f"The commands that ran first changed {some_of(before, _MOST_LISTED)}."
         states = self._open.items()
-        said = [s.stuck.message for _, s in states if s.stuck and s.stuck.kind == "unfinished"]
+        said = [f"{name}: {s.stuck.message}" for name, s in states if s.stuck and s.stuck.kind == "unfinished"]
         if notes := list(dict.fromkeys([*said, *(note for _, s in states for note in s.notes)]))[:_MOST_LISTED]:
             yield "\n- ".join(["Earlier editors noted:", *notes])
         if left := [f"{name}: {s.problem.message}" for name, s in states if s.phase == "failed" and s.problem]:
-            yield "\n".join(["These files were left unfinished. Finish the task in them if you can:", *left])
+            ask = "These files were left unfinished. Finish them if you can, and list each that is done as edited:"
+            yield "\n".join([ask, *left])
+        if begun := [change.path for _, state in states for change in state.begun]:
+            yield f"The commands ran without the last edits of {some_of(begun, _MOST_LISTED)}, which are now in place."
 
     def _by_owner(self, changes: Draft) -> dict[str, Draft]:
         """The new draft of each unit whose files it changed."""
         files, drafts = as_overlay(changes), {}
         for name, state in self._open.items():
             own = [change for change in changes if change.path in state.files]
-            still_unfinished = any((change.summary or "").startswith(UNFINISHED) for change in own)
-            if own and not (state.phase == "failed" and still_unfinished):
+            called_done = all(change.summary and not change.summary.startswith(UNFINISHED) for change in own)
+            if own and (called_done or state.phase == "drafted"):
                 summaries = {change.path: change.summary for change in state.fixed}
                 for change in own:
                     summaries[change.path] = (

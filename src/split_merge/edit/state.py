@@ -25,6 +25,8 @@ class UnitState:
     """Why it is not finished, why an early check rejected it, or why it failed."""
     stuck: Problem | None = None
     """Why its own subagent is not asked again."""
+    begun: Draft = ()
+    """The edits of a subagent that called the unit unfinished, for a joint repair to go on with."""
     attempts: int = 0
     """Those of this run that count against `retries`."""
     subagent_id: str | None = None
@@ -43,7 +45,7 @@ class UnitState:
         """Take a subagent's finished work, of which no check has said anything yet."""
         notes = tuple(dict.fromkeys(filter(None, [*self.notes, note])))[-_MOST_NOTES:]
         fresh = replace(self, phase="drafted", problem=None, stuck=None, notes=notes, subagent_id=subagent_id)
-        return replace(fresh, raw=draft, fixed=draft)
+        return replace(fresh, raw=draft, fixed=draft, begun=())
 
     def with_fixed(self, files: Mapping[str, Blob | None]) -> Self:
         summaries = {change.path: change.summary for change in self.raw}
@@ -52,9 +54,10 @@ class UnitState:
 
     def given_up(self, problem: Problem, last_draft: Draft, subagent_id: str | None) -> Self:
         """Ask its subagent no more. A finished draft is kept, since it may yet pass beside the others."""
+        begun = last_draft if problem.kind == "unfinished" and problem.final else ()
         if self.phase == "drafted":
-            return replace(self, stuck=problem)
-        return replace(self, phase="failed", problem=problem, fixed=last_draft, subagent_id=subagent_id)
+            return replace(self, stuck=problem, begun=begun)
+        return replace(self, phase="failed", problem=problem, fixed=last_draft, begun=begun, subagent_id=subagent_id)
 
     def withdrawn(self, problem: Problem) -> Self:
         """Take its draft out of the patch. What kept its subagent from a repair says more than the failure does."""
