@@ -138,5 +138,7 @@ def test_a_green_run_can_be_believed_and_is_paid_for_once(repo, seed):
     if history == "shards":
         # A merge has no subagent to repair with. And without retries, a crash fails whichever files share its bucket.
         repaired = any("repair" in one.subagent_id for one in (*result.subagents, *merged.subagents))
+        # A fault between files is mended early if they share a bucket, which they cannot across shards.
+        repaired |= "# left" in "".join(files.values()) and any("-try" in one.subagent_id for one in result.subagents)
         crashed = not keys["retries"] and "driver_failed" in states(result).values()
         assert repaired or crashed or (merged.digest, states(merged)) == (result.digest, states(result))
