@@ -114,3 +114,22 @@ def test_a_cancelled_job_ends_its_live_comment_and_keeps_the_finished_work(job_f
     assert (step.status, step.outputs["passed"], step.outputs["edited-files"]) == (130, "false", '["a/a.py"]')
     (comment,) = job.github.comments
     assert "Cancelled: 1 of 2 files finished" in comment["body"]
+
+
+BEFORE = {"before": ["sh", "-c", "sed -i s/a/A/ a/a.py; echo 2 > uv.lock; printf '\\0' > new.bin"]}
+
+
+def test_what_before_changed_is_committed_with_the_rest(job_for):
+    job = job_for(**BEFORE, deliver="commit")
+
+    assert job.use().status == 0
+    assert [job.github.git.git("show", f"feature:{path}") for path in ("a/a.py", "uv.lock")] == ["A\n# done", "2"]
+
+
+def test_what_before_changed_is_suggested_where_the_diff_has_room_for_it(job_for):
+    job = job_for(**BEFORE, deliver="suggest", include="a")
+
+    assert job.use().status == 0
+    (suggestion,) = job.github.review_comments
+    assert "suggestion\nA\n# done\n" in suggestion["body"]
+    assert "uv.lock" in job.github.comments[0]["body"]

@@ -106,3 +106,16 @@ def test_under_the_action_a_check_sees_neither_the_checkout_nor_the_runners_file
 
     assert outputs(sandboxed)["passed"] == "true", sandboxed.log
     assert outputs(bare)["passed"] == "false", bare.log
+
+
+def test_before_and_find_run_in_it(repo, bwrap, canary):
+    repo.change({"a.py": "old\n"})
+    prying = f"cat {canary} > seen.txt; sed -i s/old/new/ a.py"
+    keys = {"before": ["sh", "-c", prying], "find": ["sh", "-c", f"test ! -e {canary} && git grep -n new"]}
+    task = repo.task_file(driver="command", command="sed -i s/new/done/ {files}", sandbox=True, **keys)
+
+    ran = repo.cli("run", *task)
+
+    assert (ran.status, ran.states) == (0, {"a.py": "edited", "seen.txt": "edited"})
+    patch = (ran.out / "changes.patch").read_text()
+    assert "+done" in patch and SECRET not in patch
