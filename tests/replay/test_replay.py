@@ -84,6 +84,18 @@ def test_a_second_replay_is_free_and_no_finding_is_remembered(project, repo):
     assert [change["passed"] for change in project.report["changes"]] == [True, True]
 
 
+def test_a_second_replay_removes_the_results_of_the_first_and_nothing_else(project, repo):
+    _, annotated, last = (repo.commit({f"{name}.py": "pass\n"})[:12] for name in "abc")
+    project.replay()
+    changes = repo.out / "changes"
+    (changes / annotated / "notes.txt").touch()
+
+    project.replay("--last", 1)
+
+    assert {path.name for path in changes.iterdir()} == {annotated, last}
+    assert [path.name for path in (changes / annotated).iterdir()] == ["notes.txt"]
+
+
 def test_changes_run_side_by_side_in_one_pool(project, repo):
     for number in range(4):
         repo.commit({f"{name}{number}.py": "SLOW\nSLOW\n" for name in "ab"[: 1 + number % 2]})
@@ -105,6 +117,7 @@ def test_one_budget_holds_for_all_changes(project, repo):
     assert [change["passed"] for change in project.report["changes"]] == [True, True, False, False, False]
     assert "blocked 0 of 2 changes" in ran.stdout
     assert ran.stdout.count("The budget of $0.02 was spent first.") == 3
+    assert "never fired in the 2 changes reviewed\n" in ran.stdout
 
 
 def test_a_change_that_was_not_reviewed_is_neither_clean_nor_blocked(project, repo):

@@ -133,7 +133,9 @@ class Report:
             yield f"#### {rule_label(row)}"
             yield from (_example(*example) for example in examples[:EXAMPLES])
         if any(change.result for change in self.changes):
-            yield from section("Rules that never fired", (rule_label(row) for row in self._rules if not row.findings))
+            where = f" in the {reviewed} reviewed" * any(change.error for change in self.changes)
+            silent = (rule_label(row) for row in self._rules if not row.findings)
+            yield from section(f"Rules that never fired{where}", silent)
 
     def _cost(self, label: str) -> str:
         if self.cost_usd is None:

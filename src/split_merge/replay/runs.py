@@ -30,7 +30,7 @@ from split_merge.replay.cases import LAST, SHALLOW, Case, is_shallow, latest_cha
 from split_merge.replay.regressions import find_regressions
 from split_merge.replay.report import JSON, MARKDOWN, Report
 from split_merge.replay.score import Replayed, citable_rules, is_among
-from split_merge.results.folder import clear_folder, new_folder
+from split_merge.results.folder import clear_folder, discard_folder, new_folder
 from split_merge.run.engine import execute
 from split_merge.run.options import Options
 from split_merge.run.shutdown import until_interrupted
@@ -167,6 +167,9 @@ class _Replayer:
         self.options.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         for name in (JSON, MARKDOWN):
             (self.options.folder / name).unlink(missing_ok=True)
+        for name in (_NOW, _BEFORE):
+            for earlier in list((self.options.folder / name).glob("[0-9a-f]" * 12 + "*")):
+                discard_folder(earlier)
         self.log.emit(RunStarted(self.today.task, None, len(cases), "change"))
         return await self.each(cases, self._review)
 

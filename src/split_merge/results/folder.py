@@ -65,6 +65,15 @@ def clear_folder(folder: Path | None) -> None:
             path.unlink(missing_ok=True)
 
 
+def discard_folder(folder: Path) -> None:
+    """Remove an earlier result, and its folder if that holds nothing else."""
+    if not folder.is_symlink() and ((folder / _DRAFT).exists() or _is_result(folder / RESULT)):
+        clear_folder(folder)
+        (folder / _DRAFT).unlink()
+        if not any(folder.iterdir()):
+            folder.rmdir()
+
+
 def _is_result(path: Path) -> bool:
     if not path.is_file():
         return False
