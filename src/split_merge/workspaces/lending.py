@@ -67,6 +67,8 @@ class Workspaces:
         `writable` are the paths that may be edited besides the overlay's, and `under` other edits to build on.
         """
         idle, writable = self._idle[only is None], {*writable, *overlay}
+        if under:
+            idle.sort(key=lambda one: -one.distance(under))
         workspace = idle.pop() if idle else None
         try:
             if workspace:

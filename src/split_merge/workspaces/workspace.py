@@ -38,6 +38,7 @@ class Workspace(BaseWorkspace):
         self._blueprint, self._store, self._control = blueprint, blueprint.repo.store, home / "git"
         self._git = self._store.git.private(self._control, self.root)
         self._used = False
+        self._last: tuple[str, str, Overlay] = "", "", {}
         self.undone_after_setup: Collection[str] = ()
         """The tracked files that `setup` changed. A reset puts them back."""
         self._kept: set[str] = set()
@@ -75,8 +76,7 @@ class Workspace(BaseWorkspace):
             head = await self._commit_of(entries)
             commit = await self._commit_of({**entries, **converted}) if converted else head
         self.use_forms(await blueprint.forms_with([*writable, *under]))
-        if under:
-            commit = await self._git.import_commit(commit, [self._file_command(*file) for file in under.items()])
+        commit = await self._commit_with(commit, under) if under else commit
         self._stop_keeping([*writable, *under])
         await self._check_out(commit)
         if only is not None or not self._blind_spots:
@@ -152,6 +152,20 @@ class Workspace(BaseWorkspace):
         """A commit of only these files. It follows the repository's, so `git log` and `git describe` work."""
         files = (object_command(path, entry.mode, entry.oid) for path, entry in entries.items())
         return await self._git.import_commit(self._blueprint.repo.commit, [b"deleteall\n", *files])
+
+    async def _commit_with(self, parent: str, under: Overlay) -> str:
+        """A commit of `parent` with these edits. It goes on from the last one, if that has no others."""
+        last_parent, start, had = self._last
+        if parent != last_parent or not had.keys() <= under.keys():
+            start, had = parent, {}
+        if new := [self._file_command(path, blob) for path, blob in under.items() if had.get(path, ...) is not blob]:
+            start = await self._git.with_config([("core.compression", "0")]).import_commit(start, new, "--depth=0")
+        self._last = parent, start, under
+        return start
+
+    def distance(self, under: Overlay) -> int:
+        """About how many files a reset to these edits would write or remove."""
+        return len(self._last[2].keys() ^ under.keys())
 
     def _file_command(self, path: str, blob: Blob | None) -> bytes:
         """Tell `git fast-import` of a file in the checkout's form: in full the first time, and by its id after that."""
