@@ -119,6 +119,9 @@ def test_what_people_fixed_or_dismissed_becomes_cases_that_test_a_better_wording
     assert "Added 1 case," in stats(repo, github, "--cases", file).stderr
     assert file.read_text().splitlines()[0] == edited
 
+    file.write_text(json.dumps({"base": faulty, "head": "main", "expect": []}))
+    assert "Added 2 cases," in stats(repo, github, "--cases", file).stderr
+
 
 def test_an_older_comment_is_named_and_its_threads_still_count(repo, github):
     push(repo, github, "one", {"a.py": b"eval(a)\n", "b.py": b"print(b)\n"})

@@ -188,7 +188,7 @@ class Stats:
         new = [
             json.dumps({"base": base, "head": head, "expect": expect})
             for (base, head), expect in cases.items()
-            if base and head and head not in old
+            if base and head and not re.search(rf'"head"\s*:\s*"{re.escape(head)}"', old)
         ]
         file.write_text("".join(f"{line}\n" for line in (old.rstrip(), *new) if line), "utf-8")
         return len(new)
