@@ -259,3 +259,28 @@ def test_findings_dropped_as_repeats_of_each_other_are_not_green(repo):
     repo.change({"one.py": "eval(a)\n", "two.py": "eval(b)\n"})
     result = repo.run(Reviewer(judge=judge), kind="review", retries=0)
     assert (result.passed, result.failed_subagents) == (False, ("judge-0",))
+
+
+def dropping_as_repeat(repeats):
+    def judge(given):
+        said = [{"id": c["id"], "reason": "So.", "same_as": repeats.get(c["id"])} for c in given.candidates]
+        return {"rulings": [{**one, "keep": not one["same_as"]} for one in said]}
+
+    return Reviewer(judge=judge)
+
+
+def test_two_judges_that_each_leave_a_finding_to_the_other_are_not_green(repo):
+    repo.change({"one.py": "eval(a)\n", "two.py": "eval(b)\n"})
+    reviewer = dropping_as_repeat({"c1": "c2", "c2": "c1"})
+    result = repo.run(reviewer, kind="review", bucket_files=1)
+    assert len(reviewer.asked("judge")) == 2
+    assert [(one.path, one.unsettled, len(one.also)) for one in result.blocking] == [("one.py", True, 1)]
+
+
+def test_a_cached_drop_as_a_repeat_does_not_outlast_the_finding_that_it_repeats(repo):
+    repo.change({"one.py": "eval(a)\n", "two.py": "eval(b)\n"})
+    assert len(repo.run(dropping_as_repeat({"c2": "c1"}), kind="review", cached=True).blocking) == 1
+    repo.git("switch", "-c", "other")
+    repo.commit({"one.py": "a = 1\n"})
+    result = repo.run(dropping_as_repeat({}), kind="review", cached=True)
+    assert [one.path for one in result.blocking] == ["two.py"]

@@ -19,7 +19,7 @@ from split_merge.review.judge import Judge
 from split_merge.review.lookups import Lookups
 from split_merge.review.merge import Merged, Merger
 from split_merge.review.recall import EarlierRuns
-from split_merge.review.rulings import fold
+from split_merge.review.rulings import fold, keep_unruled
 from split_merge.review.scope import WHOLE_BRIEF, Scope, given_scope
 from split_merge.review.searchers import Searchers
 from split_merge.review.stages import FailedUnit, Review, Scoper
@@ -102,7 +102,7 @@ class ReviewPipeline:
 
     def result(self) -> PipelineResult:
         merged, fresh = self._merged, self._judge.rulings if self._judge else {}
-        rulings: dict[str, Ruling] = {**self._standing, **fresh}
+        rulings = keep_unruled(merged.candidates, {**self._standing, **fresh})
         ruled: list[Candidate] = [
             self._merger.ruled(c, rulings[c.id], elsewhere=merged.origins[c.id].elsewhere) if c.id in rulings else c
             for c in merged.candidates

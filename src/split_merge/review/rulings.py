@@ -1,6 +1,7 @@
 """What the judge is shown, what it may answer, and joining what it calls one defect."""
 
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from graphlib import CycleError, TopologicalSorter
 from itertools import islice
 
@@ -42,20 +43,30 @@ def check_rulings(answer: Rulings, ids: Collection[str]) -> dict[str, Ruling]:
         raise RunnerError("invalid_report", f"It gave no ruling on {some_of(missing)}.")
     if len(rulings) != len(answer.rulings):
         raise RunnerError("invalid_report", "It ruled twice on one id.")
-    if circle := _dropped_in_a_circle(rulings):
+    if circle := _dropped_for_nothing(rulings, others_are_ruled=True):
         cure = "Keep one if the defect is real, and otherwise leave `same_as` out of one."
         raise RunnerError("invalid_report", f"It dropped {some_of(circle)} as repeats of each other. {cure}")
     return rulings
 
 
-def _dropped_in_a_circle(rulings: Mapping[str, Ruling]) -> list[str]:
-    """Ids that were each dropped in favour of the next, so that nothing was said against the defect itself."""
-    dropped = (one for one in rulings.values() if not (one.keep or one.unsettled))
-    try:
-        TopologicalSorter({one.id: [one.same_as] for one in dropped if one.same_as and one.same_as != one.id}).prepare()
-    except CycleError as error:
-        return sorted(set(error.args[1]))
-    return []
+def keep_unruled(candidates: Sequence[Candidate], rulings: Mapping[str, Ruling]) -> dict[str, Ruling]:
+    """The rulings by id, with those that only point at another changed to keep. They come from many judges and runs."""
+    unruled = _dropped_for_nothing({c.name: rulings[c.id] for c in candidates if c.id in rulings})
+    doubt = {"keep": True, "unsettled": True}
+    return {**rulings, **{c.id: rulings[c.id].model_copy(update=doubt) for c in candidates if c.name in unruled}}
+
+
+def _dropped_for_nothing(rulings: Mapping[str, Ruling], *, others_are_ruled: bool = False) -> set[str]:
+    """What was dropped as a repeat, where `same_as` leads round in a circle or to a finding with no ruling."""
+    dropped = ((name, one.same_as) for name, one in rulings.items() if not (one.keep or one.unsettled))
+    repeats = {name: [other] for name, other in dropped if other and other != name}
+    order, left = TopologicalSorter(repeats), set(repeats)
+    with suppress(CycleError):
+        order.prepare()
+    while ready := [name for name in order.get_ready() if others_are_ruled or name in rulings]:
+        order.done(*ready)
+        left -= set(ready)
+    return left
 
 
 def fold(
