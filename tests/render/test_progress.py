@@ -59,6 +59,11 @@ def logged(events, *, groups):
     return stream.getvalue()
 
 
+def test_a_file_that_the_final_pass_may_mend_is_no_longer_counted_as_failed():
+    repair = [AttemptStarted("joint-1", ("c.py",)), AttemptFinished(attempt("joint-1", "c.py", cost_usd=0.25))]
+    assert logged([START, FilesEnded(3, 1), *repair], groups=False).endswith("\nrepairing, $0.25 so far\n")
+
+
 @pytest.fixture
 def drawn(monkeypatch):
     for name, value in {"TTY_COMPATIBLE": "1", "TTY_INTERACTIVE": "1", "TERM": "xterm", "COLUMNS": "100"}.items():

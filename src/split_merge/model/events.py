@@ -30,7 +30,7 @@ class AttemptFinished:
 
 @dataclass(frozen=True)
 class FilesEnded:
-    """More files have reached their last state."""
+    """More files are through with their first subagents. An edit's final pass may yet change their state."""
 
     done: int = 0
     failed: int = 0
@@ -65,11 +65,14 @@ class Progress:
     failed: int = 0
     running: dict[str, tuple[str, ...]] = field(default_factory=dict)
     finished: list[Attempt] = field(default_factory=list)
+    repairing: bool = False
+    """The final pass has called a subagent, so the counts may no longer hold."""
 
     def take(self, event: Event) -> None:
         match event:
             case AttemptStarted(subagent_id, paths):
                 self.running[subagent_id] = paths
+                self.repairing = self.start.task.kind == "edit" and self.done + self.failed >= self.start.files
             case AttemptFinished(attempt):
                 self.running.pop(attempt.subagent_id, None)
                 self.finished.append(attempt)

@@ -33,8 +33,9 @@ def advanced(progress: Progress | None, event: Event) -> Progress | None:
 
 def tally(progress: Progress) -> str:
     phrases = [f"{progress.done:,} of {counted(progress.start.files, progress.start.noun)} done"]
-    phrases = phrases if progress.start.files else ["repairing"]
-    if progress.failed:
+    if progress.repairing:
+        phrases = ["repairing"]
+    elif progress.failed:
         phrases.append(f"{progress.failed:,} failed")
     if (cost := progress.cost_usd) is not None:
         phrases.append(f"{dollars(cost)} so far")
