@@ -117,6 +117,7 @@ def test_a_commit_that_only_the_remote_has_is_fetched_and_the_checkout_is_untouc
         ("[\n", ":1: this is not JSON"),
         ('\n{"base": "HEAD~1", "head": "HEAD", "expects": []}', ":2: expect: Field required"),
         ('{"base": "HEAD~1", "head": "HEAD", "expect": [{"path": "a.py", "line": 0}]}', "expect.0.line"),
+        ('{"base": "HEAD~1", "head": "HEAD", "expect": [{"path": "b.py", "line": 1}]}', ":1: the head has no b.py"),
         ('{"base": "mian", "head": "HEAD", "expect": []}', "mian is no branch"),
         ('{"base": "HEAD", "head": "HEAD~1", "expect": []}', "there is no change"),
     ],

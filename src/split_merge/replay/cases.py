@@ -111,11 +111,14 @@ async def _read_case(git: Git, text: str, place: str) -> Case:
     base, head = [await _commit(git, name, place) for name in (given.base, given.head)]
     if base == head or await git.maybe("merge-base", "--is-ancestor", head, base) is not None:
         raise SplitMergeError(f"{place}: the base already holds the head, so there is no change. Give an earlier base.")
-    bugs = []
+    bugs, is_here = [], await git.commit(head)
     for one in given.expect:
         first, last = sorted((one.line, one.end_line or one.line))
-        bugs.append(Bug((Span(one.path.removeprefix("./"), first, last),), one.rule, one.note))
-    message = (await read_log(git, head, "-1"))[0][2] if await git.commit(head) else ""
+        path = one.path.removeprefix("./")
+        if is_here and not any([await git.maybe("rev-parse", "--verify", f"{end}:{path}") for end in (head, base)]):
+            raise SplitMergeError(f"{place}: the head has no {path}. Give its path from the repository's root.")
+        bugs.append(Bug((Span(path, first, last),), one.rule, one.note))
+    message = (await read_log(git, head, "-1"))[0][2] if is_here else ""
     return Case(base, head, subject(message), tuple(bugs))
 
 
