@@ -320,7 +320,7 @@ def test_the_guide_to_upgrading_ends_with_the_new_version_and_passing_tests(repo
     steps = follow(repo, "guide-upgrade.md", script, PATH=f"{tmp_path}{os.pathsep}{repo.env['PATH']}")
 
     assert failures(steps) == {}
-    assert "repair 1: 1 → 0 failing" in steps[2][2]
+    assert "repair 1: 1 → 0 failing" in steps[3][2]
     assert repo.git("diff", "--name-only").split() == ["requirements.txt", "shop.py", "uv.lock"]
     assert repo.read("uv.lock") == b"pydantic>=2\n"
     assert repo.read("shop.py").decode() == mended

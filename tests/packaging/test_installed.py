@@ -62,8 +62,9 @@ def test_every_recipe_is_written_and_planned_with_the_built_in_agents(user):
     for recipe in recipes:
         user.call("split-merge", "init", recipe, "--name", recipe)
         user.commit()
-        config = f"--config=.github/split-merge/{recipe}.yml"
-        plan = user.call("split-merge", "plan", config, "--all", "--include=*.py", "--contains=a", "--json")
+        # `plan` runs `before`, and this project has no dependency to upgrade.
+        task = [f"--config=.github/split-merge/{recipe}.yml", *["--before=true"] * (recipe == "upgrade")]
+        plan = user.call("split-merge", "plan", *task, "--all", "--include=*.py", "--contains=a", "--json")
         assert json.loads(plan)["task"] == recipe
 
 
