@@ -49,7 +49,8 @@ def examine_workflows(root: Path) -> list[Diagnosis]:
     jobs = _our_jobs(root, workflows)
     found += [diagnosis for job in jobs for diagnosis in job.examine()]
     found += [*_following_nothing(workflows), *_missing_from_queue(jobs)]
-    return found or [Diagnosis("warning", "workflows", "None uses the action. `split-merge init` writes one.")]
+    unused = "No workflow names the action. Unless one calls it through another action, run `split-merge init`."
+    return found or [Diagnosis("warning", "workflows", unused)]
 
 
 def named_tasks(root: Path) -> list[TaskSource]:

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from split_merge.model.markup import one_line, printable
 from split_merge.model.preview import Places, PlannedBucket, Preview
 from split_merge.model.values import some_of
-from split_merge.render.words import counted
+from split_merge.render.words import counted, dollars
 
 _MOST_ROWS = 40
 
@@ -32,7 +32,9 @@ def plan_text(plan: Preview) -> str:
     if plan.cost_usd is None:
         lines.append(f"Cost: no forecast, since {plan.cost_basis}")
     else:
-        lines.append(f"Cost: roughly ${plan.cost_usd:.2f} of a budget of ${plan.budget_usd:.2f} ({plan.cost_basis})")
+        lines.append(
+            f"Cost: roughly {dollars(plan.cost_usd)} of a budget of ${plan.budget_usd:.2f} ({plan.cost_basis})"
+        )
     if plan.matrix:
         lines.append(f"Shards: {' '.join(plan.matrix['shard'])}")
     return printable("\n".join([*lines, *(f"warning: {notice}" for notice in plan.notices)]))

@@ -79,7 +79,7 @@ class TaskFiles:
             if not task.prompt:
                 cure = "Write an AGENTS.md, name other Markdown files, or give a prompt." if named else "Add `auto`."
                 raise SplitMergeError(" ".join([nothing, cure, *reader.notices]))
-            self.notices.append(nothing)
+            self.notices.append(f"{nothing} Only the prompt counts. Write an AGENTS.md, or remove `rules`.")
         return reader.rulebook
 
     async def _add_named(self, reader: RuleReader, tree: CommitTree, name: str, kind: str) -> None:
