@@ -205,6 +205,22 @@ def test_other_code_behind_the_same_first_line_gets_another_name_and_so_no_old_d
     assert first != second
 
 
+def test_the_same_line_in_another_function_gets_another_name_and_so_no_old_dismissal(push):
+    (first,) = push({"a.py": BAD}, Reviewer()).findings
+    push({"a.py": f"\n{OLD}"}, Reviewer())
+    (second,) = push({"a.py": BAD.replace("load", "view")}, Reviewer()).findings
+    assert first.name != second.name
+
+
+@pytest.mark.parametrize("last", ["c.py", "old.py"])
+def test_it_follows_a_file_that_is_renamed_again_or_back(repo, last):
+    padding = "".join(f"pad{n}()\n" for n in range(30))
+    repo.change({"old.py": None, "b.py": padding + BAD}, base={"old.py": padding})
+    assert repo.run(Reviewer(), kind="review", cached=True).blocking
+    repo.commit({"b.py": None, last: padding + BAD})
+    assert [one.path for one in repo.run(Reviewer(blind), kind="review", cached=True).blocking] == [last]
+
+
 def test_a_nul_byte_does_not_hide_an_open_finding(push):
     assert push({"a.py": BAD}, Reviewer()).blocking
     assert [push({"a.py": f"{BAD}# \0 {n}\n"}, Reviewer(blind)).files[0].state for n in range(2)] == ["failed"] * 2

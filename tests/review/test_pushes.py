@@ -121,8 +121,8 @@ def test_the_pushes_of_a_pull_request(repo, pull, cached):
 
 
 def test_a_finding_on_the_whole_change_is_shown_remembered_and_dismissed(repo, pull):
-    def saying(message):
-        return scripted(whole=[finding("", "", 0, rule="AGENTS.md:2", message=message)])
+    def saying(message, **ruled):
+        return scripted(whole=[finding("", "", 0, rule="AGENTS.md:2", message=message)], judge=lambda _: ruled)
 
     assert pull({}, saying("No test came with it.")) == 1
     (comment,) = pull.github.comments
@@ -130,7 +130,8 @@ def test_a_finding_on_the_whole_change_is_shown_remembered_and_dismissed(repo, p
     assert pull({}, FICKLE) == 1
     name = comment["body"].partition("/split-merge dismiss ")[2][:16]
     pull.github.add_comment(1, f"/split-merge dismiss {name} It follows later.")
-    assert pull({"notes.txt": "New.\n"}, saying("In other words.")) == 0
+    assert pull({"notes.txt": "New.\n"}, saying("In other words.", same_as="c1")) == 0
+    assert pull({"more.txt": "New.\n"}, saying("Another endpoint has none.")) == 1
 
 
 @pytest.mark.parametrize("rules", [("AGENTS.md:1", "AGENTS.md:2"), (None, None)], ids=["another rule", "no rule"])
@@ -138,10 +139,53 @@ def test_a_dismissal_does_not_cover_a_later_defect_on_the_same_line(pull, rules)
     nit = UNTESTED | {"severity": "medium", "rule": rules[0], "message": "A poor name."}
     hole = UNTESTED | {"rule": rules[1], "message": "SQL injection."}
     pull({}, scripted([nit]))
-    name = pull.github.comments[0]["body"].partition("/split-merge dismiss ")[2][:16]
-    pull.github.add_comment(1, f"/split-merge dismiss {name} It is the usual name.")
+    dismiss_first(pull)
     assert pull({}, scripted([nit | {"message": "Not a good name."}])) == 0
     assert pull({}, scripted([hole])) == 1
+
+
+def dismiss_first(pull):
+    name = pull.github.comments[0]["body"].partition("/split-merge dismiss ")[2][:16]
+    pull.github.add_comment(1, f"/split-merge dismiss {name} It is fine here.")
+
+
+def test_a_second_claim_of_one_searcher_on_a_dismissed_line_is_another_defect(pull):
+    nit, hole = UNTESTED | {"message": "A poor name."}, UNTESTED | {"rule": None, "message": "SQL injection."}
+    pull({}, scripted([nit]))
+    dismiss_first(pull)
+    assert pull({}, scripted([hole, nit | {"message": "Not a good name."}])) == 1
+
+
+def test_a_dismissal_does_not_reach_a_later_place_that_the_judge_calls_the_same(pull):
+    pull({}, scripted([UNTESTED]))
+    dismiss_first(pull)
+    later = finding("api.py", "def refund(): ...", 3, rule="AGENTS.md:2")
+    script = scripted([UNTESTED, later], judge=lambda c: {"same_as": "c1", "keep": False} if c["line"] == 3 else {})
+    assert pull({"api.py": f"{ENDPOINT['api.py']}def refund(): ...\n"}, script) == 1
+
+
+FILLER = "".join(f"step({number})\n" for number in range(60))
+
+
+@pytest.mark.parametrize("excuse", [{"introduced": False}, {"severity": "low"}], ids=["old", "mild"])
+def test_a_ruling_that_let_a_finding_pass_does_not_cover_a_new_claim_or_new_code(repo, ask, excuse):
+    shell = finding("a.py", "os.system(cmd)")
+    repo.change({"a.py": f"os.system(cmd)\n{FILLER}run('ls')\n"}, base={"a.py": f"os.system(cmd)\n{FILLER}"})
+    assert ask(scripted([shell], judge=lambda _: {"introduced": True, **excuse}))[0].passed
+    assert ask(FICKLE)[1] == []
+    repo.commit({"a.py": f"os.system(cmd)\n{FILLER}run(request.text)\n"})
+    assert not ask(scripted([shell], judge=lambda _: {"introduced": True}))[0].passed
+
+
+@pytest.mark.parametrize("gap", ["", FILLER], ids=["near", "far"])
+def test_whether_the_change_brought_it_is_asked_anew_for_another_base(repo, ask, gap):
+    def run(base, introduced):
+        script = scripted([finding("a.py", "eval(x)")], judge=lambda _: {"introduced": introduced})
+        return ask(script, select={"base": base})[0].passed
+
+    repo.change({"a.py": f"eval(x)\n{gap}"})
+    repo.commit({"a.py": f"eval(x)\n{gap}more()\n"})
+    assert [run("HEAD~1", False), run("main", True), run("HEAD~1", False)] == [True, False, bool(gap)]
 
 
 def test_a_dismissal_under_the_name_that_earlier_releases_gave_still_counts(pull):

@@ -100,9 +100,9 @@ class ReviewedChange:
         text = (
             source.excerpt if source.hunks_only else numbered(self.documents[path].lines, Touched.by(source.diff or ""))
         )
-        # A row is cut only if it would not fit by itself. A character has up to four bytes.
-        step = max(most // 4, 1)
-        rows = (row[start : start + step] for row in text.split("\n") for start in range(0, len(row), step))
+        # A row is cut, with some overlap, only if it would not fit by itself. A character has up to four bytes.
+        step, back = max(most // 4, 1), min(most // 40, 200)
+        rows = (row[max(at - back, 0) : at + step] for row in text.split("\n") for at in range(0, len(row), step))
         parts = ["\n".join([_ONE_PART, *part]) for part in batches(rows, lambda row: len(row.encode()) + 1, most // 2)]
         # With the weight of a full bucket, no two parts of one file come to share a searcher.
         return [

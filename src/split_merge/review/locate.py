@@ -100,6 +100,10 @@ class Document:
         """How many earlier lines read exactly the same."""
         return self._copies[place.removed][place.line - 1] if place.quoted else 0
 
+    def enclosing(self, place: Place) -> str:
+        """The line that opens a place's block, such as a function's first. It tells equal lines apart."""
+        return self._openers[place.removed][place.line - 1] if place.quoted else ""
+
     def showing(self, candidates: Sequence[Candidate], most: int) -> Source:
         """The file with the lines around these candidates to show, and its whole diff if that is not too large."""
         source, touched = self.source, self._touched or Touched()
@@ -153,6 +157,19 @@ class Document:
             return [next(counters[line]) for line in lines]
 
         return {False: ranks(self.lines), True: ranks(self.base_lines)}
+
+    @cached_property
+    def _openers(self) -> dict[bool, list[str]]:
+        def openers(lines: list[str]) -> Iterator[str]:
+            blocks = [(-1, "")]
+            for line in lines:
+                depth = len(line) - len(line.lstrip())
+                while line.strip() and blocks[-1][0] >= depth:
+                    blocks.pop()
+                yield blocks[-1][1]
+                blocks += [(depth, squeeze(line))] * bool(line.strip())
+
+        return {False: list(openers(self.lines)), True: list(openers(self.base_lines))}
 
     @cached_property
     def _reindented(self) -> dict[int, tuple[int, int]]:

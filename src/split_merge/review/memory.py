@@ -9,6 +9,7 @@ from functools import lru_cache
 from itertools import islice
 from typing import Any
 
+from split_merge.git.listing import Listing
 from split_merge.model.finding import Candidate, Memory, Remembered
 from split_merge.model.values import fingerprint
 from split_merge.review.locate import Document, Documents, Place, squeeze
@@ -43,12 +44,17 @@ def remember(finding: Candidate, document: Document, **record: Any) -> Remembere
         text=text,
         copies=len(_lines_by_text(document, finding.removed).get(text, ())),
         around=_around(lines, finding.line) if quoted else (),
-        claims=tuple(map(claim_digest, finding.messages[_MESSAGES:_CLAIMS])),
+        claims=tuple(map(_claim_digest, finding.messages[_MESSAGES:_CLAIMS])),
         **record,
     )
 
 
-def claim_digest(message: str) -> str:
+def repeats(earlier: Remembered, message: str) -> bool:
+    """Whether a searcher has said this of the finding before, word for word."""
+    return _claim_digest(message) in (*earlier.claims, *map(_claim_digest, earlier.finding.messages))
+
+
+def _claim_digest(message: str) -> str:
     return fingerprint(message[:MESSAGE_KEPT])[:8]
 
 
@@ -59,16 +65,17 @@ def join(*memories: Memory) -> Memory:
     return scoped.model_copy(update={"findings": tuple(findings.values())})
 
 
-def carry(earlier: Iterable[Remembered], documents: Documents, new_names: dict[str, str]) -> Iterator[Carried]:
-    """The earlier findings whose line is still there. `new_names` maps a renamed file's old path to its new one."""
-    sources = documents.sources
+def carry(earlier: Iterable[Remembered], documents: Documents, listing: Listing) -> Iterator[Carried]:
+    """The earlier findings whose line is still there."""
+    sources, new_names = documents.sources, {old: new for new, old in listing.old_names.items()}
     for kept in earlier:
         path = kept.finding.path
         known = documents.has if kept.elsewhere else sources.__contains__
         homes = [(name, False) for name in (path, new_names.get(path, path)) if known(name)]
         if not known(path) or not documents[path].source.blob:
-            # Git sees no rename of a file that the change itself added, so any added file may be the one.
-            homes += [(name, True) for name, source in sources.items() if source.diff and not source.base]
+            # Git sees no rename from one push to the next. Any added file may be the one, or if it is gone, any file.
+            gone = path not in listing.entries
+            homes += [(name, True) for name, source in sources.items() if source.diff and (gone or not source.base)]
         tries = (_carry_to(kept, name, documents, moved=moved) for name, moved in dict.fromkeys(homes))
         if carried := next(filter(None, tries), None):
             yield carried

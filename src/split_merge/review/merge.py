@@ -19,9 +19,11 @@ from split_merge.model.finding import (
 from split_merge.model.task import Task
 from split_merge.model.values import fingerprint
 from split_merge.review.locate import Documents, Place, squeeze
-from split_merge.review.memory import MESSAGE_KEPT, Carried, claim_digest
+from split_merge.review.memory import MESSAGE_KEPT, Carried, repeats
 from split_merge.review.waivers import Waivers
 from split_merge.task.rules import Rulebook
+
+_VERBATIM = 3
 
 
 @dataclass(frozen=True)
@@ -105,7 +107,7 @@ class Merger:
         waivers = Waivers(self.task.name, self.documents)
         taken = {one.earlier.finding.name for one in carried}
         candidates, origins = [], {}
-        defects = ((spot[0], sightings) for spot in sorted(spots) for sightings in _defects(spots[spot]))
+        defects = ((spot[0], one) for spot in sorted(spots) for one in _defects(spots[spot], judged=self.task.judge))
         for number, (path, sightings) in enumerate(defects, 1):
             fresh = [sighting for sighting in sightings if sighting.search]
             raw += not fresh
@@ -180,7 +182,7 @@ class Merger:
         return max(severities, key=SEVERITIES.index), tuple(rule.cite(line) for rule, line in cited)
 
     def _name(self, path: str, sightings: Sequence[_Sighting], taken: set[str]) -> tuple[str, tuple[str, ...]]:
-        """A new finding's key and aliases, from its lines' text and its rules, which outlast its number and wording."""
+        """A new finding's key and aliases, from its lines, their block and its rules, but not its number or words."""
         place, document = sightings[0].place, self.documents[path]
         rules = sorted({(rule.path, rule.name) for sighting in sightings for rule in sighting.rules})
         if place.quoted:
@@ -194,7 +196,7 @@ class Merger:
                 fingerprint([path, text, place.removed, n, *more])[:16] for n in count(document.copies_above(place))
             )
 
-        key = next(key for key in keys(self.task.name, *rules) if key not in taken)
+        key = next(key for key in keys(self.task.name, document.enclosing(place), *rules) if key not in taken)
         # A dismissal that was written before keys covered the task and the rule names the line alone.
         return key, tuple({next(keys())} - taken if place.quoted else ())
 
@@ -230,19 +232,23 @@ def _spot(path: str, place: Place) -> tuple[str, int, bool, bool]:
     return path, place.line, place.removed, place.quoted
 
 
-def _defects(sightings: Sequence[_Sighting]) -> list[list[_Sighting]]:
+def _defects(sightings: Sequence[_Sighting], *, judged: bool) -> list[list[_Sighting]]:
     """Sort the sightings of one place. A new defect stays apart from an earlier one, which may have been dismissed."""
     earlier = [[sighting] for sighting in sightings if sighting.earlier]
-    fresh = [sighting for sighting in sightings if sighting.search]
-    first_rule = min(filter(None, map(_own_rule, fresh)), default=())
+    fresh = dict(enumerate(sighting for sighting in sightings if sighting.search))
+    first_rule = min(filter(None, map(_own_rule, fresh.values())), default=())
+    pairs = [(_likeness(group[0], sighting), n, group) for n, sighting in fresh.items() for group in earlier]
+    for likeness, n, group in sorted(pairs, key=lambda pair: -pair[0]):
+        if likeness and (sighting := fresh.get(n)):
+            # A searcher reports a defect once. And where there is no quote, only a judge can tell new words from news.
+            said = any(one.search is sighting.search for one in group)
+            if likeness >= _VERBATIM or not (said or (judged and not sighting.place.quoted)):
+                group.append(fresh.pop(n))
     new: dict[object, list[_Sighting]] = {}
-    for sighting in fresh:
-        likeness, group = max(
-            ((_likeness(one[0], sighting), one) for one in earlier), key=lambda p: p[0], default=(0, [])
-        )
+    for sighting in fresh.values():
         # Where there is no quote, sharing a place says nothing.
         kind = (_own_rule(sighting) or first_rule) if sighting.place.quoted else (sighting.rules or sighting.messages)
-        (group if likeness else new.setdefault(kind, [])).append(sighting)
+        new.setdefault(kind, []).append(sighting)
     return [*earlier, *(new[kind] for kind in sorted(new, key=str))]
 
 
@@ -255,11 +261,10 @@ def _own_rule(sighting: _Sighting) -> tuple[str, ...]:
 def _likeness(old: _Sighting, new: _Sighting) -> int:
     """How surely a searcher speaks of an earlier finding again: 0 if it does not."""
     assert old.earlier
-    repeated = claim_digest(new.messages[0]) in (*old.earlier.claims, *map(claim_digest, old.messages))
+    repeated = repeats(old.earlier, new.messages[0])
     if not (old.rules and new.rules):
-        return (
-            3 if repeated else int(not new.rules and SEVERITIES.index(new.severity) <= SEVERITIES.index(old.severity))
-        )
+        no_graver = SEVERITIES.index(new.severity) <= SEVERITIES.index(old.severity)
+        return _VERBATIM if repeated else int(no_graver and not new.rules)
     (rule,) = new.rules
     lines = [known.line for known in old.rules if (known.path, known.name) == (rule.path, rule.name)]
-    return 4 if lines and repeated else 2 * (rule.line in lines)
+    return _VERBATIM + 1 if lines and repeated else 2 * (rule.line in lines)

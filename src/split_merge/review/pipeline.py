@@ -107,7 +107,7 @@ class ReviewPipeline:
             self._merger.ruled(c, rulings[c.id], elsewhere=merged.origins[c.id].elsewhere) if c.id in rulings else c
             for c in merged.candidates
         ]
-        kept, rejected = fold(ruled, rulings, self._earlier.leading)
+        kept, rejected = fold(ruled, rulings, self._earlier.shown_as)
         scope = self._scope or Scope(())
         losses = [loss for stage in (self._scoper, self._searchers, self._judge) if stage for loss in stage.failed]
         fields = {

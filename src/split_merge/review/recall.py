@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 
+from split_merge.cache.keys import identity
 from split_merge.git.listing import Listing
 from split_merge.git.repo import Repo
 from split_merge.model.finding import SEVERITIES, WHOLE_CHANGE, Branch, Candidate, Memory, Remembered, Ruling
 from split_merge.model.values import fingerprint
 from split_merge.review.judge import CachedRuling
 from split_merge.review.lookups import SHOWN, shown
-from split_merge.review.memory import Carried, carry, join, remember
+from split_merge.review.memory import Carried, carry, join, remember, repeats
 from split_merge.review.merge import Merged, Origin
 from split_merge.review.rulings import evidence_digest
 from split_merge.review.scope import Scope, remember_scope
@@ -35,30 +36,30 @@ class EarlierRuns:
         return {earlier.finding.path for earlier in self._memory.findings}
 
     @property
-    def leading(self) -> set[str]:
-        """The names under which the open findings were shown."""
-        return {kept.finding.name for kept in self._memory.findings if not (kept.ruling and kept.ruling.same_as)}
+    def shown_as(self) -> dict[str, str]:
+        """For each remembered place, the name of the finding as part of which it was shown."""
+        findings = self._memory.findings
+        return {kept.finding.name: (kept.ruling and kept.ruling.same_as) or kept.finding.name for kept in findings}
 
     async def check(self) -> None:
         """Find where each earlier finding is now, and what its look-ups give now."""
-        documents, new_names = self._change.documents, {old: new for new, old in self._listing.old_names.items()}
+        documents = self._change.documents
         findings = self._memory.findings if documents.sources or self._change.whole else ()
         await self._change.open(kept.finding.path for kept in findings if kept.elsewhere)
-        self.carried = list(carry(findings, documents, new_names))
+        self.carried = list(carry(findings, documents, self._listing))
         await self._lookups.answer(lookup for one in self.carried for lookup in one.earlier.lookups or ())
 
     def outdated(self, merged: Merged) -> set[str]:
         """The names of the findings that no searcher repeats, and whose look-ups have changed."""
         earlier = ((c, merged.origins[c.id].earlier) for c in merged.candidates if c.carried)
-        return {c.name for c, kept in earlier if kept and kept.lookups and not self._rests(c, kept)}
+        return {c.name for c, kept in earlier if kept and kept.lookups and not self._rests(kept, shown_too=True)}
 
     def standing_rulings(self, merged: Merged) -> dict[str, Ruling]:
         """The judge's earlier rulings to keep. Asking again about the same code would leave the finding to chance."""
         return {
             c.id: earlier.ruling or Ruling(id=c.id, keep=True, reason=earlier.finding.reason or "")
             for c in merged.candidates
-            if (earlier := merged.origins[c.id].earlier) and self._rests(c, earlier)
-            if earlier.judged_digest == self._evidence(c, merged.origins[c.id])
+            if (earlier := merged.origins[c.id].earlier) and self._stands(c, merged.origins[c.id], earlier)
         }
 
     def hand_on(
@@ -101,23 +102,32 @@ class EarlierRuns:
         # If the first place is mended and this one is not, a dismissal of the finding still covers it.
         aliases = finding.aliases if finding is first else tuple(dict.fromkeys((*finding.aliases, first.name)))
         severity = max(finding.severity, claimed.severity, key=SEVERITIES.index)
+        counts = finding.model_copy(update={"waived": False}).counts(self._context.task.min_severity)
+        excused = bool(ruling and (ruling.severity or ruling.introduced is not None) and not counts)
         return remember(
             finding.model_copy(update={"aliases": aliases, "severity": severity, "messages": claimed.messages}),
             self._change.documents[finding.path],
-            judged_digest=self._evidence(finding, origin) if ruling else None,
+            judged_digest=self._evidence(claimed, origin, excused=excused) if ruling else None,
             ruling=ruling,
             lookups=self._lookups.as_now(lookups) if self._context.driver.is_model else None,
             elsewhere=origin.elsewhere,
         )
 
-    def _rests(self, candidate: Candidate, earlier: Remembered) -> bool:
-        """Whether all that a finding rests on is as it was.
+    def _stands(self, candidate: Candidate, origin: Origin, earlier: Remembered) -> bool:
+        """Whether an earlier ruling holds. One that let the finding pass holds only for the same claims and files."""
+        if earlier.judged_digest == self._evidence(candidate, origin, excused=False):
+            return self._rests(earlier, shown_too=candidate.carried)
+        return (
+            all(repeats(earlier, message) for message in candidate.messages)
+            and earlier.judged_digest == self._evidence(candidate, origin, excused=True)
+            and self._rests(earlier, shown_too=True)
+        )
 
-        A file that only stood in a prompt beside it counts once the searchers no longer report the finding.
-        """
+    def _rests(self, earlier: Remembered, *, shown_too: bool) -> bool:
+        """Whether its look-ups give the same results. With `shown_too`, the files of the prompts count as such."""
         if not self._context.driver.is_model:
             return True
-        relevant = tuple(one for one in earlier.lookups or () if candidate.carried or one.tool != SHOWN)
+        relevant = tuple(one for one in earlier.lookups or () if shown_too or one.tool != SHOWN)
         return earlier.lookups is not None and self._lookups.as_now(relevant) == relevant
 
     def _still_valid(self, memory: Memory) -> Memory:
@@ -126,12 +136,14 @@ class EarlierRuns:
             return memory
         return Memory(findings=memory.findings if self._context.task.judge else ())
 
-    def _evidence(self, candidate: Candidate, origin: Origin) -> str:
+    def _evidence(self, candidate: Candidate, origin: Origin, *, excused: bool) -> str:
         loaded, governed = self._context.loaded, self._change.governed(candidate.path, origin.elsewhere)
         # Without the names of the files, so that one more file under the same rules changes nothing.
         rules = sorted({rule.shown for path in governed for rule in loaded.rules.governing(path)})
         brief = loaded.prompt + ("".join(rules) if origin.elsewhere else loaded.rules.text_for(governed))
-        return evidence_digest(candidate, self._change.documents[candidate.path], brief)
+        document = self._change.documents[candidate.path]
+        digest = evidence_digest(candidate, document, brief)
+        return fingerprint([digest, identity(document.source)])[:16] if excused else digest
 
 
 def _change(repo: Repo) -> object:

@@ -31,7 +31,8 @@ def evidence_digest(candidate: Candidate, document: Document, brief: str) -> str
     line, lines = candidate.head_line or 1, document.lines
     ways = (range(line - 2, -1, -1), range(line - 1, len(lines)))
     code = [list(islice((lines[i].rstrip() for i in way if lines[i].strip()), LINES_AROUND + 1)) for way in ways]
-    return fingerprint([brief, code])[:16]
+    # Against another base, the same code may be new or old.
+    return fingerprint([brief, code, *["far from the change"] * (not candidate.in_scope)])[:16]
 
 
 def check_rulings(answer: Rulings, ids: Collection[str]) -> dict[str, Ruling]:
@@ -70,11 +71,11 @@ def _dropped_for_nothing(rulings: Mapping[str, Ruling], *, others_are_ruled: boo
 
 
 def fold(
-    candidates: Sequence[Candidate], rulings: Mapping[str, Ruling], leading: Collection[str]
+    candidates: Sequence[Candidate], rulings: Mapping[str, Ruling], shown_as: Mapping[str, str]
 ) -> tuple[list[Candidate], list[Candidate]]:
     """The kept findings, one for each defect, and the rejected candidates. Each `same_as` is a name here.
 
-    A finding whose name is in `leading` has been shown before, and keeps that name.
+    `shown_as` gives the finding that each earlier place belonged to, which keeps its name.
     """
     ruled = {candidate.name: rulings[candidate.id] for candidate in candidates if candidate.id in rulings}
     groups = {candidate.name: [candidate] for candidate in candidates}
@@ -88,15 +89,33 @@ def fold(
     kept, rejected = [], []
     for group in {id(group): group for group in groups.values()}.values():
         if any(member.name not in ruled or ruled[member.name].keep for member in group):
-            kept.append(_one_finding(group, leading))
+            kept += [_one_finding(part, name) for name, part in _as_shown(group, shown_as).items()]
         else:
             rejected += group
     return kept, rejected
 
 
-def _one_finding(group: Sequence[Candidate], leading: Collection[str]) -> Candidate:
-    ranked = sorted(group, key=lambda c: (not c.in_scope, -SEVERITIES.index(c.severity), c.unplaced, int(c.id[1:])))
-    gravest, first = ranked[0], next((one for one in ranked if one.name in leading), ranked[0])
+def _as_shown(group: Sequence[Candidate], shown_as: Mapping[str, str]) -> dict[str | None, list[Candidate]]:
+    """Split a defect so that no earlier finding gains a place, since its dismissal would cover that too.
+
+    A new claim at an earlier one's own place, and no graver, only says that again.
+    """
+    old = {(one.path, one.line, one.removed): one for one in group if one.name in shown_as}
+    parts: dict[str | None, list[Candidate]] = {}
+    for one in group:
+        there = old.get((one.path, one.line, one.removed))
+        if one.name in shown_as or not there or _gravity(one) > _gravity(there):
+            parts.setdefault(shown_as.get(one.name), []).append(one)
+    return parts
+
+
+def _gravity(candidate: Candidate) -> int:
+    return candidate.in_scope * len(SEVERITIES) + SEVERITIES.index(candidate.severity)
+
+
+def _one_finding(group: Sequence[Candidate], name: str | None) -> Candidate:
+    ranked = sorted(group, key=lambda c: (-_gravity(c), c.unplaced, int(c.id[1:])))
+    gravest, first = ranked[0], next((one for one in ranked if one.name == name), ranked[0])
     if len(ranked) == 1:
         return first
     joined = {
