@@ -125,10 +125,10 @@ def test_it_may_write_to_files_that_find_did_not_name_and_to_their_companions(re
 def test_it_takes_over_a_file_whose_subagent_needs_another_file_if_it_calls_that_done(repo, outcome):
     def script(talk):
         if is_joint(talk):
-            assert "one.py: It needs two.py." in talk.prompt
+            assert "one.py: It needs two.py." in talk.prompt and "Mind the default." in talk.prompt
             return together(edit("one.py"), edit("two.py"), answer(files=claims(["one.py", "two.py"], outcome)))
         own = ("unfinished", "It needs two.py.") if talk.paths == ["one.py"] else ("unchanged",)
-        return answer(files=claims(talk.paths, *own))
+        return answer(files=claims(talk.paths, *own), notes="Mind the default." * (len(own) > 1))
 
     assert run(repo, script, bucket_files=1)[0].passed == (outcome == "edited")
 

@@ -101,7 +101,7 @@ class Examination:
             for command in task.commands(key):
                 with self._checking(key):
                     there = replace(shell, for_subagent=key == "command").find_program(key, command, listing.entries)
-                    self._ok(key, f"{command[0]} {'was found' if there else 'may come with `before` or `setup`'}")
+                    self._ok(key, f"{command[0]} {'was found' if there else 'may come with an earlier command'}")
         self._warn("check", *shell.warnings())
         if shell.sandbox:
             with self._checking("sandbox"):
@@ -110,7 +110,8 @@ class Examination:
             self._warn("rules", *_costly_rules_of_usual_change(context, listing.entries))
             rulebooks = [context.loaded.rules, *await _other_rulebooks(context.repo)]
             if unused := await unused_rule_files(context.repo, rulebooks):
-                self._warn("rules", f"No task uses {some_of(unused)}. `split-merge init rules` writes one that does.")
+                cure = "Add `rules: auto`" if task.kind == "review" else "Run `split-merge init rules --name rules`"
+                self._warn("rules", f"No task uses {some_of(unused)}. {cure}.")
 
     async def _driver(self, driver: BaseDriver) -> None:
         program = None

@@ -12,15 +12,15 @@ from split_merge.model.task import Task
 # Every request pays for the list of the run's files.
 _LIST_CHARACTERS = 600
 _COMMANDS = {
-    "before": "Has already run on the whole tree",
-    "fix": "Will tidy your files",
-    "check": "Must pass",
-    "no-new-errors": "Must report nothing new",
-    "find": "Must no longer name your files",
-    "verify": "Must pass in the end. Your file is done even if that needs edits elsewhere: note where",
+    "before": "has already run on the whole tree",
+    "fix": "will tidy your files",
+    "check": "must pass",
+    "no-new-errors": "must report nothing new",
+    "find": "must no longer name your files",
+    "verify": "must pass in the end. If that needs edits elsewhere, finish your file and note where",
 }
 _JOINT = """\
-This is a joint repair. The editors have finished, and with all their edits in place the tree fails as shown below. \
+This is a joint repair. The editors have finished, and the tree fails as shown below. \
 You now work alone. What you were told about other editors, about being shown your files and about answering for each \
 of them does not apply.
 
@@ -32,12 +32,12 @@ Do not get there by weakening tests. Never delete or skip one, loosen an asserti
 only where the task changes what it must call or expect, and say so in your notes. A maintainer is shown every file \
 that you touch.
 
-In your answer, list only the files that you edited."""
+In your answer, list only the files that you edited, and those left unfinished that are now done."""
 
 
 def briefing(task: Task, paths: Collection[str]) -> str:
     """The same for every editor of a run. `paths` are all the files that go to one."""
-    commands = [f"- {what}: {shlex.join(one)}" for key, what in _COMMANDS.items() for one in task.commands(key)]
+    commands = [f"- `{shlex.join(one)}` {what}" for key, what in _COMMANDS.items() for one in task.commands(key)]
     run = [f"The files in this run are {_listed(paths)}."] if len(paths) > 1 else []
     return "\n".join(["# The run", "", *run, *commands]) if run or commands else ""
 

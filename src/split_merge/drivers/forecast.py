@@ -9,8 +9,8 @@ from split_merge.model.result import Tokens
 from split_merge.model.task import Role
 
 BASIS = (
-    "list prices, 4 bytes a token, two requests an attempt with a prompt cache, a tenth of the files written back by "
-    "an editor, no retries, and one finding for a review's judge"
+    "list prices, 4 bytes a token, two requests an attempt with a prompt cache, no retries; an edit writes back "
+    "a tenth, and a review has one finding"
 )
 _BYTES_A_TOKEN = 4
 # What a role writes for each file, or the judge for each finding. Most files give a searcher nothing to say.

@@ -70,12 +70,12 @@ class Editor:
         )
         for name in result.accepted:
             self.enter(name, result.drafts[name], bucket.id, result.notes)
+        for name in (name for name, problem in result.problems.items() if problem.kind == "unfinished"):
+            self.states[name] = self.states[name].noted(self._kept(result.notes))
         return replace(result, escalates=self._tier(bucket) + 1 < len(self.context.task.models))
 
     def enter(self, name: str, draft: Draft, subagent_id: str, note: str | None) -> None:
-        # A codemod's note only points into this run's folder.
-        note = self.context.log.clean(note) if note and self.context.driver.spends else None
-        self.states[name] = self.states[name].drafted(draft, subagent_id, note)
+        self.states[name] = self.states[name].drafted(draft, subagent_id, self._kept(note))
         self.cache.store(self.states[name])
 
     def end(self, unit: Unit, history: History, problem: Problem | None = None) -> None:
@@ -141,6 +141,10 @@ class Editor:
                 drafts[unit.name] = draft
                 keep(unit.name, draft, why)
         return drafts
+
+    def _kept(self, note: str | None) -> str | None:
+        """A codemod's note only points into this run's folder, and is not kept."""
+        return self.context.log.clean(note) if note and self.context.driver.spends else None
 
     def _tier(self, bucket: QueuedBucket[Unit]) -> int:
         """Which of the task's models is next. Finished work from an earlier run counts as a first attempt."""

@@ -173,18 +173,18 @@ class _JointRound(Stage[Unit, None]):
 
     def _describe(self, rejection: Rejection) -> Iterator[str]:
         brief = replace(rejection, output=_without_repeats(rejection.output))
+        states = self._open.items()
+        if begun := [change.path for _, state in states for change in state.begun]:
+            yield f"This ran without the last edits of {some_of(begun, _MOST_LISTED)}, which are now in place."
         yield f"`{rejection.key}` fails. {brief.message(_FAILURE_CHARACTERS)}"
         if before := self._context.before:
-            yield f"The commands that ran first changed {some_of(before, _MOST_LISTED)}."
-        states = self._open.items()
+            yield f"Before any editor, the task's own commands changed {some_of(before, _MOST_LISTED)}."
         said = [f"{name}: {s.stuck.message}" for name, s in states if s.stuck and s.stuck.kind == "unfinished"]
         if notes := list(dict.fromkeys([*said, *(note for _, s in states for note in s.notes)]))[:_MOST_LISTED]:
             yield "\n- ".join(["Earlier editors noted:", *notes])
         if left := [f"{name}: {s.problem.message}" for name, s in states if s.phase == "failed" and s.problem]:
             ask = "These files were left unfinished. Finish them if you can, and list each that is done as edited:"
             yield "\n".join([ask, *left])
-        if begun := [change.path for _, state in states for change in state.begun]:
-            yield f"The commands ran without the last edits of {some_of(begun, _MOST_LISTED)}, which are now in place."
 
     def _by_owner(self, changes: Draft) -> dict[str, Draft]:
         """The new draft of each unit whose files it changed."""

@@ -41,10 +41,12 @@ class UnitState:
         problem = unfinished if phase == "due" else None
         return replace(self, phase=phase, raw=draft, fixed=draft, problem=problem, notes=tuple(notes), origin="cache")
 
+    def noted(self, note: str | None) -> Self:
+        return replace(self, notes=tuple(dict.fromkeys(filter(None, [*self.notes, note])))[-_MOST_NOTES:])
+
     def drafted(self, draft: Draft, subagent_id: str | None, note: str | None = None) -> Self:
         """Take a subagent's finished work, of which no check has said anything yet."""
-        notes = tuple(dict.fromkeys(filter(None, [*self.notes, note])))[-_MOST_NOTES:]
-        fresh = replace(self, phase="drafted", problem=None, stuck=None, notes=notes, subagent_id=subagent_id)
+        fresh = replace(self.noted(note), phase="drafted", problem=None, stuck=None, subagent_id=subagent_id)
         return replace(fresh, raw=draft, fixed=draft, begun=())
 
     def with_fixed(self, files: Mapping[str, Blob | None]) -> Self:

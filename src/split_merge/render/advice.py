@@ -27,7 +27,9 @@ _RAW_REPORT = "Read its report under `runs/` in the result folder"
 ADVICE = {
     "driver_failed": Advice("The subagent's program failed", "Fix what its message names, then run again."),
     "timeout": Advice("The subagent ran out of time", "Run again to go on from its draft, or raise `timeout`."),
-    "invalid_report": Advice("The subagent gave no valid report", f"{_RAW_REPORT}, then fix `prompt` or the program."),
+    "invalid_report": Advice(
+        "The subagent gave no valid report", f"{_RAW_REPORT}. Try another `model`, or fix your program."
+    ),
     "id_mismatch": Advice(
         "The report came under another subagent's id", "Have the program answer with the `subagent_id` it was given."
     ),
@@ -76,8 +78,8 @@ ADVICE = {
         "Fix what its output names by hand, or run again for more repairs.",
     ),
     "baseline_failed": Advice(
-        "A command fails with the edits and without them",
-        "If the task is to make it pass, select the files that need changes, or raise `retries`. If not, mend what it "
+        "A command fails, with the subagents' edits and without them",
+        "If the task is to make it pass, as in an upgrade, raise `retries` or select more files. If not, mend what it "
         "names first.",
     ),
     "checkout_modified": Advice(
@@ -108,7 +110,9 @@ ADVICE = {
         "A finding names no real place", "Judge it from its message, then run again. If it recurs, try another `model`."
     ),
     "not_started": Advice("The run could not start", "Mend what its message names, then run again."),
-    "system": Advice("The machine could not do the work", "Check its disk space, memory and limits, then run again."),
+    "system": Advice(
+        "The machine could not do the work", "Mend what its message names, or check disk space and memory."
+    ),
 }
 _UNKNOWN = Advice("The work was not done", "Read `result.json` in the result folder.")
 

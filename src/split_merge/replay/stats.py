@@ -160,7 +160,7 @@ class Stats:
         data = self.data
         yield f"## {prose(self.task)} on {counted(len(self.pulls), 'pull request')} since {self.since:%Y-%m-%d}"
         if not self.pulls:
-            yield "For another task, give `--name`. If an app posts its comments, give `--author`."
+            yield "Try a longer `--since`, another task's `--name`, or `--author` if an app posts its comments."
             return
         yield rule_table(self.rows, "Pull requests", *_OUTCOMES) if self.rows else "It raised no finding."
         yield f"Overrides: {_numbers(data['overrides']) or 'none'}. Cost: {dollars(data['cost_usd'])}."
@@ -169,7 +169,7 @@ class Stats:
         yield from section("Mostly dismissed", (_advice(row, self.root) for row in self.rows if _mostly_dismissed(row)))
         for row in self.rows:
             reasons = (f"{prose(clipped(why, 200))} ({times})" for why, times in _reasons(row)[:_REASONS_SHOWN])
-            yield from section(f"Why people dismissed {rule_label(row)}", reasons)
+            yield from section(f"Why people dismissed findings: {rule_label(row)}", reasons)
 
     def add_cases(self, file: Path) -> int:
         """A fixed finding is expected where it was raised. A last head with only dismissed findings is clean.

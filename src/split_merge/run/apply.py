@@ -29,7 +29,8 @@ async def apply_result(
     result = full.result
     if (result.has_failures or result.shard) and not partial:
         why = f"This is only shard {result.shard}" if result.shard else "The run has failures"
-        raise SplitMergeError(f"{why}, so nothing was written. Give --partial to apply the part that it finished.")
+        cure = "Give --partial to apply the part that it finished" if full.changes else "It has no finished edits"
+        raise SplitMergeError(f"{why}, so nothing was written. {cure}.")
     if not full.changes:
         return "The run has no edits to apply."
     directory = options.directory

@@ -88,7 +88,7 @@ class Endpoint:
         """In words, for `doctor`."""
         if self.federated:
             return f"the job's identity, by federation, for {self.model}"
-        return f"{'a' if _has_key(self.headers) else 'no'} key is set for {self.model}"
+        return f"{'a key is set' if _has_key(self.headers) else 'no key is needed'} for {self.model}"
 
     @property
     def self_hosted(self) -> bool:

@@ -65,7 +65,7 @@ async def needs_login(program: Program, environment: Environment, home: Path) ->
     if not (await run_child([program.path, "auth", "status"], cwd=home, env=env, seconds=30)).ok:
         raise MissingKey(
             "There is no model key, and Claude Code is not logged in. Set ANTHROPIC_API_KEY or "
-            f"CLAUDE_CODE_OAUTH_TOKEN, or run `{program.path} auth login`. The `command` driver needs no key."
+            f"CLAUDE_CODE_OAUTH_TOKEN, or run `{program.path} auth login`. For another provider, set `driver: api`."
         )
     return True
 
