@@ -52,3 +52,10 @@ def test_a_diff_that_is_too_large_for_one_searcher_is_cut_among_several(repo, as
     assert (states(result), [one.line for one in result.blocking]) == ({"a.py": "reviewed"}, [300])
     assert (len(searchers) > 1, 300 in judge.lines("a.py"), ask(script, **keys)[1]) == (True, True, [])
     assert states(repo.run(Reviewer(), kind="review", **keys)) == {"a.py": "too_large"}
+
+
+def test_what_lies_across_a_cut_in_a_long_line_reaches_a_searcher_whole(repo, ask):
+    calls = [f"call_{number}(x);" for number in range(500)]
+    repo.change({"a.py": f"{''.join(calls)}\n"})
+    _, searchers = ask(scripted(), concerns=["Bugs."], bucket_bytes=4000)
+    assert [one for one in calls if not any(one in talk.prompt for talk in searchers)] == []

@@ -81,3 +81,9 @@ def test_with_no_file_selected_and_no_key_it_passes_and_says_so(repo, driver):
     result = repo.run(kind="review", driver=driver, **NONE_SELECTED)
     assert result.passed
     assert "There is no model key, so the search of the whole change did not run." in result.notices
+
+
+def test_the_judge_of_a_finding_in_no_file_is_shown_the_diff(repo, ask):
+    _, heard = ask(scripted(whole=[finding("", "", 0)]), **KEYS)
+    assert heard[-1].role == "judge"
+    assert "+1\tnew()" in heard[-1].prompt and "+1\tExcluded." not in heard[-1].prompt

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from split_merge.cache.keys import identity
 from split_merge.drivers.base import Meter
 from split_merge.drivers.file_blocks import LEGEND, block, quoted, to_search
+from split_merge.model.batches import batches
 from split_merge.model.finding import WHOLE_CHANGE, Candidate, Lookup, Ruling, Rulings
 from split_merge.model.task import Role
 from split_merge.pool.bucket import AttemptResult, History, QueuedBucket, pack
@@ -92,6 +93,11 @@ class Judge(ReviewStage[Claim, CachedRuling]):
     def _material(self, candidates: Sequence[Candidate]) -> Iterable[str]:
         """The marked diff of the candidates' files, and what else helps to check them."""
         paths = sorted({candidate.path for candidate in candidates} - {WHOLE_CHANGE})
+        if any(self._merged.origins[candidate.id].elsewhere for candidate in candidates):
+            # Its tools show only the head, so for a claim across files it needs as much of the diff as fits.
+            rest = (source for path, source in self._change.documents.sources.items() if path not in paths)
+            sizes = sorted((source.size, source.path) for source in rest if source.size <= _WHOLE_DIFF_BYTES)
+            paths += [path for _, path in next(batches(sizes, lambda one: one[0], _WHOLE_DIFF_BYTES), [])]
         yield LEGEND if paths else ""
         for path in paths:
             document = self._change.documents[path]
