@@ -66,7 +66,7 @@ def test_a_command_is_one_that_exists(line):
             assert name == project["name"]
             assert project["optional-dependencies"].keys() >= set(extras.split(","))
         case other:
-            assert other in (["pytest"], ["git", "diff"])
+            assert other in (["pytest"], ["git", "diff"], ["uv", "sync"])
 
 
 def test_the_readmes_first_command_does_the_main_job_with_no_key(repo):

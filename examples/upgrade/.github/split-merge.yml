@@ -9,6 +9,8 @@ before: ["uv add 'pydantic>=2'", "uvx bump-pydantic --log-file /dev/null ."]
 setup: uv sync
 # Only files that this names go to a subagent. If tests still fail, a joint repair may edit any selected file.
 # find: git grep -n -F TODO[pydantic]
+# No comment of the codemod may be left.
+check: [[sh, -c, '! grep -HnF "TODO[pydantic]" "$@"', sh, "{files}"]]
 verify: pytest -q
 # The first tries each file, and the last repairs.
 model: [haiku, sonnet]

@@ -17,7 +17,7 @@ _COMMANDS = {
     "check": "must pass",
     "no-new-errors": "must report nothing new",
     "find": "must no longer name your files",
-    "verify": "must pass in the end. If that needs edits elsewhere, finish your file and note where",
+    "verify": "must pass in the end. Edits that it needs elsewhere do not make your file unfinished: note where",
 }
 _JOINT = """\
 This is a joint repair. The editors have finished, and the tree fails as shown below. \

@@ -68,7 +68,7 @@ RECIPES = {
         Recipe(
             "upgrade",
             "Move to a new version of a dependency, in a pull request.",
-            "name your dependency in `prompt` and `before`",
+            "name your dependency in `prompt`, `before` and `check`",
             (_UV,),
             migration=True,
             runs_code=True,
