@@ -13,7 +13,7 @@ from pathlib import Path
 
 import anyio
 
-from benchmarks.bench import HEADER, Row, machine, pull_request
+from benchmarks.bench import HEADER, Row, machine, pull_request, side_by_side
 from split_merge.model.result import Result
 from split_merge.plan.imports import Imports
 from split_merge.plan.order import Order
@@ -70,12 +70,11 @@ def ordering(repo: Repo, files: Mapping[str, bytes]) -> Iterator[Row]:
 def chain(scratch: Path) -> Row:
     def processor_seconds(length: int) -> float:
         files = {f"m{number}.py": f"import m{number - 1}\n".encode() for number in range(length)}
-        repo, before = pull_request(scratch, f"chain-{length}", files, {}), sum(os.times()[:4])
+        repo, before = pull_request(Path(tempfile.mkdtemp(dir=scratch)), "chain", files, {}), sum(os.times()[:4])
         assert repo.run(honest, select={"everything": True}, order="imports", check=CHECK).passed
         return sum(os.times()[:4]) - before
 
-    processor_seconds(3)
-    short, long = processor_seconds(30), processor_seconds(300)
+    short, long = side_by_side(lambda: processor_seconds(30), lambda: processor_seconds(300))
     work = "A chain of 300 imports with a `check`"
     return Row(work, f"{long:.1f} s of processor", f"{short:.1f} s for 30", "at most 12 times", long <= 12 * short)
 
@@ -118,7 +117,7 @@ def directories(paths) -> int:
 
 
 def main() -> None:
-    print(f"One run each of {DJANGO} on {machine()}.\n\n{HEADER}")
+    print(f"The median of five chains, and one run each of {DJANGO}, on {machine()}.\n\n{HEADER}")
     with tempfile.TemporaryDirectory() as directory:
         scratch = Path(directory).resolve()
         files = django(scratch)
