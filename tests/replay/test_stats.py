@@ -155,7 +155,7 @@ def test_only_the_gates_own_recent_comments_count_on_any_page(repo, github):
     assert (rules, data["pull_requests"], data["lacking_detail"]) == ({"No eval": (1, 0, 0, 0, 1)}, 2, [3])
     assert counts(repo, github, "--since", "2019-12-31")[1]["pull_requests"] == 3
     assert counts(repo, github, "--author", "guest")[1]["pull_requests"] == 1
-    assert "give `--name`" in stats(repo, github, "--name", "other").stdout
+    assert "another task's `--name`" in stats(repo, github, "--name", "other").stdout
 
 
 def test_a_finding_is_fixed_only_by_a_push_that_was_reviewed():
