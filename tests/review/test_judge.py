@@ -67,6 +67,24 @@ def test_of_two_rules_on_one_line_it_can_uphold_one(repo, ask):
     assert ([one.severity for one in result.findings], again.digest, heard) == (["low"], result.digest, [])
 
 
+@pytest.mark.parametrize(
+    ("judge", "cited"),
+    [
+        (lambda _: {}, [3, 4]),
+        (lambda candidate: {"keep": candidate["rules"] == ["list.md:4"]}, [4]),
+        (lambda candidate: {"same_as": "c1"} if candidate["id"] == "c2" else {}, [3]),
+    ],
+    ids=["both hold", "one holds", "one defect"],
+)
+def test_two_items_under_one_heading_get_a_ruling_each(repo, ask, judge, cited):
+    repo.commit({"list.md": "# Rules\n\n- Note each change.\n- Test each change.\n"})
+    claims = [HOLE | {"rule": "list.md:3", "message": "No note."}, HOLE | {"rule": "list.md:4", "message": "No test."}]
+    result, _ = ask(scripted(claims, judge=judge), rules="list.md")
+    again, heard = ask(scripted(claims, judge=judge), rules="list.md")
+    assert [rule.line for one in result.blocking for rule in one.rules] == cited
+    assert (len({one.key for one in result.blocking}), again.digest, heard) == (len(cited), result.digest, [])
+
+
 def test_a_repeat_of_a_rejected_finding_stands_by_itself(ask):
     result, _ = ask(scripted([GUARD, HOLE], judge=lambda c: {"same_as": "c1", "keep": c["id"] == "c2"}))
     assert ([f.path for f in result.blocking], [f.path for f in result.rejected]) == (["b.py"], ["a.py"])

@@ -191,3 +191,21 @@ def test_whether_the_change_brought_it_is_asked_anew_for_another_base(repo, ask,
 def test_a_dismissal_under_the_name_that_earlier_releases_gave_still_counts(pull):
     pull.github.add_comment(1, "/split-merge dismiss b0f1741bd3a1aafa It is tested by hand.")
     assert pull({}, scripted([UNTESTED])) == 0
+
+
+def test_dismissing_one_item_of_a_list_of_rules_leaves_the_next_open(pull):
+    items = [UNTESTED | {"rule": f"AGENTS.md:{line}", "message": f"It breaks item {line}."} for line in (1, 2)]
+    assert pull({}, scripted(items)) == 1
+    dismiss_first(pull)
+    assert pull({}, scripted(items)) == 1
+    assert pull({"notes.txt": "New.\n"}, scripted(items[::-1])) == 1
+    assert pull({"more.txt": "New.\n"}, scripted(items[1:])) == 1
+
+
+@pytest.mark.parametrize(("line", "status"), [(1, 0), (2, 1)], ids=["the same item", "another"])
+def test_the_dismissal_of_a_finding_that_has_ended_covers_only_its_own_item(pull, line, status):
+    assert pull({}, scripted([UNTESTED | {"rule": "AGENTS.md:1"}])) == 1
+    dismiss_first(pull)
+    assert pull({"api.py": f"{ENDPOINT['api.py']}x = 1\n"}, FICKLE) == 0
+    later = UNTESTED | {"rule": f"AGENTS.md:{line}", "message": "In other words."}
+    assert pull({"api.py": f"{ENDPOINT['api.py']}x = 2\n"}, scripted([later])) == status

@@ -184,7 +184,7 @@ class Merger:
     def _name(self, path: str, sightings: Sequence[_Sighting], taken: set[str]) -> tuple[str, tuple[str, ...]]:
         """A new finding's key and aliases, from its lines, their block and its rules, but not its number or words."""
         place, document = sightings[0].place, self.documents[path]
-        rules = sorted({(rule.path, rule.name) for sighting in sightings for rule in sighting.rules})
+        rules = sorted({(r.path, r.name, self.rules.words(r)) for sighting in sightings for r in sighting.rules})
         if place.quoted:
             length = max(len(sighting.quote.strip().split("\n")) for sighting in sightings)
             text = squeeze("".join(document.side(removed=place.removed)[place.line - 1 : place.line - 1 + length]))
@@ -252,10 +252,13 @@ def _defects(sightings: Sequence[_Sighting], *, judged: bool) -> list[list[_Sigh
     return [*earlier, *(new[kind] for kind in sorted(new, key=str))]
 
 
-def _own_rule(sighting: _Sighting) -> tuple[str, ...]:
-    """A model's breaches of two rules on one line are two candidates, so that the judge can keep just one."""
+def _own_rule(sighting: _Sighting) -> tuple[str | int, ...]:
+    """A model's breaches of two rules on one line are two candidates, so that the judge can keep just one.
+
+    The rule's line counts too, since the items of a list share their heading's name.
+    """
     apart = sighting.search and sighting.search.anywhere
-    return next(((rule.path, rule.name) for rule in sighting.rules if apart), ())
+    return next(((rule.path, rule.name, rule.line) for rule in sighting.rules if apart), ())
 
 
 def _likeness(old: _Sighting, new: _Sighting) -> int:

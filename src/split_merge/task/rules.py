@@ -170,6 +170,11 @@ class Rulebook:
             blocks.append(f"<rules file={rule.path!r}{only}>\n{rule.shown}\n</rules>")
         return "\n\n".join(blocks)
 
+    def words(self, cited: CitedRule) -> str:
+        """The cited line, which tells apart the items under one heading wherever they move."""
+        rule = self.rules[self._numbers[cited.path]]
+        return rule.lines[cited.line - rule.first_line].strip()
+
     def cite_again(self, earlier: CitedRule, path: str) -> str | None:
         """Cite a rule where it stands now. None if its file or its section is gone."""
         for rule in (rule for rule in self.governing(path) if earlier.path in (rule.path, rule.place)):
