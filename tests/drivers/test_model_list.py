@@ -136,7 +136,7 @@ def reviewer(talk):
 def test_a_review_searches_with_the_first_and_judges_with_the_last(repo, driver, first):
     repo.change({"a.py": "eval(x)\n"})
     with Providers(reviewer) as server:
-        flags = ("--kind", "review", "--prompt", "Look.", "--driver", driver, "--model", first, "--model", "haiku")
+        flags = ("--kind", "review", "--prompt", "Look.", "--driver", driver, "--model", f"{first},haiku")
         ran = repo.cli("run", *flags, env=server.env)
 
     searcher = "gpt-4.1" if driver == "api" else OPUS
@@ -176,3 +176,10 @@ def test_init_gives_the_workflow_a_key_for_each_provider(repo, recipe):
     assert (task["driver"], task["model"]) == ("api", ["openai:gpt-4.1", "sonnet"])
     for key in ("OPENAI_API_KEY", "ANTHROPIC_API_KEY"):
         assert f"gh secret set {key}" in ran.stdout and f"secrets.{key}" in workflow.decode()
+
+
+def test_of_a_repeated_flag_the_last_counts(repo):
+    repo.change({"a.py": "eval(x)\n"})
+    with Providers(reviewer) as server:
+        repo.cli("run", "--kind", "review", "--prompt", "Look.", "--model", "opus", "--model", "haiku", env=server.env)
+    assert {talk.body["model"] for talk in server.heard} == {HAIKU}

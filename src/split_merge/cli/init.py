@@ -38,7 +38,7 @@ _FIRST = "split-merge"
     help="Add a further task, as .github/split-merge/TASK.yml with a workflow of its own.",
 )
 @click.option("--driver", type=click.Choice(["claude", "api"]), help="How subagents run. [default: the recipe's]")
-@click.option("--model", multiple=True, help="The model, or a list of them. `provider:name` implies --driver api.")
+@click.option("--model", help="The model, or several with commas. `provider:name` implies --driver api.")
 @click.option("--forks", is_flag=True, help="Also serve pull requests from forks, where that can be done safely.")
 @click.option("--merge-queue", is_flag=True, help="Also run in the merge queue.")
 @click.pass_obj
@@ -47,7 +47,7 @@ def init(
     recipe: str | None,
     name: str,
     driver: str | None,
-    model: tuple[str, ...],
+    model: str | None,
     *,
     forks: bool,
     merge_queue: bool,
@@ -62,7 +62,7 @@ def init(
     if recipe not in RECIPES:
         raise SplitMergeError(f"{recipe!r} is not a recipe. {did_you_mean(recipe, RECIPES)}")
     # The name becomes part of a path, so the task's rule for names has to hold first.
-    given = build_task(None, {"name": name, "prompt": recipe, "model": "\n".join(model)})
+    given = build_task(None, {"name": name, "prompt": recipe, "model": model or ""})
     options = Options(environ)
     root = until_interrupted(lambda: Checkout.find(options.directory, options.environment)).root
 

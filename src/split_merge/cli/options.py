@@ -45,7 +45,7 @@ def _key_option(name: str, key: str, field: FieldInfo) -> Callable[[Command], Co
     text = f"{field.description} [default: {default}]" if default else str(field.description)
     if field.annotation is bool:
         return click.option(f"--{key}/--no-{key}", name, default=None, help=text.replace("`", ""))
-    several = key in (*COMMAND_KEYS, "model") or get_origin(field.annotation) in (tuple, dict)
+    several = key in COMMAND_KEYS or get_origin(field.annotation) in (tuple, dict)
     metavar = "COMMAND" if key in COMMAND_KEYS else "VALUE..." if several else "VALUE"
     return click.option(f"--{key}", name, multiple=several, metavar=metavar, help=text.replace("`", ""))
 
