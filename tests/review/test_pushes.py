@@ -140,8 +140,33 @@ def test_a_dismissal_does_not_cover_a_later_defect_on_the_same_line(pull, rules)
     hole = UNTESTED | {"rule": rules[1], "message": "SQL injection."}
     pull({}, scripted([nit]))
     dismiss_first(pull)
-    assert pull({}, scripted([nit | {"message": "Not a good name."}])) == 0
+    assert pull({}, scripted([nit | {"message": "Not a good name."}], judge=lambda _: {"same_as": "c1"})) == 0
     assert pull({}, scripted([hole])) == 1
+
+
+@pytest.mark.parametrize("rule", ["AGENTS.md:2", None], ids=["the same rule", "no rule"])
+def test_the_judge_says_whether_new_words_on_a_dismissed_line_are_a_new_defect(pull, rule):
+    def saying(message, **ruled):
+        return scripted([UNTESTED | {"rule": rule, "message": message}], judge=lambda _: ruled)
+
+    pull({}, saying("It may time out."))
+    dismiss_first(pull)
+    assert pull({}, saying("It may time out.")) == 0
+    assert "judge" not in map(job, pull.heard)
+    assert pull({}, saying("It can be too slow.", same_as="c1", keep=False)) == 0
+    assert pull({}, saying("SQL injection.")) == 1
+    assert "SQL injection." in pull.github.comments[0]["body"]
+
+
+def test_a_dismissed_finding_keeps_its_name_from_a_later_defect_and_is_judged_once_taken_back(pull):
+    nit, hole = (UNTESTED | {"rule": None, "message": message} for message in ("A poor name.", "SQL injection."))
+    pull({}, scripted([nit]))
+    dismiss_first(pull)
+    assert pull({"api.py": f"{ENDPOINT['api.py']}x = 1\n"}, FICKLE) == 0
+    assert pull({}, scripted([hole])) == 1
+    del pull.github.comments[1:]
+    pull({}, FICKLE)
+    assert [c["messages"] for talk in pull.heard if job(talk) == "judge" for c in talk.candidates] == [["A poor name."]]
 
 
 def dismiss_first(pull):
@@ -206,6 +231,6 @@ def test_dismissing_one_item_of_a_list_of_rules_leaves_the_next_open(pull):
 def test_the_dismissal_of_a_finding_that_has_ended_covers_only_its_own_item(pull, line, status):
     assert pull({}, scripted([UNTESTED | {"rule": "AGENTS.md:1"}])) == 1
     dismiss_first(pull)
-    assert pull({"api.py": f"{ENDPOINT['api.py']}x = 1\n"}, FICKLE) == 0
+    assert pull({"api.py": "x = 1\n"}, FICKLE) == 0
     later = UNTESTED | {"rule": f"AGENTS.md:{line}", "message": "In other words."}
     assert pull({"api.py": f"{ENDPOINT['api.py']}x = 2\n"}, scripted([later])) == status

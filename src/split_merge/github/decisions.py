@@ -9,7 +9,7 @@ from datetime import datetime
 from split_merge.github.client import Fault, GitHubClient
 from split_merge.github.conversation import may_write
 from split_merge.github.delivery import Published, Refusal
-from split_merge.github.dismissals import read_dismissals
+from split_merge.github.dismissals import Dismissals, read_dismissals
 from split_merge.github.payloads import Label, PullRequest, User
 from split_merge.github.terms import Policy
 from split_merge.model.finding import Candidate
@@ -74,11 +74,18 @@ def _dismissed(
     result = full.result
     if not (names := {name for f in result.findings if not f.waived for name in (f.name, *f.aliases)}):
         return full, []
-    author = _pull(client, number).user if policy.waivers == "reviewers" else None
-    found = read_dismissals(client, number, task, names, barred=author.login if author else None)
+    found = find_dismissals(client, number, task, policy, names)
     waivers = (next(filter(None, map(found.accepted.get, (f.name, *f.aliases))), None) for f in result.findings)
     findings = tuple(f.waive(waiver) if waiver else f for f, waiver in zip(result.findings, waivers, strict=True))
     return replace(full, result=result.model_copy(update={"findings": findings})), found.refused
+
+
+def find_dismissals(
+    client: GitHubClient, number: int, task: str, policy: Policy, names: set[str] | None = None
+) -> Dismissals:
+    """Those of the findings with these names, or else all."""
+    author = _pull(client, number).user if policy.waivers == "reviewers" else None
+    return read_dismissals(client, number, task, names, barred=author.login if author else None)
 
 
 def find_override(client: GitHubClient, number: int, label: str) -> Override | None:

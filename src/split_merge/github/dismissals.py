@@ -39,7 +39,7 @@ class Dismissals:
 
 
 def read_dismissals(
-    client: GitHubClient, number: int, task: str, names: Collection[str], barred: str | None
+    client: GitHubClient, number: int, task: str, names: Collection[str] | None, barred: str | None
 ) -> Dismissals:
     """Read them afresh from the comments, so that deleting one takes it back. `barred` is a login that may not."""
     inline = review_comments(client, number)
@@ -48,8 +48,9 @@ def read_dismissals(
     for comment in inline:
         if thread := threads.get(comment.in_reply_to_id or 0):
             requests += _requests(comment, thread.key, thread.first)
-    # Any other name is another task's, or a fixed finding's.
-    requests = [request for request in requests if request.name is None or request.name in names]
+    if names is not None:
+        # Any other name is another task's, or a fixed finding's.
+        requests = [request for request in requests if request.name is None or request.name in names]
     tampered = edited_by_others(client, [c for request in requests for c in (request.comment, request.thread) if c])
     is_writer = cache(partial(may_write, client))
 

@@ -10,7 +10,7 @@ from split_merge.github.client import Fault, GitHubClient, Pace
 from split_merge.github.comment import memos, write_comment
 from split_merge.github.commit import commit_to_pull_request
 from split_merge.github.conversation import may_write
-from split_merge.github.decisions import decide, find_override, without_decisions
+from split_merge.github.decisions import decide, find_dismissals, find_override, without_decisions
 from split_merge.github.delivery import Published, Refusal, check_result, verified_changes
 from split_merge.github.job import Job
 from split_merge.github.live import LiveComment
@@ -72,12 +72,18 @@ class Publisher:
         """What the task's last review of this pull request left in its comment, or else a warning."""
         if self._conversation is None:
             return None, None
+        memory = None
         try:
             with GitHubClient(self._job, self._pace) as client:
                 found = client.persist(partial(memos, client, self._conversation))
+                memory = next((Memory.unpack(memo.memory) for stamp, memo in found if stamp.task == self._task), None)
+                if memory and memory.findings:
+                    ask = partial(find_dismissals, client, self._conversation, self._task, self._policy)
+                    memory = memory.model_copy(update={"dismissed": frozenset(client.persist(ask).accepted)})
         except Fault as fault:
-            return None, f"The last run's findings cannot be read: {fault}. {fault.cure('pull-requests: read')}"
-        return next((Memory.unpack(memo.memory) for stamp, memo in found if stamp.task == self._task), None), None
+            what = "dismissals" if memory else "last run's findings"
+            return memory, f"The {what} cannot be read: {fault}. {fault.cure('pull-requests: read')}"
+        return memory, None
 
     def is_overridden(self) -> bool:
         """For a run that is about to start. `decide` asks again, and reports what goes wrong."""

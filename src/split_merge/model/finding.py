@@ -190,6 +190,8 @@ class Memory(Packable):
     branches: tuple[Branch, ...] = ()
     """What the scoper chose. Each branch's paths are short digests, to save room."""
     findings: tuple[Remembered, ...] = ()
+    dismissed: frozenset[str] = Field(frozenset(), exclude=True)
+    """The names that people have dismissed. Each run asks GitHub anew, so they are never stored."""
 
     def pack(self, room: int) -> str:
         """As at most `room` characters. Low findings are cut first."""

@@ -1,6 +1,6 @@
 """The merge of findings: drop what is invented, join what is one defect at one place, lose nothing else."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import count
 
@@ -90,6 +90,8 @@ class Merger:
     rules: Rulebook = field(default_factory=Rulebook)
     governed: Callable[[str, bool], Sequence[str]] = lambda path, elsewhere: [path]
     """The files whose rules a finding may break."""
+    dismissed: Collection[str] = ()
+    """The earlier findings that only the judge may join new words to."""
 
     def merge(self, searches: Iterable[Search], carried: Sequence[Carried] = ()) -> Merged:
         spots: dict[tuple[str, int, bool, bool], list[_Sighting]] = {}
@@ -107,7 +109,7 @@ class Merger:
         waivers = Waivers(self.task.name, self.documents)
         taken = {one.earlier.finding.name for one in carried}
         candidates, origins = [], {}
-        defects = ((spot[0], one) for spot in sorted(spots) for one in _defects(spots[spot], judged=self.task.judge))
+        defects = ((spot[0], one) for spot in sorted(spots) for one in _defects(spots[spot], self._for_the_judge))
         for number, (path, sightings) in enumerate(defects, 1):
             fresh = [sighting for sighting in sightings if sighting.search]
             raw += not fresh
@@ -141,6 +143,11 @@ class Merger:
             "in_scope": candidate.in_scope if silent else ruling.introduced,
         }
         return candidate.model_copy(update=said)
+
+    def _for_the_judge(self, old: _Sighting) -> bool:
+        """Whether it takes the judge to tell new words from news: where there is no quote, or a dismissal."""
+        dismissed = old.whole and old.earlier and old.earlier.finding.name in self.dismissed
+        return self.task.judge and bool(dismissed or not old.place.quoted)
 
     def _all_counts(self, path: str) -> bool:
         source = self.documents.sources.get(path)
@@ -232,7 +239,7 @@ def _spot(path: str, place: Place) -> tuple[str, int, bool, bool]:
     return path, place.line, place.removed, place.quoted
 
 
-def _defects(sightings: Sequence[_Sighting], *, judged: bool) -> list[list[_Sighting]]:
+def _defects(sightings: Sequence[_Sighting], for_the_judge: Callable[[_Sighting], bool]) -> list[list[_Sighting]]:
     """Sort the sightings of one place. A new defect stays apart from an earlier one, which may have been dismissed."""
     earlier = [[sighting] for sighting in sightings if sighting.earlier]
     fresh = dict(enumerate(sighting for sighting in sightings if sighting.search))
@@ -240,9 +247,9 @@ def _defects(sightings: Sequence[_Sighting], *, judged: bool) -> list[list[_Sigh
     pairs = [(_likeness(group[0], sighting), n, group) for n, sighting in fresh.items() for group in earlier]
     for likeness, n, group in sorted(pairs, key=lambda pair: -pair[0]):
         if likeness and (sighting := fresh.get(n)):
-            # A searcher reports a defect once. And where there is no quote, only a judge can tell new words from news.
+            # A searcher reports a defect once.
             said = any(one.search is sighting.search for one in group)
-            if likeness >= _VERBATIM or not (said or (judged and not sighting.place.quoted)):
+            if likeness >= _VERBATIM or not (said or for_the_judge(group[0])):
                 group.append(fresh.pop(n))
     new: dict[object, list[_Sighting]] = {}
     for sighting in fresh.values():

@@ -32,7 +32,7 @@ class ReviewPipeline:
         context, change = review.context, review.change
         self._context, self._plan, self._task, self._review = context, plan, context.task, review
         self._paths, self._earlier = list(change.documents.sources), earlier
-        self._merger = Merger(change.documents, self._task, context.loaded.rules, change.governed)
+        self._merger = Merger(change.documents, self._task, context.loaded.rules, change.governed, earlier.dismissed)
         needs_scoper = self._paths and not (self._task.concerns or context.loaded.rules or change.small)
         self._scoper = Scoper(review, earlier.branches, may_leave_out=may_leave_out) if needs_scoper else None
         # Before the scoper has answered, each file is listed once.

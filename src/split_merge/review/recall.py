@@ -26,6 +26,10 @@ class EarlierRuns:
         memories = (given, context.cache.get(self._key, Memory))
         self._memory = join(*(self._still_valid(memory) for memory in memories if memory))
         self.carried: list[Carried] = []
+        said = given.dismissed if given and task.judge and context.driver.is_model else frozenset()
+        findings = (kept.finding for kept in self._memory.findings)
+        self.dismissed = {one.name for one in findings if not said.isdisjoint((one.name, *one.aliases))}
+        """The findings that a model's judge has to tell new claims from. It cannot end them and so free their names."""
 
     @property
     def branches(self) -> Sequence[Branch]:
@@ -59,7 +63,8 @@ class EarlierRuns:
         return {
             c.id: earlier.ruling or Ruling(id=c.id, keep=True, reason=earlier.finding.reason or "")
             for c in merged.candidates
-            if (earlier := merged.origins[c.id].earlier) and self._stands(c, merged.origins[c.id], earlier)
+            if (earlier := merged.origins[c.id].earlier)
+            if c.name in self.dismissed or self._stands(c, merged.origins[c.id], earlier)
         }
 
     def hand_on(
@@ -104,10 +109,12 @@ class EarlierRuns:
         severity = max(finding.severity, claimed.severity, key=SEVERITIES.index)
         counts = finding.model_copy(update={"waived": False}).counts(self._context.task.min_severity)
         excused = bool(ruling and (ruling.severity or ruling.introduced is not None) and not counts)
+        # If the dismissal is taken back, the judge is due to see what has changed meanwhile.
+        due = claimed.name in self.dismissed and origin.earlier and not self._stands(claimed, origin, origin.earlier)
         return remember(
             finding.model_copy(update={"aliases": aliases, "severity": severity, "messages": claimed.messages}),
             self._change.documents[finding.path],
-            judged_digest=self._evidence(claimed, origin, excused=excused) if ruling else None,
+            judged_digest=self._evidence(claimed, origin, excused=excused) if ruling and not due else None,
             ruling=ruling,
             lookups=self._lookups.as_now(lookups) if self._context.driver.is_model else None,
             elsewhere=origin.elsewhere,
