@@ -68,7 +68,7 @@ class Publisher:
         finally:
             live.settle(LEAVING_SECONDS)
 
-    def recall(self) -> tuple[Memory | None, str | None]:
+    def recall(self, *, with_dismissals: bool = False) -> tuple[Memory | None, str | None]:
         """What the task's last review of this pull request left in its comment, or else a warning."""
         if self._conversation is None:
             return None, None
@@ -77,7 +77,7 @@ class Publisher:
             with GitHubClient(self._job, self._pace) as client:
                 found = client.persist(partial(memos, client, self._conversation))
                 memory = next((Memory.unpack(memo.memory) for stamp, memo in found if stamp.task == self._task), None)
-                if memory and memory.findings:
+                if with_dismissals and memory and memory.findings:
                     ask = partial(find_dismissals, client, self._conversation, self._task, self._policy)
                     memory = memory.model_copy(update={"dismissed": frozenset(client.persist(ask).accepted)})
         except Fault as fault:

@@ -26,10 +26,10 @@ class EarlierRuns:
         memories = (given, context.cache.get(self._key, Memory))
         self._memory = join(*(self._still_valid(memory) for memory in memories if memory))
         self.carried: list[Carried] = []
-        said = given.dismissed if given and task.judge and context.driver.is_model else frozenset()
+        said = given.dismissed if given else frozenset()
         findings = (kept.finding for kept in self._memory.findings)
         self.dismissed = {one.name for one in findings if not said.isdisjoint((one.name, *one.aliases))}
-        """The findings that a model's judge has to tell new claims from. It cannot end them and so free their names."""
+        """These are not judged again: if one ended, the next claim on its line would get its name and its dismissal."""
 
     @property
     def branches(self) -> Sequence[Branch]:

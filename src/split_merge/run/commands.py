@@ -84,7 +84,7 @@ class _RunCommand:
                 self.publisher = self.destination.publisher(
                     task.deliver if self.publish else "none", Terms.of(task).policy
                 )
-            options = replace(self.options, memory=self._recall(task))
+            options = replace(self.options, memory=self._recall(task, is_model=context.driver.is_model))
             patience = OVERRIDDEN_SECONDS if self.publisher and self.publisher.is_overridden() else math.inf
             with contextlib.ExitStack() as stack:
                 views = [options.progress(), *([self.publisher.live()] if self.publisher else [])]
@@ -102,10 +102,11 @@ class _RunCommand:
         fault = self.full.result.error
         return successor.because(fault.message) if successor and fault and fault.kind in successor.mends else None
 
-    def _recall(self, task: Task) -> Memory | None:
+    def _recall(self, task: Task, *, is_model: bool) -> Memory | None:
         if not (self.publisher and task.kind == "review"):
             return self.options.memory
-        memory, warning = self.publisher.recall()
+        # Only a model's judge can tell a new claim from a dismissed one.
+        memory, warning = self.publisher.recall(with_dismissals=task.judge and is_model)
         if warning:
             runner.warn(warning, self.options.environ)
         return memory
