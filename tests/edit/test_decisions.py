@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from split_merge.edit.blame import Means, Rejection, Repair, RepairJointly, Try, Withdraw, next_action
-from split_merge.edit.output import Complaint
+from split_merge.edit.complaints import Complaint
 from split_merge.edit.state import UnitState, draft_from
 from split_merge.model.files import Blob, Source, Unit
 from split_merge.model.report import Problem

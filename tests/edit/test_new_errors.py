@@ -2,8 +2,9 @@
 
 import pytest
 
+from split_merge.edit.complaints import Reader
 from split_merge.edit.new_errors import Revision, ended_worse, find_new_errors, may_hide_errors
-from split_merge.edit.output import Reader, cut_short
+from split_merge.edit.output import cut_short
 from tests.edit.test_output import printed
 
 # Each file as it was, after an edit that adds no error, and after one that mends `first` and breaks `second` alike.

@@ -4,7 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from split_merge.edit.output import Reader, count_tests, crashed, cut_short, plain
+from split_merge.edit.complaints import Reader
+from split_merge.edit.output import count_tests, crashed, cut_short, plain
 
 PATHS = ["src/a.py", "src/b.py", "web/src/app.ts", "my dir/[id].tsx"]
 

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from split_merge.task.front_matter import split_front_matter
 from split_merge.task.globs import patterns_from
-from split_merge.task.rule_files import split_front_matter
 from split_merge.task.rules import Reach, Rule, Rulebook
 
 PATHS = ["a.sql", "db/b.sql", "src/c.ts", "src/ui/d.tsx", "app/[id]/e.js", "docs/My Notes/f.md"]

@@ -7,7 +7,7 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from split_merge.edit.output import Complaint
+from split_merge.edit.complaints import Complaint
 from split_merge.edit.state import States
 from split_merge.model import limits
 from split_merge.model.batches import halves

@@ -7,9 +7,10 @@ from dataclasses import replace
 from split_merge.context import RunContext
 from split_merge.edit.blame import Rejection
 from split_merge.edit.commands import TOO_SLOW, Commands, Failed, Tree, is_lock_file, naming
+from split_merge.edit.complaints import Reader
 from split_merge.edit.find import SETTINGS, new_places
 from split_merge.edit.new_errors import Revision, ended_worse, find_new_errors, may_hide_errors
-from split_merge.edit.output import Reader, cut_short
+from split_merge.edit.output import cut_short
 from split_merge.model.batches import halves
 from split_merge.model.errors import RunnerError
 from split_merge.model.files import Blob, Source

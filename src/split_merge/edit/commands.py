@@ -9,8 +9,9 @@ from typing import Self
 
 from split_merge.context import RunContext
 from split_merge.edit.blame import Rejection
+from split_merge.edit.complaints import Complaint, Reader
 from split_merge.edit.find import read_places, why_broken
-from split_merge.edit.output import Complaint, Reader, plain
+from split_merge.edit.output import plain
 from split_merge.edit.state import UnitState
 from split_merge.git.skips import by_name_and_mode
 from split_merge.model import limits

@@ -4,7 +4,8 @@ import difflib
 import re
 from collections.abc import Collection, Mapping, Sequence
 
-from split_merge.edit.output import Complaint, Reader, crashed, cut_short, plain
+from split_merge.edit.complaints import Complaint, Reader
+from split_merge.edit.output import crashed, cut_short, plain
 from split_merge.model.diff import Touched
 from split_merge.model.files import Blob, Source, lines_of
 from split_merge.process.child import Finished

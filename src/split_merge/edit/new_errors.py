@@ -10,7 +10,8 @@ from functools import cached_property
 from itertools import pairwise
 from typing import Self
 
-from split_merge.edit.output import CARETS, GOLANGCI, QUOTED_SOURCE, Complaint, Reader, count_tests, crashed, cut_short
+from split_merge.edit.complaints import CARETS, QUOTED_SOURCE, Complaint, Reader
+from split_merge.edit.output import GOLANGCI, count_tests, crashed, cut_short
 from split_merge.model.files import Blob, as_text
 
 # Totals, progress and successes, which name files too.

@@ -13,7 +13,8 @@ from split_merge.model.errors import SplitMergeError
 from split_merge.model.files import as_text
 from split_merge.model.finding import Severity
 from split_merge.model.values import first_few, some_of
-from split_merge.task.globs import QUOTES, expand_braces, patterns_from
+from split_merge.task.front_matter import split_front_matter, unquoted
+from split_merge.task.globs import expand_braces, patterns_from
 from split_merge.task.rule_places import (
     MARKDOWN,
     Convention,
@@ -35,10 +36,6 @@ _SEVERITIES: dict[str, Severity] = {
 _LEFT_TO = {"review": ("code-review",), "edit": ("coding-agent", "cloud-agent")}
 # Cursor's `[text](mdc:path)` and Copilot's `#file:path`, and then any link, which only Copilot follows.
 _REFERENCE, _LINK = re.compile(r"(?:\]\(mdc:|#file:)([^\s)#`]+)"), re.compile(r"(?:\]\(|#file:)([^\s)#`]+)")
-
-_FRONT_MATTER = re.compile(r"\s*---+[ \t]*\n(.*?)^[ \t]*---+[ \t]*$\n?", re.DOTALL | re.MULTILINE)
-_KEY = re.compile(r"""["']?([A-Za-z][\w-]*)["']?[ \t]*:(.*)""")
-_COMMENT = re.compile(r"""("[^"]*"|'[^']*')|(?:^|\s)#(?:\s.*|[A-Za-z].*|$)""")
 
 
 class RuleReader:
@@ -197,7 +194,7 @@ class RuleReader:
             self._notices.append(
                 f"`{path}` has no front matter between two lines of ---, so its globs do not narrow it."
             )
-        word = _unquoted(keys.get("severity") or keys.get("severitydefault", "")).lower()
+        word = unquoted(keys.get("severity") or keys.get("severitydefault", "")).lower()
         if word and word not in _SEVERITIES:
             self._notices.append(f"`{path}` sets the severity {word[:40]!r}, which is not low, medium or high.")
         lines = tuple(line.rstrip() for line in text.split("\n")[skipped:])
@@ -207,16 +204,16 @@ class RuleReader:
                 cut.update(found)
                 self._used_cuts.add(given)
         lines = tuple("" if index in cut else line for index, line in enumerate(lines))
-        description = _unquoted(keys.get("description", ""))
+        description = unquoted(keys.get("description", ""))
         reaches = self._reaches(path, keys, convention, named=named)
-        name = _unquoted(keys.get("name", "")) or None
+        name = unquoted(keys.get("name", "")) or None
         return Rule(path, lines, skipped + 1, reaches, name, description, _SEVERITIES.get(word), commit)
 
     def _reaches(self, path: str, keys: dict[str, str], convention: Convention, *, named: bool) -> tuple[Reach, ...]:
         if not named and any(agent in keys.get("excludeagent", "") for agent in _LEFT_TO[self._kind]):
             return ()
         switch = "root" if convention.tool == "rulesync" else "alwaysapply"
-        always = _unquoted(keys.get(switch, "")).lower() in ("true", "yes")
+        always = unquoted(keys.get(switch, "")).lower() in ("true", "yes")
         globs = [keys[key] for key in ("paths", "globs", "applyto") if key in keys and convention.has_globs]
         try:
             patterns = () if always else tuple(pattern for value in globs for pattern in patterns_from(value))
@@ -289,40 +286,3 @@ def _mentions(lines: Sequence[str]) -> Iterable[tuple[str, bool]]:
         for found in re.finditer(r"(?<![^\s(\[*])@((?:\\ |[^\s`)\]*,;])+)", re.sub(r"`[^`]*`", "", line)):
             mention = found[1].replace("\\ ", " ").partition("#")[0].rstrip(".:!?")
             yield mention, line.strip(" -*") == found[0]
-
-
-def split_front_matter(text: str) -> tuple[dict[str, str], int]:
-    """Each key with its raw value, and the number of lines before the body.
-
-    A key is in lower case without dashes or underscores. The items of a list are on lines of their own. It is
-    read line by line, as the tools that define it do. Much of it is not YAML: `globs: *.sql` would be an alias.
-    """
-    keys: dict[str, str] = {}
-    end = 0
-    # Cursor puts an empty block of its own above one that was pasted in.
-    while (block := _FRONT_MATTER.match(text, end)) and (found := _front_matter_keys(block[1])):
-        keys = found | {key: value for key, value in keys.items() if value}
-        end = block.end()
-    return keys, text.count("\n", 0, end) + (end == len(text) and end > 0)
-
-
-def _unquoted(value: str) -> str:
-    return " ".join(value.split()).strip(QUOTES)
-
-
-def _front_matter_keys(block: str) -> dict[str, str]:
-    lines = [line for line in block.replace("\N{NO-BREAK SPACE}", " ").split("\n") if line.strip()]
-    lines = [line for line in lines if not line.lstrip().startswith("#")]
-    if not lines or not _KEY.match(lines[0].lstrip()):
-        return {}
-    margin = len(lines[0]) - len(lines[0].lstrip())
-    values: dict[str, list[str]] = {}
-    current: list[str] = []
-    for line in lines:
-        if found := _KEY.match(line.lstrip() if line[:margin].isspace() and line[margin:][:1].strip() else line):
-            current = values.setdefault(re.sub(r"[-_]", "", found[1].lower()), [])
-            line = found[2]
-        value = _COMMENT.sub(lambda match: match[1] or "", line).strip()
-        if not re.fullmatch(r"[|>][+-]?|null|~|\[\s*\]|\"\"|''|", value):
-            current.append(re.sub(r"^-\s+", "", value))
-    return {key: "\n".join(items) for key, items in values.items()}
