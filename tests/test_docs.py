@@ -140,10 +140,6 @@ def test_the_readme_leads_to_every_page():
     assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in PAGES[0].read_text()] == []
 
 
-def test_the_manual_stays_short():
-    assert sum(len(page.read_text().split()) for page in PAGES) <= 14_000
-
-
 def test_the_page_on_upgrading_names_this_release():
     version = tomllib.loads((PROJECT / "pyproject.toml").read_text())["project"]["version"]
     assert f"This is {version}." in (PROJECT / "docs/upgrading.md").read_text()

@@ -43,7 +43,7 @@ def _all_of(*options: Callable[[Command], Command]) -> Callable[[Command], Comma
 def _key_option(name: str, key: str, field: FieldInfo) -> Callable[[Command], Command]:
     default = default_in_words(field)
     text = f"{field.description} [default: {default}]" if default else str(field.description)
-    if field.annotation is bool:
+    if field.annotation is bool or key == "sandbox":
         return click.option(f"--{key}/--no-{key}", name, default=None, help=text.replace("`", ""))
     several = key in COMMAND_KEYS or get_origin(field.annotation) in (tuple, dict)
     metavar = "COMMAND" if key in COMMAND_KEYS else "VALUE..." if several else "VALUE"

@@ -20,8 +20,11 @@ from split_merge.model.task_values import (
 )
 from split_merge.model.values import Value
 
-Role = Literal["editor", "scoper", "searcher", "judge"]
-Damage = Literal["encoding", "line-endings", "mode", "empty"]
+Kind = Literal["edit", "review", "repair"]
+Role = Literal["editor", "scoper", "searcher", "judge", "prover"]
+Damage = Literal["encoding", "line-endings", "mode", "empty", "tests"]
+FailOn = Literal["failure", "edits", "findings", "reproduced"]
+WhoMayWaive = Literal["anyone", "writers", "reviewers"]
 SplitBy = Literal["codeowners", "package", "directory"]
 Deliver = Literal["comment", "suggest", "commit", "none"]
 
@@ -46,11 +49,32 @@ def _derived(meaning: str, default: Callable[[dict[str, Any]], Any], *, shown: s
     return Field(default_factory=default, description=meaning, json_schema_extra={"x-default": shown})
 
 
+def _check_sandbox(value: object) -> object:
+    """Refuse an unknown word with one message, where pydantic would give one for each type of the union."""
+    if str(value).strip().lower() not in ("online", "true", "false", "yes", "no", "on", "off", "1", "0"):
+        raise ValueError("use online, true or false")
+    return value
+
+
 def _bucket_files(keys: dict[str, Any]) -> int:
     """A model is billed for its whole prompt at every turn, so it does best with few files."""
     reviews = keys.get("kind") == "review"
     sizes = {"claude": 20 if reviews else 8, "api": 20 if reviews else 4, "envelope": 40, "command": 200}
     return sizes[keys.get("driver", "claude")]
+
+
+def _workspace(keys: dict[str, Any]) -> str:
+    """Commands need the whole tree. Those of a review run only on its fixes, and not where the reviewers work."""
+    if keys.get("command"):
+        return "full"
+    if keys.get("kind") != "review" and any(keys.get(step) for step in BUCKET_STEPS):
+        return "full"
+    return "sparse"
+
+
+def _fail_on(keys: dict[str, Any]) -> tuple[FailOn, ...]:
+    by_kind: dict[Kind, FailOn] = {"edit": "failure", "review": "findings", "repair": "edits"}
+    return (by_kind[keys.get("kind", "edit")],)
 
 
 BUCKET_STEPS = ("fix", "check", "no_new_errors", "find")
@@ -69,9 +93,16 @@ class Task(Value):
         "split-merge",
         shown="the file's stem, else `split-merge`",
     )
-    kind: Annotated[Literal["edit", "review"], Word] = _key("`edit` or `review`.", "edit")
+    kind: Annotated[Kind, Word] = _key(
+        "`edit` changes files, `review` looks for defects, and `repair` fixes whatever makes the checks fail.", "edit"
+    )
     prompt: Annotated[str, AfterValidator(tidy_prompt)] = _key(
-        "The task in words; for a review, the brief. Optional with `rules`, and for the `command` driver.", ""
+        "The task in words. Optional with `rules`, for a repair, and for the `command` driver.", ""
+    )
+    lead: Annotated[str, AfterValidator(tidy_prompt)] = _key(
+        "Work that one subagent does first and alone, such as adding a shared helper. It may create and delete files, "
+        "and every editor is shown its diff and notes.",
+        "",
     )
     rules: Annotated[tuple[str, ...], Items] = _key(
         "`auto` for the usual files such as `AGENTS.md`, or Markdown files, directories, globs and `FILE#Heading`. "
@@ -121,7 +152,7 @@ class Task(Value):
         "Whether the driver's work is cached.", shown="`true`; for `command` without a model key `false`"
     )
     agents: Annotated[dict[Role, str], BeforeValidator(spelling.pairs)] = _key(
-        "An agent file for each role that is to be replaced: `editor`, `scoper`, `searcher` or `judge`.",
+        "An agent file for each role that is to be replaced: `editor`, `scoper`, `searcher`, `judge` or `prover`.",
         {},
         shown="built in",
     )
@@ -143,8 +174,8 @@ class Task(Value):
         "patch."
     )
     setup: CommandLines | None = _key(
-        "Installs what the other commands need, in each full workspace and again on the final tree. Install in "
-        "editable mode: after a `setup` that builds or copies, early checks would test the unedited copy."
+        "Installs what the other commands need, before the edits and again on the final tree. Install in editable "
+        "mode: after a `setup` that builds or copies, early checks would test the unedited copy."
     )
     find: CommandLines | None = _key(
         "Prints the places still to do, as `path:line: message`. Only the files that it names go to a subagent, and a "
@@ -159,12 +190,19 @@ class Task(Value):
     verify: CommandLines | None = _key(
         "Commands that the tree with the whole patch must pass. What fails goes back to the subagents for repair."
     )
+    reproduce: CommandLine | None = _key(
+        "Runs one test file, given as `{files}`. A subagent writes a test for each blocking finding, and the finding "
+        "is reproduced if that test fails on the change."
+    )
+    autofix: bool = _key(
+        "Propose a checked fix for each blocking finding. A review then takes `setup`, `fix` and the checks.", False
+    )
     budget: Annotated[float, Field(ge=0), BeforeValidator(spelling.dollars)] = _key(
         "US dollars for the whole run, retries included.", 10.0
     )
     workspace: Annotated[Literal["full", "sparse"], Word] = _derived(
         "`full`: the whole tree. `sparse`: the bucket's files, and the configuration files above them.",
-        lambda keys: "full" if keys.get("command") or any(map(keys.get, BUCKET_STEPS)) else "sparse",
+        _workspace,
         shown="`sparse` for `claude` and `api` without `fix` or checks, else `full`",
     )
     bucket_files: Positive = _derived(
@@ -178,21 +216,28 @@ class Task(Value):
         shown="400000; for `command` 10000000",
     )
     allow_damage: Annotated[tuple[Annotated[Damage, Word], ...], Items] = _key(
-        "Any of `encoding`, `line-endings`, `mode` and `empty` that this task is meant to change.", ()
+        "Any of `encoding`, `line-endings`, `mode` and `empty` that this task is meant to change, and `tests` if "
+        "fewer tests may pass than before.",
+        (),
     )
     forks: Annotated[Literal["fail", "skip", "run"], Word] = _key(
         "What to do with a fork's pull request that has no key, or that would run next to secrets: `fail`, `skip` or "
         "`run`.",
         "fail",
     )
-    sandbox: bool = _key("Run the task's commands in an operating-system sandbox. Needs Linux and bubblewrap.", False)
+    sandbox: Annotated[bool | Literal["online"], Word, BeforeValidator(_check_sandbox)] = _key(
+        "`online` runs the task's commands in a sandbox that has the network. `true` also takes the network from the "
+        "checks, and `false` runs them with no sandbox. A sandbox needs Linux and bubblewrap.",
+        "online",
+    )
     env: Annotated[tuple[Annotated[str, AfterValidator(check_variable)], ...], Items] = _key(
         "Names of further environment variables that children may see.", ()
     )
-    fail_on: Annotated[tuple[Annotated[Literal["failure", "edits", "findings"], Word], ...], Items] = _derived(
-        "Any of `failure`, `edits` and `findings`. A failure always fails the gate.",
-        lambda keys: ("findings",) if keys.get("kind") == "review" else ("failure",),
-        shown="`failure`; for a review `findings`",
+    fail_on: Annotated[tuple[Annotated[FailOn, Word], ...], Items] = _derived(
+        "What fails the gate besides a `failure`, which always does: `edits` that have not landed, `findings`, or "
+        "only findings that a test has `reproduced`.",
+        _fail_on,
+        shown="`failure`; for a review `findings`; for a repair `edits`",
     )
     deliver: Annotated[Deliver, Word] = _key(
         "`comment`, `suggest`, `commit` or `none`. The middle two also comment.", "comment"
@@ -201,9 +246,10 @@ class Task(Value):
         "`codeowners`, `package` or `directory`: with `deliver: commit`, open one migration pull request for each."
     )
     override_label: str | None = _key("A label with which a person who may write lets a failing pull request through.")
-    waivers: Annotated[Literal["anyone", "reviewers"], Word] = _key(
-        "`anyone`, or `reviewers` to keep a pull request's author from waiving or dismissing findings.",
-        "anyone",
+    waivers: Annotated[WhoMayWaive, Word] = _key(
+        "Whose new `split-merge: ignore` comment waives a finding: that of `writers`, who have write access, or of "
+        "`anyone`. With `reviewers`, a pull request's author can neither waive nor dismiss a finding.",
+        "writers",
     )
     concerns: Annotated[tuple[str, ...], BeforeValidator(spelling.lines)] = _key(
         "What a review looks for. Every file gets every concern, and no scoper runs.",
@@ -218,8 +264,18 @@ class Task(Value):
 
     @model_validator(mode="after")
     def _keys_agree(self) -> Self:
-        if not (self.prompt or self.rules or self.driver == "command"):
+        if not (self.prompt or self.rules or self.driver == "command" or self.kind == "repair"):
             raise ValueError("there is no prompt. Say what is to be done, with the key `prompt` or the flag --prompt")
+        self._check_commands()
+        if self.kind == "review":
+            self._check_review()
+        else:
+            self._check_edit()
+        if self.kind == "repair":
+            self._check_repair()
+        return self
+
+    def _check_commands(self) -> None:
         runs_program = self.driver in ("command", "envelope")
         if self.command and not runs_program:
             raise ValueError(
@@ -229,21 +285,50 @@ class Task(Value):
             raise ValueError(f"driver {self.driver} needs a command: the program to run")
         if any("{files}" in command for key in ("before", "setup", "verify") for command in self.commands(key)):
             raise ValueError("before, setup and verify run on the whole tree, so they have no {files}; check does")
+        if self.reproduce and "{files}" not in self.reproduce:
+            raise ValueError("reproduce runs one test file, so it needs the word {files}, as in pytest -q {files}")
+
+    def _check_edit(self) -> None:
+        misplaced = self._given("concerns", "reproduce", "autofix")
+        misplaced += [f"fail-on: {what}" for what in self.fail_on if what in ("findings", "reproduced")]
+        if misplaced:
+            raise ValueError(f"only a review takes {' and '.join(misplaced)}; set kind to review")
         if self.setup and self.checks_buckets and self.workspace == "sparse":
             raise ValueError("setup runs only in a full workspace, so check would run without it; remove workspace")
-        if self.kind == "edit":
-            if self.concerns or "findings" in self.fail_on:
-                raise ValueError("concerns and fail-on: findings belong to a review; set kind to review")
-            return self
+        if self.lead and self.driver in ("command", "envelope"):
+            raise ValueError("a lead is a model that chooses its own files, so its driver is claude or api")
+
+    def _check_repair(self) -> None:
+        if not (self.verify or self.check or self.no_new_errors or self.find):
+            raise ValueError("a repair needs a command that shows what is broken, such as verify: npm test")
+        if misplaced := self._given("lead", "rename", "sample", "limit", "split_by", "atomic"):
+            raise ValueError(f"a repair hands out no files; remove {' and '.join(misplaced)}")
+
+    def _check_review(self) -> None:
         if self.driver == "command":
             raise ValueError("a review needs answers as data, so its driver is claude, api or envelope")
-        editing = ("companions", "atomic", "rename", "split_by", "before", *BUCKET_STEPS, "verify")
-        misplaced = [key.replace("_", "-") for key in editing if getattr(self, key)]
-        misplaced += ["order"] * (self.order != "none")
-        misplaced += ["fail-on: edits"] * ("edits" in self.fail_on) + ["deliver: commit"] * (self.deliver == "commit")
+        misplaced = self._given("lead", "companions", "atomic", "rename", "split_by", "before", "find")
+        if self.order != "none":
+            misplaced.append("order")
+        if "edits" in self.fail_on:
+            misplaced.append("fail-on: edits")
         if misplaced:
-            raise ValueError(f"a review edits nothing; remove {' and '.join(misplaced)}")
-        return self
+            raise ValueError(f"a review edits nothing but its own fixes; remove {' and '.join(misplaced)}")
+
+        for_fixes = self._given("fix", "check", "no_new_errors", "verify")
+        if self.deliver == "commit":
+            for_fixes.append("deliver: commit")
+        # `--no-autofix` must be able to switch off the fixes of a task that has these keys.
+        if for_fixes and "autofix" not in self.model_fields_set:
+            raise ValueError(f"a review edits nothing; remove {' and '.join(for_fixes)}, or set autofix to true")
+        if "reproduced" in self.fail_on and not self.reproduce:
+            raise ValueError("fail-on: reproduced needs the command that runs a test, as in reproduce: pytest {files}")
+        if (self.autofix or self.reproduce) and (self.driver == "envelope" or not self.judge):
+            raise ValueError("autofix and reproduce are confirmed by a model, so they need judge, and claude or api")
+
+    def _given(self, *fields: str) -> list[str]:
+        """Return the keys among these fields that have a value, spelled as in a task file."""
+        return [field.replace("_", "-") for field in fields if getattr(self, field)]
 
     def commands(self, key: str) -> tuple[tuple[str, ...], ...]:
         """The commands under one of `COMMAND_KEYS`, in order."""
@@ -262,10 +347,23 @@ class Task(Value):
 
     @property
     def roles(self) -> tuple[Role, ...]:
-        return ("editor",) if self.kind == "edit" else ("scoper", "searcher", "judge")
+        """The roles whose agent files a run of this task needs."""
+        if self.kind != "review":
+            return ("editor",)
+        roles: list[Role] = ["scoper", "searcher", "judge"]
+        if self.reproduce:
+            roles.append("prover")
+        if self.autofix:
+            roles.append("editor")
+        return tuple(roles)
+
+    @property
+    def findings_block(self) -> bool:
+        """Whether any finding can fail the gate. If not, a review only advises."""
+        return "findings" in self.fail_on or "reproduced" in self.fail_on
 
 
-COMMAND_KEYS = ("command", *(step.replace("_", "-") for step in STEPS))
+COMMAND_KEYS = ("command", *(step.replace("_", "-") for step in STEPS), "reproduce")
 KEYS = tuple(field.alias or name for name, field in Task.model_fields.items())
 # By topic, in the order in which `--help` and the reference show them. The model itself cannot be put in this order,
 # since a default may depend on the keys above it.
@@ -274,8 +372,8 @@ KEY_GROUPS = {
     "Files": ("exclude", "contains", "find", "require", "scope", "companions", "atomic", "allow-damage"),
     "Checks": ("before", "setup", "fix", "no-new-errors", "verify", "sandbox", "env"),
     "Subagents": ("driver", "model", "context", "command", "reuse", "agents"),
-    "Reviews": ("min-severity", "waivers", "concerns", "branches", "judge"),
-    "Migrations": ("sample", "limit", "rename", "order", "packages", "split-by"),
+    "Reviews": ("autofix", "reproduce", "min-severity", "waivers", "concerns", "branches", "judge"),
+    "Migrations": ("lead", "sample", "limit", "rename", "order", "packages", "split-by"),
     "GitHub": ("name", "override-label", "forks"),
     "Tuning": ("workers", "retries", "timeout", "max-turns", "bucket-files", "bucket-bytes", "workspace"),
 }

@@ -83,7 +83,7 @@ async def _open_repo(options: Options, scratch: Scratch) -> Repo:
 
 def _make_shell(options: Options, task: Task, repo: Repo, scratch: Scratch) -> Shell:
     shell = Shell(options.environment, task, repo.checkout.root)
-    if not task.sandbox:
+    if task.sandbox is not True:
         return shell
     from split_merge.process.sandbox import Sandbox
 
@@ -168,7 +168,7 @@ def log_plan_warnings(context: RunContext, plan: Plan) -> None:
 def exposure_warning(task: Task, trigger: Trigger | None, environment: Environment) -> str | None:
     """Warn of a fork's code that runs beside a secret with no sandbox."""
     keys = [f"`{key}`" for key in COMMAND_KEYS if task.commands(key)]
-    if task.sandbox or not keys or not (trigger and trigger.fork):
+    if task.sandbox is True or not keys or not (trigger and trigger.fork):
         return None
     # A private repository can send its secrets to a fork's `pull_request` too.
     has_key = any(is_model_key(name) and value.strip() for name, value in environment.variables.items())
