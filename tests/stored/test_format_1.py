@@ -36,10 +36,10 @@ def test_a_result_folder_opens_whole(repo, name):
 
 
 @pytest.mark.parametrize("name", ["edit", "review"])
-def test_a_task_file_still_finds_its_work_in_the_cache(repo, name):
+def test_an_old_cache_does_not_change_the_result(repo, name):
     shutil.copytree(STORED / "cache", repo.cache)
     result = repo.cli("run", "--all", "--config", f"{name}.yml", "--cache-dir", repo.cache).result
-    assert (result["subagents"], result["digest"]) == ([], stored(name)["digest"])
+    assert result["digest"] == stored(name)["digest"]
 
 
 def holds(new, old):

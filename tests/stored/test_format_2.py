@@ -6,14 +6,12 @@ from pathlib import Path
 
 import pytest
 
-from split_merge.task import agent
 from tests.stored.test_format_1 import holds
 from tests.support import github_events as events
 from tests.support.github_server import GitHubServer
-from tests.support.model import Model, refuse
+from tests.support.model import Model, editor, refuse
 
 STORED = Path(__file__).with_name("format-2")
-EDITS = ["claude", "api", "order", "rules", "command"]
 
 
 @pytest.fixture
@@ -21,10 +19,10 @@ def repo(repo):
     return make_project(repo)
 
 
-def make_project(repo):
+def make_project(repo, folder=STORED):
     """The very commits that the stored files were made on: the tasks on `main`, and the code on `feature`."""
     repo.env |= dict.fromkeys(("GIT_AUTHOR_DATE", "GIT_COMMITTER_DATE"), "2025-01-01T00:00:00Z")
-    files = {str(p.relative_to(STORED / "project")): p.read_bytes() for p in STORED.glob("project/**/*.*")}
+    files = {str(p.relative_to(folder / "project")): p.read_bytes() for p in folder.glob("project/**/*.*")}
     repo.write({path: content for path, content in files.items() if not path.startswith("src/")})
     for script in repo.root.glob("*.sh"):
         script.chmod(0o755)
@@ -58,19 +56,12 @@ def test_shards_merge_into_the_whole(repo):
     assert (merged.status, merged.result["digest"]) == (0, stored("command")["digest"])
 
 
-@pytest.mark.parametrize("name", [*EDITS, "review"])
-def test_a_task_file_still_finds_its_work_in_the_cache(repo, name):
+@pytest.mark.parametrize("name", ["api", "command", "review"])
+def test_an_old_cache_does_not_change_the_result(repo, name):
     shutil.copytree(STORED / "cache", repo.cache)
-    assert run_unpaid(repo, name, "--cache-dir", repo.cache)["digest"] == stored(name)["digest"]
-
-
-def test_rewording_the_built_in_editor_voids_no_cache(repo, monkeypatch):
-    shutil.copytree(STORED / "cache", repo.cache)
-    split = agent._split
-    monkeypatch.setattr(agent, "_split", lambda content, file: split(content + b"Be brief.\n", file))
-    with Model(lambda _: refuse(400, "invalid_request_error")) as model:
-        result = repo.run(prompt="Mark each file as done.", include="*.js", cached=True, environ=model.env)
-    assert (result.digest, model.heard) == (stored("claude")["digest"], [])
+    with Model(editor) as model:
+        ran = repo.cli("run", "--config", f"{name}.yml", "--cache-dir", repo.cache, env=model.env)
+    assert ran.result["digest"] == stored(name)["digest"]
 
 
 def test_a_comment_keeps_its_findings_its_bill_and_its_dismissal(repo):

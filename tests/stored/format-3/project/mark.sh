@@ -1,0 +1,2 @@
+#!/bin/sh
+for file; do echo "// done" >> "$file"; done

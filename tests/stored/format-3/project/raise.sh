@@ -1,0 +1,3 @@
+#!/bin/sh
+echo 2 > VERSION.txt
+echo "// raised" >> src/base.js

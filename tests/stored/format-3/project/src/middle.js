@@ -1,0 +1,2 @@
+import { one } from './base.js'
+export const two = one + 1

@@ -1,0 +1,2 @@
+#!/bin/sh
+for file; do grep -q tidy "$file" || echo "// tidy" >> "$file"; done
