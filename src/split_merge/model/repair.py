@@ -1,0 +1,42 @@
+"""What a run of `kind: repair` found out, as `result.json` keeps it."""
+
+import re
+
+from split_merge.model.values import Value
+
+_TEST_PATH = re.compile(
+    r"(^|/)(tests?|testing|specs?|e2e|testdata|__tests__|__snapshots__|__mocks__)/"
+    r"|(^|/)(conftest|tests?|test[_-][^/]*)\.\w+$"
+    r"|[._-](test|spec)\.\w+$"
+    r"|[a-z0-9](Tests?|IT)\.(java|kt|scala|cs|php)$"
+    r"|(^|/)(pytest\.ini|tox\.ini|\.mocharc\.\w+|(jest|vitest|playwright|ava)\.config\.\w+)$"
+)
+
+
+def is_test_file(path: str) -> bool:
+    """Whether a path is named like a test, a test's data or a test runner's settings. No verdict depends on this."""
+    return bool(_TEST_PATH.search(path))
+
+
+class VersionChange(Value):
+    """A dependency that the pull request adds, removes or moves to another version."""
+
+    name: str
+    before: str | None = None
+    after: str | None = None
+    direct: bool = True
+    """A manifest names the dependency. Otherwise only a lock file does."""
+
+
+class RepairRecord(Value):
+    """What broke, and what the subagents made of it."""
+
+    versions: tuple[VersionChange, ...] = ()
+    command: str | None = None
+    """The command that failed on the pull request's head. None if every command passed."""
+    output: str = ""
+    """An excerpt of what that command printed."""
+    diagnosis: str | None = None
+    """The cause in a model's words, and what stands in the way if there is no repair."""
+    reused: bool = False
+    """The repair of an earlier run was applied again, and passed with no new work."""

@@ -1,0 +1,1 @@
+"""`kind: repair`: making a pull request pass again, with the steps of an edit run."""

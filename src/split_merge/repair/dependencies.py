@@ -1,0 +1,225 @@
+"""Reading the dependencies, and their versions, out of manifests and lock files."""
+
+import json
+import posixpath
+import re
+import tomllib
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from fnmatch import fnmatchcase
+from typing import Any
+from xml.etree import ElementTree
+
+import yaml
+
+from split_merge.model.files import as_text
+
+Versions = dict[str, set[str]]
+"""By a dependency's name, the versions that a lock file holds or the ranges that a manifest asks for."""
+
+_Pairs = Iterator[tuple[str, str]]
+_NPM_SECTIONS = ("dependencies", "devDependencies", "optionalDependencies", "peerDependencies")
+_CARGO_SECTIONS = ("dependencies", "dev-dependencies", "build-dependencies")
+
+
+def is_known(path: str) -> bool:
+    """Whether `read_versions` understands files of this name."""
+    return _reader(path) is not None
+
+
+def read_versions(path: str, content: bytes) -> Versions:
+    """Read a manifest or a lock file. A malformed one gives nothing: the package manager will say what is wrong."""
+    read = _reader(path)
+    versions: Versions = {}
+    try:
+        for name, version in read(as_text(content)) if read else ():
+            versions.setdefault(str(name), set()).add(str(version))
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError, SyntaxError, yaml.YAMLError):
+        return {}
+    return versions
+
+
+def _reader(path: str) -> Callable[[str], _Pairs] | None:
+    name = posixpath.basename(path)
+    for pattern, read in _READERS.items():
+        if fnmatchcase(name, pattern):
+            return read
+    return None
+
+
+def _package_json(text: str) -> _Pairs:
+    manifest = json.loads(text)
+    tables = [manifest.get(section, {}) for section in (*_NPM_SECTIONS, "overrides", "resolutions")]
+    tables.append(manifest.get("pnpm", {}).get("overrides", {}))
+    for table in tables:
+        yield from _npm_table(table)
+
+
+def _npm_table(table: Mapping[str, Any]) -> _Pairs:
+    for name, wanted in table.items():
+        if isinstance(wanted, dict):
+            yield from _npm_table({name if inner == "." else inner: value for inner, value in wanted.items()})
+        elif wanted.startswith("npm:"):
+            yield _split_at_version(wanted.removeprefix("npm:"))
+        else:
+            yield name, wanted
+
+
+def _split_at_version(text: str) -> tuple[str, str]:
+    """Split `name@version`, where the name may itself start with `@`."""
+    name, _, version = text[1:].partition("@")
+    return text[0] + name, version
+
+
+def _package_lock(text: str) -> _Pairs:
+    lock = json.loads(text)
+    if "packages" not in lock:
+        yield from _nested_package_lock(lock)
+        return
+    for place, package in lock["packages"].items():
+        if "node_modules/" in place and "version" in package:
+            yield package.get("name") or place.rpartition("node_modules/")[2], package["version"]
+
+
+def _nested_package_lock(package: Mapping[str, Any]) -> _Pairs:
+    for name, dependency in package.get("dependencies", {}).items():
+        yield name, dependency["version"]
+        yield from _nested_package_lock(dependency)
+
+
+def _pnpm_lock(text: str) -> _Pairs:
+    for document in yaml.load_all(text, getattr(yaml, "CBaseLoader", yaml.BaseLoader)):
+        for key in document.get("packages", {}):
+            yield _split_at_version(key.removeprefix("/").partition("(")[0])
+
+
+def _pnpm_workspace(text: str) -> _Pairs:
+    workspace = yaml.load(text, yaml.BaseLoader)
+    for table in (
+        workspace.get("catalog", {}),
+        workspace.get("overrides", {}),
+        *workspace.get("catalogs", {}).values(),
+    ):
+        yield from _npm_table(table)
+
+
+def _yarn_lock(text: str) -> _Pairs:
+    yield from re.findall(r'(?m)^"?(@?[^@\s"]+)@.*:\r?\n +version:? "?([^"\s]+)', text)
+
+
+def _python_lock(text: str) -> _Pairs:
+    for name, version in _toml_lock(text):
+        yield _python_name(name), version
+
+
+def _toml_lock(text: str) -> _Pairs:
+    lock = tomllib.loads(text)
+    for package in lock.get("package") or lock.get("packages") or ():
+        if "version" in package:
+            yield package["name"], package["version"]
+
+
+def _pyproject(text: str) -> _Pairs:
+    manifest = tomllib.loads(text)
+    project, tools = manifest.get("project", {}), manifest.get("tool", {})
+    lists = [
+        project.get("dependencies", ()),
+        *project.get("optional-dependencies", {}).values(),
+        *manifest.get("dependency-groups", {}).values(),
+        *(tools.get("uv", {}).get(f"{kind}-dependencies", ()) for kind in ("dev", "override", "constraint")),
+    ]
+    for requirements in lists:
+        yield from _python_requirements(line for line in requirements if isinstance(line, str))
+    poetry = tools.get("poetry", {})
+    for group in (poetry, *poetry.get("group", {}).values()):
+        for name, wanted in group.get("dependencies", {}).items():
+            yield _python_name(name), _toml_version(wanted)
+
+
+def _requirements_file(text: str) -> _Pairs:
+    yield from _python_requirements(text.splitlines())
+
+
+def _python_requirements(lines: Iterable[str]) -> _Pairs:
+    for line in lines:
+        if found := re.match(r"\s*([A-Za-z0-9][\w.-]*)\s*(?:\[[^\]]*\])?([^;#\\]*)", line):
+            yield _python_name(found[1]), found[2].strip().removeprefix("==") or "*"
+
+
+def _python_name(name: str) -> str:
+    return re.sub(r"[-_.]+", "-", name).lower()
+
+
+def _cargo_toml(text: str) -> _Pairs:
+    manifest = tomllib.loads(text)
+    scopes = [manifest, manifest.get("workspace", {}), *manifest.get("target", {}).values()]
+    tables = [scope.get(section, {}) for scope in scopes for section in _CARGO_SECTIONS]
+    for table in (*tables, *manifest.get("patch", {}).values()):
+        for name, wanted in table.items():
+            if not isinstance(wanted, dict):
+                yield name, wanted
+            elif not wanted.get("workspace"):
+                yield wanted.get("package", name), _toml_version(wanted)
+
+
+def _toml_version(wanted: Any) -> str:
+    if not isinstance(wanted, dict):
+        return str(wanted)
+    return " ".join(wanted[key] for key in ("version", "git", "tag", "rev", "path") if key in wanted) or "*"
+
+
+def _go_mod(text: str) -> _Pairs:
+    for line in text.splitlines():
+        words = line.partition("//")[0].split()
+        if words[:1] in (["require"], ["replace"]):
+            words = words[1:]
+        if "=>" in words:
+            yield words[0], " ".join(words[words.index("=>") :])
+        elif len(words) == 2 and re.match(r"v\d", words[1]) and words[0] != "retract":
+            # From version 2 on, a module's path ends in its major version.
+            yield re.sub(r"[/.]v\d+$", "", words[0]), words[1]
+
+
+def _pom(text: str) -> _Pairs:
+    project = ElementTree.fromstring(text)
+    properties = {one.tag.rpartition("}")[2]: (one.text or "").strip() for one in project.findall("{*}properties/*")}
+    for kind in ("parent", "dependency", "plugin"):
+        for artifact in project.findall(f".//{{*}}{kind}"):
+            group, name, version = (
+                artifact.findtext(f"{{*}}{field}", "").strip() for field in ("groupId", "artifactId", "version")
+            )
+            if version:
+                yield f"{group}:{name}", re.sub(r"\$\{(.+?)\}", lambda use: properties.get(use[1], use[0]), version)
+
+
+def _gemfile_lock(text: str) -> _Pairs:
+    yield from re.findall(r"(?m)^ {4}(\S+) \((\S+)\)", text)
+
+
+def _composer_lock(text: str) -> _Pairs:
+    lock = json.loads(text)
+    for package in (*lock.get("packages", ()), *lock.get("packages-dev", ())):
+        yield package["name"], package["version"]
+
+
+_READERS: dict[str, Callable[[str], _Pairs]] = {
+    "package.json": _package_json,
+    "package-lock.json": _package_lock,
+    "npm-shrinkwrap.json": _package_lock,
+    "pnpm-lock.yaml": _pnpm_lock,
+    "pnpm-workspace.yaml": _pnpm_workspace,
+    "yarn.lock": _yarn_lock,
+    "pyproject.toml": _pyproject,
+    "*requirements*.txt": _requirements_file,
+    "*requirements*.in": _requirements_file,
+    "constraints*.txt": _requirements_file,
+    "uv.lock": _python_lock,
+    "poetry.lock": _python_lock,
+    "pdm.lock": _python_lock,
+    "pylock*.toml": _python_lock,
+    "Cargo.toml": _cargo_toml,
+    "Cargo.lock": _toml_lock,
+    "go.mod": _go_mod,
+    "pom.xml": _pom,
+    "Gemfile.lock": _gemfile_lock,
+    "composer.lock": _composer_lock,
+}
