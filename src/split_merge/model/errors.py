@@ -40,6 +40,9 @@ ErrorKind = Literal[
     "bad_task",
     "unplaced_finding",
     "bad_request",
+    "flaky",
+    "base_broken",
+    "not_repaired",
 ]
 
 

@@ -109,6 +109,18 @@ ADVICE = {
     "unplaced_finding": Advice(
         "A finding names no real place", "Judge it from its message, then run again. If it recurs, try another `model`."
     ),
+    "flaky": Advice(
+        "A command failed and then passed on the same commit",
+        "Nothing was repaired. Fix the flaky test, or run the job again.",
+    ),
+    "base_broken": Advice(
+        "The base branch fails too",
+        "Nothing was repaired. Fix the base first, then rebase. On your own machine, --all repairs without comparing.",
+    ),
+    "not_repaired": Advice(
+        "The failure could not be repaired",
+        "Read the diagnosis. To try again, raise `retries` or `budget`, or use a stronger `model`.",
+    ),
     "not_started": Advice("The run could not start", "Mend what its message names, then run again."),
     "system": Advice(
         "The machine could not do the work", "Mend what its message names, or check disk space and memory."
@@ -152,6 +164,6 @@ def how_to_resolve(result: Result, *, on_pull_request: bool) -> str:
         ways.append(f"put `{waiver} REASON` on or above its line{elsewhere}")
     if on_pull_request:
         ways.append(f"have {'anyone' if anyone else 'a reviewer'} with write access post the dismissal shown under it")
-    enforced = "findings" in result.config.fail_on
+    enforced = result.config.findings_block
     opening = "**Fix each finding.**" if enforced else "**These findings are advisory,** and do not block."
     return f"{opening} If one is wrong, {', or '.join(ways)}."

@@ -101,7 +101,7 @@ def _outcome(result: Result, committed: bool) -> str:
         return "no files fell to it" if result.shard else "no files match the task"
     if not (files := _worked_on(result)):
         return "every selected file was skipped"
-    if result.kind == "edit":
+    if result.kind != "review":
         return f"no edits needed in {counted(files, 'file')}"
     invented = result.review.invented if result.review else 0
     dropped = f" ({invented:,} dropped as invented)" if invented else ""

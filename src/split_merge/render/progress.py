@@ -70,6 +70,16 @@ def log_view(stream: TextIO, *, groups: bool) -> Subscriber:
     return show
 
 
+def warnings_view(stream: TextIO) -> Subscriber:
+    """Show only the warnings of a run."""
+
+    def show(event: Event) -> None:
+        if isinstance(event, Notice) and event.warning:
+            print(printable(notice_line(event)), file=stream, flush=True)
+
+    return show
+
+
 def _lines(event: Event, progress: Progress | None, *, groups: bool) -> Iterator[str]:
     match event:
         case RunStarted(task, _, files, noun):

@@ -23,7 +23,7 @@ from split_merge.model.shard import Shard
 from split_merge.model.task import Task
 from split_merge.model.trigger import Trigger
 from split_merge.process.environment import Environment
-from split_merge.render.progress import log_view
+from split_merge.render.progress import log_view, warnings_view
 from split_merge.task.load import TaskSource
 
 
@@ -44,6 +44,8 @@ class Options:
     base: str | None = None
     everything: bool = False
     staged: bool = field(default=False, kw_only=True)
+    quiet: bool = field(default=False, kw_only=True)
+    """Whether progress is left out, as in a git hook. Warnings are still shown."""
     cache: bool = True
     cache_dir: Path | None = None
     out: Path | None = None
@@ -80,7 +82,9 @@ class Options:
 
     @contextlib.contextmanager
     def progress(self) -> Iterator[Subscriber]:
-        if sys.stderr.isatty() and not self.environment.in_ci and self.environ.get("TERM") != "dumb":
+        if self.quiet:
+            yield warnings_view(sys.stderr)
+        elif sys.stderr.isatty() and not self.environment.in_ci and self.environ.get("TERM") != "dumb":
             from split_merge.render.terminal import terminal_view
 
             with terminal_view(sys.stderr) as view:

@@ -120,7 +120,7 @@ async def plan_work(context: RunContext, options: Options) -> tuple[Plan, Pipeli
         cut_large=task.kind == "review" and context.driver.is_model,
     )
     await context.driver.locate()
-    if task.kind == "edit":
+    if task.kind != "review":
         if (
             options.resume
             and options.folder
