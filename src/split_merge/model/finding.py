@@ -10,6 +10,8 @@ from split_merge.model.values import CommitId, Count, Packable, RepoPath, Value,
 Severity = Literal["low", "medium", "high"]
 SEVERITIES: tuple[Severity, ...] = ("low", "medium", "high")
 Name = Annotated[str, Field(pattern=r"^[0-9a-f]{16}$")]
+WaiverRefusal = Literal["placeholder", "no_write_access", "reviewers_only"]
+"""Why a `split-merge: ignore` does not count: its reason is our own `REASON`, or its author may not add one."""
 WHOLE_CHANGE = ""
 """The path of a finding that is in no one file."""
 
@@ -56,8 +58,17 @@ class Ruling(Value):
     rule: str | None = None
     same_as: str | None = None
     """The id of another candidate that describes the same defect."""
+    fixed: bool | None = None
+    """Of a finding that an earlier run reported: the defect was real, and a push has fixed it."""
+    path: str | None = None
+    line: int | None = None
+    """With `path`: where the defect is, if the candidate's quote is not there."""
+    lesson: str | None = None
+    """The id of the past dismissal for whose reason it is dropped."""
 
-    @field_validator("unsettled", "introduced", "severity", "rule", "same_as", mode="wrap")
+    @field_validator(
+        "unsettled", "introduced", "severity", "rule", "same_as", "fixed", "path", "line", "lesson", mode="wrap"
+    )
     @classmethod
     def _or_unsaid(cls, value: object, validate: Any) -> Any:
         """A program may have a field of the same name that means something else."""
@@ -106,6 +117,14 @@ class Waiver(Value):
     """The comment that dismissed it."""
 
 
+class Proof(Value):
+    """A test that was written to show a finding, and what it printed when our code ran it."""
+
+    path: RepoPath
+    test: str
+    output: str
+
+
 class Candidate(Value):
     """All that the searchers said of one defect."""
 
@@ -139,12 +158,26 @@ class Candidate(Value):
     waived: bool = False
     waiver: Waiver | None = None
     waiver_refused: bool = False
-    """The change itself adds a `split-merge: ignore` for it, which `waivers: reviewers` does not accept."""
+    """The code has a `split-merge: ignore` for it that does not count."""
+    waiver_refusal: WaiverRefusal | None = None
     judged: bool = False
     reason: str | None = None
     """The judge's reason."""
     unsettled: bool = False
     """The judge kept it because it could neither confirm nor refute it."""
+    lesson: str | None = None
+    """The address of the past dismissal for whose reason the judge dropped it."""
+    unreviewed: bool = False
+    """It says that its file is too large to review. Until dismissed it fails the gate, whatever `fail-on` says."""
+    reproduced: bool | None = None
+    """Whether a test shows the defect. None if that was not tried."""
+    proof: Proof | None = None
+    fixed: bool | None = None
+    """Whether the run's patch has a checked fix for it. None if that was not tried."""
+
+    @property
+    def places(self) -> tuple["Candidate", ...]:
+        return (self, *self.also)
 
     @property
     def name(self) -> str:
@@ -152,7 +185,8 @@ class Candidate(Value):
         return self.key or fingerprint([self.path, self.quote.strip(), self.removed, self.line])[:16]
 
     def waive(self, waiver: Waiver) -> Self:
-        return self.model_copy(update={"waived": True, "waiver": waiver, "waiver_refused": False})
+        waived = {"waived": True, "waiver": waiver, "waiver_refused": False, "waiver_refusal": None}
+        return self.model_copy(update=waived)
 
     def counts(self, min_severity: Severity) -> bool:
         """Whether a kept candidate weighs on the gate."""
