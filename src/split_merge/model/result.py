@@ -9,6 +9,8 @@ from pydantic import Field, computed_field
 from split_merge.model.errors import FATAL
 from split_merge.model.files import Change, edits_digest
 from split_merge.model.finding import Branch, Candidate, Funnel, Memory, findings_digest
+from split_merge.model.record import Records
+from split_merge.model.repair import RepairRecord
 from split_merge.model.report import Mode, Problem, Status
 from split_merge.model.stored import StoredWork
 from split_merge.model.task import Role, Task
@@ -28,6 +30,7 @@ SkipReason = Literal[
     "filtered",
     "no_rule",
     "out_of_scope",
+    "too_large",
 ]
 
 
@@ -141,6 +144,7 @@ class Result(Value):
     review: Funnel | None = None
     branches: tuple[Branch, ...] = ()
     memory: Memory | None = None
+    records: Records | None = None
     """For the next review of this change. None if this one did not get that far, so that the last one's stands."""
     dropped_paths: Count = 0
     """How many paths the scoper named that it had not been offered."""
@@ -151,6 +155,7 @@ class Result(Value):
     before: StoredWork | None = None
     """What `before` changed in a shard, whose own patch starts from that."""
     tests: TestRuns | None = None
+    repair: RepairRecord | None = None
     wall_seconds: Amount = 0
 
     @computed_field  # type: ignore[prop-decorator]
@@ -166,11 +171,9 @@ class Result(Value):
     @computed_field  # type: ignore[prop-decorator]
     @property
     def passed(self) -> bool:
-        return not (
-            self.has_failures
-            or ("edits" in self.config.fail_on and self.edited)
-            or ("findings" in self.config.fail_on and self.blocking)
-        )
+        if self.has_failures or self.failing_findings:
+            return False
+        return not ("edits" in self.config.fail_on and self.edited)
 
     @computed_field  # type: ignore[prop-decorator]
     @property
@@ -209,8 +212,22 @@ class Result(Value):
 
     @property
     def blocking(self) -> list[Candidate]:
-        """The findings that weigh on the gate."""
+        """The open findings of `min-severity` or more. `fail-on` decides whether they fail the gate."""
         return [finding for finding in self.findings if finding.counts(self.config.min_severity)]
+
+    @property
+    def failing_findings(self) -> list[Candidate]:
+        """The findings that fail the gate."""
+        return [finding for finding in self.findings if self.fails_gate(finding)]
+
+    def fails_gate(self, finding: Candidate) -> bool:
+        if finding.unreviewed:
+            return not finding.waived
+        if not finding.counts(self.config.min_severity):
+            return False
+        if "findings" in self.config.fail_on:
+            return True
+        return "reproduced" in self.config.fail_on and bool(finding.reproduced)
 
     @property
     def exit_status(self) -> int:

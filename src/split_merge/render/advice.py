@@ -139,6 +139,7 @@ SKIP_REASONS = {
     "limit": "past the task's limit",
     "sample": "not in the sample",
     "filtered": "changed by a git filter, so the checkout's bytes are not the stored ones",
+    "too_large": "too large to review",
     "no_rule": "no rule governs it",
     "out_of_scope": "left out by the scoper",
 }
@@ -156,7 +157,7 @@ def how_to_waive(task: str) -> str:
 def how_to_resolve(result: Result, *, on_pull_request: bool) -> str:
     """Say what ends the findings that count: a fix, or whichever ways of waiving the task allows."""
     ways = []
-    anyone = result.config.waivers == "anyone" or not on_pull_request
+    anyone = result.config.waivers != "reviewers" or not on_pull_request
     if anyone:
         waiver = f"split-merge: ignore[{result.task}]"
         deleted = any(head_line(finding) is None for finding in result.blocking)

@@ -85,16 +85,16 @@ def _why_unfinished(result: Result) -> str:
 
 
 def _outcome(result: Result, committed: bool) -> str:
+    if result.kind == "review" and (failing := len(result.failing_findings)):
+        return f"{counted(failing, 'finding')} to resolve"
+    if result.kind == "review" and result.blocking:
+        return counted(len(result.blocking), "advisory finding")
     if edited := _states(result)["edited"]:
         if committed:
             return f"{counted(edited, 'file')} needed edits, which are now committed"
         if result.passed:
             return f"edits to {counted(edited, 'file')} are proposed, not enforced"
         return f"{counted(edited, 'file needs', 'files need')} edits"
-    if blocking := len(result.blocking):
-        if result.passed:
-            return counted(blocking, "advisory finding")
-        return f"{counted(blocking, 'finding')} to resolve"
     if result.unchecked is not None:
         return "nothing was checked"
     if not result.files:
