@@ -43,9 +43,11 @@ inputs:
   name:
     description: "Tells this task's comment, cache and artifact from another's. Default: the file's stem, else `split-merge`."
   kind:
-    description: "`edit` or `review`. Default: `edit`."
+    description: "`edit` changes files, `review` looks for defects, and `repair` fixes whatever makes the checks fail. Default: `edit`."
   prompt:
-    description: "The task in words; for a review, the brief. Optional with `rules`, and for the `command` driver."
+    description: "The task in words. Optional with `rules`, for a repair, and for the `command` driver."
+  lead:
+    description: "Work that one subagent does first and alone, such as adding a shared helper. It may create and delete files, and every editor is shown its diff and notes."
   rules:
     description: "`auto` for the usual files such as `AGENTS.md`, or Markdown files, directories, globs and `FILE#Heading`. `!PATTERN` leaves some out."
   include:
@@ -81,7 +83,7 @@ inputs:
   reuse:
     description: "Whether the driver's work is cached. Default: `true`; for `command` without a model key `false`."
   agents:
-    description: "An agent file for each role that is to be replaced: `editor`, `scoper`, `searcher` or `judge`. Default: built in."
+    description: "An agent file for each role that is to be replaced: `editor`, `scoper`, `searcher`, `judge` or `prover`. Default: built in."
   model:
     description: "A full id or an alias, or for `api` `provider:name`. Of a list, an edit tries the first and each repair the next; a review searches with the first and judges with the last. Default: the agent file's."
   max-turns:
@@ -95,7 +97,7 @@ inputs:
   before:
     description: "Run once on the whole tree, ahead of `setup` and the subagents, such as a codemod. What they change is in the patch."
   setup:
-    description: "Installs what the other commands need, in each full workspace and again on the final tree. Install in editable mode: after a `setup` that builds or copies, early checks would test the unedited copy."
+    description: "Installs what the other commands need, before the edits and again on the final tree. Install in editable mode: after a `setup` that builds or copies, early checks would test the unedited copy."
   find:
     description: "Prints the places still to do, as `path:line: message`. Only the files that it names go to a subagent, and a file is done when it is no longer named."
   fix:
@@ -106,6 +108,10 @@ inputs:
     description: "Like `check`, but errors that were there before the edit are tolerated."
   verify:
     description: "Commands that the tree with the whole patch must pass. What fails goes back to the subagents for repair."
+  reproduce:
+    description: "Runs one test file, given as `{files}`. A subagent writes a test for each blocking finding, and the finding is reproduced if that test fails on the change."
+  autofix:
+    description: "Propose a checked fix for each blocking finding. A review then takes `setup`, `fix` and the checks. Default: `false`."
   budget:
     description: "US dollars for the whole run, retries included. Default: 10."
   workspace:
@@ -115,15 +121,15 @@ inputs:
   bucket-bytes:
     description: "The most bytes that one subagent gets, so that they fit its context window. A larger file fails. Default: 400000; for `command` 10000000."
   allow-damage:
-    description: "Any of `encoding`, `line-endings`, `mode` and `empty` that this task is meant to change."
+    description: "Any of `encoding`, `line-endings`, `mode` and `empty` that this task is meant to change, and `tests` if fewer tests may pass than before."
   forks:
     description: "What to do with a fork's pull request that has no key, or that would run next to secrets: `fail`, `skip` or `run`. Default: `fail`."
   sandbox:
-    description: "Run the task's commands in an operating-system sandbox. Needs Linux and bubblewrap. Default: `false`."
+    description: "`online` runs the task's commands in a sandbox that has the network. `true` also takes the network from the checks, and `false` runs them with no sandbox. A sandbox needs Linux and bubblewrap. Default: `online`."
   env:
     description: "Names of further environment variables that children may see."
   fail-on:
-    description: "Any of `failure`, `edits` and `findings`. A failure always fails the gate. Default: `failure`; for a review `findings`."
+    description: "What fails the gate besides a `failure`, which always does: `edits` that have not landed, `findings`, or only findings that a test has `reproduced`. Default: `failure`; for a review `findings`; for a repair `edits`."
   deliver:
     description: "`comment`, `suggest`, `commit` or `none`. The middle two also comment. Default: `comment`."
   split-by:
@@ -131,7 +137,7 @@ inputs:
   override-label:
     description: "A label with which a person who may write lets a failing pull request through."
   waivers:
-    description: "`anyone`, or `reviewers` to keep a pull request's author from waiving or dismissing findings. Default: `anyone`."
+    description: "Whose new `split-merge: ignore` comment waives a finding: that of `writers`, who have write access, or of `anyone`. With `reviewers`, a pull request's author can neither waive nor dismiss a finding. Default: `writers`."
   concerns:
     description: "What a review looks for. Every file gets every concern, and no scoper runs. Default: the scoper decides."
   branches:
