@@ -43,6 +43,7 @@ ErrorKind = Literal[
     "flaky",
     "base_broken",
     "not_repaired",
+    "github_failed",
 ]
 
 

@@ -121,6 +121,7 @@ ADVICE = {
         "The failure could not be repaired",
         "Read the diagnosis. To try again, raise `retries` or `budget`, or use a stronger `model`.",
     ),
+    "github_failed": Advice("GitHub could not be read", "Run the check again."),
     "not_started": Advice("The run could not start", "Mend what its message names, then run again."),
     "system": Advice(
         "The machine could not do the work", "Mend what its message names, or check disk space and memory."
