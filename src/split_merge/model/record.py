@@ -4,12 +4,12 @@ A run is handed a `Discussion`, and hands back `Records`. The gate, the comment,
 those records.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, Self
 
 from split_merge.model.finding import Branch, Candidate, Lookup
-from split_merge.model.values import CommitId, Count, Packable, RepoPath, Value
+from split_merge.model.values import CommitId, Count, Packable, RepoPath, Value, fingerprint
 
 Status = Literal["open", "dropped", "withdrawn", "fixed", "changed"]
 """What has become of a finding. One that a person has dismissed or waived is still `open`, and has a `waiver`.
@@ -83,10 +83,17 @@ class Record(Value):
     ended_at: CommitId | None = None
     """The head at which it stopped being open."""
     answers: tuple[Answer, ...] = ()
+    heard: str = ""
+    """The `replies_digest` of its thread, as the last run found it."""
 
     @property
     def name(self) -> str:
         return self.finding.name
+
+    def without_lookups(self) -> Self:
+        """Return a smaller record, whose ruling stands until the next push and is then asked for again."""
+        basis = Basis(question="", words=self.rests_on.words) if self.rests_on else None
+        return self.model_copy(update={"rests_on": basis})
 
 
 class Records(Packable):
@@ -122,6 +129,12 @@ class Reply:
     """Its author could also have dismissed the finding."""
 
 
+def replies_digest(replies: Iterable[Reply]) -> str:
+    """Return a digest of all in a thread's replies that could change a run, or "" if there are none."""
+    parts = sorted((reply.id, reply.may_end, reply.text if reply.may_end else "") for reply in replies)
+    return fingerprint(parts)[:12] if parts else ""
+
+
 @dataclass(frozen=True)
 class Lesson:
     """Why someone with write access dismissed a finding on a pull request that has been merged."""
@@ -139,8 +152,8 @@ class Discussion:
     """What a pull request holds for a review. The defaults are those of a run that has no pull request."""
 
     records: Records | None = None
-    dismissed: Collection[str] | None = frozenset()
-    """The names of the findings that people have dismissed. None if GitHub could not be asked."""
+    dismissed: Collection[str] = frozenset()
+    """The names or aliases of the findings that people have dismissed."""
     replies: Sequence[Reply] = ()
     lessons: Sequence[Lesson] = ()
     """The newest first."""
