@@ -91,14 +91,18 @@ class FileResult(Value):
     """What the subagents who made its edit had to say, in this run or an earlier one."""
     by_before: bool = False
     """The task's `before` changed it. That much can be in the patch even if the file failed."""
+    by_lead: bool = False
+    """The lead changed it. That much can be in the patch even if the file failed."""
+    by_command: bool = False
+    """It is a lock file that `setup` or `fix` wrote to follow its manifest."""
     start_sha256: Sha256 | None = None
-    """Its hash as `before` left it."""
+    """Its hash as `before` and the lead left it."""
 
     @property
     def changed(self) -> bool:
         """An input is `edited` also when only its companion changed. This says whether the file itself did."""
         differs = (self.before_sha256, self.before_mode) != (self.sha256, self.mode)
-        return differs and (self.state == "edited" or self.by_before)
+        return differs and (self.state == "edited" or self.by_before or self.by_lead)
 
     @property
     def untouched(self) -> bool:
@@ -154,6 +158,12 @@ class Result(Value):
     """A shard's raw drafts by unit name, where its patch does not show them: before `fix`, or rejected."""
     before: StoredWork | None = None
     """What `before` changed in a shard, whose own patch starts from that."""
+    lead: StoredWork | None = None
+    """What the lead changed, for `--resume` and for the merge of shards."""
+    joint_paths: tuple[RepoPath, ...] = ()
+    """The files that a joint repair changed, in this run or an earlier one."""
+    diagnosis: str | None = None
+    """What the last joint repair said, if the failure remained."""
     tests: TestRuns | None = None
     repair: RepairRecord | None = None
     wall_seconds: Amount = 0
