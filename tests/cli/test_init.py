@@ -108,11 +108,11 @@ def test_it_never_overwrites_or_shadows_a_file(repo, call, there):
     assert written(repo.root) == {there: "mine"}
 
 
-def test_a_gate_hears_a_new_base_and_labels_and_sandboxes_the_repositorys_code(repo, call):
+def test_a_gate_hears_a_new_base_and_labels_and_leaves_the_sandbox_on(repo, call):
     call("tests")
     workflow = yaml.load(written(repo.root)[WORKFLOW], yaml.BaseLoader)
     assert {"edited", "labeled", "unlabeled", "ready_for_review"} <= set(workflow["on"]["pull_request"]["types"])
-    assert workflow["jobs"]["split-merge"]["steps"][-1]["with"]["sandbox"] == "true"
+    assert "sandbox" not in workflow["jobs"]["split-merge"]["steps"][-1]["with"]
 
 
 def test_for_forks_a_key_comes_only_with_a_checkout_of_the_base_and_commands_only_with_a_token_that_reads(repo, call):

@@ -7,18 +7,22 @@ import re
 import shlex
 import tempfile
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from itertools import product
 from pathlib import Path
 
 import click
+import yaml
 
 from split_merge.drivers.api.endpoint import key_variable
 from split_merge.git.checkout import Checkout
 from split_merge.model.errors import SplitMergeError
 from split_merge.model.spelling import did_you_mean
 from split_merge.model.task import Task
-from split_merge.recipes import RECIPES, Recipe
-from split_merge.recipes.workflow import DISMISS_NAME, workflows
+from split_merge.recipes import RECIPES, Recipe, bots
+from split_merge.recipes.blanks import NAME, VERSION, Dependency
+from split_merge.recipes.projects import UNKNOWN, find_projects
+from split_merge.recipes.workflow import SHARED, workflows
 from split_merge.run.options import Options
 from split_merge.run.shutdown import until_interrupted
 from split_merge.task.task_file import DEFAULT_FILES, build_task
@@ -31,6 +35,7 @@ _FIRST = "split-merge"
 @click.argument(
     "recipe", required=False, shell_complete=lambda _, __, start: [r for r in RECIPES if r.startswith(start)]
 )
+@click.argument("dependency", required=False, metavar="[NAME@VERSION]")
 @click.option(
     "--name",
     default=_FIRST,
@@ -45,6 +50,7 @@ _FIRST = "split-merge"
 def init(
     environ: Mapping[str, str],
     recipe: str | None,
+    dependency: str | None,
     name: str,
     driver: str | None,
     model: str | None,
@@ -54,41 +60,137 @@ def init(
 ) -> None:
     """Write a task file and a least-privilege workflow from RECIPE. Without one, list the recipes.
 
-    A review also gets the workflow that serves `/split-merge dismiss`. It writes all or nothing, and never overwrites.
+    `init upgrade` takes the dependency, such as pydantic@2. A review also gets the workflows that serve replies and
+    commands in comments. It writes all or nothing, and never overwrites anything that you wrote.
+
+    For a task that you already have, give only --forks or --merge-queue. That rewrites its workflow.
     """
-    if recipe is None:
+    if recipe is None and not (forks or merge_queue):
         click.echo(_menu())
         return
-    if recipe not in RECIPES:
+    if recipe is not None and recipe not in RECIPES:
         raise SplitMergeError(f"{recipe!r} is not a recipe. {did_you_mean(recipe, RECIPES)}")
+    if dependency and recipe != "upgrade":
+        raise SplitMergeError(f"Only `init upgrade` takes a dependency. Remove {dependency!r}.")
     # The name becomes part of a path, so the task's rule for names has to hold first.
-    given = build_task(None, {"name": name, "prompt": recipe, "model": model or ""})
+    given = build_task(None, {"name": name, "prompt": "Any.", "model": model or ""})
     options = Options(environ)
     root = until_interrupted(lambda: Checkout.find(options.directory, options.environment)).root
+    place = _Place(root, name)
+    if place.title in SHARED:
+        raise SplitMergeError(f"{place.title}.yml is kept for commands in comments. Give another --name.")
 
-    chosen, text = _with_model(RECIPES[recipe], driver, given.models)
-    config, title = (None, name) if name == _FIRST else (f".github/split-merge/{name}.yml", f"split-merge-{name}")
-    if title == DISMISS_NAME:
-        raise SplitMergeError(f"{title}.yml is kept for `/split-merge dismiss`. Give another --name.")
-    task = build_task(read_keys(text.encode(), recipe), {})
-    files = {root / (config or DEFAULT_FILES[0]): text}
-    for stem, workflow in workflows(chosen, task, title, config, forks=forks, merge_queue=merge_queue).items():
-        file = root / f".github/workflows/{stem}.yml"
-        if stem != DISMISS_NAME or not _existing(file):
-            files[file] = workflow
+    if (forks or merge_queue) and not (driver or model) and (there := _existing(place.task_file)):
+        task = build_task(read_keys(there.read_bytes(), place.show(there)), {})
+        chosen, files = _rewrite_workflows(place, task, recipe, forks=forks, merge_queue=merge_queue)
+        steps = list(_steps_on_github(chosen, task, place, forks=forks))
+    elif recipe is None:
+        raise SplitMergeError("There is no task yet. Name a recipe too, as in `split-merge init review --forks`.")
+    else:
+        chosen, text = _with_model(_fitted(RECIPES[recipe], root, dependency), driver, given.models)
+        task_file, task = place.task_file, build_task(read_keys(text.encode(), recipe), {})
+        files = {task_file: text, **place.workflows(chosen, task, forks=forks, merge_queue=merge_queue)}
+        _refuse_existing(files, place, recipe)
+        _create_all(files)
+        steps = list(_steps_here(chosen, task, os.path.relpath(task_file, options.directory), named=name != _FIRST))
+        steps += _steps_on_github(chosen, task, place, forks=forks)
+
+    for file in files:
+        click.echo(f"Wrote {os.path.relpath(file, options.directory)}")
+    click.echo("\nNext:")
+    for number, step in enumerate(steps, 1):
+        click.echo(f"  {number}. {step}")
+
+
+@dataclass(frozen=True)
+class _Place:
+    """Where the files of the task with this name go."""
+
+    root: Path
+    name: str
+
+    @property
+    def config(self) -> str | None:
+        return None if self.name == _FIRST else f".github/split-merge/{self.name}.yml"
+
+    @property
+    def title(self) -> str:
+        return self.name if self.name == _FIRST else f"split-merge-{self.name}"
+
+    @property
+    def task_file(self) -> Path:
+        return self.root / (self.config or DEFAULT_FILES[0])
+
+    def workflow_file(self, stem: str) -> Path:
+        return self.root / f".github/workflows/{stem}.yml"
+
+    def show(self, file: Path) -> str:
+        return str(file.relative_to(self.root))
+
+    def workflows(self, recipe: Recipe, task: Task, *, forks: bool, merge_queue: bool) -> dict[Path, str]:
+        """The task's workflows, less the shared ones that another task has brought."""
+        texts = workflows(recipe, task, self.title, self.config, forks=forks, merge_queue=merge_queue)
+        files = {self.workflow_file(stem): text for stem, text in texts.items()}
+        return {file: text for file, text in files.items() if not (file.stem in SHARED and _existing(file))}
+
+
+def _fitted(recipe: Recipe, root: Path, wanted: str | None) -> Recipe:
+    """Fill in the recipe for the projects in the repository."""
+    if not (recipe.builds_project or recipe.name == "review"):
+        return recipe
+    projects = find_projects(root) or (UNKNOWN,)
+    if wanted is None:
+        return recipe.fitted_to(projects[:1] if recipe.migration else projects)
+    dependency = Dependency.parse(wanted)
+    return recipe.fitted_to((dependency.owner(projects),), dependency)
+
+
+def _refuse_existing(files: Mapping[Path, str], place: _Place, recipe: str) -> None:
     for file in files:
         if path := _existing(file):
-            cure = (
-                "Give another --name." if config else f"To add a second task: split-merge init {recipe} --name {recipe}"
-            )
-            raise SplitMergeError(f"{path.relative_to(root)} exists, so nothing was written. {cure}")
-    _create_all(files)
+            second = f"To add a second task: split-merge init {recipe} --name {recipe}"
+            cure = "Give another --name." if place.config else second
+            raise SplitMergeError(f"{place.show(path)} exists, so nothing was written. {cure}")
 
-    task_path, *others = (os.path.relpath(file, options.directory) for file in files)
-    click.echo("".join(f"Wrote {path}\n" for path in (task_path, *others)) + "\nNext:")
-    flag = f" --config {shlex.quote(task_path)}" if config else ""
-    for number, step in enumerate(_next_steps(chosen, task, task_path, flag, title, forks=forks), 1):
-        click.echo(f"  {number}. {step}")
+
+def _rewrite_workflows(
+    place: _Place, task: Task, recipe: str | None, *, forks: bool, merge_queue: bool
+) -> tuple[Recipe, dict[Path, str]]:
+    """Give an existing task the workflows for these flags. Its workflow is replaced only if `init` wrote all of it."""
+    file = place.workflow_file(place.title)
+    named = [RECIPES[recipe]] if recipe else RECIPES.values()
+    if recipe and build_task(read_keys(RECIPES[recipe].task.encode(), recipe), {}).kind != task.kind:
+        _refuse_existing({place.task_file: ""}, place, recipe)
+    candidates = [_with_keys(_fitted(one, place.root, None), task.driver, task.models) for one in named]
+    if there := _existing(file):
+        chosen, had_forks, had_queue = _recognise(there, place, task, candidates)
+        forks, merge_queue = forks or had_forks, merge_queue or had_queue
+    elif recipe or task.kind == "review":
+        chosen = candidates[0]
+    else:
+        raise SplitMergeError(f"{place.show(file)} does not exist. Name the recipe that the task came from too.")
+    files = place.workflows(chosen, task, forks=forks, merge_queue=merge_queue)
+    written = {path: text for path, text in files.items() if not _existing(path)}
+    _create_all(written)
+    if there:
+        there.write_text(files[file], encoding="utf-8")
+        written = {there: files[file], **written}
+    return chosen, written
+
+
+def _recognise(file: Path, place: _Place, task: Task, recipes: list[Recipe]) -> tuple[Recipe, bool, bool]:
+    """Find the recipe, and the values of --forks and --merge-queue, that gave a workflow."""
+    with contextlib.suppress(yaml.YAMLError):
+        content = yaml.load(file.read_bytes(), yaml.BaseLoader)
+        for recipe, forks, merge_queue in product(recipes, (False, True), (False, True)):
+            with contextlib.suppress(SplitMergeError):
+                texts = workflows(recipe, task, place.title, place.config, forks=forks, merge_queue=merge_queue)
+                if yaml.load(texts[place.title], yaml.BaseLoader) == content:
+                    return recipe, forks, merge_queue
+    raise SplitMergeError(
+        f"{place.show(file)} has edits of your own, so nothing was written. Move it away, run this again, and then "
+        "make your edits in the new file. Your task file is kept."
+    )
 
 
 def _existing(file: Path) -> Path | None:
@@ -106,9 +208,14 @@ def _with_model(recipe: Recipe, driver: str | None, models: tuple[str, ...]) -> 
     driver = driver or ("api" if ":" in "".join(models) else None)
     model = models[0] if len(models) == 1 else models
     lines = [f"{key}: {json.dumps(value)}\n" for key, value in (("driver", driver), ("model", model)) if value]
-    secrets = dict.fromkeys(map(key_variable, models)) if models and driver == "api" else recipe.secrets
     kept = re.sub(r"(?m)^(#.*\n)*model:.*\n", "", recipe.task) if models else recipe.task
-    return replace(recipe, secrets=tuple(secrets)), kept + "".join(lines)
+    return _with_keys(recipe, driver, models), kept + "".join(lines)
+
+
+def _with_keys(recipe: Recipe, driver: str | None, models: tuple[str, ...]) -> Recipe:
+    if driver != "api" or not models:
+        return recipe
+    return replace(recipe, secrets=tuple(dict.fromkeys(map(key_variable, models))))
 
 
 def _menu() -> str:
@@ -117,23 +224,42 @@ def _menu() -> str:
     return "\n".join(["Recipes:", *rows, "", "Write one with: split-merge init RECIPE"])
 
 
-def _next_steps(recipe: Recipe, task: Task, task_file: str, flag: str, workflow: str, *, forks: bool) -> Iterator[str]:
+def _steps_here(recipe: Recipe, task: Task, task_file: str, *, named: bool) -> Iterator[str]:
+    flag = f" --config {shlex.quote(task_file)}" if named else ""
+    if recipe.builds_project and recipe.projects == (UNKNOWN,):
+        yield f"No uv, npm, pnpm, cargo, Go or Maven project is at the root. In {task_file}, put your own commands."
+        yield "Add the steps that install your toolchain to the workflow."
+    if recipe.name == "upgrade" and not recipe.dependency:
+        yield f"In {task_file}, replace {NAME} and {VERSION} with your dependency's."
     yield f"In {task_file}, {recipe.adapt}."
     yield f"Check that everything is in place: split-merge doctor{flag}"
-    if task.before:  # It changes the whole tree, which a sample would leave half repaired.
+    if task.kind == "repair":
+        yield f"Try it on a branch that is broken, which leaves your checkout as it is: split-merge run{flag}"
+    elif task.before:  # It changes the whole tree, which a sample would leave half repaired.
         yield f"See the work and its rough cost, which leaves your checkout as it is: split-merge plan{flag} --all"
     else:
         yield f"Try it on three files, which leaves your checkout as it is: split-merge run{flag} --all --sample 3"
     for secret in recipe.secrets:
         yield f"Give the workflow its key: gh secret set {secret}"
+
+
+def _steps_on_github(recipe: Recipe, task: Task, place: _Place, *, forks: bool) -> Iterator[str]:
     if recipe.migration:
         yield "In the repository's settings, allow GitHub Actions to create and approve pull requests."
-        yield f"Merge these files, and start it: gh workflow run {workflow}.yml"
+        yield f"Merge these files, and start it: gh workflow run {place.title}.yml"
+    elif task.kind == "repair":
+        for secret in recipe.secrets:
+            yield f"Dependabot has secrets of its own, so store the key again: gh secret set {secret} --app dependabot"
+        yield f"If you use Renovate, {bots.RENOVATE_CURE}"
+        yield "Merge these files. A bot's open pull request is repaired at its next rebase."
     elif forks and recipe.secrets:
         yield "Set `budget` to what a stranger may spend with each push, and give the key a spending limit."
         yield "In a public repository, allow pull_request_target in the settings' Actions policies."
         yield "Merge these files. The workflow runs only from the default branch."
     else:
+        if recipe.secrets and task.kind == "review":
+            named = f" --name {place.name}" if place.config else ""
+            yield f"A fork's pull request gets no key, so it fails. If you take those: split-merge init --forks{named}"
         yield "Commit these files and open a pull request."
 
 

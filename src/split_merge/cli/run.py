@@ -1,11 +1,13 @@
 """`split-merge run`."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import click
 
 from split_merge.cli import options as shared
+from split_merge.drivers.base import MissingKey
 from split_merge.model.errors import SplitMergeError
 from split_merge.model.markup import printable
 from split_merge.results.folder import CHANGELOG
@@ -20,6 +22,11 @@ from split_merge.run.shutdown import until_interrupted
 @click.option("--apply", is_flag=True, help="Write the edits into the checkout, if nothing failed.")
 @shared.json_option
 @click.option("--changelog", is_flag=True, help="Print the whole changelog, in Markdown, rather than a summary.")
+@click.option(
+    "--hook",
+    is_flag=True,
+    help="For a git hook: as --staged, but print no progress, and pass with a notice if there is no model key.",
+)
 @shared.cache_options
 @shared.resume_option
 @shared.shard_option
@@ -32,16 +39,20 @@ def run(environ: Mapping[str, str], /, **flags: Any) -> int:
     With no selection it takes the pull request of the GitHub event, else what differs from the default branch. The
     checkout stays untouched unless you give --apply.
     """
+    flags["staged"] = flags["staged"] or flags["hook"]
     if flags["shard"] and (flags["apply"] or flags["publish"]):
         raise click.UsageError("A shard is only part of a result. Join the shards with `split-merge merge` first.")
     if flags["staged"] and flags["publish"]:
         raise click.UsageError("--staged judges what is not committed yet, which cannot be published. Give one.")
     if flags["changelog"] and flags["as_json"]:
         raise click.UsageError("--changelog and --json both want standard output. Give one.")
-    options = shared.read_options(environ, flags)
+    options = replace(shared.read_options(environ, flags), quiet=flags["hook"])
     try:
         full, destination = perform_run(options, publish=flags["publish"])
     except SplitMergeError as error:
+        if flags["hook"] and isinstance(error.__cause__, MissingKey):
+            click.echo(printable(f"split-merge did not check this commit. {error}"), err=True)
+            return 0
         if not flags["publish"]:
             raise
         return report_failure_to_run(options, error)

@@ -17,6 +17,7 @@ from split_merge.drivers.choose import driver_class
 from split_merge.model.errors import SplitMergeError
 from split_merge.model.task import COMMAND_KEYS, Task
 from split_merge.process.environment import FEDERATION_RULE
+from split_merge.recipes.bots import RENOVATE_CURE, renovate_file_without_cure
 from split_merge.task.load import TaskSource
 from split_merge.task.task_file import DEFAULT_FILES, build_task
 from split_merge.task.yaml_file import read_keys
@@ -137,6 +138,7 @@ class _Job:
             yield from self._override(task)
             yield from self._withdrawals(step)
             yield from self._forks(task)
+            yield from self._renovate(task)
         if any(re.search(r"pull_request\.(draft|state)\b", scope.condition) for scope in (self.job, *ours)):
             yield self._warning(
                 "It can pass without running. Its `if` goes by the event, which after `git push && gh pr ready` still "
@@ -209,8 +211,12 @@ class _Job:
         privileged = not {"pull_request_target", "workflow_run", "issue_comment"}.isdisjoint(self.workflow.events)
         if privileged and task.forks == "run" and not task.sandbox and any(map(task.commands, COMMAND_KEYS)):
             yield self._problem(
-                "A fork's code can run beside its secrets. Remove the commands, or set `sandbox: true`."
+                "A fork's code can run beside its secrets. Remove the commands, or remove `sandbox: false`."
             )
+
+    def _renovate(self, task: Task) -> Iterator[Diagnosis]:
+        if task.kind == "repair" and task.deliver == "commit" and (file := renovate_file_without_cure(self.root)):
+            yield Diagnosis("warning", file, f"Unless a preset does so, {RENOVATE_CURE}")
 
     def _permissions(self, need: Rights, most: Rights, *, complete: bool) -> Iterator[Diagnosis]:
         declared = self.workflow.permissions if self.job.permissions is None else self.job.permissions

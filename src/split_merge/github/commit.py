@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from urllib.parse import quote
 
+from github.GitCommit import GitCommit
+
 from split_merge.github import trailers
 from split_merge.github.client import Fault, GitHubClient
 from split_merge.github.delivery import Published, Refusal
@@ -12,10 +14,19 @@ from split_merge.model.trigger import Trigger
 from split_merge.render.words import counted
 
 MOVED = "the branch has moved since this run began, so nothing was pushed"
+_MOST_ROUNDS = 3
+_JOB_AUTHOR = "github-actions[bot]"
 
 
 def commit_to_pull_request(
-    client: GitHubClient, trigger: Trigger, number: int, task: str, changes: Sequence[Change], renames: int = 0
+    client: GitHubClient,
+    trigger: Trigger,
+    number: int,
+    task: str,
+    changes: Sequence[Change],
+    renames: int = 0,
+    *,
+    title: str | None = None,
 ) -> Published:
     if trigger.fork or trigger.branch is None:
         raise Refusal("the branch is in a fork")
@@ -34,10 +45,15 @@ def commit_to_pull_request(
     if task in (earlier := trailers.tasks_in(parent.message)):
         raise Refusal("this task has committed since the last push by anyone else, and doing so again could loop")
 
+    round_on = _count_round(client, trigger, parent) if trigger.dependabot or trigger.renovate else None
+
     tree = build_tree(client, parent, changes)
-    message = trailers.message(task, files, client.job.run_url, after=earlier)
+    message = trailers.message(
+        task, files, client.job.run_url, after=earlier, title=title, dependabot=trigger.dependabot, round_on=round_on
+    )
     # With no author or committer given, GitHub signs it.
-    commit = client.persist(lambda: repository.create_git_commit(message, tree, [parent])).sha
+    created = client.persist(lambda: repository.create_git_commit(message, tree, [parent]))
+    commit = created.sha
     try:
         client.persist(lambda: _advance(client, branch, trigger.head, commit))
     except Fault as fault:
@@ -46,7 +62,35 @@ def commit_to_pull_request(
         raise
     link = f"[`{commit[:7]}`]({client.job.repository_url}/commit/{commit})"
     told = f"**Committed** as {link}: {counted(files, 'file')}. Pull before you push again."
+    if client.persist(lambda: created.author and created.author.name) == _JOB_AUTHOR:
+        told += " GitHub starts no checks for a commit by the job's own token: approve the new commit's workflows."
     return Published((told,), committed=True)
+
+
+def _count_round(client: GitHubClient, trigger: Trigger, parent: GitCommit) -> tuple[int, str]:
+    """Count our commits on top of this very tree of a bot's, and refuse to take turns with the bot for ever.
+
+    A bot that overwrites our commit starts a new run. After a rebase its tree is another, and the count starts again.
+    """
+    if trailers.tasks_in(parent.message) and (current := trailers.round_in(parent.message)):
+        return current  # Another task has committed in this round.
+    tree, previous = parent.tree.sha, trigger.previous_head
+    if previous is None or client.job.run_attempt > 1:
+        return 1, tree
+    try:
+        last = trailers.round_in(client.persist(lambda: client.repository.get_git_commit(previous)).message)
+    except Fault as fault:
+        if fault.status != 404:
+            raise
+        last = None
+    if last is None or last[1] != tree:
+        return 1, tree
+    if last[0] >= _MOST_ROUNDS:
+        raise Refusal(
+            f"the bot has dropped our commit {_MOST_ROUNDS} times in a row and changed nothing else, so this could "
+            "loop. To commit once more, run the job again"
+        )
+    return last[0] + 1, tree
 
 
 def _advance(client: GitHubClient, branch: str, head: str, commit: str) -> None:

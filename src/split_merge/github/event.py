@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from split_merge.github.client import GitHubClient
 
 DEPENDABOT = "dependabot[bot]"
+RENOVATE = "renovate[bot]"
 T = TypeVar("T")
 
 
@@ -61,7 +62,8 @@ def _require_writer(job: Job, login: str) -> None:
 def _trigger(job: Job, payload: bytes, default_branch: str | None) -> Trigger:
     match job.event_name:
         case "pull_request" | "pull_request_target" | "pull_request_review" | "pull_request_review_comment":
-            return _of_pull_request(job, payloads.PullRequestPayload.model_validate_json(payload).pull_request)
+            event = payloads.PullRequestPayload.model_validate_json(payload)
+            return replace(_of_pull_request(job, event.pull_request), previous_head=event.before)
         case "issue_comment":
             return _of_comment(job, payloads.CommentPayload.model_validate_json(payload).issue)
         case "workflow_run":
@@ -84,6 +86,8 @@ def _of_pull_request(job: Job, pull: PullRequest) -> Trigger:
         branch=pull.head.ref,
         fork=pull.from_fork,
         dependabot=pull.user is not None and pull.user.login == DEPENDABOT,
+        # A Renovate that you host yourself has an account of your choosing, so its branch tells more than its name.
+        renovate=pull.head.ref.startswith("renovate/") or (pull.user is not None and pull.user.login == RENOVATE),
         base_branch=pull.base.ref,
         description=pull.title and f"{pull.title}\n\n{pull.body or ''}".strip(),
     )

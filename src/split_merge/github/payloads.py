@@ -67,6 +67,7 @@ class Payload(Value):
 
 class PullRequestPayload(Payload):
     pull_request: PullRequest
+    before: CommitId | None = None
 
 
 class Issue(Value):

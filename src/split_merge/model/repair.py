@@ -29,14 +29,8 @@ class VersionChange(Value):
 
 
 class RepairRecord(Value):
-    """What broke, and what the subagents made of it."""
+    """What a pull request changed, and what that broke."""
 
     versions: tuple[VersionChange, ...] = ()
-    command: str | None = None
-    """The command that failed on the pull request's head. None if every command passed."""
-    output: str = ""
-    """An excerpt of what that command printed."""
-    diagnosis: str | None = None
-    """The cause in a model's words, and what stands in the way if there is no repair."""
-    reused: bool = False
-    """The repair of an earlier run was applied again, and passed with no new work."""
+    failure: str | None = None
+    """The command that failed on the head, with an excerpt of its output. None if every command passed."""

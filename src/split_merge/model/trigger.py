@@ -30,6 +30,9 @@ class Trigger:
     """The comment was edited or deleted, which may take back a dismissal."""
     description: str | None = field(default=None, compare=False)
     """The pull request's title and description, if the event has them."""
+    renovate: bool = False
+    previous_head: str | None = field(default=None, compare=False)
+    """The pull request's head before the push that started the job, if a push did."""
 
     @property
     def queued(self) -> bool:

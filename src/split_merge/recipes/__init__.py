@@ -1,17 +1,18 @@
 """The starting points that `split-merge init` offers: a task file each, and what its workflow needs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.resources import files
+from string import Template
+from typing import Self
+
+from split_merge.recipes.blanks import Dependency, fill_blanks
+from split_merge.recipes.projects import SETUP_UV, UNKNOWN, Project
 
 ACTION = "org/split-merge-action"
 _SCHEMA = f"https://raw.githubusercontent.com/{ACTION}/v1/split-merge.schema.json"
 
 _RUFF = "- run: pipx install ruff==0.17.8"
 _MYPY = "- run: pipx install mypy==2.5.0"
-_UV = """\
-- uses: astral-sh/setup-uv@20cfd1bf945f4377ade1205e4dbc17946fc9a30d # v10.0.1
-  with:
-    enable-cache: false"""
 _CODEX = """\
 # The version is exact, and its only dependency is its own binary, so a lock file would pin nothing more.
 - run: npm install --global --ignore-scripts @openai/codex@0.177.3 # zizmor: ignore[adhoc-packages]
@@ -30,15 +31,21 @@ class Recipe:
     secrets: tuple[str, ...] = ("ANTHROPIC_API_KEY",)
     migration: bool = False
     """Started by hand on the whole repository, and delivered as a pull request."""
-    runs_code: bool = False
-    """Its commands run the repository's code, or plugins that the repository names."""
-    reviews: bool = False
-    """It has findings, which people can dismiss."""
+    builds_project: bool = False
+    """Its commands are those of the project, so the workflow brings the project's toolchain."""
+    projects: tuple[Project, ...] = (UNKNOWN,)
+    dependency: Dependency | None = None
 
     @property
     def task(self) -> str:
-        text = (files(__name__) / f"{self.name}.yml").read_text(encoding="utf-8")
-        return f"# yaml-language-server: $schema={_SCHEMA}\n{text}"
+        text = Template((files(__name__) / f"{self.name}.yml").read_text(encoding="utf-8"))
+        filled = text.safe_substitute(fill_blanks(self.projects, self.dependency))
+        return f"# yaml-language-server: $schema={_SCHEMA}\n{filled}"
+
+    def fitted_to(self, projects: tuple[Project, ...], dependency: Dependency | None = None) -> Self:
+        """The recipe with these projects' files, commands and toolchains."""
+        toolchains = [step for project in projects for step in project.toolchain] if self.builds_project else []
+        return replace(self, projects=projects, dependency=dependency, installs=(*self.installs, *toolchains))
 
 
 RECIPES = {
@@ -48,7 +55,6 @@ RECIPES = {
             "review",
             "Look for the bugs that a change brings.",
             "say in the prompt what matters most in your code",
-            reviews=True,
         ),
         Recipe("conventions", "Hold new code to your team's conventions.", "put your own rules in the prompt"),
         Recipe(
@@ -56,7 +62,6 @@ RECIPES = {
             "Add type hints that mypy accepts.",
             "adjust `include` and mypy's flags",
             (_MYPY,),
-            runs_code=True,
         ),
         Recipe(
             "api-migration",
@@ -68,36 +73,37 @@ RECIPES = {
         Recipe(
             "upgrade",
             "Move to a new version of a dependency, in a pull request.",
-            "name your dependency in `prompt`, `before` and `check`",
-            (_UV,),
+            "check `before`, `contains` and `verify`, and add a codemod to `before` if there is one",
+            builds_project=True,
             migration=True,
-            runs_code=True,
+        ),
+        Recipe(
+            "repair",
+            "Repair Dependabot's and Renovate's pull requests when they break the build.",
+            "check that `setup` and `verify` do what your CI does",
+            builds_project=True,
         ),
         Recipe(
             "tests",
             "Write tests for changed modules.",
             "adjust `companions`, `setup` and `check`",
-            (_UV,),
-            runs_code=True,
+            (SETUP_UV,),
         ),
         Recipe(
             "security-review",
             "Review a change for security holes.",
             "say in the prompt what is worth protecting",
-            reviews=True,
         ),
         Recipe(
             "rules",
             "Review a change against the rule files that you already have.",
             "name your rule files, unless `split-merge plan` shows that `auto` finds them",
-            reviews=True,
         ),
         Recipe(
             "typescript",
             "Move JavaScript to TypeScript, in a pull request.",
             "adjust `include`, and add your tests to `verify`",
             migration=True,
-            runs_code=True,
         ),
         Recipe("codemod", "Run a codemod. Needs no key.", "put your own codemod in `command`", (_RUFF,), secrets=()),
         Recipe(

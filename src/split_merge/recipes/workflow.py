@@ -30,7 +30,11 @@ jobs:
           persist-credentials: false
 $steps
 """)
+_TYPES = """
+    # `edited` covers a change of the base branch, and the label events serve `override-label`.
+    types: [opened, synchronize, reopened, ready_for_review, edited, labeled, unlabeled]"""
 _GATE = {
+    "events": "\n  pull_request:" + _TYPES,
     "concurrency": """
   # With the attempt in the group, re-running an old commit cannot cancel the check of a new one.
   group: ${{ github.workflow }}-${{ github.event.pull_request.number || github.ref }}-${{ github.run_attempt }}
@@ -52,9 +56,19 @@ _MIGRATION = {
     "contents": "write # to push a branch",
     "pulls": "write # to open the pull request",
 }
-_TYPES = """
-    # `edited` covers a change of the base branch, and the label events serve `override-label`.
-    types: [opened, synchronize, reopened, ready_for_review, edited, labeled, unlabeled]"""
+_REPAIR = {
+    "events": "\n  pull_request:",
+    "concurrency": """
+  group: ${{ github.workflow }}-${{ github.ref }}
+  # A run that a rebase overtakes still caches its repair, which the next run then gets for free.
+  cancel-in-progress: false""",
+    "condition": """
+    # To repair people's pull requests too, remove this condition.
+    if: contains(fromJSON('["dependabot[bot]", "renovate[bot]"]'), github.event.pull_request.user.login)""",
+    "minutes": "60",
+    "contents": "write # to commit the repair",
+    "pulls": "write # to comment",
+}
 _WITH_SECRETS = """
   # Forks get the model key here. That is safe while nothing of theirs runs, so give the task no commands, and never
   # check out the pull request: the action reads it as data.
@@ -89,7 +103,10 @@ jobs:
 $steps
 """)
 
-DISMISS_NAME = "split-merge-dismiss"
+DISMISS_NAME, FIX_NAME = "split-merge-dismiss", "split-merge-autofix"
+SHARED = (DISMISS_NAME, FIX_NAME)
+"""The workflows that serve every task of a repository."""
+
 _DISMISS = f"""\
 # Reruns the review when a `/split-merge dismiss` is written, edited or deleted, so that its check follows. It serves
 # every review task. Keep it in a file of its own: here, the check's job would be skipped, and so count as passed.
@@ -126,39 +143,80 @@ jobs:
           step: rerun
 """
 
+_FIX = f"""\
+# When a person with write access comments `/split-merge fix`, commits the fixes that the review's comment shows.
+# It takes them from the run that made them, so it needs no model key and no checkout, and pays for nothing.
+name: {FIX_NAME}
+
+on:
+  issue_comment: # zizmor: ignore[dangerous-triggers] Nothing of the pull request is checked out or run.
+    types: [created]
+
+permissions: {{}}
+
+jobs:
+  fix:
+    name: {FIX_NAME}
+    # The action asks GitHub whether the commenter may write, and stops if not.
+    if: github.event.issue.pull_request && startsWith(github.event.comment.body, '/split-merge fix')
+    concurrency:
+      group: ${{{{ github.workflow }}}}-${{{{ github.event.issue.number }}}}
+    runs-on: ubuntu-latest
+    timeout-minutes: 10
+    permissions:
+      actions: read # to take the result
+      contents: write # to commit
+      pull-requests: write # to comment
+    steps:
+      - uses: {ACTION}@v1
+        with:
+          step: publish
+          run-id: last
+          deliver: commit
+"""
+
 
 def workflows(
     recipe: Recipe, task: Task, name: str, config: str | None, *, forks: bool, merge_queue: bool
 ) -> dict[str, str]:
     """The text of each workflow by its name. `config` is the task file, unless that is the default one."""
-    if recipe.migration and (forks or merge_queue):
-        raise SplitMergeError(f"{recipe.name} is started by hand, so it takes neither --forks nor --merge-queue.")
-    located = [f"config: {config}"] if config else []
-    parts, inputs, others = dict(_GATE), [*located], {DISMISS_NAME: _DISMISS} if recipe.reviews else {}
-    event = "\n  pull_request:"
-    if forks and recipe.secrets:
-        if commands := [key for key in COMMAND_KEYS if task.commands(key)]:
-            raise SplitMergeError(
-                f"{recipe.name} needs a key, and its `{commands[0]}` works on a fork's code, so no workflow can serve "
-                "forks safely. Leave out --forks. `forks: skip` in the task lets them pass unchecked."
-            )
-        event = _WITH_SECRETS
+    _check_flags(recipe, task, forks=forks, merge_queue=merge_queue)
+    inputs = [f"config: {config}"] if config else []
+    others = {}
+    if recipe.migration:
+        parts = dict(_MIGRATION)
+        inputs.append("all: true")
+    elif task.kind == "repair":
+        parts = dict(_REPAIR)
+    elif forks and recipe.secrets:
+        parts = _GATE | {"events": _WITH_SECRETS + _TYPES}
         inputs += ["forks: run", "cache: false # GitHub makes it read-only for this event."]
     elif forks:
-        parts["pulls"] = "read # for dismissals and the override label"
+        parts = _GATE | {"pulls": "read # for dismissals and the override label"}
+        publishing = ["step: publish", f"deliver: {task.deliver}", "run-id: ${{ github.event.workflow_run.id }}"]
+        others[f"{name}-publish"] = _PUBLISH.substitute(gate=name, steps=_steps((), inputs + publishing, ()))
         inputs.append(f"step: run # {name}-publish.yml posts the result.")
-        publishing = [
-            *located,
-            "step: publish",
-            f"deliver: {task.deliver}",
-            "run-id: ${{ github.event.workflow_run.id }}",
-        ]
-        others[f"{name}-publish"] = _PUBLISH.substitute(gate=name, steps=_steps((), publishing, ()))
-    parts["events"] = event + _TYPES + "\n  merge_group:" * merge_queue
-    inputs += ["all: true"] if recipe.migration else []
-    inputs += ["sandbox: true # The task's commands run the repository's code."] if recipe.runs_code else []
+    else:
+        parts = dict(_GATE)
+    if merge_queue:
+        parts["events"] += "\n  merge_group:"
+    if task.kind == "review":
+        others[DISMISS_NAME] = _DISMISS
+    if task.autofix:
+        others[FIX_NAME] = _FIX
     steps = _steps(recipe.installs, inputs, recipe.secrets)
-    return {name: _WORKFLOW.substitute(_MIGRATION if recipe.migration else parts, name=name, steps=steps), **others}
+    return {name: _WORKFLOW.substitute(parts, name=name, steps=steps), **others}
+
+
+def _check_flags(recipe: Recipe, task: Task, *, forks: bool, merge_queue: bool) -> None:
+    if recipe.migration and (forks or merge_queue):
+        raise SplitMergeError(f"{recipe.name} is started by hand, so it takes neither --forks nor --merge-queue.")
+    commands = [key for key in COMMAND_KEYS if task.commands(key)]
+    if forks and recipe.secrets and commands:
+        raise SplitMergeError(
+            f"This task needs a key, and its `{commands[0]}` works on a fork's code, so no workflow can serve forks "
+            "safely. Leave out --forks. `forks: skip` in the task lets them pass unchecked."
+        )
 
 
 def _steps(installs: tuple[str, ...], inputs: list[str], secrets: tuple[str, ...]) -> str:
@@ -167,5 +225,6 @@ def _steps(installs: tuple[str, ...], inputs: list[str], secrets: tuple[str, ...
     variables = [f"{name}: ${{{{ secrets.{name} }}}}" for name in secrets if name != "ANTHROPIC_API_KEY"]
     lines = [*installs, f"- uses: {ACTION}@v1"]
     for key, entries in (("with", inputs), ("env", variables)):
-        lines += [f"  {key}:", *(f"    {entry}" for entry in entries)] if entries else []
+        if entries:
+            lines += [f"  {key}:", *(f"    {entry}" for entry in entries)]
     return indent("\n".join(lines), " " * 6)

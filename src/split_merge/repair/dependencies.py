@@ -108,7 +108,7 @@ def _yarn_lock(text: str) -> _Pairs:
 
 def _python_lock(text: str) -> _Pairs:
     for name, version in _toml_lock(text):
-        yield _python_name(name), version
+        yield python_name(name), version
 
 
 def _toml_lock(text: str) -> _Pairs:
@@ -132,7 +132,7 @@ def _pyproject(text: str) -> _Pairs:
     poetry = tools.get("poetry", {})
     for group in (poetry, *poetry.get("group", {}).values()):
         for name, wanted in group.get("dependencies", {}).items():
-            yield _python_name(name), _toml_version(wanted)
+            yield python_name(name), _toml_version(wanted)
 
 
 def _requirements_file(text: str) -> _Pairs:
@@ -142,10 +142,10 @@ def _requirements_file(text: str) -> _Pairs:
 def _python_requirements(lines: Iterable[str]) -> _Pairs:
     for line in lines:
         if found := re.match(r"\s*([A-Za-z0-9][\w.-]*)\s*(?:\[[^\]]*\])?([^;#\\]*)", line):
-            yield _python_name(found[1]), found[2].strip().removeprefix("==") or "*"
+            yield python_name(found[1]), found[2].strip().removeprefix("==") or "*"
 
 
-def _python_name(name: str) -> str:
+def python_name(name: str) -> str:
     return re.sub(r"[-_.]+", "-", name).lower()
 
 
@@ -173,10 +173,14 @@ def _go_mod(text: str) -> _Pairs:
         if words[:1] in (["require"], ["replace"]):
             words = words[1:]
         if "=>" in words:
-            yield words[0], " ".join(words[words.index("=>") :])
+            yield go_module(words[0]), " ".join(words[words.index("=>") :])
         elif len(words) == 2 and re.match(r"v\d", words[1]) and words[0] != "retract":
-            # From version 2 on, a module's path ends in its major version.
-            yield re.sub(r"[/.]v\d+$", "", words[0]), words[1]
+            yield go_module(words[0]), words[1]
+
+
+def go_module(path: str) -> str:
+    """Drop the major version that a module's path ends in from version 2 on."""
+    return re.sub(r"[/.]v\d+$", "", path)
 
 
 def _pom(text: str) -> _Pairs:

@@ -1,0 +1,217 @@
+"""The kinds of project that `init` knows: how to tell each, and how it is installed, tested and upgraded."""
+
+import json
+import re
+import tomllib
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from split_merge.model.errors import SplitMergeError
+from split_merge.model.files import as_text
+from split_merge.repair.dependencies import python_name, read_versions
+
+SETUP_UV = """\
+- uses: astral-sh/setup-uv@20cfd1bf945f4377ade1205e4dbc17946fc9a30d # v10.0.1
+  with:
+    enable-cache: false"""
+_SETUP_NODE = """\
+- uses: actions/setup-node@2028fbc5c25fe9cf00d9f06a71cc4710d4507903 # v6.0.0
+  with:
+    {version}
+    package-manager-cache: false"""
+_SETUP_PNPM = "- uses: pnpm/action-setup@41ff72655975bd51cab0327fa583b6e92b6d3061 # v4.2.0"
+_SETUP_GO = """\
+- uses: actions/setup-go@44694675825211faa026b3c33043df3e48a5fa00 # v6.0.0
+  with:
+    go-version-file: go.mod
+    cache: false"""
+_SETUP_JAVA = """\
+- uses: actions/setup-java@dded0888837ed1f317902acf8a20df0ad188d165 # v5.0.0
+  with:
+    distribution: temurin
+    java-version: {version}"""
+
+_SCRIPT_FILES = ("*.js", "*.jsx", "*.[cm]js", "*.ts", "*.tsx", "*.[cm]ts", "*.vue", "*.svelte", "tsconfig*.json")
+# What runs one test file, by the package that provides it.
+_SCRIPT_RUNNERS = {"vitest": "vitest run", "jest": "jest", "mocha": "mocha", "ava": "ava"}
+
+
+@dataclass(frozen=True)
+class Project:
+    name: str
+    include: tuple[str, ...]
+    setup: str
+    """Installs the dependencies, and updates the lock file if the manifest has changed."""
+    verify: tuple[str, ...]
+    raise_version: str
+    """A command with `{name}`, `{version}`, `{next_major}` and `{section}` in it."""
+    locked_setup: str | None = None
+    """As `setup`, but fails if the lock file is out of date, as the project's CI would."""
+    relock: str | None = None
+    """Updates the lock file, ahead of `locked_setup`."""
+    reproduce: str | None = None
+    toolchain: tuple[str, ...] = ()
+    """The workflow steps that bring the programs."""
+    dependencies: Mapping[str, str] = field(default_factory=dict)
+    """What the manifest names, each with the flags that keep it in its section when its version is raised."""
+
+
+UNKNOWN = Project("unknown", (), "make install", ("make test",), "make upgrade NAME={name} VERSION={version}")
+
+
+def find_projects(root: Path) -> tuple[Project, ...]:
+    """Find the projects whose manifests are at the root of a repository."""
+    projects = []
+    for manifest, describe in _MANIFESTS.items():
+        if (root / manifest).is_file():
+            try:
+                project = describe(root, as_text((root / manifest).read_bytes()))
+            except (ValueError, AttributeError, TypeError) as error:
+                raise SplitMergeError(f"{manifest} cannot be read ({error}). Correct it, and run this again.") from None
+            if project:
+                projects.append(project)
+    return tuple(projects)
+
+
+def _uv(root: Path, text: str) -> Project | None:
+    manifest = tomllib.loads(text)
+    if not (root / "uv.lock").is_file() and ("project" not in manifest or "poetry" in manifest.get("tool", {})):
+        return None
+    sections: dict[str, str] = {}
+    for flags, requirement in _python_requirements(manifest):
+        sections.setdefault(python_name(re.split(r"[^\w.-]", requirement.strip())[0]), flags)
+    # `uv sync` installs the group `dev`, and no other group or extra.
+    with_tests = sections.get("pytest", "").replace("--optional", "--extra").removesuffix(" --group dev")
+    runner = "pytest" if "pytest" in sections else "python -m unittest"
+    locked = (root / "uv.lock").is_file()
+    return Project(
+        "uv",
+        ("*.py", "*.pyi", "pyproject.toml"),
+        f"uv sync{with_tests}",
+        (runner,),
+        "uv add{section} '{name}>={version},<{next_major}'",
+        locked_setup=f"uv sync --locked{with_tests}" if locked else None,
+        relock="uv lock" if locked else None,
+        reproduce=f"{runner} {{files}}",
+        toolchain=(SETUP_UV,),
+        dependencies=sections,
+    )
+
+
+def _python_requirements(manifest: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    """List each requirement after the flags with which `uv add` reaches its section."""
+    project = manifest.get("project", {})
+    sections = {
+        "": project.get("dependencies", ()),
+        " --group dev": manifest.get("tool", {}).get("uv", {}).get("dev-dependencies", ()),
+    }
+    for group, requirements in manifest.get("dependency-groups", {}).items():
+        sections[f" --group {group}"] = [*sections.get(f" --group {group}", ()), *requirements]
+    for extra, requirements in project.get("optional-dependencies", {}).items():
+        sections[f" --optional {extra}"] = requirements
+    for flags, requirements in sections.items():
+        yield from ((flags, requirement) for requirement in requirements if isinstance(requirement, str))
+
+
+def _node(root: Path, text: str) -> Project | None:
+    manifest = json.loads(text)
+    if any((root / lock).is_file() for lock in ("yarn.lock", "bun.lock", "bun.lockb")):
+        return None
+    uses_pnpm = (root / "pnpm-lock.yaml").is_file() or manifest.get("packageManager", "").startswith("pnpm@")
+    manager = "pnpm" if uses_pnpm else "npm"
+    dependencies = dict.fromkeys(read_versions("package.json", text.encode()), "")
+    scripts = [name for name in ("typecheck", "type-check", "build") if name in manifest.get("scripts", {})]
+    verify = [f"{manager} run {name}" for name in scripts]
+    if "test" in manifest.get("scripts", {}) or not verify:
+        verify.append(f"{manager} test")
+    launcher = "pnpm exec" if uses_pnpm else "npx --no --"
+    runners = [f"{launcher} {command}" for package, command in _SCRIPT_RUNNERS.items() if package in dependencies]
+    reproduce = f"{runners[0] if runners else 'node --test'} {{files}}"
+    pinned = [name for name in (".nvmrc", ".node-version") if (root / name).is_file()]
+    node = _SETUP_NODE.format(version=f"node-version-file: {pinned[0]}" if pinned else "node-version: lts/*")
+    if uses_pnpm:
+        pnpm = _SETUP_PNPM if "packageManager" in manifest else f"{_SETUP_PNPM}\n  with:\n    version: 10"
+        return Project(
+            manager,
+            (*_SCRIPT_FILES, "package.json"),
+            "pnpm install --no-frozen-lockfile",
+            tuple(verify),
+            "pnpm update --recursive {name}@{version}",
+            locked_setup="pnpm install --frozen-lockfile",
+            relock="pnpm install --lockfile-only --no-frozen-lockfile",
+            reproduce=reproduce,
+            toolchain=(pnpm, node),
+            dependencies=dependencies,
+        )
+    locked = any((root / lock).is_file() for lock in ("package-lock.json", "npm-shrinkwrap.json"))
+    install = "npm install --no-audit --no-fund" if locked else "npm install --no-audit --no-fund --no-package-lock"
+    return Project(
+        manager,
+        (*_SCRIPT_FILES, "package.json"),
+        install,
+        tuple(verify),
+        f"{install} {{name}}@{{version}}",
+        locked_setup="npm ci" if locked else None,
+        relock=f"{install} --package-lock-only" if locked else None,
+        reproduce=reproduce,
+        toolchain=(node,),
+        dependencies=dependencies,
+    )
+
+
+def _cargo(root: Path, text: str) -> Project:
+    manifest = tomllib.loads(text)
+    sections = {"build-dependencies": " --build", "dev-dependencies": " --dev", "dependencies": ""}
+    pinned = any((root / name).is_file() for name in ("rust-toolchain.toml", "rust-toolchain"))
+    return Project(
+        "cargo",
+        ("*.rs", "Cargo.toml"),
+        "cargo fetch",
+        ("cargo test --workspace --no-fail-fast",),
+        "cargo add{section} {name}@{version}",
+        reproduce="""sh -c 'cargo test --test "$(basename "$1" .rs)"' sh {files}""",
+        toolchain=("- run: rustup toolchain install" if pinned else "- run: rustup default stable",),
+        dependencies={name: flag for section, flag in sections.items() for name in manifest.get(section, {})},
+    )
+
+
+def _go(_: Path, text: str) -> Project:
+    return Project(
+        "Go",
+        ("*.go", "go.mod"),
+        "go mod download",
+        # Without -v, Go names packages and not tests, so a lost test could not be noticed.
+        ("go test -v ./...",),
+        "go get {name}@v{version}",
+        reproduce="""sh -c 'go test "./$(dirname "$1")"' sh {files}""",
+        toolchain=(_SETUP_GO,),
+        dependencies=dict.fromkeys(read_versions("go.mod", text.encode()), ""),
+    )
+
+
+def _maven(root: Path, text: str) -> Project:
+    mvn = "./mvnw -B -ntp" if (root / "mvnw").is_file() else "mvn -B -ntp"
+    releases = re.findall(r"<(?:maven\.compiler\.(?:release|target)|java\.version|release)>(\d+)<", text)
+    return Project(
+        "Maven",
+        ("*.java", "*.kt", "pom.xml", "**/src/*/resources/"),
+        # Modules that depend on one another cannot be resolved before they are built.
+        f"{mvn} -q --fail-never dependency:go-offline",
+        (f"{mvn} test",),
+        f"{mvn} versions:use-dep-version -Dincludes={{name}} -DdepVersion={{version}} -DforceVersion "
+        "-DprocessProperties -DgenerateBackupPoms=false",
+        reproduce=f"""sh -c '{mvn} -o test -Dtest="$(basename "$1" .java)"' sh {{files}}""",
+        toolchain=(_SETUP_JAVA.format(version=max([17, *map(int, releases)])),),
+        dependencies=dict.fromkeys(read_versions("pom.xml", text.encode()), ""),
+    )
+
+
+_MANIFESTS: dict[str, Callable[[Path, str], Project | None]] = {
+    "pyproject.toml": _uv,
+    "package.json": _node,
+    "Cargo.toml": _cargo,
+    "go.mod": _go,
+    "pom.xml": _maven,
+}

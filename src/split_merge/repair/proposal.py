@@ -1,0 +1,107 @@
+"""The change that broke the build: its files, the versions that it moved, and what its author says of it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from split_merge.git.listing import Listing
+from split_merge.git.patches import make_patches
+from split_merge.git.repo import Repo
+from split_merge.git.skips import by_name_and_mode
+from split_merge.git.store import Entry
+from split_merge.model.files import Blob, Change, is_binary
+from split_merge.model.repair import VersionChange
+from split_merge.process.scratch import Scratch
+from split_merge.repair.dependencies import Versions, is_known, read_versions
+
+_MOST_COMMITS = 20
+
+
+@dataclass(frozen=True)
+class Proposal:
+    """A pull request, or on a laptop a branch. With `--all` there is no base, and it is empty."""
+
+    changes: Sequence[Change] = ()
+    """From the merge base to the head."""
+    patches: Mapping[str, bytes] = field(default_factory=dict)
+    """The diff of each text file, but for lock files."""
+    manifests: Mapping[str, Versions] = field(default_factory=dict)
+    """What each of the head's manifests asks for, whether it changed or not."""
+    description: str = ""
+    """The title and description, or else the commit messages."""
+
+    @cached_property
+    def versions(self) -> tuple[VersionChange, ...]:
+        """The dependencies that moved, direct ones first. A lock file's exact version replaces a manifest's range."""
+        locked = _moved([change for change in self.changes if is_lock_file(change.path)])
+        asked = _moved([change for change in self.changes if not is_lock_file(change.path)])
+        direct = {*asked, *(name for manifest in self.manifests.values() for name in manifest)}
+        moved = [
+            VersionChange(name=name, before=_joined(old), after=_joined(new), direct=name in direct)
+            for name, (old, new) in (asked | locked).items()
+        ]
+        return tuple(sorted(moved, key=lambda version: (not version.direct, version.name)))
+
+
+async def read_proposal(repo: Repo, listing: Listing, scratch: Scratch) -> Proposal:
+    if not listing.merge_base:
+        return Proposal()
+    store = repo.store
+    old, new = await store.entries(listing.merge_base), listing.entries
+    changed = sorted(path for path in {*old, *new} if old.get(path) != new.get(path))
+    manifests = [path for path in new if is_known(path) and not is_lock_file(path)]
+    before = await _read_files(repo, old, changed)
+    after = await _read_files(repo, new, [*changed, *manifests])
+    changes = [Change.between(path, before.get(path), after.get(path)) for path in changed]
+    shown = [change for change in changes if _is_text(change) and not is_lock_file(change.path)]
+    return Proposal(
+        changes,
+        await make_patches(shown, store.git, scratch, listing.old_names),
+        {path: read_versions(path, after[path].content) for path in manifests if path in after},
+        await _description(repo, listing.merge_base),
+    )
+
+
+def is_lock_file(path: str) -> bool:
+    return by_name_and_mode(path, "") == "lock_file"
+
+
+def versions_in(path: str, blob: Blob | None) -> Versions:
+    return read_versions(path, blob.content) if blob else {}
+
+
+async def _read_files(repo: Repo, tree: Mapping[str, Entry], paths: Sequence[str]) -> dict[str, Blob]:
+    """Read those of the paths that are files in the tree, and within the size limit."""
+    entries = {path: tree[path] for path in paths if path in tree and tree[path].is_file}
+    contents = await repo.store.whole_contents(entries.values())
+    return {path: entry.as_blob(contents[entry.oid]) for path, entry in entries.items() if entry.oid in contents}
+
+
+async def _description(repo: Repo, base: str) -> str:
+    if repo.trigger and repo.trigger.description:
+        return repo.trigger.description
+    log = ("log", "--no-merges", "--no-show-signature", "--reverse", f"-{_MOST_COMMITS}", "--format=%B")
+    return (await repo.store.git(*log, f"{base}..{repo.head}")).decode(errors="replace").strip()
+
+
+def _is_text(change: Change) -> bool:
+    return not any(is_binary(blob.content) for blob in (change.before, change.after) if blob)
+
+
+def _moved(changes: Sequence[Change]) -> dict[str, tuple[set[str], set[str]]]:
+    """Find, for each dependency, the versions that these files lost and those that they gained."""
+    moved: dict[str, tuple[set[str], set[str]]] = {}
+    for change in changes:
+        old, new = versions_in(change.path, change.before), versions_in(change.path, change.after)
+        for name in old.keys() | new.keys():
+            was, now = old.get(name, set()), new.get(name, set())
+            if was != now:
+                lost, gained = moved.setdefault(name, (set(), set()))
+                # Where a lock file holds several versions, one that stays may be the one that users come from or go to.
+                lost |= was - now or was
+                gained |= now - was or now
+    return moved
+
+
+def _joined(versions: set[str]) -> str | None:
+    return ", ".join(sorted(versions)) or None

@@ -1,0 +1,97 @@
+"""Telling whether a repair takes back the change that it was to make work, which is the easiest way to pass."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from itertools import groupby
+
+from split_merge.model.diff import hunks_of
+from split_merge.model.files import Change
+from split_merge.model.repair import VersionChange
+from split_merge.repair.dependencies import is_known
+from split_merge.repair.proposal import Proposal, is_lock_file, versions_in
+
+
+def find_undoing(proposal: Proposal, repair: Iterable[Change], patches: Mapping[str, bytes]) -> list[str]:
+    """Say in a line each what the repair takes back. `patches` are the diffs of its changes, by path."""
+    found: list[str] = []
+    for change in repair:
+        if is_known(change.path):
+            found += _versions_taken_back(change, proposal.versions)
+        if change.path in proposal.patches:
+            found += _lines_taken_back(change.path, proposal.patches[change.path], patches[change.path])
+    return found
+
+
+def _versions_taken_back(change: Change, moved: Iterable[VersionChange]) -> Iterator[str]:
+    old, new = versions_in(change.path, change.before), versions_in(change.path, change.after)
+    for version in moved:
+        was, now = old.get(version.name, set()), new.get(version.name, set())
+        # A package that only went away with another may be needed in its own right.
+        if was == now or version.after is None:
+            continue
+        keeps = _lock_keeps if is_lock_file(change.path) else _manifest_keeps
+        if not keeps(version, was, now):
+            instead = ", ".join(sorted(now - was)) or "nothing"
+            yield f"{change.path}: the change brings {version.name} {version.after}, and the repair puts {instead}."
+
+
+def _manifest_keeps(version: VersionChange, was: set[str], now: set[str]) -> bool:
+    """A manifest must ask for what it did. It may gain the new version, but no override or alias for another."""
+    brought = {_numbers(one) for one in (version.after or "").split(", ")}
+    return was <= now and all(_numbers(wanted) in brought and "<" not in wanted for wanted in now - was)
+
+
+def _lock_keeps(version: VersionChange, was: set[str], now: set[str]) -> bool:
+    """A lock file may move on as other packages are raised, but not back."""
+    if not now:
+        return not version.direct
+    replaced = set((version.before or "").split(", "))
+    return not (now - was) & replaced and max(map(_numbers, now)) >= max(map(_numbers, was), default=())
+
+
+def _numbers(version: str) -> tuple[int, ...]:
+    found = re.search(r"\d+(\.\d+)*", version)
+    return tuple(map(int, found[0].split("."))) if found else ()
+
+
+@dataclass(frozen=True)
+class _Edit:
+    """One run of changed lines, without their indentation and without lines that hold no word."""
+
+    removed: Counter[bytes]
+    added: Counter[bytes]
+
+
+def _lines_taken_back(path: str, proposed: bytes, repaired: bytes) -> Iterator[str]:
+    """Find the edits of the change that the repair makes in reverse. Correcting a new line is not reversing it."""
+    repairs = _edits(repaired)
+    removed = sum((edit.removed for edit in repairs), Counter[bytes]())
+    added = sum((edit.added for edit in repairs), Counter[bytes]())
+    dropped = sum((edit.removed for edit in repairs if not edit.added), Counter[bytes]())
+    for edit in _edits(proposed):
+        if edit.removed:
+            reversed_ = edit.removed <= added - removed and edit.added <= removed - added
+        else:
+            reversed_ = edit.added <= dropped - added
+        if reversed_ and edit.added:
+            yield f"{path}: the change wrote `{_first(edit.added)}`, and the repair takes that back."
+        elif reversed_ and edit.removed:
+            yield f"{path}: the change removed `{_first(edit.removed)}`, and the repair puts that back."
+
+
+def _edits(patch: bytes) -> list[_Edit]:
+    edits = []
+    lines = hunks_of(patch).split(b"\n")
+    for is_changed, run in groupby(lines, lambda line: line.startswith((b"+", b"-", b"\\"))):
+        if is_changed:
+            worded = [line for line in run if re.search(rb"\w", line)]
+            removed = Counter(line[1:].strip() for line in worded if line.startswith(b"-"))
+            added = Counter(line[1:].strip() for line in worded if line.startswith(b"+"))
+            edits.append(_Edit(removed - added, added - removed))
+    return edits
+
+
+def _first(lines: Counter[bytes]) -> str:
+    return next(iter(lines)).decode(errors="replace")[:200]
