@@ -1,6 +1,7 @@
 import errno
 import json
 import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -14,11 +15,25 @@ from split_merge.doctor.workflows import examine_workflows
 from split_merge.model.errors import SplitMergeError
 from split_merge.recipes import RECIPES
 from split_merge.task.schema import task_schema
+from split_merge.task.task_file import build_task
+from split_merge.task.yaml_file import read_keys
 from tests.support.act import program
 from tests.support.repo import PROGRAMS, PROJECT
 
 TASK, WORKFLOW = ".github/split-merge.yml", ".github/workflows/split-merge.yml"
-DISMISS = ".github/workflows/split-merge-dismiss.yml"
+DISMISS, FIX = ".github/workflows/split-merge-dismiss.yml", ".github/workflows/split-merge-autofix.yml"
+PYPROJECT = '[project]\nname = "shop"\ndependencies = ["Pydantic<2"]\n[dependency-groups]\ndev = ["pytest"]\n'
+PACKAGE = '{"scripts": {"test": "vitest"}, "dependencies": {"marked": "^3"}, "devDependencies": {"vitest": "^3"}}'
+PROJECTS = {
+    "uv": {"pyproject.toml": PYPROJECT, "uv.lock": ""},
+    "npm": {"package.json": PACKAGE, "package-lock.json": "{}"},
+    "pnpm": {"package.json": PACKAGE, "pnpm-lock.yaml": "", ".nvmrc": "22\n"},
+    "cargo": {"Cargo.toml": '[package]\nname = "shop"\n[dev-dependencies]\nserde-json = "1"\n'},
+    "go": {"go.mod": "module shop\n\nrequire github.com/golang-jwt/jwt/v4 v4.5.0\n"},
+    "maven": {"pom.xml": "<project><properties><java.version>21</java.version></properties></project>"},
+}
+# The project that each example is written for, and what else `init` is given.
+EXAMPLES = {"repair": ("npm",), "review": ("uv",), "upgrade": ("uv", "pydantic@2")}
 
 
 @pytest.fixture
@@ -39,9 +54,12 @@ def test_without_a_recipe_it_lists_them_even_outside_a_repository(repo):
 
 @pytest.mark.parametrize("recipe", RECIPES)
 def test_each_example_is_exactly_what_init_writes(repo, call, recipe):
-    call(recipe)
+    project, *arguments = EXAMPLES.get(recipe, [None])
+    repo.write(PROJECTS.get(project, {}))
+    call(recipe, *arguments)
     files = written(repo.root)
-    assert files.keys() - {DISMISS} == {TASK, WORKFLOW}
+    assert (FIX in files) == yaml.safe_load(files[TASK]).get("autofix", False)
+    assert files.keys() - {DISMISS, FIX} == {TASK, WORKFLOW}
     assert (DISMISS in files) == (yaml.safe_load(files[TASK]).get("kind") == "review")
     assert files == written(PROJECT / "examples" / recipe)
     assert files[TASK].startswith(
@@ -57,6 +75,10 @@ def test_the_workflows_pass_the_linters(repo, call):
         call(recipe, "--name", recipe)
     for recipe in ("rules", "codemod"):
         call(recipe, "--name", f"open-{recipe}", "--forks", "--merge-queue")
+    for project, files in PROJECTS.items():
+        repo.write(files)
+        call("repair", "--name", project)
+        repo.write(dict.fromkeys(files))
     workflows = sorted(repo.root.glob(".github/workflows/*"))
 
     audit = [PROGRAMS / "zizmor", "--offline", "--persona=pedantic", "--format=json", *workflows]
@@ -189,6 +211,11 @@ def test_it_works_on_a_file_system_without_hard_links(repo, call, monkeypatch):
         (["typescript", "--merge-queue"], "started by hand"),
         (["codemod", "--name", "dismiss"], "is kept for"),
         (["typehints"], "Did you mean 'type-hints'"),
+        (["repair", "--forks"], "no workflow can serve forks safely"),
+        (["--forks"], "There is no task yet"),
+        (["upgrade", "pydantic"], "is not NAME@VERSION"),
+        (["upgrade", "a'; rm -r ~@2"], "is not NAME@VERSION"),
+        (["review", "pydantic@2"], "Only `init upgrade` takes a dependency"),
         (["codemod", "--name", "../up"], "name: use up to 64 letters"),
     ],
 )
@@ -196,3 +223,118 @@ def test_bad_arguments_write_nothing(repo, call, arguments, complaint):
     with pytest.raises(SplitMergeError, match=complaint):
         call(*arguments)
     assert not (repo.root / ".github").exists()
+
+
+def task_of(text):
+    return build_task(read_keys(text.encode(), "task.yml"), {})
+
+
+def lines(task, key):
+    return [" ".join(command) for command in task.commands(key)]
+
+
+@pytest.mark.parametrize(
+    ("project", "source", "setup", "verify", "toolchain"),
+    [
+        ("uv", "*.py", "uv sync --locked", "pytest", "astral-sh/setup-uv"),
+        ("npm", "*.ts", "npm ci", "npm test", "node-version: lts/*"),
+        ("pnpm", "*.js", "pnpm install --frozen-lockfile", "pnpm test", "node-version-file: .nvmrc"),
+        ("cargo", "*.rs", "cargo fetch", "cargo test --workspace --no-fail-fast", "rustup"),
+        ("go", "*.go", "go mod download", "go test -v ./...", "go-version-file: go.mod"),
+        ("maven", "*.java", "mvn -B -ntp -q --fail-never dependency:go-offline", "mvn -B -ntp test", "version: 21"),
+    ],
+)
+def test_a_repair_is_written_for_the_project_that_is_there(repo, call, project, source, setup, verify, toolchain):
+    repo.write(PROJECTS[project])
+    said = call("repair")
+    task = task_of(written(repo.root)[TASK])
+    assert (task.kind, lines(task, "setup"), lines(task, "verify")) == ("repair", [setup], [verify])
+    assert source in task.include and toolchain in written(repo.root)[WORKFLOW]
+    assert "gh secret set ANTHROPIC_API_KEY --app dependabot" in said and "gitIgnoredAuthors" in said
+    assert {found.status for found in examine_workflows(repo.root)} == {"ok"}
+
+
+@pytest.mark.parametrize(
+    ("project", "dependency", "before", "user"),
+    [
+        ("uv", "pydantic@2", "uv add pydantic>=2,<3", "from pydantic import BaseModel"),
+        ("uv", "pytest@9.1", "uv add --group dev pytest>=9.1,<10", "import pytest"),
+        ("npm", "@scope/a.b@4", "npm install --no-audit --no-fund @scope/a.b@4", "require('@scope/a.b')"),
+        ("pnpm", "marked@4", "pnpm update --recursive marked@4", "import 'marked'"),
+        ("cargo", "serde-json@2", "cargo add --dev serde-json@2", "use serde_json::Value;"),
+        ("go", "a.org/jwt/v5@v5.0.0", "go get a.org/jwt/v5@v5.0.0", 'import "a.org/jwt/v4"'),
+        ("maven", "org.slf4j:slf4j-api@2.0.9", "-Dincludes=org.slf4j:slf4j-api -DdepVersion=2.0.9", "org.slf4j.Logger"),
+    ],
+)
+def test_an_upgrade_raises_the_version_and_selects_its_users(repo, call, project, dependency, before, user):
+    repo.write(PROJECTS[project])
+    call("upgrade", dependency)
+    task = task_of(written(repo.root)[TASK])
+    assert before in lines(task, "before")[0]
+    assert re.search(task.contains, user) and not re.search(task.contains, "import os")
+
+
+def test_two_projects_are_repaired_together_and_upgraded_apart(repo, call):
+    repo.write(PROJECTS["uv"] | PROJECTS["npm"])
+    call("repair")
+    call("upgrade", "marked@4", "--name", "marked")
+    assert lines(task_of(written(repo.root)[TASK]), "verify") == ["pytest", "npm test"]
+    assert lines(task_of(written(repo.root)[".github/split-merge/marked.yml"]), "verify") == ["npm test"]
+    with pytest.raises(SplitMergeError, match="Did you mean 'marked'"):
+        call("upgrade", "markd@4", "--name", "other")
+
+
+def test_pytest_is_installed_from_the_extra_that_has_it(repo, call):
+    repo.write({"pyproject.toml": '[project]\nname = "a"\n[project.optional-dependencies]\ntest = ["pytest>=8"]\n'})
+    call("repair")
+    assert lines(task_of(written(repo.root)[TASK]), "setup") == ["uv sync --extra test"]
+
+
+def test_an_unknown_project_is_named_as_that_and_a_broken_manifest_too(repo, call):
+    assert "put your own commands" in call("repair")
+    repo.write({"package.json": "{"})
+    with pytest.raises(SplitMergeError, match=r"package\.json cannot be read"):
+        call("repair", "--name", "second")
+
+
+@pytest.mark.parametrize("project", PROJECTS)
+def test_a_review_offers_fixes_and_shows_how_to_prove_findings(repo, call, project):
+    repo.write(PROJECTS[project])
+    call("review")
+    text = written(repo.root)[TASK]
+    assert task_of(text).autofix and not task_of(text).reproduce
+    proving = task_of(re.sub(r"(?m)^# (?=setup|reproduce|verify|  )", "", text))
+    assert proving.setup and proving.verify and "{files}" in proving.reproduce
+
+
+@pytest.mark.parametrize("again", [["--forks"], ["rules", "--forks"]])
+def test_forks_can_be_served_later_and_the_task_is_kept(repo, call, again):
+    assert "split-merge init --forks" in call("rules", "--merge-queue", "--model", "openai:gpt-5")
+    repo.write({TASK: written(repo.root)[TASK] + "min-severity: high\n"})
+    task = written(repo.root)[TASK]
+
+    assert "allow pull_request_target" in call(*again)
+
+    workflow = yaml.load(written(repo.root)[WORKFLOW], yaml.BaseLoader)
+    assert list(workflow["on"]) == ["pull_request_target", "merge_group"]
+    assert written(repo.root)[TASK] == task and "OPENAI_API_KEY" in written(repo.root)[WORKFLOW]
+
+
+def test_a_workflow_with_edits_of_your_own_is_not_rewritten_for_forks(repo, call):
+    call("rules")
+    repo.write({WORKFLOW: written(repo.root)[WORKFLOW].replace("ubuntu-latest", "our-runner")})
+    before = written(repo.root)
+    with pytest.raises(SplitMergeError, match="Move it away"):
+        call("--forks")
+    assert written(repo.root) == before
+    repo.write({WORKFLOW: None})
+    call("--forks")
+    assert "pull_request_target" in written(repo.root)[WORKFLOW]
+
+
+def test_doctor_warns_that_renovate_would_stop_updating_a_repaired_branch(repo, call):
+    call("repair")
+    repo.write({"renovate.json": "{}"})
+    assert [found.subject for found in examine_workflows(repo.root) if found.status != "ok"] == ["renovate.json"]
+    repo.write({"renovate.json": '{"gitIgnoredAuthors": ["41898282+github-actions[bot]@users.noreply.github.com"]}'})
+    assert {found.status for found in examine_workflows(repo.root)} == {"ok"}

@@ -158,3 +158,34 @@ def test_listings_that_are_cut_short_and_trees_that_take_too_long(project, githu
     outcome = project.outcome(ODD | {f"deep/er/{number}.py": b"x\n" for number in range(60)})
     project.publisher("commit").publish(outcome)
     assert project.tree("feature") == project.verified_tree(outcome)
+
+
+def test_only_on_dependabots_branch_does_the_commit_let_it_go_on_rebasing(project, github):
+    project.publisher("commit").publish(project.outcome(EDIT))
+    assert "dependabot" not in project.git.git("show", "-s", "--format=%B", "feature")
+    github.pulls[0]["user"] = {"login": "dependabot[bot]"}
+    project.publisher("commit", task="other").publish(project.outcome({"a.py": b"a = 3\n"}))
+    assert "\n[dependabot skip]\n" in project.git.git("show", "-s", "--format=%B", "feature")
+
+
+@pytest.mark.parametrize("bot", ["dependabot[bot]", "renovate[bot]"])
+def test_a_bot_that_keeps_dropping_our_commit_is_not_answered_for_ever(project, github, bot):
+    github.pulls[0]["user"] = {"login": bot}
+    bots_own = project.head
+
+    def commits_after_force_push(head, **options):
+        previous = project.head
+        project.git.move("feature", head)
+        payload = events.pull_request(github, 1) | {"before": previous}
+        project.publisher("commit", "pull_request", payload, **options).publish(project.outcome(EDIT))
+        return project.head != head
+
+    assert [commits_after_force_push(bots_own) for _ in range(3)] == [True] * 3
+    third = project.head
+    assert not commits_after_force_push(bots_own) and "could loop" in project.comment
+
+    project.git.move("feature", third)
+    rebased = project.git.commit("aside", {"new.py": b"new\n"}, parent=bots_own)
+    assert commits_after_force_push(rebased)
+    project.git.move("feature", third)
+    assert commits_after_force_push(bots_own, GITHUB_RUN_ATTEMPT="2")

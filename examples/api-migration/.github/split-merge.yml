@@ -18,6 +18,8 @@ include: ["*.py"]
 contains: '\butc(now|fromtimestamp)\b'
 # Fails while an old call is left, or an import is missing.
 check: ruff check --isolated --no-cache --select DTZ003,DTZ004,F821 {files}
+# If every file needs one new helper, have a subagent write it first. The others are then shown its diff:
+# lead: Add naive_utc_now() to app/clock.py.
 # Have the tests pass on the merged tree too:
 # setup: uv sync
 # verify: pytest -q

@@ -10,5 +10,12 @@ prompt: |
 
   Say which input or state goes wrong and what then happens, and give the smallest fix. Do not report style, naming,
   missing tests or documentation, or behaviour that the change plainly sets out to alter.
+# Offer a checked fix for each blocking finding, as a suggestion in its thread.
+autofix: true
+# To have each finding proved by a failing test, and each fix tested too, add the lines below. They run the pull
+# request's code, in a sandbox. The workflow needs the same tools.
+# setup: uv sync
+# reproduce: pytest {files}
+# verify: pytest
 deliver: suggest
 budget: 2

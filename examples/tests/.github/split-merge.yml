@@ -17,7 +17,7 @@ prompt: |
 include: ["*.py"]
 exclude: [tests/, docs/, "test_*.py", conftest.py, setup.py, __init__.py, __main__.py]
 companions: ["tests/test_{stem}.py"]
-# Installs the project in each workspace, so that the tests import that copy of it.
+# Installs the project, in a private copy of the repository.
 setup: uv sync
 # The module and the old tests must stay as they are. Each new test must assert something, and pass.
 check:
@@ -60,7 +60,6 @@ check:
     modules = [path for path in sys.argv[1:] if not path.startswith("tests/")]
     sys.exit("\n".join(module + ":1: " + problem for module in modules for problem in problems(module)) or 0)
   - "{files}"
-# Each workspace holds an environment, and tests take longer to write than edits.
-workers: 4
+# Tests take longer to write than edits.
 bucket-files: 5
 budget: 5

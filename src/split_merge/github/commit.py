@@ -67,6 +67,10 @@ def commit_to_pull_request(
     return Published((told,), committed=True)
 
 
+def is_our_commit(client: GitHubClient, commit: str, task: str) -> bool:
+    return task in trailers.tasks_in(client.persist(lambda: client.repository.get_git_commit(commit)).message)
+
+
 def _count_round(client: GitHubClient, trigger: Trigger, parent: GitCommit) -> tuple[int, str]:
     """Count our commits on top of this very tree of a bot's, and refuse to take turns with the bot for ever.
 

@@ -31,5 +31,4 @@ jobs:
           enable-cache: false
       - uses: org/split-merge-action@v1
         with:
-          sandbox: true # The task's commands run the repository's code.
           anthropic-api-key: ${{ secrets.ANTHROPIC_API_KEY }}

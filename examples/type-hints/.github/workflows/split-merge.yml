@@ -29,5 +29,4 @@ jobs:
       - run: pipx install mypy==2.5.0
       - uses: org/split-merge-action@v1
         with:
-          sandbox: true # The task's commands run the repository's code.
           anthropic-api-key: ${{ secrets.ANTHROPIC_API_KEY }}

@@ -26,5 +26,4 @@ jobs:
       - uses: org/split-merge-action@v1
         with:
           all: true
-          sandbox: true # The task's commands run the repository's code.
           anthropic-api-key: ${{ secrets.ANTHROPIC_API_KEY }}
