@@ -125,6 +125,16 @@ class Proof(Value):
     output: str
 
 
+class Fix(Value):
+    """A checked fix for a finding. Its bytes are in the run's patch."""
+
+    paths: tuple[RepoPath, ...]
+    """The files that it changes, without its test."""
+    summary: str
+    checked_by: tuple[str, ...] = ()
+    """The commands that passed with it. Empty if only the judge checked it."""
+
+
 class Candidate(Value):
     """All that the searchers said of one defect."""
 
@@ -172,8 +182,17 @@ class Candidate(Value):
     reproduced: bool | None = None
     """Whether a test shows the defect. None if that was not tried."""
     proof: Proof | None = None
+    not_reproduced: str | None = None
+    """Why no test shows it."""
+    refuted: bool = False
+    """It was dropped because a sound test passes on the head."""
     fixed: bool | None = None
     """Whether the run's patch has a checked fix for it. None if that was not tried."""
+    fix: Fix | None = None
+    not_fixed: str | None = None
+    """Why there is no fix."""
+    needs_decision: bool = False
+    """There is no fix because a person has to choose the design."""
 
     @property
     def places(self) -> tuple["Candidate", ...]:

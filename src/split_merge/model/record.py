@@ -85,6 +85,9 @@ class Record(Value):
     answers: tuple[Answer, ...] = ()
     heard: str = ""
     """The `replies_digest` of its thread, as the last run found it."""
+    fix: Literal["offered", "taken"] | None = None
+    fix_hunks: tuple[tuple[str, int, str], ...] = ()
+    """The path, the number of lines and a digest of each passage that the offered fix writes."""
 
     @property
     def name(self) -> str:
