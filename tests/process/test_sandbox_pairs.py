@@ -83,7 +83,7 @@ def test_a_check_that_needs_the_network_stops_the_run_and_is_not_tolerated(repo,
 
 def test_the_verify_of_a_merge_runs_in_it(repo, bwrap, canary):
     repo.change({"a/a.txt": "a\n", "b/b.txt": "a\n"})
-    keys = {"driver": "command", "command": "sed -i s/a/b/ {files}", "verify": ["cat", canary]}
+    keys = {"driver": "command", "command": "sed -i s/a/b/ {files}", "verify": ["sh", "-c", f"cat {canary}"]}
     task, folders = repo.task_file(sandbox=True, **keys), [repo.beside / "1", repo.beside / "2"]
     for number, folder in enumerate(folders, 1):
         assert repo.cli("run", *task, "--shard", f"{number}/2", "--out", folder).status == 0
@@ -100,9 +100,8 @@ def test_under_the_action_a_check_sees_neither_the_checkout_nor_the_runners_file
     check = """check: [sh, -exc, 'test -z "$(ls "${GITHUB_WORKSPACE:?}")$(ls "${RUNNER_TEMP:?}")"']\n"""
     repo.change({"a.txt": "a\n"}, base={TASK: task + check})
     act = Act(repo)
-    (repo.beside / "act/bin/bwrap").symlink_to(bwrap)
 
-    sandboxed, bare = act.run(gate(sandbox="true")), act.run(gate())
+    sandboxed, bare = act.run(gate()), act.run(gate(sandbox="false"))
 
     assert outputs(sandboxed)["passed"] == "true", sandboxed.log
     assert outputs(bare)["passed"] == "false", bare.log

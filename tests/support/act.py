@@ -98,7 +98,8 @@ class Act:
         """Further actions' directories, by the name that workflows use."""
         self._uv = self._offline_uv()
         (self._tools / "python3").symlink_to(Path(sys.executable).resolve())
-        (self._tools / "git").symlink_to(program("git"))
+        for name in ("git", "bwrap"):
+            (self._tools / name).symlink_to(program(name))
 
     def push(self, files):
         """Commit `files` to the pull request, and give its new head."""

@@ -16,7 +16,7 @@ class Envelope:
     def __init__(self, directory):
         self._log = directory / "calls.jsonl"
         program = [sys.executable, "-I", "-S", str(Path(__file__).with_name("envelope_agent.py")), str(self._log)]
-        self.keys = {"driver": "envelope", "command": program}
+        self.keys = {"driver": "envelope", "command": program, "sandbox": False}
 
     @property
     def calls(self):

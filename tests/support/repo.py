@@ -13,10 +13,12 @@ from tests.support import forks
 
 PROGRAMS = Path(sys.executable).parent
 PROJECT = Path(__file__).parents[2]
+USUAL_KEYS = {"prompt": "Do it.", "sandbox": False}
+"""Many tests' commands keep a log outside the workspace. A test of the default says `sandbox="online"`."""
 
 
 def _path():
-    found = (shutil.which(program) for program in ("git", "git-lfs", "node", "npm", "uv"))
+    found = (shutil.which(program) for program in ("git", "git-lfs", "node", "npm", "uv", "bwrap"))
     directories = [str(PROGRAMS), *(str(Path(program).parent) for program in found if program), "/usr/bin", "/bin"]
     return os.pathsep.join(dict.fromkeys(directories))
 
@@ -144,13 +146,13 @@ class Repo:
     def task_file(self, name="task", **keys):
         """Write a task file outside the work tree, and give the flags that name it."""
         path = self.beside / f"{name}.yml"
-        path.write_text(json.dumps({"prompt": "Do it.", **keys}, default=str))
+        path.write_text(json.dumps({**USUAL_KEYS, **keys}, default=str))
         return ["--config", path]
 
     def run(self, using=None, *, select=None, environ=None, cached=False, **keys):
         """`run_task` in this process, which is quicker than the command. `using` is a driver, and `keys` the task's."""
         return run_task(
-            Task(**{"prompt": "Do it.", **keys}),
+            Task(**{**USUAL_KEYS, **keys}),
             self.root,
             driver=using,
             out=self.out,

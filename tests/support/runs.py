@@ -10,6 +10,7 @@ from split_merge.run.commands import perform_merge
 from split_merge.run.engine import execute
 from split_merge.run.options import Options
 from split_merge.run.startup import open_run
+from tests.support.repo import USUAL_KEYS
 
 ALL = {"everything": True}
 
@@ -20,7 +21,7 @@ def sh(script, *arguments):
 
 def options_for(repo, using=None, *, cached=False, select=None, out=None, **keys):
     cache = {"cache": cached, "cache_dir": repo.cache if cached else None}
-    task = Task(**{"prompt": "Do it.", **keys})
+    task = Task(**{**USUAL_KEYS, **keys})
     return Options(repo.env, repo.root, task=task, driver=using, out=out or repo.out, **cache, **(select or {}))
 
 

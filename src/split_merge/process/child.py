@@ -15,7 +15,7 @@ from anyio.abc import ByteReceiveStream, Process
 from split_merge.model import limits
 from split_merge.process.scratch import kill_if_orphaned
 
-_TAIL_BYTES = 64_000
+TAIL_BYTES = 64_000
 # Long enough for Claude Code to say what it spent; short enough for a cancelled job's 7.5 seconds.
 _GRACE_SECONDS = 1.0
 
@@ -28,7 +28,7 @@ class Finished:
     stopped: str | None
     """Why we ended it, in words that follow the program's name."""
     denial: str | None = None
-    """What the sandbox seems to have refused it."""
+    """A hint at what the sandbox refused it. It is a guess, so nothing may be decided by it."""
 
     @property
     def ok(self) -> bool:
@@ -125,7 +125,7 @@ class _Child:
                     if False in [on_line(bytes(line)) for line in lines]:
                         self._stop("was stopped")
                 elif not on_line and not capture:
-                    del kept[:-_TAIL_BYTES]
+                    del kept[:-TAIL_BYTES]
 
     async def wait(self, seconds: float | None) -> None:
         try:

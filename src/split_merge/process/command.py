@@ -4,27 +4,27 @@ import errno
 import os
 import re
 import shutil
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from itertools import groupby
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+from split_merge.model import limits
 from split_merge.model.batches import batches
 from split_merge.model.errors import RunnerError, SplitMergeError
 from split_merge.model.task import Task
-from split_merge.process.child import Finished, run_child
-from split_merge.process.environment import Environment, is_model_key, runs_checkout
-
-if TYPE_CHECKING:
-    from split_merge.process.sandbox import Sandbox
+from split_merge.process.child import TAIL_BYTES, Finished, run_child
+from split_merge.process.environment import Environment, is_model_key
+from split_merge.process.own_project import import_directories
+from split_merge.process.sandbox import Sandbox
 
 FILES, PACKAGE = "{files}", "{package}"
 NOT_STARTED = 127
 """The exit status, as in a shell, of a program that is not there."""
 # Well inside the smallest limit on arguments and environment together, which is 256 kB on older macOS.
 _ARGUMENT_BYTES = 100_000
+_JUDGING_KEYS = ("check", "no-new-errors", "verify", "reproduce")
 
 
 @dataclass(frozen=True)
@@ -36,16 +36,26 @@ class Shell:
     checkout: Path
     for_subagent: bool = False
     """The driver's program gets the model keys that the task passes on. No other command does."""
-    sandbox: "Sandbox | None" = None
+    sandbox: Sandbox | None = None
 
     @cached_property
     def variables(self) -> dict[str, str]:
-        return (self.environment.for_subagent if self.for_subagent else self.environment.for_check)(self.task.env)
+        allowed = self.environment.for_subagent if self.for_subagent else self.environment.for_check
+        # Without CI, many test runners wait for changes, and many installers for an answer.
+        return {"CI": "true", **allowed(self.task.env)}
 
     @property
     def set_up(self) -> bool:
         """Whether `setup` has installed the project in the workspace."""
         return bool(self.task.setup) and (not self.for_subagent or self.task.workspace == "full")
+
+    async def preflight(self) -> None:
+        """Raise if the commands have no sandbox that they need, or would test other code than the workspace's."""
+        await self.is_sandboxed()
+        _ = self._import_directories
+
+    async def is_sandboxed(self) -> bool:
+        return self.sandbox is not None and await self.sandbox.check()
 
     async def run(
         self,
@@ -60,15 +70,19 @@ class Shell:
         seconds: float | None = None,
         capture: int = 0,
         network: bool = False,
+        offline: bool = False,
     ) -> Finished:
         """Run a command on `files`, and give all its output with the status of its first failure.
 
         It runs once for each of their packages if it has `{package}`, and like xargs several times if `{files}` does
-        not fit one command line, or `batch_of` parts them. In the sandbox it has the network only if asked, or if it is
-        given a model key.
+        not fit one command line, or `batch_of` parts them. `network` gives it the network even under `sandbox: true`,
+        and `offline` takes the network away even under `sandbox: online`.
         """
-        env, runs = self._env(workspace, temporary), []
-        start = partial(self.sandbox.run, network=network, has_key=self._has_key) if self.sandbox else run_child
+        start: Callable[..., Awaitable[Finished]] = run_child
+        if self.sandbox and await self.sandbox.check():
+            network = not offline and (network or self._has_key or self.task.sandbox == "online")
+            start = partial(self.sandbox.run, network=network, has_key=self._has_key)
+        env, runs = self._env(workspace, temporary), list[Finished]()
         for argv in _command_lines(command, files, package_of, batch_of):
             try:
                 runs.append(await start(argv, cwd=workspace, env=env, stdin=stdin, seconds=seconds, capture=capture))
@@ -76,6 +90,8 @@ class Shell:
                 if error.errno not in (errno.ENOENT, errno.EACCES, errno.ENOEXEC, errno.E2BIG):
                     raise
                 runs.append(Finished(NOT_STARTED, b"", f"Could not be started: {error.strerror}".encode(), None))
+            if sum(len(run.stdout) + len(run.stderr) for run in runs) > limits.OUTPUT_BYTES:
+                return _too_talkative(runs[-1])
             if runs[-1].killed:
                 break
         first = next((run for run in runs if not run.ok), Finished(0, b"", b"", None))
@@ -102,15 +118,16 @@ class Shell:
         return True
 
     def warnings(self) -> Iterator[str]:
-        if (
-            (self.task.checks_buckets or self.task.verify)
-            and not self.task.setup
-            and runs_checkout(self.variables, self.checkout)
-        ):
-            yield (
-                "A Python on PATH has this checkout installed in editable mode, so a `check` or `verify` that "
-                "imports the project would test the unedited code. Set `setup`, for example to `uv sync`."
-            )
+        return iter(())
+
+    @cached_property
+    def _import_directories(self) -> list[str]:
+        """What Python must search first, lest it import an installed copy of the project."""
+        programs = [command[0] for key in _JUDGING_KEYS for command in self.task.commands(key)]
+        # A driver's program may itself be Python's, and the repository's modules must not get its key.
+        if not programs or self._has_key:
+            return []
+        return import_directories(self.checkout, self._path, programs, self.variables.get("HOME"))
 
     @property
     def _has_key(self) -> bool:
@@ -126,7 +143,18 @@ class Shell:
         own = [str(workspace / ".venv/bin"), str(workspace / "node_modules/.bin")] if self.set_up else []
         # Or the repository's `setup` could put a program of its own in the place of the one that gets the key.
         path = os.pathsep.join([*self._path, *own] if self.sandbox and self._has_key else [*own, *self._path])
-        return {**self.variables, "PATH": path, **({"TMPDIR": str(temporary)} if temporary else {})}
+        env = {**self.variables, "PATH": path}
+        if temporary:
+            env["TMPDIR"] = str(temporary)
+        if first := [str(workspace / directory) for directory in self._import_directories]:
+            env["PYTHONPATH"] = os.pathsep.join(filter(None, [*first, env.get("PYTHONPATH")]))
+        return env
+
+
+def _too_talkative(last: Finished) -> Finished:
+    """Keep only the end of the output, since reading all of it for errors would take minutes."""
+    stopped = f"printed more than {limits.OUTPUT_BYTES:,} bytes"
+    return Finished(last.status, last.stdout[-TAIL_BYTES:], last.stderr[-TAIL_BYTES:], stopped)
 
 
 def has_package(command: Sequence[str]) -> bool:

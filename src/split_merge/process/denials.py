@@ -1,4 +1,4 @@
-"""Says what the sandbox may have refused a command, judging by the command's own output."""
+"""Hints at what the sandbox may have refused a command. It is a guess from the output, and so decides nothing."""
 
 import re
 from collections.abc import Callable
@@ -7,9 +7,10 @@ from pathlib import Path
 NO_NETWORK = "the sandbox gives it no network: fetch what it needs in `setup`, which has one"
 
 _OFFLINE = re.compile(
-    r"(?i)network is unreachable|name resolution|could(n't| not) resolve|dns error|EAI_AGAIN|ENETUNREACH|ENOTCACHED"
+    r"(?i)network is unreachable|name resolution|could(n't| not) resolve host|dns error|EAI_AGAIN|ENETUNREACH|ENOTCACHED"
     r"|GOPROXY=off|network (connectivity is|was) disabled|offline mode|--offline"
 )
+_LOGIN = re.compile(r"(?i)\bE40[13]\b|\b40[13]\W{1,3}(unauthorized|forbidden)|could not read username|\(publickey\)")
 _READ_ONLY = re.compile(r"(?i)read-only file system|EROFS")
 _MISSING = re.compile(r"(?im)^.{0,500}(no such file|not found|ENOENT|cannot open|bad interpreter|nonexistent).{0,500}")
 _ABSOLUTE_PATH = re.compile(r"(?<![\w./:~])(?:/[\w.@+-]+){2,}")
@@ -21,7 +22,9 @@ def explain_denial(output: str, *, network: bool, is_shown: Callable[[Path], boo
         return NO_NETWORK
     if _READ_ONLY.search(output):
         return "in the sandbox it may write only to its workspace, $HOME and $TMPDIR"
+    if _LOGIN.search(output):
+        return "the sandbox hides the logins in your home: name a token's variable, or a settings file's, in `env`"
     paths = (path for line in _MISSING.finditer(output) for path in _ABSOLUTE_PATH.findall(line[0]))
     if hidden := next((path for path in paths if not is_shown(Path(path))), None):
-        return f"the sandbox does not show {hidden}: commit it, have `setup` fetch it, or put its directory on PATH"
+        return f"the sandbox does not show {hidden}: commit it, have `setup` fetch it, or name it in a variable in `env`"
     return None

@@ -4,7 +4,6 @@ import os
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
 
 from split_merge.model import limits
 from split_merge.model.errors import SplitMergeError
@@ -16,7 +15,7 @@ _NETWORK = (
 )
 _USER = r"HOME|USER|LOGNAME|XDG_(CACHE|CONFIG|DATA)_HOME"
 _TOOLCHAINS = (
-    r"CI|LD_LIBRARY_PATH|(JAVA|CARGO|RUSTUP|PNPM)_HOME|GO(ROOT|PATH|CACHE|MODCACHE)|(PYENV|DOTNET)_ROOT"
+    r"LD_LIBRARY_PATH|(JAVA|CARGO|RUSTUP|PNPM)_HOME|GO(ROOT|PATH|CACHE|MODCACHE)|(PYENV|DOTNET)_ROOT"
     r"|UV_(CACHE_DIR|OFFLINE|PYTHON_INSTALL_DIR)"
 )
 _GIT = r"GIT_(CONFIG_\w+|SSL_\w+|SSH\w*|EXEC_PATH|ASKPASS|CEILING_DIRECTORIES)|SSH_AUTH_SOCK"
@@ -44,8 +43,12 @@ class Environment:
     variables: Mapping[str, str] = field(repr=False)
 
     @property
+    def in_github_job(self) -> bool:
+        return self.variables.get("GITHUB_ACTIONS") == "true"
+
+    @property
     def in_ci(self) -> bool:
-        return self.variables.get("GITHUB_ACTIONS") == "true" or self.variables.get("CI", "").lower() in ("1", "true")
+        return self.in_github_job or self.variables.get("CI", "").lower() in ("1", "true")
 
     @property
     def provider(self) -> str | None:
@@ -111,13 +114,3 @@ class Environment:
         # A relative entry would find programs among the pull request's files.
         absolute = [entry for entry in chosen.get("PATH", os.defpath).split(os.pathsep) if entry.startswith("/")]
         return {**chosen, "PATH": os.pathsep.join(absolute)}
-
-
-def runs_checkout(env: Mapping[str, str], checkout: Path) -> bool:
-    """Whether a Python on PATH has the checkout installed in editable mode, and so would import it from anywhere."""
-    records = (
-        record.read_text(errors="replace")
-        for entry in env["PATH"].split(os.pathsep)
-        for record in Path(entry).parent.glob("lib/python*/site-packages/*.dist-info/direct_url.json")
-    )
-    return any(re.search(rf'"{re.escape(checkout.as_uri())}["/]', text) and '"editable"' in text for text in records)

@@ -1,22 +1,22 @@
-"""Runs a task's commands under bubblewrap, for `sandbox: true`."""
+"""Runs a task's commands under bubblewrap."""
 
 import os
-import pwd
 import re
 import shutil
 import sys
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import anyio
+
 from split_merge.model.errors import RunnerError, SplitMergeError
-from split_merge.model.task import COMMAND_KEYS, Task
 from split_merge.process.child import Finished, excerpt, run_child
 from split_merge.process.denials import explain_denial
 from split_merge.process.environment import Environment
+from split_merge.process.home import PASSWD, make_home, write_passwd
 from split_merge.process.toolchains import absolute_entries
 from split_merge.process.view import Mount, SandboxView, borrowed_objects
 
@@ -31,7 +31,6 @@ _DEVICES: list[Mount] = [
     ("--dev", "/dev"),
     ("--tmpfs", "/tmp"),
 ]
-_PASSWD = "/etc/passwd"
 # Unset, each of these falls back to a place in the private home, which ends with the run.
 _CACHES = ("CARGO_HOME", "PNPM_HOME", "GOPATH", "GOCACHE", "GOMODCACHE", "UV_CACHE_DIR", "UV_PYTHON_INSTALL_DIR")
 # With these a package manager uses what `setup` fetched, where it would otherwise wait for the network.
@@ -40,65 +39,107 @@ _OFFLINE = {"UV_OFFLINE": "1", "CARGO_NET_OFFLINE": "true", "npm_config_offline"
 
 class NoSandbox(SplitMergeError):
     def __init__(self, cause: str) -> None:
-        super().__init__(f"sandbox: {cause} Nothing was run. With `sandbox: false`, commands run with your rights.")
+        super().__init__(
+            f"sandbox: {cause} Nothing was run. To run the task's commands with your own rights instead, set "
+            "`sandbox: false` or give `--sandbox false`."
+        )
+        self.cause = cause
 
 
 class Sandbox:
-    """Nothing is looked for until the first command or `check`, so that `plan` needs no bubblewrap."""
+    """Nothing is looked for until it is needed, so that a run which starts no command needs no bubblewrap."""
 
-    def __init__(self, environment: Environment, task: Task, checkout: Path, private: Iterable[Path | None]) -> None:
-        """`private` are the directories of git and of the run, which no toolchain may bring into view."""
-        self._environment, self._checkout = environment, checkout
-        self._private = [path for path in private if path]
-        self._programs = [command[0] for key in COMMAND_KEYS for command in task.commands(key)]
+    def __init__(
+        self,
+        environment: Environment,
+        checkout: Path,
+        downloads: Path,
+        private: Sequence[Path],
+        named: Sequence[str],
+        may_go_without: Callable[[str], Awaitable[bool]],
+    ) -> None:
+        """`private` are the directories of git and of the run, which no toolchain may bring into view.
+
+        The absolute paths among `named` are shown. `may_go_without` is told why there is no sandbox, if there is none.
+        """
+        self._environment, self._checkout, self._downloads = environment, checkout, downloads
+        self._private, self._named, self._may_go_without = private, named, may_go_without
         self._bubblewrap: str | None = None
+        self._waived = False
+        self._lock = anyio.Lock()
+        self._originals: dict[Path, Path] = {}
 
-    async def check(self) -> str:
-        """Return the path of bubblewrap. Raises `NoSandbox`, with the cure, if it does not work here."""
-        self._bubblewrap = self._bubblewrap or await find_bubblewrap(self._environment, self._checkout)
-        return self._bubblewrap
+    async def check(self) -> bool:
+        """Whether commands run in the sandbox. Raises `NoSandbox`, with the cures, if they must and there is none."""
+        async with self._lock:
+            if not self._bubblewrap and not self._waived:
+                try:
+                    self._bubblewrap = await find_bubblewrap(self._environment, self._checkout)
+                except NoSandbox as error:
+                    if not await self._may_go_without(error.cause):
+                        raise
+                    self._waived = True
+        return not self._waived
+
+    async def describe(self) -> str:
+        """Say how commands would be run here. Raises `NoSandbox` if they could not be."""
+        if await self.check():
+            return f"{self._bubblewrap} works"
+        return "there is none on this machine, so the task's commands run with your rights"
+
+    def show_as(self, copy: Path, original: Path) -> None:
+        """Have a copy of a workspace appear at its original's path, which `setup` has written into many files."""
+        self._originals[copy.parent] = original.parent
 
     async def run(
         self, argv: Sequence[str], *, cwd: Path, env: Mapping[str, str], network: bool, has_key: bool, **options: Any
     ) -> Finished:
-        """Like `run_child`, for the workspace `cwd`.
-
-        The home lasts as long as the workspace, so that a check finds what `setup` fetched. A program that has a model
-        key gets a new home and temporary directory instead: it takes no configuration from the repository's code, and
-        leaves no login for that code to find.
-        """
-        network = network or has_key
-        home, temporary = (cwd.with_name(f"fresh-{name}" if has_key else name) for name in ("home", "tmp"))
-        objects = borrowed_objects(cwd.with_name("git") / "objects")
+        """Like `run_child`, for the workspace `cwd`. Call `check` first."""
+        assert self._bubblewrap
+        outside, inside = cwd.parent, self._originals.get(cwd.parent, cwd.parent)
+        home, temporary = (inside / (f"fresh-{name}" if has_key else name) for name in ("home", "tmp"))
+        write_passwd(outside / "passwd", home)
+        own_objects, *borrowed = borrowed_objects(outside / "git/objects")
         # Nothing is mounted below what a command can write, where it could leave a link for the next one's mount.
-        mounts = [*_DEVICES, *self._view.mounts(), *(("--ro-bind-try", str(path), str(path)) for path in objects)]
-        mounts.append(("--ro-bind", str(_write_passwd(home)), _PASSWD))
-        if has_key:
-            mounts += [("--tmpfs", str(home)), ("--tmpfs", str(temporary)), *self._view.links_in(home)]
-        else:
-            self._make_home(home)
-        mounts += [("--bind", str(path), str(path)) for path in ([cwd] if has_key else [cwd, home, temporary])]
-        words = [await self.check(), *_ISOLATION.split(), *(["--share-net"] if network else [])]
+        mounts: list[Mount] = [
+            *_DEVICES,
+            *self._view.mounts(),
+            *(("--ro-bind-try", str(path), str(path)) for path in borrowed),
+            ("--ro-bind-try", str(own_objects), str(inside / "git/objects")),
+            ("--ro-bind", str(outside / "passwd"), PASSWD),
+            ("--bind", str(cwd), str(inside / cwd.name)),
+            *(self._fresh_home(home, temporary) if has_key else self._lasting_home(outside, inside)),
+        ]
+        words = [self._bubblewrap, *_ISOLATION.split(), *(["--share-net"] if network else [])]
         words += [word for mount in sorted(mounts, key=lambda mount: Path(mount[-1])) for word in mount]
-        words += ["--remount-ro", "/", "--chdir", str(cwd), "--", *_FIRST_PROCESS, *argv]
-        variables = self._variables(env, network) | {"HOME": str(home), "TMPDIR": str(temporary)}
+        words += ["--remount-ro", "/", "--chdir", str(inside / cwd.name), "--", *_FIRST_PROCESS, *argv]
+        variables = {name: value.replace(f"{outside}/", f"{inside}/") for name, value in env.items()}
+        variables = self._variables(variables, network) | {"HOME": str(home), "TMPDIR": str(temporary)}
         # In the workspace, a relative LD_LIBRARY_PATH would load the repository's code into bubblewrap itself.
         finished = await run_child(words, cwd=Path("/"), env=variables, **options)
-        if finished.ok:
-            return finished
         if finished.status == 1 and not finished.stdout and re.fullmatch(rb"bwrap: .*\n", finished.stderr):
             raise RunnerError("bad_command", f"The sandbox could not be made: {excerpt(finished.stderr, 300)}")
-
-        def is_shown(path: Path) -> bool:
-            return path.is_relative_to(cwd.parent) or self._view.shows(path)
-
-        output = "\n".join(excerpt(stream, 20_000) for stream in (finished.stdout, finished.stderr))
-        return replace(finished, denial=explain_denial(output, network=network, is_shown=is_shown))
+        return self._explained(_as_seen_outside(finished, inside, outside), outside, network)
 
     @cached_property
     def _view(self) -> SandboxView:
         variables = self._environment.variables
-        return SandboxView.survey(variables, checkout=self._checkout, private=self._private, programs=self._programs)
+        return SandboxView.survey(variables, checkout=self._checkout, private=self._private, named=self._named)
+
+    def _lasting_home(self, outside: Path, inside: Path) -> list[Mount]:
+        """Mount a home that lasts as long as the workspace, so that a check finds what `setup` installed."""
+        if not (outside / "home").exists():
+            make_home(outside / "home", self._downloads, self._view.toolchains_at_home())
+        own: list[Mount] = [("--bind", str(outside / name), str(inside / name)) for name in ("home", "tmp")]
+        return [*own, ("--bind-try", str(self._downloads), str(self._downloads))]
+
+    def _fresh_home(self, home: Path, temporary: Path) -> list[Mount]:
+        """Mount a home for one program that has a model key.
+
+        The program takes no configuration from the repository's code, and leaves no login for that code to find.
+        """
+        links = (("--symlink", str(path), str(home / name)) for name, path in self._view.toolchains_at_home().items())
+        return [("--tmpfs", str(home)), ("--tmpfs", str(temporary)), *links]
 
     def _variables(self, env: Mapping[str, str], network: bool) -> dict[str, str]:
         kept = {name: value for name, value in env.items() if name not in _CACHES and not name.startswith("XDG_")}
@@ -106,24 +147,21 @@ class Sandbox:
         # No hard link can lead from one mount to another, and uv would warn of that each time.
         return {**kept, **({} if network else _OFFLINE), "PATH": path, "UV_LINK_MODE": "copy"}
 
-    def _make_home(self, home: Path) -> None:
-        """Only once: after that it is the commands' own, and no path in it can be trusted."""
-        if not home.exists():
-            home.mkdir()
-            for _, target, link in self._view.links_in(home):
-                Path(link).parent.mkdir(parents=True, exist_ok=True)
-                Path(link).symlink_to(target)
+    def _explained(self, finished: Finished, own: Path, network: bool) -> Finished:
+        if finished.ok:
+            return finished
+
+        def is_shown(path: Path) -> bool:
+            return path.is_relative_to(own) or path.is_relative_to(self._downloads) or self._view.shows(path)
+
+        output = "\n".join(excerpt(stream, 20_000) for stream in (finished.stdout, finished.stderr))
+        return replace(finished, denial=explain_denial(output, network=network, is_shown=is_shown))
 
 
-def _write_passwd(home: Path) -> Path:
-    """Write a password file that gives the user this home. The JVM and ssh look there, and not at `$HOME`."""
-    uid, name = os.getuid(), "user"
-    with suppress(KeyError):
-        name = pwd.getpwuid(uid).pw_name
-    path = home.with_suffix(".passwd")
-    # The first entry for a user is the one that counts.
-    path.write_bytes(os.fsencode(f"{name}:x:{uid}:{os.getgid()}::{home}:/bin/sh\n") + Path(_PASSWD).read_bytes())
-    return path
+def _as_seen_outside(finished: Finished, inside: Path, outside: Path) -> Finished:
+    """Give the paths in a command's output as its caller knows them."""
+    old, new = os.fsencode(f"{inside}/"), os.fsencode(f"{outside}/")
+    return replace(finished, stdout=finished.stdout.replace(old, new), stderr=finished.stderr.replace(old, new))
 
 
 async def find_bubblewrap(environment: Environment, checkout: Path) -> str:
@@ -139,7 +177,8 @@ async def find_bubblewrap(environment: Environment, checkout: Path) -> str:
     if not trial.ok:
         raise NoSandbox(
             f"bubblewrap cannot make a sandbox here ({excerpt(trial.stderr, 300)}). It needs user namespaces. On "
-            "Ubuntu 24.04 and later, run `sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0`. Docker keeps "
+            "Ubuntu 24.04 and later, run `sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0`, and on an older "
+            "Debian `sudo sysctl kernel.unprivileged_userns_clone=1`. Docker keeps "
             "them from a container by default: run the job outside one."
         )
     return program

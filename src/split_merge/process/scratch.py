@@ -2,12 +2,13 @@
 
 import contextlib
 import itertools
+import os
 import secrets
 import subprocess
 import sys
 import tempfile
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextvars import ContextVar
 from pathlib import Path
 
@@ -28,8 +29,12 @@ class Scratch:
 
 
 @contextlib.contextmanager
-def scratch_space() -> Iterator[Scratch]:
-    scratch = Scratch(Path(tempfile.gettempdir()).resolve() / f"split-merge-{secrets.token_hex(6)}")
+def scratch_space(environ: Mapping[str, str] = os.environ) -> Iterator[Scratch]:
+    # A runner's /tmp may be a small RAM disk.
+    parent = environ.get("RUNNER_TEMP", "")
+    if not Path(parent).is_absolute() or not os.access(parent, os.W_OK):
+        parent = tempfile.gettempdir()
+    scratch = Scratch(Path(parent).resolve() / f"split-merge-{secrets.token_hex(6)}")
     # The janitor starts first, so that there is no moment with a directory and nobody to remove it.
     janitor = subprocess.Popen(
         [sys.executable, "-I", "-S", Path(__file__).with_name("janitor.py"), scratch.root],

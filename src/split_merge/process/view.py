@@ -15,6 +15,7 @@ from split_merge.process.toolchains import Toolchains, absolute_entries, outermo
 # Not /opt, /srv or /var, where self-hosted runners and their credentials live.
 _SYSTEM = "/usr /bin /sbin /lib /lib32 /lib64 /libx32 /etc /etc/resolv.conf /nix/store /sys/devices/system/cpu"
 _SETTINGS = "/etc"
+_KERNEL = ("/dev", "/proc", "/sys")
 _PRIVATE_VARIABLES = ("HOME", "TMPDIR", "RUNNER_TEMP", "RUNNER_WORKSPACE", "GITHUB_WORKSPACE")
 
 Mount = tuple[str, ...]
@@ -39,8 +40,9 @@ class SandboxView:
         *,
         checkout: Path,
         private: Iterable[Path],
-        programs: Iterable[str],
+        named: Iterable[str],
     ) -> Self:
+        """Look at the machine. `named` are the task's own words, of which the absolute paths are shown too."""
         home = Path(variables.get("HOME") or "/nonexistent")
         system = Toolchains((), checkout)
         for name in _SYSTEM.split():
@@ -53,9 +55,10 @@ class SandboxView:
         tools.add(Path(variables.get("RUSTUP_HOME") or home / ".rustup"))
         data = Path(variables.get("XDG_DATA_HOME") or home / ".local/share")
         pythons = tools.add(Path(variables.get("UV_PYTHON_INSTALL_DIR") or data / "uv/python"))
-        for program in programs:
-            for path in absolute_entries(program):
-                tools.add_program(path)
+        for word in named:
+            path = word.partition("=")[2] if word.startswith("-") else word
+            if path.startswith("/") and not path.startswith(_KERNEL):
+                tools.add_program(Path(path))
         # A toolchain in a private directory is shown again on top of that directory's cover.
         further = (path for path in tools.paths if not _within(path, system.paths, hidden))
         shown = [*outermost(system.paths), *outermost(further)]
@@ -73,12 +76,11 @@ class SandboxView:
     def shows(self, path: Path) -> bool:
         return _within(path, [*self.shown, *self.links], self.private)
 
-    def links_in(self, home: Path) -> Iterator[Mount]:
-        """Links that give a private home the toolchains of the user's home, in the same places."""
-        for path in outermost([*self.shown, *self.links]):
-            # uv is to install further Pythons there, and finds the present ones on PATH.
-            if path.is_relative_to(self.home) and path.parts[-2:] != ("uv", "python"):
-                yield "--symlink", str(path), str(home / path.relative_to(self.home))
+    def toolchains_at_home(self) -> dict[str, Path]:
+        """The toolchains in the user's home, by their paths from there."""
+        paths = (path for path in outermost([*self.shown, *self.links]) if path.is_relative_to(self.home))
+        # uv is to install further Pythons there, and finds the present ones on PATH.
+        return {str(path.relative_to(self.home)): path for path in paths if path.parts[-2:] != ("uv", "python")}
 
 
 def _within(path: Path, shown: Iterable[Path], hidden: Iterable[Path] = ()) -> bool:

@@ -26,8 +26,11 @@ _REASON_LENGTH = 200
 @contextmanager
 def terminal_view(stream: TextIO) -> Iterator[Subscriber]:
     # Standard output is for the result, and must not be drawn into this stream.
-    with Live(console=Console(file=stream), transient=True, redirect_stdout=False, refresh_per_second=8) as live:
+    live = Live(console=Console(file=stream), transient=True, redirect_stdout=False, refresh_per_second=8)
+    try:
         yield _LiveView(live).show
+    finally:
+        live.stop()
 
 
 class _LiveView:
@@ -44,6 +47,8 @@ class _LiveView:
                 self._print(_failure_line(attempt), "yellow")
         self._progress = advanced(self._progress, event)
         if self._progress:
+            # Started any earlier, it would draw over a question to the user.
+            self._live.start()
             # Rich draws on a thread of its own, so it gets a picture and never the changing state.
             self._live.update(Group(self._headline(self._progress), self._running(self._progress)))
 

@@ -1,8 +1,13 @@
-"""Lending workspaces. Each is made when first needed, set up once, and reset before every use."""
+"""Lending workspaces. Each is made when first needed, and reset before every use.
+
+In the sandbox `setup` runs once for a commit, and each further workspace is a copy that appears at the same path.
+Without a sandbox it runs in each workspace, since what it installs holds absolute paths.
+"""
 
 import contextlib
 import shutil
 from collections.abc import AsyncIterator, Collection, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
@@ -10,11 +15,12 @@ import anyio
 
 from split_merge.git.command import GitError
 from split_merge.git.repo import Repo
-from split_merge.model.errors import RunnerError, SplitMergeError
+from split_merge.model.errors import RunnerError
 from split_merge.model.files import Blob
 from split_merge.model.report import Problem
 from split_merge.model.task import BUCKET_STEPS, STEPS, Task
 from split_merge.model.values import some_of
+from split_merge.process import janitor
 from split_merge.process.command import Shell
 from split_merge.process.scratch import Scratch
 from split_merge.workspaces.blueprint import Blueprint
@@ -39,47 +45,88 @@ class PlainWorkspace(BaseWorkspace):
         return there - self._laid.keys()
 
 
+@dataclass
+class _Installation:
+    """What one run of `setup` installed, and the workspaces that have it."""
+
+    lock: anyio.Lock = field(default_factory=anyio.Lock)
+    original: Workspace | None = None
+    """The workspace to copy. It is never lent."""
+    failure: RunnerError | None = None
+    idle: list[Workspace] = field(default_factory=list)
+    reading_copy: Installed | None = None
+
+
+@dataclass
+class _Run:
+    """What the workspaces of all the commits of a run have in common."""
+
+    last_set_up: Workspace | None = None
+
+
 class Workspaces:
     def __init__(self, repo: Repo, task: Task, shell: Shell, scratch: Scratch, *, for_codemod: bool = False) -> None:
         """With `for_codemod`, files have the checkout's form even if the task has no step that would see it."""
-        self._for_codemod = for_codemod
-        self._repo, self._task, self._shell, self._scratch = repo, task, shell, scratch
-        self._idle: dict[bool, list[Workspace]] = {True: [], False: []}
+        self.repo = repo
+        self._task, self._shell, self._scratch, self._for_codemod = task, shell, scratch, for_codemod
+        self._run, self._installation = _Run(), _Installation()
+        self._idle_full: list[Workspace] = []
+        self._idle_sparse: list[Workspace] = []
         self._homes: list[Path] = []
+        self._others: dict[str, Self] = {}
         self.spares: list[Path] = []
-        """Full trees that runs on other commits have left. Such runs may share the list."""
         self._blueprint: Blueprint | None = None
         self._tree: Workspace | None = None
         self._final: tuple[Overlay, Workspace] | None = None
-        self._installed: Installed | None = None
         self._tree_lock, self._installed_lock, self._blueprint_lock = anyio.Lock(), anyio.Lock(), anyio.Lock()
 
-    def of(self, repo: Repo) -> Self:
-        """Workspaces like these, of another commit."""
-        return type(self)(repo, self._task, self._shell, self._scratch, for_codemod=self._for_codemod)
+    def of(self, repo: Repo, *, same_setup: bool = False) -> Self:
+        """Workspaces like these, of another commit. With `same_setup` they keep what `setup` installed for this one."""
+        other = type(self)(repo, self._task, self._shell, self._scratch, for_codemod=self._for_codemod)
+        other._run = self._run
+        if same_setup:
+            other._installation = self._installation
+        return other
+
+    def at(self, commit: str) -> Self:
+        """The workspaces of a commit in the repository's history, such as the base."""
+        if commit not in self._others:
+            self._others[commit] = self.of(replace(self.repo, head=commit, commit=commit, original=None))
+        return self._others[commit]
 
     @contextlib.asynccontextmanager
     async def lend(
-        self, only: Collection[str] | None, overlay: Overlay, writable: Collection[str] = (), under: Overlay = _NOTHING
+        self,
+        only: Collection[str] | None,
+        overlay: Overlay,
+        writable: Collection[str] = (),
+        under: Overlay = _NOTHING,
+        *,
+        set_up: bool = True,
     ) -> AsyncIterator[Workspace]:
         """Lend the commit with `overlay` on it: the full tree, or a sparse one with `only` these files.
 
-        `writable` are the paths that may be edited besides the overlay's, and `under` other edits to build on.
+        `writable` are the paths that may be edited besides the overlay's, and `under` other edits to build on. A full
+        tree has what `setup` installs, unless `set_up` is false.
         """
-        idle, writable = self._idle[only is None], {*writable, *overlay}
+        set_up = set_up and only is None and bool(self._task.setup)
+        if set_up:
+            idle = self._installation.idle
+        else:
+            idle = self._idle_full if only is None else self._idle_sparse
+        writable, blueprint = {*writable, *overlay}, await self._find_blueprint()
         if under:
             idle.sort(key=lambda one: -one.distance(under))
         workspace = idle.pop() if idle else None
         try:
             if workspace:
+                workspace.move_to(blueprint)
                 await workspace.reset(only, writable, under)
         except (GitError, OSError):
             # Its last user left it beyond repair.
             workspace = None
         if not workspace:
-            workspace = await (
-                self._set_up({}, {}) if only is None and self._task.setup else self._new(full=only is None)
-            )
+            workspace = await (self._new_set_up() if set_up else self._new())
             await workspace.reset(only, writable, under)
         try:
             workspace.lay(overlay)
@@ -88,12 +135,31 @@ class Workspaces:
             idle.append(workspace)
 
     @contextlib.asynccontextmanager
+    async def lend_once(self, overlay: Overlay, under: Overlay = _NOTHING) -> AsyncIterator[Workspace]:
+        """Lend a full tree that no command has used, and delete it afterwards with whatever was left in it."""
+        if not await self._shell.is_sandboxed():
+            # Each new tree would cost a run of `setup`, and shield nothing from a command that can write anywhere.
+            async with self.lend(None, overlay, (), under) as workspace:
+                yield workspace
+            return
+        workspace = await (self._new_set_up() if self._task.setup else self._new())
+        try:
+            await workspace.reset(None, overlay, under)
+            workspace.lay(overlay)
+            yield workspace
+        finally:
+            await _delete(workspace)
+
+    @contextlib.asynccontextmanager
     async def lend_final(self, overlay: Overlay, under: Overlay) -> AsyncIterator[Workspace]:
-        """Lend a full tree on which `setup` ran with these very edits, and in which no subagent has worked."""
+        """Lend a full tree on which `setup` ran with these very edits, and in which no subagent has worked.
+
+        The edits may also include the lock files which that run of `setup` wrote.
+        """
         tree = {**under, **overlay}
-        if not self._final or self._final[0] != tree:
+        if not self._final or not self._is_current(*self._final, tree):
             if self._final:
-                shutil.rmtree(self._final[1].root.parent, ignore_errors=True)
+                await _delete(self._final[1])
             self._final = None
             self._final = tree, await self._set_up(overlay, under)
         workspace = self._final[1]
@@ -103,7 +169,7 @@ class Workspaces:
 
     async def bare(self) -> Workspace:
         """A full tree of the caller's own, without `setup`."""
-        workspace = await self._new(full=True)
+        workspace = await self._new()
         await workspace.reset()
         return workspace
 
@@ -123,13 +189,18 @@ class Workspaces:
         return self._tree.root
 
     async def installed(self) -> Installed | None:
-        """One copy of what `setup` installs, for all editors to read."""
+        """One copy of what `setup` installs, for all editors to read. A repair does without if `setup` is broken."""
+        installation = self._installation
         async with self._installed_lock:
-            if self._task.setup and not self._installed:
-                async with self.lend(None, {}) as workspace:
-                    places = (workspace.root, workspace.installed, self._scratch.directory("installed"))
-                    self._installed = await anyio.to_thread.run_sync(Installed.copy, *places)
-        return self._installed
+            if self._task.setup and not installation.reading_copy:
+                try:
+                    async with self.lend(None, {}) as workspace:
+                        places = (workspace.root, workspace.installed, self._scratch.directory("installed"))
+                        installation.reading_copy = await anyio.to_thread.run_sync(Installed.copy, *places)
+                except RunnerError as error:
+                    if error.kind != "setup_failed" or self._task.kind != "repair":
+                        raise
+        return installation.reading_copy
 
     async def find_tree_writes(self) -> Problem | None:
         if self._tree and (touched := await self._tree.touched()):
@@ -137,34 +208,61 @@ class Workspaces:
         return None
 
     async def leave_spares(self, scratch: Scratch) -> None:
-        """At the end of a run, move the full trees that nobody wrote to among the `spares`."""
-        for workspace in filter(None, [self._tree, *self._idle[True]]):
-            with contextlib.suppress(OSError, SplitMergeError):
-                if not await workspace.touched():
-                    self.spares.append(workspace.root.parent.replace(scratch.directory("spare")))
+        pass
 
     def discard(self) -> None:
         """Free their space now, rather than when the run has ended."""
         for home in self._homes:
             shutil.rmtree(home, ignore_errors=True)
 
-    async def _new(self, *, full: bool = False) -> Workspace:
+    def _is_current(self, set_up_on: Overlay, workspace: Workspace, tree: Overlay) -> bool:
+        """Whether a workspace that was set up on some edits is what `setup` would make of `tree` now."""
+        # A later `setup` may have installed another version of the project outside its workspace, as `mvn install` does.
+        if workspace is not self._run.last_set_up:
+            return False
+        differing = {path for path in {*tree, *set_up_on} if tree.get(path, ...) != set_up_on.get(path, ...)}
+        return all(path in tree and tree[path] == workspace.lock_files.get(path, ...) for path in differing)
+
+    async def _find_blueprint(self) -> Blueprint:
         task = self._task
         async with self._blueprint_lock:
             if not self._blueprint:
                 in_buckets = [command for key in ("command", *BUCKET_STEPS) for command in task.commands(key)]
-                runs_tools = task.kind == "edit" and (self._for_codemod or any(map(task.commands, STEPS)))
-                self._blueprint = await Blueprint.make(self._repo, in_buckets, convert=runs_tools)
+                is_codemod = self._for_codemod and task.kind != "review"
+                runs_tools = is_codemod or any(map(task.commands, (*STEPS, "reproduce")))
+                self._blueprint = await Blueprint.make(self.repo, in_buckets, convert=runs_tools)
+        return self._blueprint
+
+    def _new_home(self) -> Path:
         self._homes.append(self._scratch.directory("workspace"))
-        workspace = Workspace(self._blueprint, self._homes[-1])
-        if full and self.spares:
-            workspace.take_files(self.spares.pop())
+        return self._homes[-1]
+
+    async def _new(self) -> Workspace:
+        return Workspace(await self._find_blueprint(), self._new_home())
+
+    async def _new_set_up(self) -> Workspace:
+        """A new workspace that has what `setup` installs."""
+        installation, sandbox = self._installation, self._shell.sandbox
+        if not sandbox or not await sandbox.check():
+            return await self._set_up({}, {})
+        async with installation.lock:
+            if installation.failure:
+                raise installation.failure
+            try:
+                original = installation.original = installation.original or await self._set_up({}, {})
+            except RunnerError as error:
+                installation.failure = error
+                raise
+        workspace = await original.copy_to(self._new_home())
+        workspace.move_to(await self._find_blueprint())
+        sandbox.show_as(workspace.root, original.root)
         return workspace
 
     async def _set_up(self, overlay: Overlay, under: Overlay) -> Workspace:
         workspace = await self._new()
         await workspace.reset(None, overlay, under)
         workspace.lay(overlay)
+        self._run.last_set_up = workspace
         for command in self._task.commands("setup"):
             finished = await self._shell.run(
                 command, (), workspace.root, workspace.temporary, seconds=self._task.timeout, network=True
@@ -173,3 +271,7 @@ class Workspaces:
                 raise RunnerError("setup_failed", finished.explain(command[0]).replace(f"{workspace.root}/", ""))
         await workspace.keep_untracked()
         return workspace
+
+
+async def _delete(workspace: Workspace) -> None:
+    await anyio.to_thread.run_sync(janitor.remove, str(workspace.root.parent))

@@ -5,12 +5,14 @@ git directory outside it, so a subagent that commits, or edits the index, hides 
 """
 
 import contextlib
+import copy
 import hashlib
 import os
 import posixpath
 import shutil
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
+from typing import Self
 
 from split_merge.git.checkout import behind_link
 from split_merge.git.command import (
@@ -21,9 +23,11 @@ from split_merge.git.command import (
     object_command,
 )
 from split_merge.git.listing import lineage
+from split_merge.git.skips import by_name_and_mode
 from split_merge.git.store import Entry
 from split_merge.model.errors import RunnerError
 from split_merge.model.files import Blob
+from split_merge.process.child import run_child
 from split_merge.workspaces.blueprint import Blueprint
 from split_merge.workspaces.dot_git import copy_settings, restore
 from split_merge.workspaces.files import BaseWorkspace, Overlay, remove
@@ -41,6 +45,8 @@ class Workspace(BaseWorkspace):
         self._last: tuple[str, str, Overlay] = "", "", {}
         self.undone_after_setup: Collection[str] = ()
         """The tracked files that `setup` changed. A reset puts them back."""
+        self.lock_files: Overlay = {}
+        """The lock files that `setup` changed or created, as it left them. A reset puts the tracked ones back."""
         self._kept: set[str] = set()
         self._shared: set[str] = set()
         """The directories that `setup` made and that also hold subagents' files."""
@@ -51,11 +57,27 @@ class Workspace(BaseWorkspace):
         make_repository(self._control, borrowing=self._store.path, object_format=self._store.checkout.object_format)
         (self._control / "info/exclude").write_bytes(blueprint.settings.excludes)
 
-    def take_files(self, home: Path) -> None:
-        """Before the first reset, take the files of an earlier workspace, so that git writes only those that differ."""
-        (home / "work").replace(self.root)
-        (home / "git/index").replace(self._control / "index")
-        self._used = True
+    async def copy_to(self, home: Path) -> Self:
+        """Copy the workspace with all that `setup` installed. No file is shared, since tools write in place."""
+        argv = ["cp", "-a", f"{self.root.parent}/.", str(home)]
+        finished = await run_child(argv, cwd=home, env={"PATH": self._git.env["PATH"]})
+        if not finished.ok:
+            raise RunnerError("system", f"A workspace could not be copied. {finished.explain('cp')}")
+        twin = copy.copy(self)
+        twin.root, twin.temporary, twin._control = home / "work", home / "tmp", home / "git"
+        twin._git = self._store.git.private(twin._control, twin.root)
+        twin._kept, twin._shared, twin._blind_spots = set(self._kept), set(self._shared), set(self._blind_spots)
+        twin._imported = dict(self._imported)
+        twin._set_up_git = self._set_up_git and twin._control / self._set_up_git.name
+        # Otherwise git would write every file again, and build tools would take them all for changed.
+        await twin._git("update-index", "-q", "--ignore-submodules", "--refresh")
+        return twin
+
+    def move_to(self, blueprint: Blueprint) -> None:
+        """Have the next reset check out another commit, and keep what `setup` installed."""
+        if blueprint is not self._blueprint:
+            self._stop_keeping(blueprint.entries.keys() - self._blueprint.entries.keys())
+            self._blueprint, self._blind_spots = blueprint, set()
 
     async def reset(
         self, only: Collection[str] | None = None, writable: Collection[str] = (), under: Overlay | None = None
@@ -97,7 +119,12 @@ class Workspace(BaseWorkspace):
 
     async def keep_untracked(self) -> None:
         """Take what `setup` installed as part of the workspace: no reset removes it, and it is nobody's edit."""
-        self._kept = await self._untracked() | self._hidden_from_git()
+        # What lies in a new directory, such as a node_modules that nobody ignores, is not the project's.
+        installed = await self._untracked() | self._hidden_from_git()
+        locks = (path for path in await self._changed() | self._laid.keys() if by_name_and_mode(path, "") == "lock_file")
+        written = self.read([path for path in locks if installed.isdisjoint(lineage(path)[1:])])
+        self.lock_files = {path: blob for path, blob in written.items() if blob != self._laid.get(path, ...)}
+        self._kept = installed
         self.undone_after_setup = await self._changed() - self._laid.keys()
         if self._is_directory(".git"):
             self._set_up_git = (self.root / ".git").rename(self._control / "after-setup")
