@@ -17,6 +17,7 @@ from split_merge.model.markup import one_line, printable
 from split_merge.model.result import Result
 from split_merge.model.task import SplitBy, Task
 from split_merge.model.values import some_of
+from split_merge.process.policy import Grant
 from split_merge.render.edits import listed_edits
 from split_merge.render.words import counted
 from split_merge.results.folder import NAMES, RESULT, read_folder
@@ -32,14 +33,19 @@ from split_merge.run.startup import open_run
 @click.argument("folder", type=shared.FOLDER, metavar="DIR")
 @click.option("--by", required=True, type=click.Choice(get_args(SplitBy)), help="What the files of a part share.")
 @click.option("--out", required=True, type=shared.FOLDER, metavar="DIR", help="Gets one result folder for each part.")
+@click.option("--env", multiple=True, metavar="NAME", help="A variable that the recorded commands may see.")
+@click.option("--sandbox/--no-sandbox", default=None, help="Take their network away, or run them with your rights.")
 @click.pass_obj
-def split(environ: Mapping[str, str], folder: Path, by: SplitBy, out: Path) -> int:
+def split(
+    environ: Mapping[str, str], folder: Path, by: SplitBy, out: Path, env: tuple[str, ...], sandbox: bool | None
+) -> int:
     """Cut the edits of the result folder DIR into parts that can each be applied alone.
 
-    This runs the commands that are recorded in the result, on the checkout as it is now. A part that fails `verify`
-    alone is joined to those that it needs. Exits 1 if files have changed since the run, and so are in no part.
+    This runs the commands that are recorded in the result, in a sandbox, on the checkout as it is now. A part that
+    fails `verify` alone is joined to those that it needs. Exits 1 if files have changed since the run, and so are in
+    no part.
     """
-    options = Options(environ, follows_event=False, cache=False)
+    options = Options(environ, follows_event=False, cache=False, may_ask=True, grant=Grant(sandbox, env))
     earlier = _earlier_parts(out, folder)
 
     async def work() -> tuple[Result, Split]:

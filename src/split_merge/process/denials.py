@@ -26,5 +26,7 @@ def explain_denial(output: str, *, network: bool, is_shown: Callable[[Path], boo
         return "the sandbox hides the logins in your home: name a token's variable, or a settings file's, in `env`"
     paths = (path for line in _MISSING.finditer(output) for path in _ABSOLUTE_PATH.findall(line[0]))
     if hidden := next((path for path in paths if not is_shown(Path(path))), None):
-        return f"the sandbox does not show {hidden}: commit it, have `setup` fetch it, or name it in a variable in `env`"
+        return (
+            f"the sandbox does not show {hidden}: commit it, have `setup` fetch it, or name it in a variable in `env`"
+        )
     return None

@@ -41,7 +41,7 @@ class NoSandbox(SplitMergeError):
     def __init__(self, cause: str) -> None:
         super().__init__(
             f"sandbox: {cause} Nothing was run. To run the task's commands with your own rights instead, set "
-            "`sandbox: false` or give `--sandbox false`."
+            "`sandbox: false` or give `--no-sandbox`."
         )
         self.cause = cause
 

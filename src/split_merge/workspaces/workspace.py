@@ -121,7 +121,9 @@ class Workspace(BaseWorkspace):
         """Take what `setup` installed as part of the workspace: no reset removes it, and it is nobody's edit."""
         # What lies in a new directory, such as a node_modules that nobody ignores, is not the project's.
         installed = await self._untracked() | self._hidden_from_git()
-        locks = (path for path in await self._changed() | self._laid.keys() if by_name_and_mode(path, "") == "lock_file")
+        locks = (
+            path for path in await self._changed() | self._laid.keys() if by_name_and_mode(path, "") == "lock_file"
+        )
         written = self.read([path for path in locks if installed.isdisjoint(lineage(path)[1:])])
         self.lock_files = {path: blob for path, blob in written.items() if blob != self._laid.get(path, ...)}
         self._kept = installed
