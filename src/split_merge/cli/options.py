@@ -90,6 +90,7 @@ def read_options(environ: Mapping[str, str], flags: Mapping[str, Any]) -> Option
     return Options(
         environ,
         follows_event=not flags.get("staged"),
+        may_ask=True,
         config=flags.get("config"),
         keys={key: value for key, value in joined.items() if value is not None and str(value).strip()},
         paths=flags.get("paths", ()),

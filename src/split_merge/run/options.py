@@ -24,6 +24,7 @@ from split_merge.model.shard import Shard
 from split_merge.model.task import Task
 from split_merge.model.trigger import Trigger
 from split_merge.process.environment import Environment
+from split_merge.process.policy import Grant
 from split_merge.render.progress import log_view, warnings_view
 from split_merge.task.load import TaskSource
 
@@ -47,6 +48,10 @@ class Options:
     staged: bool = field(default=False, kw_only=True)
     quiet: bool = field(default=False, kw_only=True)
     """Whether progress is left out, as in a git hook. Warnings are still shown."""
+    may_ask: bool = field(default=False, kw_only=True)
+    """Whether the user may be asked a question on the terminal."""
+    grant: Grant | None = field(default=None, kw_only=True)
+    """If the task came from a result folder: what its commands are allowed."""
     cache: bool = True
     cache_dir: Path | None = None
     out: Path | None = None

@@ -32,6 +32,7 @@ from split_merge.pool.log import RunLog
 from split_merge.pool.pool import Pool
 from split_merge.process.command import Shell
 from split_merge.process.environment import Environment, is_model_key
+from split_merge.process.policy import make_shell
 from split_merge.process.scratch import Scratch, scratch_space
 from split_merge.process.secrets import Secrets
 from split_merge.results.folder import NAMES, read_folder
@@ -47,14 +48,14 @@ async def open_run(options: Options, *, dry: bool = False, load: Load = load_tas
     """Open the repository and load the task. A `dry` run writes nothing to the cache."""
     started = anyio.current_time()
     options.environment.check_depth()
-    with scratch_space() as scratch:
+    with scratch_space(options.environ) as scratch:
         repo = await _open_repo(options, scratch)
         loaded = await load(options.source, repo, lambda one: driver_class(one.task).vet(one.agents))
         task = loaded.task
         secrets = Secrets(options.environ, task.env)
         log = RunLog(secrets, started)
         cache = Cache(options.cache_folder, log.warn, read_only=dry or repo.untrusted)
-        shell = _make_shell(options, task, repo, scratch)
+        shell = _make_shell(options, task, repo, scratch, dry=dry)
         driver = _make_driver(options, loaded, replace(shell, for_subagent=True), scratch, secrets)
 
         cost_key = fingerprint(["cost", task.driver, loaded.words])
@@ -81,14 +82,17 @@ async def _open_repo(options: Options, scratch: Scratch) -> Repo:
     return replace(repo, outputs=tuple(f"{inside}/{name}".removeprefix("./") for name in NAMES if inside))
 
 
-def _make_shell(options: Options, task: Task, repo: Repo, scratch: Scratch) -> Shell:
-    shell = Shell(options.environment, task, repo.checkout.root)
-    if task.sandbox is not True:
-        return shell
-    from split_merge.process.sandbox import Sandbox
-
-    private = [repo.checkout.common, scratch.root, options.cache_folder, options.folder]
-    return replace(shell, sandbox=Sandbox(options.environment, task, repo.checkout.root, private))
+def _make_shell(options: Options, task: Task, repo: Repo, scratch: Scratch, *, dry: bool) -> Shell:
+    return make_shell(
+        options.environment,
+        task,
+        repo.checkout.root,
+        scratch,
+        private=[repo.checkout.common, options.cache_folder, options.folder],
+        planning=dry,
+        may_ask=options.may_ask,
+        grant=options.grant,
+    )
 
 
 def _make_driver(options: Options, loaded: LoadedTask, shell: Shell, scratch: Scratch, secrets: Secrets) -> BaseDriver:
@@ -157,7 +161,7 @@ async def _find(context: RunContext, sources: Mapping[str, Source], listing: Lis
 
 def log_plan_warnings(context: RunContext, plan: Plan) -> None:
     task = context.task
-    for warning in (*context.loaded.notices, *plan.notices, *context.driver.warnings, *context.shell.warnings()):
+    for warning in (*context.loaded.notices, *plan.notices, *context.driver.warnings):
         context.log.warn(warning)
     if exposed := exposure_warning(task, context.repo.trigger, context.shell.environment):
         context.log.warn(exposed)
@@ -168,7 +172,7 @@ def log_plan_warnings(context: RunContext, plan: Plan) -> None:
 def exposure_warning(task: Task, trigger: Trigger | None, environment: Environment) -> str | None:
     """Warn of a fork's code that runs beside a secret with no sandbox."""
     keys = [f"`{key}`" for key in COMMAND_KEYS if task.commands(key)]
-    if task.sandbox is True or not keys or not (trigger and trigger.fork):
+    if task.sandbox or not keys or not (trigger and trigger.fork):
         return None
     # A private repository can send its secrets to a fork's `pull_request` too.
     has_key = any(is_model_key(name) and value.strip() for name, value in environment.variables.items())
@@ -176,5 +180,5 @@ def exposure_warning(task: Task, trigger: Trigger | None, environment: Environme
         return None
     return (
         f"A fork's code can run in this task's {' and '.join(keys)}, and from there read the job's secrets. "
-        "Set `sandbox: true`."
+        "Remove `sandbox: false`."
     )
