@@ -10,6 +10,7 @@ from split_merge.model.trigger import Trigger
 from split_merge.process.environment import Environment
 from split_merge.run.startup import exposure_warning
 from tests.support.act import program
+from tests.support.repo import USUAL_KEYS
 
 
 def only_programs(repo, **scripts):
@@ -91,12 +92,13 @@ FORK = {"head": "0" * 40, "fork": True}
         ({"check": "pytest"}, Trigger("pull_request", **FORK), {"ACTIONS_ID_TOKEN_REQUEST_TOKEN": "made-up"}, True),
         ({"check": "pytest"}, Trigger("pull_request", **FORK), {"ANTHROPIC_API_KEY": ""}, False),
         ({"check": "pytest", "sandbox": True}, Trigger("pull_request_target", **FORK), {}, False),
+        ({"check": "pytest", "sandbox": "online"}, Trigger("pull_request_target", **FORK), {}, False),
         ({}, Trigger("pull_request_target", **FORK), {}, False),
         ({"check": "pytest"}, Trigger("pull_request_target", "0" * 40), {}, False),
     ],
 )
 def test_a_forks_code_beside_a_secret_is_warned_of(keys, trigger, variables, warned):
-    assert bool(exposure_warning(Task(prompt="Do it.", **keys), trigger, Environment(variables))) == warned
+    assert bool(exposure_warning(Task(**{**USUAL_KEYS, **keys}), trigger, Environment(variables))) == warned
 
 
 def test_windows_is_refused_before_any_module_that_it_lacks_is_imported():

@@ -7,8 +7,8 @@ from pathlib import Path
 NO_NETWORK = "the sandbox gives it no network: fetch what it needs in `setup`, which has one"
 
 _OFFLINE = re.compile(
-    r"(?i)network is unreachable|name resolution|could(n't| not) resolve host|dns error|EAI_AGAIN|ENETUNREACH|ENOTCACHED"
-    r"|GOPROXY=off|network (connectivity is|was) disabled|offline mode|--offline"
+    r"(?i)network is unreachable|name resolution|could(n't| not) resolve host|dns error|EAI_AGAIN|ENETUNREACH"
+    r"|ENOTCACHED|GOPROXY=off|network (connectivity is|was) disabled|offline mode|--offline"
 )
 _LOGIN = re.compile(r"(?i)\bE40[13]\b|\b40[13]\W{1,3}(unauthorized|forbidden)|could not read username|\(publickey\)")
 _READ_ONLY = re.compile(r"(?i)read-only file system|EROFS")
@@ -26,7 +26,5 @@ def explain_denial(output: str, *, network: bool, is_shown: Callable[[Path], boo
         return "the sandbox hides the logins in your home: name a token's variable, or a settings file's, in `env`"
     paths = (path for line in _MISSING.finditer(output) for path in _ABSOLUTE_PATH.findall(line[0]))
     if hidden := next((path for path in paths if not is_shown(Path(path))), None):
-        return (
-            f"the sandbox does not show {hidden}: commit it, have `setup` fetch it, or name it in a variable in `env`"
-        )
+        return f"the sandbox does not show {hidden}: commit it, have `setup` fetch it, or pass its path in `env`"
     return None

@@ -68,9 +68,9 @@ def _installed_from(record: Path, checkout: Path) -> Path | None:
         return None
     # A wheel lies below its project, as in dist/. One that is merely kept in the repository has no source there.
     for directory in (source, *source.parents):
-        if directory.is_relative_to(checkout) and any((directory / name).exists() for name in _MANIFESTS):
-            if source.is_dir() or _holding(_modules_of(record), directory):
-                return directory
+        is_project = directory.is_relative_to(checkout) and any((directory / name).exists() for name in _MANIFESTS)
+        if is_project and (source.is_dir() or _holding(_modules_of(record), directory)):
+            return directory
     return None
 
 

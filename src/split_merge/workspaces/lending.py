@@ -110,10 +110,9 @@ class Workspaces:
         tree has what `setup` installs, unless `set_up` is false.
         """
         set_up = set_up and only is None and bool(self._task.setup)
+        idle = self._idle_full if only is None else self._idle_sparse
         if set_up:
             idle = self._installation.idle
-        else:
-            idle = self._idle_full if only is None else self._idle_sparse
         writable, blueprint = {*writable, *overlay}, await self._find_blueprint()
         if under:
             idle.sort(key=lambda one: -one.distance(under))
@@ -217,7 +216,7 @@ class Workspaces:
 
     def _is_current(self, set_up_on: Overlay, workspace: Workspace, tree: Overlay) -> bool:
         """Whether a workspace that was set up on some edits is what `setup` would make of `tree` now."""
-        # A later `setup` may have installed another version of the project outside its workspace, as `mvn install` does.
+        # A later `setup` may have installed another version of the project elsewhere, as `mvn install` does.
         if workspace is not self._run.last_set_up:
             return False
         differing = {path for path in {*tree, *set_up_on} if tree.get(path, ...) != set_up_on.get(path, ...)}
