@@ -308,6 +308,7 @@ class Api:
         tree, parents, message = self.git.git("show", "-s", "--format=%T%n%P%n%B", name).split("\n", 2)
         parents = [self._object("commits", parent) for parent in parents.split()]
         about = {"message": message, "tree": self._object("trees", tree), "parents": parents}
+        about["author"] = {"name": self.login, "email": f"{self.login}@users.noreply.github.com", "date": self.now()}
         return self._object("commits", name) | about
 
     @route("POST", "/git/commits")

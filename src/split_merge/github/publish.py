@@ -8,7 +8,7 @@ from functools import partial
 
 from split_merge.github.client import Fault, GitHubClient, Pace
 from split_merge.github.comment import memos, write_comment
-from split_merge.github.commit import commit_to_pull_request
+from split_merge.github.commit import commit_to_pull_request, is_our_commit
 from split_merge.github.conversation import may_write
 from split_merge.github.decisions import decide, find_dismissals, find_override, without_decisions
 from split_merge.github.delivery import Published, Refusal, check_result, verified_changes
@@ -25,6 +25,7 @@ from split_merge.model.result import FullResult
 from split_merge.model.task import Deliver
 from split_merge.model.trigger import Trigger
 from split_merge.render.changelog import ChangelogSetting, changelog, in_progress
+from split_merge.render.repair import commit_title
 
 LEAVING_SECONDS = 0.5
 _LIVE_BYTES = 40_000
@@ -119,6 +120,8 @@ class Publisher:
                 sent = self._send(client, full)
                 if number is None:
                     return sent
+                if self._confirms_our_repair(client, full):
+                    return sent
                 if self._live:
                     self._live.settle(self._pace.timeout + 1)
                 warnings = self._comment(client, number, self._stamp("final"), full, notes.then(sent))
@@ -128,6 +131,16 @@ class Publisher:
             if number is not None:
                 self._say_cancelled(number, full)
             raise
+
+    def _confirms_our_repair(self, client: GitHubClient, full: FullResult) -> bool:
+        """Whether the run only confirms our own commit. The comment then keeps the diagnosis, for whoever merges."""
+        result = full.result
+        if not (result.repair and result.passed) or result.edited:
+            return False
+        try:
+            return is_our_commit(client, self._trigger.head, self._task)
+        except Fault:
+            return False
 
     def _tell_of_queue(self, full: FullResult, notes: Published) -> Published:
         """Put a failure in the merge queue into the pull request's comment, and take it out once the queue passes."""
@@ -155,7 +168,7 @@ class Publisher:
         if self._deliver == "commit":
             heading, permission = "Not committed", "contents"
         else:
-            heading, permission = "Not suggested" if full.result.kind == "edit" else "Not inline", "pull-requests"
+            heading, permission = "Not inline" if result.kind == "review" else "Not suggested", "pull-requests"
         rest = " The edits are in the patch." if full.result.edited else ""
         try:
             return self._try_sending(client, full)
@@ -173,7 +186,7 @@ class Publisher:
         check_result(result, trigger.head)
         if self._deliver == "suggest" and trigger.pull_request is not None:
             review = InlineReview(client, trigger.pull_request, trigger.head, self._task)
-            return review.of_edits(full) if result.kind == "edit" else review.of_findings(full)
+            return review.of_findings(full) if result.kind == "review" else review.of_edits(full)
         if not (changes := verified_changes(full)):
             return Published()
         if trigger.commenter and not client.persist(partial(may_write, client, trigger.commenter)):
@@ -183,7 +196,9 @@ class Publisher:
             return propose(client, trigger, stamp, full, lambda part, told: self._text(part, stamp, Published(told)))
         if result.has_failures:
             raise Refusal("only a run without failures commits to a pull request")
-        return commit_to_pull_request(client, trigger, trigger.pull_request, self._task, changes, len(result.renames))
+        return commit_to_pull_request(
+            client, trigger, trigger.pull_request, self._task, changes, len(result.renames), title=commit_title(result)
+        )
 
     def _comment(
         self, client: GitHubClient, number: int, stamp: Stamp, full: FullResult, sent: Published = _NOTHING_SENT

@@ -18,6 +18,7 @@ from split_merge.render.funnel import funnel
 from split_merge.render.overview import glyph, totals, verdict
 from split_merge.render.problems import problems
 from split_merge.render.progress import tally
+from split_merge.render.repair import repair_account
 from split_merge.render.subagents import Row, attempt_cells, bucket_cells, by_model, finished_status, subagents, table
 from split_merge.render.words import counted, dollars
 
@@ -51,9 +52,10 @@ def changelog(full: FullResult, setting: ChangelogSetting = _NOWHERE, limit: int
     result = full.result
     headline = verdict(result, committed=setting.committed, overridden=bool(full.override), queued=setting.queued)
     parts: list[Node] = [
-        _heading("⚠️" if full.override else glyph(result), result.task, headline),
+        _heading("⚠️" if full.override else glyph(result, committed=setting.committed), result.task, headline),
         *(paragraph(text, Rank.SUMMARY) for text in (*_opening(full, setting), *setting.delivery)),
         *(paragraph(f"> {prose(notice)}", Rank.CAUSE) for notice in result.notices),
+        *repair_account(result),
         *(paragraph(sentence, Rank.CAUSE) for sentence in how_it_was_made(result, code)),
         failures(result),
         *(paragraph(text, Rank.CURE) for text in _after_failures(full, setting)),

@@ -5,6 +5,7 @@ from collections import Counter
 from split_merge.model.result import Result, State
 from split_merge.render.advice import advice
 from split_merge.render.problems import problems
+from split_merge.render.repair import repair_verdict
 from split_merge.render.words import counted, dollars, duration, token_count
 
 _STATES: tuple[State, ...] = ("edited", "unchanged", "reviewed", "failed", "skipped")
@@ -12,25 +13,33 @@ _STATES: tuple[State, ...] = ("edited", "unchanged", "reviewed", "failed", "skip
 
 def verdict(result: Result, *, committed: bool = False, overridden: bool = False, queued: bool = False) -> str:
     """Whether the gate passed, and why."""
-    word = (
-        "overridden" if overridden else "passed" if result.passed else "cancelled" if _cancelled(result) else "failed"
-    )
+    if result.repair and not (result.has_failures or overridden or queued):
+        return repair_verdict(result, committed=committed)
+    if overridden:
+        word = "overridden"
+    elif result.passed:
+        word = "passed"
+    else:
+        word = "cancelled" if _cancelled(result) else "failed"
     opening = f"Shard {result.shard} alone {word}" if result.shard else word.capitalize()
-    opening += " in the merge queue" * queued
+    if queued:
+        opening += " in the merge queue"
     waived = sum(finding.waived for finding in result.findings)
     why = _why_unfinished(result) if result.has_failures else _outcome(result, committed)
     return f"{opening}: {why}, {waived:,} waived" if waived else f"{opening}: {why}"
 
 
-def glyph(result: Result) -> str:
+def glyph(result: Result, *, committed: bool = False) -> str:
+    if result.repair and committed:
+        return "🔧"
     if not result.passed:
         return "⏹️" if _cancelled(result) else "❌"
-    return "✅" if _worked_on(result) else "⚪"
+    return "✅" if result.repair or _worked_on(result) else "⚪"
 
 
 def totals(result: Result) -> list[str]:
     """Files, time and cost, a phrase each."""
-    phrases = [_files(result)]
+    phrases = [_files(result)] if result.files or not result.repair else []
     if cached := sum(file.cached and not file.renamed_from for file in result.files):
         phrases.append(f"{cached:,} from the cache")
     phrases.append(duration(result.wall_seconds))

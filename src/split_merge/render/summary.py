@@ -13,6 +13,7 @@ from split_merge.render.edits import diffstat, how_it_was_made, listed_edits
 from split_merge.render.overview import apply_line, totals, verdict
 from split_merge.render.places import place, removal
 from split_merge.render.problems import ProblemGroup, common_causes, problems
+from split_merge.render.repair import repair_summary
 from split_merge.render.standing import by_standing
 from split_merge.render.subagents import by_model, notes_of
 from split_merge.render.words import counted
@@ -27,6 +28,7 @@ def summary(full: FullResult, apply_command: str | None, *, notices: bool = True
     headline = verdict(result, overridden=bool(full.override))
     paragraphs = [
         f"{headline}\n{result.task}: {result.unchecked or ', '.join(totals(result))}",
+        *repair_summary(result),
         "\n".join([*how_it_was_made(result, one_line), *by_model(result, one_line)]),
         "\n".join(result.notices if notices else ()),
         *map(_problem, problems(result)),

@@ -18,6 +18,7 @@ from split_merge.model.events import Event, RunFinished
 from split_merge.model.finding import Memory
 from split_merge.model.result import FullResult
 from split_merge.model.task import Task
+from split_merge.process.policy import Grant
 from split_merge.results.folder import BadFolder, new_folder, read_folder
 from split_merge.results.shards import join_shards
 from split_merge.run.destination import Destination, action_home
@@ -87,7 +88,10 @@ class _RunCommand:
             options = replace(self.options, memory=self._recall(task, is_model=context.driver.is_model))
             patience = OVERRIDDEN_SECONDS if self.publisher and self.publisher.is_overridden() else math.inf
             with contextlib.ExitStack() as stack:
-                views = [options.progress(), *([self.publisher.live()] if self.publisher else [])]
+                views = [options.progress()]
+                # Most runs of a repair find the build green, and are to leave no comment at all.
+                if self.publisher and task.kind != "repair":
+                    views.append(self.publisher.live())
                 context.log.subscribers += [self._keep_result, *map(stack.enter_context, views)]
                 try:
                     with anyio.move_on_after(patience):
@@ -98,7 +102,7 @@ class _RunCommand:
                     why = context.secrets.redact(str(error))
                     if task.before and successor and "setup_failed" in successor.mends:
                         return successor.because(why)
-                    raise NotStarted(why, task) from None
+                    raise NotStarted(why, task) from error
         fault = self.full.result.error
         return successor.because(fault.message) if successor and fault and fault.kind in successor.mends else None
 
@@ -140,7 +144,8 @@ async def _merge(options: Options, folders: Sequence[Path], trust_folders: bool)
         if len(folders) == 1 and not results[0].shard:
             return shards[0][1]
         tasks = Counter(result.task_sha256 for result in results)
-        options = replace(options, task=max(results, key=lambda result: tasks[result.task_sha256]).config)
+        task = max(results, key=lambda result: tasks[result.task_sha256]).config
+        options = replace(options, task=task, grant=Grant())
 
     async def join(context: RunContext) -> FullResult:
         with options.progress() as view:
