@@ -82,3 +82,59 @@ def test_damage_fails_a_file_unless_the_task_allows_that_kind(repo, allowed):
 
     assert states(result) == {f"{kind}/file": "edited" if kind in allowed else "damaged_file" for kind in contents}
     assert all(f"allow-damage: {file.path[:-5]}" in file.message for file in result.files if file.state == "failed")
+
+
+FUNCTIONS = [f"def f{number}(x):\n    y = x + {number}\n    return y\n\n\n" for number in range(30)]
+
+
+def kinds(before, after):
+    return [kind for kind, _ in damage(Blob(before.encode()), Blob(after.encode()))]
+
+
+@pytest.mark.parametrize(
+    "comment",
+    [
+        "# ... rest of the file remains unchanged ...",
+        "// ... existing code ...",
+        "    // Rest of the class stays the same",
+        "/* remaining functions omitted for brevity */",
+        "{/* ... rest of component */}",
+        "<!-- rest of the document unchanged -->",
+        "-- (other functions unchanged)",
+        "; … the rest is as before …",
+        "% existing code here",
+        "(* ... unchanged ... *)",
+        "' ... remaining methods ...",
+        "REM rest of the script is unchanged",
+        "[rest of file]",
+        "... (rest unchanged)",
+        "# ...",
+        "def f1(x): ...  # ... same as before",
+    ],
+)
+@pytest.mark.parametrize("kept_at_the_end", [0, 2])
+def test_a_comment_in_place_of_code_is_damage(comment, kept_at_the_end):
+    after = [FUNCTIONS[0].replace("(x)", "(x: int)"), f"{comment}\n", *FUNCTIONS[30 - kept_at_the_end :]]
+
+    assert kinds("".join(FUNCTIONS), "".join(after)) == ["empty"]
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("".join(FUNCTIONS), FUNCTIONS[0]),
+        ("a\n# ... existing code ...\nb\nc\n", "a\n# ... existing code ...\n"),
+        ("a\n#... existing code ...\nb\nc\n", "a\n    # ... existing code ...\n"),
+        ("a\nb\n", "a\n# ... existing code ...\nb\n"),
+        ("def f():\n    a\n    b\n", "def f():\n    ...\n"),
+        ("f({\n  a: x.a,\n  b: x.b,\n})\n", "f({\n  ...rest,\n})\n"),
+        ("a = x.a\nb = x.b\nc = x.c\n", "# The other fields remain unchanged.\nreplace(x, a=1)\n"),
+        ("a\nb\nc\n", "# The rest of the file is read lazily.\nread()\n"),
+        ("a\nb\nc\n", 'print("Loading the rest...")\n'),
+        ("if x:\n    a\n    b\n", "return x  # unchanged\n"),
+        ("if x:\n    a\n    b\n", "# The same as before, but quicker.\nf(x)\n"),
+        ("assert a\nassert b\nassert c\n", "# The original file is untouched.\nassert same()\n"),
+    ],
+)
+def test_an_old_comment_a_plain_deletion_and_honest_words_are_no_damage(before, after):
+    assert kinds(before, after) == []

@@ -3,8 +3,8 @@
 import pytest
 
 from split_merge.edit.complaints import Reader
-from split_merge.edit.new_errors import Revision, ended_worse, find_new_errors, may_hide_errors
-from split_merge.edit.output import cut_short
+from split_merge.edit.new_errors import Revision, ended_worse, find_new_errors, hidden_errors
+from split_merge.edit.output import JAVAC_REPORTS_ALL
 from tests.edit.test_output import printed
 
 # Each file as it was, after an edit that adds no error, and after one that mends `first` and breaks `second` alike.
@@ -78,7 +78,8 @@ def test_only_an_error_that_is_new_in_its_place_counts(tool, edit):
 
     new = compare(path, SOURCES[path]["old"], SOURCES[path][edit], before, after)
 
-    assert not cut_short(after)
+    revision = Revision(path, SOURCES[path]["old"].split("\n"), SOURCES[path][edit].split("\n"))
+    assert not hidden_errors(after, [JAVAC_REPORTS_ALL, "--uniq-by-line=false"], {path: revision})
     assert not ended_worse(old_status, status, after)
     if edit == "harmless":
         assert new is None
@@ -103,8 +104,16 @@ LONG = "def f():\n    {}\n    a()\n    b()\n    c()\n    {}\n"
         (TWO_CLASSES.format("bad", "pass"), TWO_CLASSES.format("pass", "bad"), at(3), at(7), True),
         (LONG.format("g(bad)", "pass"), LONG.format("pass", "h(bad)"), at(2), at(6), True),
         (LONG.format("bad", "bad"), LONG.format("bad", "bad") + "#", at(2), at(6), True),
-        (LONG.format("bad", "pass"), LONG.format("pass", "bad"), at(2), at(6), False),
-        ("def f():\n    bad\n", "def g():\n    bad\ndef f():\n    g()\n", at(2), at(2), False),
+        (LONG.format("bad", "pass"), LONG.format("pass", "bad"), at(2), at(6), True),
+        ("#\na = f(bad)\nb = 1\nc = 2\n", "#\na = 1\nb = 2\nc = f(bad)\n", at(2), at(4), True),
+        ("#\na = f(bad)\nb = 1\nc = 2\n", "#\na = 1\nb = 2\nc = f(bad)\nd = 4\n", at(2), at(4), True),
+        ("#\nlet a = f(bad)\n", "#\nlet a = 1\nlet b = 2\nlet c = f(bad)\n", at(2), at(4), True),
+        ("#\nf(bad)\nb = 1\n", "#\nf(1)\nb = 1\nf(bad)\n", at(2), at(4), True),
+        ("#\nf(bad)\nb = 1\n", "#\nf(1)\nb = bad\n", at(2), at(3), True),
+        ("#\na = f(bad)\nb = 1\n", "#\na: int = f(bad)\nb: int = 1\n", at(2), at(2), False),
+        ("#\na = f(bad)\n", "#\n# Why.\na: int = f(bad)\n", at(2), at(3), False),
+        ("#\na = f(x, bad)\n", "#\na = f(\n    x,\n    bad,\n)\n", at(2), at(4), False),
+        ("def f():\n    bad\n", "def g():\n    bad\n", at(2), at(2), False),
         ("'Doc'\nimport b\n", "'Doc'\nimport a\nimport b\n", at(2), at(2), False),
         ("import b\nimport c\nimport d\nimport a\n", "import a\nimport b\nimport c\nimport d\n", at(4), at(1), False),
         ("x\nf(t)\n", "y\nf(t)\n", at(2, says='no "b" in "{a}"'), at(2, says='no "b" in "{a; c}"'), False),
@@ -150,9 +159,9 @@ def test_golangci_lint_may_hide_a_new_error_behind_an_old_one_on_an_edited_line(
     old, (_, output) = SOURCES["a.go"]["old"], runs("golangci-lint")["old"]
 
     def doubt(new, *flags):
-        return may_hide_errors(output, flags, {"a.go": Revision("a.go", old.split("\n"), new.split("\n"))})
+        return hidden_errors(output, flags, {"a.go": Revision("a.go", old.split("\n"), new.split("\n"))})
 
-    assert "--uniq-by-line=false" in doubt(old.replace('Remove("a")', "Remove(f())"))
+    assert "--uniq-by-line=false" in doubt(old.replace('Remove("a")', "Remove(f())")).cure
     assert not doubt(old.replace('Remove("a")', "Remove(f())"), "--uniq-by-line=false")
     assert not doubt(old.replace("Exit(1)", "Exit(2)"))
 
@@ -162,3 +171,64 @@ def test_a_new_error_in_a_file_that_is_not_tracked_counts():
 
     assert find_new_errors(at(2), after, Reader(["a.py"]), {}) == after
     assert find_new_errors(after, after.replace("(3,", "(4,"), Reader(["a.py"]), {}) is None
+
+
+def edited(*paths):
+    return {path: Revision(path, ["old"], ["new"]) for path in paths}
+
+
+@pytest.mark.parametrize(
+    ("name", "cure", "needs_flag"),
+    [
+        ("maven-capped", "-Xmaxerrs", True),
+        ("maven-stopped", "syntax error", False),
+        ("javac-flow", JAVAC_REPORTS_ALL, True),
+        ("clang-capped", "-ferror-limit=0", True),
+        ("make-stopped", "-k", True),
+        ("gcc-stopped", "fatal error", False),
+        ("clang-stopped", "fatal error", False),
+        ("gcc-syntax", "syntax error", False),
+        ("rustc-stopped", "syntax error", False),
+        ("rustc-name", "compile", False),
+        ("go-stopped", "syntax error", False),
+        ("go-dependency", "compile", False),
+        ("tsc-number", "syntax and options", False),
+        ("tsc-options", "syntax and options", False),
+    ],
+)
+def test_a_compiler_that_stopped_may_hide_an_error_in_any_file(name, cure, needs_flag):
+    stop = hidden_errors(printed(name), ["build"], edited("elsewhere"))
+
+    assert cure in stop.cure
+    assert stop.needs_flag == needs_flag
+
+
+@pytest.mark.parametrize(
+    ("name", "path"),
+    [
+        ("ruff-stopped", "a.py"),
+        ("compileall", "a.py"),
+        ("eslint-stopped", "a.js"),
+        ("node-check", "a.js"),
+        ("shellcheck-stopped", "a.sh"),
+        ("bash-n", "a.sh"),
+        ("php-l", "a.php"),
+        ("ruby-c", "a.rb"),
+    ],
+)
+def test_a_linter_that_cannot_parse_a_file_may_hide_an_error_in_that_file_alone(name, path):
+    assert "syntax error" in hidden_errors(printed(name), ["lint"], edited(path)).cure
+    assert not hidden_errors(printed(name), ["lint"], edited("elsewhere") | {path: Revision(path, ["x"], ["x"])})
+
+
+def test_a_build_that_keeps_going_hides_nothing():
+    assert not hidden_errors(printed("make-k"), ["make", "-k"], edited("e.c"))
+    assert not hidden_errors(printed("javac-flow"), ["javac", JAVAC_REPORTS_ALL], edited("A.java"))
+
+
+def test_a_denied_lint_in_a_rust_library_hides_the_errors_of_what_uses_the_library():
+    output = "error: unused import\n --> core/src/a.rs:1:5\n\nerror: could not compile `core` (lib) due to 1 error"
+
+    assert not hidden_errors(output, ["cargo", "clippy"], edited("core/src/b/c.rs", "README.md"))
+    for path in ("core/src/main.rs", "core/tests/a.rs", "cli/src/lib.rs"):
+        assert hidden_errors(output, ["cargo", "clippy"], edited(path))

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from split_merge.edit.complaints import Reader
-from split_merge.edit.output import count_tests, crashed, cut_short, plain
+from split_merge.edit.output import compare_tests, count_tests, crashed, plain, stopped_early
 
 PATHS = ["src/a.py", "src/b.py", "web/src/app.ts", "my dir/[id].tsx"]
 
@@ -90,6 +90,19 @@ GO = {
     "user/main_test.go": "no name",
     "stock/stock.go": "undefined: missing",
 }
+# Each ran two tests that pass, one that fails and one that is skipped.
+FOUR_TESTS = [
+    "mocha",
+    "node-test",
+    "node-test-tap",
+    "nextest",
+    "maven",
+    "gradle",
+    "rspec",
+    "minitest",
+    "phpunit",
+    "ctest",
+]
 NODE = {"test/stock.test.js": "Cannot find module", "test/cart.test.js": "Object.is equality"}
 
 
@@ -136,6 +149,9 @@ def test_a_failure_in_a_file_that_is_not_looked_for_goes_to_its_caller():
         ("vitest", "3 failed, 2 passed"),
         ("go", "4 failed, 1 packages passed"),
         ("go-v", "4 failed, 2 passed"),
+        *((name, "1 failed, 2 passed") for name in FOUR_TESTS),
+        ("phpunit-ok", "2 passed"),
+        (" ".join(FOUR_TESTS), f"{len(FOUR_TESTS)} failed, {2 * len(FOUR_TESTS)} passed"),
         ("cargo", "2 failed, 1 passed"),
         ("cargo cargo pytest", "7 failed, 4 passed"),
     ],
@@ -153,6 +169,19 @@ def test_tests_are_counted(names, summary):
         ("214 passed, 2 xfailed, 3 warnings in 71.02s (0:01:11)", "214 passed"),
         ("==== no tests ran in 0.01s ====", "0 passed"),
         ("Ran 3 tests in 0.001s\n\nOK (expected failures=1)", "2 passed"),
+        ("Passed!  - Failed:     0, Passed:    50, Skipped:     3, Total:    53, Duration: 7 s - A.dll", "50 passed"),
+        ("Test summary: total: 4, failed: 1, succeeded: 2, skipped: 1, duration: 2.5s", "1 failed, 2 passed"),
+        ("Test run summary: Passed! - A.dll\n  total: 12\n  failed: 0\n  succeeded: 12\n  skipped: 0", "12 passed"),
+        ("  3 tests passed\n  1 test skipped", "3 passed"),
+        ("4 specs, 1 failure, 1 pending spec", "1 failed, 2 passed"),
+        ("3 examples, 0 failures, 1 pending", "2 passed"),
+        ("DONE 4 tests, 1 skipped, 1 failure in 0.2s", "1 failed, 2 passed"),
+        ("ok | 2 passed | 0 failed (9ms)", "2 passed"),
+        (" 2 pass\n 0 fail\n 4 expect() calls", "2 passed"),
+        ("  1 skipped\n  2 passed (1.2s)", "2 passed"),
+        ("@shop/a:test: Tests:       2 passed, 2 total\npackages/b test:       Tests  3 passed (3)", "5 passed"),
+        ("5 skipped in 0.01s", "0 passed"),
+        (".....                                      [100%]", None),
         ("3 files checked in 0.2s\nFound 2 errors in 1 file", None),
     ],
 )
@@ -165,8 +194,8 @@ def test_a_tool_that_stopped_or_broke_is_told_from_source_that_says_so():
     quoted = "\n".join(f"a.py:1:{line}" for line in [broke, *stopped.splitlines()])
 
     assert (crashed(broke), crashed(quoted)) == (True, False)
-    assert "--maxfail=0" in cut_short(stopped)
-    assert cut_short(quoted) is None
+    assert "--maxfail=0" in stopped_early(stopped).cure
+    assert stopped_early(quoted) is None
 
 
 @pytest.mark.parametrize(
@@ -184,10 +213,53 @@ def test_a_tool_that_stopped_or_broke_is_told_from_source_that_says_so():
     ],
 )
 def test_output_that_is_cut_short_is_given_its_cure(name, cure):
-    assert cure in cut_short(printed(name))
+    assert cure in stopped_early(printed(name)).cure
 
 
 def test_a_cap_that_is_not_announced_is_judged_by_the_command():
-    assert not cut_short(printed("golangci-lint-capped"), ["golangci-lint", "run", "--max-same-issues=0"])
-    assert not cut_short(printed("py_compile"), ["python", "-m", "py_compile", "bad.py"])
-    assert cut_short(printed("py_compile"), ["python", "-m", "py_compile", "bad.py", "other.py"])
+    assert not stopped_early(printed("golangci-lint-capped"), ["golangci-lint", "run", "--max-same-issues=0"])
+    assert not stopped_early(printed("py_compile"), ["python", "-m", "py_compile", "bad.py"])
+    assert stopped_early(printed("py_compile"), ["python", "-m", "py_compile", "bad.py", "other.py"])
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "loss", "caveat"),
+    [
+        ("5 passed in 1s", "6 passed in 1s", None, None),
+        ("5 passed in 1s", "1 passed, 4 skipped in 1s", "Fewer tests pass than before: 1, where 5 did", None),
+        ("5 passed in 1s", "1 passed, 4 xfailed in 1s", "Fewer tests pass", None),
+        ("2 failed, 3 passed in 1s", "3 passed, 2 skipped in 1s", "Fewer tests run than before: 3, where 5", None),
+        ("2 failed, 3 passed in 1s", "5 passed in 1s", None, None),
+        ("3 passed, 3 errors in 1s", "3 passed in 1s", None, None),
+        ("Ran 1 test in 1s\n\nFAILED (failures=3)", "Ran 1 test in 1s\n\nOK", None, None),
+        ("Tests:       5 passed, 5 total", "      Tests  5 passed (5)", None, None),
+        ("5 passed in 1s", "", "no longer printed", None),
+        ("4 tests completed, 1 failed", "BUILD SUCCESSFUL in 1s", None, "nothing could be compared"),
+        (".....  [100%]", ".ssss  [100%]", None, "nothing could be compared"),
+        ("ok  \ta\t0.1s", "ok  \ta\t0.1s", None, "Pass `-v`"),
+        ("ok  \ta\t0.1s", "?   \ta\t[no test files]", "Fewer packages pass", None),
+    ],
+)
+def test_lost_tests_are_a_loss_and_what_cannot_be_compared_is_said(before, after, loss, caveat):
+    comparison = compare_tests(before, after)
+
+    assert loss in comparison.loss if loss else comparison.loss is None
+    assert caveat in comparison.caveat if caveat else comparison.caveat is None
+
+
+@pytest.mark.parametrize(
+    ("name", "paths", "error"),
+    [
+        ("node", ["src/tax.js", "src/cart.js", "src/main.js"], "TypeError: Cannot read properties"),
+        ("mocha", ["src/tax.js", "src/cart.js"], "TypeError: Cannot read properties"),
+        ("node-test", ["src/tax.js", "src/cart.js"], "Cannot read properties"),
+        ("node-test-tap", ["src/tax.js"], "Cannot read properties"),
+        ("node-esm", ["src/esm.mjs"], "does not provide an export named 'gone'"),
+        ("node-require", ["src/req.js"], "Cannot find module './gone'"),
+    ],
+)
+def test_each_file_of_a_node_trace_gets_the_error(name, paths, error):
+    complaints = [one for one in Reader(paths).complaints(printed(name)) if one.located]
+
+    assert {one.path for one in complaints} == set(paths)
+    assert all(error in one.text for one in complaints)

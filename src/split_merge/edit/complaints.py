@@ -5,7 +5,7 @@ import posixpath
 import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
-from itertools import pairwise
+from itertools import groupby, pairwise
 from typing import NamedTuple
 
 _WORD = re.compile(r"""[^\s:'"`(),;<>\[\]|=]+""")
@@ -18,6 +18,9 @@ _ANY_PLACE = re.compile(r"\w\.\w+[:(]\d+")
 _UNDER_HEADING = re.compile(r"\s*(\d{1,9}):")
 _NOTE = re.compile(r"[^:]+(:\d+)+: note: ")
 QUOTED_SOURCE = re.compile(r"[\s>\d]*[|│]")
+_FRAME = re.compile(r"#?\s+at .*(:\d+(:\d+)?|<anonymous>|\(index \d+)\)?( \{)?$")
+_THROWN = re.compile(r"[#\s]*(Uncaught |Exception in thread .* |Caused by: )?[\w.$]*(Error|Exception)\b")
+_LONGEST_MESSAGE_LINES = 100
 CARETS = re.compile(r"\s*[~^]+\s*$")
 
 
@@ -39,6 +42,7 @@ _RUNNERS = [
         (r" FAIL  .* (>|\[) ", "⎯", 0),  # vitest
         (r"--- FAIL: |=== (RUN|NAME) ", r"--- |(FAIL|PASS|ok)\b", 0),  # go test
         (r"---- .* stdout ----$", "failures:$", 0),  # cargo test
+        (r" *not ok \d+ - ", r" +\.\.\.$| *ok \d", 0),  # node:test, as TAP
     ]
 ]
 
@@ -97,12 +101,31 @@ class Reader:
         output = _GIT_QUOTED.sub(lambda quoted: _unescape(quoted[1]), output)
         found: list[Complaint] = []
         for lines, innermost in _sections(self._with_go_packages(output.split("\n"))):
-            found += self._diagnostics(lines) if innermost is None else self._failure(lines, innermost)
+            if innermost is not None:
+                found += self._failure(lines, innermost)
+                continue
+            position = 0
+            for trace in _stack_traces(lines):
+                found += self._diagnostics(lines[position : trace.start])
+                found += self._thrown(lines[trace.start : trace.end], trace.message)
+                position = trace.end
+            found += self._diagnostics(lines[position:])
         return [complaint for complaint in found if self._is_wanted(complaint.path)]
+
+    def _thrown(self, lines: list[str], message: str) -> list[Complaint]:
+        """Give each file of a stack trace the whole trace, since a frame alone does not say what went wrong."""
+        complaints: dict[str, Complaint] = {}
+        for line in lines:
+            mention = self._mention(line)
+            if mention and mention.line is not None:
+                complaints.setdefault(mention.path, Complaint(mention.path, mention.line, message, lines))
+        return list(complaints.values())
 
     def _failure(self, lines: list[str], innermost: int) -> list[Complaint]:
         captured = next((at for at, line in enumerate(lines) if re.match("-+ Captured ", line)), None)
-        mentions = (self._mention(line) for line in lines[:captured] if not QUOTED_SOURCE.match(line))
+        # TAP's `location` is where the test is declared, and no frame.
+        spoken = (line for line in lines[:captured] if not line.lstrip().startswith("location: "))
+        mentions = (self._mention(line) for line in spoken if not QUOTED_SOURCE.match(line))
         frames = [one for one in mentions if one and one.line is not None and self._is_wanted(one.path)]
         frame = frames[innermost] if frames else self._mention(lines[0])
         return [Complaint(frame.path, frame.line, lines[0], lines, of_test=True)] if frame else []
@@ -196,6 +219,31 @@ def _sections(lines: list[str]) -> Iterator[tuple[list[str], int | None]]:
                 yield lines[start:at], runner.innermost if runner else None
             start, runner = at, following
     yield lines[start:], runner.innermost if runner else None
+
+
+class _Trace(NamedTuple):
+    start: int
+    end: int
+    message: str
+
+
+def _stack_traces(lines: list[str]) -> Iterator[_Trace]:
+    """Find the traces that Node and Java print: an error, and under it frames that start with `at`."""
+    floor = 0
+    for is_frame, run in groupby(range(len(lines)), lambda at: bool(_FRAME.match(lines[at]))):
+        frames = list(run)
+        if not is_frame:
+            continue
+        above = range(frames[0] - 1, max(floor, frames[0] - _LONGEST_MESSAGE_LINES) - 1, -1)
+        thrown = next((at for at in above if _THROWN.match(lines[at])), None)
+        if thrown is not None:
+            start = thrown
+            # Above an uncaught error, Node prints its place, its line of source and carets.
+            for at in range(max(floor + 2, thrown - 2), thrown):
+                if CARETS.match(lines[at]):
+                    start = at - 2
+            yield _Trace(start, frames[-1] + 1, lines[thrown])
+        floor = frames[-1] + 1
 
 
 def _endings(path: str) -> list[str]:

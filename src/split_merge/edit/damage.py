@@ -4,12 +4,29 @@ import codecs
 import re
 from collections import Counter
 from collections.abc import Iterator
+from difflib import SequenceMatcher
 
 from split_merge.model.files import UTF16_MARKS, Blob, as_text, is_utf8
 from split_merge.model.task import Damage
 
 _MARKS = {codecs.BOM_UTF8: "UTF-8 with a BOM", codecs.BOM_UTF16_LE: "UTF-16LE", codecs.BOM_UTF16_BE: "UTF-16BE"}
 _REPLACEMENT = "\N{REPLACEMENT CHARACTER}".encode()
+
+# A line that starts with no word, or a comment that follows code.
+_COMMENT = re.compile(r"^(?:\W|REM |dnl ).*|\s(?:#|//|/\*|--|<!--|\{/\*|\(\*).*")
+_ELLIPSIS = re.compile(r"\.\.\.|…")
+_CODE = r"(?:code|class|function|method|implementation|logic|test|import|definition)(?:e?s)?"
+_TEXT = r"(?:file|module|component|script|content|body|config|configuration|style|document|line)s?"
+_REST = r"(?:rest|remainder|remaining)"
+_OLD = r"(?:existing|previous|original|other)"
+_SAME = r"(?:unchanged|unmodified|untouched|omitted|elided|truncated|the same|(?:same )?as (?:before|above)|as[ -]is)"
+_PLACEHOLDER = re.compile(
+    rf"(?i)\b(?:{_REST}\b.*\b{_TEXT}|(?:{_REST}|{_OLD})\b.*\b{_CODE})\b.*\b(?:{_SAME}|here)\W*$"
+    rf"|^\W*(?:the |keep )?(?:{_REST}|{_OLD})(?: of)?(?: the| your)? (?:{_CODE}|{_TEXT})\W*$"
+    rf"|^\S+\s*(?:(?:the )?rest (?:is )?|{_CODE} )?{_SAME}\W*$|\b{_SAME} for brevity\b"
+)
+# These words say that code was left out only beside an ellipsis.
+_BESIDE_ELLIPSIS = re.compile(rf"(?i)\b(?:{_REST}|{_OLD}|{_SAME}|more {_CODE}|snip|no changes?)\b|^\W*$")
 
 
 def damage(before: Blob, after: Blob) -> Iterator[tuple[Damage, str]]:
@@ -23,6 +40,40 @@ def damage(before: Blob, after: Blob) -> Iterator[tuple[Damage, str]]:
             yield "encoding", change
         if _endings_changed(as_text(before.content), as_text(after.content)):
             yield "line-endings", "changes line endings"
+        if comment := _placeholder(as_text(before.content), as_text(after.content)):
+            yield "empty", f"replaces code with the comment `{comment[:100]}`; write that code out in full"
+
+
+def _placeholder(before: str, after: str) -> str | None:
+    """Find a new comment such as `# ... rest unchanged ...` that stands where code was removed."""
+    old, new = _lines_that_say_something(before), _lines_that_say_something(after)
+    suspects = set(filter(_is_placeholder, Counter(new) - Counter(old)))
+    if not suspects:
+        return None
+    for _, old_start, old_end, new_start, new_end in SequenceMatcher(None, old, new).get_opcodes():
+        removed, added = old[old_start:old_end], new[new_start:new_end]
+        comments = [line for line in added if line in suspects]
+        # A comment that was only reworded or respaced replaces no code.
+        if not comments or not removed or any(map(_is_placeholder, removed)):
+            continue
+        if len(removed) > len(added) - len(comments) or _PLACEHOLDER.search(comments[0]):
+            return comments[0]
+    return None
+
+
+def _lines_that_say_something(text: str) -> list[str]:
+    """Blank lines and lone brackets are left out, since a diff would pair any two of them."""
+    return [line.strip() for line in text.splitlines() if re.search(r"[\w.…]", line)]
+
+
+def _is_placeholder(line: str) -> bool:
+    comment = _COMMENT.search(line[:300])
+    # A lone `...` is Python, and `...rest` is JavaScript.
+    if not comment or re.match(r"[\s{(\[]*\.\.\.(\w|[\s,)\]]*$)", line):
+        return False
+    if _ELLIPSIS.search(line) and _BESIDE_ELLIPSIS.search(comment[0]):
+        return True
+    return bool(_PLACEHOLDER.search(comment[0]))
 
 
 def _encoding_change(before: bytes, after: bytes) -> str | None:

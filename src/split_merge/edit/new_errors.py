@@ -1,6 +1,5 @@
 """Telling new errors from old ones, for `no-new-errors`. An error is what a tool says, and where it says it."""
 
-import math
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -11,7 +10,16 @@ from itertools import pairwise
 from typing import Self
 
 from split_merge.edit.complaints import CARETS, QUOTED_SOURCE, Complaint, Reader
-from split_merge.edit.output import GOLANGCI, count_tests, crashed, cut_short
+from split_merge.edit.output import (
+    GOLANGCI,
+    JAVAC_REPORTS_ALL,
+    SYNTAX_ERROR,
+    Stop,
+    count_tests,
+    crashed,
+    needs_flag,
+    stopped_early,
+)
 from split_merge.model.files import Blob, as_text
 
 # Totals, progress and successes, which name files too.
@@ -25,6 +33,27 @@ _COMPOUND_TYPE = re.compile(r"""(?<!\w)(["'`])(?=[^'"`]*[\[{(<|]).*?\1(?!\w)""")
 _DEFINITION = re.compile(
     r"[\w\s]*?\b(?:def|class|func|function|fn|const(?=.*=>))\s+(?:\(.*?\)\s*)?(\w+)"
     r"|[\w\s<>\[\],]*?\b(?!(?:if|for|while|switch|catch)\b)(\w+)\(.*\)[^()=]*\{$"
+)
+_IMPORT = re.compile(r"(import|from|use|using|#\s*include)\b")
+_TOKEN = re.compile(r"""\w+|[^\w\s'";]""")
+_MOST_TOKENS = 5000
+_Sides = tuple[set[str], set[str]]
+"""The old and the new lines of a part of a diff."""
+
+_SYNTAX_ERROR = re.compile(
+    r"(?i)syntax[ -]?error|invalid[ -]syntax|pars(e|ing) error|(Indentation|Tab)Error|\b(E999|SC1072)\b|\d parse ━"
+)
+_TYPESCRIPT_ERROR = re.compile(r"(?m)^(?:\S+(?:\(\d+,\d+\):|:\d+:\d+ -) )?error TS\d")
+# tsc reports these only once the syntax and the options are sound. Four codes from 2000 on are the parser's own.
+_TYPE_CHECKED = re.compile(
+    r"(?m)^\S+\.[cm]?[jt]sx?(?:\(\d+,\d+\):|:\d+:\d+ -) error TS(?!2657|2754|2809|2819)"
+    r"([247]\d{3}|180[4-9]\d|613[38]|619[268]|5097|1192|1205|1259|1343|137[158]|1479|1484):"
+)
+_JAVA_ERROR = re.compile(r"(?m)^\S+\.java:\d+: error: ")
+# Code that does not compile keeps a build from checking the code that depends on it, tests included.
+_FAILED_BUILD = re.compile(
+    r"(?m)^(\[ERROR\] COMPILATION ERROR|Execution failed for task '\S*:compile\w+'|(\S+ )?error\[E\d+\]"
+    r"|FAIL\t\S+ \[(build|setup) failed\]|# [\w./-]+( \[\S+\])?\n(?=\S+\.go:\d+:\d+: (undefined|cannot|invalid) ?))"
 )
 
 
@@ -40,46 +69,120 @@ class Revision:
     def between(cls, old_path: str, old: Blob | None, new: Blob | None) -> Self:
         return cls(old_path, *(as_text(blob.content).split("\n") if blob else [] for blob in (old, new)))
 
+    @cached_property
+    def is_edited(self) -> bool:
+        return self.old != self.new
+
     def origin(self, line: int) -> int | None:
         """The number that a line had, if the edit changed no more than its spaces and quotes."""
-        return line if self._origins is None else self._origins.get(line)
+        return self._diff.kept.get(line) if self.is_edited else line
 
     def is_same_place(self, old: int, new: int) -> bool:
-        """Whether a line became another, in the same hunk or by moving with the function that it is in."""
-        # An error about a whole file stands on whichever line comes first.
-        if old == new == 1:
+        """Whether the diff pairs an old line with a new line."""
+        if not self.is_edited:
+            return old == new
+        # An error about a whole file, or about the order of its imports, stands on whichever line comes first.
+        if old == new == 1 or (old, new) == self._first_imports:
             return True
-        was, now, origin = _scope(self.old, old), _scope(self.new, new), self.origin(new)
+        text = "".join(self.new[new - 1 : new])
+        # Sorting moves an import further than a diff can follow.
+        if _IMPORT.match(text) and text.strip() == _line(self.old, old):
+            return True
+        was, now = self._old_scopes.get(old, ()), self._new_scopes.get(new, ())
         if was != now and {*was, *now} <= self._lasting_names:
             return False
-        # One about a block does too, so one of the two lines may lie just after the hunk, or just before it.
-        if origin == old or any(
-            (a < old <= b and c <= new <= d + 1) or (c < new <= d and a <= old <= b + 1)
-            for tag, a, b, c, d in self._opcodes
-            if tag != "equal"
-        ):
+        if self._diff.pairs(old, new):
             return True
-        if origin and _scope(self.old, origin) == now:
-            return False
-        text = _line(self.new, new)
-        if _defined_name(text):
-            return _defined_name(text) == _defined_name(_line(self.old, old))
-        return text == _line(self.old, old) != "" and bool(now or self.new[new - 1][:1].strip())
+        # The diff of a whole file loses a function that has moved, so compare the function alone.
+        return bool(now) and was == now and self._diff_of_scope(now).pairs(old, new)
+
+    def _diff_of_scope(self, scope: tuple[str, ...]) -> "_Diff":
+        return _Diff(
+            {number: self.old[number - 1] for number, names in self._old_scopes.items() if names == scope},
+            {number: self.new[number - 1] for number, names in self._new_scopes.items() if names == scope},
+        )
 
     @cached_property
-    def _opcodes(self) -> Sequence[tuple[str, int, int, int, int]]:
-        old, new = ([re.sub(r"""[\s'"]""", "", line) for line in side] for side in (self.old, self.new))
-        return SequenceMatcher(None, old, new).get_opcodes()
+    def _diff(self) -> "_Diff":
+        return _Diff(dict(enumerate(self.old, 1)), dict(enumerate(self.new, 1)))
 
     @cached_property
-    def _origins(self) -> dict[int, int] | None:
-        if self.old == self.new:
-            return None
-        return {c + at + 1: a + at + 1 for tag, a, b, c, _ in self._opcodes if tag == "equal" for at in range(b - a)}
+    def _first_imports(self) -> tuple[int, ...]:
+        sides = (enumerate(lines, 1) for lines in (self.old, self.new))
+        return tuple(next((number for number, line in side if _IMPORT.match(line)), 0) for side in sides)
+
+    @cached_property
+    def _old_scopes(self) -> dict[int, tuple[str, ...]]:
+        return _scopes(self.old)
+
+    @cached_property
+    def _new_scopes(self) -> dict[int, tuple[str, ...]]:
+        return _scopes(self.new)
 
     @cached_property
     def _lasting_names(self) -> set[str]:
         return set(map(_defined_name, self.old)) & set(map(_defined_name, self.new))
+
+
+class _Diff:
+    """Which old line each new line comes from. Both sides are given by line number."""
+
+    def __init__(self, old: Mapping[int, str], new: Mapping[int, str]) -> None:
+        self._old = {number: _TOKEN.findall(line) for number, line in old.items()}
+        self._new = {number: _TOKEN.findall(line) for number, line in new.items()}
+        self.kept: dict[int, int] = {}
+        self._hunks: dict[int, tuple[list[int], list[int]]] = {}
+        self._rewritten: dict[int, set[tuple[int, int]]] = {}
+        old_numbers, new_numbers = list(old), list(new)
+        old_texts, new_texts = (list(map("".join, side.values())) for side in (self._old, self._new))
+        opcodes = SequenceMatcher(None, old_texts, new_texts).get_opcodes()
+        texts = [(set(old_texts[a:b]), set(new_texts[c:d])) for _, a, b, c, d in opcodes]
+        for index, (tag, old_start, old_end, new_start, new_end) in enumerate(opcodes):
+            removed, added = old_numbers[old_start:old_end], new_numbers[new_start:new_end]
+            if tag != "equal":
+                self._hunks.update(dict.fromkeys(added, (removed, added)))
+            elif index in (0, len(opcodes) - 1) or not _is_toss_up(*texts[index - 1 : index + 2]):
+                self.kept.update(zip(added, removed, strict=True))
+
+    def pairs(self, old: int, new: int) -> bool:
+        if new not in self._hunks:
+            return self.kept.get(new) == old
+        removed, added = self._hunks[new]
+        if added[0] not in self._rewritten:
+            self._rewritten[added[0]] = self._pair_hunk(removed, added)
+        return (old, new) in self._rewritten[added[0]]
+
+    def _pair_hunk(self, removed: list[int], added: list[int]) -> set[tuple[int, int]]:
+        """Pair the lines of one hunk: in order if there are as many as before, and otherwise by a diff of words."""
+        if len(removed) == len(added):
+            return set(zip(removed, added, strict=True))
+        old = [(number, token) for number in removed for token in self._old[number]]
+        new = [(number, token) for number in added for token in self._new[number]]
+        is_long = max(len(old), len(new)) > _MOST_TOKENS
+        matcher = SequenceMatcher(None, [token for _, token in old], [token for _, token in new], autojunk=is_long)
+        shared: Counter[tuple[int, int]] = Counter()
+        # By old line, the position of the last new token that it matched.
+        last: dict[int, int] = {}
+        for old_start, new_start, size in matcher.get_matching_blocks():
+            for offset in range(size):
+                was, position = old[old_start + offset][0], new_start + offset
+                previous = last.get(was, position)
+                # A wrapped line goes on directly. Words that turn up after other code belong to another statement.
+                if position <= previous + 1 or new[previous][0] == new[position][0]:
+                    shared[was, new[position][0]] += 1
+                    last[was] = position
+        return {
+            (was, now)
+            for (was, now), count in shared.items()
+            if 2 * count >= min(len(self._old[was]), len(self._new[now]))
+        }
+
+
+def _is_toss_up(above: _Sides, kept: _Sides, below: _Sides) -> bool:
+    """Whether as many lines moved across the `kept` lines, so that a diff could as well have kept the moved lines."""
+    crossing = (above[0] & below[1]) | (above[1] & below[0])
+    moved, stayed = (sum(1 for text in texts if re.search(r"\w", text)) for texts in (crossing, kept[0]))
+    return 0 < stayed <= moved
 
 
 _UNEDITED = Revision("", (), ())
@@ -98,31 +201,86 @@ def ended_worse(before: int, after: int, output: str) -> bool:
     return not 0 < after <= before and not ({before, after} == {1, 2} and re.search(r"\berror TS\d", output))
 
 
+def hidden_errors(output: str, command: Sequence[str], revisions: Mapping[str, Revision]) -> Stop | None:
+    """Say whether a new error could be missing from a failed command's output, and how to see it."""
+    return (
+        stopped_early(output, command)
+        or _stopped_between_phases(output, " ".join(command))
+        or _hidden_in_edited_files(output, " ".join(command), revisions)
+    )
+
+
 def may_hide_errors(output: str, command: Sequence[str], revisions: Mapping[str, Revision]) -> str | None:
-    """If a new error could be missing from the output, say so, and how to see it."""
-    if (cut := cut_short(output, command)) or "--uniq-by-line" in " ".join(command) or not GOLANGCI.search(output):
-        return cut
-    issues = Reader(revisions).complaints(output)
-    if any(one.line and not revisions[one.path].origin(one.line) for one in issues):
-        return "The tool reports only one error for each line. Pass `--uniq-by-line=false`."
+    stop = hidden_errors(output, command, revisions)
+    return stop.message if stop else None
+
+
+def _stopped_between_phases(output: str, command: str) -> Stop | None:
+    """Find the tools that skip their later work after an error, and do not say so."""
+    if _FAILED_BUILD.search(output):
+        return Stop("Make the code compile first")
+    if _TYPESCRIPT_ERROR.search(output) and not _TYPE_CHECKED.search(output):
+        return Stop("Fix the errors in syntax and options first")
+    # After an unknown name, javac no longer looks for a missing `return` or an uncaught exception.
+    if _JAVA_ERROR.search(output) and JAVAC_REPORTS_ALL not in command:
+        return needs_flag(JAVAC_REPORTS_ALL)
+    if re.search(r"(?m)^g?make\S*: \*\*\* \[.*\.o\] Error", output) and "not remade because of errors" not in output:
+        return needs_flag("-k")
+    if re.search(r"(?m)^error: test failed, to rerun pass", output) and "--no-fail-fast" not in command:
+        return needs_flag("--no-fail-fast")
+    if re.search(r"(?m)^panic: ", output):
+        return Stop("Fix the test that panics first")
     return None
 
 
+def _hidden_in_edited_files(output: str, command: str, revisions: Mapping[str, Revision]) -> Stop | None:
+    """Find an old error that keeps a tool from checking an edited file, or an edited line."""
+    edited = {path: revision for path, revision in revisions.items() if revision.is_edited}
+    for complaint in Reader(edited).complaints(output):
+        statements = [complaint.message, *(line for line in complaint.lines if re.match(r"\w+Error: ", line))]
+        if not complaint.of_test and _SYNTAX_ERROR.search("\n".join(statements)):
+            return SYNTAX_ERROR
+        is_rewritten = complaint.line and not edited[complaint.path].origin(complaint.line)
+        if is_rewritten and GOLANGCI.search(complaint.text) and "--uniq-by-line" not in command:
+            return needs_flag("--uniq-by-line=false")
+    # A denied lint fails a library, and cargo then leaves out the programs, tests and crates that use the library.
+    if re.search(r"(?m)^error: could not compile `.*` \(lib\)", output):
+        checked = set(map(_rust_library, re.findall(r"(?m)^(?: *--> )?(\S+\.rs):\d", output)))
+        if any(path.endswith(".rs") and _rust_library(path) not in checked for path in edited):
+            return Stop("Fix the errors in the library first")
+    return None
+
+
+def _rust_library(path: str) -> str:
+    """The directory of the library that a file belongs to. A program or a test is its own."""
+    return re.sub(r"\bsrc/(?!main\.rs|bin/).*", "src/", path)
+
+
 def find_new_errors(before: str, after: str, reader: Reader, revisions: Mapping[str, Revision]) -> str | None:
-    """What the failure `after` has that the failure `before` had not. All of it if that cannot be told."""
+    """Give the errors that the output `after` has and `before` had not, or all of `after` if they cannot be told."""
     old, new = reader.complaints(before), reader.complaints(after)
-    failed_before, failed_after = (tally.failed if (tally := count_tests(text)) else 0 for text in (before, after))
     if not old or not new or crashed(after) or _unplaced_errors(after, new) - _unplaced_errors(before, old):
         return after
-    olds, fresh = _by_file(old), set[int]()
+    old_errors = _by_file(old)
+    fresh: set[int] = set()
     for path, errors in _by_file(new).items():
-        # A tool that runs in a subdirectory prints a name that several files may end in.
-        known = [revisions[path]] if path in revisions else [_UNEDITED]
-        known += [one for name, one in revisions.items() if path not in revisions and name.endswith(f"/{path}")]
-        earlier = olds.get(known[0].old_path or path, [])
-        fresh.update(id(error.complaint) for error in min((_unmatched(earlier, errors, one) for one in known), key=len))
-    texts = [complaint.text for complaint in new if id(complaint) in fresh]
-    return "\n".join(texts) or (after if failed_after > failed_before else None)
+        if path in revisions:
+            earlier = old_errors.get(revisions[path].old_path, [])
+            candidates = [revisions[path]]
+        else:
+            earlier = old_errors.get(path, [])
+            # A tool that runs in a subdirectory prints a name that several files may end in.
+            candidates = [_UNEDITED, *(revisions[name] for name in revisions if name.endswith(f"/{path}"))]
+        unmatched = min((_unmatched(earlier, errors, revision) for revision in candidates), key=len)
+        fresh.update(id(error.complaint) for error in unmatched)
+    if fresh:
+        return "\n".join(dict.fromkeys(complaint.text for complaint in new if id(complaint) in fresh))
+    return after if _failed_tests(after) > _failed_tests(before) else None
+
+
+def _failed_tests(output: str) -> int:
+    tally = count_tests(output)
+    return tally.failed if tally else 0
 
 
 def _unmatched(old: list[_Error], new: list[_Error], revision: Revision) -> list[_Error]:
@@ -159,8 +317,9 @@ def _unmatched(old: list[_Error], new: list[_Error], revision: Revision) -> list
 
 def _by_file(complaints: list[Complaint]) -> dict[str, list[_Error]]:
     errors: dict[str, list[_Error]] = {}
-    for one in complaints:
-        errors.setdefault(one.path, []).extend(() if _NO_ERROR.match(one.message) else _errors(one))
+    for complaint in complaints:
+        if not _NO_ERROR.match(complaint.message):
+            errors.setdefault(complaint.path, []).extend(_errors(complaint))
     return errors
 
 
@@ -201,16 +360,22 @@ def _line(lines: Sequence[str], number: int) -> str:
     return "".join(lines[number - 1 : number]).strip()
 
 
-def _scope(lines: Sequence[str], number: int) -> list[str]:
-    """The names of the functions and classes that a line is in or begins, going by indentation."""
-    names, depth = [], math.inf
-    for line in filter(str.strip, reversed(lines[:number])):
-        # The line that closes a long signature, or opens a body, belongs to the one above it.
-        if (indent := len(line) - len(line.lstrip()) + line.lstrip().startswith((")", "{"))) < depth:
-            names.append(_defined_name(line))
-            if not (depth := indent):
-                break
-    return list(filter(None, names))
+def _scopes(lines: Sequence[str]) -> dict[int, tuple[str, ...]]:
+    """By line number, the names of the functions and classes that a line is in or begins, going by indentation."""
+    scopes = {}
+    open_blocks: list[tuple[int, str]] = []
+    for number, line in enumerate(lines, 1):
+        if not line.strip():
+            continue
+        indent = len(line) - len(line.lstrip())
+        # The line that closes a long signature, or opens a body, belongs to the line above.
+        if line.lstrip().startswith((")", "{")):
+            indent += 1
+        while open_blocks and open_blocks[-1][0] >= indent:
+            open_blocks.pop()
+        open_blocks.append((indent, _defined_name(line)))
+        scopes[number] = tuple(name for _, name in open_blocks if name)
+    return scopes
 
 
 def _defined_name(line: str) -> str:

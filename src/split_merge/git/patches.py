@@ -7,9 +7,9 @@ from dataclasses import replace
 
 from split_merge.git.command import Git, GitError, c_quoted, commit_stream, file_command, make_repository
 from split_merge.model.batches import batches
-from split_merge.model.diff import hunks_of
+from split_merge.model.diff import Touched, hunks_of, text_lines
 from split_merge.model.errors import SplitMergeError
-from split_merge.model.files import Blob, Change
+from split_merge.model.files import Blob, Change, as_text
 from split_merge.process.scratch import Scratch
 
 _BATCH_BYTES = 4_000_000
@@ -31,6 +31,26 @@ async def make_patches(
         by_path[old] = replace(by_path[old], before=None)
     patches = await _diff(by_path.values(), git, scratch)
     return patches | {new: _as_rename(patches[new], old, new) for new, old in moves.items()}
+
+
+async def kept_lines(
+    versions: Mapping[str, tuple[Blob | None, Blob | None]], git: Git, scratch: Scratch
+) -> dict[str, dict[int, int]]:
+    """For each pair of an old and a new version, the old number of every line that git's diff keeps, by new number."""
+    texts = {
+        name: [text_lines(as_text(blob.content)) if blob else [] for blob in pair] for name, pair in versions.items()
+    }
+    # Numbers stand in for the names, which need not fit in one tree.
+    changes = {name: Change(str(number), *map(_joined, texts[name]), None) for number, name in enumerate(texts)}
+    patches = await _diff(changes.values(), git, scratch)
+    return {
+        name: Touched.by(as_text(hunks_of(patches[change.path]))).kept_lines(len(texts[name][1]))
+        for name, change in changes.items()
+    }
+
+
+def _joined(lines: list[str]) -> Blob:
+    return Blob("".join(line.removesuffix("\r") + "\n" for line in lines).encode())
 
 
 async def merge_three(ours: Blob, base: Blob, theirs: Blob, git: Git, scratch: Scratch) -> Blob | None:

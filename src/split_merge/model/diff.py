@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
-from itertools import groupby, pairwise
+from itertools import count, groupby, pairwise
 from typing import Self
 
 GAP = "..."
@@ -49,6 +49,12 @@ class Touched:
                 new += 1
         removals = (Removal(start, max(place, 1), tuple(lines)) for place, (start, lines) in removed.items())
         return cls(frozenset(added), tuple(removals))
+
+    def kept_lines(self, length: int) -> dict[int, int]:
+        """The old number of each line that was not added, by its number in the new content of `length` lines."""
+        removed = {cut.old_line + offset for cut in self.removed for offset in range(len(cut.lines))}
+        old = (number for number in count(1) if number not in removed)
+        return {new: next(old) for new in range(1, length + 1) if new not in self.added}
 
     def within(self, new: Container[int], old: Container[int]) -> Self:
         """Only what is at these lines of the new content, and what was removed from these of the old."""
