@@ -37,19 +37,22 @@ async def kept_lines(
     versions: Mapping[str, tuple[Blob | None, Blob | None]], git: Git, scratch: Scratch
 ) -> dict[str, dict[int, int]]:
     """For each pair of an old and a new version, the old number of every line that git's diff keeps, by new number."""
-    texts = {
-        name: [text_lines(as_text(blob.content)) if blob else [] for blob in pair] for name, pair in versions.items()
-    }
     # Numbers stand in for the names, which need not fit in one tree.
-    changes = {name: Change(str(number), *map(_joined, texts[name]), None) for number, name in enumerate(texts)}
-    patches = await _diff(changes.values(), git, scratch)
-    return {
-        name: Touched.by(as_text(hunks_of(patches[change.path]))).kept_lines(len(texts[name][1]))
-        for name, change in changes.items()
+    changes = {
+        name: Change(str(number), _plain_lines(old), _plain_lines(new), None)
+        for number, (name, (old, new)) in enumerate(versions.items())
     }
+    patches = await _diff(changes.values(), git, scratch)
+    kept = {}
+    for name, change in changes.items():
+        length = change.after.content.count(b"\n") if change.after else 0
+        kept[name] = Touched.by(as_text(hunks_of(patches[change.path]))).kept_lines(length)
+    return kept
 
 
-def _joined(lines: list[str]) -> Blob:
+def _plain_lines(blob: Blob | None) -> Blob:
+    """The text in UTF-8 with every line ended alike, so that a diff sees only changes of words."""
+    lines = text_lines(as_text(blob.content)) if blob else []
     return Blob("".join(line.removesuffix("\r") + "\n" for line in lines).encode())
 
 
