@@ -45,13 +45,20 @@ class Notice:
 
 
 @dataclass(frozen=True)
+class FindingsSettled:
+    """A review is complete, and can be published while its findings are being proved and fixed."""
+
+    full: FullResult
+
+
+@dataclass(frozen=True)
 class RunFinished:
     """The last event, also of a cancelled run."""
 
     full: FullResult
 
 
-Event = RunStarted | AttemptStarted | AttemptFinished | FilesEnded | Notice | RunFinished
+Event = RunStarted | AttemptStarted | AttemptFinished | FilesEnded | Notice | FindingsSettled | RunFinished
 Subscriber = Callable[[Event], None]
 """Called on the event loop, so it must not block."""
 
@@ -72,7 +79,7 @@ class Progress:
         match event:
             case AttemptStarted(subagent_id, paths):
                 self.running[subagent_id] = paths
-                self.repairing = self.start.task.kind == "edit" and self.done + self.failed >= self.start.files
+                self.repairing = self.start.task.kind != "review" and self.done + self.failed >= self.start.files
             case AttemptFinished(attempt):
                 self.running.pop(attempt.subagent_id, None)
                 self.finished.append(attempt)
