@@ -36,9 +36,14 @@ def hash_of(blob: Blob | None) -> str | None:
     return blob.sha256 if blob else None
 
 
+def encoding_of(content: bytes) -> str:
+    """Return the encoding that a file's byte order mark names, or else UTF-8."""
+    return {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}.get(content[:2], "utf-8")
+
+
 def as_text(content: bytes) -> str:
     """Content to show or to search. It is never written back, so what cannot be decoded is replaced."""
-    return content.decode("utf-16" if content.startswith(UTF16_MARKS) else "utf-8-sig", errors="replace")
+    return content.decode(encoding_of(content), errors="replace").removeprefix("\ufeff")
 
 
 def is_binary(content: bytes) -> bool:
