@@ -182,18 +182,12 @@ runs:
         exit 2
 
     - id: uv
-      uses: astral-sh/setup-uv@20cfd1bf945f4377ade1205e4dbc17946fc9a30d # v10.0.1
-      env:
-        UV_NO_MODIFY_PATH: "1"
-      with:
-        version: 0.13.15
-        # The default manifest. Only when it is named is the download held to the checksum that it gives.
-        manifest-file: https://raw.githubusercontent.com/astral-sh/versions/main/v1/uv.ndjson
-        enable-cache: false
-        add-problem-matchers: false
-        # In the workspace it would obey the pull request's uv.toml, and run the Python of its .venv.
-        working-directory: ${{ runner.temp }}
-        ignore-empty-workdir: true
+      name: Fetch uv
+      shell: bash
+      run: |
+        directory=$(mktemp -d "$RUNNER_TEMP/split-merge-uv.XXXXXXXX")
+        uv=$(bash "$GITHUB_ACTION_PATH/src/split_merge/action/fetch-uv.sh" "$directory")
+        echo "uv-path=$uv" >> "$GITHUB_OUTPUT"
 
     # The package is copied, because building it would run a build backend that the lock does not pin.
     - id: install

@@ -39,13 +39,16 @@ def test_every_expression_names_something_that_exists(job_for):
 
 def test_scripts_pass_shellcheck_and_take_their_values_from_the_environment():
     scripts = "\n".join(f"(\n{step['run']}\n)" for step in STEPS if "run" in step)
-    installer = PROJECT / "src/split_merge/action/install.sh"
-    shellcheck = [program("shellcheck"), "--shell=bash", "-", installer]
+    shellcheck = [program("shellcheck"), "--shell=bash", "-", *PROJECT.glob("src/split_merge/action/*.sh")]
 
     checked = subprocess.run(shellcheck, input=f"set -e\n{scripts}", capture_output=True, text=True)
 
     assert checked.returncode == 0, checked.stdout
     assert "${{" not in scripts
+
+
+def test_it_nests_only_githubs_own_actions_which_an_organisations_allow_list_admits():
+    assert {step["uses"].partition("/")[0] for step in STEPS if "uses" in step} == {"actions"}
 
 
 @pytest.mark.parametrize("example", EXAMPLES, ids=lambda path: str(path.relative_to(PROJECT / "examples")))

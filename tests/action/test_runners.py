@@ -1,6 +1,8 @@
 """The action on runners that differ from the usual one."""
 
+import os
 import shutil
+import subprocess
 
 import anyio
 import pytest
@@ -11,6 +13,7 @@ from split_merge.process.environment import Environment
 from tests.action.test_under_act import TASK, gate, outputs
 from tests.support import act as harness
 from tests.support.act import Act, program
+from tests.support.repo import PROJECT
 
 CODEMOD = "prompt: Do it.\ndriver: command\ncommand: sed -i s/a/b/ {files}\n"
 
@@ -49,8 +52,32 @@ def test_windows_is_refused_before_anything_is_installed(repo):
     assert "does not run on Windows" in repo.call("bash", "-c", f"({script}) || true")
 
 
+def fetch_uv(directory, env):
+    script = PROJECT / "src/split_merge/action/fetch-uv.sh"
+    return subprocess.run(["bash", script, directory], env=env, capture_output=True, text=True)
+
+
+@pytest.mark.downloads
+def test_the_uv_that_is_fetched_has_its_checksum_and_runs(tmp_path):
+    fetched = fetch_uv(tmp_path, Environment(os.environ).for_check(()))
+
+    assert fetched.returncode == 0, fetched.stderr
+    assert subprocess.check_output([fetched.stdout.strip(), "--version"], text=True).startswith("uv 0.")
+
+
+@pytest.mark.parametrize(("curl", "cause"), [("echo other > uv.whl", "SHA-256 is"), ("exit 22", "not be downloaded")])
+def test_any_other_download_is_refused(tmp_path, curl, cause):
+    (tmp_path / "curl").write_text(f"#!/bin/sh\n{curl}\n")
+    (tmp_path / "curl").chmod(0o755)
+
+    fetched = fetch_uv(tmp_path, {"PATH": f"{tmp_path}:/usr/bin:/bin"})
+
+    assert (fetched.returncode, fetched.stdout) == (2, "")
+    assert cause in fetched.stderr
+
+
 INSTALL = "-n apt-get install --yes --no-install-recommends bubblewrap"
-ALLOW = "-n sysctl kernel.apparmor_restrict_unprivileged_userns=0"
+ALLOW = "-n sysctl --ignore kernel.apparmor_restrict_unprivileged_userns=0 kernel.unprivileged_userns_clone=1"
 SUDO = """\
 cd "${0%/*}"
 echo "$*" >> log
@@ -97,10 +124,12 @@ def test_prepare_provides_bubblewrap_only_for_a_step_and_a_task_that_need_it(job
         (tools / name).chmod(0o755)
     job.env |= {"PATH": f"{tools}:{job.env['PATH']}", "RUNNER_ENVIRONMENT": "github-hosted"}
 
-    assert "sudo" not in job.prepare().log + job.prepare(sandbox=True, step="plan").log
-    step = job.use(sandbox=True)
+    without = [{"sandbox": False}, {"step": "plan"}, {"driver": "claude", "command": "[]"}]
+    needing = [{}, {"step": "merge"}, {"step": "plan", "before": "true"}]
 
-    assert "sudo sysctl" in job.prepare(sandbox=True).log
+    assert ["sudo" in job.prepare(**inputs).log for inputs in without] == [False] * 3
+    assert ["sudo sysctl" in job.prepare(**inputs).log for inputs in needing] == [True] * 3
+    step = job.use()
     assert step.status == 2
     assert "bubblewrap cannot make a sandbox here" in job.github.comments[0]["body"]
 
@@ -108,6 +137,6 @@ def test_prepare_provides_bubblewrap_only_for_a_step_and_a_task_that_need_it(job
 def test_a_forks_commands_beside_a_key_are_warned_of_in_the_comment(job_for):
     job = job_for(fork=True)
 
-    job.use(anthropic_api_key="made-up-model-key")
+    job.use(sandbox=False, anthropic_api_key="made-up-model-key")
 
     assert "read the job's secrets" in job.github.comments[0]["body"]

@@ -94,6 +94,8 @@ class Act:
         self.github.open_pull("feature")
         self._action = copy_project(self._directory / "action")
         shutil.copytree(compiled() / "src", self._action / "src", dirs_exist_ok=True)
+        # The real script downloads uv, and there is no network.
+        (self._action / "src/split_merge/action/fetch-uv.sh").write_text('echo "$STUB_UV"\n')
         self.actions = {}
         """Further actions' directories, by the name that workflows use."""
         self._uv = self._offline_uv()
@@ -181,8 +183,10 @@ class Act:
         return wrapper
 
     def _options(self):
-        pins = re.findall(r"uses: ([\w-]+/([\w-]+))[\w/]*@(\w+)", (PROJECT / "action.yml").read_text())
+        users = (PROJECT / "action.yml", *PROJECT.glob("examples/*/.github/workflows/*.yml"))
+        pins = re.findall(r"uses: ([\w-]+/([\w-]+))[\w/]*@(\w{40})", "".join(path.read_text() for path in users))
         actions = {f"{repository}@{commit}": STUBS / name for repository, name, commit in pins}
+        actions = {name: stub for name, stub in actions.items() if stub.exists()}
         variables = {
             "GITHUB_REPOSITORY": REPOSITORY,
             "STUB_UV": self._uv,

@@ -14,6 +14,7 @@ from split_merge.drivers.claude.program import OVERRIDE
 from split_merge.github import runner
 from split_merge.model.errors import SplitMergeError
 from split_merge.model.markup import printable
+from split_merge.model.task import COMMAND_KEYS, Task
 from split_merge.process.child import run_child
 from split_merge.process.environment import Environment
 from split_merge.process.sandbox import NoSandbox, find_bubblewrap
@@ -27,7 +28,8 @@ from split_merge.run.startup import open_run
 # Anyone can start these, and they run on the default branch, so GitHub lets them only read its cache.
 _READ_ONLY_EVENTS = ("pull_request_target", "workflow_run", "issue_comment", "issues", "discussion_comment")
 _INSTALL = "apt-get install --yes --no-install-recommends bubblewrap"
-_ALLOW = "sysctl kernel.apparmor_restrict_unprivileged_userns=0"
+# A kernel has one switch, both or neither.
+_ALLOW = "sysctl --ignore kernel.apparmor_restrict_unprivileged_userns=0 kernel.unprivileged_userns_clone=1"
 _SUDO_SECONDS = 300
 
 
@@ -80,10 +82,13 @@ async def _find_needs(options: Options, inputs: Inputs) -> _Needs:
     try:
         async with open_run(replace(source, cache=False)) as context:
             task, driver, repo = context.task, context.driver, context.repo
+            successor = context.loaded.successor
     except SplitMergeError:
         # `work` meets the same error, and can say so on the pull request.
         return _Needs(inputs.task_to_publish().name)
-    if task.sandbox and step != "plan":
+    # If the base's task cannot run, the pull request's own takes its place.
+    tasks = [task, successor.loaded.task] if successor else [task]
+    if any(_needs_sandbox(one, step) for one in tasks):
         await provide_bubblewrap(options.environment, repo.checkout.root)
     own_claude = driver.extra == "claude" and options.environ.get(OVERRIDE)
     extra = driver.extra if step in ("all", "run", "replay") and not own_claude else None
@@ -94,6 +99,11 @@ async def _find_needs(options: Options, inputs: Inputs) -> _Needs:
         if driver.reuse if task.reuse is None else task.reuse:
             runner.warn(_not_saved(options.environ["GITHUB_EVENT_NAME"]), options.environ)
     return _Needs(task.name, extra or "", options.cache, saves)
+
+
+def _needs_sandbox(task: Task, step: str) -> bool:
+    keys = ("before", "find") if step == "plan" else COMMAND_KEYS
+    return bool(task.sandbox) and any(map(task.commands, keys))
 
 
 def _cache_is_read_only(options: Options) -> bool:
@@ -130,7 +140,7 @@ async def provide_bubblewrap(environment: Environment, checkout: Path) -> None:
 
 
 async def _sudo(command: str, purpose: str, env: dict[str, str]) -> bool:
-    click.echo(f"{purpose}, for `sandbox: true`: sudo {command}", err=True)
+    click.echo(f"{purpose}, for the sandbox: sudo {command}", err=True)
     try:
         done = await run_child(["sudo", "-n", *shlex.split(command)], cwd=Path("/"), env=env, seconds=_SUDO_SECONDS)
     except FileNotFoundError:

@@ -124,8 +124,8 @@ class Shell:
     def _import_directories(self) -> list[str]:
         """What Python must search first, lest it import an installed copy of the project."""
         programs = [command[0] for key in _JUDGING_KEYS for command in self.task.commands(key)]
-        # A driver's program may itself be Python's, and the repository's modules must not get its key.
-        if not programs or self._has_key:
+        # A driver's program may be written in Python, and the repository's modules must not get its key.
+        if not programs or self.for_subagent:
             return []
         return import_directories(self.checkout, self._path, programs, self.variables.get("HOME"))
 

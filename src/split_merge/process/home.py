@@ -13,6 +13,16 @@ _DOWNLOADS = """
     .cache .npm .yarn/berry .bun/install/cache .local/share/uv/python .cargo/registry .cargo/git go/pkg
     .m2/repository .m2/wrapper .gradle/caches/modules-2 .gradle/wrapper .ivy2/cache .nuget/packages
 """
+_SOURCES = {"cargo": (".cargo/registry", "src"), "go": ("go/pkg", "mod")}
+
+
+def downloaded_sources(downloads: Path) -> dict[str, Path]:
+    """Where the package managers that install outside the workspace unpack the source of dependencies."""
+    return {tool: _shared(downloads, name) / below for tool, (name, below) in _SOURCES.items()}
+
+
+def _shared(downloads: Path, name: str) -> Path:
+    return downloads / name.replace("/", "-")
 
 
 def make_home(home: Path, downloads: Path, toolchains: Mapping[str, Path]) -> None:
@@ -25,7 +35,7 @@ def make_home(home: Path, downloads: Path, toolchains: Mapping[str, Path]) -> No
     for name in _DOWNLOADS.split():
         if not any(Path(name).is_relative_to(toolchain) for toolchain in toolchains):
             links = {link: target for link, target in links.items() if not Path(link).is_relative_to(name)}
-            links[name] = downloads / name.replace("/", "-")
+            links[name] = _shared(downloads, name)
             with suppress(FileExistsError):
                 links[name].mkdir(parents=True)
     for link, target in links.items():

@@ -78,9 +78,9 @@ def _replacements(record: Path, source: Path) -> list[Path]:
     """The directories in `source` that have the modules of an installed distribution."""
     files = _files_of(record)
     linked = [path for name in files if name.endswith(".pth") for path in _paths_in(record.parent / name, source)]
-    directories = linked or _holding(_modules_of(record), source)
-    has_code = any(name.endswith((".py", ".pth")) for name in files)
-    if _is_compiled(record) or (has_code and not directories):
+    modules = _modules_of(record)
+    directories = linked or _holding(modules, source)
+    if _is_compiled(record) or (not linked and len(directories) < len(modules) and _has_code(record, source)):
         raise SplitMergeError(
             f"{_name_of(record)} is installed from this checkout in {record.parent}, in a form that the edited files "
             "cannot replace, so the checks would test the unedited code. Do not install it beforehand: have `setup` "
@@ -89,8 +89,15 @@ def _replacements(record: Path, source: Path) -> list[Path]:
     return directories
 
 
+def _has_code(record: Path, source: Path) -> bool:
+    """Whether a distribution has modules, or an import hook that leads to `source`. An application may have neither."""
+    modules = [name for name in _files_of(record) if name.endswith(".py") and not name.startswith("..")]
+    hooks = [name for name in modules if "editable" in name]
+    return hooks != modules or any(str(source) in _read(record.parent / hook) for hook in hooks)
+
+
 def _holding(modules: Iterable[str], project: Path) -> list[Path]:
-    """For each module, the directory in which the project keeps it."""
+    """The directory in which the project keeps each module, for those that it has."""
     places = [project / "src", project, *sorted(project.glob("[!.]*/"))]
     found = []
     for module in modules:

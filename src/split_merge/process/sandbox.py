@@ -62,7 +62,7 @@ class Sandbox:
 
         The absolute paths among `named` are shown. `may_go_without` is told why there is no sandbox, if there is none.
         """
-        self._environment, self._checkout, self._downloads = environment, checkout, downloads
+        self._environment, self._checkout, self.downloads = environment, checkout, downloads
         self._private, self._named, self._may_go_without = private, named, may_go_without
         self._bubblewrap: str | None = None
         self._waived = False
@@ -129,9 +129,9 @@ class Sandbox:
     def _lasting_home(self, outside: Path, inside: Path) -> list[Mount]:
         """Mount a home that lasts as long as the workspace, so that a check finds what `setup` installed."""
         if not (outside / "home").exists():
-            make_home(outside / "home", self._downloads, self._view.toolchains_at_home())
+            make_home(outside / "home", self.downloads, self._view.toolchains_at_home())
         own: list[Mount] = [("--bind", str(outside / name), str(inside / name)) for name in ("home", "tmp")]
-        return [*own, ("--bind-try", str(self._downloads), str(self._downloads))]
+        return [*own, ("--bind-try", str(self.downloads), str(self.downloads))]
 
     def _fresh_home(self, home: Path, temporary: Path) -> list[Mount]:
         """Mount a home for one program that has a model key.
@@ -152,7 +152,7 @@ class Sandbox:
             return finished
 
         def is_shown(path: Path) -> bool:
-            return path.is_relative_to(own) or path.is_relative_to(self._downloads) or self._view.shows(path)
+            return path.is_relative_to(own) or path.is_relative_to(self.downloads) or self._view.shows(path)
 
         output = "\n".join(excerpt(stream, 20_000) for stream in (finished.stdout, finished.stderr))
         return replace(finished, denial=explain_denial(output, network=network, is_shown=is_shown))

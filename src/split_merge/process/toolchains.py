@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 # The directory above a `bin` is an installation, and not somebody's project, if it has one of these.
-_MARKS = ("libexec", "pyvenv.cfg", "conda-meta", "pkg/tool", "tools/image")
+_MARKS = ("libexec", "pyvenv.cfg", "conda-meta", "Cellar", "pkg/tool", "tools/image")
 _INSTALLED = ("lib", "lib64", "include", "share", "conf", "boot", "jmods", "release")
 _HOMES = """
     JAVA_HOME GOROOT PYENV_ROOT DOTNET_ROOT RUNNER_TOOL_CACHE LD_LIBRARY_PATH

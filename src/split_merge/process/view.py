@@ -56,7 +56,7 @@ class SandboxView:
         data = Path(variables.get("XDG_DATA_HOME") or home / ".local/share")
         pythons = tools.add(Path(variables.get("UV_PYTHON_INSTALL_DIR") or data / "uv/python"))
         for word in named:
-            path = word.partition("=")[2] if word.startswith("-") else word
+            path = word.partition("=")[2] if word.startswith("-") else word.removeprefix("unix://")
             if path.startswith("/") and not path.startswith(_KERNEL):
                 tools.add_program(Path(path))
         # A toolchain in a private directory is shown again on top of that directory's cover.

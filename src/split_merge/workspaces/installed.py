@@ -2,11 +2,12 @@
 
 import contextlib
 import os
-from collections.abc import Collection
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
+from split_merge.git.checkout import behind_link
 from split_merge.model.values import first_few
 
 # A clone's settings may hold a token. Claude Code's Grep would obey the ignore files, and a .venv's says `*`.
@@ -21,20 +22,25 @@ class Installed:
     directories: tuple[str, ...]
 
     @classmethod
-    def copy(cls, workspace: Path, directories: Collection[str], root: Path) -> Self:
-        """Copy by hard links. What cannot be linked is left out, since no task should fail over a reading aid."""
-        tops = [workspace / name for name in sorted(directories) if Path(name).name not in _LEFT_OUT]
-        for directory, folders, files in (found for top in tops for found in os.walk(top)):
-            (copy := root / os.path.relpath(directory, workspace)).mkdir(parents=True, exist_ok=True)
-            folders[:] = set(folders).difference(_LEFT_OUT)
-            for file in (Path(directory, name) for name in (*folders, *files) if name not in _LEFT_OUT):
-                with contextlib.suppress(OSError):
-                    if not file.is_symlink():
-                        if file.is_file():
-                            os.link(file, copy / file.name)
-                    elif any(map(Path(target := os.path.realpath(file)).is_relative_to, tops)):
-                        (copy / file.name).symlink_to(os.path.relpath(target, directory))
-        return cls(root, tuple(str(top.relative_to(workspace)) for top in tops))
+    def copy(cls, directories: Mapping[str, Path], root: Path) -> Self:
+        """Copy each directory to its name under `root`, by hard links.
+
+        What cannot be linked is left out, since no task should fail over a reading aid.
+        """
+        tops = {
+            name: top
+            for name, top in sorted(directories.items())
+            if top.name not in _LEFT_OUT and top.is_dir() and not behind_link(top)
+        }
+        for name, top in tops.items():
+            for directory, folders, files in os.walk(top):
+                copy = root / name / os.path.relpath(directory, top)
+                copy.mkdir(parents=True, exist_ok=True)
+                folders[:] = set(folders).difference(_LEFT_OUT)
+                for entry in {*folders, *files}.difference(_LEFT_OUT):
+                    with contextlib.suppress(OSError):
+                        _link(Path(directory, entry), copy / entry, tops, root)
+        return cls(root, tuple(tops))
 
     def directory_of(self, path: str) -> str | None:
         return next((directory for directory in self.directories if f"{path}/".startswith(f"{directory}/")), None)
@@ -57,7 +63,21 @@ class Installed:
         tops = (self.root / name for name in sorted(self.directories, key=lambda name: name.count("/")))
         places = (next(top.glob("lib/*/site-packages"), top) for top in tops if top.suffix != ".egg-info")
         names = [str(place if absolute else place.relative_to(self.root)) for place in places]
+        if not names:
+            return ""
         return (
             f"What the project's setup installed is in {first_few(names, 8)}. To see how a dependency works, give "
             "Read, Grep or Glob a path there."
-        ) * bool(names)
+        )
+
+
+def _link(file: Path, copy: Path, tops: Mapping[str, Path], root: Path) -> None:
+    """Copy a file, or a symbolic link that leads into one of the `tops`."""
+    if not file.is_symlink():
+        if file.is_file():
+            os.link(file, copy)
+        return
+    target = Path(os.path.realpath(file))
+    for name, top in tops.items():
+        if target.is_relative_to(top):
+            copy.symlink_to(os.path.relpath(root / name / target.relative_to(top), copy.parent))

@@ -22,6 +22,7 @@ from split_merge.model.task import BUCKET_STEPS, STEPS, Task
 from split_merge.model.values import some_of
 from split_merge.process import janitor
 from split_merge.process.command import Shell
+from split_merge.process.home import downloaded_sources
 from split_merge.process.scratch import Scratch
 from split_merge.workspaces.blueprint import Blueprint
 from split_merge.workspaces.files import BaseWorkspace, Overlay
@@ -191,11 +192,9 @@ class Workspaces:
         """One copy of what `setup` installs, for all editors to read. A repair does without if `setup` is broken."""
         installation = self._installation
         async with self._installed_lock:
-            if self._task.setup and not installation.reading_copy:
+            if not installation.reading_copy:
                 try:
-                    async with self.lend(None, {}) as workspace:
-                        places = (workspace.root, workspace.installed, self._scratch.directory("installed"))
-                        installation.reading_copy = await anyio.to_thread.run_sync(Installed.copy, *places)
+                    installation.reading_copy = await self._copy_installed()
                 except RunnerError as error:
                     if error.kind != "setup_failed" or self._task.kind != "repair":
                         raise
@@ -213,6 +212,17 @@ class Workspaces:
         """Free their space now, rather than when the run has ended."""
         for home in self._homes:
             shutil.rmtree(home, ignore_errors=True)
+
+    async def _copy_installed(self) -> Installed | None:
+        sources = downloaded_sources(self._shell.sandbox.downloads) if self._shell.sandbox else {}
+        directories = {f".installed/{tool}": path for tool, path in sources.items()}
+        async with contextlib.AsyncExitStack() as stack:
+            if self._task.setup:
+                workspace = await stack.enter_async_context(self.lend(None, {}))
+                directories |= {name: workspace.root / name for name in workspace.installed}
+            elif not any(path.is_dir() for path in directories.values()):
+                return None
+            return await anyio.to_thread.run_sync(Installed.copy, directories, self._scratch.directory("installed"))
 
     def _is_current(self, set_up_on: Overlay, workspace: Workspace, tree: Overlay) -> bool:
         """Whether a workspace that was set up on some edits is what `setup` would make of `tree` now."""
