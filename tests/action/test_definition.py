@@ -69,4 +69,5 @@ def test_an_example_uses_real_inputs_and_outputs_and_cannot_be_skipped_into_gree
         assert "always()" in condition
     if "pull_request" in events:
         # A draft or a closed pull request may be neither by the time that its event is served.
-        assert set(re.findall(r"github\.[\w.]+", condition)) <= {"github.event.pull_request.merged_at"}
+        lasting = {"github.event.pull_request.merged_at", "github.event.pull_request.user.login"}
+        assert set(re.findall(r"github\.[\w.]+", condition)) <= lasting

@@ -75,8 +75,9 @@ PROJECTS = {
 
 
 @pytest.mark.downloads
+@pytest.mark.parametrize("sandbox", ["online", True])
 @pytest.mark.parametrize("tool", PROJECTS)
-def test_a_project_is_set_up_online_and_checked_offline_and_no_cache_of_the_user_is_written(repo, bwrap, tool):
+def test_a_project_is_set_up_and_checked_and_no_cache_of_the_user_is_written(repo, bwrap, tool, sandbox):
     program(tool)
     setup, check, source, files = PROJECTS[tool]
     ignored = ".venv\nuv.lock\nnode_modules\npackage-lock.json\ntarget\nCargo.lock\n"
@@ -85,7 +86,7 @@ def test_a_project_is_set_up_online_and_checked_offline_and_no_cache_of_the_user
     variables = {name: str(caches / name) for name in ("UV_CACHE_DIR", "CARGO_HOME", "GOCACHE", "XDG_CACHE_HOME")}
     repo.env = Environment(os.environ).for_check(()) | variables | {"TMPDIR": repo.env["TMPDIR"]}
     command = ["sed", "-i", "s/111/222/", "{files}"]
-    task = repo.task_file(sandbox=True, driver="command", command=command, setup=setup, check=check, retries=0)
+    task = repo.task_file(sandbox=sandbox, driver="command", command=command, setup=setup, check=check, retries=0)
 
     ran = repo.cli("run", *task, "--no-cache", source)
 
