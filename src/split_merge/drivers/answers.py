@@ -1,23 +1,25 @@
-"""Reading a model's answer, and holding it against the disk and against what the model saw and did."""
+"""Reading a model's answer, and holding it against the files and against what the model saw and did."""
 
-import json
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import cache
 from typing import Any, Literal
 
 from pydantic import BaseModel, ValidationError
 
 from split_merge.drivers import disk
-from split_merge.drivers.base import Assignment
 from split_merge.drivers.evidence import Evidence
 from split_merge.drivers.file_blocks import is_inlined
+from split_merge.drivers.job import Answered, Job, ReadingJob, WritingJob, Written
 from split_merge.model.errors import RunnerError
 from split_merge.model.files import Change, Source
-from split_merge.model.finding import Findings, Rulings, Scoping
+from split_merge.model.finding import Findings
 from split_merge.model.report import Problem, SubagentReport, check_within
-from split_merge.model.task import Role
-from split_merge.model.values import Value, first_problem
+from split_merge.model.values import Shape, Value, first_problem
+
+_CUT_OFF = "The response with the answer was cut off at the output limit."
+_NO_REASON = "The model did not say why."
 
 
 class Claim(Value):
@@ -27,27 +29,36 @@ class Claim(Value):
 
 
 class Claims(Value):
-    """The editor's answer."""
+    """An editor's answer."""
 
     files: tuple[Claim, ...]
     notes: str = ""
 
 
-class Searched(Findings):
-    """A searcher's findings, and the files that do not count as searched."""
-
-    problems: tuple[Problem, ...] = ()
-
-
-UNFINISHED = "Not finished: "
-"""Opens the summary of an edit that a joint repair made, but did not call done."""
-_CUT_OFF = "The response with the answer was cut off at the output limit."
-ANSWERS: dict[Role, type[BaseModel]] = {"editor": Claims, "scoper": Scoping, "searcher": Findings, "judge": Rulings}
+class LoneClaim(Value):
+    path: str
+    outcome: Literal["edited", "unchanged", "unfinished", "deleted"]
+    summary: str = ""
 
 
-def schema_of(role: Role) -> dict[str, Any]:
-    """The JSON schema of a role's answer, with nothing in it that a model does not need."""
-    schema = ANSWERS[role].model_json_schema()
+class LoneClaims(Value):
+    """The answer of a subagent that works alone. No tool can delete a file, so the answer asks for that."""
+
+    files: tuple[LoneClaim, ...]
+    notes: str = ""
+
+
+def form_of(job: Job) -> type[BaseModel]:
+    """The type of a model's answer to a job."""
+    if isinstance(job, ReadingJob):
+        return job.form
+    return Claims if job.sources else LoneClaims
+
+
+@cache
+def schema_of(form: type[BaseModel]) -> dict[str, Any]:
+    """The JSON schema of an answer, with nothing in it that a model does not need."""
+    schema = form.model_json_schema()
 
     def plain(node: dict[str, Any]) -> dict[str, Any]:
         if "$ref" in node:
@@ -55,86 +66,143 @@ def schema_of(role: Role) -> dict[str, Any]:
         kept = {key: value for key, value in node.items() if key not in ("$defs", "title", "description", "default")}
         if "properties" in kept:
             kept["properties"] = {name: plain(field) for name, field in kept["properties"].items()}
-        return {**kept, "items": plain(kept["items"])} if "items" in kept else kept
+        if "items" in kept:
+            kept["items"] = plain(kept["items"])
+        if "anyOf" in kept:
+            kept["anyOf"] = [plain(choice) for choice in kept["anyOf"]]
+        return kept
 
     return plain(schema)
 
 
-def read_answer(assignment: Assignment, given: object, evidence: Evidence) -> BaseModel:
-    """Check what a model passed to StructuredOutput. For an editor, make the report from it and from the disk."""
-    assignment.receipt.answer, assignment.receipt.lookups = json.dumps(given, indent=2), evidence.lookups
-    try:
-        answer = ANSWERS[assignment.role].model_validate(given)
-    except ValidationError as error:
-        raise RunnerError("invalid_report", f"The model's answer is not valid: {first_problem(error)}.") from None
-    if isinstance(answer, Claims):
-        return _editor_report(assignment, answer, evidence)
+def read_answer(job: ReadingJob[Shape], given: object, evidence: Evidence) -> Answered[Shape]:
+    """Check a model's answer to a reading job."""
+    answer = _validate(job.form, given, evidence)
     if evidence.cut_off:
         raise RunnerError("invalid_report", _CUT_OFF)
-    if isinstance(answer, Findings):
-        findings = (found.model_copy(update={"path": evidence.relative(found.path)}) for found in answer.findings)
-        unread = (_unread(source, evidence) for unit in assignment.units for source in unit.sources)
-        return Searched(findings=tuple(findings), problems=tuple(filter(None, unread)))
-    if evidence.prompt_lost:
+    if evidence.prompt_lost and not job.sources:
         raise RunnerError("invalid_report", "The model answered from a summary, after its context had run full.")
-    return answer
+    unread = [_unread(source, evidence) for source in job.sources]
+    return Answered(answer, evidence.lookups, [problem for problem in unread if problem])
 
 
-def _editor_report(assignment: Assignment, answer: Claims, evidence: Evidence) -> SubagentReport:
-    owned = {source.path: source for unit in assignment.units for source in unit.sources}
+async def read_claims(job: WritingJob, subagent_id: str, given: object, evidence: Evidence) -> Written:
+    """Make a writing job's report from the model's answer and from the files."""
+    files = dict(evidence.work.files)
+    if not job.works_alone:
+        changes = await disk.find_changes(job, files)
+        disk.check_limits(job, evidence.work, changes)
+        return Written(_editor_report(job, subagent_id, _validate(Claims, given, evidence), changes, evidence), changes)
+    answer = _validate(LoneClaims, given, evidence)
+    for claim in answer.files:
+        if claim.outcome == "deleted":
+            files[claim.path] = None
+    changes = await disk.find_changes(job, files)
+    disk.check_limits(job, evidence.work, changes)
+    summaries = {claim.path: claim.summary for claim in answer.files}
+    changes = {path: replace(change, summary=summaries.get(path) or None) for path, change in changes.items()}
+    return Written(_lone_report(subagent_id, answer, changes, evidence), changes)
+
+
+def _validate(form: type[Shape], given: object, evidence: Evidence) -> Shape:
+    try:
+        return form.model_validate(_with_relative_paths(given, evidence))
+    except ValidationError as error:
+        raise RunnerError("invalid_report", f"The model's answer is not valid: {first_problem(error)}.") from None
+
+
+def _with_relative_paths(value: object, evidence: Evidence) -> object:
+    """Make each `path` in an answer relative. A model may spell a path as it did for a tool."""
+    if isinstance(value, list):
+        return [_with_relative_paths(item, evidence) for item in value]
+    if not isinstance(value, dict):
+        return value
+    fields = {name: _with_relative_paths(item, evidence) for name, item in value.items()}
+    path = fields.get("path")
+    if path and isinstance(path, str):
+        fields["path"] = evidence.relative(path)
+    return fields
+
+
+def _editor_report(
+    job: WritingJob, subagent_id: str, answer: Claims, changes: Mapping[str, Change], evidence: Evidence
+) -> SubagentReport:
+    owned = {source.path: source for source in job.sources}
     claims: dict[str, list[Claim]] = {}
     for claim in answer.files:
-        claims.setdefault(evidence.relative(claim.path), []).append(claim)
+        claims.setdefault(claim.path, []).append(claim)
     check_within(owned, claims, "reported on")
     # An edit with a mistyped path, or with none, could have been meant for any file.
-    stray = next((why for path, why in evidence.failed_edits.items() if path not in owned), None)
+    stray_failure = next((why for path, why in evidence.failed_edits.items() if path not in owned), None)
 
-    files, problems = disk.read_owned(assignment)
-    edited, unchanged = [], []
-    for path, change in files.items():
-        if assignment.failure:
-            claims[path] = [_joint_claim(change, claims.get(path, []))]
-        if problem := _problem(
-            owned[path], change, claims.get(path, []), evidence, stray, joint=bool(assignment.failure)
-        ):
+    edited, unchanged, problems = [], [], list(evidence.work.unreadable)
+    for path, change in changes.items():
+        problem = _why_not_done(change, claims.get(path, []), evidence, stray_failure) or _unread(owned[path], evidence)
+        if problem:
             problems.append(problem)
-        # Over a draft, a model may mean its claim against the draft or against the original.
-        elif change.before != change.after if path in assignment.draft else claims[path][0].outcome == "edited":
-            edited.append(replace(change, summary=claims[path][0].summary))
+            continue
+        claim = claims[path][0]
+        is_edited = claim.outcome == "edited"
+        if job.start.get(path, change.before) != change.before:
+            # Over a draft, a model may mean its claim against the draft or against the original.
+            is_edited = change.before != change.after
+        if is_edited:
+            edited.append(replace(change, summary=claim.summary))
         else:
             unchanged.append(path)
-    return disk.report(assignment, edited, unchanged, problems, answer.notes or None)
+    return disk.make_report(subagent_id, edited, unchanged, problems, answer.notes or None)
 
 
-def _joint_claim(change: Change, claims: Sequence[Claim]) -> Claim:
-    """A joint repair lists only what it edited, and the final pass says whether that was enough."""
-    summary = next((UNFINISHED * (claim.outcome == "unfinished") + claim.summary for claim in claims), "")
-    return Claim(path=change.path, outcome="unchanged" if change.before == change.after else "edited", summary=summary)
-
-
-def _problem(
-    source: Source, change: Change, claims: Sequence[Claim], evidence: Evidence, stray: str | None, *, joint: bool
+def _why_not_done(
+    change: Change, claims: Sequence[Claim], evidence: Evidence, stray_failure: str | None
 ) -> Problem | None:
-    """Why a file is not done, if it is not."""
-    path, outcomes = source.path, {claim.outcome for claim in claims}
+    """Find the reason, if there is any, not to believe that an editor's file is done."""
+    path = change.path
+    outcomes = {claim.outcome for claim in claims}
     if path in evidence.refused and change.before == change.after:
         return Problem(kind="protected_path", message=evidence.refused[path], path=path, final=True)
-    if path in evidence.misplaced:
-        return Problem(kind="unfinished", message=evidence.misplaced[path], path=path)
     if outcomes == {"unfinished"}:
-        why = claims[0].summary or "The model did not say why."
-        return Problem(kind="unfinished", message=why, path=path, final=True)
+        return Problem(kind="unfinished", message=claims[0].summary or _NO_REASON, path=path, final=True)
     if evidence.cut_off:
         return Problem(kind="unfinished", message=_CUT_OFF, path=path)
-    if failure := evidence.failed_edits.get(path, stray):
-        message = f"An edit that came with the answer was not made: {textwrap.shorten(failure, 500)}"
-        return Problem(kind="unfinished", message=message, path=path)
+    if failure := evidence.failed_edits.get(path, stray_failure):
+        return _edit_not_made(path, failure)
     if not claims:
         return Problem(kind="unfinished", message="The model left it out of its answer.", path=path)
     if len(outcomes) > 1:
         message = f"The model's answer calls it both {' and '.join(sorted(outcomes))}."
         return Problem(kind="invalid_report", message=message, path=path)
-    return None if joint else _unread(source, evidence)
+    return None
+
+
+def _lone_report(
+    subagent_id: str, answer: LoneClaims, changes: Mapping[str, Change], evidence: Evidence
+) -> SubagentReport:
+    """Report every changed file, listed or not, and a problem for each claim that the files do not bear out."""
+    problems = list(evidence.work.unreadable)
+    if evidence.cut_off:
+        problems.append(Problem(kind="unfinished", message=_CUT_OFF))
+    problems += [_edit_not_made(path, why) for path, why in evidence.failed_edits.items()]
+    unchanged = {}
+    for claim in answer.files:
+        path = claim.path
+        if path in evidence.refused and path not in changes:
+            problems.append(Problem(kind="protected_path", message=evidence.refused[path], path=path, final=True))
+        elif claim.outcome == "unfinished":
+            problems.append(Problem(kind="unfinished", message=claim.summary or _NO_REASON, path=path, final=True))
+        elif path in changes or path in evidence.failed_edits:
+            continue
+        elif claim.outcome == "unchanged":
+            unchanged[path] = None
+        elif path not in evidence.work.files:
+            message = f"It reported {path} as {claim.outcome}, but nothing changed there."
+            problems.append(Problem(kind="phantom_edit", message=message, path=path))
+    return disk.make_report(subagent_id, changes.values(), unchanged, problems, answer.notes or None)
+
+
+def _edit_not_made(path: str, why: str) -> Problem:
+    message = f"An edit that came with the answer was not made: {textwrap.shorten(why, 500)}"
+    return Problem(kind="unfinished", message=message, path=path)
 
 
 def _unread(source: Source, evidence: Evidence) -> Problem | None:
@@ -144,3 +212,10 @@ def _unread(source: Source, evidence: Evidence) -> Problem | None:
     since = " since its context ran full and was summarised" if evidence.prompt_lost else ""
     message = f"The model answered for this file without having read it in full{since}."
     return Problem(kind="not_read", message=message, path=source.path)
+
+
+UNFINISHED = "Not finished: "
+
+
+class Searched(Findings):
+    problems: tuple[Problem, ...] = ()

@@ -10,9 +10,11 @@ from typing import Any, ClassVar
 
 from pydantic import BaseModel, ValidationError
 
+from split_merge.drivers.job import Answered, Job, ReadingJob, WritingJob, Written
+from split_merge.model.values import Shape
 from split_merge.git.repo import Repo
 from split_merge.model.errors import RunnerError, SplitMergeError
-from split_merge.model.files import Blob, Unit
+from split_merge.model.files import Blob, Change, Unit
 from split_merge.model.finding import Lookup
 from split_merge.model.report import Bucket
 from split_merge.model.result import Tokens
@@ -56,6 +58,8 @@ class Meter:
     """Call with seconds of waiting that are not to count against `timeout`."""
     lookups: Sequence[Lookup] = ()
     """A model's calls of Read, Grep and Glob."""
+    written: Mapping[str, Change] = field(default_factory=dict)
+    """What a writing job had made of its files when it was stopped."""
 
     def note(self, answer: Answer) -> object:
         """Record an answer and its cost, valid or not, and give it back as JSON data, or None if it is none.
@@ -192,6 +196,22 @@ class BaseDriver(ABC):
     @abstractmethod
     async def run(self, assignment: Assignment) -> Answer:
         """Do one attempt. Raising `RunnerError` fails all of it."""
+
+    @abstractmethod
+    async def ask(self, job: ReadingJob[Shape], subagent_id: str, meter: Meter) -> Answered[Shape]:
+        """Have a subagent answer, and change nothing. Whatever goes wrong with it raises `RunnerError`."""
+
+    @abstractmethod
+    async def write(self, job: WritingJob, subagent_id: str, meter: Meter) -> Written:
+        """Have a subagent change files. If this raises, `meter.written` has what the subagent had done."""
+
+    @abstractmethod
+    def identity(self, role: Role, tier: int = 0) -> str:
+        """A hash of who would do a role's work: the server, the model, its instructions and its tools."""
+
+    @abstractmethod
+    def request_key(self, job: Job) -> str:
+        """A hash of the whole request for a job, but for the date and the paths of temporary directories."""
 
     async def locate(self) -> str | None:
         """Find the program or library that it runs, and describe that. This needs no key and costs nothing."""

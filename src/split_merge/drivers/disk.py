@@ -1,15 +1,118 @@
-"""Reports for subagents that cannot write their own: hashes and line ranges come from the disk."""
+"""What a subagent really wrote: reading it back, holding it to the job's limits, and making a report of it."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 
 from split_merge.drivers.base import Assignment
+from split_merge.drivers.job import Action, View, WritingJob
+from split_merge.model import limits
 from split_merge.model.errors import RunnerError
-from split_merge.model.files import Change
-from split_merge.model.report import Problem, SubagentReport
+from split_merge.model.files import Blob, Change
+from split_merge.model.report import Problem, SubagentReport, check_within
+from split_merge.model.values import some_of
+from split_merge.workspaces.files import BaseWorkspace, Overlay
+
+
+@dataclass(frozen=True)
+class Work:
+    """The files as a subagent left them."""
+
+    files: Overlay = field(default_factory=dict)
+    """The job's sources, or for a job that works alone each file that it may have changed."""
+    unreadable: Sequence[Problem] = ()
+    """The files that are no longer plain files, or are too large."""
+    strays: Collection[str] = ()
+    """The changed files that are not among the job's sources, if it has any."""
+
+
+async def read_work(job: WritingJob, workspace: BaseWorkspace, written: Collection[str] = ()) -> Work:
+    """Read back a workspace. `written` are files that are known to have been written, even if git ignores them."""
+    changed = await workspace.changed()
+    if job.works_alone:
+        paths, strays = sorted({*changed, *written, *job.start}), set()
+    else:
+        paths = [source.path for source in job.sources]
+        strays = changed.difference(paths)
+    files: dict[str, Blob | None] = {}
+    unreadable = []
+    for path in paths:
+        try:
+            files.update(workspace.read([path]))
+        except RunnerError as error:
+            unreadable.append(Problem(kind=error.kind, message=error.message, path=path))
+    return Work(files, unreadable, strays)
+
+
+async def find_changes(job: WritingJob, files: Overlay) -> dict[str, Change]:
+    """Pair each file with what it was before the job: every source, or for a job that works alone each changed file."""
+    if not job.works_alone:
+        readable = [source for source in job.sources if source.path in files]
+        return {source.path: Change.between(source.path, source.blob, files[source.path]) for source in readable}
+    before = await _read_view(job.view, files)
+    return {path: Change.between(path, before[path], after) for path, after in files.items() if before[path] != after}
+
+
+def action_of(change: Change) -> Action:
+    if not change.before:
+        return "create"
+    return "edit" if change.after else "delete"
+
+
+def check_limits(job: WritingJob, work: Work, changes: Mapping[str, Change]) -> None:
+    """Raise `out_of_bucket` if the subagent did anything that its job may not do."""
+    check_within((), work.strays, "changed")
+    if not job.works_alone:
+        return
+    forbidden = []
+    for path, change in changes.items():
+        if not job.may(action_of(change), path):
+            forbidden.append(f"{action_of(change)} {path}")
+    if forbidden:
+        raise RunnerError("out_of_bucket", f"It may not {some_of(forbidden)}.")
+    if job.most_files is not None and len(changes) > job.most_files:
+        message = f"It changed {len(changes)} files, but may change only {job.most_files}: {some_of(changes)}."
+        raise RunnerError("out_of_bucket", message)
+
+
+def make_report(
+    subagent_id: str,
+    edited: Iterable[Change],
+    unchanged: Iterable[str],
+    problems: Sequence[Problem],
+    notes: str | None = None,
+) -> SubagentReport:
+    """A report for a subagent that cannot write its own. The hashes and line ranges come from the files."""
+    edits = tuple(change.as_edit() for change in edited)
+    done = "ok" if edits else "unchanged"
+    return SubagentReport.model_validate(
+        {
+            "subagent_id": subagent_id,
+            "status": "partial" if problems else done,
+            "edits": edits,
+            "unchanged": tuple(unchanged),
+            "problems": tuple(problems),
+            "notes": notes,
+        }
+    )
+
+
+async def _read_view(view: View, paths: Collection[str]) -> dict[str, Blob | None]:
+    """Read files as the view has them. Raises `RunnerError` for a link, a submodule or a file over the size limit."""
+    repo = view.workspaces.repo
+    entries = await repo.store.entries(repo.commit)
+    stored = {path: entries[path] for path in paths if path in entries and path not in view.overlay}
+    contents = await repo.store.whole_contents(entry for entry in stored.values() if entry.is_file)
+    found = {path: view.overlay.get(path) for path in paths}
+    for path, entry in stored.items():
+        if not entry.is_file or entry.oid not in contents:
+            what = f"a link, a submodule or larger than {limits.FILE_BYTES:,} bytes"
+            raise RunnerError("out_of_bucket", f"It may not change {path}, which is {what}.")
+        found[path] = entry.as_blob(contents[entry.oid])
+    return found
 
 
 def read_owned(assignment: Assignment) -> tuple[dict[str, Change], list[Problem]]:
-    """Read each owned file, changed or not. One that is no plain file any more gives a problem instead."""
+    """Read each owned file, changed or not. A file that is no longer a plain file gives a problem instead."""
     files, problems = {}, []
     for source in (source for unit in assignment.units for source in unit.sources):
         try:
@@ -17,29 +120,3 @@ def read_owned(assignment: Assignment) -> tuple[dict[str, Change], list[Problem]
         except RunnerError as error:
             problems.append(Problem(kind=error.kind, message=error.message, path=source.path))
     return files, problems
-
-
-def observe(assignment: Assignment) -> SubagentReport:
-    """Report whatever the workspace holds."""
-    files, problems = read_owned(assignment)
-    edited = [change for change in files.values() if change.before != change.after]
-    unchanged = [change.path for change in files.values() if change.before == change.after]
-    return report(assignment, edited, unchanged, problems)
-
-
-def report(
-    assignment: Assignment,
-    edited: Sequence[Change],
-    unchanged: Sequence[str],
-    problems: Sequence[Problem] = (),
-    notes: str | None = None,
-) -> SubagentReport:
-    complete = len(edited) + len(unchanged) == len(assignment.paths) + len(assignment.companions)
-    return SubagentReport(
-        subagent_id=assignment.subagent_id,
-        status="partial" if problems or not complete else "ok" if edited else "unchanged",
-        edits=tuple(change.as_edit() for change in edited),
-        unchanged=tuple(unchanged),
-        problems=tuple(problems),
-        notes=notes,
-    )

@@ -18,7 +18,8 @@ import anyio
 import httpx2
 
 from split_merge.drivers.base import MissingKey
-from split_merge.drivers.http import LOOPBACK, transport_to
+from split_merge.drivers.http import transport_to
+from split_merge.drivers.api.endpoint import LOOPBACK
 from split_merge.model.errors import RunnerError, SplitMergeError
 from split_merge.process.environment import FEDERATION, FEDERATION_RULE
 from split_merge.process.secrets import Secrets

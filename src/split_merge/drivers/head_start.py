@@ -9,7 +9,7 @@ from collections.abc import AsyncIterator, Callable
 
 import anyio
 
-from split_merge.drivers.base import Assignment
+from split_merge.drivers.base import Meter
 from split_merge.drivers.prompts import Prompt
 from split_merge.model.values import fingerprint
 
@@ -22,8 +22,8 @@ class HeadStart:
         self._begun: dict[str, anyio.Event] = {}
 
     @contextlib.asynccontextmanager
-    async def wait(self, prompt: Prompt, assignment: Assignment) -> AsyncIterator[Callable[[], None]]:
-        """Wait for whoever is first with this prefix. Yields a function to call when the first response begins."""
+    async def wait(self, prompt: Prompt, model: str, meter: Meter) -> AsyncIterator[Callable[[], None]]:
+        """Wait for the first request with this prefix. Yields a function to call when our own response begins."""
         leading: list[anyio.Event] = []
 
         def begun() -> None:
@@ -31,20 +31,22 @@ class HeadStart:
                 event.set()
 
         try:
-            # Each model has a cache of its own.
-            for key in (fingerprint([assignment.tier, prefix]) for prefix in prompt.long_prefixes):
+            for prefix in prompt.long_prefixes:
+                # Each model has a cache of its own.
+                key = fingerprint([model, prefix])
                 if key not in self._begun:
-                    leading.append(self._begun.setdefault(key, anyio.Event()))
+                    self._begun[key] = anyio.Event()
+                    leading.append(self._begun[key])
                 elif not leading:
-                    await _wait_for(self._begun[key], assignment)
+                    await _wait_for(self._begun[key], meter)
             yield begun
         finally:
             begun()
 
 
-async def _wait_for(event: anyio.Event, assignment: Assignment) -> None:
-    """The wait does not count against the attempt's `timeout`."""
-    meter, give_up_at = assignment.receipt, anyio.current_time() + _PATIENCE_SECONDS
+async def _wait_for(event: anyio.Event, meter: Meter) -> None:
+    """Wait for an event, and keep the wait out of the attempt's `timeout`."""
+    give_up_at = anyio.current_time() + _PATIENCE_SECONDS
     meter.extend(_PATIENCE_SECONDS)
     with anyio.CancelScope(deadline=give_up_at):
         await event.wait()

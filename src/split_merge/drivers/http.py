@@ -8,9 +8,9 @@ from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined
 
 import httpx2
 
+from split_merge.drivers.api.endpoint import LOOPBACK
 from split_merge.model.errors import RunnerError
 
-LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 
 def transport_to(url: str, variables: Mapping[str, str]) -> httpx2.AsyncHTTPTransport:

@@ -93,6 +93,10 @@ class WritingJob(Job):
     start: Overlay = field(default_factory=dict)
     """What is in place at the start and counts as the job's own work: the last attempt's draft, and moved files."""
 
+    @property
+    def works_alone(self) -> bool:
+        return not self.sources
+
     def may(self, action: Action, path: str) -> bool:
         """Whether the job may do this to a file. To write a file that `view` lacks is to create it."""
         return any(source.path == path for source in self.sources)

@@ -1,24 +1,120 @@
-"""The drivers that run the task's own program: `command` and `envelope`."""
+"""The drivers that run the user's own code: `command`, `envelope`, and a library user's function."""
 
+import contextlib
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
 
-from split_merge.drivers import disk, prompts
-from split_merge.drivers.base import Assignment, BaseDriver
+import anyio
+
+from split_merge.drivers import disk
+from split_merge.drivers.base import Answer, Assignment, BaseDriver, Driver, Meter
+from split_merge.drivers.file_blocks import block, quoted
+from split_merge.drivers.job import Answered, Job, ReadingJob, WritingJob, Written
+from split_merge.drivers.prompts import paragraphs
+from split_merge.drivers.runner import SubagentRunner, invalid_as_error
 from split_merge.model import limits
 from split_merge.model.errors import ErrorKind, RunnerError
-from split_merge.model.files import as_text
-from split_merge.model.report import SubagentReport
+from split_merge.model.files import as_text, hash_of
+from split_merge.model.report import Problem, SubagentReport, check_within
 from split_merge.model.task import Role
+from split_merge.model.values import Shape, Value, fingerprint
 from split_merge.process.child import Finished, excerpt
 from split_merge.process.command import NOT_STARTED
+from split_merge.workspaces.files import BaseWorkspace
 
 _TROUBLE = re.compile(r"(?i)\b(errors?|fail\w*|could ?n[o']t|can ?not|can't|unable|invalid|skipp\w+)\b")
+_LINES_RULE = (
+    "Only what the change touched is in scope: the lines that it added, which are marked +. You may insert lines "
+    "anywhere, but alter or remove only those. Code enforces this."
+)
 
 
-class _ProgramDriver(BaseDriver):
-    async def _start(self, assignment: Assignment, stdin: str, capture: int = 0) -> Finished:
+class _Unread(Value, extra="allow"):
+    """Any answer of a reviewing program. It may name files that the program did not get through."""
+
+    problems: tuple[Problem, ...] = ()
+
+
+class ProgramDriver(BaseDriver):
+    """Lends the user's code a workspace, and hands it the job as an `Assignment`."""
+
+    async def ask(self, job: ReadingJob[Shape], subagent_id: str, meter: Meter) -> Answered[Shape]:
+        async with self._assign(job, subagent_id, meter) as (assignment, workspace):
+            given = await SubagentRunner(self.run, self.task.timeout).ask(assignment, _Unread)
+            check_within((), await workspace.changed(), "is read-only, but changed")
+        with invalid_as_error():
+            return Answered(job.form.model_validate(given.model_dump()), problems=given.problems)
+
+    async def write(self, job: WritingJob, subagent_id: str, meter: Meter) -> Written:
+        async with self._assign(job, subagent_id, meter) as (assignment, workspace):
+            try:
+                report = await SubagentRunner(self.run, self.task.timeout).run(assignment)
+            except BaseException:
+                with anyio.CancelScope(shield=True), contextlib.suppress(RunnerError):
+                    meter.written = await disk.find_changes(job, (await disk.read_work(job, workspace)).files)
+                raise
+            work = await disk.read_work(job, workspace)
+        changes = await disk.find_changes(job, work.files)
+        # A program that reports its own failure is not blamed for what it left lying about.
+        if report.status != "failed":
+            disk.check_limits(job, work, changes)
+        return Written(report.model_copy(update={"problems": (*work.unreadable, *report.problems)}), changes)
+
+    def identity(self, role: Role, tier: int = 0) -> str:
+        return fingerprint([self.task.driver, self.task.command, self.agents[role].instructions, self.cache_key])
+
+    def request_key(self, job: Job) -> str:
+        assignment = job.assignment("")
+        files = [(source.path, hash_of(source.blob)) for unit in assignment.units for source in unit.sources]
+        return fingerprint([self.identity(job.role), self._envelope(assignment), files])
+
+    @contextlib.asynccontextmanager
+    async def _assign(self, job: Job, subagent_id: str, meter: Meter) -> AsyncIterator[tuple[Assignment, BaseWorkspace]]:
+        workspaces = job.view.workspaces
+        owned = [source.path for source in job.sources]
+        start = job.start if isinstance(job, WritingJob) else {}
+        works_alone = isinstance(job, WritingJob) and job.works_alone
+        only = None if works_alone or self.task.workspace == "full" else owned
+        async with workspaces.lend(only, start, owned, job.view.overlay) as workspace:
+            assignment = replace(
+                job.assignment(subagent_id),
+                workspace=workspace.root,
+                temporary=workspace.temporary,
+                receipt=meter,
+                repo=workspaces.repo,
+                read=workspace.read,
+            )
+            with workspace.stored_form(() if self.sees_checkout_form else owned):
+                yield assignment, workspace
+
+    def _envelope(self, assignment: Assignment) -> dict[str, object]:
+        """An assignment as JSON data."""
+        envelope: dict[str, object] = {
+            "role": assignment.role,
+            "subagent_id": assignment.subagent_id,
+            "paths": assignment.paths,
+            "prompt": paragraphs(assignment.prompt, assignment.rules),
+            "feedback": assignment.feedback,
+            "instructions": self.agents[assignment.role].instructions,
+            "budget_usd": assignment.receipt.allowance_usd,
+        }
+        if assignment.role == "scoper":
+            return envelope | {"branches": self.task.branches}
+        if assignment.role == "searcher":
+            return envelope | {"concern": assignment.concern, "diff": assignment.diff or ""}
+        if assignment.role == "judge":
+            return envelope | {"candidates": assignment.candidates}
+        draft = {path: None if content is None else as_text(content) for path, content in assignment.draft.items()}
+        envelope |= {"companions": assignment.companions, "diff": assignment.diff, "draft": draft or None}
+        if assignment.places:
+            envelope["places"] = assignment.places
+        return envelope
+
+    async def _start(self, assignment: Assignment, stdin: str, capture: int) -> Finished:
+        """Run the task's `command`."""
         return await self.shell.run(
             self.task.commands("command")[0],
             assignment.paths,
@@ -34,7 +130,45 @@ class _ProgramDriver(BaseDriver):
         return RunnerError(kind, finished.explain(self.task.commands("command")[0][0]))
 
 
-class CommandDriver(_ProgramDriver):
+class FunctionDriver(ProgramDriver):
+    """A library user's own async function."""
+
+    def __init__(self, function: Driver, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self._function = function
+
+    async def run(self, assignment: Assignment) -> Answer:
+        return await self._function(assignment)
+
+    async def preflight(self) -> None:
+        """Check nothing, since the function brings its own credentials."""
+
+    @property
+    def cache_key(self) -> Mapping[str, str]:
+        return {"driver": getattr(self._function, "__qualname__", type(self._function).__qualname__)}
+
+
+class EnvelopeDriver(ProgramDriver):
+    """A program that reads one JSON object and writes one."""
+
+    async def run(self, assignment: Assignment) -> str:
+        meter = assignment.receipt
+        finished = await self._start(assignment, json.dumps(self._envelope(assignment)), limits.REPORT_BYTES)
+        meter.killed = finished.killed
+        meter.output = excerpt(finished.stderr, limits.LOG_BYTES)
+        if len(finished.stdout) > limits.REPORT_BYTES:
+            raise RunnerError("invalid_report", f"The answer is over {limits.REPORT_BYTES:,} bytes.")
+        answer = as_text(finished.stdout)
+        if not finished.ok:
+            # The program may have said what it spent, or that it met a rate limit, before it gave up.
+            meter.note(answer)
+            raise self._failure(finished)
+        if not answer.strip():
+            raise RunnerError("invalid_report", f"It exited without an answer. {excerpt(finished.stderr)}".strip())
+        return answer
+
+
+class CommandDriver(ProgramDriver):
     """Any program that edits files in place. Its exit status says whether it did the work."""
 
     spends = False
@@ -44,64 +178,43 @@ class CommandDriver(_ProgramDriver):
 
     @property
     def reuse(self) -> bool:
-        """A codemod costs nothing to run again, and no cache key could cover all that it reads."""
+        """Cache only a program that has a model key. A codemod is free, and no key could cover all that it reads."""
         return bool(self.key_variables(self.task))
 
     async def run(self, assignment: Assignment) -> SubagentReport:
-        finished = await self._start(assignment, prompts.for_command(assignment), limits.OUTPUT_BYTES)
-        output = assignment.receipt.output = excerpt(finished.stdout + finished.stderr, limits.LOG_BYTES)
+        finished = await self._start(assignment, _standard_input(assignment), limits.OUTPUT_BYTES)
+        output = excerpt(finished.stdout + finished.stderr, limits.LOG_BYTES)
+        assignment.receipt.output = output
         if not finished.ok:
             raise self._failure(finished)
-        report = disk.observe(assignment)
-        if not output.strip():
-            return report
-        place = f"runs/{assignment.subagent_id}.log in the result folder"
-        if line := _trouble_with(report.unchanged, output):
-            assignment.receipt.warn(f"The command left a file unchanged, but said `{line}`. See {place}.")
-        return report.model_copy(update={"notes": f"What it printed is in {place}."})
+        changes, problems = disk.read_owned(assignment)
+        edited = [change for change in changes.values() if change.before != change.after]
+        unchanged = [change.path for change in changes.values() if change.before == change.after]
+        log = f"runs/{assignment.subagent_id}.log in the result folder"
+        if line := _find_trouble(unchanged, output):
+            assignment.receipt.warn(f"The command left a file unchanged, but said `{line}`. See {log}.")
+        notes = f"What it printed is in {log}." if output.strip() else None
+        return disk.make_report(assignment.subagent_id, edited, unchanged, problems, notes)
 
 
-def _trouble_with(paths: Sequence[str], output: str) -> str | None:
+def _standard_input(assignment: Assignment) -> str:
+    """The assignment in words, for a program that reads its files from disk."""
+    owned = "\n".join(f"- {quoted(path)}" for path in (*assignment.paths, *assignment.companions))
+    parts = [assignment.prompt, assignment.rules, f"Change only these files:\n{owned}"]
+    if assignment.diff is not None:
+        parts += [_LINES_RULE, block("diff", assignment.diff)]
+    if places := "\n".join(line for lines in assignment.places.values() for line in lines):
+        parts.append(f"These places are still to do. Do each of them:\n{block('places', places)}")
+    if assignment.feedback:
+        failed = "The last attempt at these files failed, and nothing of it was kept. Do not repeat its mistake:"
+        parts.append(f"{failed}\n{block('failure', assignment.feedback)}")
+    return paragraphs(*parts) + "\n"
+
+
+def _find_trouble(paths: Sequence[str], output: str) -> str | None:
     """Find a line of output that speaks of an error in one of these files."""
-    lines = (line.strip() for line in output.splitlines())
-    named = ((line, path) for line in lines if _TROUBLE.search(line) for path in paths if path in line)
-    return next((line for line, path in named if _TROUBLE.search(line.replace(path, ""))), None)
-
-
-class EnvelopeDriver(_ProgramDriver):
-    """A program that reads one JSON object and writes one."""
-
-    async def run(self, assignment: Assignment) -> str:
-        meter = assignment.receipt
-        finished = await self._start(assignment, json.dumps(self._envelope(assignment)), limits.REPORT_BYTES)
-        meter.killed, meter.output = finished.killed, excerpt(finished.stderr, limits.LOG_BYTES)
-        if len(finished.stdout) > limits.REPORT_BYTES:
-            raise RunnerError("invalid_report", f"The answer is over {limits.REPORT_BYTES:,} bytes.")
-        answer = finished.stdout.decode("utf-8-sig", errors="replace")
-        if not finished.ok:
-            # It may have said what it spent, or that it met a rate limit, before it gave up.
-            meter.note(answer)
-            raise self._failure(finished)
-        if not answer.strip():
-            raise RunnerError("invalid_report", f"It exited without an answer. {excerpt(finished.stderr)}".strip())
-        return answer
-
-    def _envelope(self, assignment: Assignment) -> dict[str, object]:
-        draft = {path: None if content is None else as_text(content) for path, content in assignment.draft.items()}
-        places = {"places": assignment.places} if assignment.places else {}
-        by_role: dict[Role, dict[str, object]] = {
-            "editor": {"companions": assignment.companions, "diff": assignment.diff, "draft": draft or None, **places},
-            "scoper": {"branches": self.task.branches},
-            "searcher": {"concern": assignment.concern, "diff": assignment.diff or ""},
-            "judge": {"candidates": assignment.candidates},
-        }
-        return {
-            "role": assignment.role,
-            "subagent_id": assignment.subagent_id,
-            "paths": assignment.paths,
-            "prompt": "\n\n".join(filter(None, [assignment.prompt, assignment.rules])),
-            "feedback": assignment.feedback,
-            "instructions": self.agents[assignment.role].instructions,
-            "budget_usd": assignment.receipt.allowance_usd,
-            **by_role[assignment.role],
-        }
+    for line in filter(_TROUBLE.search, output.splitlines()):
+        # A file may itself be called errors.py.
+        if any(path in line and _TROUBLE.search(line.replace(path, "")) for path in paths):
+            return line.strip()
+    return None

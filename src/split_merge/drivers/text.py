@@ -7,6 +7,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Collection
 from itertools import accumulate, zip_longest
 
+from split_merge.model.files import as_text, is_binary
 from split_merge.model.task import Damage
 
 _MARKS = {codecs.BOM_UTF8: "utf-8", codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
@@ -26,6 +27,15 @@ def split_lines(text: str) -> list[str]:
     """Lines without their endings, counted as git counts them."""
     lines = _ENDING.split(text)
     return lines if lines[-1] else lines[:-1]
+
+
+def searchable(content: bytes) -> str | None:
+    """A file's text with plain line endings, or None if the file is binary."""
+    if is_binary(content):
+        return None
+    text = as_text(content)
+    # Looking for one character is many times quicker than replacing two.
+    return text.replace("\r\n", "\n") if "\r" in text else text
 
 
 def replace_text(content: bytes, old: str, new: str, *, everywhere: bool) -> bytes:

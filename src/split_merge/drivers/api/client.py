@@ -109,9 +109,10 @@ class Client:
         meter.tokens = Tokens.total(filter(None, [meter.tokens, tokens]))
         if response.model_name:
             note_model(meter, self.endpoint.name, response.model_name)
-        cost = cost_of(tokens, self.endpoint, response.model_name) if usage.cost is None else float(usage.cost)
-        if cost is not None:
-            meter.cost_usd = (meter.cost_usd or 0) + cost
+        if usage.cost is not None:
+            meter.cost_usd = (meter.cost_usd or 0) + float(usage.cost)
+        elif not self.endpoint.is_local:
+            meter.cost_usd = (meter.cost_usd or 0) + cost_of(tokens, self.endpoint, response.model_name)
 
 
 def _is_passing(error: ModelAPIError) -> bool:

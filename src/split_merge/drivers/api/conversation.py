@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, cast
 
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 from pydantic_ai.messages import (
     CachePoint,
     ModelMessage,
@@ -19,17 +19,16 @@ from pydantic_ai.models.openai import OpenAIResponsesModel
 from pydantic_ai.settings import ModelSettings
 from pydantic_ai.tools import ToolDefinition
 
-from split_merge.drivers.answers import ANSWERS, schema_of
-from split_merge.drivers.api.calls import TOOLS, schema_of_tool
+from split_merge.drivers.answers import schema_of
+from split_merge.drivers.tools.calls import TOOLS, schema_of_tool
 from split_merge.drivers.api.client import Client
 from split_merge.drivers.api.endpoint import URLS
 from split_merge.drivers.api.near_misses import mend_calls
-from split_merge.drivers.api.toolbox import Toolbox
+from split_merge.drivers.tools.toolbox import Toolbox
 from split_merge.drivers.evidence import ANSWER, LOOKING
 from split_merge.drivers.prompts import Prompt
 from split_merge.drivers.text import ToolError
 from split_merge.model.errors import RunnerError
-from split_merge.model.task import Role
 from split_merge.model.values import first_problem
 
 _MOST_SLIPS = 3
@@ -44,7 +43,8 @@ _ANTHROPIC_OUTPUT_TOKENS = 32_000
 class Conversation:
     client: Client
     toolbox: Toolbox
-    role: Role
+    form: type[BaseModel]
+    """The type of the answer."""
     max_turns: int
     expects_more_turns: bool
     """Whether it pays to have the provider cache the first request for the second."""
@@ -56,12 +56,12 @@ class Conversation:
     async def run(self, prompt: Prompt) -> dict[str, Any]:
         """The model's answer. Whatever stops it short raises `RunnerError`, and leaves its edits in the workspace."""
         shared, own = (_sendable(text) for text in (prompt.shared, prompt.own))
-        first = UserPromptPart([shared, CachePoint(), own] if prompt.reused and own else _sendable(prompt.user))
+        first = UserPromptPart([shared, CachePoint(), own] if prompt.reused else _sendable(prompt.user))
         parts: list[ModelRequestPart] = [first]
         while True:
             self._messages.append(ModelRequest(parts, instructions=_sendable(prompt.system)))
             parameters = self._parameters()
-            response = await self.client.send(self._messages, self._settings(prompt), parameters)
+            response = await self.client.send(self._messages, self._settings(), parameters)
             response = mend_calls(response, {t.name: t.parameters_json_schema for t in parameters.function_tools})
             self._messages.append(response)
             self.turns += 1
@@ -110,7 +110,7 @@ class Conversation:
     def _check_answer(self, call: ToolCallPart, answers: int) -> dict[str, Any]:
         self.client.meter.answer = call.args_as_json_str()
         try:
-            ANSWERS[self.role].model_validate(call.args_as_dict())
+            self.form.model_validate(call.args_as_dict())
             problem = f"Call {ANSWER} once, with the whole answer." if answers > 1 else None
         except ValidationError as error:
             problem = f"The answer is not valid: {first_problem(error)}."
@@ -132,9 +132,9 @@ class Conversation:
             return RunnerError("max_turns", f"It had not finished after {self.max_turns} turns (`max-turns`).")
         return None
 
-    def _settings(self, prompt: Prompt) -> ModelSettings:
+    def _settings(self) -> ModelSettings:
         # Writing to the cache costs a quarter more, which is lost on a conversation that ends with this request.
-        goes_on = self.turns > 0 or self.expects_more_turns or (prompt.reused and not prompt.own)
+        goes_on = self.turns > 0 or self.expects_more_turns
         if self.client.endpoint.dialect != "messages":
             return cast(ModelSettings, {"cache": {"messages": goes_on}, **_unstored(self.client)})
         marks = {"anthropic_cache_instructions": True, "anthropic_cache_messages": goes_on}
@@ -151,7 +151,7 @@ class Conversation:
         answer = ToolDefinition(
             name=ANSWER,
             description="Give your final answer.",
-            parameters_json_schema=schema_of(self.role),
+            parameters_json_schema=schema_of(self.form),
             strict=False,
         )
         # A small model that has slipped into prose is held to tool calls, which local servers do by a grammar.

@@ -2,40 +2,49 @@
 
 import importlib.metadata
 import importlib.util
+from collections import Counter
 from collections.abc import Mapping, Sequence
-from functools import cache, cached_property
-from typing import TYPE_CHECKING
-
-from pydantic import BaseModel
+from functools import cache, cached_property, partial
+from typing import TYPE_CHECKING, Any
 
 from split_merge.drivers import forecast
+from split_merge.drivers.answers import form_of
 from split_merge.drivers.api.endpoint import Endpoint, key_variable, url_variable
-from split_merge.drivers.api.loading import untimed_import
-from split_merge.drivers.api.prices import price_of
-from split_merge.drivers.base import Assignment, BaseDriver, MissingKey
+from split_merge.drivers.api.prices import CAUTIOUS, has_list_price, price_of
+from split_merge.drivers.base import Meter, MissingKey
+from split_merge.drivers.disk import Work
+from split_merge.drivers.evidence import OLD, Evidence
+from split_merge.drivers.job import Job, WritingJob
+from split_merge.drivers.model_driver import ModelDriver
+from split_merge.drivers.prompts import Prompt, point_to_old_versions
+from split_merge.drivers.runner import supervise
+from split_merge.drivers.tools.calls import TOOLS, schema_of_tool
+from split_merge.drivers.tools.files import Files
+from split_merge.drivers.tools.toolbox import Toolbox
 from split_merge.model.errors import SplitMergeError
 from split_merge.model.task import Role, Task
 from split_merge.process.environment import FEDERATION_RULE
 from split_merge.task.agent import Agent
 
 if TYPE_CHECKING:
-    from split_merge.drivers.api.subagents import Subagents
     from split_merge.drivers.federation import Federation
 
 _MODULES = ("pydantic_ai", "genai_prices", "anthropic", "openai", "regex")
 _NOT_INSTALLED = "The api driver's library was not found. Install split-merge with its `api` extra."
 # The definitions of the tools and of the answer.
 _OWN_BYTES = 2000
+# Caching a prompt costs a quarter more, and saves nine tenths if a second request follows.
+_WORTH_CACHING_SHARE = 0.25 / 0.9
 
 
-class ApiDriver(BaseDriver):
+class ApiDriver(ModelDriver):
     extra = "api"
-    is_model = True
-    repairs_in_place = True
-    confined = True
-    reads_from_git = True
-    _subagents: "Subagents | None" = None
     _federation: "Federation | None" = None
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self._finished: Counter[Role] = Counter()
+        self._took_more_turns: Counter[Role] = Counter()
 
     @cached_property
     def endpoints(self) -> Mapping[str, Endpoint]:
@@ -45,10 +54,9 @@ class ApiDriver(BaseDriver):
         models = " and ".join(dict.fromkeys(f"{one.model} at {one.server}" for one in self.endpoints.values()))
         if not _installed():
             return None
-        self.warnings += [
-            f"The price of {model} is not known, so its cost is not counted and `budget` cannot hold it."
-            for model in self._unpriced
-        ]
+        for endpoint in self.endpoints.values():
+            if not endpoint.is_local and not has_list_price(endpoint):
+                self.warnings.append(_guessed_price_warning(endpoint))
         return f"pydantic-ai {importlib.metadata.version('pydantic-ai-slim')}, for {models}"
 
     async def preflight(self) -> str:
@@ -75,27 +83,26 @@ class ApiDriver(BaseDriver):
     @classmethod
     def key_variables(cls, task: Task, model: str | None = None) -> Sequence[str]:
         model = model or "sonnet"
-        token = ["ANTHROPIC_AUTH_TOKEN", FEDERATION_RULE] * (key_variable(model) == "ANTHROPIC_API_KEY")
-        return (key_variable(model), *token, url_variable(model))
+        if key_variable(model) == "ANTHROPIC_API_KEY":
+            return ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", FEDERATION_RULE, url_variable(model))
+        return (key_variable(model), url_variable(model))
 
     @property
     def cost_basis(self) -> str:
         if not _installed():
             return "the `api` extra is not installed"
-        return f"the price of {' and '.join(self._unpriced)} is not known" if self._unpriced else forecast.BASIS
-
-    @cached_property
-    def _unpriced(self) -> Sequence[str]:
-        return list(dict.fromkeys(one.model for one in self.endpoints.values() if not price_of(one, 1)))
+        if local := [endpoint.model for endpoint in self.endpoints.values() if endpoint.is_local]:
+            return f"{' and '.join(local)} runs on your own server"
+        return forecast.BASIS
 
     def forecast(
         self, role: Role, prompt: str, weight: int, units: int, siblings: int = 0, peers: int = 1, tier: int = 0
     ) -> float | None:
         endpoint = self.endpoints[self.agents[role].at(tier).model]
-        if not _installed() or not (price := price_of(endpoint, 1)):
+        if not _installed() or endpoint.is_local:
             return None
         return forecast.estimate(
-            lambda tokens: price_of(endpoint, tokens) or price,
+            partial(price_of, endpoint),
             role,
             instructions=len(self.agents[role].instructions) + len(prompt),
             weight=weight,
@@ -105,16 +112,49 @@ class ApiDriver(BaseDriver):
             peers=peers,
         )
 
-    async def run(self, assignment: Assignment) -> BaseModel:
-        if not self._subagents:
-            with untimed_import(assignment.receipt):
-                from split_merge.drivers.api.subagents import Subagents
+    def describe(self, agent: Agent) -> Mapping[str, object]:
+        endpoint = self.endpoints[agent.model]
+        tools = [(name, TOOLS[name].__doc__, schema_of_tool(TOOLS[name])) for name in agent.tools]
+        return {"server": endpoint.address, "protocol": endpoint.dialect, "model": endpoint.model, "tools": tools}
 
-            assert assignment.repo
-            self._subagents = Subagents(
-                self.task, self.agents, self.endpoints, self.environment, assignment.repo, self._federation
-            )
-        return await self._subagents.run(assignment)
+    async def converse(self, job: Job, agent: Agent, meter: Meter, evidence: Evidence) -> dict[str, Any]:
+        from split_merge.drivers.api.client import Client
+        from split_merge.drivers.api.connection import http_client, library_model
+        from split_merge.drivers.api.conversation import Conversation
+
+        endpoint = self.endpoints[agent.model]
+        installed = await job.view.workspaces.installed() if isinstance(job, WritingJob) else None
+        files = Files(job.view, job, installed)
+        evidence.work = Work(files.written)
+        toolbox = Toolbox(files, agent.tools, self.task.allow_damage, evidence)
+        prompt = Prompt.of(job, agent.instructions).with_surroundings(
+            point_to_old_versions(OLD) if job.view.old_commit and agent.tools else "",
+            installed.directions(absolute=False) if installed else "",
+        )
+        # Each request is metered, so an attempt that is stopped before its first must not be charged its allowance.
+        meter.unpriced = endpoint.is_local
+        meter.cost_usd = None if endpoint.is_local else 0
+        federation = self._federation if endpoint.federated else None
+        async with http_client(endpoint, self.environment.variables, federation) as http:
+            model = library_model(endpoint, http, meter.warn)
+            with supervise(meter, self.task.timeout):
+                async with self.head_start.wait(prompt, agent.model, meter) as begun:
+                    client = Client(http, model, endpoint, meter, begun)
+                    goes_on = self._took_more_turns[job.role] > _WORTH_CACHING_SHARE * self._finished[job.role]
+                    conversation = Conversation(client, toolbox, form_of(job), agent.max_turns, goes_on)
+                    answer = await conversation.run(prompt)
+        self._finished[job.role] += 1
+        if conversation.turns > 1:
+            self._took_more_turns[job.role] += 1
+        return answer
+
+
+def _guessed_price_warning(endpoint: Endpoint) -> str:
+    return (
+        f"The price of {endpoint.model} is not known, so `budget` counts it at a cautious ${CAUTIOUS.input:g} a million "
+        f"tokens in and ${CAUTIOUS.output:g} out. If the server is your own, write vllm:{endpoint.name} and set "
+        "VLLM_BASE_URL, and nothing is counted."
+    )
 
 
 @cache

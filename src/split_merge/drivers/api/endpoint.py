@@ -11,6 +11,7 @@ from split_merge.model.spelling import did_you_mean
 from split_merge.process.environment import FEDERATION_RULE
 
 Dialect = Literal["messages", "responses", "chat"]
+LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 # The providers that the library serves with no further package. Their addresses are given here, since it would
 # otherwise look for them in the process's environment.
@@ -91,8 +92,17 @@ class Endpoint:
         return f"{'a key is set' if _has_key(self.headers) else 'no key is needed'} for {self.model}"
 
     @property
-    def self_hosted(self) -> bool:
-        return self.provider in _SELF_HOSTED
+    def is_local(self) -> bool:
+        """Whether the model runs on the user's own server, and so costs nothing.
+
+        A loopback address alone does not say so, since a gateway to a paid model may listen there.
+        """
+        return self.provider in _SELF_HOSTED or (self.name == "local" and urlsplit(self.url).hostname in LOOPBACK)
+
+    @property
+    def address(self) -> str:
+        """The address without a login, which may change while the server stays the same."""
+        return self.server + urlsplit(self.url).path
 
     @property
     def server(self) -> str:

@@ -1,16 +1,44 @@
-"""What a model's tokens cost. A price that is not known is None, and never zero."""
+"""What a model's tokens cost. A model of unknown price is counted at a high price, so that `budget` still holds."""
+
+import contextlib
 
 from split_merge.drivers.api.endpoint import Endpoint
 from split_merge.drivers.forecast import Price, claude_price
 from split_merge.model.result import Tokens
 
+CAUTIOUS = Price(input=10, output=50, cache_write=12.5, cache_read=1)
+"""A quarter above the dearest Claude model."""
 
-def cost_of(tokens: Tokens, endpoint: Endpoint, model: str | None = None) -> float | None:
-    """US dollars for one request at list prices. `model` is the one that answered, if it was another."""
-    name, prompt = model or endpoint.name, tokens.input + tokens.cache_read + tokens.cache_write
-    if endpoint.self_hosted:
-        return None
-    if endpoint.provider in ("anthropic", "openai") and (price := claude_price(name, prompt)):
+
+def has_list_price(endpoint: Endpoint) -> bool:
+    return _list_cost(Tokens(input=1), endpoint, endpoint.name) is not None
+
+
+def cost_of(tokens: Tokens, endpoint: Endpoint, answered: str | None = None) -> float:
+    """US dollars for one request. `answered` is the model that answered, which may not be the one that was asked."""
+    for model in (answered or endpoint.name, endpoint.name):
+        cost = _list_cost(tokens, endpoint, model)
+        if cost is not None:
+            return cost
+    return CAUTIOUS.of(tokens)
+
+
+def price_of(endpoint: Endpoint, prompt_tokens: int) -> Price:
+    """The rates for a request with a prompt of this length."""
+    count = max(prompt_tokens, 1)
+
+    def rate(tokens: Tokens) -> float:
+        return cost_of(tokens, endpoint) * 1e6 / count
+
+    input_rate = rate(Tokens(input=count))
+    output_rate = rate(Tokens(input=count, output=count)) - input_rate
+    return Price(input_rate, output_rate, rate(Tokens(cache_write=count)), rate(Tokens(cache_read=count)))
+
+
+def _list_cost(tokens: Tokens, endpoint: Endpoint, model: str) -> float | None:
+    prompt = tokens.input + tokens.cache_read + tokens.cache_write
+    price = claude_price(model, prompt)
+    if price and endpoint.provider in ("anthropic", "openai"):
         return price.of(tokens)
     from genai_prices import Usage, calc_price
 
@@ -21,24 +49,8 @@ def cost_of(tokens: Tokens, endpoint: Endpoint, model: str | None = None) -> flo
         cache_write_tokens=tokens.cache_write,
     )
     # The address comes first, since `openai:` also stands for other vendors' compatible servers.
-    try:
-        return float(calc_price(usage, name, provider_api_url=endpoint.url).total_price)
-    except LookupError:
-        pass
-    try:
-        return float(calc_price(usage, name, provider_id=endpoint.provider).total_price)
-    except LookupError:
-        return cost_of(tokens, endpoint) if model else None
-
-
-def price_of(endpoint: Endpoint, prompt_tokens: int) -> Price | None:
-    """The rates for a request with a prompt of this length."""
-    count = max(prompt_tokens, 1)
-    prompts = (
-        Tokens(input=count),
-        Tokens(input=count, output=count),
-        Tokens(cache_write=count),
-        Tokens(cache_read=count),
-    )
-    costs = [cost * 1e6 / count for tokens in prompts if (cost := cost_of(tokens, endpoint)) is not None]
-    return Price(costs[0], costs[1] - costs[0], costs[2], costs[3]) if costs else None
+    with contextlib.suppress(LookupError):
+        return float(calc_price(usage, model, provider_api_url=endpoint.url).total_price)
+    with contextlib.suppress(LookupError):
+        return float(calc_price(usage, model, provider_id=endpoint.provider).total_price)
+    return None

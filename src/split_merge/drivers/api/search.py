@@ -10,7 +10,7 @@ import anyio
 import regex
 from pathspec import GitIgnoreSpec
 
-from split_merge.drivers.api.calls import Glob, Grep
+from split_merge.drivers.tools.calls import Glob, Grep
 from split_merge.drivers.api.view import RepositoryView
 from split_merge.drivers.text import ToolError, split_lines
 from split_merge.model.files import as_text, is_binary

@@ -8,7 +8,7 @@ import anyio
 from pydantic import BaseModel, ValidationError
 
 from split_merge.drivers.api import search
-from split_merge.drivers.api.calls import TOOLS, Edit, Glob, Grep, Read, Write
+from split_merge.drivers.tools.calls import TOOLS, Edit, Glob, Grep, Read, Write
 from split_merge.drivers.api.view import RepositoryView
 from split_merge.drivers.evidence import ANSWER, LOOKING, Evidence
 from split_merge.drivers.text import ToolError, Uneditable, replace_text, rewrite_text, split_lines

@@ -1,8 +1,8 @@
 """Following the model's tool calls through Claude Code's events, to know what it saw and what it changed."""
 
+import glob
 import re
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from split_merge.drivers.evidence import ANSWER, LOOKING, Evidence
@@ -20,64 +20,74 @@ class Call:
     tool: str
     arguments: dict[str, Any]
     path: str
-    """Relative to the repository; empty if the call names no file."""
-    in_workspace: bool
+    """Relative to the repository if it lies there; empty if the call names no file."""
     succeeded: bool | None = None
     """None until its result has come."""
 
     @property
     def writes(self) -> bool:
-        """A tool that does not exist counts, since the model may take it for one that edits."""
+        """A tool that does not exist counts, since the model may take it for a tool that edits."""
         return self.tool not in (*LOOKING, ANSWER)
 
 
 class Calls:
-    def __init__(self, workspace: Path, tree: Path | None) -> None:
-        self.evidence = Evidence(filter(None, [workspace, tree]))
+    def __init__(self, evidence: Evidence) -> None:
+        self.evidence = evidence
         self.latest: list[Call] = []
         """The calls of the model's last response."""
-        self._workspace, self._response = workspace, ""
+        self._response_id = ""
         self._by_id: dict[str, Call] = {}
 
     @property
-    def all(self) -> list[Call]:
-        return list(self._by_id.values())
+    def pending_edits(self) -> list[Call]:
+        """The edits of the last response that have no result. Claude Code exits at once when its allowance is spent."""
+        return [call for call in self.latest if call.writes and call.succeeded is None]
 
     def take_response(self, message: dict[str, Any]) -> None:
-        """Claude Code sends each block of a response as an event of its own, under the response's id."""
-        if message["id"] != self._response:
-            self._response, self.latest = message["id"], []
+        """Record a response's calls. Claude Code sends each block as an event of its own, under the response's id."""
+        if message["id"] != self._response_id:
+            self._response_id = message["id"]
+            self.latest = []
             self.evidence.results_seen()
         for block in message["content"]:
             if block["type"] == "tool_use":
                 named = str(block["input"].get("file_path", ""))
-                path = self.evidence.relative(named) if named else ""
-                here = bool(named) and Evidence([self._workspace]).relative(named) == path
-                self.latest.append(self._by_id.setdefault(block["id"], Call(block["name"], block["input"], path, here)))
+                call = Call(block["name"], block["input"], self.evidence.relative(named) if named else "")
+                self.latest.append(self._by_id.setdefault(block["id"], call))
 
     def take_results(self, event: dict[str, Any]) -> None:
         for block in event["message"]["content"]:
             call = self._by_id[block["tool_use_id"]]
             call.succeeded = not block.get("is_error")
             if call.tool in LOOKING:
-                # Claude Code takes a list of globs where our Grep takes one. Without it, ours sees at least as much.
-                listed = re.search(r"[\s,]", re.sub(r"\{[^}]*\}", "", str(call.arguments.get("glob", ""))))
-                arguments = {**call.arguments, "glob": ""} if listed else call.arguments
-                self.evidence.looked_up(call.tool, arguments, failed=not call.succeeded)
-            if call.writes and call.succeeded:
-                self.evidence.misplaced.pop(call.path, None)
+                self._record_lookup(call, event)
+            elif call.writes and call.succeeded:
+                self.evidence.edited.add(call.path)
             elif call.writes:
-                self._failed(call, re.sub(r"</?tool_use_error>", "", str(block["content"])))
-            elif call.tool == "Read" and call.succeeded:
-                file = event["tool_use_result"]["file"]
-                # The last line that it counts is the nothing after a final newline.
-                self.evidence.saw(call.path, file["startLine"], file["numLines"], max(file["totalLines"] - 1, 1))
+                self._record_failed_edit(call, re.sub(r"</?tool_use_error>", "", str(block["content"])))
 
-    def _failed(self, call: Call, why: str) -> None:
-        if call.path and not call.in_workspace:
-            self.evidence.misplaced[call.path] = (
-                "The model tried to edit the read-only copy of the repository. Edit the file in the working directory."
-            )
-        elif refusal := next((words for sign, words in _REFUSALS.items() if re.search(sign, why[:100])), None):
-            self.evidence.refuse(call.path, refusal)
+    def remove_half_written_files(self) -> None:
+        """Clean up after an exit in mid-edit. Claude Code writes a file under another name first, then renames it."""
+        root = self.evidence.root
+        for call in self.pending_edits:
+            if root and call.path and not call.path.startswith(("/", "../")):
+                for leftover in root.glob(f"{glob.escape(call.path)}.tmp.[0-9]*.{'[0-9a-f]' * 12}"):
+                    leftover.unlink()
+
+    def _record_lookup(self, call: Call, event: dict[str, Any]) -> None:
+        arguments = call.arguments
+        without_braces = re.sub(r"\{[^}]*\}", "", str(arguments.get("glob", "")))
+        if re.search(r"[\s,]", without_braces):
+            # Claude Code takes a list of globs, and our Grep only one. With no glob, our Grep sees at least as much.
+            arguments = {**arguments, "glob": ""}
+        self.evidence.looked_up(call.tool, arguments, failed=not call.succeeded)
+        if call.tool == "Read" and call.succeeded:
+            file = event["tool_use_result"]["file"]
+            # The last line that Claude Code counts is the nothing after a final newline.
+            self.evidence.saw(call.path, file["startLine"], file["numLines"], max(file["totalLines"] - 1, 1))
+
+    def _record_failed_edit(self, call: Call, why: str) -> None:
+        for sign, meaning in _REFUSALS.items():
+            if re.search(sign, why[:100]):
+                self.evidence.refuse(call.path, meaning)
         self.evidence.edit_failed(call.path, why)

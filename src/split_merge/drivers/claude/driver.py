@@ -1,22 +1,25 @@
 """The `claude` driver: one Claude Code process for each attempt."""
 
+import contextlib
 import re
-from collections.abc import Mapping, Sequence
+import tempfile
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
 from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from pydantic import BaseModel
-
-from split_merge.drivers import forecast, prompts
-from split_merge.drivers.answers import read_answer
-from split_merge.drivers.base import Assignment, BaseDriver
+from split_merge.drivers import forecast
+from split_merge.drivers.base import Meter
 from split_merge.drivers.claude import launch
-from split_merge.drivers.claude.cut_off import finish_edits
+from split_merge.drivers.claude.directories import Directories, OldVersions, lend_tree
 from split_merge.drivers.claude.program import NOT_INSTALLED, TESTED_VERSION, Program, find_program, needs_login
 from split_merge.drivers.claude.stream import Stream
-from split_merge.drivers.faults import RejectionWatch
-from split_merge.drivers.head_start import HeadStart
+from split_merge.drivers.evidence import Evidence
+from split_merge.drivers.job import Job, WritingJob
+from split_merge.drivers.model_driver import ModelDriver
+from split_merge.drivers.prompts import Prompt
+from split_merge.drivers.runner import supervise
 from split_merge.model.errors import SplitMergeError
 from split_merge.model.task import Role, Task
 from split_merge.process.child import run_child
@@ -27,14 +30,14 @@ if TYPE_CHECKING:
     from split_merge.drivers.federation import Federation
 
 # What Claude Code adds to each request, and for each tool, as measured.
-_OWN_BYTES, _BYTES_A_TOOL = 2000, 1700
+_OWN_BYTES = 2000
+_BYTES_A_TOOL = 1700
+# The variables that choose a server, or say which model an alias stands for.
+_ROUTING = re.compile(r"ANTHROPIC_(\w*BASE_URL|\w*MODEL|FOUNDRY_RESOURCE)")
 
 
-class ClaudeDriver(BaseDriver):
+class ClaudeDriver(ModelDriver):
     extra = "claude"
-    is_model = True
-    repairs_in_place = True
-    confined = True
     program: Program | None = None
     login = False
     """Use the user's own Claude Code login, and so their configuration directory."""
@@ -90,44 +93,61 @@ class ClaudeDriver(BaseDriver):
             peers=peers,
         )
 
-    def needs_full_workspace(self, role: Role, *, overlay: bool) -> bool:
-        """The shared tree is the plain commit, so a subagent that builds on others' edits needs a tree of its own."""
-        return self.needs_shared_tree(role) and (overlay or self.task.workspace == "full")
+    def describe(self, agent: Agent) -> Mapping[str, object]:
+        routing = {name: value for name, value in self.environment.variables.items() if _ROUTING.fullmatch(name)}
+        return {
+            "server": [self.environment.provider, {name: value for name, value in routing.items() if value}],
+            "model": agent.model,
+            # The definitions of the tools are Claude Code's own, so its version stands for them.
+            "tools": [self.program.version if self.program else TESTED_VERSION, agent.tools],
+        }
 
-    def needs_shared_tree(self, role: Role) -> bool:
-        return role != "scoper"
+    async def converse(self, job: Job, agent: Agent, meter: Meter, evidence: Evidence) -> dict[str, Any]:
+        async with self._directories(job, agent, evidence) as directories:
+            with supervise(meter, self.task.timeout):
+                async with self._credentials() as credentials:
+                    return await self._run_claude(job, agent, meter, evidence, directories, credentials)
 
-    async def run(self, assignment: Assignment) -> BaseModel:
-        agent = self.agents[assignment.role].at(assignment.tier)
-        async with self._rejections.watch(agent.model, assignment.paths):
-            if not self._federation:
-                return await self._run(assignment, agent, {})
-            async with self._federation.profile(self._profile) as credentials:
-                return await self._run(assignment, agent, credentials)
-
-    async def _run(self, assignment: Assignment, agent: Agent, credentials: dict[str, str]) -> BaseModel:
+    async def _run_claude(
+        self, job: Job, agent: Agent, meter: Meter, evidence: Evidence, directories: Directories, credentials: dict[str, str]
+    ) -> dict[str, Any]:
         assert self.program
-        prompt = prompts.compose(assignment, agent.instructions, self.task.branches)
-        async with self._head_start.wait(prompt, assignment) as begun:
-            stream = Stream(assignment, agent.tools, begun)
-            finished = await run_child(
-                [self.program.path, *launch.arguments(assignment, agent, prompt)],
-                cwd=assignment.workspace,
-                env=launch.variables(assignment, self.environment, self.task.env, login=self.login) | credentials,
-                stdin=launch.message(assignment, prompt, tested=self.program.version == TESTED_VERSION),
-                on_line=stream.take,
-            )
-        assignment.receipt.killed = finished.killed
-        finish_edits(stream.calls, assignment, agent.tools)
-        return read_answer(assignment, stream.answer(finished), stream.calls.evidence)
+        prompt = Prompt.of(job, agent.instructions).with_surroundings(*directories.directions())
+        variables = launch.variables(directories.temporary, self.environment, self.task.env, login=self.login)
+        async with self.head_start.wait(prompt, agent.model, meter) as begun:
+            stream = Stream(meter, evidence, agent.tools, begun)
+            try:
+                finished = await run_child(
+                    [self.program.path, *launch.arguments(job, agent, prompt, directories, meter.allowance_usd)],
+                    cwd=directories.tree or directories.temporary,
+                    env=variables | credentials,
+                    stdin=launch.message(prompt, tested=self.program.version == TESTED_VERSION),
+                    on_line=stream.take,
+                )
+            finally:
+                stream.calls.remove_half_written_files()
+        meter.killed = finished.killed
+        return stream.answer(finished)
+
+    @contextlib.asynccontextmanager
+    async def _directories(self, job: Job, agent: Agent, evidence: Evidence) -> AsyncIterator[Directories]:
+        with tempfile.TemporaryDirectory(dir=self.scratch.root, ignore_cleanup_errors=True) as temporary:
+            if not agent.tools:
+                yield Directories(Path(temporary))
+                return
+            installed = await job.view.workspaces.installed() if isinstance(job, WritingJob) else None
+            evidence.old_root = await self._old_versions.directory(job.view)
+            async with lend_tree(job, evidence) as tree:
+                evidence.root = tree
+                yield Directories(Path(temporary), tree, evidence.old_root, installed)
+
+    def _credentials(self) -> AbstractAsyncContextManager[dict[str, str]]:
+        """Keep a federated token current, if the run uses one. Yields the variables that point to it."""
+        return self._federation.profile(self._profile) if self._federation else contextlib.nullcontext({})
 
     @cached_property
-    def _head_start(self) -> HeadStart:
-        return HeadStart()
-
-    @cached_property
-    def _rejections(self) -> RejectionWatch:
-        return RejectionWatch()
+    def _old_versions(self) -> OldVersions:
+        return OldVersions(self.scratch)
 
     @cached_property
     def _profile(self) -> Path:

@@ -5,9 +5,9 @@ import json
 from collections.abc import Callable, Collection
 from typing import Any
 
-from split_merge.drivers.base import Assignment
+from split_merge.drivers.base import Meter
 from split_merge.drivers.claude.calls import Calls
-from split_merge.drivers.evidence import ANSWER
+from split_merge.drivers.evidence import ANSWER, Evidence
 from split_merge.drivers.faults import ProviderError, note_model
 from split_merge.model.errors import RunnerError
 from split_merge.model.result import Tokens
@@ -24,12 +24,16 @@ _TOKENS = {
 
 
 class Stream:
-    def __init__(self, assignment: Assignment, tools: Collection[str], begun: Callable[[], None]) -> None:
+    def __init__(self, meter: Meter, evidence: Evidence, tools: Collection[str], begun: Callable[[], None]) -> None:
         """`begun` is called when a response begins."""
-        self.calls = Calls(assignment.workspace, assignment.tree)
-        self._meter, self._tools, self._begun = assignment.receipt, {*tools, ANSWER}, begun
-        self._asked_model = self._error_name = ""
-        self._refusals = self._withdrawn = 0
+        self.calls = Calls(evidence)
+        self._meter = meter
+        self._tools = {*tools, ANSWER}
+        self._begun = begun
+        self._asked_model = ""
+        self._error_name = ""
+        self._refusals = 0
+        self._withdrawn_refusals = 0
         self._result: dict[str, Any] | None = None
         self._fatal: RunnerError | None = None
 
@@ -57,17 +61,22 @@ class Stream:
         """The model's structured answer. Exit status 0 and `subtype: success` both occur without one."""
         if self._fatal:
             raise self._fatal
-        if (result := self._result) is None:
+        result = self._result
+        if result is None:
             raise RunnerError("driver_failed", finished.explain("Claude Code"))
         said = str(result.get("result") or "; ".join(map(str, result.get("errors", ()))))
         self._check_provider(result, said)
         answers = [call.arguments for call in self.calls.latest if call.tool == ANSWER and call.succeeded is not False]
         # When its last response crosses the allowance, Claude Code drops an answer that has been paid for.
-        if not (answers and result.get("subtype") == "error_max_budget_usd"):
+        # The answer stands if every edit that came with it was tried.
+        is_paid_for = answers and result.get("subtype") == "error_max_budget_usd" and not self.calls.pending_edits
+        if not is_paid_for:
             self._check_ending(result, said, finished)
         if not answers:
             self._meter.answer = said
             raise RunnerError("invalid_report", "The model ended without calling StructuredOutput.")
+        for call in self.calls.pending_edits:
+            self.calls.evidence.edit_failed(call.path, "Claude Code stopped before it had made the edit.")
         if any(answer != answers[0] for answer in answers):
             raise RunnerError("invalid_report", "The model gave several answers. Call StructuredOutput once.")
         self.calls.evidence.cut_off = result.get("stop_reason") in ("max_tokens", "model_context_window_exceeded")
@@ -76,14 +85,15 @@ class Stream:
     def _check_provider(self, result: dict[str, Any], said: str) -> None:
         status = result.get("api_error_status")
         names = " ".join(str(result.get(key, "")) for key in ("api_error", "api_error_code", "api_error_type"))
-        if status and (fault := ProviderError(status, said, f"{names} {self._error_name}").explain()):
+        fault = ProviderError(status, said, f"{names} {self._error_name}").explain() if status else None
+        if fault:
             raise fault
         if self._error_name in _NO_ACCESS:
             raise RunnerError("auth", said)
         if result.get("stop_reason") == "refusal":
             raise RunnerError("refused", f"The model refused. {said if result.get('is_error') else ''}".strip())
         # After a refusal the model is told not to repeat itself, so what it answers next may leave out a finding.
-        if max(self._refusals, result.get("safety_stops", 0)) > self._withdrawn:
+        if max(self._refusals, result.get("safety_stops", 0)) > self._withdrawn_refusals:
             raise RunnerError(
                 "refused", "The provider's safeguards stopped a response, so the answer may not be whole."
             )
@@ -119,11 +129,13 @@ class Stream:
             case "model_refusal_fallback":
                 # What was refused is withdrawn, and another model answers afresh.
                 self._refusals += 1
-                self._withdrawn, self.calls.latest = self._refusals, []
+                self._withdrawn_refusals = self._refusals
+                self.calls.latest = []
 
     def _assistant(self, event: dict[str, Any]) -> None:
         self._error_name = event.get("error", "")
-        if (model := event["message"]["model"]) != "<synthetic>":
+        model = event["message"]["model"]
+        if model != "<synthetic>":
             self._begun()
             self.calls.take_response(event["message"])
             note_model(self._meter, self._asked_model, model)

@@ -1,0 +1,91 @@
+"""The directories that Claude Code is given.
+
+Its working directory is always the whole tree, since that is what Grep and Glob search when a model names no path.
+"""
+
+import contextlib
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import anyio
+
+from split_merge.drivers.disk import read_work
+from split_merge.drivers.evidence import Evidence
+from split_merge.drivers.job import Job, View, WritingJob
+from split_merge.drivers.prompts import point_to_old_versions
+from split_merge.drivers.tools.stored import old_versions
+from split_merge.model.values import check_path
+from split_merge.process.scratch import Scratch
+from split_merge.workspaces.installed import Installed
+
+
+@dataclass(frozen=True)
+class Directories:
+    temporary: Path
+    """For Claude Code's own files."""
+    tree: Path | None = None
+    """The repository. A subagent without tools gets none."""
+    old: Path | None = None
+    installed: Installed | None = None
+
+    def directions(self) -> list[str]:
+        """Tell a model where things are."""
+        sentences = []
+        if self.tree:
+            sentences.append(f"Your working directory is the whole repository at {self.tree}. Paths start there.")
+        if self.old:
+            sentences.append(point_to_old_versions(self.old))
+        if self.installed:
+            sentences.append(self.installed.directions(absolute=True))
+        return sentences
+
+
+@contextlib.asynccontextmanager
+async def lend_tree(job: Job, evidence: Evidence) -> AsyncIterator[Path]:
+    """Lend a tree that holds the job's view. At the end, what a writing job left there is put into `evidence`."""
+    workspaces, overlay = job.view.workspaces, job.view.overlay
+    if isinstance(job, WritingJob):
+        owned = [source.path for source in job.sources]
+        async with workspaces.lend(None, job.start, owned, overlay, set_up=False) as workspace:
+            with workspace.stored_form(owned):
+                try:
+                    yield workspace.root
+                finally:
+                    with anyio.CancelScope(shield=True):
+                        evidence.work = await read_work(job, workspace, evidence.edited)
+    elif overlay:
+        async with workspaces.lend(None, {}, (), overlay, set_up=False) as workspace:
+            yield workspace.root
+    else:
+        yield await workspaces.tree()
+
+
+class OldVersions:
+    """Writes the old versions of a change's files to disk, once for all its reviewers."""
+
+    def __init__(self, scratch: Scratch) -> None:
+        self._scratch = scratch
+        self._directories: dict[tuple[str, str], Path] = {}
+        self._lock = anyio.Lock()
+
+    async def directory(self, view: View) -> Path | None:
+        if not view.old_commit:
+            return None
+        change = (view.old_commit, view.workspaces.repo.commit)
+        async with self._lock:
+            if change not in self._directories:
+                self._directories[change] = await self._write(view)
+        return self._directories[change]
+
+    async def _write(self, view: View) -> Path:
+        directory = self._scratch.directory("old")
+        entries = await old_versions(view)
+        contents = await view.workspaces.repo.store.whole_contents(entries.values())
+        for path, entry in entries.items():
+            # A file that is too large, or whose name git would not check out, is left out.
+            with contextlib.suppress(KeyError, ValueError):
+                file = directory / check_path(path)
+                file.parent.mkdir(parents=True, exist_ok=True)
+                file.write_bytes(contents[entry.oid])
+        return directory

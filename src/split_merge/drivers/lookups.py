@@ -1,0 +1,19 @@
+"""Repeating a model's look-up, to learn at no cost whether the model would see the same today."""
+
+import json
+
+from split_merge.drivers.evidence import LOOKING, Evidence
+from split_merge.drivers.job import View
+from split_merge.drivers.text import ToolError
+from split_merge.drivers.tools.files import Files
+from split_merge.drivers.tools.toolbox import Toolbox
+from split_merge.model.finding import Lookup
+
+
+async def repeat(view: View, lookup: Lookup) -> str:
+    """Answer a recorded call with our own tools, whichever driver made it. Raises `ToolError` if the call fails."""
+    try:
+        arguments = dict(json.loads(lookup.arguments))
+    except (ValueError, TypeError):
+        raise ToolError("The arguments are not a JSON object.") from None
+    return await Toolbox(Files(view), LOOKING, (), Evidence()).call(lookup.tool, arguments)

@@ -1,0 +1,92 @@
+"""What the `claude` and `api` drivers share: a model is given a job's words and tools, and its answer is checked."""
+
+import contextlib
+import json
+from abc import abstractmethod
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+import anyio
+
+from split_merge.drivers import disk
+from split_merge.drivers.answers import form_of, read_answer, read_claims, schema_of
+from split_merge.drivers.base import Answer, Assignment, BaseDriver, Meter
+from split_merge.drivers.evidence import Evidence
+from split_merge.drivers.faults import RejectionWatch
+from split_merge.drivers.head_start import HeadStart
+from split_merge.drivers.job import Answered, Job, ReadingJob, WritingJob, Written
+from split_merge.drivers.prompts import Prompt
+from split_merge.drivers.runner import invalid_as_error
+from split_merge.model.errors import RunnerError
+from split_merge.model.files import Change
+from split_merge.model.task import Role
+from split_merge.model.values import Shape, fingerprint
+from split_merge.task.agent import Agent
+
+
+class ModelDriver(BaseDriver):
+    is_model = True
+    repairs_in_place = True
+    confined = True
+    reads_from_git = True
+
+    @abstractmethod
+    async def converse(self, job: Job, agent: Agent, meter: Meter, evidence: Evidence) -> dict[str, Any]:
+        """Give the job to a model, and return its answer. `evidence` is filled in even if this raises."""
+
+    @abstractmethod
+    def describe(self, agent: Agent) -> Mapping[str, object]:
+        """Name the server and the model that would answer, and the tools as the model would be told of them."""
+
+    async def run(self, assignment: Assignment) -> Answer:
+        from split_merge.drivers.assigned import run_assignment
+
+        return await run_assignment(self, assignment)
+
+    async def ask(self, job: ReadingJob[Shape], subagent_id: str, meter: Meter) -> Answered[Shape]:
+        evidence = Evidence()
+        return read_answer(job, await self._get_answer(job, subagent_id, meter, evidence), evidence)
+
+    async def write(self, job: WritingJob, subagent_id: str, meter: Meter) -> Written:
+        evidence = Evidence()
+        try:
+            answer = await self._get_answer(job, subagent_id, meter, evidence)
+        finally:
+            with anyio.CancelScope(shield=True), contextlib.suppress(RunnerError):
+                meter.written = _permitted(job, await disk.find_changes(job, evidence.work.files))
+        with invalid_as_error():
+            return await read_claims(job, subagent_id, answer, evidence)
+
+    def identity(self, role: Role, tier: int = 0) -> str:
+        # `max-turns` is left out. It is in no request, and raising it for one file should not void the others' work.
+        agent = self.agents[role].at(tier)
+        return fingerprint([self.task.driver, agent.instructions, self.describe(agent)])
+
+    def request_key(self, job: Job) -> str:
+        prompt = Prompt.of(job, instructions="")
+        form = schema_of(form_of(job))
+        has_old_versions = job.view.old_commit is not None
+        return fingerprint([self.identity(job.role, job.tier), prompt.system, prompt.user, form, has_old_versions])
+
+    async def _get_answer(self, job: Job, subagent_id: str, meter: Meter, evidence: Evidence) -> dict[str, Any]:
+        agent = self.agents[job.role].at(job.tier)
+        meter.lookups = evidence.lookups
+        # A job with no sources of its own is taken to be unrelated to every other job.
+        subjects = [source.path for source in job.sources] or [subagent_id]
+        async with self._rejections.watch(agent.model, subjects):
+            answer = await self.converse(job, agent, meter, evidence)
+        meter.answer = json.dumps(answer, indent=2)
+        return answer
+
+    @cached_property
+    def head_start(self) -> HeadStart:
+        return HeadStart()
+
+    @cached_property
+    def _rejections(self) -> RejectionWatch:
+        return RejectionWatch()
+
+
+def _permitted(job: WritingJob, changes: Mapping[str, Change]) -> dict[str, Change]:
+    return {path: change for path, change in changes.items() if job.may(disk.action_of(change), path)}

@@ -1,0 +1,44 @@
+"""Reading files from git for the tools. What was read once is kept in memory, since each Grep reads every file."""
+
+from collections.abc import Collection
+from weakref import WeakKeyDictionary
+
+from split_merge.drivers.job import View
+from split_merge.drivers.text import searchable
+from split_merge.git.store import Entry, Store
+
+# The rest of a larger repository is read from git again for each search.
+_MOST_CHARACTERS_KEPT = 200_000_000
+
+
+class _Texts:
+    def __init__(self) -> None:
+        self.by_id: dict[str, str | None] = {}
+        self.characters = 0
+
+
+_TEXTS: WeakKeyDictionary[Store, _Texts] = WeakKeyDictionary()
+
+
+async def read_texts(store: Store, entries: Collection[Entry]) -> dict[str, str | None]:
+    """The text of these files by object id, or None for a file that is binary or over the size limit."""
+    kept = _TEXTS.setdefault(store, _Texts())
+    texts = {entry.oid: kept.by_id[entry.oid] for entry in entries if entry.oid in kept.by_id}
+    missing = [entry.oid for entry in entries if entry.oid not in texts]
+    if not missing:
+        return texts
+    async for oid, size, content in store.contents(missing):
+        texts[oid] = searchable(content) if size == len(content) else None
+        if oid not in kept.by_id and kept.characters < _MOST_CHARACTERS_KEPT:
+            kept.by_id[oid] = texts[oid]
+            kept.characters += len(texts[oid] or "")
+    return texts
+
+
+async def old_versions(view: View) -> dict[str, Entry]:
+    """The files that the change altered, moved or deleted, as they were before it and under their old names."""
+    if not view.old_commit:
+        return {}
+    repo = view.workspaces.repo
+    before, old_names = await repo.store.changes(view.old_commit, repo.commit)
+    return {old_names.get(path, path): entry for path, entry in before.items() if entry and entry.is_file}
