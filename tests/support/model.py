@@ -4,9 +4,11 @@ A script is a function from a `Conversation` to a reply. It needs no state, so o
 Besides `content`, a reply may set `usage`, `stop_reason`, `stop_details`, `model` and `headers`.
 """
 
+import atexit
 import contextlib
 import json
 import re
+import socket
 import threading
 import uuid
 from dataclasses import dataclass
@@ -71,7 +73,13 @@ class Conversation:
     def role(self):
         schema = next(tool["input_schema"] for tool in self.body["tools"] if tool["name"] == "StructuredOutput")
         roles = {"files": "editor", "branches": "scoper", "findings": "searcher", "rulings": "judge"}
-        return next(role for field, role in roles.items() if field in schema["properties"])
+        return next((role for field, role in roles.items() if field in schema["properties"]), "judge")
+
+    @property
+    def works_alone(self):
+        """Whether this is a lead, a joint repair or a prover, which choose their own files."""
+        schema = next(tool["input_schema"] for tool in self.body["tools"] if tool["name"] == "StructuredOutput")
+        return self.role == "editor" and "deleted" in json.dumps(schema)
 
     @property
     def system(self):
@@ -99,6 +107,17 @@ class Conversation:
     @property
     def tree(self):
         return re.search(r"the whole repository at (\S+)\.", self.prompt)[1]
+
+    def old(self, path):
+        """Where the model is told to find a file as it was before the change."""
+        return re.search(r"before the change, Read (\S+/)PATH", self.prompt)[1] + path
+
+    @property
+    def results(self):
+        """The text of each tool result, in the order of the calls."""
+        blocks = [b for m in self.body["messages"] if isinstance(m["content"], list) for b in m["content"]]
+        calls = [block["id"] for block in blocks if block["type"] == "tool_use"]
+        return [_text(one["content"]) for one in sorted(self.tool_results, key=lambda b: calls.index(b["tool_use_id"]))]
 
     @property
     def tool_results(self):
@@ -128,12 +147,31 @@ def _text(content):
     return content if isinstance(content, str) else "\n\n".join(block["text"] for block in content)
 
 
+_SPARE_PORTS = []
+"""For each server that has stopped, a socket that keeps other programs off its port."""
+
+
+def _reserve_port():
+    if _SPARE_PORTS:
+        return _SPARE_PORTS.pop()
+    reservation = socket.socket()
+    reservation.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    reservation.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, 1)
+    reservation.bind(("127.0.0.1", 0))
+    atexit.register(reservation.close)
+    return reservation
+
+
 class Model(ThreadingHTTPServer):
+    """Servers that follow one another have the same address, since a cache entry holds only for one server."""
+
     request_queue_size = 128
+    allow_reuse_port = True
 
     def __init__(self, script, port=0, *, billed=False):
         """Each reply counts 100 tokens in and 10 out. With `billed`, they follow from its bytes and a prompt cache."""
-        super().__init__(("127.0.0.1", port), _Handler)
+        self._reservation = None if port else _reserve_port()
+        super().__init__(("127.0.0.1", port or self._reservation.getsockname()[1]), _Handler)
         self.script = script
         self.heard = []
         self.charged = []
@@ -148,7 +186,12 @@ class Model(ThreadingHTTPServer):
 
     def __exit__(self, *exception):
         self.shutdown()
+        # A forked child may hold the socket too, so closing it is not enough to stop it listening.
+        with contextlib.suppress(OSError):
+            self.socket.shutdown(socket.SHUT_RDWR)
         self.server_close()
+        if self._reservation:
+            _SPARE_PORTS.append(self._reservation)
 
     def handle_error(self, request, address):
         """A subagent that is stopped leaves in mid-sentence."""

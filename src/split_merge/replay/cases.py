@@ -14,10 +14,22 @@ from split_merge.model.files import as_text
 from split_merge.model.values import Value, first_problem
 
 LAST = 50
+CASES_BYTES = 10_000_000
 SHALLOW = (
     "This clone is shallow, and lacks the history to replay. Run `git fetch --unshallow`; in a workflow, give "
     "actions/checkout `fetch-depth: 0`."
 )
+
+
+class Commit(NamedTuple):
+    id: str
+    parent: str
+    """The first parent. Empty for a repository's first commit."""
+    message: str
+
+    @property
+    def subject(self) -> str:
+        return self.message.partition("\n")[0]
 
 
 class Span(NamedTuple):
@@ -64,66 +76,82 @@ async def is_shallow(git: Git) -> bool:
     return await git.line("rev-parse", "--is-shallow-repository") == "true"
 
 
-async def read_log(git: Git, revisions: str, *options: str) -> list[tuple[str, str, str]]:
-    """Each commit, newest first, with its first parent, if it has one, and its message."""
+async def read_log(git: Git, revisions: str, *options: str) -> list[Commit]:
+    """List commits, newest first."""
     try:
         plain = ("-z", "--no-show-signature", "--encoding=UTF-8", "--format=%H %P%n%B")
         records = await git.records("log", *plain, *options, "--end-of-options", revisions, "--")
     except GitError:
         unknown = f"{revisions} names no commits here. Give a branch, or a range such as v1.0..main."
         raise SplitMergeError(SHALLOW if await is_shallow(git) else unknown) from None
-    commits = (record.partition("\n") for record in records)
-    return [(ids.split(" ")[0], ids.split(" ")[1], message) for ids, _, message in commits]
-
-
-def subject(message: str) -> str:
-    return message.partition("\n")[0]
+    commits = []
+    for record in records:
+        ids, _, message = record.partition("\n")
+        commit, parent, *_ = ids.split(" ")
+        commits.append(Commit(commit, parent, message))
+    return commits
 
 
 async def latest_changes(git: Git, revisions: str, last: int | None) -> list[Case]:
-    """The first-parent commits, so that a merged pull request is one change. A repository's first commit is none."""
-    last = last or (None if ".." in revisions else LAST)
-    commits = await read_log(git, revisions, "--first-parent", *([f"--max-count={last}"] if last else []))
-    if not all(parent for _, parent, _ in commits) and await is_shallow(git):
+    """List the first-parent commits, so that a merged pull request is one change. The first commit is no change."""
+    if not last and ".." not in revisions:
+        last = LAST
+    limit = [f"--max-count={last}"] if last else []
+    commits = await read_log(git, revisions, "--first-parent", *limit)
+    if not all(commit.parent for commit in commits) and await is_shallow(git):
         raise SplitMergeError(SHALLOW)
-    if cases := [Case(parent, commit, subject(message)) for commit, parent, message in commits if parent]:
-        return cases
-    raise SplitMergeError(f"{revisions} holds no change to replay. A range is written OLD..NEW.")
+    cases = [Case(commit.parent, commit.id, commit.subject) for commit in commits if commit.parent]
+    if not cases:
+        raise SplitMergeError(f"{revisions} holds no change to replay. A range is written OLD..NEW.")
+    return cases
 
 
 async def read_cases(git: Git, file: Path) -> list[Case]:
+    """Read the file of `--cases`, which has one JSON object on each line."""
     try:
-        lines = as_text(file.read_bytes()).split("\n")
+        with file.open("rb") as stream:
+            content = stream.read(CASES_BYTES + 1)
     except OSError as error:
         raise SplitMergeError(f"--cases: {file} cannot be read: {error.strerror}.") from None
-    if cases := [await _read_case(git, text, f"{file}:{n}") for n, text in enumerate(lines, 1) if text.strip()]:
-        return cases
-    raise SplitMergeError(f"--cases: {file} holds no case.")
+    if len(content) > CASES_BYTES:
+        raise SplitMergeError(f"--cases: {file} is larger than {CASES_BYTES:,} bytes. Check the name, or split it.")
+    cases = []
+    for number, line in enumerate(as_text(content).split("\n"), 1):
+        if line.strip():
+            cases.append(await _read_case(git, line, f"{file}:{number}"))
+    if not cases:
+        raise SplitMergeError(f"--cases: {file} holds no case.")
+    return cases
 
 
 async def _read_case(git: Git, text: str, place: str) -> Case:
     try:
         given = _Line.model_validate(json.loads(text))
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         problem = first_problem(error) if isinstance(error, ValidationError) else "this is not JSON"
         form = '{"base": REV, "head": REV, "expect": [{"path": PATH, "line": N}]}'
         raise SplitMergeError(f"{place}: {problem}. Write each case on one line, as {form}.") from None
     base, head = [await _commit(git, name, place) for name in (given.base, given.head)]
     if base == head or await git.maybe("merge-base", "--is-ancestor", head, base) is not None:
         raise SplitMergeError(f"{place}: the base already holds the head, so there is no change. Give an earlier base.")
-    bugs, is_here = [], await git.commit(head)
-    for one in given.expect:
-        first, last = sorted((one.line, one.end_line or one.line))
-        path = one.path.removeprefix("./")
-        if is_here and not any([await git.maybe("rev-parse", "--verify", f"{end}:{path}") for end in (head, base)]):
+    is_fetched = await git.commit(head) is not None
+    bugs = []
+    for expected in given.expect:
+        first, last = sorted((expected.line, expected.end_line or expected.line))
+        path = expected.path.removeprefix("./")
+        if is_fetched and not await _has_file(git, head, path) and not await _has_file(git, base, path):
             raise SplitMergeError(f"{place}: the head has no {path}. Give its path from the repository's root.")
-        bugs.append(Bug((Span(path, first, last),), one.rule, one.note))
-    message = (await read_log(git, head, "-1"))[0][2] if is_here else ""
-    return Case(base, head, subject(message), tuple(bugs))
+        bugs.append(Bug((Span(path, first, last),), expected.rule, expected.note))
+    subject = (await read_log(git, head, "-1"))[0].subject if is_fetched else ""
+    return Case(base, head, subject, tuple(bugs))
+
+
+async def _has_file(git: Git, commit: str, path: str) -> bool:
+    return await git.maybe("rev-parse", "--verify", f"{commit}:{path}") is not None
 
 
 async def _commit(git: Git, name: str, place: str) -> str:
-    """A full id need not be here: the run fetches it, as it does the head of a pull request that was squashed."""
+    """Find the commit of a name. A full id need not be here yet, since the run fetches what it lacks."""
     if found := await git.commit(name) or await git.commit(f"origin/{name}"):
         return found
     if re.fullmatch(r"[0-9a-f]{40}|[0-9a-f]{64}", name):

@@ -246,10 +246,8 @@ class _Replayer:
             repo = await self._past(Store(today.repo.checkout, scratch.root / "store", self.login), case)
             cache = _ForgetfulCache(self.options.cache_folder, log.warn, read_only=not self.options.folder)
             workspaces = Workspaces(repo, today.task, today.shell, scratch)
-            workspaces.spares = today.workspaces.spares
             pool = today.pool.shared_with(log)
             yield replace(today, repo=repo, cache=cache, workspaces=workspaces, pool=pool, log=log, scratch=scratch)
-            await workspaces.leave_spares(today.scratch)
         finally:
             today.log.attempts += log.attempts
             await anyio.to_thread.run_sync(partial(shutil.rmtree, scratch.root, ignore_errors=True))

@@ -20,6 +20,7 @@ _FOLDER = resources.files("split_merge") / "agents"
 _READING = ("Read", "Glob", "Grep")
 _ALLOWED: dict[Role, tuple[str, ...]] = {
     "editor": (*_READING, "Edit", "Write"),
+    "prover": (*_READING, "Edit", "Write"),
     "searcher": _READING,
     "scoper": (),
     "judge": _READING,
@@ -52,13 +53,19 @@ class Agent:
         return (self.model, *self.repair_models)
 
     def at(self, tier: int) -> Self:
-        """The agent with the model for `Assignment.tier`."""
+        """The agent with the model for a job's `tier`."""
         return replace(self, model=self.models[min(tier, len(self.repair_models))], repair_models=())
 
     def with_models(self, role: Role, models: Sequence[str]) -> Self:
-        """Give it its share of a task's models: an editor gets all, a judge the last, and the others the first."""
-        first, *rest = {"editor": models, "judge": models[-1:]}.get(role, models[:1]) or [self.model]
-        return replace(self, model=first, repair_models=tuple(rest))
+        """Give the agent its share of a task's models.
+
+        An editor gets all of them. The judge and the prover get the last, and the other roles the first.
+        """
+        if not models:
+            return replace(self, repair_models=())
+        if role == "editor":
+            return replace(self, model=models[0], repair_models=tuple(models[1:]))
+        return replace(self, model=models[-1] if role in ("judge", "prover") else models[0], repair_models=())
 
 
 def built_in_agent(role: Role) -> Agent:
@@ -73,7 +80,7 @@ def keyed_form(agent: Agent, role: Role) -> dict[str, Any]:
     Whatever it shares with the built-in agent is replaced by the text in `keyed.json`, which never changes, so that a
     release can reword its agents and void nobody's paid work. Nor does a change of the models for repairs void any.
     """
-    built_in, frozen = built_in_agent(role), json.loads((_FOLDER / "keyed.json").read_text())[role]
+    built_in, frozen = built_in_agent(role), json.loads((_FOLDER / "keyed.json").read_text()).get(role, {})
     own = {name: getattr(agent, name) for name in frozen if getattr(agent, name) != getattr(built_in, name)}
     return {**frozen, **own, "model": agent.model, "warnings": ()}
 
@@ -88,7 +95,8 @@ def read_agent(content: bytes, file: str, role: Role) -> Agent:
         elif key not in _KEYS:
             raise SplitMergeError(f"{keys.place(key)}: {key!r} is not a key of an agent. {did_you_mean(key, _KEYS)}")
     default = built_in_agent(role)
-    model, turns = keys.values.get("model", "inherit"), str(keys.values.get("max-turns", default.max_turns))
+    model = keys.values.get("model", "inherit")
+    turns = str(keys.values.get("max-turns", default.max_turns))
     if not isinstance(model, str):
         raise SplitMergeError(f"{keys.place('model')}: model should be one id or alias, such as haiku.")
     if not re.fullmatch(r"[1-9]\d{0,5}", turns):
@@ -116,11 +124,15 @@ def _split(content: bytes, file: str) -> tuple[Keys, str]:
 
 
 def _tools(keys: Keys, role: Role) -> tuple[tuple[str, ...], list[str]]:
-    allowed, place = _ALLOWED[role], keys.place("tools")
+    """The tools that an agent file gives a role, and a warning for each that it asks for in vain."""
+    allowed = _ALLOWED[role]
+    place = keys.place("tools")
     refused = _tool_names(keys, "disallowed-tools")
-    wanted = (_tool_names(keys, "tools") if keys.values.get("tools", "*") != "*" else set(allowed)) - refused
+    wanted = set(allowed) if keys.values.get("tools", "*") == "*" else _tool_names(keys, "tools")
+    wanted -= refused
     warnings = []
-    if role != "editor" and (writing := wanted.intersection(_WRITING)):
+    writing = wanted.intersection(_WRITING)
+    if writing and "Write" not in allowed:
         raise SplitMergeError(
             f"{place}: the {role} is read-only. Remove {' and '.join(sorted(writing))} from its tools."
         )
@@ -135,6 +147,8 @@ def _tools(keys: Keys, role: Role) -> tuple[tuple[str, ...], list[str]]:
         warnings.append(f"{place}: the {role} {instead}, so it runs without {', '.join(sorted(dropped))}.")
     if role == "editor" and not wanted & {"Edit", "Write"}:
         raise SplitMergeError(f"{place}: an editor without Edit or Write can change nothing. Add Edit to its tools.")
+    if role == "prover" and "Write" not in wanted:
+        raise SplitMergeError(f"{place}: a prover without Write cannot create its test. Add Write to its tools.")
     return tuple(tool for tool in allowed if tool in wanted), warnings
 
 
