@@ -9,12 +9,14 @@ from split_merge.model.result import Tokens
 from split_merge.model.task import Role
 
 BASIS = (
-    "list prices, 4 bytes a token, two requests an attempt with a prompt cache, no retries; an edit writes back "
-    "a tenth, and a review has one finding"
+    "list prices, 2.5 characters a token, two requests an attempt with a prompt cache, 1,000 tokens of thinking an "
+    "attempt, no retries; an edit writes back a tenth, and a review has one finding"
 )
-_BYTES_A_TOKEN = 4
+CHARACTERS_A_TOKEN = 2.5
+"""For source code, which has more tokens than prose of the same length."""
+_THINKING_TOKENS = 1000
 # What a role writes for each file, or the judge for each finding. Most files give a searcher nothing to say.
-_ANSWER_BYTES: dict[Role, int] = {"editor": 200, "scoper": 50, "searcher": 40, "judge": 200}
+_ANSWER_BYTES: dict[Role, int] = {"editor": 200, "prover": 1500, "scoper": 50, "searcher": 40, "judge": 200}
 
 
 @dataclass(frozen=True)
@@ -44,8 +46,9 @@ _LONG_PROMPT_PRICES = {"claude-haiku-5-5": Price(0.5, 2.5, 0.625, 0.05)}
 
 def claude_price(model: str, prompt_tokens: int) -> Price | None:
     """The list price of a request of this length, if `model` is exactly one of the ids that we know."""
-    long = _LONG_PROMPT_PRICES.get(model) if prompt_tokens > _LONG_PROMPT_TOKENS else None
-    return long or _PRICES.get(model)
+    if prompt_tokens > _LONG_PROMPT_TOKENS and model in _LONG_PROMPT_PRICES:
+        return _LONG_PROMPT_PRICES[model]
+    return _PRICES.get(model)
 
 
 def nearest_claude_price(model: str, prompt_tokens: int) -> Price:
@@ -71,10 +74,18 @@ def estimate(
     bucket's `files`. A bucket pays its share of one cache write: of the files with its `siblings`, and of long
     instructions with all the `peers` that were planned together, itself included.
     """
-    content = max(weight - files * FILE_OVERHEAD, 0) if role in ("editor", "searcher") else weight
-    prompt = (own_bytes + instructions + content) // _BYTES_A_TOKEN
-    answer = files * _ANSWER_BYTES[role] + (content // 10 if role == "editor" else 0)
+    content = weight
+    if role in ("editor", "searcher"):
+        content = max(weight - files * FILE_OVERHEAD, 0)
+    answer = files * _ANSWER_BYTES[role]
+    if role == "editor":
+        answer += content // 10
     sharers = peers if instructions >= WORTH_WAITING else 1
-    written = ((own_bytes + instructions) // sharers + content) // (siblings + 1) // _BYTES_A_TOKEN
-    tokens = Tokens(input=0, output=answer // _BYTES_A_TOKEN, cache_write=written, cache_read=2 * prompt - written)
-    return price_of(prompt).of(tokens)
+    prompt = tokens_in(own_bytes + instructions + content)
+    written = tokens_in(((own_bytes + instructions) // sharers + content) // (siblings + 1))
+    output = tokens_in(answer) + _THINKING_TOKENS
+    return price_of(prompt).of(Tokens(input=0, output=output, cache_write=written, cache_read=2 * prompt - written))
+
+
+def tokens_in(characters: int) -> int:
+    return int(characters / CHARACTERS_A_TOKEN)

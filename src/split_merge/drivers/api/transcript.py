@@ -4,11 +4,11 @@ from collections.abc import Iterable, Iterator
 
 from pydantic_ai.messages import ModelMessage, ModelRequest, ToolCallPart
 
-_CHARACTERS_A_TOKEN = 4
+from split_merge.drivers.forecast import tokens_in
 
 
 def guess_tokens(messages: Iterable[ModelMessage]) -> int:
-    return sum(map(len, texts(messages))) // _CHARACTERS_A_TOKEN
+    return tokens_in(sum(map(len, texts(messages))))
 
 
 def texts(messages: Iterable[ModelMessage]) -> Iterator[str]:
@@ -17,4 +17,7 @@ def texts(messages: Iterable[ModelMessage]) -> Iterator[str]:
             yield message.instructions or ""
         for part in message.parts:
             content = part.args_as_json_str() if isinstance(part, ToolCallPart) else getattr(part, "content", "")
-            yield from (text for text in (content if isinstance(content, list) else [content]) if isinstance(text, str))
+            if isinstance(content, str):
+                yield content
+            elif isinstance(content, list):
+                yield from (item for item in content if isinstance(item, str))
