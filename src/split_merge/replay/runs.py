@@ -116,7 +116,7 @@ async def _load(source: TaskSource, repo: Repo, vet: Vet) -> LoadedTask:
             f"Only a review can be replayed, and {task.name} is an edit task. Give --config a review."
         )
     words = [word for command in task.commands("command") for word in command]
-    for index, word in enumerate(() if task.sandbox else words):
+    for index, word in enumerate(words):
         script = re.fullmatch(r".*\.(py|[cm]?[jt]s|sh|rb|pl)", word) if index else "/" in word and word[0] != "/"
         if script and (repo.checkout.root / word).is_file():
             words[index] = str(repo.checkout.root / word)

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.drivers.api.scripts import added_lines, at_once, edit, in_turn, kinds
-from tests.support.providers import MODELS
+from tests.support.providers import MODELS, Providers
 from tests.support.repo import states
 
 USAGE = {"input_tokens": 1000, "cache_read_input_tokens": 10_000, "output_tokens": 100}
@@ -31,12 +31,24 @@ def test_the_model_that_answered_is_recorded_and_priced(repo, run):
 
 
 @pytest.mark.parametrize("name", ["openai:homemade", "anthropic:claude-unheard-of"])
-def test_an_unknown_price_is_null_and_the_run_says_that_budget_cannot_hold(repo, run, name):
-    repo.commit({"a.py": "old\n"})
-    result, _ = run(at_once, name)
-    assert (result.passed, result.cost_usd, result.subagents[0].cost_usd) == (True, None, None)
-    assert result.subagents[0].tokens.input == 100
-    assert any("`budget` cannot hold" in notice for notice in result.notices)
+def test_a_model_of_unknown_price_is_held_to_the_budget_at_a_stated_price(repo, run, name):
+    repo.commit(FILES)
+    result, heard = run(
+        using({"input_tokens": 1000, "output_tokens": 10_000}), name, budget=1, bucket_files=1, workers=1
+    )
+    assert (len(heard), result.cost_usd) == (2, pytest.approx(2 * (0.01 + 0.5)))
+    assert set(states(result).values()) == {"edited", "budget"}
+    assert any("$10 a million tokens in and $50 out" in notice for notice in result.notices)
+
+
+@pytest.mark.parametrize("name", ["vllm:homemade", "openai:local"])
+def test_a_local_model_costs_nothing(repo, name):
+    repo.commit(FILES)
+    with Providers(using(DOLLAR)) as server:
+        environ = {**server.env, "VLLM_BASE_URL": f"{server.url}/v1"}
+        result = repo.run(driver="api", model=name, environ=environ, select={"everything": True}, budget=1)
+    assert (result.passed, result.cost_usd) == (True, None)
+    assert not any("price" in notice for notice in result.notices)
 
 
 def test_a_server_that_counts_no_tokens_is_still_held_to_the_budget(repo, run):

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from split_merge.drivers.api import search
-from split_merge.drivers.api.toolbox import RESULT_CHARACTERS, TURN_CHARACTERS
+from split_merge.drivers.tools import search
+from split_merge.drivers.tools.toolbox import RESULT_CHARACTERS, TURN_CHARACTERS
 from tests.drivers.api.scripts import added_lines, edit, in_turn, results, unchanged
 from tests.support.model import answer, call, claims, together
 from tests.support.repo import states

@@ -4,10 +4,8 @@ import json
 
 import pytest
 
-from split_merge import Assignment
 from split_merge.drivers.claude.calls import Calls
-from split_merge.drivers.claude.cut_off import finish_edits
-from split_merge.model.files import Blob, Source, Unit
+from split_merge.drivers.evidence import Evidence
 from tests.drivers.claude.test_driver import run
 from tests.support.model import answer, call, claims, say, together
 from tests.support.repo import states
@@ -37,7 +35,6 @@ def test_edits_and_the_answer_may_come_in_one_response(repo):
     assert applied(repo) == dict.fromkeys(TWO, "ONE\nTWO\n")
 
 
-@pytest.mark.parametrize("extra", [{}, DEAR], ids=["within the allowance", "over the allowance"])
 @pytest.mark.parametrize(
     ("slip", "b"),
     [
@@ -49,10 +46,10 @@ def test_edits_and_the_answer_may_come_in_one_response(repo):
     ],
     ids=["not found", "ambiguous", "no such tool", "mistyped path", "no path"],
 )
-def test_an_edit_that_fails_beside_the_answer_fails_its_file(repo, slip, b, extra):
+def test_an_edit_that_fails_beside_the_answer_fails_its_file(repo, slip, b):
     repo.change(TWO)
     reply = together(edit("a.py", "one"), slip, edit("b.py", "one"), answer(files=claims(TWO)))
-    result, _ = run(repo, lambda talk: {**reply, **extra})
+    result, _ = run(repo, lambda talk: reply)
     assert states(result) == {"a.py": "unfinished", "b.py": b}
 
 
@@ -77,20 +74,16 @@ def test_a_failed_edit_that_the_model_saw_and_mended_costs_nothing(repo):
     assert run(repo, lambda talk: turns[talk.turn])[0].passed
 
 
-@pytest.mark.parametrize("ending", ["\n", "\r\n"])
-def test_edits_that_the_allowance_cuts_off_are_all_made(repo, ending):
-    repo.change({path: text.replace("\n", ending) for path, text in TWO.items()})
-    edits = [edit(path, old) for path in TWO for old in ("one", "ONE\ntwo")]
-    result, heard = run(repo, lambda talk: {**together(*edits, answer(files=claims(TWO))), **DEAR})
-    assert (result.passed, len(heard)) == (True, 1)
-    assert applied(repo) == dict.fromkeys(TWO, f"ONE{ending}TWO{ending}")
+def test_edits_that_the_allowance_cuts_off_are_asked_for_again(repo):
+    repo.change(TWO)
 
+    def script(talk):
+        edits = both_lines(talk)
+        return {**together(*edits, answer(files=claims(talk.paths))), **(DEAR if len(edits) == 4 else {})}
 
-def test_a_cut_off_edit_gets_round_no_protection(repo):
-    repo.change({"a.py": "one\n", ".npmrc": "one\n"})
-    reply = together(edit("a.py", "one"), edit(".npmrc", "one"), answer(files=claims(["a.py", ".npmrc"])))
-    result, _ = run(repo, lambda talk: {**reply, **DEAR})
-    assert {file.path: file.state for file in result.files} == {"a.py": "edited", ".npmrc": "failed"}
+    result, _ = run(repo, script, retries=1)
+    assert result.passed
+    assert applied(repo) == dict.fromkeys(TWO, "ONE\nTWO\n")
 
 
 @pytest.mark.parametrize(
@@ -124,16 +117,14 @@ def test_an_answer_that_comes_with_a_refusal_is_none(repo, script):
 def test_a_file_that_claude_code_was_writing_when_it_exited_is_not_left_behind(tmp_path):
     for name in ("[id].py", "[id].py.tmp.21186.bb69e8658368", "[id].py.tmp.mine"):
         (tmp_path / name).write_text("one\n")
-    calls = Calls(tmp_path, None)
+    evidence = Evidence()
+    evidence.root = tmp_path
+    calls = Calls(evidence)
     calls.take_response({"id": "last", **edit("[id].py", "one")})
-    units = (Unit((Source("[id].py", Blob(b"one\n")),)),)
 
-    finish_edits(calls, Assignment("worker-0", ("[id].py",), workspace=tmp_path, units=units), ["Edit"])
+    calls.remove_half_written_files()
 
-    assert {file.name: file.read_text() for file in tmp_path.iterdir()} == {
-        "[id].py": "ONE\n",
-        "[id].py.tmp.mine": "one\n",
-    }
+    assert {file.name for file in tmp_path.iterdir()} == {"[id].py", "[id].py.tmp.mine"}
 
 
 def test_of_two_answers_in_one_response_neither_is_dropped_in_silence(repo):

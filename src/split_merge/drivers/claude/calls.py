@@ -7,12 +7,10 @@ from typing import Any
 
 from split_merge.drivers.evidence import ANSWER, LOOKING, Evidence
 
-# Refusals that no second try could get past, with what they mean.
-_REFUSALS = {
-    r"Permission to use \w+ has been denied": "Claude Code refuses to edit a file of this name or kind.",
-    r"File is a Jupyter Notebook": "Claude Code refuses to edit a file of this name or kind.",
-    r"File is not valid UTF-8": "Claude Code refuses to edit a file that is not UTF-8.",
-}
+MANAGED_SETTINGS = (
+    "Your organisation's managed settings for Claude Code outrank ours. Ask its administrator, or set `driver: api`."
+)
+_PROTECTED_NAME = "Claude Code refuses to edit a file of this name or kind."
 
 
 @dataclass
@@ -87,7 +85,25 @@ class Calls:
             self.evidence.saw(call.path, file["startLine"], file["numLines"], max(file["totalLines"] - 1, 1))
 
     def _record_failed_edit(self, call: Call, why: str) -> None:
-        for sign, meaning in _REFUSALS.items():
-            if re.search(sign, why[:100]):
-                self.evidence.refuse(call.path, meaning)
+        if refusal := _explain_refusal(call.path, why[:100]):
+            self.evidence.refuse(call.path, refusal)
         self.evidence.edit_failed(call.path, why)
+
+
+def _explain_refusal(path: str, said: str) -> str | None:
+    """Say why Claude Code refused to edit a file that our rules allow, if no second try could get past that."""
+    if "File is not valid UTF-8" in said:
+        return "Claude Code refuses to edit a file that is not UTF-8."
+    if "File is a Jupyter Notebook" in said:
+        return _PROTECTED_NAME
+    if "denied by your permission settings" in said:
+        return f"A permission rule forbids Claude Code to edit this file. {MANAGED_SETTINGS}"
+    if not re.search(r"Permission to use \w+ has been denied", said):
+        return None
+    # Claude Code protects hidden configuration, and no rule can match a name with ? or a last space.
+    if re.search(r"(^|/)\.|\?| $", path):
+        return _PROTECTED_NAME
+    return (
+        "Claude Code refused an edit that split-merge had allowed. The usual cause is a managed setting such as "
+        f"allowManagedPermissionRulesOnly. {MANAGED_SETTINGS}"
+    )

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection
 from typing import Any
 
 from split_merge.drivers.base import Meter
-from split_merge.drivers.claude.calls import Calls
+from split_merge.drivers.claude.calls import MANAGED_SETTINGS, Calls
 from split_merge.drivers.evidence import ANSWER, Evidence
 from split_merge.drivers.faults import ProviderError, note_model
 from split_merge.model.errors import RunnerError
@@ -15,6 +15,7 @@ from split_merge.process.child import Finished
 
 _NO_ACCESS = ("authentication_failed", "billing_error")
 _BUSY = (429, 529)
+_WRITING = {"Edit", "Write"}
 _TOKENS = {
     "input": "inputTokens",
     "output": "outputTokens",
@@ -112,9 +113,7 @@ class Stream:
     def _system(self, event: dict[str, Any]) -> None:
         match event["subtype"]:
             case "init":
-                if extra := set(event["tools"]) - self._tools:
-                    message = f"Claude Code enabled tools that were not asked for: {', '.join(sorted(extra))}."
-                    self._fatal = RunnerError("driver_failed", message)
+                self._check_tools(set(event["tools"]))
                 # An alias has been resolved here, and has not fallen back yet.
                 self._asked_model = event["model"]
             case "api_retry":
@@ -131,6 +130,19 @@ class Stream:
                 self._refusals += 1
                 self._withdrawn_refusals = self._refusals
                 self.calls.latest = []
+
+    def _check_tools(self, enabled: set[str]) -> None:
+        """Stop at once if Claude Code has tools that we did not ask for, or lacks those that the job needs."""
+        if extra := enabled - self._tools:
+            message = f"Claude Code enabled tools that were not asked for: {', '.join(sorted(extra))}."
+            self._fatal = RunnerError("driver_failed", message)
+        elif missing := self._tools - enabled - {ANSWER}:
+            message = f"Claude Code has disabled {' and '.join(sorted(missing))}. {MANAGED_SETTINGS}"
+            cannot_write = missing & _WRITING and not enabled & _WRITING
+            if cannot_write or "Read" in missing:
+                self._fatal = RunnerError("system", message)
+            else:
+                self._meter.warn(message)
 
     def _assistant(self, event: dict[str, Any]) -> None:
         self._error_name = event.get("error", "")
