@@ -183,7 +183,7 @@ def _lone_report(
     if evidence.cut_off:
         problems.append(Problem(kind="unfinished", message=_CUT_OFF))
     problems += [_edit_not_made(path, why) for path, why in evidence.failed_edits.items()]
-    unchanged = {}
+    unchanged: dict[str, None] = {}
     for claim in answer.files:
         path = claim.path
         if path in evidence.refused and path not in changes:
