@@ -11,14 +11,15 @@ from typing import Any, ClassVar
 from pydantic import BaseModel, ValidationError
 
 from split_merge.drivers.job import Answered, Job, ReadingJob, WritingJob, Written
-from split_merge.model.values import Shape
 from split_merge.git.repo import Repo
+from split_merge.git.store import Entry
 from split_merge.model.errors import RunnerError, SplitMergeError
 from split_merge.model.files import Blob, Change, Unit
 from split_merge.model.finding import Lookup
 from split_merge.model.report import Bucket
 from split_merge.model.result import Tokens
 from split_merge.model.task import Role, Task
+from split_merge.model.values import Shape
 from split_merge.process.command import Shell
 from split_merge.process.environment import Environment, is_model_key
 from split_merge.process.scratch import Scratch
@@ -212,6 +213,10 @@ class BaseDriver(ABC):
     @abstractmethod
     def request_key(self, job: Job) -> str:
         """A hash of the whole request for a job, but for the date and the paths of temporary directories."""
+
+    def tracked_programs(self, entries: Mapping[str, Entry]) -> dict[str, str]:
+        """The object ids, by path, of the files of a tree that the driver runs. A cache key needs these too."""
+        return {}
 
     async def locate(self) -> str | None:
         """Find the program or library that it runs, and describe that. This needs no key and costs nothing."""

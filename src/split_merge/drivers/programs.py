@@ -1,10 +1,14 @@
 """The drivers that run the user's own code: `command`, `envelope`, and a library user's function."""
 
 import contextlib
+import hashlib
 import json
 import re
+import shutil
 from collections.abc import AsyncIterator, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import anyio
@@ -15,6 +19,7 @@ from split_merge.drivers.file_blocks import block, quoted
 from split_merge.drivers.job import Answered, Job, ReadingJob, WritingJob, Written
 from split_merge.drivers.prompts import paragraphs
 from split_merge.drivers.runner import SubagentRunner, invalid_as_error
+from split_merge.git.store import Entry
 from split_merge.model import limits
 from split_merge.model.errors import ErrorKind, RunnerError
 from split_merge.model.files import as_text, hash_of
@@ -23,9 +28,11 @@ from split_merge.model.task import Role
 from split_merge.model.values import Shape, Value, fingerprint
 from split_merge.process.child import Finished, excerpt
 from split_merge.process.command import NOT_STARTED
+from split_merge.process.environment import is_model_key
 from split_merge.workspaces.files import BaseWorkspace
 
 _TROUBLE = re.compile(r"(?i)\b(errors?|fail\w*|could ?n[o']t|can ?not|can't|unable|invalid|skipp\w+)\b")
+_SCRIPT = re.compile(r".*\.(py|[cm]?[jt]s|sh|rb|pl)")
 _LINES_RULE = (
     "Only what the change touched is in scope: the lines that it added, which are marked +. You may insert lines "
     "anywhere, but alter or remove only those. Code enforces this."
@@ -64,15 +71,40 @@ class ProgramDriver(BaseDriver):
         return Written(report.model_copy(update={"problems": (*work.unreadable, *report.problems)}), changes)
 
     def identity(self, role: Role, tier: int = 0) -> str:
-        return fingerprint([self.task.driver, self.task.command, self.agents[role].instructions, self.cache_key])
+        return fingerprint([self._program_identity, self.agents[role].instructions])
+
+    def tracked_programs(self, entries: Mapping[str, Entry]) -> dict[str, str]:
+        paths = (word.removeprefix("./") for word in self._command_words)
+        return {path: entries[path].oid for path in paths if path in entries}
 
     def request_key(self, job: Job) -> str:
         assignment = job.assignment("")
         files = [(source.path, hash_of(source.blob)) for unit in assignment.units for source in unit.sources]
         return fingerprint([self.identity(job.role), self._envelope(assignment), files])
 
+    @cached_property
+    def _command_words(self) -> list[str]:
+        """The words of the task's `command`, and those inside any of them that is a line of shell."""
+        words = [word for command in self.task.commands("command") for word in command]
+        return words + [part for word in words for part in re.split(r"[\s;&|'\"=]+", word) if part != word]
+
+    @cached_property
+    def _program_identity(self) -> list[object]:
+        """The command, its variables, and the hashes of the program and scripts that lie outside the repository."""
+        # A new model key does the same work as the old key.
+        variables = self.environment.named(name for name in self.task.env if not is_model_key(name))
+        # Any absolute argument but a script is as likely to be a log, which changes with every run.
+        files = [word for word in self._command_words[1:] if _SCRIPT.fullmatch(word)]
+        for program in self._command_words[:1]:
+            is_on_path = "/" not in program and not self.task.setup
+            files.append(shutil.which(program, path=self.shell.variables["PATH"]) or "" if is_on_path else program)
+        hashes = [_hash_file(Path(name)) for name in files if name.startswith("/")]
+        return [self.task.driver, self.task.command, self.cache_key, variables, hashes]
+
     @contextlib.asynccontextmanager
-    async def _assign(self, job: Job, subagent_id: str, meter: Meter) -> AsyncIterator[tuple[Assignment, BaseWorkspace]]:
+    async def _assign(
+        self, job: Job, subagent_id: str, meter: Meter
+    ) -> AsyncIterator[tuple[Assignment, BaseWorkspace]]:
         workspaces = job.view.workspaces
         owned = [source.path for source in job.sources]
         start = job.start if isinstance(job, WritingJob) else {}
@@ -195,6 +227,14 @@ class CommandDriver(ProgramDriver):
             assignment.receipt.warn(f"The command left a file unchanged, but said `{line}`. See {log}.")
         notes = f"What it printed is in {log}." if output.strip() else None
         return disk.make_report(assignment.subagent_id, edited, unchanged, problems, notes)
+
+
+def _hash_file(path: Path) -> str | None:
+    try:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError:
+        return None
 
 
 def _standard_input(assignment: Assignment) -> str:

@@ -1,16 +1,15 @@
 """Files as text. An edit leaves the encoding and the line endings as they are, since a model sees neither."""
 
-import codecs
 import json
 import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Collection
 from itertools import accumulate, zip_longest
 
-from split_merge.model.files import as_text, is_binary
+from split_merge.model.files import as_text, encoding_of, is_binary
 from split_merge.model.task import Damage
 
-_MARKS = {codecs.BOM_UTF8: "utf-8", codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
+_BYTE_ORDER_MARK = "\ufeff"
 _ENDING = re.compile(r"\r?\n")
 _SHOWN_CHARACTERS = 4000
 
@@ -39,61 +38,74 @@ def searchable(content: bytes) -> str | None:
 
 
 def replace_text(content: bytes, old: str, new: str, *, everywhere: bool) -> bytes:
-    """Replace the one place where `old` stands, or all of them. An empty `old` fills an empty file."""
-    mark, encoding, text = _decode(content)
+    """Replace the one place where `old` stands, or every place. An empty `old` fills an empty file."""
+    mark, text = _decode(content)
     if old == new:
         raise ToolError("old_string and new_string are the same.")
+    if not old and text:
+        raise ToolError("old_string is empty, but the file is not. Quote the text to replace.")
     if not old:
-        if text:
-            raise ToolError("old_string is empty, but the file is not. Quote the text to replace.")
-        return mark + new.encode(encoding)
+        return (mark + new).encode(encoding_of(content))
     pattern = re.compile(_ENDING.pattern.join(map(re.escape, _ENDING.split(old))))
-    if not (first := pattern.search(text)):
-        raise ToolError(f"old_string is not in the file. {_nearest_lines(text, old)}")
+    first = pattern.search(text)
+    if not first:
+        raise ToolError(f"old_string is not in the file. {_point_to_similar_lines(text, old)}")
     # Searching on from the next character also finds a second place that overlaps the first.
-    if not everywhere and pattern.search(text, first.start() + 1 + text.startswith("\r\n", first.start())):
+    step = 2 if text.startswith("\r\n", first.start()) else 1
+    if not everywhere and pattern.search(text, first.start() + step):
         raise ToolError("old_string is in the file more than once. Add lines around it, or set replace_all.")
-    return mark + pattern.sub(lambda found: _ENDING.sub(_ending_at(text, found.start()), new), text).encode(encoding)
+    edited = pattern.sub(lambda found: _ENDING.sub(_ending_at(text, found.start()), new), text)
+    return (mark + edited).encode(encoding_of(content))
 
 
 def rewrite_text(content: bytes, new: str, allowed: Collection[Damage]) -> bytes:
     """The bytes of a file that is written whole. What the task is `allowed` to change is written as given."""
-    mark, encoding, text = (b"", "utf-8", content.decode("latin-1")) if "encoding" in allowed else _decode(content)
+    text = as_text(content)
     if "line-endings" not in allowed and 0 < text.count("\r\n") == text.count("\n"):
         new = _ENDING.sub("\r\n", new)
-    return mark + (new.removeprefix("\ufeff") if mark else new).encode(encoding)
+    if "encoding" in allowed:
+        return new.encode()
+    mark, _ = _decode(content)
+    return (mark + new.removeprefix(mark)).encode(encoding_of(content))
 
 
-def _nearest_lines(text: str, old: str) -> str:
+def _decode(content: bytes) -> tuple[str, str]:
+    """A file's byte order mark, if it has one, and the rest of its text."""
+    try:
+        text = content.decode(encoding_of(content))
+    except UnicodeDecodeError:
+        raise Uneditable("The api driver edits only files in UTF-8 or UTF-16.") from None
+    mark = _BYTE_ORDER_MARK if text.startswith(_BYTE_ORDER_MARK) else ""
+    return mark, text.removeprefix(mark)
+
+
+def _ending_at(text: str, position: int) -> str:
+    """The ending of the line at `position`. A last line without an ending takes that of the first line."""
+    found = _ENDING.search(text, position) or _ENDING.search(text)
+    return found[0] if found else "\n"
+
+
+def _point_to_similar_lines(text: str, old: str) -> str:
     """Point to text that differs from `old` only in white space, which a model cannot find by looking again."""
     wanted = "".join(old.split())
-    if not wanted or (start := "".join(text.split()).find(wanted)) < 0:
+    start = "".join(text.split()).find(wanted)
+    if not wanted or start < 0:
         return "Copy it exactly, with its indentation and no line numbers."
     lines = split_lines(text)
     ends = list(accumulate(len("".join(line.split())) for line in lines))
     first, last = bisect_right(ends, start), bisect_left(ends, start + len(wanted))
-    found, quoted = lines[first : last + 1], _ENDING.split(old.strip("\r\n"))
-    pairs = list(enumerate(zip_longest(found, quoted, fillvalue=""), first + 1))
-    # A quote may begin and end in the middle of a line.
-    differing = (
-        f"Line {number} is {json.dumps(line[:200])}, where you have {json.dumps(quote[:200])}."
-        for number, (line, quote) in pairs
-        if "\n" * (number > first + 1) + quote + "\n" * (number < first + len(pairs)) not in f"\n{line}\n"
-    )
-    what = next(differing, "The difference is in the white space at your quote's start or end.")
+    found = lines[first : last + 1]
+    what = _describe_first_difference(found, _ENDING.split(old.strip("\r\n")), first + 1)
     shown = "\n".join(found)[:_SHOWN_CHARACTERS]
     return f"Lines {first + 1}-{last + 1} differ only in tabs, spaces or line breaks. {what} Copy from here:\n{shown}"
 
 
-def _decode(content: bytes) -> tuple[bytes, str, str]:
-    mark, encoding = next((item for item in _MARKS.items() if content.startswith(item[0])), (b"", "utf-8"))
-    try:
-        return mark, encoding, content[len(mark) :].decode(encoding)
-    except UnicodeDecodeError:
-        raise Uneditable("The api driver edits only files in UTF-8 or UTF-16.") from None
-
-
-def _ending_at(text: str, position: int) -> str:
-    """The ending of the line at `position`, or for an unended last line that of the first."""
-    found = _ENDING.search(text, position) or _ENDING.search(text)
-    return found[0] if found else "\n"
+def _describe_first_difference(lines: list[str], quoted: list[str], first_number: int) -> str:
+    pairs = list(zip_longest(lines, quoted, fillvalue=""))
+    for index, (line, quote) in enumerate(pairs):
+        # A quote may begin in the middle of its first line, and end in the middle of its last.
+        opening = "\n" if index > 0 else ""
+        closing = "\n" if index < len(pairs) - 1 else ""
+        if opening + quote + closing not in f"\n{line}\n":
+            return f"Line {first_number + index} is {json.dumps(line[:200])}, where you have {json.dumps(quote[:200])}."
+    return "The difference is in the white space at your quote's start or end."

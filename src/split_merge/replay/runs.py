@@ -22,6 +22,7 @@ from split_merge.github import runner
 from split_merge.model.errors import FATAL, SplitMergeError
 from split_merge.model.events import AttemptFinished, AttemptStarted, Event, FilesEnded, Notice, RunStarted
 from split_merge.model.finding import Memory
+from split_merge.model.record import Records
 from split_merge.model.trigger import REPLAY, Trigger
 from split_merge.model.values import Shape
 from split_merge.pool.log import RunLog
@@ -141,10 +142,10 @@ class _ForgetfulCache(Cache):
     """Holds paid work, but hands no finding from one run to another."""
 
     def get(self, key: str, shape: type[Shape]) -> Shape | None:
-        return None if issubclass(shape, Memory) else super().get(key, shape)
+        return None if issubclass(shape, Memory | Records) else super().get(key, shape)
 
     def put(self, key: str, entry: BaseModel) -> None:
-        if not isinstance(entry, Memory):
+        if not isinstance(entry, Memory | Records):
             super().put(key, entry)
 
 

@@ -52,17 +52,10 @@ def test_a_file_that_the_model_calls_unfinished_is_asked_for_once(repo):
     assert (states(result), len(heard)) == ({"a.py": "unfinished", "b.py": "edited"}, 1)
 
 
-@pytest.mark.parametrize("outcome", ["edited", "unfinished"])
-def test_an_edit_aimed_at_the_shared_tree_is_retried_with_the_reason(repo, outcome):
+def test_a_file_may_be_named_by_its_absolute_path(repo):
     repo.change({"a.py": "one\n"})
-
-    def script(talk):
-        if "tried to edit the read-only copy" in talk.prompt:
-            return together(edit("a.py"), answer(files=claims(["a.py"])))
-        return answer(files=claims(["a.py"], outcome)) if talk.turn else edit(f"{talk.tree}/a.py")
-
-    result, _ = run(repo, script, retries=1)
-    assert (states(result), len(result.subagents)) == ({"a.py": "edited"}, 2)
+    result, _ = run(repo, lambda talk: together(edit(f"{talk.tree}/a.py"), answer(files=claims([f"{talk.tree}/a.py"]))))
+    assert states(result) == {"a.py": "edited"}
 
 
 @pytest.mark.parametrize("outcome", ["edited", "unchanged"])
