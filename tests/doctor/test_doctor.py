@@ -191,8 +191,10 @@ def test_a_gate_that_skips_drafts_is_a_warning(repo):
 
 def test_a_forks_code_beside_the_secrets_is_a_problem_without_the_sandbox(repo):
     task = {"on": "pull_request_target", "task": "prompt: x\ncheck: make\n"}
-    assert job_with(repo, COMMENT, {"forks": "run"}, **task).startswith("problem: A fork's code can run")
-    assert job_with(repo, COMMENT, {"forks": "run", "sandbox": "true"}, **task).startswith("ok: ")
+    assert job_with(repo, COMMENT, {"forks": "run", "sandbox": "false"}, **task).startswith(
+        "problem: A fork's code can run"
+    )
+    assert job_with(repo, COMMENT, {"forks": "run"}, **task).startswith("ok: ")
 
 
 def test_a_checkout_that_keeps_its_token_is_a_warning(repo):
