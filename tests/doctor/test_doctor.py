@@ -51,7 +51,15 @@ def test_a_sound_set_up_passes_and_its_key_is_not_shown(repo):
     ran = repo.cli("doctor", env={**LOOPBACK, "ANTHROPIC_API_KEY": KEY})
 
     assert ran.status == 0
-    assert subjects(ran.stdout, "ok")[:6] == ["git", "task", "check", "no-new-errors", "agent", "credentials"]
+    assert subjects(ran.stdout, "ok")[:7] == [
+        "git",
+        "task",
+        "check",
+        "no-new-errors",
+        "sandbox",
+        "agent",
+        "credentials",
+    ]
     assert f"Claude Code {TESTED_VERSION}" in ran.stdout
     assert ran.stdout.endswith("0 problems, 0 warnings.\n")
     assert KEY not in ran.stdout + ran.stderr
@@ -74,7 +82,7 @@ def test_every_missing_program_and_variable_is_named(examine):
     output = examine(*flags, "--env=UNSET,COPY,SET", GITHUB_TOKEN=token, COPY=token, SET="made-up-value")
     assert subjects(output, "problem") == ["env", "command", "check", "verify"]
     assert subjects(output, "warning") == ["task", "env", "workflows"]
-    assert subjects(output, "ok") == ["git", "task", "env"]
+    assert subjects(output, "ok") == ["git", "task", "env", "sandbox"]
     assert "made-up" not in output
 
 
@@ -238,6 +246,7 @@ def test_a_replay_needs_a_key_too(repo, examine):
         ("split-merge", "name: split-merge\n\non", "name: gate\n\non", "It follows `split-merge`, and no workflow"),
         ("second", "\n  merge_group:", "", "Another gate runs in the merge queue"),
         ("split-merge-dismiss", ", edited, deleted", "", "edited or deleted starts no run"),
+        ("split-merge-dismiss", "body, '/split-merge')", "body, '/split-merge dismiss')", "no reply to a finding"),
     ],
 )
 def test_workflows_that_no_longer_fit_together_are_found(repo, file, old, new, warning):
@@ -252,3 +261,17 @@ def test_workflows_that_no_longer_fit_together_are_found(repo, file, old, new, w
     repo.write({f".github/workflows/{file}.yml": texts[file].replace(old, new)})
     (amiss,) = (found for found in examine_workflows(repo.root) if found.status != "ok")
     assert warning in amiss.message
+
+
+def test_a_missing_sandbox_is_a_problem_unless_a_workflow_runs_the_task(repo, examine):
+    tools = repo.beside / "tools"
+    tools.mkdir()
+    (tools / "bwrap").write_text("#!/bin/sh\necho 'No permissions to create a new namespace' >&2\nexit 1\n")
+    (tools / "bwrap").chmod(0o755)
+    variables = {"PATH": f"{tools}:{repo.env['PATH']}", "ANTHROPIC_API_KEY": KEY}
+    shutil.copytree(PROJECT / "examples/type-hints", repo.root, dirs_exist_ok=True)
+    repo.commit({"a.py": ""})
+    assert "sandbox" in subjects(examine(**variables), "warning")
+
+    repo.commit({".github/workflows/split-merge.yml": None})
+    assert subjects(examine(**variables), "problem") == ["sandbox"]

@@ -140,8 +140,8 @@ CODEX = '''\
 import json, os, sys
 
 prompt = sys.stdin.read()
-with open({log!r}, "a") as log:
-    print(json.dumps({{"arguments": sys.argv[1:], "prompt": prompt, "env": dict(os.environ)}}), file=log)
+keys = sorted(name for name in os.environ if name.endswith("_API_KEY"))
+print(json.dumps({"arguments": sys.argv[1:], "prompt": prompt, "keys": keys}))
 if "D103" in prompt:
     open("a.py", "w").write('def one():\\n    """Give 1."""\\n    return 1\\n')
 '''
@@ -149,8 +149,9 @@ if "D103" in prompt:
 
 def test_codex_gets_the_prompt_and_its_own_key_and_is_not_believed_when_it_does_nothing(repo):
     repo.change({"a.py": "def one():\n    return 1\n"})
-    log, codex = repo.beside / "calls.jsonl", repo.beside / "home/codex"
-    codex.write_text(f"#!{sys.executable}\n{CODEX.format(log=str(log))}")
+    codex = repo.beside / "tools/codex"
+    codex.parent.mkdir()
+    codex.write_text(f"#!{sys.executable}\n{CODEX}")
     codex.chmod(0o755)
     keys = {"CODEX_API_KEY": "made-up-codex-key", "ANTHROPIC_API_KEY": "made-up-other-key"}
 
@@ -158,11 +159,9 @@ def test_codex_gets_the_prompt_and_its_own_key_and_is_not_believed_when_it_does_
 
     assert kinds(result) == ["check_failed", None]
     assert result.passed
-    first = json.loads(log.read_text().splitlines()[0])
+    first = json.loads((repo.out / f"runs/{result.subagents[0].subagent_id}.log").read_text().splitlines()[0])
     assert first["arguments"][:3] == ["exec", "--sandbox", "workspace-write"]
     assert first["arguments"][-1] == "-"
     assert first["prompt"].startswith("Add a docstring")
     assert '- "a.py"' in first["prompt"]
-    assert {name: value for name, value in first["env"].items() if name in keys} == {
-        "CODEX_API_KEY": "made-up-codex-key"
-    }
+    assert first["keys"] == ["CODEX_API_KEY"]

@@ -19,6 +19,7 @@ from split_merge.model.files import FILE_OVERHEAD
 from split_merge.model.task import COMMAND_KEYS, Task
 from split_merge.model.values import some_of
 from split_merge.process.command import Shell
+from split_merge.process.sandbox import NoSandbox
 from split_merge.process.scratch import scratch_space
 from split_merge.process.secrets import Secrets
 from split_merge.run.options import Options
@@ -102,16 +103,26 @@ class Examination:
                 with self._checking(key):
                     there = replace(shell, for_subagent=key == "command").find_program(key, command, listing.entries)
                     self._ok(key, f"{command[0]} {'was found' if there else 'may come with an earlier command'}")
-        self._warn("check", *shell.warnings())
-        if shell.sandbox:
+        if any(map(task.commands, COMMAND_KEYS)):
             with self._checking("sandbox"):
-                self._ok("sandbox", f"{await shell.sandbox.check()} works")
+                await self._sandbox(shell, context.repo.checkout.root)
         with self._checking("rules"):
             self._warn("rules", *_costly_rules_of_usual_change(context, listing.entries))
             rulebooks = [context.loaded.rules, *await _other_rulebooks(context.repo)]
             if unused := await unused_rule_files(context.repo, rulebooks):
                 cure = "Add `rules: auto`" if task.kind == "review" else "Run `split-merge init rules --name rules`"
                 self._warn("rules", f"No task uses {some_of(unused)}. {cure}.")
+
+    async def _sandbox(self, shell: Shell, root: Path) -> None:
+        try:
+            if shell.sandbox:
+                self._ok("sandbox", await shell.sandbox.describe())
+            await shell.preflight()
+        except NoSandbox as missing:
+            if not named_tasks(root):
+                raise
+            on_github = "On GitHub's own Linux runners the action provides one. A run on this machine will ask first."
+            self._warn("sandbox", f"{missing.cause} {on_github}")
 
     async def _driver(self, driver: BaseDriver) -> None:
         program = None

@@ -17,7 +17,9 @@ from split_merge.drivers.choose import driver_class
 from split_merge.model.errors import SplitMergeError
 from split_merge.model.task import COMMAND_KEYS, Task
 from split_merge.process.environment import FEDERATION_RULE
+from split_merge.recipes import ACTION
 from split_merge.recipes.bots import RENOVATE_CURE, renovate_file_without_cure
+from split_merge.recipes.workflow import DISMISS_NAME
 from split_merge.task.load import TaskSource
 from split_merge.task.task_file import DEFAULT_FILES, build_task
 from split_merge.task.yaml_file import read_keys
@@ -34,6 +36,9 @@ _DECIDING_INPUTS = (
     "deliver",
     "env",
     "override-label",
+)
+_REPLACE_DISMISS = (
+    f"Replace it with https://github.com/{ACTION}/blob/v1/examples/review/.github/workflows/{DISMISS_NAME}.yml"
 )
 
 
@@ -112,9 +117,7 @@ class _Job:
                 with suppress(SplitMergeError, OSError):  # `examine` reports it.
                     self._task(step)
                     if _phase(step) in ("all", "run"):
-                        # The action installs the sandbox on its runner, so this machine need not have one.
-                        keys = {key: value for key, value in step.task_keys.items() if key != "sandbox"}
-                        yield TaskSource(config=self._task_file(step), overrides=keys)
+                        yield TaskSource(config=self._task_file(step), overrides=step.task_keys)
 
     def examine(self) -> Iterator[Diagnosis]:
         checkouts = [step for step in self.job.steps if step.is_checkout]
@@ -203,8 +206,12 @@ class _Job:
         types = (self.workflow.listed(event, "types") for event in ("issue_comment", "pull_request_review_comment"))
         if _phase(step) == "rerun" and any(listed and not {"edited", "deleted"} <= {*listed} for listed in types):
             yield self._warning(
-                "A dismissal that is edited or deleted starts no run, so the check stays green. Delete this workflow, "
-                "and let `split-merge init` write it again."
+                "A dismissal that is edited or deleted starts no run, so the check stays green. " + _REPLACE_DISMISS
+            )
+        elif _phase(step) == "rerun" and "'/split-merge dismiss'" in self.job.condition:
+            yield self._warning(
+                "Its `if` lets no reply to a finding through, so the judge answers only at the next push. "
+                + _REPLACE_DISMISS
             )
 
     def _forks(self, task: Task) -> Iterator[Diagnosis]:

@@ -21,6 +21,7 @@ command:
     printf '%s\n' project_doc_max_bytes=0 sandbox_workspace_write.exclude_slash_tmp=true > "$CODEX_HOME/config.toml"
     exec codex exec --sandbox workspace-write --ephemeral --strict-config --ignore-rules -
 env: [CODEX_API_KEY]
+# Codex makes its own sandbox inside ours. Linux refuses that to root, so as root add `sandbox: false`.
 # Codex can exit with 0 having done nothing, so a check has to show that the work is done.
 check: ruff check --isolated --no-cache --select D101,D102,D103 {files}
 # The command driver's defaults suit a codemod, not a context window.

@@ -103,13 +103,26 @@ jobs:
 $steps
 """)
 
-DISMISS_NAME, FIX_NAME = "split-merge-dismiss", "split-merge-autofix"
-SHARED = (DISMISS_NAME, FIX_NAME)
+DISMISS_NAME = "split-merge-dismiss"
+FORK_REPLY_NAME = "split-merge-fork-reply"
+FIX_NAME = "split-merge-autofix"
+SHARED = (DISMISS_NAME, FORK_REPLY_NAME, FIX_NAME)
 """The workflows that serve every task of a repository."""
 
+_RERUN = f"""\
+    runs-on: ubuntu-latest
+    timeout-minutes: 30 # It waits for a review that is under way.
+    permissions:
+      actions: write # to run the check again
+      pull-requests: read # to find its run
+    steps:
+      - uses: {ACTION}@v1
+        with:
+          step: rerun
+"""
 _DISMISS = f"""\
-# Reruns the review when a `/split-merge dismiss` is written, edited or deleted, so that its check follows. It serves
-# every review task. Keep it in a file of its own: here, the check's job would be skipped, and so count as passed.
+# Reruns the review when a finding is dismissed or answered, so that its check follows. It serves every review task.
+# Keep it in a file of its own: in the review's workflow, the check's job would be skipped, and so count as passed.
 name: {DISMISS_NAME}
 
 on:
@@ -125,24 +138,35 @@ jobs:
     name: {DISMISS_NAME}
     if: >-
       (github.event.issue.pull_request || github.event.pull_request) &&
-      (startsWith(github.event.comment.body, '/split-merge dismiss') ||
-      (github.event.action != 'created' && !startsWith(github.event.comment.body, '<!-- split-merge ') &&
-      (contains(github.event.comment.body, '/split-merge') ||
-      contains(github.event.changes.body.from, '/split-merge'))))
+      !startsWith(github.event.comment.body, '<!-- split-merge ') &&
+      (github.event.comment.in_reply_to_id || contains(github.event.comment.body, '/split-merge') ||
+      contains(github.event.changes.body.from, '/split-merge'))
     concurrency:
-      group: ${{{{ github.workflow }}}}-${{{{ github.event.comment.id }}}}
+      group: ${{{{ github.workflow }}}}-${{{{ github.event.issue.number || github.event.pull_request.number }}}}
       cancel-in-progress: true
-    runs-on: ubuntu-latest
-    timeout-minutes: 10
-    permissions:
-      actions: write # to run the check again
-      pull-requests: read # to find its run
-    steps:
-      - uses: {ACTION}@v1
-        with:
-          step: rerun
-"""
+{_RERUN}"""
+_FORK_REPLY = f"""\
+# A reply in a thread of a fork's pull request gets a read-only token, so this reruns the review in its place.
+name: {FORK_REPLY_NAME}
 
+on:
+  workflow_run: # zizmor: ignore[dangerous-triggers] Nothing of the pull request is checked out or run.
+    workflows: [{DISMISS_NAME}]
+    types: [completed]
+
+permissions: {{}}
+
+jobs:
+  rerun:
+    name: {FORK_REPLY_NAME}
+    if: >-
+      github.event.workflow_run.event == 'pull_request_review_comment' &&
+      github.event.workflow_run.conclusion == 'success' &&
+      github.event.workflow_run.head_repository.id != github.event.repository.id
+    concurrency:
+      group: ${{{{ github.workflow }}}}-${{{{ github.event.workflow_run.head_sha }}}}
+      cancel-in-progress: true
+{_RERUN}"""
 _FIX = f"""\
 # When a person with write access comments `/split-merge fix`, commits the fixes that the review's comment shows.
 # It takes them from the run that made them, so it needs no model key and no checkout, and pays for nothing.
@@ -202,6 +226,8 @@ def workflows(
         parts["events"] += "\n  merge_group:"
     if task.kind == "review":
         others[DISMISS_NAME] = _DISMISS
+    if task.kind == "review" and forks:
+        others[FORK_REPLY_NAME] = _FORK_REPLY
     if task.autofix:
         others[FIX_NAME] = _FIX
     steps = _steps(recipe.installs, inputs, recipe.secrets)

@@ -9,8 +9,10 @@ from split_merge.git.patches import make_patches
 from split_merge.git.repo import Repo
 from split_merge.git.skips import by_name_and_mode
 from split_merge.git.store import Entry
+from split_merge.model.diff import hunks_of
 from split_merge.model.files import Blob, Change, is_binary
-from split_merge.model.repair import VersionChange
+from split_merge.model.repair import VersionChange, is_test_file
+from split_merge.model.values import fingerprint
 from split_merge.process.scratch import Scratch
 from split_merge.repair.dependencies import Versions, is_known, read_versions
 
@@ -41,6 +43,23 @@ class Proposal:
             for name, (old, new) in (asked | locked).items()
         ]
         return tuple(sorted(moved, key=lambda version: (not version.direct, version.name)))
+
+    @property
+    def shortens_tests(self) -> bool:
+        """Whether the change takes more lines out of test files than it puts in, and so may remove tests."""
+        hunks = b"".join(hunks_of(patch) for path, patch in self.patches.items() if is_test_file(path))
+        return hunks.count(b"\n-") > hunks.count(b"\n+")
+
+    @property
+    def identity(self) -> str:
+        """Name the change in a way that survives a rebase, so that its cached repair is found again.
+
+        Context lines, indirect versions and the description all move with the base, and are left out. That cannot
+        change a verdict, since a cached repair is only a proposal to the final pass.
+        """
+        direct = [version for version in self.versions if version.direct] or self.versions
+        edited = [path for path in sorted(self.patches) if not is_known(path)]
+        return fingerprint([[(version.name, version.after) for version in direct], edited])
 
 
 async def read_proposal(repo: Repo, listing: Listing, scratch: Scratch) -> Proposal:

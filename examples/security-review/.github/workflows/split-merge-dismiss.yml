@@ -1,5 +1,5 @@
-# Reruns the review when a `/split-merge dismiss` is written, edited or deleted, so that its check follows. It serves
-# every review task. Keep it in a file of its own: here, the check's job would be skipped, and so count as passed.
+# Reruns the review when a finding is dismissed or answered, so that its check follows. It serves every review task.
+# Keep it in a file of its own: in the review's workflow, the check's job would be skipped, and so count as passed.
 name: split-merge-dismiss
 
 on:
@@ -15,15 +15,14 @@ jobs:
     name: split-merge-dismiss
     if: >-
       (github.event.issue.pull_request || github.event.pull_request) &&
-      (startsWith(github.event.comment.body, '/split-merge dismiss') ||
-      (github.event.action != 'created' && !startsWith(github.event.comment.body, '<!-- split-merge ') &&
-      (contains(github.event.comment.body, '/split-merge') ||
-      contains(github.event.changes.body.from, '/split-merge'))))
+      !startsWith(github.event.comment.body, '<!-- split-merge ') &&
+      (github.event.comment.in_reply_to_id || contains(github.event.comment.body, '/split-merge') ||
+      contains(github.event.changes.body.from, '/split-merge'))
     concurrency:
-      group: ${{ github.workflow }}-${{ github.event.comment.id }}
+      group: ${{ github.workflow }}-${{ github.event.issue.number || github.event.pull_request.number }}
       cancel-in-progress: true
     runs-on: ubuntu-latest
-    timeout-minutes: 10
+    timeout-minutes: 30 # It waits for a review that is under way.
     permissions:
       actions: write # to run the check again
       pull-requests: read # to find its run
