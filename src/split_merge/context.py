@@ -87,7 +87,7 @@ class RunContext:
                 bucket.paths,
                 prompt=self.loaded.prompt,
                 role=role,
-                feedback=self._feedback(bucket),
+                feedback=self.feedback(bucket),
                 workspace=workspace.root,
                 units=tuple(units),
                 concern=bucket.concern,
@@ -103,7 +103,7 @@ class RunContext:
             with workspace.stored_form(() if self.driver.sees_checkout_form else owned):
                 yield assignment, workspace
 
-    def _feedback(self, bucket: QueuedBucket[Any]) -> str | None:
+    def feedback(self, bucket: QueuedBucket[Any]) -> str | None:
         """Tell a retry the problems of its own units, each once."""
         lines: dict[str, None] = {}
         for unit in bucket.units:
