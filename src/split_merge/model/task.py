@@ -303,8 +303,8 @@ class Task(Value):
             raise ValueError("a repair is made by a model that chooses its own files, so its driver is claude or api")
         if self.scope == "lines":
             raise ValueError("a repair may have to change any line, so it takes no scope: lines")
-        if not (self.verify or self.check or self.no_new_errors or self.find):
-            raise ValueError("a repair needs a command that shows what is broken, such as verify: npm test")
+        if not self.verify:
+            raise ValueError("a repair needs verify, the command that shows what is broken, as in verify: npm test")
         if misplaced := self._given("before", "lead", "rename", "sample", "limit", "split_by", "atomic"):
             raise ValueError(f"a repair hands out no files; remove {' and '.join(misplaced)}")
 
