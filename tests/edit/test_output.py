@@ -263,3 +263,10 @@ def test_each_file_of_a_node_trace_gets_the_error(name, paths, error):
 
     assert {one.path for one in complaints} == set(paths)
     assert all(error in one.text for one in complaints)
+
+
+def test_a_failed_npm_ci_keeps_its_error_and_loses_the_help_text():
+    lines = plain(printed("npm-ci").encode(), "/space").split("\n")
+
+    assert lines[4] == "npm error Missing: ms@2.1.3 from lock file"
+    assert len(lines) == 7

@@ -1,20 +1,24 @@
 """`split-merge apply` writes all of a run's edits or none."""
 
-import contextlib
 import itertools
 import json
 import os
 import signal
 import stat
+import subprocess
 import sys
 import time
-from types import SimpleNamespace
 
+import anyio
 import pytest
 
+from split_merge.git.apply import apply_changes
+from split_merge.git.checkout import Checkout
 from split_merge.model.errors import SplitMergeError
-from split_merge.model.files import edits_digest
+from split_merge.model.files import Blob, Change, edits_digest
 from split_merge.model.values import fingerprint
+from split_merge.process.scratch import scratch_space
+from split_merge.run.options import Options
 from tests.support.agents import DONE, append_done, honest, numbered_files, write_and_report
 from tests.support.applying import apply, assert_lands
 from tests.support.runs import ALL
@@ -148,7 +152,7 @@ def wait_until(condition):
 
 
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGINT], ids=["kill -9", "Ctrl-C"])
-@pytest.mark.parametrize("moment", ["checking out", "swapping", "checking again"])
+@pytest.mark.parametrize("moment", ["checking out", "checking again"])
 def test_a_signal_leaves_all_or_nothing_and_no_litter(repo, number, moment):
     files = numbered_files(100)
     repo.commit(files)
@@ -156,11 +160,10 @@ def test_a_signal_leaves_all_or_nothing_and_no_litter(repo, number, moment):
     first, last, reached = min(files), max(files), repo.beside / "reached"
     old = repo.fingerprint()
     new = old | {repo.root / path: content.encode() + DONE for path, content in files.items()}
-    # A filter holds git at the moment wanted. The swap calls no git, so there the test has to watch.
+    # A filter holds git at the moment wanted.
     hold = f"touch {reached}; while test -e {reached}; do sleep 0.05; done"
     filters = {
         "checking out": {"smudge": f"touch {reached}; sleep 600"},
-        "swapping": {},
         "checking again": {"smudge": "cat; echo", "clean": f"if grep -q done {first}; then {hold}; fi; grep ."},
     }[moment]
     if moment == "checking again":
@@ -170,66 +173,80 @@ def test_a_signal_leaves_all_or_nothing_and_no_litter(repo, number, moment):
     for name, command in filters.items():
         repo.git("config", "--global", f"filter.hold.{name}", command)
 
-    def swapping():
-        with contextlib.suppress(FileNotFoundError):
-            return repo.read(first).endswith(DONE)
-
     with repo.start("apply", repo.out, start_new_session=True) as process:
-        wait_until(swapping if moment == "swapping" else reached.exists)
+        wait_until(reached.exists)
         os.killpg(process.pid, number)
         reached.unlink(missing_ok=True)
         _, stderr = process.communicate()
-    wait_until(lambda: not any((repo.beside / "tmp").iterdir()) and not list(repo.root.glob(".git/split-merge-*")))
+    wait_until(lambda: not any((repo.beside / "tmp").iterdir()))
 
     assert "Traceback" not in stderr
     assert repo.fingerprint() == (old if moment == "checking out" else new)
-    if number == signal.SIGINT and moment != "swapping":
+    if number == signal.SIGINT:
         assert process.returncode == (130 if moment == "checking out" else 0)
 
 
-DYING = """#!{python} -IS
-import errno, os, runpy, sys
-steps = iter(range({steps}))
+DYING = """
+import os, sys
+from split_merge.cli.main import main
+steps = iter(range(int(sys.argv.pop())))
 def hook(event, arguments):
-    if event == "os.rename" and {apart} and "/.git/" in str(arguments[0]):
-        raise OSError(errno.EXDEV, "Another file system")
-    touches = event in ("os.rename", "os.remove", "os.chmod") and any("/repo/src" in str(one) for one in arguments)
-    if touches and next(steps, None) is None:
+    touches = event in ("os.rename", "os.remove") and any("/repo/src" in str(one) for one in arguments)
+    if touches and os.path.exists(arguments[0]) and next(steps, None) is None:
         os.kill(os.getpid(), 9)
 sys.addaudithook(hook)
-sys.argv = sys.argv[3:]
-runpy.run_path(sys.argv[0], run_name="__main__")
+main()
 """
 
 
-@pytest.mark.parametrize("apart", [False, True], ids=["one file system", "two"])
-def test_a_swap_that_is_killed_at_any_step_loses_no_file_and_another_finishes(repo, monkeypatch, apart):
+def test_an_apply_that_is_killed_at_any_step_loses_no_file_and_another_finishes(repo):
     repo.commit({"src/a.js": "a\n", "src/b.ts": "b\n"})
     repo.run(honest, select=ALL, rename="{dir}/{stem}.ts")
     done = {"a.ts": b"a\n" + DONE, "b.ts": b"b\n" + DONE}
-    python = repo.beside / "python"
 
     def files():
         return {path.name: path.read_bytes() for path in (repo.root / "src").iterdir()}
 
-    def apply_with(steps):
-        python.write_text(DYING.format(python=sys.executable, steps=steps, apart=apart))
-        python.chmod(0o755)
-        try:
-            return apply(repo)
-        except SplitMergeError as error:
-            return str(error)
-
-    monkeypatch.setattr("split_merge.git.apply.sys", SimpleNamespace(executable=str(python)))
     for steps in itertools.count():
-        if "run `split-merge apply` to finish" not in apply_with(steps):
+        argv = [sys.executable, "-c", DYING, "apply", repo.out, str(steps)]
+        if subprocess.run(argv, cwd=repo.root, env=repo.env).returncode != -signal.SIGKILL:
             break
         assert files().get("a.js") == b"a\n" or files()["a.ts"] == done["a.ts"]
         assert files()["b.ts"] in (b"b\n", done["b.ts"])
-        apply_with(100)
+        apply(repo)
         assert files() == done
-        assert not list(repo.root.glob(".git/split-merge-*"))
         repo.git("clean", "-fq")
         repo.git("restore", ".")
-    assert steps >= 3
+    assert steps == 3
     assert files() == done
+
+
+def reshape(repo):
+    """Apply the changes by which the file `util` becomes a directory, and the directory `lib` a file."""
+    one, two = Blob(b"one\n"), Blob(b"two\n")
+    versions = {"util": (one, None), "util/a": (None, one), "lib/deep/a": (two, None), "lib": (None, two)}
+    changes = {path: Change.between(path, *blobs) for path, blobs in versions.items()}
+
+    async def work():
+        with scratch_space() as scratch:
+            return await apply_changes(changes, await Checkout.find(repo.root, Options(repo.env).environment), scratch)
+
+    return anyio.run(work)
+
+
+def test_a_file_that_becomes_a_directory_and_the_reverse_are_applied_once(repo):
+    repo.commit({"util": "one\n", "lib/deep/a": "two\n"})
+    (repo.root / "lib/empty").mkdir()
+
+    assert len(reshape(repo)) == 4
+    assert (repo.read("util/a"), repo.read("lib")) == (b"one\n", b"two\n")
+    assert reshape(repo) == []
+
+
+def test_a_directory_with_another_file_in_it_does_not_become_a_file(repo):
+    repo.commit({"util": "one\n", "lib/deep/a": "two\n", "lib/mine": "mine\n"})
+    before = repo.fingerprint()
+
+    with pytest.raises(SplitMergeError, match=r"not as the run found them: lib\."):
+        reshape(repo)
+    assert repo.fingerprint() == before

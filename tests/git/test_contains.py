@@ -1,18 +1,14 @@
 """`contains` reads whole files, and no expression can crash or hang a run."""
 
-import signal
-
-import psutil
 import pytest
 
 from split_merge.model import limits
 from split_merge.model.errors import SplitMergeError
-from tests.git.test_apply import wait_until
 from tests.support.agents import APPEND, honest
 from tests.support.repo import states
 from tests.support.runs import ALL
 
-SLOW = "(a+)+$"
+SLOW = "(a|aa)+$"
 TRAP = {"fine": "a\n", "trap": "a" * 60 + "b\n"}
 
 
@@ -28,25 +24,6 @@ def test_a_slow_expression_is_stopped_and_the_file_named(repo):
 
     with pytest.raises(SplitMergeError, match="too slow, and was stopped in trap"):
         repo.run(honest, select=ALL, contains=SLOW, timeout=0.2)
-
-
-def test_a_signal_ends_a_slow_search(repo):
-    repo.commit(TRAP)
-    task = repo.task_file(driver="command", command=APPEND, contains=SLOW)
-
-    def searches():
-        try:
-            return [child for child in psutil.Process(process.pid).children() if "search.py" in str(child.cmdline())]
-        except psutil.Error:
-            return []
-
-    with repo.start("run", "--all", *task) as process:
-        wait_until(searches)
-        (search,) = searches()
-        process.send_signal(signal.SIGTERM)
-        _, stderr = process.communicate()
-
-    assert (process.returncode, search.is_running()) == (130, False), stderr
 
 
 @pytest.mark.parametrize("expression", ["a{99999999999999999999}", "(" * 5000 + ")" * 5000], ids=["repeat", "nesting"])

@@ -70,6 +70,27 @@ def test_a_merge_is_judged_on_what_it_does_not_take_over(repo, staged):
     assert staged().states == {"a.py": "unchanged"}
 
 
+@pytest.mark.parametrize("moved", [None, "main", "feature"])
+@pytest.mark.parametrize(("own", "passes"), [("", True), ("bad of the merge\n", False)])
+def test_a_merge_answers_only_for_its_own_lines_in_a_file_that_both_sides_changed(repo, own, passes, moved):
+    middle = "".join(f"line {number}\n" for number in range(20))
+    ours, theirs = ("b.py" if moved == side else "a.py" for side in ("main", "feature"))
+    repo.change({"a.py": None, theirs: f"{middle}bad of theirs\n"}, {"a.py": middle})
+    repo.git("switch", "-q", "main")
+    repo.commit({"a.py": None, ours: f"bad of ours\n{middle}"})
+    repo.git("merge", "--no-commit", "feature")
+    path = "b.py" if moved else "a.py"
+    repo.write({path: repo.read(path).decode().replace("line 9\n", f"line 9\nfine\n{own}")})
+    repo.git("add", path)
+    task = repo.task_file(driver="command", command="true", find="git grep -n bad", scope="lines", retries=0)
+
+    ran = repo.cli("run", "--staged", *task)
+
+    assert (ran.status == 0, list(ran.states)) == (passes, [path])
+    assert "bad of theirs" not in ran.stdout
+    assert "bad of ours" not in ran.stdout
+
+
 @pytest.mark.parametrize(("how", "passes"), [([], True), (["--all"], False), (["b.py"], False), (["c.py"], True)])
 def test_a_hook_judges_the_index_that_git_is_about_to_commit(repo, how, passes):
     repo.commit(dict.fromkeys(["a.py", "b.py", "c.py"], "1\n"))

@@ -4,6 +4,7 @@ import pytest
 
 from split_merge import Task
 from split_merge.git.listing import Listing
+from split_merge.git.selection import patterns_of
 from split_merge.git.store import Entry
 from split_merge.model.errors import SplitMergeError
 from split_merge.task.lint import lint_task
@@ -89,8 +90,7 @@ def test_patterns_that_work_pass_in_silence():
         ("tool {file}", "{file} is not a word"),
         ("tool {FILES}", "{FILES} is not a word"),
         ("tool {{file}}", "{{file}} is not a word"),
-        ("tool --input={path}", "{path} is not a word"),
-        ("pytest tests/test_{stem}.py", "{stem} is not a word"),
+        ("tool --input={file}", "{file} is not a word"),
         ("sed -i s/a/b/ {file}", "{file} is not a word"),
         ("jq . {staged_files}", "{staged_files} is not a word"),
         ("""sh -c 'cd src && tool "{file}"|cat'""", "{file} is not a word"),
@@ -132,39 +132,32 @@ def test_a_script_may_read_one_file_if_buckets_hold_one():
     assert lint(check="""sh -c 'tool "$1"' - {files}""", bucket_files=1) == []
 
 
-@pytest.mark.parametrize(
-    "setup",
-    [
-        "pip install .",
-        "python -m pip install -q .[test] pytest",
-        "sh -c 'uv venv && uv pip install ./lib'",
-        "uv sync --no-editable",
-        "python setup.py install",
-        "sh -c 'npm ci && npm run build'",
-        "make -j4",
-        "cp -r src build",
-        "cargo install --path .",
-        "go build -o bin/app .",
-    ],
-)
-def test_a_setup_that_builds_or_copies_is_warned_of(setup):
-    (warning,) = lint(setup=setup, verify="./test.sh")
+def test_a_script_that_reproduces_a_finding_gets_one_file():
+    assert lint(kind="review", reproduce="""sh -c 'tool "$1"' - {files}""") == []
 
-    assert "tests the old code" in warning
+
+def test_an_agent_file_for_a_role_that_never_runs_is_named():
+    assert lint(agents={"prover": "p.md"}) == ["agents: this task runs no prover, so `p.md` is not used."]
 
 
 @pytest.mark.parametrize(
-    ("setup", "check"),
+    ("pattern", "path"),
     [
-        ("pip install -e .", "pytest"),
-        ("pip install --editable .[test] -r ./requirements.txt", "pytest"),
-        ("uv sync", "pytest"),
-        ("npm ci", "npm test"),
-        ("cp .env.example .env", "pytest"),
-        ("cargo build", "cargo test"),
-        ("npm run build", "sh -c 'npm run build && npm test'"),
-        ("pip install .", None),
+        ("app/[id]/page.tsx", "app/[id]/page.tsx"),
+        ("app/[user-id]/**", "app/[user-id]/page.tsx"),
+        ("app/[[...slug]]/**", "app/[[...slug]]/a/page.tsx"),
+        ("app/(shop)/[id]/*.[jt]sx", "app/(shop)/[id]/page.tsx"),
+        ("[id].tsx", "pages/[id].tsx"),
+        ("docs/what?.md", "docs/what?.md"),
+        ("data/a[1].csv", "data/a[1].csv"),
+        ("data/a[1].csv", "data/a1.csv"),
+        ("data/a[.csv", "data/a[.csv"),
     ],
 )
-def test_a_setup_that_leaves_checks_the_new_code_is_not(setup, check):
-    assert lint(setup=setup, check=check) == []
+def test_a_pattern_that_spells_a_real_path_matches_that_path(pattern, path):
+    def selects(**keys):
+        return list(filter(patterns_of(Task(prompt="Do it.", **keys)), [path, "app/other/page.tsx"]))
+
+    assert selects(include=[pattern]) == [path]
+    assert selects(exclude=[pattern]) == selects(include=["*", f"!{pattern}"]) == ["app/other/page.tsx"]
+    assert lint([path], require=[pattern]) == []

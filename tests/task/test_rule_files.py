@@ -8,7 +8,10 @@ from hypothesis import strategies as st
 
 from split_merge.task.front_matter import split_front_matter
 from split_merge.task.globs import patterns_from
+from split_merge.task.rule_places import Convention
+from split_merge.task.rule_text import parse_rule
 from split_merge.task.rules import Reach, Rule, Rulebook
+from split_merge.task.tree import TreeFile
 
 PATHS = ["a.sql", "db/b.sql", "src/c.ts", "src/ui/d.tsx", "app/[id]/e.js", "docs/My Notes/f.md"]
 
@@ -154,7 +157,15 @@ def test_a_named_file_applies_even_where_its_tool_would_wait_to_be_asked(plan, r
     ("front", "said"),
     [
         ("---\nglobs: " + "{a,b}" * 40 + "\n---", "more than 1,000 patterns"),
-        ("---\nglobs: '[z-a].py'\n---", "bad character range"),
+        ("---\nglobs: '!(a).py'\n---", "does not read !(...)"),
+        ("+++\nglobs = '*.sql'\n+++", "no front matter between two lines"),
+        ("<!-- Licence -->\n---\npaths: '*.sql'\n---", "around `paths`"),
+        ("# Title\n\n---\napplyTo: '*.sql'\n---", "around `applyTo`"),
+        ("---\nseverity: high", "around `severity`"),
+        ("---\nglob: '*.sql'\nseverty: high\n---", "sets `glob`, `severty`, which split-merge ignores"),
+        ("---\nglobs: '*.sql'\nalwaysApply: true\n---", "are ignored, since it is set to apply always"),
+        ("---\nalwaysApply: maybe\n---", "neither true nor false"),
+        ("# Title\nWords.\n\nSeverity: high", "The severity on line 4 of `r.md` is ignored"),
         ("---\nglobs: *.sql", "no front matter between two lines"),
         ("---\nseverity: spicy\n---", "'spicy', which is not low, medium or high"),
     ],
@@ -271,7 +282,7 @@ FROM_SOURCES = {
 def test_the_sources_of_generated_rules_are_read_unless_their_copy_is_committed(plan):
     generated = {"AGENTS.md": "<!-- Source: .ruler/style.md -->\n\nStyle.\n"}
     assert plan({**SOURCES, **generated, ".gitignore": "/AGENTS.md"}) == {**FROM_SOURCES, ".ruler/style.md": ALL}
-    assert not plan.notices
+    assert "were not read" not in plan.notices
     assert plan({".gitignore": ""}) == {**FROM_SOURCES, "AGENTS.md": ALL}
     assert ".ruler/style.md" in plan({".ruler/style.md": "Style.\nNewer than its copy.\n"})
 
@@ -405,3 +416,79 @@ def test_an_edits_forecast_counts_its_rules(repo):
         for flags in ([], ["--rules=auto"])
     )
     assert ruled > 5 * bare
+
+
+def test_globs_in_a_file_that_takes_none_get_a_notice(plan):
+    narrowed = "---\ntitle: SQL\npaths: '*.sql'\n---\n"
+    assert plan({"CLAUDE.md": f"{narrowed}@docs/a.md", "docs/a.md": f"{narrowed}A."}) == {
+        "CLAUDE.md": ALL,
+        "docs/a.md": ALL,
+    }
+    assert [notice.split(",")[0] for notice in plan.notices.split("\n")] == [
+        "The globs of `CLAUDE.md` are ignored",
+        "The globs of `docs/a.md` are ignored",
+    ]
+
+
+def test_every_include_that_is_not_read_gets_a_notice_and_no_other_word_does(plan):
+    includes = {
+        "See @config/settings.json for more.": "config/settings.json",
+        "Follow @api/style closely.": "api/style",
+        "@Makefile": "Makefile",
+        'Read "@docs/Gone.MD".': "docs/Gone.MD",
+        "Style:@docs/colon.md": "docs/colon.md",
+        "Or _@docs/italic.md_.": "docs/italic.md",
+        "Or @api\\windows.md.": "api\\windows.md",
+    }
+    quiet = "Ask @octocat, @org/team or me@example.md. Use @types/node and @pytest.fixture.\n\n    @dataclass"
+
+    plan({"AGENTS.md": "\n".join([*includes, quiet])})
+
+    assert [notice.split("`")[3] for notice in plan.notices.split("\n")] == list(includes.values())
+
+
+def test_plan_names_the_files_that_a_rule_links_to_and_that_were_not_read(plan, repo):
+    links = (
+        "[a](../docs/a.md#top), [b][b], `docs/c.md`, [read](../docs/read.md), [gone](gone.md), [out](../docs/out.md),\n"
+        "[web](https://example.com/x.md), [here](#top), ![picture](a.py), `absent.md`.\n\n[b]: /docs/b%20b.md\n"
+    )
+    pages = {f"docs/{name}.md": name for name in ("a", "b b", "c", "read", "out")}
+    plan({"api/AGENTS.md": links, **pages})
+    task = repo.task_file(kind="review", rules=["auto", "docs/read.md", "!docs/out.md"])
+
+    said = repo.cli("plan", "--all", *task).stdout
+
+    assert "api/AGENTS.md links to api/gone.md, docs/a.md, docs/b b.md, docs/c.md, which were not read." in said
+
+
+SECTIONS = """---
+severity: medium
+---
+# Rules
+Be kind.
+## SQL
+
+{}
+Never build SQL from strings.
+### Names
+Severity: low
+Use capitals.
+### Joins
+Join on keys.
+## Logs
+```
+Severity: high
+```
+"""
+
+
+@pytest.mark.parametrize(
+    "line", ["Severity: high", "**Severity:** High", "<!-- severity: high -->", "- severity: `error`"]
+)
+def test_a_section_can_have_its_own_severity(line):
+    content = SECTIONS.format(line).encode()
+    rule, notices = parse_rule(TreeFile("r.md", len(content), content), Convention(), "review", named=True)
+    severities = {n: Rulebook((rule,)).cited(f"r.md:{n}", "a.py")[0].severity for n in (5, 6, 9, 12, 14, 17)}
+
+    assert severities == {5: "medium", 6: "high", 9: "high", 12: "low", 14: "high", 17: "medium"}
+    assert (rule.every_severity, notices) == ({"low", "medium", "high"}, [])

@@ -49,7 +49,7 @@ def test_it_reads_like_the_clean_file(saved):
         ("max-turns: 1\nmax_turns: 2", "hints.yaml:3: max_turns is given twice"),
         ("workers: many", "hints.yaml:2: workers: should be a valid integer.*'many'"),
         ("workers: 0", "hints.yaml:2: workers: should be greater than or equal to 1"),
-        ("kind: refactor", "hints.yaml:2: kind: should be 'edit' or 'review'"),
+        ("kind: refactor", "hints.yaml:2: kind: should be 'edit', 'review' or 'repair'"),
         ("budget: 1,5", "hints.yaml:2: budget"),
         ("budget: nan", "hints.yaml:2: budget"),
         ("include: *.py", "hints.yaml:2: .*in quotes"),

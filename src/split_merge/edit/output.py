@@ -8,6 +8,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from split_merge.model.printed import without_help
+
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 _CRASH = re.compile(
     r"(?m)^(Traceback \(most recent call last\)|thread '.*panicked at|panic: |INTERNALERROR>|\S+ error: INTERNAL ERROR"
@@ -17,8 +19,8 @@ _CRASH = re.compile(
 
 
 def plain(output: bytes, root: str) -> str:
-    """Decode output, drop its colours, and make the paths under `root` relative."""
-    text = _COLOUR.sub("", output.decode(errors="replace")).replace("\r\n", "\n")
+    """Decode output, drop its colours and help text, and make the paths under `root` relative."""
+    text = without_help(_COLOUR.sub("", output.decode(errors="replace")).replace("\r\n", "\n"))
     return text.replace(f"file://{root}/", "").replace(f"{root}/", "").strip("\n")
 
 

@@ -1,11 +1,8 @@
 """Writing verified changes into the checkout: the one place that does."""
 
 import difflib
-import json
 import stat
-import subprocess
-import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -13,6 +10,7 @@ import anyio
 
 from split_merge.git.checkout import Checkout, behind_link
 from split_merge.git.staging import Staging, has_content
+from split_merge.git.writing import FileState, write_files
 from split_merge.model.errors import SplitMergeError
 from split_merge.model.files import Change, hash_of, lines_of
 from split_merge.model.values import some_of
@@ -61,15 +59,21 @@ async def apply_changes(changes: Mapping[str, Change], checkout: Checkout, scrat
             raise Stale(f"Nothing was written: {reason.format(some_of(paths))}")
     if not (due := inspection.due):
         return []
-    files = await staging.check_out({change.path: change.after for change in due})
-    for path, content in inspection.own_endings.items():
-        (files / path).write_bytes(content)
+    checked_out = await staging.check_out({change.path: change.after for change in due})
+    files: dict[Path, FileState | None] = {}
     for change in due:
-        if change.before and change.after:
-            (files / change.path).chmod(_permissions(change, root))
+        if not change.after:
+            files[root / change.path] = None
+            continue
+        new = FileState.read(checked_out / change.path)
+        permissions = _permissions(change, root) if change.before else new.permissions
+        files[root / change.path] = FileState(inspection.own_endings.get(change.path, new.content), permissions)
     # From here on, "Interrupted" would leave the user to guess whether the files were written.
     with anyio.CancelScope(shield=True):
-        _swap([(str(root / c.path), str(files / c.path) if c.after else None) for c in due], checkout)
+        try:
+            write_files(files)
+        except OSError as error:
+            raise SplitMergeError(f"Nothing was written: {error}") from None
         if wrong := await staging.differing({path: change.after for path, change in changes.items()}):
             raise SplitMergeError(f"Written, but a git filter or another program has since altered {some_of(wrong)}.")
     return [change.path for change in due]
@@ -82,6 +86,7 @@ async def _inspect(changes: Mapping[str, Change], checkout: Checkout, staging: S
     reachable = {p: change for p, change in changes.items() if not any(p in paths for paths in found.stale.values())}
     moved_on = await staging.differing({path: change.before for path, change in reachable.items()})
     found.stale[_CHANGED] = await staging.differing({path: changes[path].after for path in moved_on})
+    found.stale[_CHANGED] |= {path for path in reachable if _is_blocked_by_directory(path, changes, root)}
     for path, change in reachable.items():
         undone = path not in moved_on and hash_of(change.before) != hash_of(change.after)
         if undone or (path not in found.stale[_CHANGED] and _mode_is_due(change, root)):
@@ -99,6 +104,14 @@ async def _inspect(changes: Mapping[str, Change], checkout: Checkout, staging: S
         elif after := changes[path].after:
             found.own_endings[path] = _with_endings_of(on_disk, after.content)
     return found
+
+
+def _is_blocked_by_directory(path: str, changes: Mapping[str, Change], root: Path) -> bool:
+    """Whether a directory stands where a file is to be written, and holds a file that the changes do not delete."""
+    if not changes[path].after or not (root / path).is_dir():
+        return False
+    inside = (file for file in (root / path).rglob("*") if file.is_symlink() or not file.is_dir())
+    return any(file.relative_to(root).as_posix() not in changes for file in inside)
 
 
 async def _outside_sparse_checkout(changes: Mapping[str, Change], checkout: Checkout) -> set[str]:
@@ -132,17 +145,3 @@ def _permissions(change: Change, root: Path) -> int:
     if not _mode_is_due(change, root):
         return bits
     return bits & ~0o111 if bits & stat.S_IXUSR else bits | (bits & 0o444) >> 2
-
-
-def _swap(moves: Sequence[tuple[str, str | None]], checkout: Checkout) -> None:
-    # The git directory is nearly always on the work tree's file system, which makes each move a rename.
-    staging = checkout.own / "split-merge-apply"
-    argv = [sys.executable, "-I", "-S", str(Path(__file__).with_name("swap.py")), str(staging)]
-    with subprocess.Popen(argv, stdin=subprocess.PIPE, stderr=subprocess.PIPE, env={}, start_new_session=True) as swap:
-        _, complaint = swap.communicate(json.dumps(moves).encode())
-    if swap.returncode < 0:
-        raise SplitMergeError(
-            "Writing was killed part of the way. No file is damaged: run `split-merge apply` to finish."
-        )
-    if swap.returncode:
-        raise SplitMergeError(f"Nothing was written: {complaint.decode(errors='replace').strip()}")

@@ -9,6 +9,7 @@ from split_merge.git import history
 from split_merge.git.checkout import Checkout
 from split_merge.git.command import file_command
 from split_merge.git.listing import Listing, lineage
+from split_merge.git.merging import commit_both_sides
 from split_merge.git.store import Store
 from split_merge.git.survey import Survey, take_survey
 from split_merge.model.errors import SplitMergeError
@@ -47,7 +48,7 @@ class Repo:
     outputs: tuple[str, ...] = ()
     """The files and directories of the run's own result folder, if that is in the work tree."""
     original: str | None = None
-    """What `commit` was ahead of `with_changes`."""
+    """What `commit` was before the first `with_changes`."""
 
     @classmethod
     async def take(
@@ -69,9 +70,11 @@ class Repo:
 
     async def with_changes(self, changes: Iterable[Change]) -> Self:
         """The repository at a private commit that has these changes. They add no file to a selected change."""
-        files = (file_command(change.path, change.after) for change in changes)
+        # Deletions go first. Deleting a file that has become a directory would take the new files along.
+        ordered = sorted(changes, key=lambda change: bool(change.after))
+        files = (file_command(change.path, change.after) for change in ordered)
         commit = await self.store.git.private(self.store.path).import_commit(self.commit, files)
-        return replace(self, commit=commit, original=self.commit)
+        return replace(self, commit=commit, original=self.original or self.commit)
 
     @property
     def checkout(self) -> Checkout:
@@ -96,21 +99,29 @@ class Repo:
         merge_base = await self._merge_base(selector)
         await self.store.fetch_missing_blobs(self.commit, merge_base)
         entries = await self.store.entries(self.commit)
-        paths, old_names = (
-            await self.store.changes(merge_base, self.original or self.commit) if merge_base else ({}, {})
-        )
-        listing = Listing(paths if merge_base else dict.fromkeys(entries), old_names, merge_base, entries)
-        if selector.staged and not selector.base and (merging := await self.checkout.git.commit("MERGE_HEAD")):
-            # What a merge takes over unchanged is not this commit's work.
-            theirs = await self.store.entries(merging)
-            listing = listing.narrowed(lambda path: entries.get(path) != theirs.get(path))
+        merging = await self.checkout.git.commit("MERGE_HEAD") if selector.staged and not selector.base else None
+        if merge_base and merging:
+            listing = await self._list_merge(merge_base, merging)
+        elif merge_base:
+            listing = Listing(*await self.store.changes(merge_base, self.original or self.commit), merge_base, entries)
+        else:
+            listing = Listing(dict.fromkeys(entries), {}, None, entries)
         if not selector.paths:
             return listing
         chosen = {self._name(path) for path in selector.paths}
-        known = {".", *(name for path in (*entries, *paths, *old_names.values()) for name in lineage(path))}
+        paths = (*entries, *listing.paths, *listing.old_names.values())
+        known = {".", *(name for path in paths for name in lineage(path))}
         if unknown := chosen - known:
             raise SplitMergeError(f"{min(unknown)} is not in the repository, or git ignores it. Check the path.")
         return listing.narrowed(lambda path: not chosen.isdisjoint(lineage(path)))
+
+    async def _list_merge(self, ours: str, theirs: str) -> Listing:
+        """List what a staged merge adds to the work of its two parents."""
+        store, staged = self.store, self.original or self.commit
+        paths, old_names = await store.changes(await commit_both_sides(store, ours, theirs), staged)
+        listing = Listing(paths, old_names, ours, await store.entries(self.commit))
+        merged, parents = await store.entries(staged), (await store.entries(ours), await store.entries(theirs))
+        return listing.narrowed(lambda path: all(merged.get(path) != parent.get(path) for parent in parents))
 
     def _name(self, path: Path) -> str:
         if (name := self.checkout.locate(path)) is None:

@@ -1,19 +1,16 @@
 """From the paths on offer to the files that a task takes, each with its content or the reason to skip it."""
 
-import json
+import contextlib
+import itertools
 import re
-import signal
-import sys
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 
 from split_merge.git import skips
 from split_merge.git.generated import says_generated
 from split_merge.git.listing import Listing
 from split_merge.git.patches import make_patches
 from split_merge.git.repo import Repo
-from split_merge.git.store import Entry, Store
 from split_merge.model import limits
 from split_merge.model.diff import hunks_of
 from split_merge.model.errors import SplitMergeError
@@ -21,10 +18,9 @@ from split_merge.model.files import UTF16_MARKS, Blob, Change, Source, as_text
 from split_merge.model.result import SkipReason
 from split_merge.model.task import Task
 from split_merge.model.values import check_path
-from split_merge.process.child import run_child
 from split_merge.process.scratch import Scratch
 
-_SECONDS_FOR_ONE, _SECONDS_FOR_ALL = 10, 600
+_MOST_READINGS = 256
 
 
 @dataclass
@@ -36,16 +32,40 @@ class Selection:
 
 
 def matcher(patterns: Sequence[str]) -> Callable[[str], bool]:
+    """Make a test of paths from gitignore-style patterns. Square brackets also match themselves."""
     if not patterns:
         return lambda _: False
     from pathspec import GitIgnoreSpec
 
-    try:
-        spec = GitIgnoreSpec.from_lines(patterns)
-    except (ValueError, re.error) as error:
-        raise SplitMergeError(f"Not a gitignore-style pattern: {error}") from None
+    readings = []
+    for pattern in patterns:
+        literal, *others = _readings(pattern)
+        try:
+            GitIgnoreSpec.from_lines([literal])
+        except (ValueError, re.error) as error:
+            raise SplitMergeError(f"Not a gitignore-style pattern: {error}") from None
+        readings.append(literal)
+        for reading in others:
+            # As a choice of letters, the directory `[user-id]` would be an error.
+            with contextlib.suppress(ValueError, re.error):
+                GitIgnoreSpec.from_lines([reading])
+                readings.append(reading)
+    spec = GitIgnoreSpec.from_lines(readings)
     # The library's expressions stop at a newline, which would let such a name slip past `include`.
     return lambda path: spec.match_file(path.replace("\n", " "))
+
+
+def _readings(pattern: str) -> list[str]:
+    """Each way to read a pattern's square brackets, the literal way first.
+
+    In `app/[id]/*.[jt]s` the first pair is a directory's name and the second a choice of letters.
+    """
+    choices = []
+    for name in pattern.split("/"):
+        literal = re.sub(r"(?<!\\)([\[\]])", r"\\\1", name)
+        # `[[...slug]]` can only be a name.
+        choices.append([literal] if literal == name or re.search(r"\[\[(?!:)", name) else [literal, name])
+    return ["/".join(names) for names in itertools.islice(itertools.product(*choices), _MOST_READINGS)]
 
 
 def patterns_of(task: Task) -> Callable[[str], bool]:
@@ -115,12 +135,14 @@ async def _read_or_skip(repo: Repo, listing: Listing, paths: list[str], task: Ta
     entries = {path: entry for path in paths if (entry := listing.entries.get(path) or listing.paths[path])}
     deleted = entries.keys() - listing.entries.keys()
     if task.contains:
+        from split_merge.git.contains import keep_containing
+
         searched = {p: e for p, e in entries.items() if e.is_file and (p not in deleted or task.kind == "review")}
-        entries = await _keep_containing(repo.store, searched, task.contains, task.timeout)
+        entries = await keep_containing(repo.store, searched, task.contains, task.timeout)
     marked = await skips.by_attributes(repo, listing, entries)
     to_read: dict[str, list[str]] = {}
     for path, entry in entries.items():
-        if path in deleted and task.kind == "edit":
+        if path in deleted and task.kind != "review":
             selection.skipped[path] = "deleted"
         elif reason := skips.by_name_and_mode(path, entry.mode) or marked.get(path):
             selection.skipped[path] = reason
@@ -166,30 +188,3 @@ async def with_bases(sources: Collection[Source], repo: Repo, listing: Listing) 
 def _searchable(blob: Blob | None) -> Blob | None:
     """UTF-16 has to become UTF-8 for git to see its lines."""
     return Blob(as_text(blob.content).encode()) if blob and blob.content.startswith(UTF16_MARKS) else blob
-
-
-async def _keep_containing(
-    store: Store, files: Mapping[str, Entry], expression: str, seconds: float
-) -> dict[str, Entry]:
-    """The files that `contains` matches. Raises `SplitMergeError` if one takes over `seconds`, or 10 at most."""
-    paths = {entry.oid: path for path, entry in files.items()}
-    if not paths:
-        return {}
-    finished = await run_child(
-        [sys.executable, "-I", "-S", "-Wignore", Path(__file__).with_name("search.py")],
-        cwd=store.path,
-        env=store.git.env,
-        stdin=json.dumps([expression, min(seconds, _SECONDS_FOR_ONE), list(paths)]).encode(),
-        seconds=max(seconds, _SECONDS_FOR_ALL),
-        capture=len(paths),
-    )
-    if finished.stopped or finished.status == -signal.SIGVTALRM:
-        slow = list(paths.values())[min(len(finished.stdout), len(paths) - 1)]
-        raise SplitMergeError(
-            f"contains: the expression is too slow, and was stopped in {slow}. Avoid a repeat inside a repeat, such "
-            "as (a+)+, and a leading .*; or leave such files out with `exclude`."
-        )
-    if not finished.ok:
-        raise SplitMergeError(finished.explain("contains: the search"))
-    matching = {oid for oid, answer in zip(paths, finished.stdout.decode(), strict=True) if answer == "1"}
-    return {path: entry for path, entry in files.items() if entry.oid in matching}

@@ -55,5 +55,6 @@ class Staging:
 
 def has_content(path: Path, blob: Blob | None) -> bool:
     if not blob:
-        return not path.exists()
+        # A directory may stand where a file was deleted, or is yet to be written.
+        return path.is_dir() or not path.exists()
     return path.is_file() and path.stat().st_size == len(blob.content) and path.read_bytes() == blob.content

@@ -25,6 +25,8 @@ class PlannedRule(Value):
     """The selected files that it governs."""
     bytes: int = 0
     """What it adds to each request about one of those files."""
+    unread_links: tuple[str, ...] = ()
+    """The files that it links to, and that no subagent is shown."""
 
 
 class Places(Value):

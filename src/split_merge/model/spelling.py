@@ -1,9 +1,26 @@
 """The ways in which people write a value, each brought to one form before it is validated."""
 
 import difflib
+import json
+import posixpath
 import re
 import shlex
 from collections.abc import Iterable, Sequence
+from itertools import pairwise
+from typing import Any
+
+# Programs that check a project when they are given no argument, or that start a whole command line.
+_CHECKERS = re.compile(
+    r"pytest|mypy|pyright|pylint|flake8|ruff|black|isort|bandit|tox|nox|pre-commit|eslint|prettier|stylelint|biome|tsc"
+    r"|jest|vitest|mocha|rspec|rubocop|rake|phpunit|phpstan|golangci-lint|staticcheck|shellcheck|actionlint|make|ctest"
+    r"|ninja|gradlew|mvnw"
+)
+# Programs that do nothing by themselves, and so take the next item of a list for an argument.
+_LAUNCHERS = re.compile(
+    r"(ba|da|z|k|a)?sh|python[\d.]*|node|deno|bunx?|tsx|ruby|perl|php|java|env|xargs|timeout|nice|sudo|np[mx]|pnp[mx]"
+    r"|yarn|uvx?|pip[\dx]?|poetry|pdm|hatch|pipenv|pixi|conda|coverage|bundle|composer|cargo|go|mvnw?|gradlew?|dotnet"
+    r"|docker|git|cp|mv|rm|cat|cmp|diff|chmod|touch|test|echo|printf|grep|sed"
+)
 
 
 def word(value: object) -> object:
@@ -65,31 +82,94 @@ def argv(value: object) -> object:
     unquoted = re.sub(r"""'[^']*'|"(?:\\.|[^"\\])*"|\\.""", "_", text, flags=re.DOTALL)
     if operator := re.search(r"(?<!\S)(&&|\|\|?|\d?>[>&]?|<)|;(?!\S)|\n", unquoted):
         raise ValueError(f"no shell runs, so {operator[0]!r} would not work; wrap the command in sh -c '...'")
+    after_commas = re.findall(r"[^\s,],\s+([^\s,]+)", unquoted)
+    if re.match(r"\[[^\s\[]|\[\[\S|\[ .*,|- ", unquoted) or any(map(starts_a_command, after_commas)):
+        raise ValueError(
+            f"{text!r} is read as one command, and not as a list. Write each command on a line of its own, without "
+            "brackets, commas or dashes; on the command line, repeat the flag"
+        )
     return words
 
 
 def commands(value: object) -> object:
-    """One command as a list of words, or several as a list of such lists."""
+    """One command as a list of words, or several as a list of such lists.
+
+    A single command that could be mistaken for several stays inside its outer list, so that it can be read again.
+    """
     if isinstance(value, str):
         # A line break inside quotes, or after a backslash, belongs to its command.
         value = re.findall(r"""(?:'[^']*'|"(?:\\.|[^"\\])*"|\\.|[^\n])+""", value, flags=re.DOTALL)
-    elif not isinstance(value, list | tuple) or _is_one_command(value):
+    elif not isinstance(value, list | tuple):
         return value
+    elif not any(isinstance(item, list | tuple | dict) for item in value):
+        words = [str(item) for item in value]
+        if not _holds_whole_lines(words):
+            if _reads_both_ways(words):
+                raise ValueError(_both_ways(words))
+            return value
     each = [argv(command) for command in value if str(command).strip()]
     if not all(isinstance(words, list | tuple) and all(isinstance(word, str) for word in words) for words in each):
         raise ValueError("give each command as a line or a list of words; put a word with braces or a colon in quotes")
-    return each[0] if len(each) == 1 else each
+    return _in_shortest_form(each)
 
 
-def _is_one_command(items: Sequence[object]) -> bool:
-    """Tell a list of words from a list of whole command lines."""
-    if any(isinstance(item, list | tuple | dict) for item in items):
+def stored_commands(value: object) -> object:
+    """Read commands from a stored task, where a list of words is always one command."""
+    if isinstance(value, list | tuple) and value and all(isinstance(word, str) for word in value):
+        return [value]
+    return value
+
+
+def _in_shortest_form(each: Sequence[Any]) -> object:
+    if len(each) == 1 and not _holds_whole_lines(each[0]) and not _reads_both_ways(each[0]):
+        return each[0]
+    return each
+
+
+def _holds_whole_lines(items: Sequence[str]) -> bool:
+    """Whether a list cannot be the words of one command."""
+    if not items:
         return False
-    first, *rest = map(str, items or [""])
+    first, *rest = items
     # A path to a program may hold a space. A name on PATH does not, and no path goes on with an option.
-    if re.match(r"[^\s/]+\s|\S+\s+[-{]", first):
+    if re.match(r"[^\s/]+\s|\S+\s+[-{]|\S+\.(sh|bash|py|[cm]?js)\s", first):
+        return True
+    return not any(word.startswith("-") for word in rest) and any(" {files}" in word for word in rest)
+
+
+def _reads_both_ways(items: Sequence[str]) -> bool:
+    """Whether a list that could be the words of one command could as well be several commands.
+
+    Read as one, a program would get the others for arguments, and a script that ignores them would pass.
+    """
+    if len(items) < 2:
         return False
-    return any(word.startswith("-") for word in rest) or not any(" {files}" in word for word in rest)
+    first, *rest = items
+    could_be_lines = not any(word.startswith(("-", "{")) or word == "." for word in rest)
+    if could_be_lines and not _LAUNCHERS.fullmatch(posixpath.basename(first)):
+        beside_first = (posixpath.dirname(word) == posixpath.dirname(first) != "" for word in rest)
+        return any(re.search(r"\s", word) for word in items) or any(map(starts_a_command, rest)) or any(beside_first)
+    # The words of one command may be followed by a whole line. The value of an option is no such line.
+    return any(
+        " " in word.strip() and starts_a_command(word.split()[0]) and not previous.startswith("-")
+        for previous, word in pairwise(rest)
+    )
+
+
+def starts_a_command(word: str) -> bool:
+    """Whether a word looks more like a program than like an argument."""
+    name = posixpath.basename(word)
+    if "/" not in word:
+        return bool(_CHECKERS.fullmatch(name) or re.fullmatch(r"np[mx]|pnpm|yarn|uvx?|cargo|mvn|python3?|bash", name))
+    return bool(re.fullmatch(r"\./[\w./-]*\w|.*\.(sh|bash)|(.*/)?(\.?bin|scripts?)/[\w.-]+", word))
+
+
+def _both_ways(items: Sequence[str]) -> str:
+    several = json.dumps([shlex.split(item) for item in items], ensure_ascii=False)
+    one = json.dumps([list(items)], ensure_ascii=False)
+    if any(word.startswith("-") for word in items):
+        return f"this list mixes words and whole lines. Give each command a list of its own; for one, write {one}"
+    return f"this list could be one command or several. For several, write {several}; for one, write {one}"
 
 
 def did_you_mean(given: str, known: Iterable[str]) -> str:

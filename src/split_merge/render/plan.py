@@ -14,13 +14,15 @@ _MOST_ROWS = 40
 
 def plan_text(plan: Preview) -> str:
     due = {path for bucket in plan.buckets for path in bucket.paths}
-    lines = [
-        *_rules(plan),
-        *([f"`before` changes {counted(len(plan.before), 'file')}."] if plan.before else ()),
-        *(_places(plan.places) if plan.places is not None else ()),
+    lines = _rules(plan)
+    if plan.before:
+        lines.append(f"`before` changes {counted(len(plan.before), 'file')}.")
+    if plan.places is not None:
+        lines += _places(plan.places)
+    lines.append(
         f"{plan.task}: {counted(len(due), 'file')} to run in {counted(len(plan.buckets), 'bucket')}, "
-        f"{len(plan.cached):,} cached, {len(plan.skipped):,} skipped",
-    ]
+        f"{len(plan.cached):,} cached, {len(plan.skipped):,} skipped"
+    )
     width = max((len(bucket.subagent_id) for bucket in plan.buckets), default=0)
     lines += [_row(bucket, width) for bucket in plan.buckets[:_MOST_ROWS]]
     if len(plan.buckets) > _MOST_ROWS:
@@ -62,6 +64,12 @@ def _rules(plan: Preview) -> list[str]:
         lines.append(f"  {one_line(rule.path):<{width}}  {size}  {reach}{severity}")
     if len(plan.rules) > len(rules):
         lines.append(f"  and {len(plan.rules) - len(rules):,} more; --json lists them all")
+    for rule in rules:
+        if rule.unread_links:
+            lines.append(
+                f"{one_line(rule.path)} links to {one_line(some_of(rule.unread_links, 10))}, which "
+                f"{'was' if len(rule.unread_links) == 1 else 'were'} not read. To enforce a file, name it in `rules`."
+            )
     if plan.ungoverned:
         lines.append(f"No rule governs {counted(len(plan.ungoverned), 'file')}: {one_line(some_of(plan.ungoverned))}")
     return lines

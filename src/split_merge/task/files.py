@@ -26,8 +26,10 @@ class TaskFiles:
         self.absence = "does not exist."
         if trusted and trusted.commit:
             self.absence = "is not on the base branch, and a pull request cannot supply it. Merge it first."
-        self._repo, self._root = repo, repo.checkout.root
-        self._trusted, self._head = trusted, head
+        self._repo = repo
+        self._root = repo.checkout.root
+        self._trusted = trusted
+        self._head = head
         self._aliases = (f"../outside{number}" for number in chain([""], count(2)))
 
     @property
@@ -39,7 +41,7 @@ class TaskFiles:
         return self._repo.checkout.locate(self._root / given) or os.path.normpath(self._root / given)
 
     def mention_unused(self, names: Sequence[str]) -> None:
-        """On a laptop a prompt may be meant for the task file. In a workflow it is a second task."""
+        """Warn on a laptop that a prompt replaces the task file. In a workflow, a prompt is a second task."""
         for name in names:
             if not self._repo.trigger and (self._root / name).exists():
                 self.notices.append(f"`{name}` was not loaded, since a prompt was given. Add --config to use both.")
@@ -48,7 +50,8 @@ class TaskFiles:
         if found := await self._first(candidates):
             self.task_file = found
             # A task from the base must not be completed by files that the pull request brings.
-            self._head = self._head if self._used_head else None
+            if not self._used_head:
+                self._head = None
         return found
 
     async def require(self, given: str, key: str) -> bytes:
@@ -59,7 +62,8 @@ class TaskFiles:
     async def rules(self, task: Task) -> Rulebook:
         if not task.rules:
             return Rulebook()
-        repo, named = self._repo, [given for given in task.rules if not given.startswith("!")]
+        repo = self._repo
+        named = [given for given in task.rules if not given.startswith("!")]
         reader = RuleReader(task.kind, [given[1:] for given in task.rules if given.startswith("!")])
         # Off a pull request, `commit` holds the uncommitted work too.
         linkable = repo.commit if repo.trigger else None
@@ -71,12 +75,13 @@ class TaskFiles:
                 await self._add_named(reader, tree, self.name(given), task.kind)
         if self._head and not reader.rulebook and AUTO in map(str.lower, named):
             await reader.add_conventional(self._head)
-            self.notices += [_FROM_HEAD.format(AUTO)] * bool(reader.rulebook)
+            if reader.rulebook:
+                self.notices.append(_FROM_HEAD.format(AUTO))
         self.notices += [*reader.notices, *reader.idle_exclusions(tree)]
         if not any(rule.reaches for rule in reader.rulebook.rules):
             where = " on the base branch" if tree.commit and self._trusted else ""
             nothing = f"rules: there is no rule{where} for `{'`, `'.join(task.rules)}`."
-            if not task.prompt:
+            if not task.prompt and task.kind != "repair":
                 cure = "Write an AGENTS.md, name other Markdown files, or give a prompt." if named else "Add `auto`."
                 raise SplitMergeError(" ".join([nothing, cure, *reader.notices]))
             self.notices.append(f"{nothing} Only the prompt counts. Write an AGENTS.md, or remove `rules`.")
@@ -86,7 +91,7 @@ class TaskFiles:
         outside = name.startswith("/")
         if not outside and await reader.add(tree, name):
             return
-        # On a laptop a name may be of something that git ignores, but a glob searches neither that nor a whole disk.
+        # On a laptop a rule may be a file that git ignores. A glob searches neither ignored files nor a whole disk.
         start = before_wildcards(name)
         place = self._root / (start if outside else name)
         ignored = not (outside or self._trusted) and (start == name or place.exists())
@@ -108,11 +113,13 @@ class TaskFiles:
         names = [self.name(given) for given in candidates]
         for name in names:
             tree = None if name.startswith("/") else self._trusted
-            if (content := await _committed(tree, name) if tree else self._from_disk(name)) is not None:
+            content = await _committed(tree, name) if tree else self._from_disk(name)
+            if content is not None:
                 self._used_trusted |= bool(tree)
                 return name, content
         for name in names:
-            if self._head and (content := await _committed(self._head, name)) is not None:
+            content = await _committed(self._head, name) if self._head else None
+            if content is not None:
                 self._used_head = True
                 self.notices.append(f"`{name}` is not on the base branch yet, so this pull request's own was used.")
                 return name, content

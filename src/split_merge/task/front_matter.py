@@ -1,9 +1,14 @@
 """The front matter of a rule file."""
 
 import re
+from collections.abc import Mapping
 
 from split_merge.task.globs import QUOTES
 
+GLOB_KEYS = ("paths", "globs", "applyto")
+_READ = (*GLOB_KEYS, "name", "description", "severity", "severitydefault", "alwaysapply", "root", "excludeagent")
+# `targets` lists the tools for which rulesync generates files.
+_DESCRIPTIVE = ("title", "author", "authors", "version", "date", "created", "updated", "license", "tags", "targets")
 _FRONT_MATTER = re.compile(r"\s*---+[ \t]*\n(.*?)^[ \t]*---+[ \t]*$\n?", re.DOTALL | re.MULTILINE)
 _KEY = re.compile(r"""["']?([A-Za-z][\w-]*)["']?[ \t]*:(.*)""")
 _COMMENT = re.compile(r"""("[^"]*"|'[^']*')|(?:^|\s)#(?:\s.*|[A-Za-z].*|$)""")
@@ -12,16 +17,27 @@ _COMMENT = re.compile(r"""("[^"]*"|'[^']*')|(?:^|\s)#(?:\s.*|[A-Za-z].*|$)""")
 def split_front_matter(text: str) -> tuple[dict[str, str], int]:
     """Each key with its raw value, and the number of lines before the body.
 
-    A key is in lower case without dashes or underscores. The items of a list are on lines of their own. It is
-    read line by line, as the tools that define it do. Much of it is not YAML: `globs: *.sql` would be an alias.
+    A key is in lower case without dashes or underscores. The items of a list are on lines of their own.
+    Front matter is read line by line, as other tools read it, because `globs: *.sql` is common and is not YAML.
     """
     keys: dict[str, str] = {}
     end = 0
-    # Cursor puts an empty block of its own above one that was pasted in.
-    while (block := _FRONT_MATTER.match(text, end)) and (found := _front_matter_keys(block[1])):
+    # Cursor puts an empty block of its own above a block that was pasted in.
+    while block := _FRONT_MATTER.match(text, end):
+        found = _front_matter_keys(block[1])
+        if not found:
+            break
         keys = found | {key: value for key, value in keys.items() if value}
         end = block.end()
-    return keys, text.count("\n", 0, end) + (end == len(text) and end > 0)
+    skipped = text.count("\n", 0, end)
+    if end and end == len(text):
+        skipped += 1
+    return keys, skipped
+
+
+def ignored_keys(keys: Mapping[str, str]) -> list[str]:
+    """The keys that have a value and no effect, apart from those that only describe the file."""
+    return [key for key, value in keys.items() if value and key not in _READ and key not in _DESCRIPTIVE]
 
 
 def unquoted(value: str) -> str:
@@ -37,7 +53,8 @@ def _front_matter_keys(block: str) -> dict[str, str]:
     values: dict[str, list[str]] = {}
     current: list[str] = []
     for line in lines:
-        if found := _KEY.match(line.lstrip() if line[:margin].isspace() and line[margin:][:1].strip() else line):
+        starts_at_margin = line[:margin].isspace() and line[margin : margin + 1].strip()
+        if found := _KEY.match(line.lstrip() if starts_at_margin else line):
             current = values.setdefault(re.sub(r"[-_]", "", found[1].lower()), [])
             line = found[2]
         value = _COMMENT.sub(lambda match: match[1] or "", line).strip()

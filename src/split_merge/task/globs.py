@@ -31,12 +31,20 @@ def patterns_from(value: str) -> tuple[str, ...]:
 def _items(value: str) -> Iterator[str]:
     depth = start = 0
     for index, character in enumerate(value + "\n"):
-        depth = max(0, depth + (character == "{") - (character == "}"))
-        if character == "\n" or (character in ",;" and not depth):
-            item, start, depth = value[start:index].strip().strip(QUOTES).strip(), index + 1, 0
+        if character == "{":
+            depth += 1
+        elif character == "}":
+            depth = max(0, depth - 1)
+        elif character == "\n" or (character in ",;" and not depth):
+            item = value[start:index].strip().strip(QUOTES).strip()
+            start = index + 1
+            depth = 0
             words = [word.strip(QUOTES) for word in re.sub(r"\s*,\s*", ",", item).split()]
-            # A space parts two globs, unless it may be part of a directory's name.
-            yield from words if all("*" in word for word in words) else [item]
+            # A space parts two globs, unless the space may be part of a directory's name.
+            if all("*" in word for word in words):
+                yield from words
+            else:
+                yield item
 
 
 def expand_braces(glob: str, most: int = MOST_PATTERNS) -> list[str]:
@@ -46,7 +54,8 @@ def expand_braces(glob: str, most: int = MOST_PATTERNS) -> list[str]:
     while waiting:
         if len(done) + len(waiting) > most:
             raise ValueError(f"its braces expand to more than {most:,} patterns")
-        if found := _INNERMOST.search(glob := waiting.pop()):
+        glob = waiting.pop()
+        if found := _INNERMOST.search(glob):
             choices = found[1].split(",") if found[1] is not None else found[2].split("|")
             waiting += [glob[: found.start()] + choice.strip() + glob[found.end() :] for choice in reversed(choices)]
         else:
@@ -66,7 +75,4 @@ def _as_gitignore(glob: str) -> list[str]:
     glob = re.sub(r"^(!?)\./", r"\1/", glob)
     glob = re.sub(r"(^|[/!])\*\*(?=[^/*])", r"\1**/*", glob)
     glob = re.sub(r"^(!?)(\.\w{1,4})$", r"\1*\2", glob)
-    if not glob.strip("!/"):
-        return []
-    # In `app/[id]/**` the brackets are a directory's name, and in `*.[jt]s` a choice of letters.
-    return list(dict.fromkeys([glob, re.sub(r"(?<!\\)([\[\]])", r"\\\1", glob)]))
+    return [glob] if glob.strip("!/") else []

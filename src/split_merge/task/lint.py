@@ -1,45 +1,23 @@
 """Finding the mistakes in a valid task that would make a run pass without doing its work.
 
-They are not rules of the `Task` model, which also has to read the tasks of stored results.
+These mistakes are not rules of the `Task` model, which also has to read the tasks of stored results.
 """
 
 import posixpath
 import re
-import shlex
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 from split_merge.git.listing import Listing
 from split_merge.git.selection import matcher, patterns_of
 from split_merge.model.errors import SplitMergeError
-from split_merge.model.task import BUCKET_STEPS, COMMAND_KEYS, Task
+from split_merge.model.task import COMMAND_KEYS, Task
 from split_merge.process.command import FILES
 
 _EXAMPLE = """sh -c 'tool "$@"' - {files}"""
 _ALL_ARGUMENTS = re.compile(r"\$\{?[@*]|\bshift\b|\bfor\s+\w+\s*(;|\n|do\b)")
-# A whole argument or a part of a path, perhaps as an option's value. That leaves out ${VAR}, HEAD^{tree} and @{u}.
-_PLACEHOLDER = re.compile(
-    r"(?:(?P<option>-[\w-]+)=)?[\w./-]*(?P<word>\{\{? ?(?P<name>[A-Za-z][\w-]*) ?\}\}?)[\w./{}-]*"
-)
-_FILE_WORD = re.compile(r"(?i)\w*(files?|paths?|filenames?|inputs?)")
-# The first operand of each is a program or a pattern, in which braces have a meaning of their own.
-_TAKES_PROGRAM = re.compile(r"[gmn]?awk|(go)?jq|jaq|yq|sed|perl|[ef]?grep|rg|sd|printf|echo")
-_TEMPLATE_OPTION = re.compile(r"-[\w-]*(format|template|pattern|query|regexp?)[\w-]*|-[Ice]")
-_PROJECT = r"\.\.?(/\S*)?(\[\S*\])?"
-_COPIES = re.compile(
-    rf"\bpip[\d.x]* install( \S+)* (?<!-e )(?<!--editable )(?<!-r )(?<!-c )(?!\S+\.txt( |$)){_PROJECT}( |$)"
-    r"|\bsetup\.py (install|build|bdist\w*)( |$)|\buv sync .*--no-editable|\b(uv|poetry|hatch|-m) build\b"
-    r"|\bcargo install .*--path|\bgo install \.|\bdocker (compose )?build\b|^cp (\S+ )*-[a-zA-Z]*[rRa]|^rsync "
-)
-_BUILDS = re.compile(
-    r"\b(npm|pnpm|yarn|bun|turbo|nx)( \S+)* (build|compile)\b|\btsc\b|^make( -\S+| all| build)*$|\bcmake --build"
-    r"|\b(cargo|go|dotnet|swift) build\b|\b(mvnw?|gradlew?)( \S+)* (install|package|compile|build|assemble)\b"
-)
-# Their tests build again what has changed.
-_REBUILDS = ("make", "cargo", "go", "dotnet", "swift", "mvn", "mvnw", "gradle", "gradlew", "turbo", "nx")
-
+_MISSPELLED_FILES = re.compile(r"(?i)(-[\w-]+=)?(?P<word>\{\{? ?\w*(files?|filenames?) ?\}\}?)")
 _SHELLS = ("sh", "bash", "dash", "zsh", "ksh", "ash")
-_OPERATORS = "();<>|&\n"
 
 # These apply only to a pattern that matches no file, since a name may really hold such characters.
 _MISSPELLINGS = {
@@ -60,7 +38,7 @@ def lint_task(task: Task, listing: Listing) -> list[str]:
     """Raise `SplitMergeError` for what cannot be meant, and return warnings about what probably is not."""
     paths = {*listing.entries, *listing.paths, *listing.old_names.values()}
     reject_mistakes(task, paths)
-    return list(dict.fromkeys([*_command_warnings(task), *_pattern_warnings(task, paths)]))
+    return list(dict.fromkeys([*_unused_agents(task), *_pattern_warnings(task, paths)]))
 
 
 def reject_mistakes(task: Task, paths: Collection[str]) -> None:
@@ -70,33 +48,36 @@ def reject_mistakes(task: Task, paths: Collection[str]) -> None:
 
 
 def _command_errors(task: Task) -> Iterator[str]:
-    """Files that never reach the tool, and words in braces that nothing fills in."""
+    """Find the commands whose files would never reach the tool."""
+    gets_one_file = task.bucket_files == 1 and not (task.companions or task.atomic)
     for key in COMMAND_KEYS:
         for command in task.commands(key):
-            if lost := _lost_files(command, task):
+            if lost := _lost_files(command, gets_one_file=gets_one_file or key == "reproduce"):
                 yield f"{key}: {lost} Write {_EXAMPLE}"
-            for words in _simple_commands(command):
-                yield from (f"{key}: {_explain_word(word)}" for word in _unknown_words(words, task))
+            if not task.packages and any(re.search(r"(?<!\$)\{package\}", word) for word in command):
+                yield f"{key}: {{package}} needs the key `packages`, which names the files that mark a package."
+            for word in _misspelled_files(command):
+                yield f"{key}: {word} is not a word that split-merge fills in. Write {FILES}."
 
 
-def _command_warnings(task: Task) -> Iterator[str]:
-    """Warn of a `setup` that builds or copies the code."""
-    checks = [words for key in (*BUCKET_STEPS, "verify") for c in task.commands(key) for words in _simple_commands(c)]
-    lines = [" ".join(words) for words in checks]
-    if not checks or any(_COPIES.search(line) or _BUILDS.search(line) for line in lines):
-        return
-    rebuilders = {posixpath.basename(words[0]) for words in checks}.intersection(_REBUILDS)
-    for words in (words for command in task.commands("setup") for words in _simple_commands(command)):
-        line = " ".join(words)
-        if _COPIES.search(line) or (_BUILDS.search(line) and posixpath.basename(words[0]) not in rebuilders):
-            yield (
-                f"setup: `{line}` builds or copies the code once, before any edit, so a check that uses the result "
-                "tests the old code. Install in editable mode (`pip install -e .`), or build in `check` or `verify`."
-            )
+def _misspelled_files(command: Sequence[str]) -> list[str]:
+    """Find the words such as `{file}`, in a command or in its shell script. `xargs -I` gives them a meaning."""
+    script = _script_of(command)
+    words = [*command, *re.split(r"""[\s"'|;&]+""", script.text if script else "")]
+    if "xargs" in words:
+        return []
+    found = (_MISSPELLED_FILES.fullmatch(word) for word in words if word != FILES)
+    return [match["word"] for match in found if match]
 
 
-def _lost_files(command: Sequence[str], task: Task) -> str | None:
-    """Why a shell script would not get all of `{files}`, if it would not."""
+def _unused_agents(task: Task) -> Iterator[str]:
+    for role in task.agents:
+        if role not in task.roles:
+            yield f"agents: this task runs no {role}, so `{task.agents[role]}` is not used."
+
+
+def _lost_files(command: Sequence[str], *, gets_one_file: bool) -> str | None:
+    """Say why a shell script would not get all of `{files}`, if it would not."""
     script = _script_of(command)
     if not script or FILES not in script.arguments:
         return None
@@ -104,43 +85,15 @@ def _lost_files(command: Sequence[str], task: Task) -> str | None:
     numbers = {int(number) for number in re.findall(r"\$\{?(\d)", script.text)}
     if position == 0 and 0 not in numbers:
         return "the shell takes the word after its script for its own name, $0, so the first file would be left out."
-    one_at_a_time = task.bucket_files == 1 and not (task.companions or task.atomic)
-    if position in numbers and not _ALL_ARGUMENTS.search(script.text) and not one_at_a_time:
+    if position in numbers and not _ALL_ARGUMENTS.search(script.text) and not gets_one_file:
         return f"the script reads only ${position}, but {FILES} stands for many files."
     return None
-
-
-def _unknown_words(words: Sequence[str], task: Task) -> Iterator[str]:
-    known = {FILES, *(["{package}"] if task.packages else [])}
-    # As in `xargs -I {name}`.
-    known |= set(re.findall(r"(?:^| )(?:-I ?|--replace[= ])(\{\w+\})", " ".join(words)))
-    has_program = awaits_program = False
-    for previous, word in zip(("", *words), words, strict=False):
-        is_program = awaits_program and not word.startswith("-")
-        awaits_program = awaits_program and not is_program
-        if _TAKES_PROGRAM.fullmatch(posixpath.basename(word)):
-            has_program = awaits_program = True
-        if not (found := _PLACEHOLDER.fullmatch(word)) or found["word"] in known or is_program:
-            continue
-        if _TEMPLATE_OPTION.fullmatch(found["option"] or previous) and found["name"] != "package":
-            continue
-        if _FILE_WORD.fullmatch(found["name"]) or not (has_program or found["word"].startswith("{{")):
-            yield found["word"]
-
-
-def _explain_word(word: str) -> str:
-    if word == "{package}":
-        return "{package} needs the key `packages`, which names the files that mark a package."
-    return (
-        f"{word} is not a word that split-merge fills in; it knows {FILES}, and {{package}} with `packages`. If the "
-        "braces are meant for the program, move the command into a script."
-    )
 
 
 class _Script(NamedTuple):
     text: str
     arguments: Sequence[str]
-    """The words after it. The first is `$0`."""
+    """The words after the script. The first is `$0`."""
 
 
 def _script_of(command: Sequence[str]) -> _Script | None:
@@ -156,28 +109,6 @@ def _script_of(command: Sequence[str]) -> _Script | None:
     return None
 
 
-def _simple_commands(command: Sequence[str]) -> Iterator[Sequence[str]]:
-    """The command without its script, if it has one, and then each command of that script."""
-    if not (script := _script_of(command)):
-        yield command
-        return
-    yield [word for word in command if word != script.text]
-    lexer = shlex.shlex(script.text.replace("\\\n", " "), posix=True, punctuation_chars=_OPERATORS)
-    lexer.whitespace, lexer.whitespace_split = " \t\r", True
-    try:
-        tokens = list(lexer)
-    except ValueError:
-        # A here-document may hold a lone quote. If it is a mistake, the shell will say so.
-        return
-    words: list[str] = []
-    for token in (*tokens, ";"):
-        if token.strip(_OPERATORS):
-            words.append(token)
-        elif token and words:
-            yield from _simple_commands(words)
-            words = []
-
-
 def _pattern_errors(task: Task, paths: Collection[str]) -> Iterator[str]:
     """Mistakes in `include`, `exclude` and `require`. A pattern that matches nothing passes every pull request."""
     for key, patterns in (("include", task.include), ("require", task.require)):
@@ -185,7 +116,8 @@ def _pattern_errors(task: Task, paths: Collection[str]) -> Iterator[str]:
             cure = "Name what to leave out under `exclude`, without the !" if key == "include" else "Put `*` first"
             yield f"{key}: a pattern with ! only takes back an earlier one, so this can match no file. {cure}."
         for pattern in _positive(patterns):
-            if (hint := _misspelling(pattern)) and not _matches_any(pattern, paths):
+            hint = _misspelling(pattern)
+            if hint and not _matches_any(pattern, paths):
                 yield f"{key}: `{pattern}` can match no file. {hint}"
     if task.exclude and task.exclude[-1] in _EVERYTHING:
         yield f"exclude: `{task.exclude[-1]}` leaves out every file. Remove it, or follow it with patterns with !."
@@ -198,8 +130,9 @@ def _pattern_warnings(task: Task, paths: Collection[str]) -> Iterator[str]:
         for pattern in patterns:
             bare = pattern.removeprefix("!")
             hint = _misspelling(bare)
-            # It is usual to leave out what is not there yet.
-            if (hint or (key != "exclude" and bare == pattern)) and not _matches_any(bare, paths):
+            # People often leave out files that are not there yet.
+            selects = key != "exclude" and bare == pattern
+            if (hint or selects) and not _matches_any(bare, paths):
                 yield f"{key}: `{pattern}` matches no file in the repository. {hint or _near_miss(bare, paths)}".strip()
     if task.exclude or len(_positive(task.include)) < len(task.include):
         included = matcher(_positive(task.include) or ["*"])
@@ -228,5 +161,7 @@ def _near_miss(pattern: str, paths: Collection[str]) -> str:
         return "If it is several patterns, put each on a line of its own."
     deeper = re.sub(r"/\*{1,2}(?=[^/*]+$)", "/**/*", pattern)
     guesses = (f"*.{pattern.lstrip('.')}", deeper, f"**/{pattern.lstrip('/')}", pattern.rstrip("/"), pattern.lower())
-    found = (guess for guess in guesses if guess != pattern and _matches_any(guess, paths))
-    return next((f"Did you mean `{guess}`?" for guess in found), "")
+    for guess in guesses:
+        if guess != pattern and _matches_any(guess, paths):
+            return f"Did you mean `{guess}`?"
+    return ""

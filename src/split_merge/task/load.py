@@ -1,22 +1,25 @@
 """Loading the task with its agent, context and rule files, from where a pull request cannot change them."""
 
 from collections.abc import Awaitable, Callable, Collection, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from split_merge.git import history
 from split_merge.git.command import GitError
 from split_merge.git.repo import Repo
+from split_merge.model import spelling
 from split_merge.model.errors import ErrorKind, SplitMergeError
 from split_merge.model.report import Problem
+from split_merge.model.result import Result
 from split_merge.model.task import COMMAND_KEYS, Role, Task
 from split_merge.model.values import fingerprint
-from split_merge.task.agent import Agent, built_in_agent, decode, keyed_form, read_agent
+from split_merge.task.agent import Agent, built_in_agent, decode, read_agent
 from split_merge.task.errors import BadOverride, broken_base
 from split_merge.task.files import TaskFiles
 from split_merge.task.lint import reject_mistakes
-from split_merge.task.rule_places import MARKDOWN
+from split_merge.task.rule_files import is_named_rule
+from split_merge.task.rule_places import MARKDOWN, convention_for
 from split_merge.task.rules import Rulebook
 from split_merge.task.task_file import DEFAULT_FILES, build_task, name_despite_errors
 from split_merge.task.tree import CommitTree
@@ -24,8 +27,8 @@ from split_merge.task.yaml_file import read_keys
 
 # These steer how a run goes and where its result is sent, not what the result is.
 _OPERATIONAL = {"workers", "timeout", "retries", "budget", "deliver", "forks"}
-# A task that leaves these unset has the digest that it had before they existed, so its stored shards still merge.
-_NEWER_KEYS = ("before", "find")
+# An earlier release stored its own defaults for these keys, and they say nothing of the work in a shard.
+_CHANGED_DEFAULTS = {"sandbox", "waivers"}
 _BY_THE_RULES = {
     "review": "Find where the files break the repository's rules. Report clear breaches of a rule, and nothing else.",
     "edit": "Bring the files into line with the repository's rules. Edit only where a rule is clearly broken.",
@@ -43,31 +46,49 @@ class LoadedTask:
     problem: Problem | None = None
     """How the change under review would break the task for later runs. It fails the gate."""
     successor: "Successor | None" = None
+    own_files: frozenset[str] = frozenset()
+    """The task file and the agent files, by their paths in the repository."""
+
+    def steers(self, path: str) -> bool:
+        """Whether a file, existing or new, could change what this task or a later one is told to do."""
+        if path in self.own_files or path.startswith(".github/split-merge") or convention_for(path):
+            return True
+        return any(rule.path == path for rule in self.rules.rules) or is_named_rule(path, self.task.rules)
+
+    def is_same_task(self, result: Result) -> bool:
+        """Whether a result comes from this task.
+
+        Each release hashes a task in its own way, so the task of an earlier release is compared key by key.
+        """
+        stored = result.config.model_fields_set
+        if result.task_sha256 == self.sha256 or stored >= Task.model_fields.keys():
+            return result.task_sha256 == self.sha256
+        keys = stored - _OPERATIONAL - _CHANGED_DEFAULTS
+        return result.config.model_dump(include=keys) == self.task.model_dump(include=keys)
 
     def applies_to(self, path: str) -> bool:
         """False for a file that no rule governs, in a task that is nothing but its rules."""
-        return bool(self.task.prompt or self.task.concerns or not self.rules or self.rules.governing(path))
+        return not (_is_only_rules(self.task) and self.rules) or bool(self.rules.governing(path))
 
     @property
     def words(self) -> tuple[str, dict[Role, dict[str, Any]]]:
         """All that every subagent is told, as JSON data. Rules differ from file to file, and are not in it."""
-        return self.prompt, {role: keyed_form(agent, role) for role, agent in self.agents.items()}
+        agents = {role: asdict(replace(agent, warnings=(), repair_models=())) for role, agent in self.agents.items()}
+        return self.prompt, agents
 
     @property
     def sha256(self) -> str:
-        rules = [self.rules.digest] if self.rules else []
-        unused = {key for key in _NEWER_KEYS if not getattr(self.task, key, None)}
-        return fingerprint([self.task.model_dump(exclude=_OPERATIONAL | unused), self.words, *rules])
+        return fingerprint([self.task.model_dump(exclude=_OPERATIONAL), self.words, self.rules.digest])
 
 
 @dataclass(frozen=True)
 class Successor:
-    """The task as a pull request of this repository leaves it. It stands in for a base's task that cannot run."""
+    """The task as a pull request of this repository leaves it, to be used if the base's task cannot run."""
 
     loaded: LoadedTask
     base_paths: Collection[str]
     mends: Collection[ErrorKind]
-    """The ways to fail that the pull request cannot have brought about itself, in order to be rid of the task."""
+    """The failures after which this task may be used. The pull request cannot have caused them on purpose."""
 
     def because(self, fault: str) -> LoadedTask:
         notice = f"The base branch's task cannot run, and this pull request changes it, so its own was used. {fault}"
@@ -98,10 +119,13 @@ async def load_task(source: TaskSource, repo: Repo, vet: Vet = lambda _: None) -
     files = TaskFiles(repo, base, None if fork else head)
     loaded = await _try_load(source, files, {*base.entries, *head.entries}, vet)
 
-    task = loaded.task if isinstance(loaded, LoadedTask) else None
-    merged = await _tree_after_merge(repo, base, head) if not task or _may_change(task, base, head) else base
+    merged = base
+    if isinstance(loaded, SplitMergeError) or _may_change(loaded.task, base, head):
+        merged = await _tree_after_merge(repo, base, head)
     later_files = TaskFiles(repo, merged)
-    later = await _try_load(source, later_files, {*merged.entries}, vet) if merged.entries != base.entries else loaded
+    later = loaded
+    if merged.entries != base.entries:
+        later = await _try_load(source, later_files, {*merged.entries}, vet)
 
     if isinstance(loaded, SplitMergeError):
         if isinstance(later, LoadedTask) and not fork:
@@ -125,14 +149,16 @@ def _successor(loaded: LoadedTask, later: LoadedTask, base: CommitTree, head: Co
     only_the_task = base.differences(head) <= base.consulted
     mends: list[ErrorKind] = ["bad_command", "setup_failed"] if only_the_task else []
     if only_the_task or not loaded.task.command:
+        mends.append("unknown_model")
         # Some providers refuse a model as they refuse a key.
-        mends += ["unknown_model", "auth"] if later.task.model != loaded.task.model else ["unknown_model"]
+        if later.task.model != loaded.task.model:
+            mends.append("auth")
     # The comment, the cache and the artifact are already known by the base's name.
     return Successor(replace(later, task=later.task.model_copy(update={"name": loaded.task.name})), base.entries, mends)
 
 
 def already_loaded(loaded: LoadedTask) -> Callable[..., Awaitable[LoadedTask]]:
-    """Stands in for `load_task`, with a task that is loaded already."""
+    """Make a replacement for `load_task` that returns this task."""
 
     async def load(*_: object) -> LoadedTask:
         return loaded
@@ -142,7 +168,9 @@ def already_loaded(loaded: LoadedTask) -> Callable[..., Awaitable[LoadedTask]]:
 
 async def _load(source: TaskSource, files: TaskFiles) -> LoadedTask:
     task = source.task or await _read_task(source, files)
-    prompt = task.prompt or (_BY_THE_RULES[task.kind] if task.rules and not task.concerns else "")
+    prompt = task.prompt
+    if _is_only_rules(task):
+        prompt = _BY_THE_RULES[task.kind]
     for name in task.context:
         text = decode(await files.require(name, "context"), name)
         prompt += f"\n\n<context file={name!r}>\n{text.strip()}\n</context>"
@@ -153,7 +181,15 @@ async def _load(source: TaskSource, files: TaskFiles) -> LoadedTask:
         agents[role] = replace(agent.with_models(role, task.models), max_turns=task.max_turns or agent.max_turns)
     rules = await files.rules(task)
     warnings = [warning for agent in agents.values() for warning in agent.warnings]
-    return LoadedTask(task, prompt, agents, (*files.notices, *warnings), rules)
+    own_files = {files.name(file) for file in task.agents.values()}
+    if files.task_file:
+        own_files.add(files.task_file[0])
+    return LoadedTask(task, prompt, agents, (*files.notices, *warnings), rules, own_files=frozenset(own_files))
+
+
+def _is_only_rules(task: Task) -> bool:
+    """Whether the rules alone say what is to be done. A repair's rules only say how to write the fix."""
+    return bool(task.rules) and not (task.prompt or task.concerns or task.kind == "repair")
 
 
 async def _read_task(source: TaskSource, files: TaskFiles) -> Task:
@@ -166,7 +202,7 @@ async def _read_task(source: TaskSource, files: TaskFiles) -> Task:
         return build_task(read_keys(found[1], found[0]), overrides)
     if source.config:
         raise SplitMergeError(f"The task file {files.name(names[0])} {files.absence}")
-    if "command" in overrides or "rules" in overrides:
+    if "command" in overrides or "rules" in overrides or spelling.word(overrides.get("kind")) == "repair":
         return build_task(None, overrides)
     raise SplitMergeError(
         f"There is no task: {names[0]} {files.absence} Give --prompt, or write a task with `split-merge init`."
@@ -176,9 +212,10 @@ async def _read_task(source: TaskSource, files: TaskFiles) -> Task:
 async def _try_load(
     source: TaskSource, files: TaskFiles, paths: Collection[str], vet: Vet
 ) -> LoadedTask | SplitMergeError:
-    """The task, or what would stop every run of it in a repository with these paths."""
+    """Return the task, or the error that would stop every run in a repository with these paths."""
     try:
-        vet(loaded := await _load(source, files))
+        loaded = await _load(source, files)
+        vet(loaded)
         reject_mistakes(loaded.task, paths)
     except GitError:
         raise
@@ -201,7 +238,7 @@ def _may_change(task: Task, base: CommitTree, head: CommitTree) -> bool:
 
 
 async def _tree_after_merge(repo: Repo, base: CommitTree, head: CommitTree) -> CommitTree:
-    """Lay the change over the base. The head will not do: a branch that is behind has an old task."""
+    """Apply the pull request's change to the base. The head of a branch that is behind would have an old task."""
     assert base.commit
     fork_point = await history.merge_base(repo.store, base.commit, repo.commit, may_fetch=True, name="the base")
     before = base.entries if fork_point == base.commit else await repo.store.entries(fork_point)

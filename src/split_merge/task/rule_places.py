@@ -34,18 +34,18 @@ _NEAR_MISS = re.compile(
 
 @dataclass(frozen=True)
 class Convention:
-    """What a rule file's place says of its reach."""
+    """Which files a rule governs, going by where the rule file lies."""
 
     directory: str = ""
     has_globs: bool = True
-    """Whether its front matter may narrow it. No tool reads the globs that some templates put in a CLAUDE.md."""
+    """Whether front matter may narrow the rule. No tool reads the globs that some templates put in a CLAUDE.md."""
     on_request: bool = False
-    """Without globs or a description, its tool applies it only when a person asks for it."""
+    """Whether a rule without globs or a description applies only when a person asks for the rule."""
     tool: str = ""
 
     @property
     def is_source(self) -> bool:
-        """Whether its tool generates the other tools' files from it. Those may be committed too, or ignored."""
+        """Whether other tools' rule files are generated from this file. The copies may be committed or ignored."""
         return self.tool in ("ruler", "rulesync")
 
 

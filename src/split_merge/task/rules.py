@@ -7,6 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
+from typing import NamedTuple
 
 from split_merge.git.selection import matcher
 from split_merge.model.finding import CitedRule, Severity
@@ -24,7 +25,7 @@ class Reach:
     directory: str = ""
     patterns: tuple[str, ...] = ()
     tool: str = ""
-    """Whose patterns they are."""
+    """The tool whose meaning the patterns have."""
 
     def covers(self, path: str) -> bool:
         if self.directory and not path.startswith(f"{self.directory}/"):
@@ -35,7 +36,7 @@ class Reach:
         return self._matches(path if self._from_root else path.removeprefix(f"{self.directory}/"))
 
     def __str__(self) -> str:
-        patterns = ", ".join(pattern for pattern in self.patterns if "\\[" not in pattern)
+        patterns = ", ".join(self.patterns)
         if not self.directory:
             return patterns or "every file"
         return f"{patterns} in {self.directory}/" if patterns else f"{self.directory}/"
@@ -86,16 +87,22 @@ class _ReachIndex:
         return {text[start : start + 3] for text in plain for start in range(len(text) - 2)}
 
 
+class Section(NamedTuple):
+    lines: range
+    """Line numbers in the file."""
+    severity: Severity
+
+
 @dataclass(frozen=True)
 class Rule:
     """One Markdown file."""
 
     path: str
     lines: tuple[str, ...]
-    """Its body."""
+    """The lines below the front matter."""
     first_line: int = 1
     reaches: tuple[Reach, ...] = ()
-    """Its own, and those of the files that include it. Empty for a rule that is only used on request."""
+    """The reach of the file, and of each file that includes it. Empty for a rule that is only used on request."""
     name: str | None = None
     description: str = ""
     severity: Severity | None = None
@@ -104,13 +111,32 @@ class Rule:
     """For a file that others include, the severity that each of them gives it."""
     place: str | None = None
     """For a file outside the repository, where it is. `path` is then a name that stays when the file moves."""
+    sections: tuple[Section, ...] = ()
+    """The sections that set a severity of their own. A section comes before the sections inside it."""
+    links: tuple[str, ...] = ()
+    """The files that it links to."""
 
     def at(self, path: str) -> "Rule":
-        """The rule with the severity that it has for one file: the gravest that reaches it."""
+        """The rule with the severity that it has for one file: the highest of those that reach the file."""
         given = {severity for reach, severity in self.severities if reach.covers(path)}
-        # With none set, a searcher may choose any.
-        gravest = next((one for one in ("high", None, "medium", "low") if one in given), self.severity)
-        return self if gravest == self.severity else replace(self, severity=gravest)
+        # Without a severity a searcher may choose any, so None ranks above `medium`.
+        highest = next((one for one in ("high", None, "medium", "low") if one in given), self.severity)
+        return self if highest == self.severity else replace(self, severity=highest)
+
+    def at_line(self, line: int | None) -> "Rule":
+        """The rule with the severity of the innermost section around a line that sets a severity."""
+        for own in reversed(self.sections):
+            if line in own.lines:
+                return replace(self, severity=own.severity)
+        return self
+
+    @property
+    def every_severity(self) -> set[Severity]:
+        """The severities that the file and its sections set."""
+        severities = {own.severity for own in self.sections}
+        if self.severity:
+            severities.add(self.severity)
+        return severities
 
     def cite(self, line: int | None) -> CitedRule:
         """Name the rule at a line: by its front matter, else by the heading above the line, else by its file."""
@@ -123,8 +149,12 @@ class Rule:
     @cached_property
     def shown(self) -> str:
         numbered = (f"{number}\t{text}" for number, text in enumerate(self.lines, self.first_line) if text.strip())
-        notes = [f"About: {self.description}"] * bool(self.description)
-        notes += [f"A breach has {self.severity} severity."] * bool(self.severity)
+        notes = []
+        if self.description:
+            notes.append(f"About: {self.description}")
+        if self.severity:
+            exception = ", unless its section gives another" if self.sections else ""
+            notes.append(f"A breach has {self.severity} severity{exception}.")
         return "\n".join([*notes, *numbered])
 
     @cached_property
@@ -166,7 +196,8 @@ class Rulebook:
             "to the file wins. Pass over what is not about the content of files, such as how to build or to commit."
         ]
         for number, own in sorted(governed.items()):
-            rule, only = self.rules[number], f" only-for={json.dumps(own, ensure_ascii=False)}" if own != every else ""
+            rule = self.rules[number]
+            only = f" only-for={json.dumps(own, ensure_ascii=False)}" if own != every else ""
             blocks.append(f"<rules file={rule.path!r}{only}>\n{rule.shown}\n</rules>")
         return "\n\n".join(blocks)
 
@@ -177,24 +208,30 @@ class Rulebook:
 
     def cite_again(self, earlier: CitedRule, path: str) -> str | None:
         """Cite a rule where it stands now. None if its file or its section is gone."""
-        for rule in (rule for rule in self.governing(path) if earlier.path in (rule.path, rule.place)):
+        for rule in self.governing(path):
+            if earlier.path not in (rule.path, rule.place):
+                continue
             for line in (earlier.line, *(rule.first_line + index for index, _, _ in headings(rule.lines))):
                 if rule.cite(line).name == earlier.name:
                     return f"{rule.path}:{line}"
         return None
 
     def cited(self, citation: str | None, path: str) -> tuple[Rule, int | None] | None:
-        """The rule of `path` that a searcher means by `AGENTS.md:12` or a rule's name, and the line. Never a guess."""
+        """The rule of `path` that a searcher means by `AGENTS.md:12` or a rule's name, and the line.
+
+        The rule has the severity that holds at that line. A citation that fits several rules gives None.
+        """
         found = re.fullmatch(r"(?s)(.*?)(?:(?::|#L|,? lines? ) ?(\d{1,9})\b.*)?", (citation or "").strip(" `'\""))
         assert found
-        name, line = found[1].strip(" `'\"").removeprefix("./").lower(), int(found[2]) if found[2] else None
+        name = found[1].strip(" `'\"").removeprefix("./").lower()
+        line = int(found[2]) if found[2] else None
         rules = self.governing(path)
         for fitting in (
             [rule for rule in rules if rule.path.lower() == name],
             [rule for rule in rules if name in _short_names(rule)],
         ):
             if name and len(fitting) == 1:
-                return fitting[0], line
+                return fitting[0].at_line(line), line
         return None
 
     def planned(self, paths: Sequence[str]) -> tuple[PlannedRule, ...]:
@@ -203,6 +240,7 @@ class Rulebook:
         for path in paths:
             for number in self._reaching(path):
                 files[number].append(path)
+        read = {rule.place or rule.path for rule in self.rules if rule.reaches}
         return tuple(
             PlannedRule(
                 path=rule.place or rule.path,
@@ -210,6 +248,7 @@ class Rulebook:
                 severity=rule.severity,
                 files=tuple(files[number]),
                 bytes=len(rule.shown.encode()),
+                unread_links=tuple(link for link in rule.links if link not in read),
             )
             for number, rule in enumerate(self.rules)
         )
@@ -247,20 +286,29 @@ def headings(lines: Sequence[str]) -> list[tuple[int, int, str]]:
     return [(index, len(one[1]), one[2].rstrip("# ")) for index, one in enumerate(found) if one]
 
 
+def sections(lines: Sequence[str]) -> list[tuple[str, range]]:
+    """Each heading's title, and the indexes of the heading and of the lines under it."""
+    every = headings(lines)
+    found = []
+    for position, (start, level, title) in enumerate(every):
+        end = next((index for index, depth, _ in every[position + 1 :] if depth <= level), len(lines))
+        found.append((title, range(start, end)))
+    return found
+
+
 def section(lines: Sequence[str], heading: str) -> set[int]:
     """The indexes of the lines under a heading, which may be spelled as in a link: `safe-sql` for "Safe SQL"."""
     indexes: set[int] = set()
-    every = headings(lines)
-    for start, level, title in every:
+    for title, span in sections(lines):
         if re.findall(r"\w", title.casefold()) == re.findall(r"\w", heading.casefold()):
-            end = next((index for index, depth, _ in every if index > start and depth <= level), len(lines))
-            indexes.update(range(start, end))
+            indexes.update(span)
     return indexes
 
 
 def prose_lines(lines: Sequence[str]) -> list[str]:
     """The lines, with those of fenced code left blank."""
-    kept, fence = [], None
+    kept = []
+    fence = None
     for line in lines:
         found = _FENCE.match(line)
         kept.append("" if found or fence else line)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Mapping
 from contextlib import suppress
+from itertools import pairwise
 from pathlib import PurePath
 from typing import Any
 
@@ -10,12 +11,17 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from split_merge.model.errors import SplitMergeError
-from split_merge.model.spelling import did_you_mean
-from split_merge.model.task import KEYS, Task
+from split_merge.model.files import as_text
+from split_merge.model.spelling import did_you_mean, starts_a_command
+from split_merge.model.task import COMMAND_KEYS, KEYS, Task
 from split_merge.task.errors import BadOverride
 from split_merge.task.yaml_file import Keys
 
 DEFAULT_FILES = (".github/split-merge.yml", ".github/split-merge.yaml")
+# A line after which a program's name goes on with the same command.
+_AWAITS_PROGRAM = re.compile(
+    r"^(uvx|uv run|npx|env|docker|poetry run|pipx run)\b.*(\s-\S+( \S+)?|=\S*)$|(\s--|\s-m|\b(run|exec|npx|uvx))$"
+)
 
 
 def build_task(file: Keys | None, overrides: Mapping[str, Any]) -> Task:
@@ -23,22 +29,37 @@ def build_task(file: Keys | None, overrides: Mapping[str, Any]) -> Task:
     values = {**(file.values if file else {}), **overrides}
     if file:
         values.setdefault("name", _as_name(PurePath(file.file).stem))
+        _refuse_joined_commands(file, overrides)
     try:
         return Task.model_validate(values)
     except ValidationError as error:
         problems = [problem for problem in error.errors() if problem["type"] != "default_factory_not_called"]
-        # A misspelled key comes first, since it is often why another is missing.
+        # A misspelled key comes first, since it is often why another key is missing.
         problems.sort(key=lambda problem: problem["type"] != "extra_forbidden")
         blamed = [(problem, _overrides_at_fault(problem, values, overrides)) for problem in problems[:10]]
         kind = BadOverride if all(keys for _, keys in blamed) else SplitMergeError
         raise kind("\n".join(_explain(problem, file, keys) for problem, keys in blamed)) from None
 
 
+def _refuse_joined_commands(file: Keys, overrides: Collection[str]) -> None:
+    """Without `|` or dashes, YAML joins the lines of a value, so a second command would become arguments."""
+    for key, lines in file.folded.items():
+        # Inside the quotes of a script, the lines are the script's own business.
+        if key not in COMMAND_KEYS or key in overrides or re.search(r"\s-\w*c\s", " ".join(lines)):
+            continue
+        for above, line in pairwise(lines):
+            if starts_a_command(line.split()[0]) and not _AWAITS_PROGRAM.search(above):
+                raise SplitMergeError(
+                    f"{file.place(key)}: {key}: YAML joins these lines into one command. For a command on each line, "
+                    f"write `{key}: |`; for one command, put it on one line."
+                )
+
+
 def name_despite_errors(given: object, file: tuple[str, bytes] | None) -> str:
     """The name that a task would have if it loaded. `file` is its file's path and content."""
     if given or not file:
         return _as_name(str(given or "split-merge"))
-    written = re.search(r"""(?m)^name *: *["']?([\w.-]+)""", file[1].decode("utf-8-sig", errors="replace"))
+    written = re.search(r"""(?m)^name *: *["']?([\w.-]+)""", as_text(file[1]))
     return _as_name(written[1] if written else PurePath(file[0]).stem)
 
 
@@ -55,7 +76,7 @@ def _overrides_at_fault(problem: ErrorDetails, values: Mapping[str, Any], overri
             return bool(Task.model_validate({name: value for name, value in values.items() if name != key}))
         return False
 
-    # Keys disagree. The message names some of them, and without one of the others there may be no disagreement.
+    # Keys disagree. An override is at fault if the message names it, or if the task is valid without it.
     return [key for key in overrides if key in re.findall(r"[\w-]+", problem["msg"]) or needless(key)]
 
 

@@ -1,5 +1,6 @@
 """The files of one commit, or of a folder on disk, read by path with links followed."""
 
+import os
 import posixpath
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -16,7 +17,7 @@ _MOST_LINKS = 20
 @dataclass(frozen=True)
 class TreeFile:
     path: str
-    """With no link in it."""
+    """The path once links are followed."""
     size: int
     content: bytes
     """Of a file over the size limit, only the opening."""
@@ -27,7 +28,7 @@ class CommitTree:
     store: Store
     entries: Mapping[str, Entry]
     commit: str | None = None
-    """For links to its files. None where GitHub does not have it."""
+    """The commit for links to the files. None if GitHub does not have the commit."""
     consulted: set[str] = field(default_factory=set)
     """Every path that was asked for, found or not: a change to any of them may change the task."""
     _contents: dict[str, tuple[int, bytes]] = field(default_factory=dict)
@@ -56,7 +57,8 @@ class CommitTree:
                 return None
             self.consulted.add(path)
             steps = ("/".join(parts[:end]) for end in range(1, len(parts) + 1))
-            if not (link := next((step for step in steps if self.is_link(step)), None)):
+            link = next(filter(self.is_link, steps), None)
+            if not link:
                 return path
             self.consulted.add(link)
             await self.fetch([link])
@@ -71,6 +73,12 @@ class CommitTree:
         prefix = "" if real == "." else f"{real}/"
         inside = (path.removeprefix(prefix) for path in self.entries if path.startswith(prefix))
         return sorted(posixpath.normpath(f"{directory}/{path}") for path in inside)
+
+    def has(self, path: str) -> bool:
+        return path in self.entries
+
+    def has_directory(self, path: str) -> bool:
+        return any(entry.startswith(f"{path}/") for entry in self.entries)
 
     def is_link(self, path: str) -> bool:
         return path in self.entries and self.entries[path].is_link
@@ -88,7 +96,7 @@ class Folder:
 
     root: Path
     alias: str | None = None
-    """What to call it wherever its place must not matter."""
+    """The name for the directory in prompts and findings, which must not change when the directory moves."""
     commit: None = None
 
     async def read(self, path: str) -> TreeFile | None:
@@ -100,6 +108,12 @@ class Folder:
                 return TreeFile(str(file), file.stat().st_size, opened.read(limits.TASK_FILE_BYTES))
         except OSError as error:
             raise SplitMergeError(f"{file} cannot be read: {error.strerror}.") from None
+
+    def has(self, path: str) -> bool:
+        return Path(path).is_relative_to(self.root) and os.path.isfile(path)  # noqa: PTH113 (it never raises)
+
+    def has_directory(self, path: str) -> bool:
+        return Path(path).is_relative_to(self.root) and os.path.isdir(path)  # noqa: PTH112
 
     async def files_under(self, directory: str) -> list[str]:
         return [str(path) for path in sorted(Path(directory).rglob("*")) if not path.is_dir()]

@@ -1,7 +1,7 @@
 """Reading the YAML of task and agent files, so that every complaint can name a line."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import yaml
@@ -17,6 +17,8 @@ class Keys:
     file: str
     values: dict[str, Any]
     lines: dict[str, int]
+    folded: dict[str, list[str]] = field(default_factory=dict)
+    """For each value whose lines YAML has joined into one, those lines."""
 
     def place(self, key: object) -> str:
         return f"{self.file}:{self.lines[key]}" if isinstance(key, str) and key in self.lines else self.file
@@ -37,7 +39,14 @@ def read_keys(content: bytes | str, file: str) -> Keys:
     except yaml.reader.ReaderError as error:
         line = len(content[: error.position + 1].splitlines())
         raise SplitMergeError(f"{file}:{line}: {error.reason}. Save it as plain UTF-8 text.") from None
-    return Keys(file, values, {str(spelling.word(key.value)): key.start_mark.line + 1 for key, _ in root.value})
+    keys = Keys(file, values, {})
+    for key, node in root.value:
+        name = str(spelling.word(key.value))
+        keys.lines[name] = key.start_mark.line + 1
+        if isinstance(node, yaml.ScalarNode) and node.style != "|" and node.start_mark.buffer:
+            written = node.start_mark.buffer[node.start_mark.pointer : node.end_mark.pointer]
+            keys.folded[name] = [line.strip() for line in written.splitlines() if line.strip(" >+-")]
+    return keys
 
 
 def _explain(error: yaml.MarkedYAMLError, file: str) -> str:
@@ -94,7 +103,8 @@ class _Reader:
         if isinstance(node, yaml.MappingNode):
             return self._mapping(node, depth)
         if isinstance(node, yaml.SequenceNode):
-            return [item for child in node.value if (item := self.value(child, depth + 1)) is not None]
+            items = [self.value(child, depth + 1) for child in node.value]
+            return [item for item in items if item is not None]
         return None if node.tag.endswith(":null") else node.value
 
     def _mapping(self, node: yaml.MappingNode, depth: int) -> dict[str, Any]:

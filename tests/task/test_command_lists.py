@@ -1,0 +1,111 @@
+"""A list under a command's key is one command or several, and never a guess between the two."""
+
+import json
+import re
+
+import pytest
+
+from split_merge import SplitMergeError, Task
+from split_merge.model.spelling import stored_commands
+from tests.task.test_task_file import load
+
+KEYS = ["before", "setup", "find", "fix", "check", "no-new-errors", "verify"]
+
+
+def read(text, key="verify"):
+    return [" ".join(command) for command in load(f"prompt: Do it.\n{key}: {text}\n").commands(key)]
+
+
+@pytest.mark.parametrize("key", KEYS)
+@pytest.mark.parametrize(
+    "items",
+    [
+        ["./lint.sh", "./test.sh --all"],
+        ["./lint.sh", "./test.sh"],
+        ["./lint", "./test"],
+        ["ci/lint.py", "ci/test.py"],
+        ["mypy", "pytest"],
+        ["mypy", "pytest -q"],
+        ["make", "scripts/test"],
+        ["./lint.sh", "npm test"],
+        ["./lint.sh", "mine", "bin/rspec"],
+    ],
+    ids=" and ".join,
+)
+def test_a_list_that_reads_both_ways_is_refused_with_a_working_form_of_each(key, items):
+    with pytest.raises(
+        SplitMergeError, match=f"hints.yaml:2: {key}: this list could be one command or several"
+    ) as error:
+        read(json.dumps(items), key)
+    several, one = re.findall(r"write (\[\[.*?\]\])", str(error.value))
+
+    assert (read(several, key), read(one, key)) == (items, [" ".join(items)])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "[npm, test]",
+        "[uv, run, pytest]",
+        "[sh, ./test.sh]",
+        "[python, scripts/check.py, all]",
+        "[./gradlew, test]",
+        "[./test.sh, unit]",
+        "[pytest, tests/unit]",
+        "[mypy, .]",
+        "[go, test, ./...]",
+        "[make, lint, test]",
+        "[pytest, -k, a and b]",
+        "[sh, -c, ./lint.sh && ./test.sh]",
+        "[/opt/My Tools/lint, --all]",
+        "./lint.sh ./test.sh",
+        "'[ -f built ]'",
+        "\n  uv run\n  pytest -q",
+        ">\n  pytest -q\n  tests/unit",
+    ],
+)
+def test_one_command_is_one(text):
+    assert len(read(text)) == 1
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "[./lint.sh --all, ./test.sh]",
+        "[./lint.sh src, ./test.sh]",
+        "[ruff check, pytest]",
+        "[[./lint.sh], ./test.sh]",
+        "|\n  ./lint.sh\n  ./test.sh",
+    ],
+)
+def test_two_commands_are_two(text):
+    assert len(read(text)) == 2
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        ("[npm, test, npm run lint]", "one command or several"),
+        ("[./lint.sh, --fix, src, ./test.sh --all]", "mixes words and whole lines"),
+        ("\n  ./lint.sh\n  ./test.sh", "YAML joins these lines"),
+        (">\n  ruff check --fix\n  pytest", "YAML joins these lines"),
+    ],
+)
+def test_a_second_command_never_becomes_arguments(text, said):
+    with pytest.raises(SplitMergeError, match=said):
+        read(text)
+
+
+@pytest.mark.parametrize(
+    "given", ["[./lint.sh, ./test.sh]", '["./lint.sh"]', "./lint.sh --fix, ./test.sh", "- ./lint.sh\n- ./test.sh"]
+)
+def test_a_list_in_a_flag_or_an_input_is_refused(given):
+    with pytest.raises(SplitMergeError, match=r"verify: .* on a line of its own"):
+        load("prompt: Do it.", verify=given)
+
+
+def test_one_command_that_looks_like_two_survives_being_stored():
+    task = Task(prompt="Do it.", verify="./run.sh ./test.sh")
+
+    assert Task.model_validate_json(task.model_dump_json()) == task
+    assert Task(prompt="Do it.", verify=stored_commands(["./run.sh", "./test.sh"])) == task
