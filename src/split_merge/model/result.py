@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, computed_field
+from pydantic import Field, computed_field, field_validator
 
 from split_merge.model.errors import FATAL
 from split_merge.model.files import Change, edits_digest
@@ -12,8 +12,9 @@ from split_merge.model.finding import Branch, Candidate, Funnel, Memory, finding
 from split_merge.model.record import Records
 from split_merge.model.repair import RepairRecord
 from split_merge.model.report import Mode, Problem, Status
+from split_merge.model.spelling import stored_commands
 from split_merge.model.stored import StoredWork
-from split_merge.model.task import Role, Task
+from split_merge.model.task import STEPS, Role, Task
 from split_merge.model.values import Amount, CommitId, Count, RepoPath, Sha256, Value, fingerprint
 
 State = Literal["edited", "unchanged", "reviewed", "skipped", "failed"]
@@ -167,6 +168,15 @@ class Result(Value):
     tests: TestRuns | None = None
     repair: RepairRecord | None = None
     wall_seconds: Amount = 0
+
+    @field_validator("config", mode="before")
+    @classmethod
+    def _read_stored_commands(cls, config: object) -> object:
+        """Read a stored list of words as one command, even if a task file may not spell the command that way."""
+        if not isinstance(config, dict):
+            return config
+        commands = {key: stored_commands(value) for key, value in config.items() if key.replace("-", "_") in STEPS}
+        return config | commands
 
     @computed_field  # type: ignore[prop-decorator]
     @property
