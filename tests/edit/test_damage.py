@@ -18,6 +18,7 @@ DAMAGED = {
     "Windows-1252 to UTF-8": (b"caf\xe9\n", "café\n".encode(), "encoding"),
     "UTF-8 to Windows-1252": ("café\n".encode(), b"caf\xe9\n", "encoding"),
     "undecodable bytes replaced": (b"caf\xe9\n", "caf\ufffd\n".encode(), "encoding"),
+    "UTF-8 added to Windows-1252": (b"caf\xe9\n", b"caf\xe9\n" + "thé\n".encode(), "encoding"),
     "UTF-8 read as ASCII": ("café\n".encode(), "caf\ufffd\ufffd\n".encode(), "encoding"),
     "UTF-16 to UTF-8": (wide("a\n"), b"a\n", "encoding"),
     "UTF-16 without its mark": (wide("a\n"), wide("a\n")[2:], "encoding"),

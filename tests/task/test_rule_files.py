@@ -282,7 +282,10 @@ FROM_SOURCES = {
 def test_the_sources_of_generated_rules_are_read_unless_their_copy_is_committed(plan):
     generated = {"AGENTS.md": "<!-- Source: .ruler/style.md -->\n\nStyle.\n"}
     assert plan({**SOURCES, **generated, ".gitignore": "/AGENTS.md"}) == {**FROM_SOURCES, ".ruler/style.md": ALL}
-    assert "were not read" not in plan.notices
+    assert [notice.split("`")[1] for notice in plan.notices.split("\n")] == [
+        ".rulesync/rules/overview.md",
+        ".rulesync/rules/sql.md",
+    ]
     assert plan({".gitignore": ""}) == {**FROM_SOURCES, "AGENTS.md": ALL}
     assert ".ruler/style.md" in plan({".ruler/style.md": "Style.\nNewer than its copy.\n"})
 

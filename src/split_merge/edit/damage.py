@@ -83,7 +83,13 @@ def _encoding_change(before: bytes, after: bytes) -> str | None:
         return f"changes the encoding from {old} to {new}"
     if _REPLACEMENT in after and _REPLACEMENT not in before and not before.isascii():
         return "replaces characters that a tool could not decode"
+    if old == "a legacy encoding" and _has_utf8_line(after) and not _has_utf8_line(before):
+        return "puts UTF-8 into a file that has a legacy encoding"
     return None
+
+
+def _has_utf8_line(content: bytes) -> bool:
+    return any(not line.isascii() and is_utf8(line) for line in content.split(b"\n"))
 
 
 def _encoding(content: bytes) -> str:
