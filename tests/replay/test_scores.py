@@ -159,3 +159,11 @@ def test_regressions_are_traced_from_each_fix_back_to_the_change(project, repo):
     assert "MEND parsing · `a.py:11`\n    - `a.py:11`, high: It has eval.\n  - Unexpected: `a.py:13`" in ran.stdout
     assert not any("MEND parsing" in json.dumps(call) for call in project.calls if "a.py" in call["paths"])
     assert project.replay("--regressions", "--last", 1, "--plan").stdout.count("Fixed by") == 1
+
+
+def test_a_file_of_cases_that_is_too_large_is_refused_unread(project, repo):
+    repo.commit({"a.py": "a\n"})
+    with (repo.beside / "cases").open("wb") as file:
+        file.truncate(50 * 10**9)
+    ran = project.replay("--cases", repo.beside / "cases")
+    assert (ran.status, "is larger than 10,000,000 bytes" in ran.stderr) == (2, True)
