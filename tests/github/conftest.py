@@ -50,9 +50,11 @@ class Project:
 
     def publisher(self, deliver="comment", *event, task="tidy", policy=None, **options):
         job = self.job(*event, **options)
-        setting = ChangelogSetting(run_url=job.run_url, repository_url=job.repository_url)
+        trigger = read_trigger(job)
+        place = {"on_pull_request": bool(trigger.conversation), "fork": trigger.fork}
+        setting = ChangelogSetting(run_url=job.run_url, repository_url=job.repository_url, **place)
         return Publisher(
-            job, read_trigger(job), task=task, deliver=deliver, setting=setting, policy=policy, pace=self.pace
+            job, trigger, task=task, deliver=deliver, setting=setting, policy=policy, pace=self.pace
         )
 
     def outcome(self, files=None, *others, branch="feature", units=None, **fields):
@@ -102,7 +104,7 @@ def github(original, tmp_path):
     with GitHubServer(shutil.copytree(original, tmp_path / "project.git")) as server:
         yield server
         for thread in threading.enumerate():
-            if thread.name in ("live comment", "last comment"):
+            if thread.name in ("live comment", "early comment", "last comment"):
                 thread.join(10)
 
 

@@ -8,15 +8,29 @@ from split_merge.github.client import GitHubClient
 from split_merge.github.event import read_trigger
 from split_merge.github.last_run import last_run, rerun_reviews
 from split_merge.model.errors import SplitMergeError
-from split_merge.model.finding import Waiver
+from split_merge.model.record import replies_digest
 from tests.support import github_events as events
 from tests.support import outcomes
+from tests.support.github_reviews import record, reviewed
 
 
-def red_review(project, run_id, task="tidy", key=None, **variables):
-    full = outcomes.reviewed(outcomes.finding(key=key), head=project.head)
-    project.publisher(task=task, run_id=run_id, **variables).publish(full)
-    project.github.finish_run(run_id, project.head, "failure")
+NAME = "a1" * 8
+
+
+def review(project, run_id, task="tidy", *entries, **variables):
+    """Publish a review, which by default has one finding."""
+    full = reviewed(*entries or [outcomes.finding(key=NAME)], head=project.head)
+    publisher = project.publisher("suggest", task=task, run_id=run_id, **variables)
+    full, notes = publisher.decide(project.placed(full))
+    publisher.publish(full, notes)
+    project.github.finish_run(run_id, project.head, "success" if full.passed else "failure")
+
+
+def red_review(project, run_id, task="tidy", **variables):
+    """Publish a review, whose finding someone then dismisses."""
+    project.github.comments[:] = [one for one in project.github.comments if one["user"]["login"] != "someone"]
+    review(project, run_id, task, **variables)
+    return project.github.add_comment(1, f"/split-merge dismiss {NAME} It is a test.")
 
 
 def command(project, act, user="someone", *arguments, body="", action="created"):
@@ -43,49 +57,77 @@ def test_a_passer_bys_review_produces_no_commit(project, github, event, key):
     assert project.head == head and "without write access" in project.comment
 
 
-def test_each_review_with_findings_at_the_head_is_run_again_and_nothing_else(project, github):
+def test_each_review_with_the_dismissed_finding_at_the_head_is_run_again_and_nothing_else(project, github):
     red_review(project, 1, "stale")
     project.git.commit("feature", {"b.py": b"b\n"})
     red_review(project, 2, "style")
     red_review(project, 3, "advisory")
     github.finish_run(3, project.head, "success")
+    review(project, 5, "other", outcomes.finding(key="b" * 16))
     project.publisher(task="edits", run_id=4).publish(project.outcome({}, outcomes.failed("a.py")))
     github.finish_run(4, project.head, "failure")
 
-    command(project, rerun_reviews, "visitor")
-    assert github.reruns == []
     command(project, rerun_reviews)
     assert github.reruns == [2, 3]
 
 
-def test_a_dismissal_by_name_runs_only_the_task_that_has_the_finding(project, github):
-    red_review(project, 1, "style", key="a" * 16)
-    red_review(project, 2, "security", key="b" * 16)
-    command(project, rerun_reviews, body=f"/split-merge dismiss {'b' * 16} It is a test.")
-    assert github.reruns == [2]
-
-
-@pytest.mark.parametrize(("action", "again"), [("created", []), ("edited", [1]), ("deleted", [1])])
-def test_taking_a_dismissal_back_runs_the_green_review_again(project, github, action, again):
-    dismissed = outcomes.finding().waive(Waiver(how="comment", by="someone", reason="It is a test."))
-    project.publisher(task="style", run_id=1).publish(outcomes.reviewed(dismissed, head=project.head))
-    project.publisher(task="clean", run_id=2).publish(outcomes.reviewed(head=project.head))
-    github.finish_run(1, project.head, "success")
-    github.finish_run(2, project.head, "success")
-    command(project, rerun_reviews, action=action)
+@pytest.mark.parametrize(
+    ("user", "words", "again"),
+    [
+        ("lead", "It is checked above.", [1]),
+        ("someone", "It is checked above.", [1]),
+        ("lead", "/split-merge dismiss", [1]),
+        ("visitor", "It is checked above.", []),
+        ("visitor", "/split-merge dismiss Mine.", []),
+        ("helper[bot]", "I agree.", []),
+        ("lead", "<!-- split-merge answer=1 -->\n\nThe finding stands.", []),
+    ],
+)
+def test_a_reply_by_the_author_or_a_writer_runs_the_review_again(project, github, user, words, again):
+    github.roles = {"lead": "admin", "helper[bot]": "write"}
+    review(project, 1)
+    github.reply(github.threads[0], words, user)
+    command(project, rerun_reviews, user)
     assert github.reruns == again
 
 
-def test_taking_a_dismissal_back_runs_the_jobs_that_passed_too(project, github):
-    red_review(project, 1)
-    github.before("POST", "/rerun-failed-jobs", github.runs.clear)
-    assert command(project, rerun_reviews, action="deleted") == ["Started run 1 again."]
+def test_a_reply_that_the_review_has_heard_starts_nothing_until_it_is_deleted(project, github):
+    review(project, 1)
+    reply = github.reply(github.threads[0], "It is checked above.")
+    heard = replies_digest(project.publisher().read_discussion().replies)
+    review(project, 1, "tidy", record(outcomes.finding(key=NAME), "withdrawn", heard=heard))
+    command(project, rerun_reviews)
+    assert github.reruns == []
+
+    github.review_comments.remove(reply)
+    command(project, rerun_reviews, action="deleted")
+    assert github.reruns == [1]
+
+
+def test_thanks_in_the_thread_of_a_fixed_finding_start_nothing(project, github):
+    review(project, 1)
+    review(project, 1, "tidy", record(outcomes.finding(key=NAME), "fixed"))
+    github.reply(github.threads[0], "Thanks!")
+    command(project, rerun_reviews)
+    assert github.reruns == []
+
+
+def test_taking_a_dismissal_back_runs_the_green_review_again_even_if_another_job_failed(project, github):
+    dismissal = red_review(project, 1)
+    review(project, 1)
+    github.finish_run(1, project.head, "failure")
+    command(project, rerun_reviews)
+    assert github.reruns == []
+
+    github.comments.remove(dismissal)
+    command(project, rerun_reviews, action="deleted")
+    assert [request.path for request in github.writes if "/actions/" in request.path] == ["/actions/runs/1/rerun"]
 
 
 def test_the_loser_of_two_dismissals_at_once_is_content(project, github):
     red_review(project, 1)
     github.before("POST", "/rerun", lambda: github.rerun({}, 1, True))
-    assert command(project, rerun_reviews) == ["Run 1 has just been started again, and reads this dismissal too."]
+    assert command(project, rerun_reviews) == ["Run 1 has just been started again, and reads this comment too."]
     assert github.reruns == [1]
 
 
@@ -109,6 +151,31 @@ def test_a_run_that_is_ending_is_waited_for(project, github):
     project.pace = replace(project.pace, sleep=lambda _: github.finish_run(1, project.head, "failure"))
     command(project, rerun_reviews)
     assert github.reruns == [1]
+
+
+def test_a_dismissal_is_not_lost_on_the_run_of_a_new_push_that_has_already_read_the_comments(project, github):
+    review(project, 1)
+    project.git.commit("feature", {"b.py": b"b\n"})
+    github.finish_run(2, project.head, None)
+    github.runs[2]["status"] = "in_progress"
+    publisher = project.publisher(run_id=2)
+    publisher.read_discussion()
+    github.add_comment(1, f"/split-merge dismiss {NAME} It is a test.")
+
+    def finish(_):
+        publisher.publish(*publisher.decide(reviewed(outcomes.finding(key=NAME), head=project.head)))
+        github.finish_run(2, project.head, "failure")
+
+    project.pace = replace(project.pace, sleep=finish)
+    command(project, rerun_reviews)
+    assert github.reruns == [2]
+
+
+def test_a_run_that_never_ends_is_not_waited_for_in_silence(project, github):
+    red_review(project, 1)
+    github.runs[1]["status"] = "in_progress"
+    with pytest.raises(SplitMergeError, match="Re-run it when it has ended"):
+        command(project, rerun_reviews)
 
 
 def test_a_refused_rerun_names_the_permission(project, github):

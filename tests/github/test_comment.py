@@ -4,8 +4,9 @@ from dataclasses import replace
 
 import pytest
 
-from split_merge.github.stamp import Memo, Stamp
-from split_merge.model.finding import Memory, Remembered
+from split_merge.github.memo import Memo
+from split_merge.github.stamp import Stamp
+from split_merge.model.record import Records
 from split_merge.model.report import Problem
 from split_merge.render.overview import verdict
 from tests.support import github_events as events
@@ -206,11 +207,11 @@ def test_a_failure_in_the_queue_is_told_on_the_pull_request_until_the_queue_pass
         assert project.publisher("commit", event, payload, run_id=run_id).publish(full).warnings == ()
         return project.comment
 
-    project.publisher().publish(outcomes.reviewed(head=project.head, memory=Memory(brief_digest="own")))
+    project.publisher().publish(outcomes.reviewed(head=project.head, records=Records(brief="own")))
     before, edits = project.comment, project.outcome({"a.py": b"a = 2\n"}, branch="queue")
     assert queue(2, edits) == before
-    assert "Failed" in queue(3, outcomes.reviewed(outcomes.finding(), head=merged, memory=Memory(brief_digest="other")))
-    assert replace(Memo.of(project.comment), billed="") == replace(Memo.of(before), billed="")
+    assert "Failed" in queue(3, outcomes.reviewed(outcomes.finding(), head=merged, records=Records(brief="other")))
+    assert Memo.of(project.comment).model_dump(exclude={"billed"}) == Memo.of(before).model_dump(exclude={"billed"})
     assert "Passed" in queue(4, edits)
     assert all("/comments" in request.path for request in github.writes)
 
@@ -228,7 +229,7 @@ def test_an_answer_of_the_wrong_shape_is_a_warning(project, github, method, path
 
 
 def test_an_interrupt_while_publishing_still_ends_the_comment(project, github, monkeypatch):
-    def interrupted(*_):
+    def interrupted(*_, **__):
         raise KeyboardInterrupt
 
     monkeypatch.setattr("split_merge.github.publish.commit_to_pull_request", interrupted)
@@ -253,20 +254,6 @@ def test_the_cost_adds_up_over_runs_and_a_result_counts_once(project):
     project.publisher(run_id=2).publish(costing(0.5))
     project.publisher(run_id=2, GITHUB_RUN_ATTEMPT="2").publish(costing(0.5))
     assert "$0.75 on this pull request so far" in project.comment
-
-
-def test_a_reviews_memory_outlasts_a_run_that_failed_and_cannot_be_planted(project, github):
-    memory = Memory(findings=(Remembered(finding=outcomes.finding(), text="x = 1"),))
-    planted = Memo(memory=Memory(brief_digest="planted").pack(999)).marker
-    github.add_comment(1, Stamp("tidy", project.head, 1, 1, "final").marker + planted)
-    assert project.publisher().recall() == (None, None)
-
-    project.publisher().publish(outcomes.reviewed(outcomes.finding(quote=planted), head=project.head, memory=memory))
-    project.publisher(run_id=2).publish(project.outcome(error=Problem(kind="auth", message=planted)))
-    assert project.publisher(run_id=3).recall() == (memory, None)
-
-    github.reword(github.comments[-1], github.comments[-1]["body"], "someone")
-    assert project.publisher(run_id=3).recall() == (None, None)
 
 
 def test_an_expired_token_is_not_answered_with_permissions(project):

@@ -74,8 +74,9 @@ def test_a_comment_dismisses_only_what_it_names_and_deleting_it_takes_that_back(
         ("helper[bot]", DISMISS, "write access"),
         ("someone", DISMISS, "author may not"),
         ("reviewer", f"/split-merge dismiss {NAME}", "no reason"),
+        ("reviewer", f"/split-merge dismiss {NAME} REASON", "no reason"),
         ("reviewer", "/split-merge dismiss All wrong.", "names no finding"),
-        ("reviewer", f"Do not write\n```\n{DISMISS}\n```", "must begin with"),
+        ("reviewer", f"Do not write\n```\n{DISMISS}\n```", "must begin a line or a sentence"),
     ],
 )
 def test_a_dismissal_that_does_not_count_is_answered(project, github, user, words, why):
@@ -125,7 +126,49 @@ def test_what_github_cannot_confirm_does_not_count(project, github):
     github.label(1, "urgent", "reviewer")
     github.fail("GET", "/permission", 502, times=99)
     assert not gate(project, policy=URGENT).passed
-    assert said(github).count("could not be asked") == 2
+    assert "comments cannot be read" in said(github) and "could not be asked for an override" in said(github)
+
+
+def test_a_publishing_job_that_cannot_read_the_decisions_is_not_green(project, github):
+    github.fail("GET", "/pulls/1/comments", 502, times=3)
+    full = gate(project, found(project, severity="low"))
+    assert (full.exit_status, full.result.error.kind) == (1, "github_failed")
+
+
+@pytest.mark.parametrize(
+    ("words", "reason"),
+    [
+        ("> It is wrong.\r\n\r\n/split-merge dismiss A fixture.", "A fixture."),
+        ("> It is wrong.\n/split-merge dismiss A fixture.", "A fixture."),
+        ("`/split-merge dismiss A fixture.`", "A fixture."),
+        ("`/split-merge dismiss` a fixture", "a fixture"),
+        ("```\n/split-merge dismiss A fixture.\n```", "A fixture."),
+        ("Thanks for the note! /split-merge dismiss A `fixture`.", "A `fixture`."),
+        ("Good catch, but no\n\n/Split-Merge dismiss: A fixture.", "A fixture."),
+        ("I looked at it. `/split-merge dismiss A fixture.`", "A fixture."),
+        (
+            "/split-merge dismiss A fixture.\n\nOn Monday\n> reply `/split-merge dismiss REASON`",
+            "A fixture.\n\nOn Monday",
+        ),
+        ("> /split-merge dismiss A fixture.\n\nI do not agree.", None),
+        ("> > /split-merge dismiss A fixture.", None),
+        ("<blockquote>\n/split-merge dismiss A fixture.\n</blockquote>", None),
+        ("<!--\n/split-merge dismiss A fixture.\n-->", None),
+        ('"/split-merge dismiss A fixture." is what they wrote.', None),
+        ("You could reply `/split-merge dismiss it is a fixture`.", None),
+        ("You could reply:\n`/split-merge dismiss it is a fixture`", None),
+        ("Write this\n```\n/split-merge dismiss it is a fixture\n```", None),
+        ("`/split-merge dismiss` doesn't work for me.", None),
+        ("`/split-merge dismiss too noisy`?", None),
+        ("Give a reason, e.g. /split-merge dismiss it is a fixture", None),
+        ("`/split-merge dismiss REASON`", None),
+    ],
+)
+def test_a_dismissal_counts_as_people_write_it_but_not_where_it_is_only_quoted(project, github, words, reason):
+    gate(project)
+    github.reply(github.threads[0], words, "reviewer")
+    (finding,) = gate(project).result.findings
+    assert (finding.waiver and finding.waiver.reason) == reason
 
 
 def test_a_writers_label_lets_it_through_and_hides_nothing(project, github):

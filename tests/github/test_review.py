@@ -31,7 +31,7 @@ def test_the_comment_says_what_stays_in_the_patch_and_why(project, github):
     files = edits(project)
     files |= {"long.py": files["long.py"].replace(b"line 18\n", b""), "README.md": b"x\n", "new.py": b"x\n"}
     files["bin/run"] = (b"#!/bin/sh\n", "100644")
-    project.publisher("suggest").publish(project.outcome(files))
+    project.publisher("suggest").publish(project.outcome(files, units={"new.py": "README.md"}))
     assert {comment["path"] for comment in github.review_comments} == {"a.py"}
     for said in (
         "outside the pull request's diff: `long.py`",
@@ -46,6 +46,15 @@ def test_the_comment_says_what_stays_in_the_patch_and_why(project, github):
 def test_a_unit_is_suggested_whole_or_not_at_all(project, github, bond):
     project.publisher("suggest").publish(project.outcome({"a.py": b"a = 2\n", "test_a.py": b"test\n"}, **bond))
     assert not github.reviews and "cannot be suggested: `a.py`" in project.comment
+
+
+@pytest.mark.parametrize(
+    ("shared", "fields"),
+    [({"helper.py": b"x\n"}, {}), ({"README.md": None}, {}), ({"lib/util.py": b"x\n"}, {"joint_paths": ("lib/util.py",)})],
+)
+def test_nothing_is_suggested_that_may_need_shared_work_which_cannot_be(project, github, shared, fields):
+    project.publisher("suggest").publish(project.outcome({"a.py": b"import helper\n", **shared}, **fields))
+    assert not github.reviews and "apply the patch instead: `a.py`" in project.comment
 
 
 def test_a_second_run_repeats_none_even_after_another_push(project, github):
@@ -142,7 +151,7 @@ def test_a_bad_comment_on_removed_lines_does_not_take_the_others_with_it(project
 
 def test_the_cap_keeps_the_gravest_findings_and_holds_over_runs(project, github):
     project.git.commit("feature", {"a.py": b"x = 1\n" * 70})
-    findings = [outcomes.finding("a.py", line, severity="high" if line == 70 else "low") for line in range(1, 71)]
+    findings = [outcomes.finding("a.py", line, severity="high" if line == 70 else "medium") for line in range(1, 71)]
     for run_id in (1, 2):
         project.publisher("suggest", run_id=run_id).publish(reviewed(project, *findings))
     assert len(github.review_comments) == MOST_REMARKS and github.review_comments[0]["line"] == 70
@@ -152,3 +161,24 @@ def test_a_run_with_nothing_to_suggest_withdraws_what_an_earlier_one_did(project
     project.publisher("suggest").publish(project.outcome({"a.py": b"import b\na = 1\n"}))
     project.publisher("suggest").publish(project.outcome({}, outcomes.done("a.py")))
     assert [comment["body"].split(":")[0] for comment in github.review_comments] == ["Withdrawn"]
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"lib/new.py": b"x\n", "README.md": None},
+        {"a.py": None, "a.py/__init__.py": b"a = 1\n"},
+        {"lib/util.py": None, "lib": b"A file now.\n"},
+    ],
+)
+def test_a_commit_carries_created_and_deleted_files(project, files):
+    outcome = project.outcome(files)
+    assert project.publisher("commit").publish(outcome).committed
+    assert project.tree("feature") == project.verified_tree(outcome)
+
+
+@pytest.mark.parametrize("path", ["a.py/__init__.py", "lib"])
+def test_a_commit_does_not_put_a_new_file_in_the_place_of_what_stays(project, path):
+    head = project.head
+    assert "`" + path + "`" in project.publisher("commit").publish(project.outcome({path: b"x\n"})).delivery[0]
+    assert project.head == head

@@ -1,18 +1,21 @@
 """The life of a review thread."""
 
+import re
+
 import pytest
 
 from split_merge.model.finding import CitedRule
+from split_merge.model.record import Records
 from split_merge.model.report import Problem
+from tests.render.page import page, section, text, texts
 from tests.support import outcomes
+from tests.support.github_reviews import record, reviewed
 
 NAME = "a1" * 8
 
 
 def review(project, *findings, **fields):
-    return project.publisher("suggest").publish(
-        project.placed(outcomes.reviewed(*findings, head=project.head, **fields))
-    )
+    return project.publisher("suggest").publish(project.placed(reviewed(*findings, head=project.head, **fields)))
 
 
 def finding(**fields):
@@ -24,9 +27,10 @@ def test_a_fixed_findings_thread_names_the_commit_once_and_is_resolved_if_the_to
     github.may_resolve = may_resolve
     review(project, finding())
     fix = project.git.commit("feature", {"a.py": b"a = 2\n"})
-    assert not review(project).warnings
+    fixed = record(finding(), "fixed", ended_at=fix)
+    assert not review(project, fixed).warnings
     project.git.commit("feature", {"b.py": b"b\n"})
-    review(project)
+    review(project, fixed)
 
     (thread,) = github.threads
     assert f"**Fixed** in [`{fix[:7]}`]" in thread["body"] and "It is wrong." in thread["body"]
@@ -34,20 +38,48 @@ def test_a_fixed_findings_thread_names_the_commit_once_and_is_resolved_if_the_to
     assert ("resolved" in thread) == may_resolve
 
 
-def test_a_fix_that_empties_the_selection_closes_the_thread_too(project, github):
+def test_a_push_that_empties_the_selection_closes_the_thread_too(project, github):
     review(project, finding())
-    project.git.commit("feature", {"a.py": None})
-    project.publisher("suggest").publish(project.outcome(task={"kind": "review"}))
-    assert "Fixed" in github.threads[0]["body"] and "no files match" in project.comment
+    head = project.git.commit("feature", {"a.py": None})
+    records = Records(findings=(record(finding(), "changed", ended_at=head),))
+    project.publisher("suggest").publish(project.outcome(task={"kind": "review"}, records=records))
+    assert "The code changed" in github.threads[0]["body"] and "no files match" in project.comment
 
 
-def test_a_finding_that_ends_otherwise_is_not_called_fixed(project, github):
-    other = outcomes.finding("long.py", 5, key="b2" * 8)
-    review(project, finding(), other)
-    review(project, rejected=(finding(reason="Line 2 checks it."),))
-    judged, dropped = (thread["body"] for thread in github.threads)
-    assert "by the judge" in judged and "Line 2 checks it." in judged
-    assert "No longer reported" in dropped
+@pytest.mark.parametrize(
+    ("status", "said"),
+    [("changed", "**The code changed** in"), ("dropped", "**Dropped** in"), ("withdrawn", "**Withdrawn** after")],
+)
+def test_a_finding_that_no_judge_called_fixed_is_not_called_fixed(project, github, status, said):
+    review(project, finding())
+    head = project.git.commit("feature", {"a.py": b"b = 1\n"})
+    review(project, record(finding(reason="Line 2 checks it."), status, ended_at=head))
+    for body in (github.threads[0]["body"], project.comment):
+        assert said in body and "Fixed" not in body
+        assert ("Line 2 checks it." in body.partition(said)[2].split("\n")[0]) == (status != "changed")
+
+
+def test_a_thread_whose_record_is_lost_is_closed_and_one_that_was_not_looked_at_is_left(project, github):
+    review(project, finding(), outcomes.finding("long.py", 5, key="b2" * 8))
+    records = Records(findings=(record(finding()),))
+    project.publisher("suggest").publish(project.outcome(task={"kind": "review"}, records=records))
+    assert ["No longer followed" in thread["body"] for thread in github.threads] == [False, True]
+
+
+def test_the_comment_has_one_line_for_each_thread_and_a_low_finding_gets_none(project, github):
+    low = outcomes.finding("long.py", 5, "A nit.", severity="low")
+    review(project, finding(reason="It is so."), low, task={"min_severity": "low"})
+
+    (thread,) = github.threads
+    found = section(page(visible(project.comment)), "Findings")
+    (line,) = found.iter("li")
+    assert (text(line), line.find("a").get("href")) == ("🔴 High · a.py:1 · It is wrong.", thread["html_url"])
+    assert f"/split-merge dismiss {low.name} REASON" in texts(found, "code")
+    assert not texts(found, "blockquote") and "Not inline" not in project.comment
+
+
+def visible(comment):
+    return re.sub(r"<!--.*?-->", "", comment)
 
 
 @pytest.mark.parametrize(
@@ -76,7 +108,7 @@ def test_a_finding_that_comes_back_gets_a_new_thread(project, github):
 
 def test_a_thread_links_its_rule_and_says_whether_it_blocks_now(project, github):
     rules = (CitedRule(name="No eval", path="AGENTS.md", line=3, commit=project.base),)
-    review(project, finding(severity="low", rules=rules))
+    review(project, finding(severity="medium", rules=rules), task={"min_severity": "high"})
     (thread,) = github.threads
     assert "advisory" in thread["body"] and f"/blob/{project.base}/AGENTS.md?plain=1#L3" in thread["body"]
     review(project, finding(severity="high"))

@@ -8,14 +8,13 @@ import pytest
 from split_merge.github.client import Pace
 from split_merge.github.event import read_trigger
 from split_merge.github.job import Job
-from split_merge.github.ledger import Ledger
 from split_merge.github.publish import Publisher
 from split_merge.github.terms import Policy
 from split_merge.model.finding import CitedRule
-from split_merge.model.result import FullResult
 from split_merge.render.changelog import ChangelogSetting
 from tests.support import github_events, outcomes
 from tests.support.github_api import REPOSITORY
+from tests.support.github_reviews import record, reviewed
 from tests.support.github_server import TOKEN, GitHubServer
 
 
@@ -62,7 +61,7 @@ def publish(repo, github, number, *findings):
     trigger = read_trigger(job)
     keys = {"task": "split-merge", "deliver": "comment", "policy": Policy("urgent"), "pace": Pace(live_interval=0)}
     publisher = Publisher(job, trigger, setting=ChangelogSetting(), **keys)
-    publisher.publish(*publisher.decide(outcomes.reviewed(*findings, head=trigger.head)))
+    publisher.publish(*publisher.decide(reviewed(*findings, head=trigger.head)))
 
 
 def test_it_names_the_noisy_rule_among_fifty_pull_requests(repo, github):
@@ -76,7 +75,7 @@ def test_it_names_the_noisy_rule_among_fifty_pull_requests(repo, github):
         publish(repo, github, number, sound if number % 5 == 0 else noisy)
         if number % 5 == 0:
             github.git.commit("fixed", {"a.py": b"%d\n" % number})
-            publish(repo, github, number)
+            publish(repo, github, number, record(sound, "fixed" if number % 2 else "changed"))
         elif number % 5 > 1:
             github.add_comment(number, f"/split-merge dismiss {noisy.name} {'a CLI @prints' if number % 2 else 'test'}")
         if number < 46:
@@ -123,17 +122,17 @@ def test_what_people_fixed_or_dismissed_becomes_cases_that_test_a_better_wording
     assert "Added 2 cases," in stats(repo, github, "--cases", file).stderr
 
 
-def test_an_older_comment_is_named_and_its_threads_still_count(repo, github):
-    push(repo, github, "one", {"a.py": b"eval(a)\n", "b.py": b"print(b)\n"})
-    github.reply(next(one for one in github.threads if one["path"] == "b.py"), "/split-merge dismiss A *CLI*: fine")
-    push(repo, github, "one", {"a.py": b"int(a)\n"})
-    github.comments[0]["body"] = re.sub(r"<!-- ledger=.*\n", "", github.comments[0]["body"])
+def test_withdrawn_findings_and_the_fixes_that_were_taken_are_counted(repo, github):
+    github.git.commit("work", {"a.py": b"a\n"}, parent=github.git.tip("main"))
+    fates = [("fixed", "taken"), ("fixed", "offered"), ("open", "offered"), ("withdrawn", None), ("dropped", None)]
+    records = [record(finding("No eval", line=n), status, fix=fix) for n, (status, fix) in enumerate(fates, 1)]
+    publish(repo, github, github.open_pull("work"), *records)
 
     rules, data = counts(repo, github)
 
-    assert rules == {"No eval": (1, 1, 0, 0, 0), "No print": (1, 0, 1, 0, 0)}
-    assert (data["lacking_detail"], data["rules"][1]["reasons"]) == ([1], {"A *CLI*: fine": 1})
-    assert "The comments on #1 lack the detail" in stats(repo, github).stdout
+    assert (rules, data["rules"][0]["withdrawn"]) == ({"No eval": (4, 2, 0, 0, 1)}, 1)
+    assert data["fixes"] == {"offered": 3, "taken": 1}
+    assert "Fixes: 3 offered, 1 taken." in stats(repo, github).stdout
 
 
 def test_only_the_gates_own_recent_comments_count_on_any_page(repo, github):
@@ -156,27 +155,6 @@ def test_only_the_gates_own_recent_comments_count_on_any_page(repo, github):
     assert counts(repo, github, "--since", "2019-12-31")[1]["pull_requests"] == 3
     assert counts(repo, github, "--author", "guest")[1]["pull_requests"] == 1
     assert "another task's `--name`" in stats(repo, github, "--name", "other").stdout
-
-
-def test_a_finding_is_fixed_only_by_a_push_that_was_reviewed():
-    def run(head, *findings, **fields):
-        return FullResult(outcomes.reviewed(*findings, head=head * 40).result.model_copy(update=fields))
-
-    def states(later):
-        return [one.state for one in raised.after(later).findings.values()]
-
-    first, second = finding("No eval", key="1" * 16), finding("No eval", key="2" * 16)
-    raised = Ledger().after(run("a", first))
-    assert states(run("b")) == ["fixed"]
-    assert states(run("a")) == []
-    assert states(run("b", failed_subagents=("judge-0",))) == ["open"]
-    assert states(run("b", second.model_copy(update={"also": (first,)}))) == ["open"]
-
-
-def test_a_ledger_that_outgrows_its_room_says_so():
-    findings = [finding("No eval", line=line) for line in range(1, 2000)]
-    packed = Ledger().after(outcomes.reviewed(*findings)).pack()
-    assert (len(packed) <= 6000, Ledger.unpack(packed).complete) == (True, False)
 
 
 def test_what_stands_in_the_way_is_named(repo, github):

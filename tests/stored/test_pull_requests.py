@@ -9,9 +9,10 @@ from pathlib import Path
 
 import pytest
 
+from split_merge.github.memo import Memo
 from tests.replay.test_stats import counts
 from tests.review.support import scripted
-from tests.stored.test_format_2 import serve, spent
+from tests.stored.test_format_2 import serve
 from tests.support import github_events as events
 from tests.support.model import Model
 
@@ -30,6 +31,10 @@ def github(repo):
 
 def files(name):
     return {path.name: path.read_bytes() for path in (STORED / name).iterdir()}
+
+
+def spent(comment):
+    return Memo.of(comment["body"]).spent_usd
 
 
 def restore(github, release):

@@ -96,14 +96,15 @@ class Api:
     def add_comment(self, number, body, user="someone"):
         with self.lock:
             self.comments.append(
-                self._new("issues", user) | {"body": body, "issue_url": f"{self.base}/issues/{number}"}
+                self._new("issues", number, user) | {"body": body, "issue_url": f"{self.base}/issues/{number}"}
             )
             return self.comments[-1]
 
     def reply(self, first, body, user="someone"):
         """Answer in the thread that the review comment `first` began."""
         place = {key: first[key] for key in ("path", "line", "side", "commit_id", "pull_request_url")}
-        self.review_comments.append(self._new("pulls", user) | place | {"body": body, "in_reply_to_id": first["id"]})
+        new = self._new("pulls", first["pull_request_url"].rpartition("/")[2], user)
+        self.review_comments.append(new | place | {"body": body, "in_reply_to_id": first["id"]})
         return self.review_comments[-1]
 
     def reword(self, comment, body, user):
@@ -116,8 +117,9 @@ class Api:
         about = {"event": event, "actor": {"login": user}, "label": {"name": name}, "created_at": self.now()}
         self.issue_events.append({"number": number, **about})
 
-    def finish_run(self, run_id, head, conclusion):
-        self.runs[run_id] = {"id": run_id, "head_sha": head, "status": "completed", "conclusion": conclusion}
+    def finish_run(self, run_id, head, conclusion, workflow=1):
+        ending = {"status": "completed", "conclusion": conclusion}
+        self.runs[run_id] = {"id": run_id, "workflow_id": workflow, "head_sha": head, **ending}
 
     @property
     def threads(self):
@@ -184,8 +186,13 @@ class Api:
         shared = {"user": {"login": self.login}, "commit_id": commit, "pull_request_url": pull["url"]}
         state = "COMMENTED" if "event" in given else "PENDING"
         self.reviews.append({"id": self._next_id(), "body": given.get("body", ""), "state": state, **shared})
-        self.review_comments += [self._new("pulls", self.login) | comment | shared for comment in comments]
+        self.review_comments += [self._new("pulls", number, self.login) | comment | shared for comment in comments]
         return self.reviews[-1]
+
+    @route("POST", r"/pulls/(\d+)/comments/(\d+)/replies")
+    def create_reply(self, given, _, first):
+        check_body(given["body"])
+        return self.reply(_one(self.threads, id=first), given["body"], self.login)
 
     # People, labels and workflow runs.
 
@@ -197,6 +204,11 @@ class Api:
     @route("GET", r"/issues/(\d+)/events")
     def list_events(self, _, number):
         return [event for event in self.issue_events if event["number"] == int(number)]
+
+    @route("GET", "/actions/runs")
+    def list_runs(self, given):
+        runs = [run for run in self.runs.values() if run["head_sha"] == given["head_sha"]]
+        return {"total_count": len(runs), "workflow_runs": runs}
 
     @route("GET", r"/actions/runs/(\d+)")
     def get_run(self, _, run_id):
@@ -338,6 +350,8 @@ class Api:
     def graphql(self, given):
         if "viewer" in given["query"]:
             return {"data": {"viewer": {"login": self.login}}}
+        if "pullRequests" in given["query"]:
+            return self._merged_pulls(given["variables"])
         if answer := self._about_comments(given["query"], given["variables"]):
             return answer
         arguments = given["variables"]["input"]
@@ -375,9 +389,25 @@ class Api:
             return {"data": {"nodes": [{"author": one["user"], "editor": one.get("editor")} for one in found]}}
         return None
 
-    def _new(self, kind, user):
+    def _merged_pulls(self, variables):
+        def actor(user):
+            login = user["login"].removesuffix("[bot]")
+            return {"__typename": "User" if login == user["login"] else "Bot", "login": login}
+
+        def node(comment):
+            editor = comment.get("editor")
+            return {"body": comment["body"], "author": actor(comment["user"]), "editor": editor and actor(editor)}
+
+        merged = [pull["number"] for pull in reversed(self.pulls) if pull["merged_at"]][: variables["pulls"]]
+        comments = {number: self.list_comments({}, number)[: variables["comments"]] for number in merged}
+        nodes = [{"number": number, "comments": {"nodes": list(map(node, comments[number]))}} for number in merged]
+        return {"data": {"repository": {"pullRequests": {"nodes": nodes}}}}
+
+    def _new(self, kind, number, user):
         name, now = self._next_id(), self.now()
-        links = {"url": f"{self.base}/{kind}/comments/{name}", "html_url": f"{self.url}/{REPOSITORY}/pull#{name}"}
+        anchor = f"issuecomment-{name}" if kind == "issues" else f"discussion_r{name}"
+        page = f"{self.url}/{REPOSITORY}/pull/{number}#{anchor}"
+        links = {"url": f"{self.base}/{kind}/comments/{name}", "html_url": page}
         return {
             "id": name,
             "node_id": f"C{name}",

@@ -54,7 +54,9 @@ def _terms(file: Keys | None, given: Mapping[str, str]) -> Terms:
     keys = {**(file.values if file else {}), **given}
     # Either may be the very value that keeps the task from loading, so each is taken in its safer sense.
     deliver = "none" if keys.get("deliver", "").lower() == "none" else "comment"
-    waivers = "anyone" if keys.get("waivers", "anyone").lower() == "anyone" else "reviewers"
+    waivers = keys.get("waivers", "writers").lower()
+    if waivers not in ("anyone", "writers"):
+        waivers = "reviewers"
     return Terms.from_keys(file, {**given, "deliver": deliver, "waivers": waivers})
 
 

@@ -97,6 +97,8 @@ class GitHubClient:
     def __init__(self, job: Job, pace: Pace | None = None) -> None:
         self.job = job
         self.pace = pace or Pace()
+        self.last_written = ""
+        """The body that this client last gave a task's comment. Nobody need be asked who wrote that."""
         self._patience = self.pace.patience
         # PyGithub's own retries send a POST twice and sleep for as long as they are told. Its pauses between
         # requests are meant for clients that make many.

@@ -8,7 +8,8 @@ from github.IssueComment import IssueComment
 
 from split_merge.github.client import Fault, GitHubClient
 from split_merge.github.conversation import Comment, edited_by_others
-from split_merge.github.stamp import Memo, Stamp
+from split_merge.github.memo import Memo
+from split_merge.github.stamp import Stamp
 
 
 def write_comment(
@@ -28,7 +29,8 @@ def write_comment(
     comments = _comments_of(client, number, stamp.task)
     if not (comments or create):
         return True
-    body = stamp.on(compose(Memo.of(comments[0].body if comments else None)))
+    body = stamp.on(compose(_memo_of(client, comments[0]) if comments else Memo()))
+    client.last_written = body
     if not comments:
         with writing():
             created = client.repository.get_issue(number).create_comment(body)
@@ -50,23 +52,16 @@ def write_comment(
     return newer is None
 
 
-def memos(client: GitHubClient, number: int) -> list[tuple[Stamp, Memo]]:
-    """What the comment of each task holds, unless someone else has edited it."""
-    ours = _ours(client, number)
-    tampered = edited_by_others(client, [Comment.model_validate(comment._rawData) for _, comment in ours])
-    return [(stamp, Memo.of(None if comment.id in tampered else comment.body)) for stamp, comment in ours]
+def _memo_of(client: GitHubClient, comment: IssueComment) -> Memo:
+    """Read the memo, unless someone else has edited the comment: writing it again would vouch for the edit."""
+    if comment.body != client.last_written and edited_by_others(client, [Comment.model_validate(comment._rawData)]):
+        return Memo(complete=False)
+    return Memo.of(comment.body)
 
 
 def _comments_of(client: GitHubClient, number: int, task: str) -> list[IssueComment]:
-    return [comment for stamp, comment in _ours(client, number) if stamp.task == task]
-
-
-def _ours(client: GitHubClient, number: int) -> list[tuple[Stamp, IssueComment]]:
-    return [
-        (stamp, comment)
-        for comment in client.repository.get_issue(number).get_comments()
-        if (stamp := Stamp.of(comment.body)) and client.is_us(comment.user)
-    ]
+    stamped = ((Stamp.of(comment.body), comment) for comment in client.repository.get_issue(number).get_comments())
+    return [comment for stamp, comment in stamped if stamp and stamp.task == task and client.is_us(comment.user)]
 
 
 def _newer(client: GitHubClient, number: int, stamp: Stamp, comments: list[IssueComment]) -> IssueComment | None:

@@ -3,16 +3,23 @@
 import re
 from collections.abc import Sequence
 from datetime import datetime
+from functools import cached_property
 
 from github import UnknownObjectException
 
 from split_merge.github.client import GitHubClient
-from split_merge.github.payloads import User
+from split_merge.github.memo import Memo
+from split_merge.github.payloads import PullRequest, User
+from split_merge.github.stamp import Stamp
 from split_merge.model.values import Value
+
+OUR_MARKER = "<!-- split-merge "
+"""How every comment of ours begins, so that no workflow takes it for a person's."""
 
 _EDITORS = "query($ids: [ID!]!) { nodes(ids: $ids) { ... on Comment { author { login } editor { login } } } }"
 _NODES_AT_ONCE = 100
 _REMARK = re.compile(r"<!-- split-merge task=(\S+) remark=(\w+)(?: state=(\S+))? -->\s*")
+_PART_OF_FIX = "fix-"
 
 
 class Comment(Value):
@@ -30,6 +37,8 @@ class Comment(Value):
     path: str | None = None
     line: int | None = None
     """None once a push has changed the line."""
+    start_line: int | None = None
+    side: str | None = None
 
 
 class Thread(Value):
@@ -39,26 +48,84 @@ class Thread(Value):
     key: str
     state: str | None
     text: str
+    replies: tuple[Comment, ...] = ()
+
+    @property
+    def is_part_of_fix(self) -> bool:
+        """It holds a suggestion that belongs to the fix of a finding, and not the finding itself."""
+        return is_part_of_fix(self.state)
+
+    @property
+    def finding(self) -> str:
+        """The name of the finding that the thread is about."""
+        return (self.state or "").removeprefix(_PART_OF_FIX) if self.is_part_of_fix else self.key
+
+
+def part_of_fix(finding: str) -> str:
+    """The state of a thread that suggests a part of the fix for `finding`."""
+    return _PART_OF_FIX + finding
+
+
+def is_part_of_fix(state: str | None) -> bool:
+    return (state or "").startswith(_PART_OF_FIX)
 
 
 def thread_marker(task: str, key: str, state: str | None) -> str:
-    return f"<!-- split-merge task={task} remark={key}{f' state={state}' if state else ''} -->\n\n"
+    return f"{OUR_MARKER}task={task} remark={key}{f' state={state}' if state else ''} -->\n\n"
 
 
-def issue_comments(client: GitHubClient, number: int) -> list[Comment]:
-    return client.list_all(f"issues/{number}/comments", Comment)
+class Conversation:
+    """One reading of a pull request. Each thing is asked of GitHub once, when it is first needed."""
 
+    def __init__(self, client: GitHubClient, number: int, pull: PullRequest | None = None) -> None:
+        self.client = client
+        self.number = number
+        self._pull = pull
+        self._writers: dict[str, bool] = {}
 
-def review_comments(client: GitHubClient, number: int) -> list[Comment]:
-    return client.list_all(f"pulls/{number}/comments", Comment)
+    @property
+    def pull(self) -> PullRequest:
+        if self._pull is None:
+            self._pull = PullRequest.model_validate(self.client.repository.get_pull(self.number).raw_data)
+        return self._pull
 
+    @cached_property
+    def comments(self) -> list[Comment]:
+        return self.client.list_all(f"issues/{self.number}/comments", Comment)
 
-def threads_of(client: GitHubClient, task: str, comments: Sequence[Comment]) -> list[Thread]:
-    return [
-        Thread(first=comment, key=marker[2], state=marker[3], text=comment.body[marker.end() :])
-        for comment in comments
-        if (marker := _REMARK.match(comment.body)) and marker[1] == task and client.is_us(comment.user)
-    ]
+    @cached_property
+    def memos(self) -> dict[str, tuple[Stamp, Memo]]:
+        """What the comment of each task holds. A comment that someone else has edited holds nothing."""
+        stamped = [(Stamp.of(comment.body), comment) for comment in self.comments]
+        ours = [(stamp, comment) for stamp, comment in stamped if stamp and self.client.is_us(comment.user)]
+        tampered = edited_by_others(self.client, [comment for _, comment in ours])
+        found: dict[str, tuple[Stamp, Memo]] = {}
+        for stamp, comment in ours:
+            memo = Memo(complete=False) if comment.id in tampered else Memo.of(comment.body)
+            found.setdefault(stamp.task, (stamp, memo))
+        return found
+
+    def memo(self, task: str) -> Memo:
+        return self.memos[task][1] if task in self.memos else Memo()
+
+    def threads(self, task: str) -> list[Thread]:
+        found = []
+        for comment in self._review_comments:
+            marker = _REMARK.match(comment.body)
+            if marker and marker[1] == task and self.client.is_us(comment.user):
+                replies = tuple(other for other in self._review_comments if other.in_reply_to_id == comment.id)
+                text = comment.body[marker.end() :]
+                found.append(Thread(first=comment, key=marker[2], state=marker[3], text=text, replies=replies))
+        return found
+
+    def may_write(self, login: str) -> bool:
+        if login not in self._writers:
+            self._writers[login] = may_write(self.client, login)
+        return self._writers[login]
+
+    @cached_property
+    def _review_comments(self) -> list[Comment]:
+        return self.client.list_all(f"pulls/{self.number}/comments", Comment)
 
 
 def may_write(client: GitHubClient, login: str) -> bool:

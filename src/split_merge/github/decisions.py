@@ -1,111 +1,145 @@
-"""What people have decided about a run: dismissed findings, and the override label.
+"""What people have decided about a review's findings: their dismissals, and their replies in the threads.
 
-Both are asked of GitHub by each job that gives a verdict. Nothing that a result folder says of them is believed.
+Each job that gives a verdict reads them from GitHub, once. Nothing that a result folder says of them is believed, and
+nothing is stored, so deleting a comment takes its decision back.
 """
 
-from dataclasses import replace
-from datetime import datetime
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 
-from split_merge.github.client import Fault, GitHubClient
-from split_merge.github.conversation import may_write
-from split_merge.github.delivery import Published, Refusal
-from split_merge.github.dismissals import Dismissals, read_dismissals
-from split_merge.github.payloads import Label, PullRequest, User
-from split_merge.github.terms import Policy
-from split_merge.model.finding import Candidate
-from split_merge.model.markup import code
-from split_merge.model.result import FullResult, Override
-from split_merge.model.values import Value
+from split_merge.github.conversation import OUR_MARKER, Comment, Conversation, Thread, edited_by_others
+from split_merge.github.dismissals import Command, commands_in
+from split_merge.model.finding import Candidate, Waiver
+from split_merge.model.record import Records, Reply
+from split_merge.model.result import Result
+from split_merge.render.words import clipped
 
-_REFUSALS_SHOWN = 5
+_REASON_LENGTH, _REPLY_LENGTH = 1000, 4000
 
 
-class _IssueEvent(Value):
-    event: str
-    actor: User | None = None
-    label: Label | None = None
-    created_at: datetime
+@dataclass(frozen=True)
+class Refused:
+    """A dismissal that does not count."""
+
+    by: str
+    finding: str | None
+    why: str
 
 
-def without_decisions(full: FullResult, policy: Policy) -> FullResult:
-    """The run as it ended, without the decisions that an earlier job recorded or that a folder claims."""
-    result = full.result
-    findings = tuple(_undismissed(finding) for finding in result.findings)
-    config = result.config.model_copy(update={"override_label": policy.override_label, "waivers": policy.waivers})
-    return replace(full, result=result.model_copy(update={"findings": findings, "config": config}), override=None)
+@dataclass(frozen=True)
+class Decisions:
+    dismissals: Mapping[str, Waiver] = field(default_factory=dict)
+    """By the finding's name."""
+    refused: Sequence[Refused] = ()
+    replies: Sequence[Reply] = ()
+
+    def applied_to(self, result: Result) -> Result:
+        """Give the result's findings these dismissals, and no others."""
+        findings = tuple(map(self.decided, result.findings))
+        records = result.records and self.applied_to_records(result.records)
+        return result.model_copy(update={"findings": findings, "records": records})
+
+    def applied_to_records(self, records: Records) -> Records:
+        decided = (record.model_copy(update={"finding": self.decided(record.finding)}) for record in records.findings)
+        return records.model_copy(update={"findings": tuple(decided)})
+
+    def decided(self, finding: Candidate) -> Candidate:
+        if finding.waiver and finding.waiver.how == "comment":
+            finding = finding.model_copy(update={"waived": False, "waiver": None})
+        for name in (finding.name, *finding.aliases):
+            if name in self.dismissals and not finding.waived:
+                return finding.waive(self.dismissals[name])
+        return finding
+
+    def refusals_about(self, findings: Collection[Candidate]) -> list[Refused]:
+        """The refusals that concern these findings while they are open. Any other name is another task's."""
+        names = {name for finding in findings if not finding.waived for name in (finding.name, *finding.aliases)}
+        if not names:
+            return []
+        # A command without a name needs no answer once its author has got one right.
+        succeeded = {waiver.by for waiver in self.dismissals.values()}
+        return [one for one in self.refused if one.finding in names or not (one.finding or one.by in succeeded)]
 
 
-def decide(
-    client: GitHubClient, number: int, task: str, full: FullResult, policy: Policy
-) -> tuple[FullResult, Published]:
-    """Apply the decisions to a run that has none. One that GitHub cannot confirm does not count."""
-    notes: list[str] = []
-    warnings: list[str] = []
+def read_decisions(conversation: Conversation, task: str, *, author_may_dismiss: bool) -> Decisions:
+    """Raises what the client raises, so call it through `persist`."""
+    said: list[tuple[Comment, Thread | None]] = [(one, None) for one in conversation.comments if commands_in(one.body)]
+    said += [(reply, thread) for thread in conversation.threads(task) for reply in thread.replies]
+    # Our own comments quote models and files, and may be posted with the token of a person who may write.
+    said = [(comment, thread) for comment, thread in said if not comment.body.startswith(OUR_MARKER)]
+    if not said:
+        return Decisions()
 
-    def unconfirmed(what: str, fault: Fault) -> None:
-        warnings.append(f"Could not look for {what}: {fault}. {fault.cure('pull-requests: read')}".rstrip())
-        notes.append(f"GitHub could not be asked for {what}, so none counts. Run the check again.")
-
-    try:
-        full, refused = client.persist(lambda: _dismissed(client, number, task, full, policy))
-        notes += [f"**The dismissal by {code(by)} does not count:** {why}." for by, why in refused[-_REFUSALS_SHOWN:]]
-    except Fault as fault:
-        unconfirmed("a dismissal", fault)
-    if (label := policy.override_label) and not full.passed:
-        try:
-            full = replace(full, override=client.persist(lambda: find_override(client, number, label)))
-        except Refusal as refusal:
-            notes.append(f"**The label {code(label)} does not count,** because {refusal.markdown}.")
-        except Fault as fault:
-            unconfirmed("an override", fault)
-    if full.override:
-        warnings.append(f"The gate failed, and {full.override.by} overrode it with the label {full.override.label}.")
-    return full, Published(tuple(notes), tuple(warnings))
+    involved = {comment for comment, _ in said} | {thread.first for _, thread in said if thread}
+    reader = _Reader(conversation, author_may_dismiss, edited_by_others(conversation.client, list(involved)))
+    for comment, thread in sorted(said, key=lambda pair: pair[0].id):
+        if comment.user:
+            reader.read(comment, comment.user.login, thread)
+    return Decisions(reader.dismissals, list(dict.fromkeys(reader.refused)), reader.replies)
 
 
-def _undismissed(finding: Candidate) -> Candidate:
-    dismissed = finding.waiver and finding.waiver.how == "comment"
-    return finding.model_copy(update={"waived": False, "waiver": None}) if dismissed else finding
+class _Reader:
+    def __init__(self, conversation: Conversation, author_may_dismiss: bool, tampered: set[int]) -> None:
+        self._conversation = conversation
+        self._author_may_dismiss = author_may_dismiss
+        self._tampered = tampered
+        self.dismissals: dict[str, Waiver] = {}
+        self.refused: list[Refused] = []
+        self.replies: list[Reply] = []
+
+    def read(self, comment: Comment, by: str, thread: Thread | None) -> None:
+        dismissed = [self._take_command(command, comment, by, thread) for command in commands_in(comment.body)]
+        if thread and not any(dismissed) and self._is_heard(comment, by, thread):
+            may_end = not self._objection(comment, by, thread)
+            self.replies.append(Reply(thread.finding, comment.id, by, clipped(comment.body, _REPLY_LENGTH), may_end))
+
+    def _take_command(self, command: Command, comment: Comment, by: str, thread: Thread | None) -> bool:
+        """Accept or refuse one dismissal, and say whether it counts."""
+        name = command.name or (thread.finding if thread else None)
+        if not command.given:
+            why = "the command must begin a line or a sentence, and not be shown as an example"
+        elif not name:
+            why = "it names no finding"
+        elif not command.reason:
+            why = "it gives no reason"
+        else:
+            why = self._objection(comment, by, None if command.name else thread)
+        if why or not name:
+            self.refused.append(Refused(by, name, why))
+            return False
+        reason = clipped(command.reason, _REASON_LENGTH)
+        self.dismissals.setdefault(name, Waiver(how="comment", by=by, reason=reason, url=comment.html_url))
+        return True
+
+    def _is_heard(self, comment: Comment, by: str, thread: Thread) -> bool:
+        """Whether a reply goes to the judge. Passers-by must not spend the budget, and two bots could talk for ever."""
+        if by.endswith("[bot]") or self._was_tampered_with(comment, thread):
+            return False
+        if comment.body.lstrip().startswith("/split-merge fix"):
+            return False
+        return self._is_author(by) or self._conversation.may_write(by)
+
+    def _objection(self, comment: Comment, by: str, thread: Thread | None) -> str:
+        """Say why this comment may not end a finding. Empty if it may."""
+        if not self._author_may_dismiss and self._is_author(by):
+            return "with `waivers: reviewers`, the pull request's author may not dismiss"
+        if self._was_tampered_with(comment, thread):
+            return "someone other than its author edited the comment, or the finding above it"
+        return "" if self._conversation.may_write(by) else "that takes write access"
+
+    def _is_author(self, login: str) -> bool:
+        author = self._conversation.pull.user
+        return author is not None and author.login == login
+
+    def _was_tampered_with(self, comment: Comment, thread: Thread | None) -> bool:
+        return comment.id in self._tampered or (thread is not None and thread.first.id in self._tampered)
 
 
-def _dismissed(
-    client: GitHubClient, number: int, task: str, full: FullResult, policy: Policy
-) -> tuple[FullResult, list[tuple[str, str]]]:
-    result = full.result
-    if not (names := {name for f in result.findings if not f.waived for name in (f.name, *f.aliases)}):
-        return full, []
-    found = find_dismissals(client, number, task, policy, names)
-    waivers = (next(filter(None, map(found.accepted.get, (f.name, *f.aliases))), None) for f in result.findings)
-    findings = tuple(f.waive(waiver) if waiver else f for f, waiver in zip(result.findings, waivers, strict=True))
-    return replace(full, result=result.model_copy(update={"findings": findings})), found.refused
-
-
-def find_dismissals(
-    client: GitHubClient, number: int, task: str, policy: Policy, names: set[str] | None = None
-) -> Dismissals:
-    """Those of the findings with these names, or else all."""
-    author = _pull(client, number).user if policy.waivers == "reviewers" else None
-    return read_dismissals(client, number, task, names, barred=author.login if author else None)
-
-
-def find_override(client: GitHubClient, number: int, label: str) -> Override | None:
-    """None without the label. Raises `Refusal` for one that does not count."""
-    # Not from the event's payload, which a re-run repeats however old it is.
-    pull = _pull(client, number)
-    if not any(other.is_named(label) for other in pull.labels):
-        return None
-    events = client.list_all(f"issues/{number}/events", _IssueEvent)
-    added = [event for event in events if event.event == "labeled" and event.label and event.label.is_named(label)]
-    if not (added and (by := added[-1].actor)):
-        raise Refusal("GitHub does not say who added it")
-    if not may_write(client, by.login):
-        raise Refusal("it was added by someone without write access", [by.login])
-    # Whoever can push to a branch of this repository could have added the label too. A fork's owner could not.
-    pushed = pull.head.repo.pushed_at if pull.from_fork and pull.head.repo else None
-    if pushed and pushed >= added[-1].created_at:
-        raise Refusal("the fork has been pushed to since. Look at what is new, then add the label again")
-    return Override(label, by.login)
-
-
-def _pull(client: GitHubClient, number: int) -> PullRequest:
-    return PullRequest.model_validate(client.repository.get_pull(number).raw_data)
+def author_may_write(conversation: Conversation) -> bool:
+    """Whether only people with write access can have pushed the pull request's commits."""
+    pull = conversation.pull
+    if not pull.from_fork:
+        return True
+    # Anyone can open a pull request from another's fork, and the fork's owner can still push to it.
+    people = (pull.user, pull.head.repo.owner if pull.head.repo else None)
+    return all(person is not None and conversation.may_write(person.login) for person in people)

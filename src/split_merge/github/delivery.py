@@ -1,7 +1,7 @@
 """What every way of delivering shares: which edits may go out, and how to say what became of them."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
 
 from split_merge.model.errors import ErrorKind
 from split_merge.model.files import Change, hash_of
@@ -30,12 +30,17 @@ class Published:
     warnings: tuple[str, ...] = ()
     """Plain text for the log. It may hold file names and GitHub's own words."""
     committed: bool = False
+    threads: Mapping[str, str] = field(default_factory=dict)
+    """The address of each finding's thread, by the finding's name."""
 
     def then(self, later: "Published") -> "Published":
-        return Published(self.delivery + later.delivery, self.warnings + later.warnings, later.committed)
+        threads = {**self.threads, **later.threads}
+        committed = self.committed or later.committed
+        return Published(self.delivery + later.delivery, self.warnings + later.warnings, committed, threads)
 
     def added_to(self, setting: ChangelogSetting) -> ChangelogSetting:
-        return replace(setting, delivery=setting.delivery + self.delivery, committed=self.committed)
+        delivery = setting.delivery + self.delivery
+        return replace(setting, delivery=delivery, committed=self.committed, threads=self.threads)
 
 
 class Refusal(Exception):

@@ -1,97 +1,72 @@
-"""`/split-merge dismiss`: the findings that people with write access have set aside in comments."""
+"""Finds `/split-merge dismiss` in a comment, and tells a person who gives the command from one who only mentions it.
+
+These give it:
+
+    /split-merge dismiss It is a fixture.
+    Thanks! /split-merge dismiss It is a fixture.
+    `/split-merge dismiss It is a fixture.`
+
+A command in a quotation is passed over. One inside a sentence, or shown as an example, is found but is not `given`.
+"""
 
 import re
-from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
-from functools import cache, partial
 
-from split_merge.github.client import GitHubClient
-from split_merge.github.conversation import (
-    Comment,
-    edited_by_others,
-    issue_comments,
-    may_write,
-    review_comments,
-    threads_of,
-)
-from split_merge.model.finding import Waiver
-
-_COMMAND = re.compile(r"(?im)^[ \t]*/split-merge[ \t]+dismiss\b:?")
+_COMMAND = re.compile(r"(?i)(?P<ticks>`*)[ \t]*/split-merge[ \t]+dismiss\b:?")
 _NAME = re.compile(r"`?([0-9a-f]{16})\b`?[:,]?")
+_PLACEHOLDER = re.compile(r"\W*(NAME\W+)?REASON\W*")
+_QUOTED = re.compile(r"(?ims)^[ \t]*>[^\n]*|<blockquote\b.*?(?:</blockquote>|\Z)|<!--.*?(?:-->|\Z)")
+_FENCE = re.compile(r"(?m)^[ \t]*(?:`{3,}[^`\n]*|~{3,}[^\n]*)$")
+_SENTENCE_END = re.compile(r"(?<!e\.g)(?<!i\.e)[.!?]\Z")
+# What follows a command in backticks when the sentence is about the command: "`/split-merge dismiss` is not working".
+_TALK_ABOUT_IT = re.compile(
+    r"\s*(?:\?|(?:is|was|does|did|has|would|should|could|will|won|can|cannot|might|seems|needs|takes|works|requires|"
+    r"only|lets|command|if|to)(?:n?['\u2019]t)?\b)"
+)
 
 
 @dataclass(frozen=True)
-class _Request:
-    comment: Comment
-    by: str
+class Command:
     name: str | None
+    """The finding that it names. In a finding's thread it need name none."""
     reason: str
-    thread: Comment | None
-    """The first comment of the thread that gave the name."""
+    given: bool
+    """False if the comment only mentions it."""
 
 
-@dataclass(frozen=True)
-class Dismissals:
-    accepted: dict[str, Waiver]
-    """By the finding's name."""
-    refused: list[tuple[str, str]]
-    """Who asked in vain, and our own words for why."""
+def commands_in(body: str) -> list[Command]:
+    text = _QUOTED.sub("", body.replace("\r\n", "\n"))
+    found = list(_COMMAND.finditer(text))
+    ends = [*(later.start() for later in found[1:]), len(text)]
+    return [_command(text[: one.start()], one["ticks"], text[one.end() : end]) for one, end in zip(found, ends)]  # noqa: B905
 
 
-def read_dismissals(
-    client: GitHubClient, number: int, task: str, names: Collection[str] | None, barred: str | None
-) -> Dismissals:
-    """Read them afresh from the comments, so that deleting one takes it back. `barred` is a login that may not."""
-    inline = review_comments(client, number)
-    threads = {thread.first.id: thread for thread in threads_of(client, task, inline)}
-    requests = [request for comment in issue_comments(client, number) for request in _requests(comment)]
-    for comment in inline:
-        if thread := threads.get(comment.in_reply_to_id or 0):
-            requests += _requests(comment, thread.key, thread.first)
-    if names is not None:
-        # Any other name is another task's, or a fixed finding's.
-        requests = [request for request in requests if request.name is None or request.name in names]
-    tampered = edited_by_others(client, [c for request in requests for c in (request.comment, request.thread) if c])
-    is_writer = cache(partial(may_write, client))
+def _command(before: str, ticks: str, after: str) -> Command:
+    fences = list(_FENCE.finditer(before))
+    if len(fences) % 2:
+        # "Do not write this", followed by a block of code, shows an example.
+        introduction = before[: fences[-1].start()].rstrip()
+        given = _starts_line(before) and (not introduction or bool(_SENTENCE_END.search(introduction)))
+        words = _FENCE.sub("", after)
+    elif ticks:
+        inside, _, outside = after.partition(ticks)
+        given = _starts_sentence(before) and not before.rstrip().endswith(":") and not _TALK_ABOUT_IT.match(outside)
+        words = inside + outside
+    else:
+        given = _starts_sentence(before)
+        words = after
 
-    accepted: dict[str, Waiver] = {}
-    refused: list[tuple[_Request, str]] = []
-    for request in requests:
-        if why := _objection(request, tampered, barred, is_writer):
-            refused.append((request, why))
-        elif request.name:
-            waiver = Waiver(how="comment", by=request.by, reason=request.reason, url=request.comment.html_url)
-            accepted.setdefault(request.name, waiver)
-    # A command without a name needs no answer once its author has got one right.
-    succeeded = {waiver.by for waiver in accepted.values()}
-    unanswered = (
-        (request.by, why)
-        for request, why in refused
-        if (request.name not in accepted if request.name else request.by not in succeeded)
-    )
-    return Dismissals(accepted, list(dict.fromkeys(unanswered)))
+    words = words.strip()
+    named = _NAME.match(words)
+    reason = words[named.end() if named else 0 :].strip().lstrip(":").strip()
+    if _PLACEHOLDER.fullmatch(reason) or not re.search(r"\w", reason):
+        reason = ""
+    return Command(named[1] if named else None, reason, given)
 
 
-def _requests(comment: Comment, key: str | None = None, thread: Comment | None = None) -> Iterator[_Request]:
-    # Our own comments quote models and files, and may be posted with the token of a person who may write.
-    if not comment.user or comment.body.startswith("<!-- split-merge "):
-        return
-    for words in map(str.strip, _COMMAND.split(comment.body)[1:]):
-        if named := _NAME.match(words):
-            yield _Request(comment, comment.user.login, named[1], words[named.end() :].strip(), None)
-        else:
-            yield _Request(comment, comment.user.login, key, words, thread)
+def _starts_line(before: str) -> bool:
+    return not before.rpartition("\n")[2].strip()
 
 
-def _objection(request: _Request, tampered: set[int], barred: str | None, is_writer: Callable[[str], bool]) -> str:
-    if not _COMMAND.match(request.comment.body.lstrip()):
-        return "the comment must begin with the command"
-    if not request.name:
-        return "it names no finding"
-    if not request.reason:
-        return "it gives no reason"
-    if request.by == barred:
-        return "with `waivers: reviewers`, the pull request's author may not dismiss"
-    if request.comment.id in tampered or (request.thread and request.thread.id in tampered):
-        return "someone other than its author edited the comment, or the finding above it"
-    return "" if is_writer(request.by) else "that takes write access"
+def _starts_sentence(before: str) -> bool:
+    return _starts_line(before) or bool(_SENTENCE_END.search(before.rstrip()))

@@ -1,29 +1,37 @@
-"""Acting on a command in a comment through the run that the task's comment reports.
+"""Acting on a comment through the workflow run that the task's own comment reports.
 
 A run that a comment starts cannot change a pull request's required check, and cannot use its cache. Running the pull
 request's own run again does both.
 """
 
-import re
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
 from split_merge.github.client import Fault, GitHubClient
-from split_merge.github.comment import memos
-from split_merge.github.conversation import may_write
-from split_merge.github.ledger import Ledger
-from split_merge.github.stamp import Memo, Stamp
+from split_merge.github.conversation import Conversation
+from split_merge.github.decisions import read_decisions
+from split_merge.github.memo import Memo
 from split_merge.model.errors import SplitMergeError
+from split_merge.model.record import replies_digest
 from split_merge.model.trigger import Trigger
 
-_POLLS, _POLL_SECONDS = 24, 5
+_PAUSES = (5,) * 6 + (30,) * 49
+"""The seconds between looks at a run that is under way: 25 minutes in all."""
 
 
 def last_run(client: GitHubClient, trigger: Trigger, task: str) -> int:
     """The id of the workflow run that holds the task's result for the pull request's head."""
-    finished = ("final", "queue")
-    runs = {stamp.task: memo.run for stamp, memo in _reports(client, trigger) if stamp.stage in finished and memo.run}
+    conversation = _conversation(client, trigger)
+    try:
+        memos = client.persist(lambda: conversation.memos)
+    except Fault as fault:
+        raise SplitMergeError(f"Cannot read the comments: {fault}. {fault.cure('pull-requests: read')}") from None
+    runs = {
+        name: memo.run
+        for name, (stamp, memo) in memos.items()
+        if stamp.head == trigger.head and stamp.stage in ("final", "queue") and memo.run
+    }
     if task not in runs:
         others = f" These have one: {', '.join(sorted(runs))}." if runs else ""
         raise SplitMergeError(
@@ -33,78 +41,102 @@ def last_run(client: GitHubClient, trigger: Trigger, task: str) -> int:
 
 
 def rerun_reviews(client: GitHubClient, trigger: Trigger) -> Iterator[str]:
-    """Run again each run that has findings, so that it reads the dismissals. Yields lines for the log."""
-    runs = _runs_to_repeat(client, trigger)
-    if not runs:
-        yield "No comment by this token's owner has open findings for the head commit, so nothing was run again."
+    """Run again each review that has not yet seen the pull request's dismissals and replies. Yields lines for the log.
+
+    It compares GitHub with the records, whatever the comment that started the job says. So our own answers cause no
+    loop, and one job serves any number of comments.
+    """
     try:
-        if trigger.commenter and not client.persist(partial(may_write, client, trigger.commenter)):
-            yield f"{trigger.commenter} has no write access, so nothing was run again."
-            return
-        for run in runs:
-            yield _rerun(client, run, trigger)
+        _wait_for_reviews(_conversation(client, trigger))
+        conversation = _conversation(client, trigger)
+        outdated = client.persist(partial(_outdated_reviews, conversation, trigger.commenter))
+        if not outdated:
+            yield "Every review by this token's owner is up to date with the comments, so nothing was run again."
+        for run in sorted({memo.run for memo in outdated}):
+            yield _rerun(client, conversation.number, run, all(memo.failed for memo in outdated if memo.run == run))
     except Fault as fault:
+        if fault.denied and trigger.fork and trigger.event == "pull_request_review_comment":
+            yield "A thread of a fork's pull request gives only a read-only token, so nothing was run again."
+            return
         cure = fault.cure("actions: write")
-        if trigger.fork and trigger.event != "issue_comment":
-            cure = "A thread of a fork's pull request gives only a read-only token."
         raise SplitMergeError(f"Cannot run the check again: {fault}. {cure} Meanwhile, re-run it by hand.") from None
 
 
-def _reports(client: GitHubClient, trigger: Trigger) -> list[tuple[Stamp, Memo]]:
-    if (number := trigger.pull_request) is None:
+def _conversation(client: GitHubClient, trigger: Trigger) -> Conversation:
+    if trigger.pull_request is None:
         raise SplitMergeError(f"This {trigger.event} event is about no pull request, so there is no run to look up.")
-    try:
-        found = client.persist(lambda: memos(client, number))
-    except Fault as fault:
-        raise SplitMergeError(f"Cannot read the comments: {fault}. {fault.cure('pull-requests: read')}") from None
-    return [(stamp, memo) for stamp, memo in found if stamp.head == trigger.head]
+    return Conversation(client, trigger.pull_request)
 
 
-def _runs_to_repeat(client: GitHubClient, trigger: Trigger) -> list[int]:
-    """The runs that have open findings. If the comment names only findings that are known, just the runs with those.
+def _wait_for_reviews(conversation: Conversation) -> None:
+    """Wait until no review is at work on the head. A review reads the comments only when it starts."""
+    client = conversation.client
+    memos = client.persist(lambda: conversation.memos)
+    runs = {memo.run for _, memo in memos.values() if memo.findings and memo.run}
+    if not runs:
+        return
+    workflows = {_look_up(client, run)["workflow_id"] for run in runs}
+    query = {"head_sha": client.persist(lambda: conversation.pull.head.sha), "per_page": 100}
+    ask = partial(client.github.requester.requestJsonAndCheck, "GET", f"{client.repository.url}/actions/runs", query)
 
-    A comment that was edited or deleted may have dismissed any finding, so then dismissed ones count too.
-    """
-    if trigger.comment_changed:
-        return sorted({memo.run for _, memo in _reports(client, trigger) if memo.run and _may_have_findings(memo)})
-    reports = [(memo, (Ledger.unpack(memo.ledger) or Ledger()).findings) for _, memo in _reports(client, trigger)]
-    named = set(re.findall(r"\b[0-9a-f]{16}\b", trigger.comment))
-    if named and named <= {name for _, names in reports for name in names}:
-        reports = [(memo, names) for memo, names in reports if named & names.keys()]
-    return sorted({memo.run for memo, _ in reports if memo.findings and memo.run})
+    def is_busy() -> bool:
+        others = [run for run in ask()[1]["workflow_runs"] if run["id"] != client.job.run_id]
+        return any(run["workflow_id"] in workflows and run["status"] != "completed" for run in others)
+
+    for pause in _PAUSES:
+        if not client.persist(is_busy):
+            return
+        client.pace.sleep(pause)
+    raise SplitMergeError("The review is still at work, and may have missed this comment. Re-run it when it has ended.")
 
 
-def _may_have_findings(memo: Memo) -> bool:
-    """Open or dismissed. A review by an earlier release has no ledger to tell."""
-    ledger = Ledger.unpack(memo.ledger)
-    return bool(memo.findings or (ledger.findings if ledger else memo.memory))
+def _outdated_reviews(conversation: Conversation, commenter: str | None) -> list[Memo]:
+    outdated = []
+    for task, (stamp, memo) in conversation.memos.items():
+        is_current = memo.run and memo.findings and stamp.head == conversation.pull.head.sha
+        if is_current and _has_news(conversation, task, memo, commenter):
+            outdated.append(memo)
+    return outdated
 
 
-def _rerun(client: GitHubClient, run: int, trigger: Trigger) -> str:
-    def look() -> dict[str, Any]:
-        return client.persist(lambda: client.repository.get_workflow_run(run).raw_data)
+def _has_news(conversation: Conversation, task: str, memo: Memo, commenter: str | None) -> bool:
+    decisions = read_decisions(conversation, task, author_may_dismiss=memo.author_may_dismiss)
+    if not memo.complete and commenter is not None and conversation.may_write(commenter):
+        return True  # The records may lack the very finding that the comment is about.
+    still_open = []
+    for record in memo.findings:
+        if record.status not in ("open", "withdrawn"):
+            continue
+        finding = decisions.decided(record.finding)
+        if finding.waiver != record.finding.waiver:
+            return True
+        replies = [reply for reply in decisions.replies if reply.finding == record.name]
+        if not finding.waived and replies_digest(replies) != record.heard:
+            return True
+        if record.status == "open":
+            still_open.append(finding)
+    # The task's comment is to tell someone with write access why their dismissal does not count.
+    refused = {refusal.by for refusal in decisions.refusals_about(still_open)}
+    return commenter is not None and commenter in refused and conversation.may_write(commenter)
 
-    # A run that is under way may have read the comments a moment too soon, and cannot be run again until it ends.
-    for _ in range(_POLLS):
-        if (about := look())["status"] == "completed":
-            break
-        client.pace.sleep(_POLL_SECONDS)
-    else:
-        return f"Run {run} is still at work, and reads the dismissals when it ends."
-    if run not in _runs_to_repeat(client, trigger):
-        return f"Run {run} has no open findings any more, so it was left as it is."
-    # Not the event's head. After a push, the old commit's run could cancel the new one's.
-    if about["head_sha"] != client.persist(lambda: client.repository.get_pull(trigger.conversation or 0).head.sha):
+
+def _look_up(client: GitHubClient, run: int) -> dict[str, Any]:
+    return client.persist(lambda: client.repository.get_workflow_run(run).raw_data)
+
+
+def _rerun(client: GitHubClient, number: int, run: int, review_failed: bool) -> str:
+    about = _look_up(client, run)
+    # After a push, the old commit's run could cancel the new one's.
+    if about["head_sha"] != client.persist(lambda: client.repository.get_pull(number).head.sha):
         return f"Run {run} is not of the pull request's head, so it was left as it is."
-    # A dismissal that is taken back concerns a job that passed, even if another job of the run failed.
-    jobs = "rerun" if about["conclusion"] == "success" or trigger.comment_changed else "rerun-failed-jobs"
+    jobs = "rerun-failed-jobs" if review_failed and about["conclusion"] != "success" else "rerun"
     url = f"{client.repository.url}/actions/runs/{run}/{jobs}"
     try:
         client.once(lambda: client.github.requester.requestJsonAndCheck("POST", url))
-    except Fault as fault:
-        # Each dismissal has a job of its own, and GitHub answers the slower ones as if they lacked the permission.
-        now = look()
-        if "already running" not in str(fault) and all(now.get(k) == about.get(k) for k in ("status", "run_attempt")):
+    except Fault:
+        # When two jobs ask at once, GitHub answers the slower one as if it lacked the permission.
+        now = _look_up(client, run)
+        if now["status"] == "completed" and now.get("run_attempt") == about.get("run_attempt"):
             raise
-        return f"Run {run} has just been started again, and reads this dismissal too."
+        return f"Run {run} has just been started again, and reads this comment too."
     return f"Started run {run} again."

@@ -7,21 +7,27 @@ from dataclasses import replace
 from functools import partial
 
 from split_merge.github.client import Fault, GitHubClient, Pace
-from split_merge.github.comment import memos, write_comment
+from split_merge.github.comment import write_comment
 from split_merge.github.commit import commit_to_pull_request, is_our_commit
-from split_merge.github.conversation import may_write
-from split_merge.github.decisions import decide, find_dismissals, find_override, without_decisions
+from split_merge.github.conversation import Conversation, may_write
+from split_merge.github.decisions import Decisions, author_may_write, read_decisions
 from split_merge.github.delivery import Published, Refusal, check_result, verified_changes
+from split_merge.github.finding_remarks import FindingRemarks
 from split_merge.github.job import Job
+from split_merge.github.lessons import read_lessons
 from split_merge.github.live import LiveComment
+from split_merge.github.memo import Memo
 from split_merge.github.migration import propose
+from split_merge.github.override import find_override
 from split_merge.github.review import InlineReview
-from split_merge.github.stamp import CommentStage, Memo, Stamp
+from split_merge.github.stamp import CommentStage, Stamp
 from split_merge.github.terms import Policy
-from split_merge.model.events import Subscriber
-from split_merge.model.finding import Memory
-from split_merge.model.markup import prose
-from split_merge.model.result import FullResult
+from split_merge.model.errors import SplitMergeError
+from split_merge.model.events import Event, FindingsSettled, Subscriber
+from split_merge.model.markup import code, prose
+from split_merge.model.record import Discussion, Lesson
+from split_merge.model.report import Problem
+from split_merge.model.result import FullResult, Result
 from split_merge.model.task import Deliver
 from split_merge.model.trigger import Trigger
 from split_merge.render.changelog import ChangelogSetting, changelog, in_progress
@@ -30,6 +36,7 @@ from split_merge.render.repair import commit_title
 LEAVING_SECONDS = 0.5
 _LIVE_BYTES = 40_000
 """Leaves room for the markers."""
+_REFUSALS_SHOWN = 5
 _NOTHING_SENT = Published()
 
 
@@ -49,6 +56,10 @@ class Publisher:
         self._policy, self._pace = policy or Policy(), pace or Pace()
         self._conversation = trigger.conversation if job.token else None
         self._live: LiveComment | None = None
+        self._early: threading.Thread | None = None
+        """Publishes a review's findings while their tests and fixes are made."""
+        self._decisions: Decisions | None = None
+        """None until they have been read."""
 
     @contextmanager
     def live(self) -> Iterator[Subscriber]:
@@ -64,27 +75,59 @@ class Publisher:
             stamp,
             lambda state: in_progress(state, self._setting, _LIVE_BYTES),
         )
+
+        def take(event: Event) -> None:
+            if isinstance(event, FindingsSettled):
+                live.close()
+                publish = partial(self._publish_early, number, event.full)
+                self._early = threading.Thread(target=publish, name="early comment", daemon=True)
+                self._early.start()
+            else:
+                live.take(event)
+
         try:
-            yield live.take
+            yield take
         finally:
             live.settle(LEAVING_SECONDS)
 
-    def recall(self, *, with_dismissals: bool = False) -> tuple[Memory | None, str | None]:
-        """What the task's last review of this pull request left in its comment, or else a warning."""
+    def read_discussion(self, *, keeps_records: bool = True) -> Discussion:
+        """Read what the pull request holds for a review. The verdict goes by this one reading.
+
+        Raises `SplitMergeError` if GitHub cannot be read, since a review without its records could pass wrongly. A task
+        that `keeps_records` nowhere loses only dismissals, and so may go on if its token is not allowed to read them.
+        """
         if self._conversation is None:
-            return None, None
-        memory = None
+            return Discussion()
+        with GitHubClient(self._job, self._pace) as client:
+            try:
+                return client.persist(partial(self._discussion_in, Conversation(client, self._conversation)))
+            except Fault as fault:
+                if fault.denied and not keeps_records:
+                    self._decisions = Decisions()
+                    return Discussion()
+                raise SplitMergeError(_unread(fault)) from None
+
+    def _discussion_in(self, conversation: Conversation) -> Discussion:
+        pull = conversation.pull
+        self._decisions = read_decisions(conversation, self._task, author_may_dismiss=self._policy.author_may_dismiss)
+        return Discussion(
+            records=conversation.memo(self._task).records,
+            dismissed=frozenset(self._decisions.dismissals),
+            replies=self._decisions.replies,
+            description=pull.title and f"{pull.title}\n\n{pull.body or ''}".strip(),
+            author_may_write=not self._trigger.dependabot and author_may_write(conversation),
+        )
+
+    def read_lessons(self) -> tuple[list[Lesson], str | None]:
+        """Why findings were dismissed on recently merged pull requests, or else a warning."""
+        if self._conversation is None:
+            return [], None
         try:
             with GitHubClient(self._job, self._pace) as client:
-                found = client.persist(partial(memos, client, self._conversation))
-                memory = next((Memory.unpack(memo.memory) for stamp, memo in found if stamp.task == self._task), None)
-                if with_dismissals and memory and memory.findings:
-                    ask = partial(find_dismissals, client, self._conversation, self._task, self._policy)
-                    memory = memory.model_copy(update={"dismissed": frozenset(client.persist(ask).accepted)})
+                return client.persist(partial(read_lessons, client, self._task)), None
         except Fault as fault:
-            what = "dismissals" if memory else "last run's findings"
-            return memory, f"The {what} cannot be read: {fault}. {fault.cure('pull-requests: read')}"
-        return memory, None
+            warning = f"The judge is not told of earlier dismissals, as they cannot be read: {fault}."
+            return [], f"{warning} {fault.cure('pull-requests: read')}".rstrip()
 
     def is_overridden(self) -> bool:
         """For a run that is about to start. `decide` asks again, and reports what goes wrong."""
@@ -95,11 +138,49 @@ class Publisher:
 
     def decide(self, full: FullResult) -> tuple[FullResult, Published]:
         """Apply the dismissals and the override that GitHub confirms, and no others. It only reads."""
-        full = without_decisions(full, self._policy)
-        if self._conversation is None or full.result.shard:
+        config = {"override_label": self._policy.override_label, "waivers": self._policy.waivers}
+        result = full.result.model_copy(update={"config": full.result.config.model_copy(update=config)})
+        full = replace(full, result=Decisions().applied_to(result), override=None)
+        if self._conversation is None or result.shard:
             return full, _NOTHING_SENT
         with GitHubClient(self._job, self._pace) as client:
-            return decide(client, self._conversation, self._task, full, self._policy)
+            result, notes = self._with_dismissals(Conversation(client, self._conversation), full.result)
+            full, more = self._with_override(client, self._conversation, replace(full, result=result))
+        return full, notes.then(more)
+
+    def _with_dismissals(self, conversation: Conversation, result: Result) -> tuple[Result, Published]:
+        if not (result.findings or (result.records and result.records.findings)):
+            return result, _NOTHING_SENT
+        if self._decisions is None:
+            read = partial(read_decisions, conversation, self._task, author_may_dismiss=self._policy.author_may_dismiss)
+            try:
+                self._decisions = conversation.client.persist(read)
+            except Fault as fault:
+                if fault.denied and result.config.deliver == "none":
+                    return result, Published(warnings=(_unread(fault),))
+                problem = result.error or Problem(kind="github_failed", message=_unread(fault))
+                return result.model_copy(update={"error": problem}), _NOTHING_SENT
+        result = self._decisions.applied_to(result)
+        refused = dict.fromkeys((one.by, one.why) for one in self._decisions.refusals_about(result.findings))
+        notes = [f"**The dismissal by {code(by)} does not count:** {why}." for by, why in refused]
+        return result, Published(tuple(notes[-_REFUSALS_SHOWN:]))
+
+    def _with_override(self, client: GitHubClient, number: int, full: FullResult) -> tuple[FullResult, Published]:
+        label = self._policy.override_label
+        if not label or full.passed:
+            return full, _NOTHING_SENT
+        try:
+            override = client.persist(partial(find_override, client, number, label))
+        except Refusal as refusal:
+            return full, Published((f"**The label {code(label)} does not count,** because {refusal.markdown}.",))
+        except Fault as fault:
+            note = "GitHub could not be asked for an override, so none counts. Run the check again."
+            warning = f"Could not look for an override: {fault}. {fault.cure('pull-requests: read')}".rstrip()
+            return full, Published((note,), (warning,))
+        if override is None:
+            return full, _NOTHING_SENT
+        warning = f"The gate failed, and {override.by} overrode it with the label {label}."
+        return replace(full, override=override), Published(warnings=(warning,))
 
     def publish(self, full: FullResult, notes: Published = _NOTHING_SENT) -> Published:
         """Deliver the work and write the comment. What GitHub refuses becomes a warning, and the verdict stands.
@@ -116,12 +197,17 @@ class Publisher:
         if full.result.error and full.result.error.kind == "cancelled":
             return Published() if number is None else self._say_cancelled(number, full)
         try:
+            if self._early:
+                self._early.join()
             with GitHubClient(self._job, self._pace) as client:
                 sent = self._send(client, full)
                 if number is None:
                     return sent
                 if self._confirms_our_repair(client, full):
                     return sent
+                if self._deliver == "commit" and full.result.findings:
+                    with suppress(Fault):
+                        sent = sent.then(InlineReview(client, number, self._trigger.head, self._task).links())
                 if self._live:
                     self._live.settle(self._pace.timeout + 1)
                 warnings = self._comment(client, number, self._stamp("final"), full, notes.then(sent))
@@ -131,6 +217,20 @@ class Publisher:
             if number is not None:
                 self._say_cancelled(number, full)
             raise
+
+    def _publish_early(self, number: int, full: FullResult) -> None:
+        """Publish a review before its tests and fixes. The last publication meets any fault again, and reports it."""
+        full, notes = self.decide(full)
+        with GitHubClient(self._job, self._pace) as client:
+            if self._live:
+                self._live.settle(self._pace.timeout + 1)
+            if self._deliver == "suggest":
+                # GitHub cannot move a thread, so the thread of a finding that may get a fix waits for the fix's lines.
+                waiting = {finding.name for finding in full.result.blocking if full.result.config.autofix}
+                with suppress(Fault, Refusal):
+                    review = InlineReview(client, number, self._trigger.head, self._task)
+                    notes = notes.then(review.of_findings(self._remarks(full), waiting=waiting))
+            self._comment(client, number, self._stamp("settled"), full, notes)
 
     def _confirms_our_repair(self, client: GitHubClient, full: FullResult) -> bool:
         """Whether the run only confirms our own commit. The comment then keeps the diagnosis, for whoever merges."""
@@ -149,7 +249,8 @@ class Publisher:
             return Published()
         with GitHubClient(self._job, self._pace) as client:
             try:
-                stages = {stamp.task: stamp.stage for stamp, _ in client.persist(partial(memos, client, number))}
+                memos = client.persist(lambda: Conversation(client, number).memos)
+                stages = {task: stamp.stage for task, (stamp, _) in memos.items()}
                 if full.passed and stages.get(self._task) != "queue":
                     return Published()
                 head = client.persist(lambda: client.repository.get_pull(number).head.sha)
@@ -162,14 +263,15 @@ class Publisher:
     def _send(self, client: GitHubClient, full: FullResult) -> Published:
         result = full.result
         # With nothing to say inline, there may still be threads to close.
-        closes = self._deliver == "suggest" and not (result.error or result.unchecked)
-        if self._deliver == "comment" or not (result.edited or result.findings or closes):
+        closes = not (result.error or result.unchecked)
+        inline = self._deliver == "suggest" and (result.findings or closes)
+        if self._deliver == "comment" or not (result.edited or inline):
             return Published()
         if self._deliver == "commit":
             heading, permission = "Not committed", "contents"
         else:
             heading, permission = "Not inline" if result.kind == "review" else "Not suggested", "pull-requests"
-        rest = " The edits are in the patch." if full.result.edited else ""
+        rest = f" The {'fixes' if result.kind == 'review' else 'edits'} are in the patch." if result.edited else ""
         try:
             return self._try_sending(client, full)
         except Refusal as refusal:
@@ -186,9 +288,11 @@ class Publisher:
         check_result(result, trigger.head)
         if self._deliver == "suggest" and trigger.pull_request is not None:
             review = InlineReview(client, trigger.pull_request, trigger.head, self._task)
-            return review.of_findings(full) if result.kind == "review" else review.of_edits(full)
+            return review.of_findings(self._remarks(full)) if result.kind == "review" else review.of_edits(full)
         if not (changes := verified_changes(full)):
             return Published()
+        if dismissed := [finding.name for finding in result.findings if finding.fix and finding.waived]:
+            raise Refusal("the check must first run again, to leave out the fix for a dismissed finding", dismissed)
         if trigger.commenter and not client.persist(partial(may_write, client, trigger.commenter)):
             raise Refusal("someone without write access started this run, with a comment", [trigger.commenter])
         if trigger.pull_request is None:
@@ -200,17 +304,19 @@ class Publisher:
             client, trigger, trigger.pull_request, self._task, changes, len(result.renames), title=commit_title(result)
         )
 
+    def _remarks(self, full: FullResult) -> FindingRemarks:
+        return FindingRemarks(full, self._job.repository_url, may_commit=not self._trigger.fork)
+
     def _comment(
         self, client: GitHubClient, number: int, stamp: Stamp, full: FullResult, sent: Published = _NOTHING_SENT
     ) -> tuple[str, ...]:
         """Returns the warnings."""
 
         def compose(earlier: Memo) -> str:
-            memo = earlier.after(full, self._job.source_run_id)
-            if self._trigger.queued:  # What it found is of another commit, so only its cost is kept.
-                memo = replace(earlier, spent_usd=memo.spent_usd, billed=memo.billed)
-            setting = replace(sent.added_to(self._setting), spent_usd=memo.spent_usd)
-            return changelog(full, setting, stamp.room - len(memo.marker)) + memo.marker
+            memo = self._memo_after(earlier, full, stamp)
+            marker = memo.marker
+            setting = replace(sent.added_to(self._setting), spent_usd=memo.spent_usd, ongoing=stamp.stage == "settled")
+            return changelog(full, setting, stamp.room - len(marker)) + marker
 
         has_news = bool(full.result.files or full.result.unchecked or not full.result.passed)
         try:
@@ -222,6 +328,17 @@ class Publisher:
                 return (f"{why}, so no comment: {fault}. The verdict stands. {cure}",)
             return (f"The comment may not have been written: {fault}. The verdict stands.",)
         return () if written else ("The comment is a newer run's, so it was left as it is.",)
+
+    def _memo_after(self, earlier: Memo, full: FullResult, stamp: Stamp) -> Memo:
+        run = self._job.source_run_id
+        if stamp.stage == "settled":
+            return earlier.with_outcome(full, run)  # The run's last result has the whole bill.
+        if self._trigger.queued:
+            return earlier.with_bill(full, run)  # What the queue found is about another commit.
+        memo = earlier.with_bill(full, run).with_outcome(full, run)
+        # This event publishes a result that the fork's own workflow may have made.
+        is_hearsay = self._trigger.fork and self._trigger.event == "workflow_run"
+        return memo.without_rulings() if is_hearsay else memo
 
     def _say_cancelled(self, number: int, full: FullResult) -> Published:
         """From a thread that can be abandoned, since a timeout bounds one answer and not the whole exchange."""
@@ -254,3 +371,8 @@ class Publisher:
         if self._trigger.fork and not self._trigger.privileged and fault.status != 401:
             return "A fork's pull request gets a read-only token; publish from a `workflow_run` job."
         return fault.cure(f"{permission}: write")
+
+
+def _unread(fault: Fault) -> str:
+    cure = fault.cure("pull-requests: read") or "Run the check again."
+    return f"The pull request's comments cannot be read, so its findings and dismissals are not known: {fault}. {cure}"

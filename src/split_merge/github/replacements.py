@@ -29,7 +29,7 @@ def replacements(change: Change, hunks: Hunks) -> list[Replacement]:
         raise Refusal("they are not in the pull request's diff")
     old, new = lines_of(before), lines_of(after)
     anchored = sorted(((_anchor(edit, old, hunks), edit) for edit in _edits(old, new)), key=lambda pair: pair[0])
-    found = [_joined(start, end, edits, old) for start, end, edits in _overlapping(anchored)]
+    found = [joined(start, end, edits, old) for start, end, edits in _overlapping(anchored)]
     if any(_only_blank(replacement.lines) for replacement in found):
         raise Refusal(NO_ANCHOR)
     return found
@@ -98,7 +98,8 @@ def _overlapping(anchored: list[tuple[tuple[int, int], Replacement]]) -> list[tu
     return groups
 
 
-def _joined(start: int, end: int, edits: list[Replacement], old: list[bytes]) -> Replacement:
+def joined(start: int, end: int, edits: list[Replacement], old: list[bytes]) -> Replacement:
+    """One replacement of `old[start:end]` that makes all of `edits`, which lie inside it."""
     lines: list[bytes] = []
     done = start
     for edit in sorted(edits, key=lambda edit: edit.start):

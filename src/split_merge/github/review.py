@@ -1,17 +1,18 @@
 """`deliver: suggest`: inline comments for whatever an earlier run has not said already."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from itertools import groupby
 
 from github.PullRequest import ReviewComment
 
 from split_merge.github import threads
 from split_merge.github.client import Fault, GitHubClient
-from split_merge.github.conversation import Thread, edited_by_others, review_comments, thread_marker, threads_of
+from split_merge.github.conversation import Conversation, Thread, edited_by_others, is_part_of_fix, thread_marker
 from split_merge.github.delivery import Published, Refusal, verified_changes
-from split_merge.github.remarks import HOW_TO_DISMISS, Remark, remark_on_findings, suggest
+from split_merge.github.finding_remarks import FindingRemarks, answer_text, last_words
+from split_merge.github.remarks import Draft, Remark, suggest
 from split_merge.model.markup import code, prose
-from split_merge.model.result import FullResult
+from split_merge.model.result import FullResult, Result
 from split_merge.render.words import counted
 
 WITHDRAWN = "Withdrawn: a later run no longer proposes this."
@@ -42,49 +43,73 @@ class InlineReview:
         )
         return Published((told, *left_out.delivery), left_out.warnings)
 
-    def of_findings(self, full: FullResult) -> Published:
-        draft = remark_on_findings(full.result, self._client.job.repository_url)
-        self._client.persist(lambda: self._post_findings(draft.remarks, full))
-        return self._left_out("Not inline", draft.left_out, draft.remarks, _place)
+    def of_findings(self, remarks: FindingRemarks, *, waiting: Collection[str] = ()) -> Published:
+        """Bring the threads into line with the records. The findings named in `waiting` are left as they are."""
+        draft = self._client.persist(lambda: self._post_findings(remarks, waiting))
+        left_out = self._left_out("Not inline", draft.left_out, draft.remarks, _place)
+        return left_out.then(self.links())
+
+    def links(self) -> Published:
+        """Look up the addresses of the findings' open threads."""
+        standing = self._client.persist(lambda: _open(Conversation(self._client, self._number).threads(self._task)))
+        return Published(threads={one.key: one.first.html_url for one in standing if one.first.html_url})
 
     def _post_suggestions(self, remarks: list[Remark], finished: set[str]) -> None:
-        standing = self._open_threads()
-        # An outdated suggestion has no line and cannot be accepted, so it counts as never made.
-        made = {(thread.key, thread.first.line) for thread in standing}
-        self._post([remark for remark in remarks if (remark.key, remark.line) not in made])
+        standing = _open(self._threads())
+        self._post(_not_yet_suggested(remarks, standing))
+        if self._refused:
+            standing = _open(self._threads())
+        self._withdraw([thread for thread in standing if thread.first.path in finished], remarks)
+
+    def _post_findings(self, remarks: FindingRemarks, waiting: Collection[str]) -> Draft:
+        result = remarks.full.result
+        everything = self._threads()
+        # Writing to a thread that someone else has edited would vouch for the finding's name in it.
+        tampered = edited_by_others(self._client, [thread.first for thread in _open(everything)])
+        standing = [thread for thread in _open(everything) if thread.first.id not in tampered]
+        standing = [thread for thread in standing if thread.finding not in waiting]
+        parts_of_fixes = [thread for thread in standing if thread.is_part_of_fix]
+        by_name = {thread.key: thread for thread in standing if not thread.is_part_of_fix}
+
+        draft = remarks.draft(by_name)
+        on_findings = [remark for remark in draft.remarks if not is_part_of_fix(remark.state)]
+        on_findings = [remark for remark in on_findings if remark.key not in waiting]
+        beside = [remark for remark in draft.remarks if is_part_of_fix(remark.state)]
+        new = [remark for remark in on_findings if remark.key not in by_name]
+        self._post(new + _not_yet_suggested(beside, parts_of_fixes))
+        for remark in on_findings:
+            if remark.key in by_name and by_name[remark.key].state != remark.state:
+                threads.rewrite(self._client, by_name[remark.key], self._body(remark))
+        self._withdraw(parts_of_fixes, beside)
+
+        self._answer(everything, result)
+        ended = last_words(list(by_name.values()), result, self._client.job.repository_url)
+        bodies = {thread: thread_marker(self._task, thread.key, threads.CLOSED) + text for thread, text in ended}
+        threads.close(self._client, self._number, bodies)
+        return draft
+
+    def _answer(self, ours: Sequence[Thread], result: Result) -> None:
+        records = {record.name: record for record in result.records.findings} if result.records else {}
+        for thread in ours:
+            if record := records.get(thread.finding):
+                for answer in record.answers:
+                    threads.answer(self._client, self._number, thread, answer.to, answer_text(answer, record))
+
+    def _withdraw(self, suggested: Sequence[Thread], remarks: Sequence[Remark]) -> None:
+        """Withdraw each suggestion that is not among `remarks`. With them, it would give bytes that nobody verified."""
         wanted = {(remark.key, remark.line) for remark in remarks if remark.group not in self._refused}
-        # Accepted along with the new ones, any other would give bytes that nobody has verified.
-        stale = (
-            thread
-            for thread in (self._open_threads() if self._refused else standing)
-            if thread.first.line and thread.first.path in finished and (thread.key, thread.first.line) not in wanted
-        )
+        stale = [one for one in suggested if one.first.line and (one.key, one.first.line) not in wanted]
         threads.close(self._client, self._number, dict.fromkeys(stale, WITHDRAWN))
 
-    def _post_findings(self, remarks: list[Remark], full: FullResult) -> None:
-        standing = self._open_threads()
-        # Writing to one that someone else has edited would vouch for the finding's name in it.
-        tampered = edited_by_others(self._client, [thread.first for thread in standing])
-        standing = [thread for thread in standing if thread.first.id not in tampered]
-        by_key = {thread.key: thread for thread in standing}
-        self._post([remark for remark in remarks if remark.key not in by_key])
-        for remark in remarks:
-            if (thread := by_key.get(remark.key)) and thread.state != remark.state:
-                threads.rewrite(self._client, thread, self._body(remark))
-        commit = f"[`{self._head[:7]}`]({self._client.job.repository_url}/commit/{self._head})"
-        bodies = {
-            thread: f"{thread_marker(self._task, thread.key, threads.CLOSED)}{ending}\n\n{_as_history(thread)}"
-            for thread, ending in threads.ended_threads(standing, full.result, commit)
-        }
-        threads.close(self._client, self._number, bodies)
-
-    def _open_threads(self) -> list[Thread]:
-        if self._client.repository.get_pull(self._number).head.sha != self._head:
+    def _threads(self) -> list[Thread]:
+        conversation = Conversation(self._client, self._number)
+        if conversation.pull.head.sha != self._head:
             raise Refusal("the branch has moved since this run began")
-        ours = threads_of(self._client, self._task, review_comments(self._client, self._number))
-        return [thread for thread in ours if thread.state != threads.CLOSED]
+        return conversation.threads(self._task)
 
     def _post(self, remarks: Sequence[Remark]) -> None:
+        order = list(dict.fromkeys(remark.group for remark in remarks))
+        remarks = sorted(remarks, key=lambda remark: order.index(remark.group))
         for start in range(0, len(remarks), REMARKS_A_REQUEST):
             groups = groupby(remarks[start : start + REMARKS_A_REQUEST], lambda remark: remark.group)
             self._post_groups([list(members) for group, members in groups if group not in self._refused])
@@ -129,9 +154,14 @@ class InlineReview:
             yield Refusal(prose(words), {name(remark) for remark in sent if self._refused.get(remark.group) == words})
 
 
-def _as_history(thread: Thread) -> str:
-    said = thread.text.removesuffix(HOW_TO_DISMISS).rstrip()
-    return f"<details><summary>The finding</summary>\n\n{said}\n\n</details>"
+def _open(ours: Sequence[Thread]) -> list[Thread]:
+    return [thread for thread in ours if thread.state != threads.CLOSED]
+
+
+def _not_yet_suggested(remarks: Sequence[Remark], standing: Sequence[Thread]) -> list[Remark]:
+    """An outdated suggestion has no line and cannot be accepted, so it counts as never made."""
+    made = {(thread.key, thread.first.line) for thread in standing}
+    return [remark for remark in remarks if (remark.key, remark.line) not in made]
 
 
 def _path(remark: Remark) -> str:

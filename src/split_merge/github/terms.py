@@ -14,7 +14,11 @@ class Policy:
     """The task's keys that say who may overrule it. They must come from the base or the workflow."""
 
     override_label: str | None = None
-    waivers: Literal["anyone", "reviewers"] = "anyone"
+    waivers: Literal["anyone", "writers", "reviewers"] = "writers"
+
+    @property
+    def author_may_dismiss(self) -> bool:
+        return self.waivers != "reviewers"
 
 
 @dataclass(frozen=True)

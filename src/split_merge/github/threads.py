@@ -1,18 +1,12 @@
-"""Keeping our review threads true: each says when its finding has ended, and is then resolved."""
+"""Writing in our review threads: rewording one, answering in one, and closing one."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 
 from split_merge.github.client import Fault, GitHubClient
-from split_merge.github.conversation import Thread
-from split_merge.model.markup import prose
-from split_merge.model.result import Result
-from split_merge.render.findings import who_and_why
-from split_merge.render.standing import unreviewed
-from split_merge.render.words import clipped
+from split_merge.github.conversation import OUR_MARKER, Thread
 
 CLOSED = "closed"
-_REASON_LENGTH = 500
 _THREADS = """
 query($owner: String!, $name: String!, $number: Int!, $after: String) {
   repository(owner: $owner, name: $name) {
@@ -27,23 +21,13 @@ query($owner: String!, $name: String!, $number: Int!, $after: String) {
 _RESOLVE = "mutation($thread: ID!) { resolveReviewThread(input: {threadId: $thread}) { clientMutationId } }"
 
 
-def ended_threads(threads: Collection[Thread], result: Result, commit: str) -> Iterator[tuple[Thread, str]]:
-    """Each thread whose finding has ended, with Markdown that says how. `commit` is Markdown for the run's head."""
-    kept = {finding.name: finding for finding in result.findings}
-    rejected = {finding.name: finding for finding in result.rejected}
-    unseen = unreviewed(result)
-    for thread in threads:
-        if finding := kept.get(thread.key):
-            if finding.waived:
-                yield thread, who_and_why(finding.waiver)
-        elif finding := rejected.get(thread.key):
-            yield thread, f"**Ended** by the judge at {commit}: {prose(clipped(finding.reason or '', _REASON_LENGTH))}"
-        elif result.error or thread.first.path in unseen:
-            continue
-        elif thread.first.line is None:
-            yield thread, f"✅ **Fixed** in {commit}."
-        else:
-            yield thread, f"**No longer reported** at {commit}, although this line has not changed."
+def answer(client: GitHubClient, number: int, thread: Thread, reply: int, text: str) -> None:
+    """Answer the comment `reply`, unless it is not in this thread or already has our answer."""
+    marker = f"{OUR_MARKER}answer={reply} -->\n\n"
+    is_answered = any(one.body.startswith(marker.rstrip()) and client.is_us(one.user) for one in thread.replies)
+    if not is_answered and any(one.id == reply for one in thread.replies):
+        url = f"{client.repository.url}/pulls/{number}/comments/{thread.first.id}/replies"
+        client.github.requester.requestJsonAndCheck("POST", url, input={"body": marker + text})
 
 
 def rewrite(client: GitHubClient, thread: Thread, body: str) -> None:

@@ -35,19 +35,23 @@ def check_committable(changes: Sequence[Change]) -> None:
 
 def build_tree(client: GitHubClient, parent: GitCommit, changes: Sequence[Change]) -> GitTree:
     directories = {str(directory) for change in changes for directory in PurePosixPath(change.path).parents}
+    directories |= {change.path for change in changes if change.before is None}
     entry = partial(_entry, algorithm="sha1" if len(parent.sha) == 40 else "sha256")
 
     listing = _listing(client, parent.tree.sha, directories)
-    if untrue := [c.path for c in changes if listing.get(c.path) != entry(c.before) or _blocked(c.path, listing)]:
+    deleted = {change.path for change in changes if change.after is None}
+    files = _files(listing)
+    if untrue := [c.path for c in changes if files.get(c.path) != entry(c.before) or _blocked(c, listing, deleted)]:
         raise Refusal("these edits were not made to the files that the head commit has", untrue)
 
     blobs = _upload(client, _uploads(changes))
     tree = parent.tree
-    for batch in batches(changes, _size, BATCH_BYTES, BATCH_FILES):
-        tree = _extend(client, tree, [_element(change, blobs) for change in batch])
+    for step in _in_order(changes, listing):
+        for batch in batches(step, _size, BATCH_BYTES, BATCH_FILES):
+            tree = _extend(client, tree, [_element(change, blobs) for change in batch])
 
-    listing = _listing(client, tree.sha, directories)
-    if altered := [change.path for change in changes if listing.get(change.path) != entry(change.after)]:
+    files = _files(_listing(client, tree.sha, directories))
+    if altered := [change.path for change in changes if files.get(change.path) != entry(change.after)]:
         raise Refusal("GitHub did not store the bytes that were verified", altered)
     return tree
 
@@ -58,9 +62,29 @@ def _entry(blob: Blob | None, algorithm: str) -> _TreeItem | None:
     return blob.mode, hashlib.new(algorithm, b"blob %d\0%b" % (len(blob.content), blob.content)).hexdigest()
 
 
-def _blocked(path: str, listing: Mapping[str, _TreeItem]) -> bool:
-    """Whether writing `path` would put a directory in the place of a file, a link or a submodule."""
-    return any(listing.get(str(parent), (DIRECTORY,))[0] != DIRECTORY for parent in PurePosixPath(path).parents)
+def _files(listing: Mapping[str, _TreeItem]) -> dict[str, _TreeItem]:
+    return {path: item for path, item in listing.items() if item[0] != DIRECTORY}
+
+
+def _blocked(change: Change, listing: Mapping[str, _TreeItem], deleted: set[str]) -> bool:
+    """Whether a new file needs the place of a file, a link or a submodule that stays, or of a directory that does."""
+    if change.before:
+        return False
+    above = [str(parent) for parent in PurePosixPath(change.path).parents if str(parent) in listing]
+    below = [path for path in listing if path.startswith(f"{change.path}/")] if change.path in listing else []
+    return any(listing[path][0] != DIRECTORY and path not in deleted for path in above + below)
+
+
+def _in_order(changes: Sequence[Change], listing: Mapping[str, _TreeItem]) -> list[Sequence[Change]]:
+    """If a file becomes a directory or the reverse, delete first: GitHub promises no order within a request."""
+    deletions = [change for change in changes if change.after is None]
+    writes = [change for change in changes if change.after]
+    deleted = {change.path for change in deletions}
+    for change in writes:
+        replaces_directory = change.before is None and change.path in listing
+        if replaces_directory or any(str(parent) in deleted for parent in PurePosixPath(change.path).parents):
+            return [deletions, writes]
+    return [changes]
 
 
 def _listing(client: GitHubClient, tree_id: str, directories: set[str], prefix: str = "") -> dict[str, _TreeItem]:

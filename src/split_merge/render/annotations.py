@@ -52,7 +52,8 @@ def annotations(result: Result, *, on_pull_request: bool = False) -> list[str]:
 def _failures(result: Result, on_pull_request: bool) -> Iterator[str]:
     def failure(kind: str | None, message: str | None, path: str | None = None) -> str:
         meaning, cure = known = advice(kind)
-        cure += f" {MERGE_FIRST}" * (on_pull_request and known.changes_task)
+        if on_pull_request and known.changes_task:
+            cure += f" {MERGE_FIRST}"
         text = "\n".join(filter(None, [clipped(printable(message or ""), _CAUSE_LENGTH), cure]))
         return command("error", text, file=path, title=f"{result.task}: {meaning} ({kind})")
 
@@ -65,12 +66,16 @@ def _failures(result: Result, on_pull_request: bool) -> Iterator[str]:
 
 
 def _level(finding: Candidate, result: Result) -> Level:
-    if not finding.counts(result.config.min_severity):
-        return "notice"
-    return "error" if "findings" in result.config.fail_on else "warning"
+    if result.fails_gate(finding):
+        return "error"
+    return "warning" if finding.counts(result.config.min_severity) else "notice"
 
 
 def _finding(level: Level, finding: Candidate, standing: Standing, task: str) -> str:
-    title = f"{task}: {finding.severity}{removal(finding)}{'' if standing == 'counts' else f', {standing}'}"
+    title = f"{task}: {finding.severity}{removal(finding)}"
+    if standing != "counts":
+        title += f", {standing}"
+    if finding.reproduced:
+        title += ", reproduced"
     said = [*finding.messages, *(f"Also at {place(other)}." for other in finding.also)]
     return command(level, "\n".join(said), file=finding.path or None, line=head_line(finding), title=title)

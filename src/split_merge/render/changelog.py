@@ -3,17 +3,18 @@
 It is to be read in ten seconds: the verdict, then what to do. How the run went is folded away below.
 """
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 
 from split_merge.model.events import Progress
 from split_merge.model.markup import code, prose
 from split_merge.model.result import FullResult, Result
-from split_merge.render.advice import MERGE_FIRST, REJECTED_PATCH, advice, how_to_resolve
+from split_merge.render.advice import MERGE_FIRST, REJECTED_PATCH, advice
 from split_merge.render.document import Block, Node, Rank, folded, paragraph, written
 from split_merge.render.edits import changes, how_it_was_made, how_to_apply
 from split_merge.render.failures import failures, skipped
-from split_merge.render.findings import findings
+from split_merge.render.findings import Findings, how_to_resolve
+from split_merge.render.fixes import fixes
 from split_merge.render.funnel import funnel
 from split_merge.render.overview import glyph, totals, verdict
 from split_merge.render.problems import problems
@@ -40,6 +41,11 @@ class ChangelogSetting:
     """People can answer in comments, and the task comes from the base."""
     queued: bool = False
     """The run is the merge queue's."""
+    fork: bool = False
+    threads: Mapping[str, str] = field(default_factory=dict)
+    """The address of each finding's thread, by the finding's name."""
+    ongoing: bool = False
+    """A review's findings are settled, and their tests and fixes are yet to come."""
     spent_usd: float = 0
     """By all of the task's runs on the pull request."""
 
@@ -50,18 +56,15 @@ _NOWHERE = ChangelogSetting()
 def changelog(full: FullResult, setting: ChangelogSetting = _NOWHERE, limit: int | None = None) -> str:
     """At most `limit` bytes of UTF-8, for any limit from 2,000 up. The verdict always stays."""
     result = full.result
-    headline = verdict(result, committed=setting.committed, overridden=bool(full.override), queued=setting.queued)
     parts: list[Node] = [
-        _heading("⚠️" if full.override else glyph(result, committed=setting.committed), result.task, headline),
+        _verdict(full, setting),
         *(paragraph(text, Rank.SUMMARY) for text in (*_opening(full, setting), *setting.delivery)),
         *(paragraph(f"> {prose(notice)}", Rank.CAUSE) for notice in result.notices),
         *repair_account(result),
         *(paragraph(sentence, Rank.CAUSE) for sentence in how_it_was_made(result, code)),
         failures(result),
         *(paragraph(text, Rank.CURE) for text in _after_failures(full, setting)),
-        *how_to_apply(result, None if setting.committed else setting.apply_command),
-        changes(full),
-        *findings(result, setting.repository_url, named=setting.on_pull_request),
+        *_work(full, setting),
         skipped(result),
         *(paragraph(sentence, Rank.CONTEXT) for sentence in by_model(result, code)),
         folded("How the run went", [*funnel(result, setting.repository_url), *subagents(result), *_digest(result)]),
@@ -85,6 +88,26 @@ def in_progress(progress: Progress, setting: ChangelogSetting, limit: int) -> st
     return written(parts, limit)
 
 
+def _verdict(full: FullResult, setting: ChangelogSetting) -> Block:
+    result = full.result
+    if setting.ongoing:
+        # Under `fail-on: reproduced` a test may yet fail the gate.
+        return _heading("⏳", result.task, f"Reviewed: {counted(len(result.blocking), 'finding')}")
+    headline = verdict(result, committed=setting.committed, overridden=bool(full.override), queued=setting.queued)
+    return _heading("⚠️" if full.override else glyph(result, committed=setting.committed), result.task, headline)
+
+
+def _work(full: FullResult, setting: ChangelogSetting) -> list[Node]:
+    """The findings and their fixes, or else the edits."""
+    result = full.result
+    apply_command = None if setting.committed else setting.apply_command
+    if result.kind != "review":
+        return [*how_to_apply(result, apply_command), changes(full)]
+    findings = Findings(result, setting.repository_url, setting.on_pull_request, setting.threads)
+    may_commit = setting.on_pull_request and not (setting.fork or setting.queued or setting.committed)
+    return [*findings.open(), *fixes(full, apply_command, may_commit=may_commit), *findings.others()]
+
+
 def _opening(full: FullResult, setting: ChangelogSetting) -> Iterator[str]:
     result = full.result
     if setting.queued and not full.passed:
@@ -94,8 +117,19 @@ def _opening(full: FullResult, setting: ChangelogSetting) -> Iterator[str]:
         yield f"{by} let this pull request through with the label {label}. All that the run found is below."
     elif result.unchecked:
         yield prose(result.unchecked)
-    elif result.blocking:
-        yield how_to_resolve(result, on_pull_request=setting.on_pull_request)
+    elif setting.ongoing:
+        work = {"tests": result.config.reproduce, "fixes": result.config.autofix}
+        yield f"**The {' and '.join(name for name in work if work[name])} are on their way.** This comment will follow."
+    elif setting.committed and result.failing_findings:
+        yield "This check stays red. The new commit gets a review of its own."
+    elif findings := [*result.blocking, *result.failing_findings]:
+        waivers = result.config.waivers
+        yield how_to_resolve(
+            result,
+            on_pull_request=setting.on_pull_request,
+            in_threads=all(finding.name in setting.threads for finding in findings),
+            may_waive=not setting.on_pull_request or waivers == "anyone" or (waivers == "writers" and not setting.fork),
+        )
 
 
 def _after_failures(full: FullResult, setting: ChangelogSetting) -> Iterator[str]:

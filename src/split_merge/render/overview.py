@@ -93,11 +93,20 @@ def _why_unfinished(result: Result) -> str:
     return f"{counted(len(result.failed_subagents), 'subagent')} could not finish"
 
 
+def _proved_and_fixed(result: Result, committed: bool) -> str:
+    phrases = []
+    if reproduced := sum(bool(finding.reproduced) for finding in result.blocking):
+        phrases.append(f"{reproduced:,} reproduced")
+    if fixed := sum(bool(finding.fix) for finding in result.blocking):
+        phrases.append(f"{counted(fixed, 'fix', 'fixes')} {'committed' if committed else 'ready'}")
+    return "".join(f", {phrase}" for phrase in phrases)
+
+
 def _outcome(result: Result, committed: bool) -> str:
     if result.kind == "review" and (failing := len(result.failing_findings)):
-        return f"{counted(failing, 'finding')} to resolve"
+        return f"{counted(failing, 'finding')} to resolve{_proved_and_fixed(result, committed)}"
     if result.kind == "review" and result.blocking:
-        return counted(len(result.blocking), "advisory finding")
+        return counted(len(result.blocking), "advisory finding") + _proved_and_fixed(result, committed)
     if edited := _states(result)["edited"]:
         if committed:
             return f"{counted(edited, 'file')} needed edits, which are now committed"

@@ -1,5 +1,6 @@
 """Where a finding is: in words, and as a link."""
 
+import re
 from urllib.parse import quote
 
 from split_merge.model.finding import Candidate
@@ -42,6 +43,18 @@ def linked_rules(finding: Candidate, repository_url: str | None) -> list[str]:
         f"rule {_linked(code(clipped(rule.name, _RULE_LENGTH)), repository_url, rule.commit, rule.path, rule.line)}"
         for rule in finding.rules[:_RULES_SHOWN]
     ]
+
+
+def linked_commit(commit: str, repository_url: str | None) -> str:
+    return f"[`{commit[:7]}`]({repository_url}/commit/{commit})" if repository_url else f"`{commit[:7]}`"
+
+
+def linked_lesson(finding: Candidate, repository_url: str | None) -> str:
+    """A sentence that links the dismissal for whose reason the judge dropped a finding, to follow the judge's words."""
+    # The address comes from a result folder, so it may point only at this repository's pull requests.
+    if repository_url and re.fullmatch(rf"{re.escape(repository_url)}/pull/\d+(#[\w-]+)?", finding.lesson or ""):
+        return f" It follows [an earlier dismissal]({finding.lesson})."
+    return ""
 
 
 def _linked(text: str, repository_url: str | None, commit: str | None, path: str, line: int) -> str:

@@ -5,7 +5,7 @@ from typing import Any
 from split_merge.model.finding import Candidate
 from split_merge.model.markup import prose
 from split_merge.model.result import Result
-from split_merge.render.advice import how_to_waive
+from split_merge.render.findings import how_to_waive
 from split_merge.render.places import head_line, uri
 from split_merge.render.standing import gravest_first
 from split_merge.render.words import clipped

@@ -20,7 +20,7 @@ def by_standing(result: Result) -> dict[Standing, list[Candidate]]:
 
 def unreviewed(result: Result) -> set[str]:
     """The files that were not looked at, so that nothing is known of their earlier findings."""
-    return {file.path for file in result.files if file.state != "reviewed" and file.reason != "deleted"}
+    return {file.path for file in result.files if file.state in ("skipped", "failed") and file.reason != "deleted"}
 
 
 def gravest_first(findings: Iterable[Candidate]) -> list[Candidate]:
@@ -30,6 +30,8 @@ def gravest_first(findings: Iterable[Candidate]) -> list[Candidate]:
 def _standing(finding: Candidate, task: Task) -> Standing:
     if finding.waived:
         return "waived"
+    if finding.unreviewed:
+        return "counts"
     if task.judge and not finding.judged:
         return "unjudged"
     if not finding.in_scope:

@@ -12,7 +12,7 @@ from split_merge.render.advice import REJECTED_PATCH, advice
 from split_merge.render.edits import diffstat, how_it_was_made, listed_edits
 from split_merge.render.overview import apply_line, totals, verdict
 from split_merge.render.places import place, removal
-from split_merge.render.problems import ProblemGroup, common_causes, problems
+from split_merge.render.problems import ProblemGroup, problems
 from split_merge.render.repair import repair_summary
 from split_merge.render.standing import by_standing
 from split_merge.render.subagents import by_model, notes_of
@@ -39,7 +39,8 @@ def summary(full: FullResult, apply_command: str | None, *, notices: bool = True
         _notes(result),
     ]
     if apply_command and result.edited:
-        paragraphs.append(_under("To apply the edits:", [apply_line(result, apply_command)]))
+        work = "fixes" if result.kind == "review" else "edits"
+        paragraphs.append(_under(f"To apply the {work}:", [apply_line(result, apply_command)]))
     return printable("\n\n".join(filter(None, paragraphs))) + "\n"
 
 
@@ -47,8 +48,6 @@ def _problem(problem: ProblemGroup) -> str:
     meaning, cure = advice(problem.kind)
     causes = [_cause(message, names) for message, names in problem.causes.items()]
     title = f"{meaning} ({one_line(problem.kind)}). {cure}"
-    if common := [f"{counted(files, 'file')}: {cause}" for cause, files in common_causes(problem.causes)]:
-        return _under(title, [_under("By cause:", common), _under("By file:", causes, _MOST_CAUSES)])
     return _under(title, causes, _MOST_CAUSES)
 
 
@@ -69,7 +68,22 @@ def _findings(result: Result) -> Iterator[str]:
 def _finding(finding: Candidate) -> str:
     also = [f"Also at {one_line(place(other))}." for other in finding.also]
     title = f"{one_line(place(finding))}{removal(finding)} {finding.severity}{_rules(finding)}"
-    return _under(title, [*finding.messages, *also])
+    return _under(title, [*finding.messages, *also, *_proof_and_fix(finding)])
+
+
+def _proof_and_fix(finding: Candidate) -> Iterator[str]:
+    if finding.reproduced and finding.proof:
+        yield f"Reproduced by {one_line(finding.proof.path)}. The test and its output are in changelog.md."
+    elif finding.not_reproduced:
+        yield f"Not reproduced: {one_line(finding.not_reproduced)}"
+    if finding.fix:
+        checks = ", ".join(["the judge", *map(one_line, finding.fix.checked_by)])
+        yield f"Fix: {one_line(finding.fix.summary)}"
+        yield f"Checked by {checks}." if finding.fix.checked_by else "Only the judge checked it."
+    elif finding.needs_decision:
+        yield f"No fix, since it needs a design decision: {one_line(finding.not_fixed or '')}"
+    elif finding.not_fixed:
+        yield f"No fix: {one_line(finding.not_fixed)}"
 
 
 def _rules(finding: Candidate) -> str:
@@ -80,7 +94,7 @@ def _changes(full: FullResult) -> str:
     files = listed_edits(full.result)
     width = max((len(one_line(file.path)) for file in files[:_MOST_ENTRIES]), default=0)
     entries = [f"{one_line(f.path):{width}}  {diffstat(f, full, one_line)}" for f in files]
-    return _under("Changed:", entries) if entries else ""
+    return _under("The fixes change:" if full.result.kind == "review" else "Changed:", entries) if entries else ""
 
 
 def _notes(result: Result) -> str:

@@ -1,4 +1,4 @@
-"""What people did with a review's findings on real pull requests, from the gate's own comments and threads."""
+"""What people did with a review's findings on real pull requests, from the records in the gate's comments."""
 
 import json
 import re
@@ -13,22 +13,23 @@ from typing import Any
 
 from split_merge.git.command import Git
 from split_merge.github.client import ACTIONS_BOT, Fault, GitHubClient
-from split_merge.github.conversation import edited_by_others, issue_comments, review_comments, threads_of
-from split_merge.github.dismissals import read_dismissals
+from split_merge.github.conversation import Conversation
+from split_merge.github.decisions import read_decisions
 from split_merge.github.job import Job
-from split_merge.github.ledger import Ledger, Raised
+from split_merge.github.memo import Memo
 from split_merge.github.payloads import PullRequest
-from split_merge.github.stamp import Memo, Stamp
+from split_merge.github.stamp import Stamp
 from split_merge.model.errors import SplitMergeError
 from split_merge.model.files import as_text
 from split_merge.model.markup import code, prose
+from split_merge.model.record import Record
 from split_merge.model.values import first_few
 from split_merge.render.words import clipped, counted, dollars
 from split_merge.replay.report import rule_label, rule_table, section
 from split_merge.replay.score import RuleRow, by_rule
 from split_merge.task import rules
 
-_OUTCOMES = ("fixed", "dismissed", "merged_over", "open")
+_OUTCOMES = ("fixed", "dismissed", "withdrawn", "merged_over", "open")
 _FEWEST_DISMISSALS = 3
 _REASONS_SHOWN = 5
 
@@ -46,8 +47,22 @@ class Pull:
     head: str
     """Of the task's last run."""
     merged: bool
-    spent_usd: float
-    ledger: Ledger
+    memo: Memo
+
+    @property
+    def outcomes(self) -> list[tuple[Record, str]]:
+        """Each finding that was put to the author, and what became of it. The judge's second thoughts are left out."""
+        found = []
+        for record in self.memo.findings:
+            if record.raised is None or record.status == "dropped":
+                continue
+            if record.finding.waived:
+                found.append((record, "dismissed"))
+            elif record.status == "open":
+                found.append((record, "merged_over" if self.merged else "open"))
+            else:
+                found.append((record, "withdrawn" if record.status == "withdrawn" else "fixed"))
+        return found
 
 
 async def find_repository(git: Git, environ: Mapping[str, str]) -> Job:
@@ -91,39 +106,20 @@ def _latest_pulls(client: GitHubClient) -> Iterator[_Listed]:
 
 
 def _read_pull(client: GitHubClient, task: str, gates: Collection[str], pull: _Listed) -> Pull | None:
-    for comment in issue_comments(client, pull.number):
-        if (stamp := Stamp.of(comment.body)) and stamp.task == task and comment.user and comment.user.login in gates:
+    conversation = Conversation(client, pull.number, pull)
+    for comment in conversation.comments:
+        stamp = Stamp.of(comment.body)
+        if stamp and stamp.task == task and comment.user and comment.user.login in gates:
             client.login = comment.user.login
             break
     else:
         return None
-    memo = Memo.of(None if edited_by_others(client, [comment]) else comment.body)
-    ledger = Ledger.unpack(memo.ledger) or _from_threads(client, task, pull.number)
-    # A dismissal that came after the last run is not in the comment.
-    if names := {name for name, finding in ledger.findings.items() if finding.state == "open"}:
-        barred = None if ledger.author_may_dismiss or not pull.user else pull.user.login
-        late = {
-            name: ledger.findings[name].model_copy(update={"state": "dismissed", "reason": waiver.reason})
-            for name, waiver in read_dismissals(client, pull.number, task, names, barred).accepted.items()
-        }
-        ledger = ledger.model_copy(update={"findings": ledger.findings | late})
-    return Pull(pull.number, stamp.head, bool(pull.merged_at), memo.spent_usd, ledger)
-
-
-def _from_threads(client: GitHubClient, task: str, number: int) -> Ledger:
-    """As much as the threads say, for a comment that has no ledger."""
-    threads = threads_of(client, task, review_comments(client, number))
-    tampered = edited_by_others(client, [thread.first for thread in threads])
-    findings = {}
-    for thread in (thread for thread in threads if thread.first.id not in tampered):
-        cited = re.findall(r" · rule \[`([^`]+)`\]\([^)]*?/blob/\w+/([^?#)]+)", thread.text)
-        dismissal = re.match(r"\*\*(?:Dismissed|Waived)\*\*[^:\n]*:? ?(.*)", thread.text)
-        findings[thread.key] = Raised(
-            rules=tuple((path, name) for name, path in cited),
-            state="dismissed" if dismissal else "fixed" if thread.state == "closed" else "open",
-            reason=re.sub(r"\\(.)", r"\1", dismissal[1]) if dismissal else "",
-        )
-    return Ledger(findings=findings, complete=False)
+    stamp, memo = conversation.memos[task]
+    # A dismissal that came after the last run is not in the records.
+    if memo.records and any(record.status == "open" for record in memo.findings):
+        decisions = read_decisions(conversation, task, author_may_dismiss=memo.author_may_dismiss)
+        memo = memo.model_copy(update={"records": decisions.applied_to_records(memo.records)})
+    return Pull(pull.number, stamp.head, bool(pull.merged_at), memo)
 
 
 @dataclass(frozen=True)
@@ -135,15 +131,16 @@ class Stats:
     """Of the checkout, which has the rules."""
 
     @cached_property
-    def rows(self) -> list[RuleRow[Raised]]:
+    def rows(self) -> list[RuleRow[Record]]:
         return by_rule(
-            (one.rules, pull.number, "merged_over" if pull.merged and one.state == "open" else one.state, one)
+            ([(rule.path, rule.name) for rule in record.finding.rules], pull.number, outcome, record)
             for pull in self.pulls
-            for one in pull.ledger.findings.values()
+            for record, outcome in pull.outcomes
         )
 
     @property
     def data(self) -> dict[str, Any]:
+        fixes = Counter(record.fix for pull in self.pulls for record in pull.memo.findings if record.fix)
         return {
             "task": self.task,
             "pull_requests": len(self.pulls),
@@ -151,9 +148,10 @@ class Stats:
                 row.data(*_OUTCOMES) | {"mostly_dismissed": _mostly_dismissed(row), "reasons": dict(_reasons(row))}
                 for row in self.rows
             ],
-            "overrides": [pull.number for pull in self.pulls if pull.ledger.overridden],
-            "cost_usd": round(sum(pull.spent_usd for pull in self.pulls), 6),
-            "lacking_detail": [pull.number for pull in self.pulls if not pull.ledger.complete],
+            "fixes": {"offered": fixes.total(), "taken": fixes["taken"]},
+            "overrides": [pull.number for pull in self.pulls if pull.memo.overridden],
+            "cost_usd": round(sum(pull.memo.spent_usd for pull in self.pulls), 6),
+            "lacking_detail": [pull.number for pull in self.pulls if not pull.memo.complete],
         }
 
     def markdown(self) -> Iterator[str]:
@@ -163,6 +161,8 @@ class Stats:
             yield "Try a longer `--since`, another task's `--name`, or `--author` if an app posts its comments."
             return
         yield rule_table(self.rows, "Pull requests", *_OUTCOMES) if self.rows else "It raised no finding."
+        if offered := data["fixes"]["offered"]:
+            yield f"Fixes: {offered:,} offered, {data['fixes']['taken']:,} taken."
         yield f"Overrides: {_numbers(data['overrides']) or 'none'}. Cost: {dollars(data['cost_usd'])}."
         if lacking := _numbers(data["lacking_detail"]):
             yield f"The comments on {lacking} lack the detail: they are older, edited or full. Only part is counted."
@@ -178,12 +178,16 @@ class Stats:
         """
         cases: dict[tuple[str | None, str | None], list[dict[str, object]]] = {}
         for pull in self.pulls:
-            states = {one.state for one in pull.ledger.findings.values()}
-            if "dismissed" in states and "open" not in states and pull.ledger.complete:
-                cases[pull.ledger.base, pull.head] = []
-            for one in (one for one in pull.ledger.findings.values() if one.state == "fixed" and one.path and one.line):
-                rule = {"rule": one.rules[0][1]} if one.rules else {}
-                cases.setdefault((one.base, one.head), []).append({"path": one.path, "line": one.line, **rule})
+            outcomes = {outcome for _, outcome in pull.outcomes}
+            is_settled = pull.memo.complete and not outcomes & {"open", "merged_over"}
+            if is_settled and outcomes & {"dismissed", "withdrawn"}:
+                cases[pull.memo.base, pull.head] = []
+            for record, outcome in pull.outcomes:
+                raised, cited = record.raised, record.finding.rules
+                if outcome == "fixed" and raised and raised.path and raised.line:
+                    rule = {"rule": cited[0].name} if cited else {}
+                    expected = {"path": raised.path, "line": raised.line, **rule}
+                    cases.setdefault((raised.base, raised.head), []).append(expected)
         old = as_text(file.read_bytes()) if file.exists() else ""
         new = [
             json.dumps({"base": base, "head": head, "expect": expect})
@@ -194,17 +198,19 @@ class Stats:
         return len(new)
 
 
-def _mostly_dismissed(row: RuleRow[Raised]) -> bool:
-    dismissed = row.outcomes["dismissed"]
+def _mostly_dismissed(row: RuleRow[Record]) -> bool:
+    """A finding that was withdrawn after a reply was as unwelcome as one that was dismissed."""
+    dismissed = row.outcomes["dismissed"] + row.outcomes["withdrawn"]
     return dismissed >= _FEWEST_DISMISSALS and 2 * dismissed > len(row.findings) - row.outcomes["open"]
 
 
-def _reasons(row: RuleRow[Raised]) -> list[tuple[str, int]]:
-    return Counter(finding.reason for finding in row.findings if finding.reason).most_common()
+def _reasons(row: RuleRow[Record]) -> list[tuple[str, int]]:
+    waivers = (record.finding.waiver for record in row.findings)
+    return Counter(waiver.reason for waiver in waivers if waiver and waiver.reason).most_common()
 
 
-def _advice(row: RuleRow[Raised], root: Path) -> str:
-    said = f"{rule_label(row)}: {row.outcomes['dismissed']} of {len(row.findings)}."
+def _advice(row: RuleRow[Record], root: Path) -> str:
+    said = f"{rule_label(row)}: {row.outcomes['dismissed'] + row.outcomes['withdrawn']} of {len(row.findings)}."
     if not row.file:
         return f"{said} Narrow the task's `prompt`, or raise `min-severity`."
     file = root / row.file

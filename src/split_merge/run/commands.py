@@ -15,7 +15,7 @@ from split_merge.github import runner
 from split_merge.github.terms import Terms
 from split_merge.model.errors import SplitMergeError
 from split_merge.model.events import Event, RunFinished
-from split_merge.model.finding import Memory
+from split_merge.model.record import Discussion
 from split_merge.model.result import FullResult
 from split_merge.model.task import Task
 from split_merge.process.policy import Grant
@@ -85,7 +85,7 @@ class _RunCommand:
                 self.publisher = self.destination.publisher(
                     task.deliver if self.publish else "none", Terms.of(task).policy
                 )
-            options = replace(self.options, memory=self._recall(task, is_model=context.driver.is_model))
+            options = replace(self.options, discussion=self._discussion(task, is_model=context.driver.is_model))
             patience = OVERRIDDEN_SECONDS if self.publisher and self.publisher.is_overridden() else math.inf
             with contextlib.ExitStack() as stack:
                 views = [options.progress()]
@@ -106,14 +106,19 @@ class _RunCommand:
         fault = self.full.result.error
         return successor.because(fault.message) if successor and fault and fault.kind in successor.mends else None
 
-    def _recall(self, task: Task, *, is_model: bool) -> Memory | None:
+    def _discussion(self, task: Task, *, is_model: bool) -> Discussion:
         if not (self.publisher and task.kind == "review"):
-            return self.options.memory
-        # Only a model's judge can tell a new claim from a dismissed one.
-        memory, warning = self.publisher.recall(with_dismissals=task.judge and is_model)
+            return self.options.discussion
+        try:
+            discussion = self.publisher.read_discussion(keeps_records=task.deliver != "none")
+        except SplitMergeError as error:
+            raise NotStarted(str(error), task) from None
+        if not (task.judge and is_model):
+            return discussion
+        lessons, warning = self.publisher.read_lessons()
         if warning:
             runner.warn(warning, self.options.environ)
-        return memory
+        return replace(discussion, lessons=lessons)
 
     def _keep_result(self, event: Event) -> None:
         if isinstance(event, RunFinished):

@@ -2,7 +2,7 @@
 
 import shlex
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -43,10 +43,10 @@ class Destination:
         source = self.options.environ.get("SPLIT_MERGE_SOURCE")
         command = self._apply_from_artifact(job.source_run_id, source) if source else apply_here
         trigger = self.options.trigger
-        on_pull_request, queued = (bool(trigger.conversation), trigger.queued) if trigger else (False, False)
-        return ChangelogSetting(
-            command, job.run_url, job.repository_url, on_pull_request=on_pull_request, queued=queued
-        )
+        setting = ChangelogSetting(command, job.run_url, job.repository_url)
+        if trigger is None:
+            return setting
+        return replace(setting, on_pull_request=bool(trigger.conversation), queued=trigger.queued, fork=trigger.fork)
 
     def write(self, full: FullResult) -> None:
         """Replace whatever result the folder holds."""
@@ -70,7 +70,8 @@ class Destination:
     ) -> FullResult:
         """Apply people's decisions, deliver, and tell the runner. Returns the run as it was decided."""
         decided, notes = publisher.decide(full) if decide else (full, Published())
-        if self.writable and (decided.override or decided.result.findings != full.result.findings):
+        has_changed = decided.override or decided.result.findings != full.result.findings
+        if self.writable and (has_changed or decided.result.error != full.result.error):
             write_folder(self.folder, decided, self.setting)
         published = notes.then(publisher.publish(decided, notes))
         for warning in published.warnings:

@@ -1,0 +1,32 @@
+"""The changelog on a review's fixes: how to take them, and their diffs."""
+
+from split_merge.model.markup import fence
+from split_merge.model.result import FullResult
+from split_merge.render.document import Node, Rank, folded, paragraph, titled
+from split_merge.render.edits import changes
+from split_merge.render.overview import apply_line
+from split_merge.render.proofs import fix_command
+from split_merge.render.words import counted
+
+
+def fixes(full: FullResult, apply_command: str | None, *, may_commit: bool) -> list[Node]:
+    """`apply_command` is None once they are committed."""
+    result = full.result
+    fixed = [finding for finding in result.findings if finding.fix]
+    if not fixed:
+        return []
+    has_tests = any(finding.proof and finding.proof.path in full.changes for finding in fixed)
+    what = counted(len(fixed), "fix", "fixes")
+    if has_tests:
+        what += " and its test" if len(fixed) == 1 else " and their tests"
+
+    parts: list[Node] = []
+    if may_commit:
+        how = f"To commit {what}, have someone with write access comment {fix_command(result.task)}."
+        until = " The check stays red until the fixes are on the branch." if result.failing_findings else ""
+        parts.append(paragraph(how + until, Rank.SUMMARY))
+    if apply_command:
+        command = paragraph(fence(apply_line(result, apply_command), "sh"), Rank.SUMMARY)
+        parts.append(folded("Apply them on your own machine", [command]) if may_commit else command)
+    parts.append(folded(f"The diff of {what}", changes(full).parts))
+    return [titled("Fixes", parts)]

@@ -1,0 +1,80 @@
+"""What a finding's test and its fix showed, as Markdown."""
+
+from collections.abc import Iterator
+from pathlib import PurePosixPath
+
+from split_merge.model.finding import Candidate, Fix
+from split_merge.model.markup import code, fence, html_code, prose
+from split_merge.model.values import first_few
+from split_merge.render.places import place
+from split_merge.render.words import clipped
+
+_TEST_LENGTH, _OUTPUT_LENGTH, _SENTENCE_LENGTH, _COMMAND_LENGTH = 8000, 4000, 500, 80
+
+
+def marks(finding: Candidate) -> list[str]:
+    """A few words for the line that names a finding."""
+    found = ["🧪 **Reproduced**"] if finding.reproduced else []
+    if finding.fix:
+        found.append("🔧 Fix ready" if finding.fix.checked_by else "🔧 Fix ready, checked only by the judge")
+    elif finding.needs_decision:
+        found.append("Needs a design decision")
+    return found
+
+
+def proof_fold(finding: Candidate) -> Iterator[str]:
+    """The test and what it printed, folded away. Nothing if the finding has no test."""
+    if not (proof := finding.proof):
+        return
+    verb = "reproduces" if finding.reproduced else "failed to show"
+    extension = PurePosixPath(proof.path).suffix.removeprefix(".")
+    language = extension if extension.isascii() and extension.isalnum() else ""
+    paragraphs = [
+        f"<details><summary>The test that {verb} {html_code(place(finding))}, and its output</summary>",
+        f"This is {code(proof.path)}:",
+        fence(clipped(proof.test, _TEST_LENGTH), language),
+        "It printed this when split-merge ran it on this commit:",
+        fence(_both_ends(proof.output.strip("\n"), _OUTPUT_LENGTH), "text"),
+        "</details>",
+    ]
+    yield "\n\n".join(paragraphs)
+
+
+def why_unproved(finding: Candidate) -> Iterator[str]:
+    if finding.refuted:
+        yield f"**A test that was written to show it passes.** {_sentence(finding.not_reproduced)}".rstrip()
+    elif finding.not_reproduced and not finding.reproduced:
+        yield f"**Not reproduced.** {_sentence(finding.not_reproduced)}"
+
+
+def about_fix(finding: Candidate) -> Iterator[str]:
+    """What the fix does and what checked it, or why there is none."""
+    if finding.fix:
+        yield " ".join(filter(None, ["**Fix:**", _sentence(finding.fix.summary), _checked(finding.fix)]))
+    elif finding.needs_decision:
+        yield f"**No fix, since this needs a design decision.** {_sentence(finding.not_fixed)}".rstrip()
+    elif finding.not_fixed:
+        yield f"**No fix passed the checks.** {_sentence(finding.not_fixed)}"
+
+
+def fix_command(task: str) -> str:
+    """The comment that commits a task's fixes."""
+    return code("/split-merge fix" if task == "split-merge" else f"/split-merge fix {task}")
+
+
+def _checked(fix: Fix) -> str:
+    if not fix.checked_by:
+        return "Only the judge checked it: no command was run."
+    commands = first_few(fix.checked_by, 5, lambda command: code(clipped(command, _COMMAND_LENGTH)))
+    return f"The judge accepted it, and it passes {commands}."
+
+
+def _sentence(text: str | None) -> str:
+    return prose(clipped(text or "", _SENTENCE_LENGTH))
+
+
+def _both_ends(text: str, most: int) -> str:
+    """Cut the middle out of a long output, since a test runner's verdict comes last."""
+    if len(text) <= most:
+        return text
+    return f"{text[: most // 4]}\n[...]\n{text[-(most * 3 // 4) :]}"
