@@ -4,8 +4,9 @@ A suggestion replaces exactly the lines that its thread is attached to, and GitH
 thread is attached to its fix's lines, and an existing one takes only the edits that lie inside its lines.
 """
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from split_merge.github.conversation import Thread
 from split_merge.github.delivery import Refusal, verified_changes
@@ -34,7 +35,7 @@ class FixSuggestions:
     """The suggestions for some fixes that share files, and were therefore checked only together."""
 
     findings: Sequence[Candidate]
-    suggestions: Sequence[Suggestion] = field(default=())
+    suggestions: Sequence[Suggestion] = ()
     refusal: Refusal | None = None
     """Why there are no suggestions."""
 
@@ -89,7 +90,8 @@ def _in_file(
         if finding.path != change.path or finding.removed or finding.name not in threads:
             continue
         free = [edit for edit in edits if edit not in owners]
-        lines = _lines_of_thread(finding, threads[finding.name], free, hunks)
+        its_own = [edit for edit in free if _nearest(findings, change.path, edit) is finding]
+        lines = _lines_of_thread(finding, threads[finding.name], its_own, hunks)
         if lines is None:
             continue
         touched = [edit for edit in edits if edit.start < lines.stop and lines.start < edit.end]
@@ -100,7 +102,7 @@ def _in_file(
 
     suggestions = []
     for edit in sorted(edits, key=lambda edit: edit.start):
-        finding = owners.get(edit) or min(findings, key=lambda one: _distance(one, change.path, edit))
+        finding = owners.get(edit) or _nearest(findings, change.path, edit)
         block = suggestion_block(edit)
         suggestions.append(Suggestion(finding, change.path, edit.start + 1, edit.end, block, edit in owners))
     return suggestions
@@ -115,14 +117,23 @@ def _lines_of_thread(
         if first.line is None or first.path != finding.path or first.side == "LEFT":
             return None
         return range((first.start_line or first.line) - 1, first.line)
-    nearest = min(edits, key=lambda edit: _distance(finding, finding.path, edit), default=None)
-    if nearest is None or _distance(finding, finding.path, nearest) > _NEAR:
-        return None
-    lines = range(min(nearest.start, finding.line - 1), max(nearest.end, finding.line))
-    return lines if any(first <= lines.start + 1 and lines.stop <= last for first, last in hunks) else None
+    for first, last in hunks:
+        near = [one for one in edits if first <= one.end <= last and _distance(finding.line, one) <= _NEAR]
+        if near and first <= finding.line <= last:
+            starts, ends = [edit.start for edit in near], [edit.end for edit in near]
+            return range(min(*starts, finding.line - 1), max(*ends, finding.line))
+    return None
 
 
-def _distance(finding: Candidate, path: str, edit: Replacement) -> float:
-    """How many lines lie between an edit and the nearest of a finding's places."""
-    lines = [place.head_line or place.line for place in finding.places if place.path == path]
-    return min((max(edit.start + 1 - line, line - edit.end, 0) for line in lines), default=float("inf"))
+def _nearest(findings: Sequence[Candidate], path: str, edit: Replacement) -> Candidate:
+    """The finding that an edit most likely belongs to."""
+
+    def distance(finding: Candidate) -> float:
+        lines = [place.head_line or place.line for place in finding.places if place.path == path]
+        return min((_distance(line, edit) for line in lines), default=math.inf)
+
+    return min(findings, key=distance)
+
+
+def _distance(line: int, edit: Replacement) -> int:
+    return max(edit.start + 1 - line, line - edit.end, 0)

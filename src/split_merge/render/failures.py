@@ -3,12 +3,12 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from split_merge.model.markup import cell, code, fence, html_prose, prose
+from split_merge.model.markup import code, fence, html_prose, prose
 from split_merge.model.result import FileResult, Result
 from split_merge.model.values import first_few
 from split_merge.render.advice import SKIP_REASONS, advice
-from split_merge.render.document import Block, Node, Rank, Section, folded, item, listed, paragraph, row, titled
-from split_merge.render.problems import ProblemGroup, common_causes, problems
+from split_merge.render.document import Node, Rank, Section, folded, item, listed, paragraph, titled
+from split_merge.render.problems import ProblemGroup, problems
 from split_merge.render.words import counted
 
 _NAMED = 6
@@ -36,8 +36,6 @@ def _why_skipped(file: FileResult) -> str:
 def _problem(problem: ProblemGroup) -> Iterator[Node]:
     meaning, cure = advice(problem.kind)
     yield paragraph(f"**{meaning}** ({code(problem.kind)}). {cure}", Rank.CURE, "failure")
-    common = [Block(row([f"{n:,}", cell(cause)]), Rank.CURE, "cause") for cause, n in common_causes(problem.causes)]
-    yield Section(row(["Files", "Cause"]) + row(["--:", "---"]), common, "\n")
     for message, names in problem.causes.items():
         yield from _cause(message, names)
 
