@@ -113,10 +113,10 @@ def _lines_of_thread(
 ) -> range | None:
     """The lines, counted from 0, that a suggestion in the finding's thread would replace. None if it can hold none."""
     if thread:
-        first = thread.first
-        if first.line is None or first.path != finding.path or first.side == "LEFT":
+        comment = thread.first
+        if comment.line is None or comment.path != finding.path or comment.side == "LEFT":
             return None
-        return range((first.start_line or first.line) - 1, first.line)
+        return range((comment.start_line or comment.line) - 1, comment.line)
     for first, last in hunks:
         near = [one for one in edits if first <= one.end <= last and _distance(finding.line, one) <= _NEAR]
         if near and first <= finding.line <= last:
