@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from split_merge.github.memo import Memo
 from tests.stored.test_format_1 import holds
 from tests.support import github_events as events
 from tests.support.github_server import GitHubServer
@@ -104,4 +105,4 @@ def publish(repo, github, run_id, *flags):
 
 
 def spent(comment):
-    return float(comment["body"].rpartition("<!-- spent=")[2].split()[0])
+    return Memo.of(comment["body"]).spent_usd

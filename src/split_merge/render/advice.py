@@ -3,9 +3,7 @@
 import re
 from typing import NamedTuple
 
-from split_merge.model.result import Result
 from split_merge.model.task import KEYS
-from split_merge.render.places import head_line
 
 MERGE_FIRST = "If you change the task, that has to be merged first: it is read from the base branch."
 
@@ -149,23 +147,3 @@ SKIP_REASONS = {
 def advice(kind: str | None) -> Advice:
     """A file's `reason` is any text in a result folder, so it may be no kind at all."""
     return ADVICE.get(kind or "", _UNKNOWN)
-
-
-def how_to_waive(task: str) -> str:
-    return f"To waive a false positive, put `split-merge: ignore[{task}] REASON` on or above its line."
-
-
-def how_to_resolve(result: Result, *, on_pull_request: bool) -> str:
-    """Say what ends the findings that count: a fix, or whichever ways of waiving the task allows."""
-    ways = []
-    anyone = result.config.waivers != "reviewers" or not on_pull_request
-    if anyone:
-        waiver = f"split-merge: ignore[{result.task}]"
-        deleted = any(head_line(finding) is None for finding in result.blocking)
-        elsewhere = f" (for a deleted file, `{waiver} PATH REASON` in any reviewed file)" if deleted else ""
-        ways.append(f"put `{waiver} REASON` on or above its line{elsewhere}")
-    if on_pull_request:
-        ways.append(f"have {'anyone' if anyone else 'a reviewer'} with write access post the dismissal shown under it")
-    enforced = result.config.findings_block
-    opening = "**Fix each finding.**" if enforced else "**These findings are advisory,** and do not block."
-    return f"{opening} If one is wrong, {', or '.join(ways)}."
