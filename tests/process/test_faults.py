@@ -13,10 +13,11 @@ import pytest
 
 from split_merge import SplitMergeError
 from split_merge.model import limits
+from split_merge.process.child import excerpt
 from split_merge.workspaces.workspace import Workspace
 from tests.support.agents import APPEND, Envelope, honest, numbered_files
 from tests.support.processes import eventually, is_gone
-from tests.support.repo import PROGRAMS, states
+from tests.support.repo import PROGRAMS, PROJECT, states
 
 
 def shell(repo, script, **keys):
@@ -61,6 +62,11 @@ def test_a_daemon_that_leaves_the_group_does_not_stall_the_run(repo):
     result = shell(repo, "", command=[sys.executable, "-c", start])
     os.kill(int((repo.beside / "pid").read_text()), signal.SIGKILL)
     assert result.passed
+
+
+def test_a_failure_is_summed_up_by_its_error_and_not_by_the_help_text_after_it():
+    printed = (PROJECT / "tests/edit/printed/npm-ci.txt").read_bytes()
+    assert "Missing: ms@2.1.3 from lock file" in excerpt(printed, most=600)
 
 
 def test_a_child_that_never_reads_a_long_prompt_is_no_fault(repo):

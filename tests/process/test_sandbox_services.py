@@ -53,12 +53,11 @@ def uv(url):
         "dep-1.dist-info/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
         "dep-1.dist-info/RECORD": "",
     }
-    setup = ["uv venv", f"uv pip install {url}/dep-1-py3-none-any.whl"]
-    return (
-        {"dep-1-py3-none-any.whl": zipped(wheel)},
-        {},
-        {"setup": [line.split() for line in setup], "check": "python -m dep"},
-    )
+    name = "dep-1-py3-none-any.whl"
+    registry = {name: zipped(wheel), f"{name}.metadata": wheel["dep-1.dist-info/METADATA"]}
+    registry["dep/index.html"] = f'<a href="/{name}" data-core-metadata="true">{name}</a>'
+    manifest = f'[project]\nname = "shop"\nversion = "1"\ndependencies = ["dep"]\n[tool.uv]\nindex-url = "{url}"\n'
+    return registry, {"pyproject.toml": manifest}, {"setup": "uv sync", "check": "uv run python -m dep"}
 
 
 def npm(url):
@@ -125,7 +124,7 @@ def test_a_run_downloads_a_package_once(repo, bwrap, registry, tool):
     program(tool.__name__)
     served, project, keys = tool(f"http://127.0.0.1:{registry.server_port}")
     repo.at(repo.beside / "registry").write(served)
-    ignored = ".venv\nnode_modules\npackage-lock.json\ntarget\nCargo.lock\n"
+    ignored = ".venv\nuv.lock\nnode_modules\npackage-lock.json\ntarget\nCargo.lock\n"
     repo.commit({**project, **numbered_files(3), ".gitignore": ignored})
     repo.env = Environment(os.environ).for_check(()) | {"TMPDIR": repo.env["TMPDIR"]}
     keys |= {"driver": "command", "command": APPEND, "include": ["*.py"], "bucket_files": 1, "retries": 0}

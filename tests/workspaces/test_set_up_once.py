@@ -150,6 +150,24 @@ def test_a_command_can_run_with_no_network_in_a_tree_that_is_used_once(repo, ser
     assert server.heard == ["setup", "online", "online"]
 
 
+@pytest.mark.parametrize("committed", [False, True])
+def test_a_file_and_a_directory_can_change_places(repo, committed):
+    repo.commit({"file": "1\n", "directory/inner": "1\n"})
+    edits = {"file/inner": blob("2\n"), "directory": blob("2\n"), "file": None, "directory/inner": None}
+    overlay, under = ({}, edits) if committed else (edits, {})
+
+    async def work(context):
+        async with context.workspaces.lend(None, overlay, (), under) as workspace:
+            assert await passes(context, workspace, "grep 2 file/inner && grep 2 directory")
+            assert not await workspace.changed()
+        async with context.workspaces.lend(None, {}) as workspace:
+            swap = "rm -r file directory; mkdir file; echo 2 | tee file/inner directory"
+            assert await passes(context, workspace, f"grep 1 file && grep 1 directory/inner && ({swap})")
+            assert await workspace.read_changed() == edits
+
+    with_context(repo, work, verify="true")
+
+
 @pytest.mark.parametrize("is_link", [False, True])
 def test_editors_can_read_the_source_that_cargo_unpacked_but_nothing_behind_a_link(repo, is_link):
     repo.commit({"a": "1\n"})

@@ -13,9 +13,12 @@ import anyio
 from anyio.abc import ByteReceiveStream, Process
 
 from split_merge.model import limits
+from split_merge.model.printed import without_help
 from split_merge.process.scratch import kill_if_orphaned
 
 TAIL_BYTES = 64_000
+# The most help text that a tool may print after its error.
+_HELP_BYTES = 20_000
 # Long enough for Claude Code to say what it spent; short enough for a cancelled job's 7.5 seconds.
 _GRACE_SECONDS = 1.0
 
@@ -51,9 +54,11 @@ class Finished:
 
 
 def excerpt(output: bytes, most: int = 3000) -> str:
-    """The end of some output. It is cut between words, since half of a secret could not be redacted."""
-    text = output[-most:].decode(errors="replace")
-    return (re.sub(r"^\S*\s*", "[...] ", text) if len(output) > most else text).strip()
+    """The end of some output, less help text. It is cut between words, since half a secret could not be redacted."""
+    text = without_help(output[-_HELP_BYTES - most :].decode(errors="replace"))
+    if len(text) > most or len(output) > _HELP_BYTES + most:
+        return re.sub(r"^\S*\s*", "[...] ", text[-most:]).strip()
+    return text.strip()
 
 
 async def run_child(

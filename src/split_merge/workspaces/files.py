@@ -1,6 +1,7 @@
 """Reading and writing a workspace's files without following links, and in the form that the checkout has."""
 
 import contextlib
+import os
 import stat
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Mapping
@@ -50,7 +51,7 @@ class BaseWorkspace(ABC):
 
     def read(self, paths: Collection[str]) -> dict[str, Blob | None]:
         """These files as git would store them."""
-        found = {path: read_blob(self.root, path) for path in paths}
+        found = {path: None if self._became_directory(path, paths) else read_blob(self.root, path) for path in paths}
         for path, blob in found.items():
             if blob and path in self._forms and path not in self._as_stored:
                 found[path] = Blob(self._forms[path].stored(blob.content), blob.mode)
@@ -58,7 +59,7 @@ class BaseWorkspace(ABC):
 
     def write(self, files: Mapping[str, Blob | None]) -> None:
         """Write files, given as git stores them, with the checkout's line endings and encodings."""
-        for path, blob in files.items():
+        for path, blob in deletions_first(files):
             content = self._forms[path].checked_out(blob.content) if blob and path in self._forms else None
             self._put(path, Blob(content, blob.mode) if blob and content is not None else blob)
             if blob and content is None:
@@ -81,6 +82,13 @@ class BaseWorkspace(ABC):
                 with contextlib.suppress(RunnerError, OSError):
                     self.write(self.read([path]))
 
+    def _became_directory(self, path: str, others: Collection[str]) -> bool:
+        """Whether a file has made way for a directory of other files that are read with it, or were laid."""
+        file = self.root / path
+        if not os.path.isdir(file) or behind_link(file):  # noqa: PTH112 - `is_dir` raises for what is unreadable.
+            return False
+        return any(other.startswith(f"{path}/") for other in (*others, *self._laid))
+
     def _put(self, path: str, blob: Blob | None) -> None:
         file = self.root / path
         if behind_link(file.parent):
@@ -92,13 +100,19 @@ class BaseWorkspace(ABC):
             file.chmod(int(blob.mode[-3:], 8))
 
 
+def deletions_first(files: Overlay) -> list[tuple[str, Blob | None]]:
+    """Put edits in an order in which a file can become a directory, and a directory a file."""
+    return sorted(files.items(), key=lambda edit: edit[1] is not None)
+
+
 def remove(path: Path) -> None:
     if path.is_dir() and not path.is_symlink():
         janitor.remove(str(path))
         if path.exists():
             raise PermissionError(f"{path} cannot be removed.")
     else:
-        path.unlink(missing_ok=True)
+        with contextlib.suppress(FileNotFoundError, NotADirectoryError):
+            path.unlink()
 
 
 def read_blob(root: Path, path: str) -> Blob | None:

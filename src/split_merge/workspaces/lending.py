@@ -75,7 +75,6 @@ class Workspaces:
         self._idle_sparse: list[Workspace] = []
         self._homes: list[Path] = []
         self._others: dict[str, Self] = {}
-        self.spares: list[Path] = []
         self._blueprint: Blueprint | None = None
         self._tree: Workspace | None = None
         self._final: tuple[Overlay, Workspace] | None = None
@@ -204,9 +203,6 @@ class Workspaces:
         if self._tree and (touched := await self._tree.touched()):
             return Problem(kind="checkout_modified", message=f"The shared tree was written to: {some_of(touched)}.")
         return None
-
-    async def leave_spares(self, scratch: Scratch) -> None:
-        pass
 
     def discard(self) -> None:
         """Free their space now, rather than when the run has ended."""

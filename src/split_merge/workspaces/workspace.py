@@ -30,7 +30,7 @@ from split_merge.model.files import Blob
 from split_merge.process.child import run_child
 from split_merge.workspaces.blueprint import Blueprint
 from split_merge.workspaces.dot_git import copy_settings, restore
-from split_merge.workspaces.files import BaseWorkspace, Overlay, remove
+from split_merge.workspaces.files import BaseWorkspace, Overlay, deletions_first, remove
 
 # A new .gitignore could ignore itself. Only one in a hidden directory may, as those of .venv and .ruff_cache do.
 _IGNORING = ("--exclude-standard", "--exclude=!.gitignore", "--exclude=**/.*/.gitignore")
@@ -187,7 +187,10 @@ class Workspace(BaseWorkspace):
         last_parent, start, had = self._last
         if parent != last_parent or not had.keys() <= under.keys():
             start, had = parent, {}
-        if new := [self._file_command(path, blob) for path, blob in under.items() if had.get(path, ...) is not blob]:
+        new = [
+            self._file_command(path, blob) for path, blob in deletions_first(under) if had.get(path, ...) is not blob
+        ]
+        if new:
             start = await self._git.with_config([("core.compression", "0")]).import_commit(start, new, "--depth=0")
         self._last = parent, start, under
         return start
