@@ -15,7 +15,7 @@ from tests.process.test_sandbox_messages import only_programs
 from tests.support.agents import APPEND, honest
 from tests.support.model import Model, editor
 from tests.support.repo import PROGRAMS, states
-from tests.support.runs import sh
+from tests.support.runs import ALL, sh
 
 SECRET = "made-up-canary-text"
 CODEMOD = {"driver": "command", "command": APPEND}
@@ -75,6 +75,20 @@ def test_a_file_that_the_task_names_can_be_read_and_not_written(repo, bwrap, can
     ran = repo.cli("run", *task, env={"SETTINGS": str(repo.beside / "home/.npmrc")})
 
     assert ran.status == 0, ran.stderr
+
+
+@pytest.mark.parametrize("sandbox", ["online", False])
+@pytest.mark.parametrize(("verify", "variable"), [("python -Pm shop", "PYTHONPATH"), ("shop.py", "PATH")])
+def test_a_variable_that_points_into_the_checkout_leads_to_the_edited_code(repo, bwrap, sandbox, verify, variable):
+    repo.write({"lib/shop.py": "#!/usr/bin/env python\nexit(0)\n"})
+    (repo.root / "lib/shop.py").chmod(0o755)
+    repo.commit()
+    keys = {"driver": "command", "command": "sed -i s/0/1/ {files}", "verify": verify, "env": ["PYTHONPATH"]}
+    environ = {variable: f"{repo.root}/lib:{repo.env['PATH']}"}
+
+    result = repo.run(select=ALL, sandbox=sandbox, retries=0, environ=environ, **keys)
+
+    assert states(result) == {"lib/shop.py": "verify_failed"}
 
 
 @pytest.mark.parametrize("command", ["split", "merge"])

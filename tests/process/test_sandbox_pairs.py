@@ -95,10 +95,10 @@ def test_the_verify_of_a_merge_runs_in_it(repo, bwrap, canary):
     assert SECRET not in str(merged.result)
 
 
-def test_under_the_action_a_check_sees_neither_the_checkout_nor_the_runners_files(repo, bwrap):
+def test_under_the_action_a_check_sees_its_own_workspace_and_not_the_runners_files(repo, bwrap):
     task = "driver: command\ncommand: sed -i s/a/b/ {files}\nenv: [RUNNER_TEMP, GITHUB_WORKSPACE]\n"
-    check = """check: [sh, -exc, 'test -z "$(ls "${GITHUB_WORKSPACE:?}")$(ls "${RUNNER_TEMP:?}")"']\n"""
-    repo.change({"a.txt": "a\n"}, base={TASK: task + check})
+    script = 'grep b "$GITHUB_WORKSPACE/a.txt" && test ! -e "${RUNNER_TEMP:?}/split-merge-cache"'
+    repo.change({"a.txt": "a\n"}, base={TASK: f"{task}check: [sh, -exc, '{script}']\n"})
     act = Act(repo)
 
     sandboxed, bare = act.run(gate()), act.run(gate(sandbox="false"))

@@ -144,11 +144,23 @@ class Shell:
         # Or the repository's `setup` could put a program of its own in the place of the one that gets the key.
         path = os.pathsep.join([*self._path, *own] if self.sandbox and self._has_key else [*own, *self._path])
         env = {**self.variables, "PATH": path}
+        if not self.for_subagent:
+            env |= {name: self._moved_to(workspace, env[name]) for name in ("PATH", *self.task.env) if name in env}
         if temporary:
             env["TMPDIR"] = str(temporary)
         if first := [str(workspace / directory) for directory in self._import_directories]:
             env["PYTHONPATH"] = os.pathsep.join(filter(None, [*first, env.get("PYTHONPATH")]))
         return env
+
+    def _moved_to(self, workspace: Path, value: str) -> str:
+        """Point the paths in a variable at the workspace's files, where they lead to the checkout's unedited ones."""
+        entries = value.split(os.pathsep)
+        for number, entry in enumerate(entries):
+            if entry.startswith("/") and (real := Path(os.path.realpath(entry))).is_relative_to(self.checkout):
+                own = workspace / real.relative_to(self.checkout)
+                if os.path.lexists(own):
+                    entries[number] = str(own)
+        return os.pathsep.join(entries)
 
 
 def _too_talkative(last: Finished) -> Finished:

@@ -56,9 +56,9 @@ class SandboxView:
         data = Path(variables.get("XDG_DATA_HOME") or home / ".local/share")
         pythons = tools.add(Path(variables.get("UV_PYTHON_INSTALL_DIR") or data / "uv/python"))
         for word in named:
-            path = word.partition("=")[2] if word.startswith("-") else word.removeprefix("unix://")
-            if path.startswith("/") and not path.startswith(_KERNEL):
-                tools.add_program(Path(path))
+            path = Path(word.partition("=")[2] if word.startswith("-") else word.removeprefix("unix://"))
+            if path.is_absolute() and not any(map(Path(os.path.realpath(path)).is_relative_to, _KERNEL)):
+                tools.add_program(path)
         # A toolchain in a private directory is shown again on top of that directory's cover.
         further = (path for path in tools.paths if not _within(path, system.paths, hidden))
         shown = [*outermost(system.paths), *outermost(further)]

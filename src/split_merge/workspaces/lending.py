@@ -206,8 +206,11 @@ class Workspaces:
 
     def discard(self) -> None:
         """Free their space now, rather than when the run has ended."""
+        for other in self._others.values():
+            other.discard()
         for home in self._homes:
             shutil.rmtree(home, ignore_errors=True)
+        self._installation = _Installation()
 
     async def _copy_installed(self) -> Installed | None:
         sources = downloaded_sources(self._shell.sandbox.downloads) if self._shell.sandbox else {}
