@@ -97,6 +97,7 @@ def test_auto_finds_each_tools_files(plan):
             ".cursor/rules/manual.mdc": "---\ndescription:\nglobs:\nalwaysApply: false\n---\nOn request.",
             "api/.cursor/rules/near.mdc": "---\nglobs: ./*.py\n---\nFrom its directory.",
             "api/.cursor/rules/far.mdc": "---\nglobs: api/*.sql\n---\nFrom the root.",
+            ".claude/rules/UPPER.MD": "---\npaths: top.py\n---\nSaved by Windows.",
             ".continue/checks/one.md": "---\nname: One\n---\nCheck.",
             "web/.agents/checks/two.md": "---\nseverity-default: critical\n---\nCheck two.",
             "CONTRIBUTING.md": "Not a rule file.",
@@ -110,6 +111,7 @@ def test_auto_finds_each_tools_files(plan):
         **dict.fromkeys(["web/.cursor/BUGBOT.md", "web/.agents/checks/two.md"], "web/w.ts"),
         "api/CLAUDE.md": "api/a.py api/q.sql",
         "api/.cursor/rules/near.mdc": "api/a.py",
+        ".claude/rules/UPPER.MD": "top.py",
         ".github/instructions/py.instructions.md": "api/a.py web/w.ts",
     }
 

@@ -88,9 +88,11 @@ class Reader:
 
         With `as_printed`, a name that could be any of several files counts too, as a path of its own.
         """
-        self._paths, self._known, self._as_printed = set(paths), {*paths, *tracked}, as_printed
+        self._paths = set(paths)
+        self._known = {*paths, *tracked}
+        self._as_printed = as_printed
         self._last_words = {word for path in paths for word in _WORD.findall(posixpath.basename(path))[-1:]}
-        # A tool that runs in a subdirectory leaves that out.
+        # A tool that runs in a subdirectory leaves the subdirectory out of its paths.
         self._by_ending: dict[str, list[str]] = {}
         for path in self._paths:
             for ending in _endings(path):
@@ -138,9 +140,11 @@ class Reader:
             arrow = line.lstrip().startswith("--> ")
             quoted = QUOTED_SOURCE.match(line) or CARETS.match(following)
             aside = quoted or _NOTE.match(line) or (arrow and previous.startswith("note: "))
-            if heading and (number := _UNDER_HEADING.match(line)):
+            number = _UNDER_HEADING.match(line) if heading else None
+            mention = None if aside or number else self._mention(line)
+            if number:
                 found.append(Complaint(heading, int(number[1]), line, [heading]))
-            elif not aside and (mention := self._mention(line)):
+            elif mention:
                 heading = "" if re.search(r"\w", mention.rest) else mention.path
                 above = [found[-1].lines.pop()] if arrow and found[-1].lines else []
                 found.append(Complaint(mention.path, mention.line, previous if arrow else mention.rest, above))
@@ -187,8 +191,9 @@ class Reader:
             name = next((ending for ending in _endings(name) if ending in self._known), name)
         if name in self._known:
             return name
-        if "." in name and len(ending := self._by_ending.get(name, [])) == 1:
-            return ending[0]
+        fitting = self._by_ending.get(name, [])
+        if "." in name and len(fitting) == 1:
+            return fitting[0]
         return name if _WORD.fullmatch(name) and self._is_wanted(name) else ""
 
     def _is_wanted(self, path: str) -> bool:

@@ -80,7 +80,8 @@ async def apply_changes(changes: Mapping[str, Change], checkout: Checkout, scrat
 
 
 async def _inspect(changes: Mapping[str, Change], checkout: Checkout, staging: Staging) -> _Inspection:
-    root, found = checkout.root, _Inspection()
+    root = checkout.root
+    found = _Inspection()
     found.stale[_LINKED] = {path for path in changes if behind_link(root / path)}
     found.stale[_OUTSIDE] = await _outside_sparse_checkout(changes, checkout)
     reachable = {p: change for p, change in changes.items() if not any(p in paths for paths in found.stale.values())}
@@ -95,9 +96,11 @@ async def _inspect(changes: Mapping[str, Change], checkout: Checkout, staging: S
     # That git would store a file as expected says nothing of the bytes that it would drop on the way.
     expected = {c.path: c.after if c.path in moved_on else c.before for c in found.due}
     converted = {path: blob for path, blob in expected.items() if blob and not has_content(root / path, blob)}
-    fresh, found.stale[_UNSEEN] = await staging.check_out(converted), set()
+    fresh = await staging.check_out(converted)
+    found.stale[_UNSEEN] = set()
     for path, blob in converted.items():
-        if (on_disk := (root / path).read_bytes()) == (fresh / path).read_bytes():
+        on_disk = (root / path).read_bytes()
+        if on_disk == (fresh / path).read_bytes():
             continue
         if on_disk.replace(b"\r\n", b"\n") != blob.content:
             found.stale[_UNSEEN].add(path)

@@ -44,14 +44,16 @@ def says_generated(path: str, content: bytes) -> bool:
     for is_comment, line in _opening_lines(path, header):
         if _TAG.match(line) or (is_comment and line.startswith("This file is") and " @generated " in line):
             return True
-        comments += [line] * is_comment
+        if is_comment:
+            comments.append(line)
     warns = _WARNING.search(" ".join(comments))
     return any(_STATEMENT.match(line) or (warns and _CLAIM.match(line)) for line in comments)
 
 
 def _opening_lines(path: str, header: str) -> Iterator[tuple[bool, str]]:
     """Each line before the code, without its comment signs, and whether it is a comment rather than a docstring."""
-    opening, position = _MARKDOWN_OPENING if path.endswith((".md", ".mdx")) else _OPENING, 0
+    opening = _MARKDOWN_OPENING if path.endswith((".md", ".mdx")) else _OPENING
+    position = 0
     while found := opening.match(header, position):
         position = found.end()
         for line in (found["comment"] or found["docstring"] or "").strip('"').splitlines():

@@ -39,8 +39,10 @@ async def find_or_fetch(store: Store, revision: str) -> str:
 
 async def merge_base(store: Store, base: str, head: str, *, may_fetch: bool, name: str) -> str:
     found = await store.git.maybe("merge-base", base, head)
-    for depth in _DEPTHS if may_fetch else ():
-        if not _shallow_commits(store) or (found and await _is_nearest_ancestor(store, base, head, found)):
+    for depth in _DEPTHS:
+        if not may_fetch or not _shallow_commits(store):
+            break
+        if found and await _is_nearest_ancestor(store, base, head, found):
             break
         await _fetch(store, [base, head], depth)
         found = await store.git.maybe("merge-base", base, head)

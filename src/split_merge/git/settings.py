@@ -35,7 +35,8 @@ class Settings:
                 symbolic_refs[name] = target
             else:
                 refs[name] = oid
-                symbolic_refs |= {"HEAD": name} if current == "*" else {}
+                if current == "*":
+                    symbolic_refs["HEAD"] = name
         values, info = dict(config), checkout.common / "info"
         excludes = _user_file(values.get("core.excludesfile"), "ignore", checkout) + _lines_in(info / "exclude")
         attributes = _user_file(values.get("core.attributesfile"), "attributes", checkout)

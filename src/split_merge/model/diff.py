@@ -114,7 +114,8 @@ def reindented(diff: str) -> dict[int, tuple[int, int]]:
             # Only lines that moved by the same amount are one block: in Python the rest would be a change of meaning.
             shifts = [(n, len(new[b + n]) - len(old[a + n])) for n in range(size) if new[b + n].strip()]
             for shift, run in groupby(shifts, key=lambda pair: pair[1]):
-                if shift and len(offsets := [n for n, _ in run]) in _REINDENTED_LINES:
+                offsets = [n for n, _ in run]
+                if shift and len(offsets) in _REINDENTED_LINES:
                     blocks[new_start + b + offsets[0]] = (old_start + a + offsets[0], offsets[-1] - offsets[0] + 1)
     return blocks
 
@@ -132,7 +133,8 @@ def around(lines: Sequence[str], touched: Touched, fill: int = 0) -> set[int]:
     openers: list[tuple[int, int]] = []
     for number, line in enumerate(lines, 1):
         # A closing bracket, as after a long signature, goes on with the line that opened it.
-        if (text := line.lstrip()) and text[0] not in ")]}{#":
+        text = line.lstrip()
+        if text and text[0] not in ")]}{#":
             indent = len(line) - len(text)
             while openers and openers[-1][0] >= indent:
                 openers.pop()
@@ -168,6 +170,7 @@ def _rows(
         elif only is None:
             yield f"{number}\t{line}"
         elif number in only:
-            yield f"{number}\t{line[:_LONGEST_CONTEXT_LINE]}{GAP * (len(line) > _LONGEST_CONTEXT_LINE)}"
+            ending = GAP if len(line) > _LONGEST_CONTEXT_LINE else ""
+            yield f"{number}\t{line[:_LONGEST_CONTEXT_LINE]}{ending}"
         elif number == 1 or number - 1 in only:
             yield GAP

@@ -26,7 +26,7 @@ _IN_FOLDER = re.compile(rf"{_ABOVE}({'|'.join(map(re.escape, _TOOLS))})(?:/(.+))
 _NEAR_MISS = re.compile(
     r"(?i:(\.github/|\.claude/|\.cursor/)?(\.?(agents?|claude|gemini|review|bugbot|rules)|agents\.override"
     r"|copilot[-_]instructions?)\.(md|mdc|markdown|txt)(\.txt|\.md)?)"
-    r"|(.+/)?(AGENTS?(\.override)?\.md|GEMINI\.md|BUGBOT\.md|[^/]+\.instructions\.md|\.cursor/.+\.mdc"
+    r"|(.+/)?((AGENTS?(\.override)?|CLAUDE|REVIEW)\.(?i:md)|GEMINI\.md|BUGBOT\.md|[^/]+\.instructions\.md|\.cursor/.+\.mdc"
     r"|\.(cursor|windsurf|cline|roo)-?rules(\.md)?|\.(junie/guidelines|gemini/styleguide)\.md"
     r"|(\.[\w-]+/(rules?(-\w+)?|instructions|steering|guidelines)|\.\w+rules)/.+\.(md|mdc|txt))"
 )
@@ -52,8 +52,10 @@ class Convention:
 def convention_for(path: str) -> Convention | None:
     """None if `auto` does not look for rules at this path."""
     if found := _IN_FOLDER.fullmatch(path):
-        directory, tool, name = found[1] or "", _TOOLS[found[2]], found[3] or ""
-        if not name.endswith(".instructions.md" if tool == "copilot" else MARKDOWN) or name.lower() == "readme.md":
+        directory = found[1] or ""
+        tool = _TOOLS[found[2]]
+        name = (found[3] or "").lower()
+        if not name.endswith(".instructions.md" if tool == "copilot" else MARKDOWN) or name == "readme.md":
             return None
         if tool == "ruler" and name.startswith(("skills/", "agents/")):
             return None
@@ -69,12 +71,15 @@ def is_rule_in_directory(path: str) -> bool:
 
 async def conventional_files(tree: CommitTree) -> list[str]:
     """The files that `auto` reads. Sources come last, after any file that was generated from them."""
-    paths = [path for path in tree.entries if path.endswith((*MARKDOWN, ".cursorrules"))]
+    paths = [path for path in tree.entries if path.lower().endswith((*MARKDOWN, ".cursorrules"))]
     for link in filter(tree.is_link, tree.entries):
         if _leads_to_rules(link):
             paths += await tree.files_under(link)
-    found = {path: convention for path in paths if (convention := convention_for(path))}
-    return sorted(found, key=lambda path: (found[path].is_source, path))
+    found = []
+    for path in set(paths):
+        if convention := convention_for(path):
+            found.append((convention.is_source, path))
+    return [path for _, path in sorted(found)]
 
 
 async def near_misses(tree: CommitTree) -> list[str]:
