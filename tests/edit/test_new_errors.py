@@ -226,6 +226,13 @@ def test_a_build_that_keeps_going_hides_nothing():
     assert not hidden_errors(printed("javac-flow"), ["javac", JAVAC_REPORTS_ALL], edited("A.java"))
 
 
+def test_the_findings_of_go_vet_are_no_failed_build():
+    finding = "# shop/a\na/a.go:4:2: unreachable code"
+
+    assert not hidden_errors(finding, ["go", "vet", "./..."], edited("a/a.go"))
+    assert hidden_errors(printed("go-dependency"), ["go", "vet", "./..."], edited("b/b.go"))
+
+
 def test_a_denied_lint_in_a_rust_library_hides_the_errors_of_what_uses_the_library():
     output = "error: unused import\n --> core/src/a.rs:1:5\n\nerror: could not compile `core` (lib) due to 1 error"
 

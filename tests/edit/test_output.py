@@ -180,6 +180,7 @@ def test_tests_are_counted(names, summary):
         (" 2 pass\n 0 fail\n 4 expect() calls", "2 passed"),
         ("  1 skipped\n  2 passed (1.2s)", "2 passed"),
         ("@shop/a:test: Tests:       2 passed, 2 total\npackages/b test:       Tests  3 passed (3)", "5 passed"),
+        ("  Tests:    1 failed, 1 skipped, 2 passed (3 assertions)", "1 failed, 2 passed"),
         ("5 skipped in 0.01s", "0 passed"),
         (".....                                      [100%]", None),
         ("3 files checked in 0.2s\nFound 2 errors in 1 file", None),

@@ -46,14 +46,19 @@ _SYNTAX_ERROR = re.compile(
 _TYPESCRIPT_ERROR = re.compile(r"(?m)^(?:\S+(?:\(\d+,\d+\):|:\d+:\d+ -) )?error TS\d")
 # tsc reports these only once the syntax and the options are sound. Four codes from 2000 on are the parser's own.
 _TYPE_CHECKED = re.compile(
-    r"(?m)^\S+\.[cm]?[jt]sx?(?:\(\d+,\d+\):|:\d+:\d+ -) error TS(?!2657|2754|2809|2819)"
+    r"(?m)^\S+(?<!\.json)(?:\(\d+,\d+\):|:\d+:\d+ -) error TS(?!2657|2754|2809|2819)"
     r"([247]\d{3}|180[4-9]\d|613[38]|619[268]|5097|1192|1205|1259|1343|137[158]|1479|1484):"
 )
 _JAVA_ERROR = re.compile(r"(?m)^\S+\.java:\d+: error: ")
 # Code that does not compile keeps a build from checking the code that depends on it, tests included.
 _FAILED_BUILD = re.compile(
-    r"(?m)^(\[ERROR\] COMPILATION ERROR|Execution failed for task '\S*:compile\w+'|(\S+ )?error\[E\d+\]"
-    r"|FAIL\t\S+ \[(build|setup) failed\]|# [\w./-]+( \[\S+\])?\n(?=\S+\.go:\d+:\d+: (undefined|cannot|invalid) ?))"
+    r"(?m)^(\[ERROR\] COMPILATION ERROR|Execution failed for task '\S*:compile\w+'|(\S+ )?error\[E0\d{3}\]"
+    r"|FAIL\t\S+ \[(build|setup) failed\])"
+)
+# Go prints the errors of its compiler and the findings of `go vet` under the same heading.
+_GO_PACKAGE_ERROR = re.compile(r"(?m)^# [\w./-]+(?: \[\S+\])?\n\S+\.go:\d+:\d+: (.*)")
+_GO_COMPILER_WORDS = re.compile(
+    r"undefined|^cannot |^invalid |and not used|^missing return|^(too many|not enough) |^assignment mismatch|redeclared"
 )
 
 
@@ -217,7 +222,10 @@ def may_hide_errors(output: str, command: Sequence[str], revisions: Mapping[str,
 
 def _stopped_between_phases(output: str, command: str) -> Stop | None:
     """Find the tools that skip their later work after an error, and do not say so."""
-    if _FAILED_BUILD.search(output):
+    go_errors = _GO_PACKAGE_ERROR.findall(output)
+    if re.search(r"\bvet\b", command):
+        go_errors = list(filter(_GO_COMPILER_WORDS.search, go_errors))
+    if go_errors or _FAILED_BUILD.search(output):
         return Stop("Make the code compile first")
     if _TYPESCRIPT_ERROR.search(output) and not _TYPE_CHECKED.search(output):
         return Stop("Fix the errors in syntax and options first")

@@ -181,6 +181,7 @@ _TOTALS = {
     "rspec, jasmine, minitest": r"(\d+ (?:example|spec|run)s?, (?:\d+ assertions?, )?\d+ failures?.*)",
     "phpunit, passed": r"OK \((\d+ tests?), \d+ assertions?\)",
     "phpunit, otherwise": r"(Tests: \d+, Assertions: .*)",
+    "pest": r"  Tests: +(\d+ .*) \(\d+ assertions?\)$",
     "dotnet": r"\w+! +- (Failed: +\d+, Passed: +\d+)",
     "dotnet, from version 9": r"Test (?:run )?summary:.*\s+total: \d+,?\s+(failed: \d+,?\s+succeeded: \d+)",
 }
