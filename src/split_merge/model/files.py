@@ -19,7 +19,6 @@ UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 # Up to these sizes a changed file is shown whole. An editor needs more of a file, such as its imports, and reading it
 # later costs another request.
 _WHOLE_FOR_SEARCHER, _WHOLE_FOR_EDITOR = 3_000, 32_000
-_OPENING_OF_DELETED = 32_000
 
 
 @dataclass(frozen=True)
@@ -99,12 +98,11 @@ class Source:
 
     @cached_property
     def excerpt(self) -> str:
-        """The changed lines with their surroundings, numbered. Of a deleted file, the opening lines."""
+        """The changed lines with their surroundings, numbered."""
         if self.part is not None:
             return self.part
         lines, touched = text_lines(as_text(self.content)), Touched.by(self.diff or "")
-        text = numbered(lines, touched, around(lines, touched, self.fill), reindented(self.diff or ""))
-        return text if self.blob else text[:_OPENING_OF_DELETED].rsplit("\n", 1)[0]
+        return numbered(lines, touched, around(lines, touched, self.fill), reindented(self.diff or ""))
 
     @property
     def size(self) -> int:
@@ -117,12 +115,10 @@ class Source:
 def abridged(source: Source, *, review: bool, lines: bool, most: int = 400_000) -> Source:
     """Decide whether a model is shown all of a changed file. `lines` is `scope: lines`, and `most` `bucket-bytes`.
 
-    Every changed line is shown, except that a deleted file which would not fit is cut short: none of it runs any more.
+    Every changed line is shown either way.
     """
-    if source.diff is None or not source.base:
+    if source.diff is None or not source.base or not source.blob:
         return source
-    if not source.blob:
-        return replace(source, hunks_only=source.size > most)
     whole = _WHOLE_FOR_SEARCHER if review else _WHOLE_FOR_EDITOR
     return replace(source, hunks_only=lines and (len(source.content) > whole or source.size > most))
 

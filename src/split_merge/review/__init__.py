@@ -1,1 +1,4 @@
-"""A review: who searches what, which findings are real, which are kept, and what the next push remembers."""
+"""A review: `search` finds claims and remembers nothing, and `settle` makes records of them with one judge.
+
+Start reading at `pipeline.py`.
+"""

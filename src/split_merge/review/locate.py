@@ -1,19 +1,20 @@
-"""Finding a quote in a file, or in what the change removed from it."""
+"""Finding the file that a searcher means, and its quote in that file or in what the change removed from it."""
 
 import html
+import posixpath
 import re
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate, count, islice
 
 from split_merge.model.diff import Touched, around, numbered, reindented
 from split_merge.model.files import Source, as_text
-from split_merge.model.finding import WHOLE_CHANGE, Candidate, Remembered
+from split_merge.model.finding import WHOLE_CHANGE, Candidate
 
-LINES_AROUND = 20
+_LINES_AROUND = 40
 _NEAR_LINES = 3
 _ELIDED_CHARACTERS = 2000
 
@@ -43,7 +44,10 @@ class _Passage:
         ends, text, stop = self._ends, self._text, len(self._text)
         if only is not None and not 0 < only <= len(ends):
             return
-        start, stop = (ends[only - 2] * (only > 1), ends[only - 1] + len(parts[0]) - 1) if only else (0, stop)
+        start = 0
+        if only:
+            start = ends[only - 2] if only > 1 else 0
+            stop = ends[only - 1] + len(parts[0]) - 1
         while (start := text.find(parts[0], start, stop)) >= 0:
             first = bisect_right(ends, start)
             if end := self._end(parts, start, ends[first]):
@@ -83,6 +87,11 @@ class Document:
         nearest = min(likely[max(after - 1, 0) : after + 1], key=lambda line: abs(line - near), default=0)
         return by_line.get(near) or by_line.get(nearest)
 
+    def occurrences(self, quote: str) -> set[Place]:
+        if quote not in self._occurrences:
+            self._occurrences[quote] = self._index(quote)
+        return set(self._occurrences[quote][0].values())
+
     def at(self, line: int, *, removed: bool) -> Place | None:
         """The place of one line. None for a line of the old file that the change did not remove."""
         if not removed:
@@ -108,13 +117,14 @@ class Document:
         """The file with the lines around these candidates to show, and its whole diff if that is not too large."""
         source, touched = self.source, self._touched or Touched()
         spots = [candidate.head_line or 1 for candidate in candidates]
-        only = {n for spot in spots for n in range(max(spot - LINES_AROUND, 1), spot + LINES_AROUND + 1)}
+        only = {n for spot in spots for n in range(max(spot - _LINES_AROUND, 1), spot + _LINES_AROUND + 1)}
         if source.size <= most:
             if not source.hunks_only and source.diff != "":
                 return source
             only |= around(self.lines, touched, source.fill)
         else:
-            gone = {n for c in candidates if c.removed for n in range(c.line - LINES_AROUND, c.line + LINES_AROUND)}
+            removals = [candidate.line for candidate in candidates if candidate.removed]
+            gone = {n for line in removals for n in range(line - _LINES_AROUND, line + _LINES_AROUND)}
             touched = touched.within(only if source.blob else (), gone)
         return replace(source, hunks_only=True, part=numbered(self.lines, touched, only, self._reindented))
 
@@ -146,8 +156,9 @@ class Document:
     def _places(self, parts: Sequence[str]) -> list[Place]:
         places = [self._place(span) for span in self._present.spans(parts)]
         # A quote of removed text may run on into lines that stayed, so the whole old file is searched.
-        for span in self._past.spans(parts) if self._standing_in else ():
-            places += islice(filter(None, (self.at(line, removed=True) for line in span)), 1)
+        if self._standing_in:
+            for span in self._past.spans(parts):
+                places += islice(filter(None, (self.at(line, removed=True) for line in span)), 1)
         return places
 
     @cached_property
@@ -167,7 +178,8 @@ class Document:
                 while line.strip() and blocks[-1][0] >= depth:
                     blocks.pop()
                 yield blocks[-1][1]
-                blocks += [(depth, squeeze(line))] * bool(line.strip())
+                if line.strip():
+                    blocks.append((depth, squeeze(line)))
 
         return {False: list(openers(self.lines)), True: list(openers(self.base_lines))}
 
@@ -211,9 +223,24 @@ class Documents(dict[str, Document]):
     def has(self, path: str) -> bool:
         return path in self.sources or path in self
 
-    def covers(self, earlier: Remembered) -> bool:
-        """Whether this review could find it again."""
-        return bool(self.sources) if earlier.elsewhere else earlier.finding.path in self.sources
+
+def resolve_path(given: str, paths: Collection[str], repository: Container[str]) -> str | None:
+    """The file that a searcher means: one of its own, or another of the repository. None unless only one fits."""
+    if given in paths:
+        return given
+    tidy = re.sub(r"(:\d+([-:]\d+)?|#L\d+(-L?\d+)?)$", "", given.strip(" \t\n`'\"")).replace("\\", "/")
+    tidy = posixpath.normpath(tidy)
+    for name in (given, tidy, re.sub(r"^[ab]?/", "", tidy)):
+        if name in paths or name in repository:
+            return name
+    # The rest are absolute paths into a workspace, and names without their first directories.
+    longer = [path for path in paths if tidy.endswith(f"/{path}")]
+    parts = tidy.split("/")
+    tails = ("/".join(parts[start:]) for start in range(1, len(parts)))
+    if longer and (tail := next(tail for tail in tails if tail in paths or tail in repository)):
+        return tail
+    fitting = [path for path in paths if f"/{path.lower()}".endswith(f"/{tidy.lower()}")]
+    return fitting[0] if len(fitting) == 1 else None
 
 
 def spellings(quote: str) -> Iterator[str]:

@@ -4,98 +4,98 @@ Each call of Read, Grep or Glob is answered again by our own tools over git, whi
 of the result is kept. So checking an answer costs no model call.
 """
 
-import json
 import re
 from collections.abc import Iterable
-
-import anyio
+from functools import cache
 
 from split_merge.context import RunContext
-from split_merge.drivers.api.toolbox import Toolbox
-from split_merge.drivers.api.view import CommitFiles, RepositoryView
-from split_merge.drivers.evidence import LOOKING, Evidence
+from split_merge.drivers.job import View
+from split_merge.drivers.lookups import repeat
 from split_merge.drivers.text import ToolError
 from split_merge.model.files import as_text
 from split_merge.model.finding import WHOLE_CHANGE, Lookup
 from split_merge.model.values import fingerprint
-from split_merge.review.change import ReviewedChange
+from split_merge.review.change import Change
 
 SHOWN = "Shown"
 """In place of a tool, for what stood in the prompt. Its argument is a file's path, or `WHOLE_CHANGE`."""
-_LEFT, _DELETED = "left", "deleted"
-_RESULT_KEPT, _RESULTS_SHOWN, _CALLS_SHOWN = 8_000, 24_000, 60
+_RESULTS_CHARACTERS = 24_000
+_CALLS_SHOWN = 60
+
+_Call = tuple[str, str, bool]
 
 
 class Lookups:
-    def __init__(self, context: RunContext, change: ReviewedChange) -> None:
-        self._context, self._change = context, change
-        self._commit = CommitFiles(context.repo.store, context.repo.commit)
-        self._searches = anyio.CapacityLimiter(2)
-        self._now: dict[tuple[str, str, bool], Lookup] = {}
-        self._results: dict[tuple[str, str, bool], str] = {}
+    def __init__(self, context: RunContext, change: Change, view: View) -> None:
+        self._context, self._change, self._view = context, change, view
+        self._answered: dict[_Call, Lookup] = {}
+        self._results: dict[_Call, str] = {}
+        self._digest_of_file = cache(self._digest_file)
 
     async def answer(self, lookups: Iterable[Lookup]) -> tuple[Lookup, ...]:
-        """The same look-ups, each once, with the digests of today's results."""
-        lookups = list(lookups)
-        for one in lookups:
-            if one.tool != SHOWN and _call_of(one) not in self._now:
-                self._now[_call_of(one)] = one.model_copy(update={"digest": await self._call(one)})
-        return self.as_now(lookups)
+        """Return the same look-ups, each once, with the digests of today's results."""
+        distinct = {_call_of(lookup): lookup for lookup in lookups}
+        await self._change.open(lookup.arguments for lookup in distinct.values() if lookup.tool == SHOWN)
+        for call, lookup in distinct.items():
+            if call not in self._answered:
+                digest = self._digest_of_file(lookup.arguments) if lookup.tool == SHOWN else await self._repeat(lookup)
+                self._answered[call] = lookup.model_copy(update={"digest": digest})
+        return tuple(self._answered[call] for call in distinct)
 
-    def as_now(self, lookups: Iterable[Lookup]) -> tuple[Lookup, ...]:
-        """Like `answer`, for calls that this run has answered already."""
-        calls = dict.fromkeys(map(_call_of, lookups))
-        for tool, path, failed in [call for call in calls if call not in self._now]:
-            self._now[tool, path, failed] = Lookup(tool=tool, arguments=path, digest=self._shown(path))
-        return tuple(self._now[call] for call in calls)
+    def unchanged(self, lookups: Iterable[Lookup]) -> bool:
+        """Whether look-ups that `answer` has been given in this run have the results that they had before."""
+        return all(self._answered.get(_call_of(lookup)) == lookup for lookup in lookups)
 
-    async def hold(self, lookups: Iterable[Lookup] | None, *, shown_too: bool) -> bool:
-        """Whether all give the same results as before. Without `shown_too`, a file of the prompt need only remain."""
-        for old in lookups or ():
-            (new,) = await self.answer([old])
-            if new.digest != old.digest and (shown_too or old.tool != SHOWN or new.digest in (_LEFT, _DELETED)):
-                return False
-        return lookups is not None
+    def format_for_prompt(self, lookups: Iterable[Lookup]) -> str:
+        """Put answered calls and their results into words, so that the next subagent need not repeat them.
 
-    def told(self, lookups: Iterable[Lookup]) -> str:
-        """Answered calls in words, with the results that fit, so that the next subagent need not repeat them."""
-        rows, room = [], _RESULTS_SHOWN
-        for call in [call for call in dict.fromkeys(map(_call_of, lookups)) if call[0] != SHOWN][:_CALLS_SHOWN]:
-            result = self._results.get(call, "(It failed.)")
-            if len(result) > min(room, _RESULT_KEPT):
-                result = "(Too long to repeat here.)"
-            room -= len(result)
-            rows.append(f"{call[0]} {call[1]}\n{result}")
-        return self._context.secrets.redact("\n\n".join(rows))
+        Short results are given whole, and the long ones share the room that is left.
+        """
+        calls = list(dict.fromkeys(_call_of(lookup) for lookup in lookups if lookup.tool != SHOWN))[:_CALLS_SHOWN]
+        results = {call: self._results.get(call, "(It failed.)") for call in calls}
+        room = _RESULTS_CHARACTERS
+        for done, call in enumerate(sorted(calls, key=lambda call: len(results[call]))):
+            share = room // (len(calls) - done)
+            if len(results[call]) > share:
+                opening = results[call][:share].rpartition("\n")[0]
+                results[call] = f"{opening}\n(Cut here. Make the call yourself if the rest could matter.)"
+            room -= len(results[call])
+        return self._context.secrets.redact("\n\n".join(f"{call[0]} {call[1]}\n{results[call]}" for call in calls))
 
-    def _shown(self, path: str) -> str:
-        sources = self._change.documents.sources
+    def digest_of_files(self, paths: Iterable[str]) -> str:
+        """Digest files that are open, as they would stand in a prompt."""
+        return fingerprint([(path, self._digest_of_file(path)) for path in paths])[:12]
+
+    def _digest_file(self, path: str) -> str:
         if path == WHOLE_CHANGE:
-            return _digest(f"{self._change.digest} {[self._shown(name) for name in sources]}")
-        if path not in sources:
-            return _LEFT
-        return _digest(as_text(sources[path].content)) if sources[path].blob else _DELETED
+            return self._change.digest[:12]
+        if not self._change.documents.has(path):
+            return ""
+        source = self._change.documents[path].source
+        versions = [_digest(as_text(blob.content)) if blob else None for blob in (source.base, source.blob)]
+        return fingerprint(versions)[:12]
 
-    async def _call(self, lookup: Lookup) -> str:
-        view = RepositoryView(self._commit, {}, self._context.scratch.root, ())
-        toolbox = Toolbox(view, LOOKING, (), Evidence(), self._searches)
+    async def _repeat(self, lookup: Lookup) -> str:
         try:
-            result = await toolbox.call(lookup.tool, json.loads(lookup.arguments))
+            result = await repeat(self._view, lookup)
         except (ToolError, ValueError) as error:
+            if lookup.failed:
+                return _digest(str(error))
             # Claude Code can do a little that our tools cannot. What it saw then may depend on any file.
-            return _digest(str(error if lookup.failed else await self._commit.entries()))
-        self._results[_call_of(lookup)] = result[: _RESULT_KEPT + 1]
+            return _digest(str(self._change.listing.entries))
+        self._results[_call_of(lookup)] = result[: _RESULTS_CHARACTERS + 1]
         return _digest(re.sub(r"(?m)^\d+\t", "", result))
 
 
 def shown(paths: Iterable[str]) -> list[Lookup]:
+    """Return the look-ups that stand for having these files in the prompt."""
     return [Lookup(tool=SHOWN, arguments=path) for path in paths]
 
 
-def _call_of(lookup: Lookup) -> tuple[str, str, bool]:
+def _call_of(lookup: Lookup) -> _Call:
     return lookup.tool, lookup.arguments, lookup.failed
 
 
 def _digest(text: str) -> str:
-    """Blank lines are left out, since they mend nothing and break nothing."""
+    """Digest a text without its blank lines, so that pushing a blank line does not buy a second opinion."""
     return fingerprint([line.rstrip() for line in text.split("\n") if line.strip()])[:12]

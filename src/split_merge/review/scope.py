@@ -1,11 +1,15 @@
-"""From the scoper's answer, or an earlier run's scope, to the branches that run."""
+"""Choosing the branches of a review: what to look for, and in which files."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from split_merge.model.errors import RunnerError
 from split_merge.model.finding import Branch, Scoping
+from split_merge.model.task import Role
 from split_merge.model.values import fingerprint
+from split_merge.pool.bucket import QueuedBucket
+from split_merge.review.asking import Asking, Review
+from split_merge.review.jobs import ScopeJob
 
 WHOLE_BRIEF = "Anything that the brief asks for"
 
@@ -15,6 +19,57 @@ class Scope:
     branches: tuple[Branch, ...]
     out_of_scope: tuple[str, ...] = ()
     dropped_paths: int = 0
+
+
+@dataclass(frozen=True)
+class _FileList:
+    paths: tuple[str, ...]
+    name: str = "the file list"
+
+    @property
+    def weight(self) -> int:
+        return sum(len(path) + 20 for path in self.paths)
+
+
+class Scoper(Asking[_FileList, Scoping]):
+    role: Role = "scoper"
+
+    def __init__(self, review: Review, *, may_leave_out: bool) -> None:
+        super().__init__(review)
+        self._files = _FileList(tuple(review.change.sources))
+        self._may_leave_out = may_leave_out
+
+    @property
+    def scope(self) -> Scope | None:
+        """None until the scoper has answered."""
+        return self._settle(self.outcomes[0].answer) if self.outcomes else None
+
+    def buckets(self) -> list[QueuedBucket[_FileList]]:
+        return [QueuedBucket("scoper", (self._files,))]
+
+    async def run(self) -> None:
+        if self.queued and self._files.weight > self.review.context.task.bucket_bytes:
+            count = len(self._files.paths)
+            message = f"A list of {count:,} files is too long for the scoper. Set `concerns` or `include`."
+            raise RunnerError("too_large", message)
+        await super().run()
+
+    def job(self, bucket: QueuedBucket[_FileList], feedback: str | None) -> ScopeJob:
+        context = self.review.context
+        return ScopeJob(
+            view=self.review.view,
+            brief=context.loaded.prompt,
+            feedback=feedback,
+            files=list(self.review.change.sources.values()),
+            most_branches=context.task.branches,
+        )
+
+    def check(self, bucket: QueuedBucket[_FileList], answer: Scoping) -> None:
+        self._settle(answer)
+
+    def _settle(self, answer: Scoping) -> Scope:
+        most = self.review.context.task.branches
+        return settle_scope(answer, self._files.paths, most, may_leave_out=self._may_leave_out)
 
 
 def given_scope(concerns: Sequence[str], paths: Sequence[str]) -> Scope:
@@ -45,7 +100,7 @@ def settle_scope(answer: Scoping, offered: Sequence[str], most: int, *, may_leav
 
 
 def remember_scope(scope: Scope) -> tuple[Branch, ...]:
-    """The scope for `Memory`. The files that were left out form a branch without a concern."""
+    """Return the scope as `Records` keeps it. The files that were left out form a branch without a concern."""
     branches = (*scope.branches, Branch(concern="", paths=scope.out_of_scope))
     return tuple(Branch(concern=b.concern, paths=tuple(map(_short, b.paths))) for b in branches if b.paths)
 

@@ -4,6 +4,8 @@ import re
 from dataclasses import dataclass
 from functools import cached_property
 
+from split_merge.model.finding import WaiverRefusal
+from split_merge.model.task import WhoMayWaive
 from split_merge.review.locate import Document, Documents, Place, squeeze
 
 
@@ -12,6 +14,14 @@ class Mark:
     reason: str
     new: bool
     """The change under review wrote it, or wrote the code that it covers."""
+
+    def refusal(self, policy: WhoMayWaive, *, author_may_write: bool) -> WaiverRefusal | None:
+        """Say why the mark does not count, if it does not."""
+        if self.new and policy == "reviewers":
+            return "reviewers_only"
+        if self.new and policy == "writers" and not author_may_write:
+            return "no_write_access"
+        return "placeholder" if self.reason.strip("`<>[]. ") == "REASON" else None
 
 
 class Waivers:

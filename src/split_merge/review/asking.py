@@ -1,0 +1,195 @@
+"""Asking read-only subagents, through the pool and the cache. The scoper, the searchers and the judge all ask this way.
+
+An answer is cached under its whole request: the server, the model, the instructions and every byte shown. It is used
+again only if each look-up behind it gives the same result. Two things are left out of the key. One is the date, since
+it would empty the cache every night. The other is what a retry is told of the last attempt, since that is about the
+answer's form and not about the code.
+"""
+
+from abc import abstractmethod
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Generic
+
+from split_merge.context import RunContext
+from split_merge.drivers.attempt import ask
+from split_merge.drivers.base import Meter
+from split_merge.drivers.job import ReadingJob, View
+from split_merge.model.errors import RunnerError
+from split_merge.model.files import hash_of
+from split_merge.model.finding import Lookup
+from split_merge.model.report import Problem
+from split_merge.model.values import Shape, Value, fingerprint
+from split_merge.pool.bucket import AttemptResult, History, QueuedBucket, U
+from split_merge.pool.stage import Stage
+from split_merge.review.change import Change
+from split_merge.review.citing import Citing
+from split_merge.review.lookups import Lookups
+from split_merge.task.rules import Rulebook
+from split_merge.workspaces.files import Overlay
+
+
+@dataclass(frozen=True)
+class Review:
+    """What every step of a review works with."""
+
+    context: RunContext
+    change: Change
+    view: View
+    lookups: Lookups
+    citing: Citing
+
+    @classmethod
+    def of(cls, context: RunContext, change: Change, overlay: Overlay | None = None) -> "Review":
+        """With `overlay`, subagents' tools see the head with those edits on top."""
+        view = View(context.workspaces, overlay or {}, change.listing.merge_base)
+        return cls(context, change, view, Lookups(context, change, view), Citing(context.loaded.rules, change.paths))
+
+    @property
+    def rules(self) -> Rulebook:
+        return self.context.loaded.rules
+
+    @property
+    def has_work(self) -> bool:
+        return bool(self.change.sources) or self.change.searched_whole
+
+    @property
+    def has_model_judge(self) -> bool:
+        return self.context.task.judge and self.context.driver.is_model
+
+
+@dataclass(frozen=True)
+class Outcome(Generic[U, Shape]):
+    """One subagent's answer, and the units that it is good for."""
+
+    units: tuple[U, ...]
+    concern: str | None
+    answer: Shape
+    lookups: tuple[Lookup, ...]
+    subagent_id: str | None
+    """None if the answer came from the cache."""
+
+
+@dataclass(frozen=True)
+class Failure:
+    paths: tuple[str, ...]
+    problem: Problem
+    subagent_id: str | None
+
+
+class _CachedAnswer(Value):
+    units: tuple[str, ...]
+    answer: dict[str, Any]
+    lookups: tuple[Lookup, ...]
+
+
+class _CacheEntry(Value):
+    """The answers for one bucket. There are several if the bucket was halved, or if some of its units were retried."""
+
+    answers: tuple[_CachedAnswer, ...] = ()
+
+
+class Asking(Stage[U, None], Generic[U, Shape]):
+    """One round of questions. A subclass says what job a bucket is; `plan` and then `run` fill in `outcomes`."""
+
+    def __init__(self, review: Review) -> None:
+        self.review = review
+        self.queued: list[QueuedBucket[U]] = []
+        """The buckets that the cache has no answer for."""
+        self.outcomes: list[Outcome[U, Shape]] = []
+        self.failures: list[Failure] = []
+        self._keys: dict[tuple[str | None, str], str] = {}
+        """The cache key of each unit's first bucket, by the concern and the unit's name."""
+        self._entries: dict[str, list[_CachedAnswer]] = {}
+        driver, reuse = review.context.driver, review.context.task.reuse
+        self._cached = driver.reuse if reuse is None else reuse
+
+    @abstractmethod
+    def job(self, bucket: QueuedBucket[U], feedback: str | None) -> ReadingJob[Shape]:
+        """Describe the work on a bucket. `feedback` is why the last attempt at it failed."""
+
+    def check(self, bucket: QueuedBucket[U], answer: Shape) -> None:
+        """Raise `RunnerError` if an answer cannot be used."""
+
+    def relied_on(self, bucket: QueuedBucket[U], answer: Shape) -> Iterable[Lookup]:
+        """Return what an answer depends on, besides its request and its calls of tools."""
+        return ()
+
+    async def plan(self, buckets: Iterable[QueuedBucket[U]]) -> None:
+        """Take the answers that the cache has, and queue the rest."""
+        for bucket in buckets:
+            answered = await self._recall(bucket) if self._cached else set()
+            rest = tuple(unit for unit in bucket.units if unit.name not in answered)
+            if rest:
+                self.queued.append(replace(bucket, units=rest))
+
+    async def run(self) -> None:
+        await self.review.context.pool.run(self, self.queued, proven=bool(self.outcomes))
+
+    def forecast(self, bucket: QueuedBucket[U]) -> float:
+        return self.review.context.forecast(self.role, bucket)
+
+    async def attempt(self, bucket: QueuedBucket[U], meter: Meter) -> AttemptResult[None]:
+        context = self.review.context
+        job = self.job(bucket, context.feedback(bucket))
+        answered = await ask(context.driver, job, bucket.id, meter)
+        answer = job.form.model_validate(context.secrets.redact_json(answered.answer.model_dump()))
+        self.check(bucket, answer)
+
+        calls = [
+            lookup.model_copy(update={"arguments": context.secrets.redact(lookup.arguments)})
+            for lookup in answered.lookups
+        ]
+        lookups = await self.review.lookups.answer([*calls, *self.relied_on(bucket, answer)])
+        problems = {}
+        for problem in answered.problems:
+            problems |= {unit.name: problem for unit in bucket.units if not problem.path or problem.path in unit.paths}
+        done = tuple(unit for unit in bucket.units if unit.name not in problems)
+        if done:
+            outcome = Outcome(done, bucket.concern, answer, lookups, bucket.id)
+            self.outcomes.append(outcome)
+            self._store(outcome)
+        return AttemptResult(dict.fromkeys(unit.name for unit in done), problems)
+
+    def accept(self, bucket: QueuedBucket[U], unit: U, value: None, history: History) -> None:
+        """`attempt` has kept the answer already."""
+
+    def give_up(self, bucket: QueuedBucket[U], unit: U, problem: Problem, history: History) -> None:
+        self.failures.append(Failure(unit.paths, self.review.context.log.clean_problem(problem), history.subagent_id))
+
+    async def _recall(self, bucket: QueuedBucket[U]) -> set[str]:
+        """Add the cached answers that still hold to `outcomes`, and return the names of their units."""
+        job = self.job(bucket, None)
+        key = self._key(job)
+        self._keys |= {(bucket.concern, unit.name): key for unit in bucket.units}
+        self._entries[key] = []
+        entry = self.review.context.cache.get(key, _CacheEntry) or _CacheEntry()
+        for cached in entry.answers:
+            await self.review.lookups.answer(cached.lookups)
+            if not self.review.lookups.unchanged(cached.lookups):
+                continue
+            units = tuple(unit for unit in bucket.units if unit.name in cached.units)
+            try:
+                answer = job.form.model_validate(cached.answer)
+                self.check(replace(bucket, units=units), answer)
+            except (ValueError, RunnerError):
+                continue
+            self.outcomes.append(Outcome(units, bucket.concern, answer, cached.lookups, None))
+            self._entries[key].append(cached)
+        return {name for cached in self._entries[key] for name in cached.units}
+
+    def _store(self, outcome: Outcome[U, Shape]) -> None:
+        if not self._cached:
+            return
+        key = self._keys[outcome.concern, outcome.units[0].name]
+        names = tuple(unit.name for unit in outcome.units)
+        self._entries[key].append(
+            _CachedAnswer(units=names, answer=outcome.answer.model_dump(), lookups=outcome.lookups)
+        )
+        self.review.context.cache.put(key, _CacheEntry(answers=tuple(self._entries[key])))
+
+    def _key(self, job: ReadingJob[Shape]) -> str:
+        # A program reads its files from the workspace, so its request does not hold their content.
+        files: Sequence[object] = [[source.path, hash_of(source.base), hash_of(source.blob)] for source in job.sources]
+        edits = {path: hash_of(blob) for path, blob in job.view.overlay.items()}
+        return fingerprint(["review", self.review.context.driver.request_key(job), files, edits])
