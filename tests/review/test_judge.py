@@ -3,6 +3,7 @@
 import pytest
 
 from tests.review.support import Reviewer, finding, grep, scripted
+from tests.support.model import call
 
 PADDING = "".join(f"step({number})\n" for number in range(10))
 OLD = f"if allowed:\n{PADDING.replace('step', '    step')}else:\n    deny()\n{PADDING}"
@@ -55,7 +56,7 @@ def test_one_defect_is_one_finding_with_several_places_from_push_to_push(repo, a
     assert ([(f.name, len(f.also)) for f in again.findings], heard) == ([(one.name, 1)], [])
     repo.commit({"b.py": "pass\n"})
     (left,) = ask(scripted())[0].findings
-    assert (left.path, one.name in left.aliases) == ("a.py", True)
+    assert (left.path, left.name) == ("a.py", one.name)
 
 
 def test_of_two_rules_on_one_line_it_can_uphold_one(repo, ask):
@@ -111,12 +112,35 @@ def test_a_quote_that_cannot_be_placed_is_for_it_to_rule_on(ask, keep):
     assert (result.passed, result.has_failures, again.passed, heard) == (not keep, False, not keep, [])
 
 
-def test_a_second_answer_erases_nothing_that_was_placed(ask):
-    def script(talk):
-        slip = finding("b.py", "user_id" if "could not be used" in talk.prompt else "the name", severity="low")
-        return scripted([slip] + [HOLE] * (slip["quote"] == "the name"))(talk)
+def test_without_a_judge_a_quote_that_cannot_be_placed_counts(ask):
+    result, _ = ask(scripted([finding("b.py", "the query that is built")]), judge=False)
+    assert [(one.path, one.unplaced) for one in result.blocking] == [("b.py", True)]
 
-    assert [[f.severity for f in ask(script, judge=False)[0].findings] for _ in range(2)] == [["high"]] * 2
+
+def test_it_can_say_where_an_unplaced_finding_is(ask):
+    script = scripted([finding("b.py", "the check")], judge=lambda _: {"path": "a.py", "line": 2})
+    (found,) = ask(script)[0].blocking
+    assert (found.path, found.line, found.quote, found.unplaced) == ("a.py", 2, "step(0)", False)
+
+
+def test_it_is_shown_the_opening_of_a_long_look_up(repo, ask):
+    def script(talk):
+        looks = talk.role == "searcher" and not talk.turn
+        root = f"{talk.tree}/" if "the whole repository at" in talk.prompt else ""
+        return call("Read", file_path=f"{root}long.txt") if looks else scripted([HOLE])(talk)
+
+    repo.commit({"long.txt": "".join(f"This is line {number} of a long text.\n" for number in range(1000))})
+    judge = ask(script, include="*.py")[1][-1]
+    assert ("line 500 of" in judge.prompt, "line 999 of" in judge.prompt, "Cut here" in judge.prompt) == (
+        True,
+        False,
+        True,
+    )
+
+
+def test_searcher_and_judge_are_told_that_a_rule_wins_over_the_brief(ask):
+    _, heard = ask(scripted([HOLE]), rules="r.md")
+    assert ["the rule wins" in talk.system for talk in heard] == [True] * 3
 
 
 def test_a_program_may_leave_words_out_of_a_quote_and_use_the_new_fields(repo):

@@ -1,18 +1,8 @@
 """A finding from push to push: what keeps it, what ends it, and what it is called."""
 
-from dataclasses import replace
-
-import anyio
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
-from split_merge.cli.options import read_options
-from split_merge.model.finding import Memory
-from split_merge.run.engine import execute
-from split_merge.run.startup import open_run
-from tests.review.support import Reviewer, blind, finding, flagging, ruling
-from tests.support import events
+from tests.review.support import PullRequest, Reviewer, blind, finding, flagging, ruling
 
 OLD = "def load(text):\n    return text\n"
 BAD = "def load(text):\n    value = eval(text)\n    return value\n"
@@ -116,7 +106,8 @@ def test_adding_a_file_pays_for_that_file_only(push):
     second, third = Reviewer(scoper=scoper), Reviewer(scoper=scoper)
     assert len(push({"c.py": "eval(c)\n"}, second).blocking) == 2
     push({"b.py": None}, third)
-    assert (second.searched, second.asked("scoper"), third.heard) == (["c.py"], [], [])
+    assert (second.searched, second.asked("scoper"), third.asked("scoper")) == (["c.py"], [], [])
+    assert third.searched == ["a.py"]
 
     reworded = Reviewer(scoper=scoper)
     push({}, reworded, prompt="Another brief.")
@@ -138,50 +129,49 @@ def test_a_merged_waiver_holds_for_the_code_that_it_was_merged_with(repo, line, 
     assert repo.run(Reviewer(), kind="review", scope="files", waivers="reviewers").passed == passed
 
 
-def test_memory_fits_the_room_that_it_is_given_and_keeps_the_gravest(push):
-    def searcher(given):
-        return {"findings": [finding("a.py", f"f({n})", n, "high" if n == 60 else "low") for n in range(1, 61)]}
-
-    memory = push({"a.py": "".join(f"f({n})\n" for n in range(1, 61))}, Reviewer(searcher)).memory
-    assert {kept.finding for kept in Memory.unpack(memory.pack(16_000)).findings} == {
-        k.finding for k in memory.findings
-    }
-    assert len(cut := memory.pack(1000)) <= 1000
-    assert Memory.unpack(cut).findings[0].finding.line == 60
-
-
-@given(st.text())
-def test_damaged_memory_is_no_memory(text):
-    assert Memory.unpack(text) is None
-
-
-def run_on_pull_request(repo, driver, memory=None, **keys):
-    """As a job with a cold cache does, which has only what the comment remembers."""
-    environ = events.Job(repo, events.pull_request(repo)).environ
-    options = read_options(environ, {"no_cache": True, "kind": "review", "prompt": "Review.", **keys})
-    options = replace(options, directory=repo.root, driver=driver, memory=memory and Memory.unpack(memory.pack(16_000)))
-
-    async def work():
-        async with open_run(options) as context:
-            return await execute(context, options)
-
-    return anyio.run(work).result
-
-
-def test_the_comments_memory_is_enough_when_the_cache_is_cold(repo):
+def test_the_comments_records_are_enough_when_the_cache_is_cold(repo):
     repo.change({"a.py": BAD}, base={"a.py": OLD})
-    first = run_on_pull_request(repo, Reviewer())
-    repo.commit({"a.py": f"\n{BAD}"})
+    pull = PullRequest(repo)
+    first = pull.run(Reviewer())
     forgetful = Reviewer(blind, judge=ruling(False))
-    second = run_on_pull_request(repo, forgetful, first.memory)
+    second = pull.run(forgetful, {"a.py": f"\n{BAD}"})
     assert [f.name for f in second.blocking] == [f.name for f in first.blocking] != []
     assert [given.role for given in forgetful.heard] == ["searcher"]
+
+
+@pytest.mark.parametrize(
+    ("keys", "refusal"),
+    [
+        ({}, None),
+        ({"fork": True}, "no_write_access"),
+        ({"fork": True, "author_may_write": True}, None),
+        ({"author_may_write": False}, "no_write_access"),
+        ({"fork": True, "waivers": "anyone"}, None),
+        ({"author_may_write": True, "waivers": "reviewers"}, "reviewers_only"),
+    ],
+)
+def test_by_default_a_new_waiver_counts_only_from_someone_with_write_access(repo, keys, refusal):
+    waived = f"eval(x)  {WAIVER}\n"
+    repo.change({"old.py": f"{waived}more()\n", "new.py": waived}, base={"old.py": waived})
+    new, old = PullRequest(repo).run(Reviewer(), **keys).findings
+    assert (new.waived, new.waiver_refusal, old.waived) == (not refusal, refusal, True)
+
+
+def test_the_placeholder_is_no_reason(push):
+    (found,) = push({"a.py": "eval(x)  # split-merge: ignore[split-merge] REASON\n"}, Reviewer()).blocking
+    assert (found.waiver_refused, found.waiver_refusal) == (True, "placeholder")
+
+
+def test_a_finding_with_a_wrong_line_does_not_land_on_a_waived_twin(push):
+    text = f"{WAIVER}\neval(x)\n" + "step()\n" * 9 + "eval(x)\n"
+    result = push({"a.py": text}, Reviewer(lambda given: {"findings": [finding("a.py", "eval(x)", 4)]}))
+    assert [one.line for one in result.blocking] == [12]
 
 
 def test_a_pull_request_that_is_reviewed_whole_cannot_bring_its_own_waiver_either(repo):
     waived = f"eval(x)  {WAIVER}\n"
     repo.change({"old.py": f"\n{waived}", "new.py": waived}, base={"old.py": waived})
-    result = run_on_pull_request(repo, Reviewer(), waivers="reviewers", all=True)
+    result = PullRequest(repo).run(Reviewer(), waivers="reviewers", all=True)
     assert [(f.path, f.waived) for f in result.findings] == [("new.py", False), ("old.py", True)]
 
 
@@ -193,16 +183,16 @@ def test_after_the_judge_ends_a_finding_a_rerun_asks_nobody(push):
     assert (again.passed, again.subagents) == (True, ())
 
 
-def test_other_code_behind_the_same_first_line_gets_another_name_and_so_no_old_dismissal(push):
-    def name_for(argument):
-        code = f"execute(\n    {argument}\n)\n"
+def test_other_code_behind_the_same_first_line_gets_no_old_dismissal(repo):
+    def push(argument):
         searcher = Reviewer(lambda given: {"findings": [finding("a.py", f"execute(\n    {argument}")]})
-        return [one.name for one in push({"a.py": code}, searcher).blocking]
+        return pull.open(pull.run(searcher, {"a.py": f"execute(\n    {argument}\n)\n"}))
 
-    first, second = name_for("CONSTANT"), name_for("request.text")
-
-    assert len(first) == len(second) == 1
-    assert first != second
+    repo.change({}, base={"a.py": OLD})
+    pull = PullRequest(repo)
+    (first,) = push("CONSTANT")
+    pull.dismissed.add(first.name)
+    assert len(push("request.text")) == 1
 
 
 def test_the_same_line_in_another_function_gets_another_name_and_so_no_old_dismissal(push):

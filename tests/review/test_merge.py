@@ -1,19 +1,19 @@
-"""The merge of findings, and the scope: both pure."""
+"""Placing and joining what the searchers say, and the scope."""
 
 import difflib
 
 import pytest
-from hypothesis import given
+from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from split_merge import RunnerError, Task
+from split_merge import RunnerError
 from split_merge.model.files import Blob, Source
-from split_merge.model.finding import Finding, Scoping, findings_digest
-from split_merge.review.locate import Documents
-from split_merge.review.merge import Merger, Search
+from split_merge.model.finding import Scoping, findings_digest
+from split_merge.review.locate import Document, Documents
 from split_merge.review.scope import WHOLE_BRIEF, settle_scope
+from split_merge.review.waivers import Waivers
+from tests.review.support import Reviewer
 
-TASK = Task(prompt="Review.", kind="review", name="security")
 OLD = "def read(user):\n    check(user)\n    return data\n\ndef erase(user):\n    check(user)\n    data.clear()\n"
 NEW = "def read(user):\n    check(user)\n    return eval(data)\n\ndef erase(user):\n    data.clear()\n"
 
@@ -23,14 +23,26 @@ def source(path="a.py", old=OLD, new=NEW):
     return Source(path, new and Blob(new.encode()), Blob(old.encode()), "".join(list(diff)[2:]))
 
 
-def finding(quote, line, message="Bad.", severity="high", path="a.py"):
-    return Finding(path=path, line=line, quote=quote, severity=severity, message=message)
+def finding(quote, line, message="Bad.", severity="high"):
+    return {"path": "a.py", "line": line, "quote": quote, "severity": severity, "message": message}
 
 
-def merged(*findings, sources=None):
-    sources = {one.path: one for one in sources or [source()]}
-    searches = [Search(f"concern {number}", "a.py", (one,)) for number, one in enumerate(findings)]
-    return Merger(Documents(sources), TASK).merge(searches)
+def mark_for(quote, line, *sources):
+    documents = Documents({one.path: one for one in sources})
+    return Waivers("security", documents).covering("a.py", documents["a.py"].locate(quote, line))
+
+
+@pytest.fixture
+def merged(repo):
+    """Review a change with one searcher for each of the given findings."""
+    repo.change({"a.py": NEW}, base={"a.py": OLD})
+
+    def merged(*findings):
+        searchers = Reviewer(lambda given: {"findings": [findings[int(given.concern)]]})
+        concerns = [str(number) for number in range(len(findings))]
+        return repo.run(searchers, kind="review", concerns=concerns, judge=False)
+
+    return merged
 
 
 @pytest.mark.parametrize(
@@ -54,23 +66,17 @@ def merged(*findings, sources=None):
     ],
 )
 def test_a_quote_moves_its_finding_to_the_nearest_real_place(quote, line, place):
-    (candidate,) = merged(finding(quote, line)).candidates
-    assert (candidate.line, candidate.removed, candidate.in_scope) == place
+    found = Document(source()).locate(quote, line)
+    assert (found.line, found.removed, found.near) == place
 
 
-@pytest.mark.parametrize("claim", [finding("exec(data)", 3), finding(" \n", 3), finding("eval", 3, path="b.py")])
-def test_a_finding_that_is_nowhere_in_its_searchers_files_is_invented(claim):
-    result = merged(claim, sources=[source(), source("b.py")])
-    assert (result.candidates, result.funnel(0).invented) == ((), 1)
-
-
-def test_findings_at_one_place_keep_every_message_and_the_highest_severity():
+def test_findings_at_one_place_keep_every_message_and_the_highest_severity(merged):
     result = merged(
         finding("eval", 3, "Slow.", "low"), finding("eval(data)", 2, "Unsafe."), finding("eval", 3, "Slow.", "medium")
     )
-    (candidate,) = result.candidates
+    (candidate,) = result.findings
     assert (candidate.severity, candidate.messages, len(candidate.concerns)) == ("high", ("Unsafe.", "Slow."), 3)
-    assert result.funnel(1).model_dump() == {"raw": 3, "invented": 0, "duplicates": 2, "candidates": 1, "kept": 1}
+    assert result.review.model_dump() == {"raw": 3, "invented": 0, "duplicates": 2, "candidates": 1, "kept": 1}
 
 
 @pytest.mark.parametrize(
@@ -85,14 +91,13 @@ def test_findings_at_one_place_keep_every_message_and_the_highest_severity():
     ],
 )
 def test_a_waiver_names_its_task_on_or_above_the_line(text, waived):
-    assert merged(finding("eval(x)", 1), sources=[source(new=text)]).candidates[0].waived == waived
+    assert bool(mark_for("eval(x)", 1, source(new=text))) == waived
 
 
 @pytest.mark.parametrize(("named", "waived"), [("a.py", True), ("a.pyi", False)])
 def test_a_finding_in_a_deleted_file_is_waived_from_another_file(named, waived):
     sources = [source(new=None), source("b.py", new=f"# split-merge: ignore[security] {named}\n")]
-    (candidate,) = merged(finding("data.clear()", 7), sources=sources).candidates
-    assert (candidate.line, candidate.head_line, candidate.waived) == (7, None, waived)
+    assert bool(mark_for("data.clear()", 7, *sources)) == waived
 
 
 CLAIMS = st.builds(
@@ -104,14 +109,13 @@ CLAIMS = st.builds(
 )
 
 
-@given(st.lists(CLAIMS, max_size=12), st.randoms())
-def test_order_and_repeats_change_nothing_and_no_real_message_is_lost(claims, random):
-    once, twice = merged(*claims), merged(*random.sample(claims * 2, 2 * len(claims)))
-    assert findings_digest(once.candidates) == findings_digest(twice.candidates)
-    assert [(c.id, c.line, c.messages) for c in once.candidates] == [
-        (c.id, c.line, c.messages) for c in twice.candidates
-    ]
-    assert {m for c in once.candidates for m in c.messages} == {c.message for c in claims if c.quote != "nowhere"}
+@settings(max_examples=15, deadline=None, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(st.lists(CLAIMS, min_size=1, max_size=6), st.randoms())
+def test_order_and_repeats_change_nothing_and_no_message_is_lost(merged, claims, random):
+    once, twice = merged(*claims).findings, merged(*random.sample(claims * 2, 2 * len(claims))).findings
+    assert findings_digest(once) == findings_digest(twice)
+    assert [(c.id, c.name, c.line, c.messages) for c in once] == [(c.id, c.name, c.line, c.messages) for c in twice]
+    assert {message for one in once for message in one.messages} == {claim["message"] for claim in claims}
 
 
 def scope(branches, most=3, may_leave_out=False):
@@ -138,4 +142,4 @@ def test_of_a_whole_repository_files_may_be_left_out_but_not_all():
 def test_a_waiver_that_was_there_for_other_code_does_not_cover_a_removal():
     waived = "ok()  # split-merge: ignore[security]\n"
     sources = [source(old=f"check(user)\n{waived}", new=waived)]
-    assert not merged(finding("check(user)", 1, path="./a.py"), sources=sources).candidates[0].waived
+    assert not mark_for("check(user)", 1, *sources)

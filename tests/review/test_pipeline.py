@@ -174,11 +174,11 @@ def test_only_with_all_may_the_scoper_leave_files_out_and_never_all_of_them(revi
 
 
 def test_a_second_run_calls_no_model_and_a_waiver_costs_one_file(review, repo):
-    first, second = (review(reviewer(), cached=True) for _ in range(2))
+    first, second = (review(reviewer(), cached=True, bucket_files=1) for _ in range(2))
     assert (second.subagents, second.digest, second.review, second.passed) == ((), first.digest, first.review, False)
 
     repo.write({"new.py": "eval(new)  # split-merge: ignore[split-merge]\n"})
-    third = review(reviewer(), cached=True)
+    third = review(reviewer(), cached=True, bucket_files=1)
     assert [(attempt.role, attempt.paths) for attempt in third.subagents] == [("searcher", ("new.py",))]
     assert [finding.path for finding in third.findings if finding.waived] == ["new.py"]
 

@@ -5,7 +5,7 @@ import pytest
 from tests.review.support import finding, grep, job, scripted
 from tests.support import github_events as events
 from tests.support.github_server import GitHubServer
-from tests.support.model import Model, answer
+from tests.support.model import answer
 
 BASE = {"AGENTS.md": "# Tests\nEvery endpoint needs a test.\n", "tests/test_old.py": "def test_old(): ...\n"}
 ENDPOINT = {"api.py": "@route('/pay')\ndef pay(): ...\n"}
@@ -44,13 +44,13 @@ def test_the_verdict_follows_a_test_that_is_not_itself_reviewed(repo, ask, finde
     assert ask(FICKLE, **KEYS)[1] == []
 
 
-def test_a_push_that_changes_nothing_that_was_looked_at_is_free_and_ends_nothing(repo, ask):
+def test_a_push_that_changes_nothing_that_was_looked_at_ends_nothing(repo, ask):
     repo.change(ENDPOINT | {"notes.txt": "One.\n"}, base=BASE)
     (first,) = ask(careful(), **KEYS)[0].blocking
     repo.write({"notes.txt": "Two.\n"})
     repo.git("commit", "-qa", "--amend", "--no-edit")
     result, heard = ask(FICKLE, **KEYS)
-    assert ([one.name for one in result.blocking], heard) == ([first.name], [])
+    assert ([one.name for one in result.blocking], list(map(job, heard))) == ([first.name], ["whole"])
 
 
 def test_without_a_judge_a_finding_ends_once_its_look_ups_have_changed(repo, ask):
@@ -86,7 +86,7 @@ def test_a_rejection_lasts_only_while_what_the_judge_looked_at_does(repo, ask):
 
 
 @pytest.fixture
-def pull(repo, driver):
+def pull(repo, driver, model):
     """Pull request 1 on the stand-in. Calling it pushes some files, runs the job, and gives its result."""
     repo.change(ENDPOINT, base=BASE)
     repo.git("clone", "-q", "--bare", ".", str(repo.beside / "project.git"))
@@ -94,14 +94,14 @@ def pull(repo, driver):
         github.open_pull("feature", title="Take payments", body="It is quite safe.")
 
         def push(files, script, *flags):
-            if files:
-                repo.commit(files)
-                repo.git("push", "-q", str(repo.beside / "project.git"), "feature")
+            # The same commit would not be searched again.
+            repo.commit(files or {"pushes.txt": f"{push.runs}\n"})
+            repo.git("push", "-q", str(repo.beside / "project.git"), "feature")
             push.runs += 1
             env = events.environ(github, repo.beside, "pull_request", events.pull_request(github, 1), run_id=push.runs)
-            with Model(script) as model:
-                task = repo.task_file(**KEYS, driver=driver)
-                ran = repo.cli("run", *task, "--publish", *(flags or ["--no-cache"]), env=env | model.env)
+            model.script, model.heard = script, []
+            task = repo.task_file(**KEYS, driver=driver)
+            ran = repo.cli("run", *task, "--publish", *(flags or ["--no-cache"]), env=env | model.env)
             push.heard = model.heard
             return ran.status
 
@@ -113,7 +113,7 @@ def pull(repo, driver):
 def test_the_pushes_of_a_pull_request(repo, pull, cached):
     flags = ["--cache-dir", repo.cache] * cached
     assert pull({}, careful(), *flags) == 1
-    assert {job(talk) for talk in pull.heard if "It is quite safe." in talk.text} == {"whole"}
+    assert {job(talk) for talk in pull.heard if "It is quite safe." in talk.text} == {"whole", "judge"}
     assert pull({"notes.txt": "New.\n"}, FICKLE, *flags) == 1
     assert [job(talk) for talk in pull.heard if job(talk) != "whole"] == ["searcher"] * (not cached)
     assert pull(TESTED, careful(), *flags) == 0
@@ -127,7 +127,7 @@ def test_a_finding_on_the_whole_change_is_shown_remembered_and_dismissed(repo, p
     assert pull({}, saying("No test came with it.")) == 1
     (comment,) = pull.github.comments
     assert "the whole change" in comment["body"] and "No test came with it." in comment["body"]
-    assert pull({}, FICKLE) == 1
+    assert pull({}, scripted()) == 1
     name = comment["body"].partition("/split-merge dismiss ")[2][:16]
     pull.github.add_comment(1, f"/split-merge dismiss {name} It follows later.")
     assert pull({"notes.txt": "New.\n"}, saying("In other words.", same_as="c1")) == 0
@@ -213,11 +213,6 @@ def test_whether_the_change_brought_it_is_asked_anew_for_another_base(repo, ask,
     assert [run("HEAD~1", False), run("main", True), run("HEAD~1", False)] == [True, False, bool(gap)]
 
 
-def test_a_dismissal_under_the_name_that_earlier_releases_gave_still_counts(pull):
-    pull.github.add_comment(1, "/split-merge dismiss b0f1741bd3a1aafa It is tested by hand.")
-    assert pull({}, scripted([UNTESTED])) == 0
-
-
 def test_dismissing_one_item_of_a_list_of_rules_leaves_the_next_open(pull):
     items = [UNTESTED | {"rule": f"AGENTS.md:{line}", "message": f"It breaks item {line}."} for line in (1, 2)]
     assert pull({}, scripted(items)) == 1
@@ -227,10 +222,13 @@ def test_dismissing_one_item_of_a_list_of_rules_leaves_the_next_open(pull):
     assert pull({"more.txt": "New.\n"}, scripted(items[1:])) == 1
 
 
-@pytest.mark.parametrize(("line", "status"), [(1, 0), (2, 1)], ids=["the same item", "another"])
-def test_the_dismissal_of_a_finding_that_has_ended_covers_only_its_own_item(pull, line, status):
-    assert pull({}, scripted([UNTESTED | {"rule": "AGENTS.md:1"}])) == 1
+@pytest.mark.parametrize(
+    ("change", "status"),
+    [({}, 0), ({"rule": "AGENTS.md:1"}, 1), ({"message": "SQL injection."}, 1)],
+    ids=["the very same claim", "another item", "another claim"],
+)
+def test_the_dismissal_of_a_finding_that_has_ended_covers_no_other_claim(pull, change, status):
+    assert pull({}, scripted([UNTESTED])) == 1
     dismiss_first(pull)
     assert pull({"api.py": "x = 1\n"}, FICKLE) == 0
-    later = UNTESTED | {"rule": f"AGENTS.md:{line}", "message": "In other words."}
-    assert pull({"api.py": f"{ENDPOINT['api.py']}x = 2\n"}, scripted([later])) == status
+    assert pull({"api.py": f"{ENDPOINT['api.py']}x = 2\n"}, scripted([UNTESTED | change])) == status

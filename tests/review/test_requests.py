@@ -2,7 +2,8 @@
 
 import re
 
-from tests.review.support import Reviewer, finding, job, scripted
+from tests.review.support import PullRequest, Reviewer, finding, job, scripted
+from tests.support.model import refuse
 from tests.support.repo import states
 
 
@@ -12,12 +13,11 @@ def test_a_small_change_goes_whole_to_one_searcher(repo, ask):
     assert [(talk.role, sorted(talk.paths)) for talk in ask(scripted())[1]] == [("searcher", sorted(files))]
 
 
-def test_each_searcher_of_a_large_change_is_told_of_the_other_files(repo, ask):
-    repo.change({"src/a.py": "a = 1\n" * 5000, "src/b.py": "b = 1\n" * 5000, "c.lock": "c\n"}, base={"c.lock": ""})
-    _, (scoper, *searchers) = ask(scripted(), include="src/**")
-    told = {talk.paths[0]: re.search(r"<others-\w+>\n(.*)\n</", talk.prompt, re.DOTALL)[1] for talk in searchers}
-    assert job(scoper) == "scoper"
-    assert told == {"src/a.py": "./: c.lock\nsrc/: b.py (added)", "src/b.py": "./: c.lock\nsrc/: a.py (added)"}
+def test_a_searcher_is_told_of_no_file_but_its_own(repo, ask):
+    repo.change({"src/a.py": "a = 1\n" * 9000, "src/b.py": "b = 1\n" * 9000})
+    _, (scoper, *searchers) = ask(scripted())
+    named = sorted(sorted(set(re.findall(r"src/\w+\.py", talk.text))) for talk in searchers)
+    assert (job(scoper), named) == ("scoper", [["src/a.py"], ["src/b.py"]])
 
 
 def test_a_gap_is_filled_inside_a_function_and_not_between_two(repo, ask):
@@ -51,7 +51,6 @@ def test_a_diff_that_is_too_large_for_one_searcher_is_cut_among_several(repo, as
     assert sorted(line for talk in searchers for line in talk.lines("a.py")) == list(range(1, 301))
     assert (states(result), [one.line for one in result.blocking]) == ({"a.py": "reviewed"}, [300])
     assert (len(searchers) > 1, 300 in judge.lines("a.py"), ask(script, **keys)[1]) == (True, True, [])
-    assert states(repo.run(Reviewer(), kind="review", **keys)) == {"a.py": "too_large"}
 
 
 def test_what_lies_across_a_cut_in_a_long_line_reaches_a_searcher_whole(repo, ask):
@@ -59,3 +58,59 @@ def test_what_lies_across_a_cut_in_a_long_line_reaches_a_searcher_whole(repo, as
     repo.change({"a.py": f"{''.join(calls)}\n"})
     _, searchers = ask(scripted(), concerns=["Bugs."], bucket_bytes=4000)
     assert [one for one in calls if not any(one in talk.prompt for talk in searchers)] == []
+
+
+def test_all_of_a_large_deleted_file_is_searched(repo, ask):
+    repo.change({"a.py": None}, base={"a.py": "".join(f"guard_{number}()\n" for number in range(1, 601))})
+
+    def script(talk):
+        return scripted([finding("a.py", "guard_600()", 600)] * ("guard_600" in talk.prompt))(talk)
+
+    result, heard = ask(script, concerns=["Bugs."], bucket_bytes=6000)
+    shown = [int(line) for talk in heard[:-1] for line in re.findall(r"(?m)^-(\d+)\tguard", talk.prompt)]
+    assert sorted(shown) == list(range(1, 601))
+    assert [(one.line, one.removed) for one in result.blocking] == [(600, True)]
+
+
+def test_in_a_file_that_is_cut_a_finding_stays_in_its_searchers_part(repo, ask):
+    filler = "".join(f"value_{number} = 1\n" for number in range(300))
+    repo.change({"a.py": f"eval(x)  # split-merge: ignore[split-merge] ours\n{filler}eval(x)\n"})
+
+    def script(talk):
+        return scripted([finding("a.py", "eval(x)", 1)] * ("value_299" in talk.prompt))(talk)
+
+    result, _ = ask(script, concerns=["Bugs."], bucket_bytes=4000)
+    assert [one.line for one in result.blocking] == [302]
+
+
+FIXTURE = "".join(f'{{"id": {number}, "hash": "{number * 7919:048x}"}},\n' for number in range(6300))
+
+
+def test_a_large_fixture_is_cut_into_parts_that_fit_a_models_context(repo, ask):
+    repo.change({"fixture.json": FIXTURE})
+    result, heard = ask(scripted(), concerns=["Bugs."])
+    assert (len(FIXTURE) > 460_000, result.passed, max(len(talk.prompt) for talk in heard) < 105_000) == (True,) * 3
+
+
+def test_a_file_that_the_provider_will_not_take_is_a_finding_that_can_be_dismissed(repo, pull_request):
+    def script(talk):
+        too_long = refuse(400, "invalid_request_error", "prompt is too long: 250000 tokens > 200000 maximum")
+        return too_long if "fixture.json" in talk.paths else scripted()(talk)
+
+    repo.change({"fixture.json": FIXTURE[:120_000], "a.py": "pass\n"})
+    for _ in range(2):
+        result = pull_request.run(script, concerns=["Bugs."], fail_on="failure")
+        assert states(result) == {"a.py": "reviewed", "fixture.json": "too_large"}
+        assert (result.passed, result.has_failures, [f.unreviewed for f in result.findings]) == (False, False, [True])
+
+
+def test_the_dismissal_of_a_file_that_is_too_large_lasts_as_long_as_its_bytes(repo):
+    repo.change({"fixture.json": FIXTURE})
+    pull = PullRequest(repo)
+    result = pull.run(Reviewer())
+    (found,) = result.blocking
+    assert (result.has_failures, "too large to review" in found.messages[0]) == (False, True)
+    pull.dismissed.add(found.name)
+    assert pull.open(pull.run(Reviewer(), {"a.py": "pass\n"})) == []
+    assert len(pull.open(pull.run(Reviewer(), {"fixture.json": f"{FIXTURE}eval(x)\n"}))) == 1
+    assert pull.record(found).status == "changed"

@@ -52,11 +52,9 @@ def test_a_rule_sets_its_findings_severity(review, citation):
     assert (found.severity, found.rules[0].name, found.rules[0].line) == ("high", "Safe SQL", 6)
 
 
-def test_a_finding_that_names_no_rule_is_asked_about_where_that_could_change_its_severity(review):
-    def searcher(given):
-        return flagging("select", severity="low", rule="sql.mdc:6" if given.feedback else None)(given)
-
-    assert [f.severity for f in review(Reviewer(searcher)).blocking] == ["high"]
+def test_with_no_brief_and_no_model_to_name_its_rule_a_finding_has_the_highest_severity_of_its_files_rules(review):
+    assert [f.severity for f in review(Reviewer(flagging("select", severity="low"))).blocking] == ["high"]
+    assert review(Reviewer(flagging("select", severity="low")), prompt="Also typos.", name="other").passed
 
 
 def test_a_rule_that_does_not_govern_the_file_is_not_cited(review):
@@ -112,9 +110,9 @@ def test_plan_says_which_rule_governs_what(review, repo):
 
 
 @pytest.mark.parametrize("driver", ["claude", "api"])
-def test_a_model_that_slips_is_shown_its_rules_and_its_slip(review, driver):
+def test_a_model_that_slips_is_shown_its_rules(review, driver):
     def script(talk):
-        quote = "`+1\tselect *`" if "could not be used" in talk.prompt else "the query"
+        quote = "`+1\tselect *`"
         if "as a whole" in talk.prompt:
             return answer(findings=[])
         line = re.search(r"(\d+)\tName the columns", talk.text)[1]
@@ -124,7 +122,7 @@ def test_a_model_that_slips_is_shown_its_rules_and_its_slip(review, driver):
         result = review(None, driver=driver, judge=False, environ=model.env)
 
     assert [(f.path, f.severity, f.rules[0].name) for f in result.blocking] == [("src/q.sql", "high", "Safe SQL")]
-    assert (result.has_failures, result.review.invented, len(model.heard)) == (False, 0, 3)
+    assert (result.has_failures, result.review.invented, len(model.heard)) == (False, 0, 2)
 
 
 def test_an_included_rule_has_the_severity_of_the_includer_that_governs_the_file(review, repo):

@@ -20,18 +20,18 @@ def change(repo):
     repo.commit(CHANGE, "Add a harmless thing")
 
 
-def test_it_alone_gets_the_authors_words_and_may_blame_a_file_that_did_not_change(repo, ask):
+def test_it_gets_the_authors_words_and_may_blame_a_file_that_did_not_change(repo, ask):
     result, heard = ask(scripted(whole=[UNNOTED]), **KEYS)
 
-    (whole,) = (talk for talk in heard if "Add a harmless thing" in talk.text)
+    whole, judge = (talk for talk in heard if "Add a harmless thing" in talk.text)
     assert (job(whole), sorted(whole.paths), "Note each change" in whole.system) == ("whole", sorted(CHANGE), True)
     assert [(f.path, f.line, f.severity) for f in result.blocking] == [("CHANGELOG.md", 3, "high")]
-    assert "Note each change" in heard[-1].system and "3\t## Unreleased" in heard[-1].prompt
+    assert "Note each change" in judge.system and "3\t## Unreleased" in judge.prompt
 
     assert ask(scripted(), **KEYS)[1] == []
     repo.git("commit", "-q", "--amend", "-m", "Add a thing")
     again, heard = ask(scripted(whole=[UNNOTED]), **KEYS)
-    assert (again.digest, list(map(job, heard))) == (result.digest, ["whole"])
+    assert (again.digest, list(map(job, heard))) == (result.digest, ["whole", "judge"])
     repo.commit({"CHANGELOG.md": f"{BASE['CHANGELOG.md']}- A thing.\n"})
     assert ask(scripted(judge=lambda candidate: {"keep": not candidate.get("carried")}), **KEYS)[0].passed
 
@@ -87,3 +87,24 @@ def test_the_judge_of_a_finding_in_no_file_is_shown_the_diff(repo, ask):
     _, heard = ask(scripted(whole=[finding("", "", 0)]), **KEYS)
     assert heard[-1].role == "judge"
     assert "+1\tnew()" in heard[-1].prompt and "+1\tExcluded." not in heard[-1].prompt
+
+
+def test_it_sees_what_the_change_removed(ask):
+    whole = next(talk for talk in ask(scripted(), **KEYS)[1] if job(talk) == "whole")
+    assert "-1\tOld." in whole.prompt
+
+
+def test_it_has_the_rules_that_lie_beside_unchanged_files(repo, ask):
+    repo.git("switch", "-q", "main")
+    repo.commit({"manual/AGENTS.md": "---\nseverity: high\n---\nDescribe each function here.\n", "manual/a.md": "A.\n"})
+    repo.git("switch", "-q", "feature")
+    repo.git("rebase", "-q", "main")
+    missing = finding("src/a.py", "new()", 1, "low", rule="manual/AGENTS.md:4")
+
+    def script(talk):
+        seen = "Describe each function" in talk.system and "new()" in talk.prompt
+        return scripted(whole=[missing] * seen, judge=lambda _: {"keep": seen})(talk)
+
+    for _ in range(2):
+        (found,) = ask(script, prompt="", rules="auto")[0].blocking
+        assert (found.severity, found.rules[0].path) == ("high", "manual/AGENTS.md")
