@@ -160,7 +160,7 @@ class Asking(Stage[U, None], Generic[U, Shape]):
     async def _recall(self, bucket: QueuedBucket[U]) -> set[str]:
         """Add the cached answers that still hold to `outcomes`, and return the names of their units."""
         job = self.job(bucket, None)
-        key = self._key(job)
+        key = self.key(job)
         self._keys |= {(bucket.concern, unit.name): key for unit in bucket.units}
         self._entries[key] = []
         entry = self.review.context.cache.get(key, _CacheEntry) or _CacheEntry()
@@ -188,7 +188,7 @@ class Asking(Stage[U, None], Generic[U, Shape]):
         )
         self.review.context.cache.put(key, _CacheEntry(answers=tuple(self._entries[key])))
 
-    def _key(self, job: ReadingJob[Shape]) -> str:
+    def key(self, job: ReadingJob[Shape]) -> str:
         # A program reads its files from the workspace, so its request does not hold their content.
         files: Sequence[object] = [[source.path, hash_of(source.base), hash_of(source.blob)] for source in job.sources]
         edits = {path: hash_of(blob) for path, blob in job.view.overlay.items()}
