@@ -148,7 +148,7 @@ async def plan_work(context: RunContext, options: Options) -> tuple[Plan, Pipeli
         raise SplitMergeError("--resume keeps the edits of an earlier result, and a review makes none. Remove it.")
     from split_merge.review.pipeline import ReviewPipeline
 
-    return plan, await ReviewPipeline.open(context, plan, may_leave_out=options.everything, memory=options.memory)
+    return plan, await ReviewPipeline.open(context, plan, options.discussion, may_leave_out=options.everything)
 
 
 async def _find(context: RunContext, sources: Mapping[str, Source], listing: Listing) -> Mapping[str, Sequence[str]]:
