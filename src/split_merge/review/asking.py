@@ -7,18 +7,18 @@ answer's form and not about the code.
 """
 
 from abc import abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Generic
 
 from split_merge.context import RunContext
-from split_merge.drivers.attempt import ask
 from split_merge.drivers.base import Meter
 from split_merge.drivers.job import ReadingJob, View
 from split_merge.model.errors import RunnerError
 from split_merge.model.files import hash_of
 from split_merge.model.finding import Lookup
 from split_merge.model.report import Problem
+from split_merge.model.task import Role
 from split_merge.model.values import Shape, Value, fingerprint
 from split_merge.pool.bucket import AttemptResult, History, QueuedBucket, U
 from split_merge.pool.stage import Stage
@@ -48,6 +48,15 @@ class Review:
     @property
     def rules(self) -> Rulebook:
         return self.context.loaded.rules
+
+    @property
+    def scripts(self) -> Mapping[str, str]:
+        """The hashes of the repository's files that the driver's command names."""
+        return self.context.driver.tracked_programs(self.change.listing.entries)
+
+    def identity(self, role: Role) -> str:
+        """Return a digest of who does a role's work: the server, the model and its instructions, or the program."""
+        return fingerprint([self.context.driver.identity(role), self.scripts])
 
     @property
     def has_work(self) -> bool:
@@ -132,7 +141,7 @@ class Asking(Stage[U, None], Generic[U, Shape]):
     async def attempt(self, bucket: QueuedBucket[U], meter: Meter) -> AttemptResult[None]:
         context = self.review.context
         job = self.job(bucket, context.feedback(bucket))
-        answered = await ask(context.driver, job, bucket.id, meter)
+        answered = await context.driver.ask(job, bucket.id, meter)
         answer = job.form.model_validate(context.secrets.redact_json(answered.answer.model_dump()))
         self.check(bucket, answer)
 
@@ -192,4 +201,4 @@ class Asking(Stage[U, None], Generic[U, Shape]):
         # A program reads its files from the workspace, so its request does not hold their content.
         files: Sequence[object] = [[source.path, hash_of(source.base), hash_of(source.blob)] for source in job.sources]
         edits = {path: hash_of(blob) for path, blob in job.view.overlay.items()}
-        return fingerprint(["review", self.review.context.driver.request_key(job), files, edits])
+        return fingerprint(["review", self.review.context.driver.request_key(job), self.review.scripts, files, edits])

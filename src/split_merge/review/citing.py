@@ -68,7 +68,7 @@ class Citing:
 
     def severities(self, path: str) -> list[Severity]:
         """Return the severities that a file's rules give their breaches."""
-        return [rule.severity for rule in self._rules.governing(path) if rule.severity]
+        return [severity for rule in self._rules.governing(path) for severity in rule.every_severity if severity]
 
     def _places_to_look(self, path: str, elsewhere: bool) -> list[tuple[Rulebook, str]]:
         places = [(self._rules, path)] if path else []

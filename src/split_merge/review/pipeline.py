@@ -194,13 +194,13 @@ class ReviewPipeline:
 
     @cached_property
     def _brief_digest(self) -> str:
-        asked = [self._context.loaded.prompt, self._context.driver.identity("scoper"), self._task.branches]
+        asked = [self._context.loaded.prompt, self.review.identity("scoper"), self._task.branches]
         return fingerprint([*asked, self._may_leave_out])[:16]
 
     @cached_property
     def _commit_digest(self) -> str:
         context = self._context
-        models = [context.driver.identity(role) for role in ("scoper", "searcher", "judge")]
+        models = [self.review.identity(role) for role in ("scoper", "searcher", "judge")]
         commits = [context.repo.head, self._change.listing.merge_base, self._change.digest]
         return fingerprint([*commits, context.loaded.sha256, self._plan.selection_sha256, models])[:16]
 

@@ -126,7 +126,7 @@ class Settlement:
 
     @cached_property
     def _judge_identity(self) -> str:
-        return self._review.context.driver.identity("judge")
+        return self._review.identity("judge")
 
     # What the judge is shown.
 
