@@ -150,7 +150,7 @@ class Asking(Stage[U, None], Generic[U, Shape]):
             for lookup in answered.lookups
         ]
         lookups = await self.review.lookups.answer([*calls, *self.relied_on(bucket, answer)])
-        problems = {}
+        problems: dict[str, Problem] = {}
         for problem in answered.problems:
             problems |= {unit.name: problem for unit in bucket.units if not problem.path or problem.path in unit.paths}
         done = tuple(unit for unit in bucket.units if unit.name not in problems)

@@ -47,7 +47,7 @@ def _shares_the_fate_of_its_original(one: Ruled, by_id: Mapping[str, Ruled], rul
     original = original_of(one.case.id, rulings)
     if original == one.case.id:
         return one
-    if original in by_id:
+    if original is not None and original in by_id:
         return replace(one, upheld=by_id[original].upheld)
     # Two judges have each left it to the other, or it repeats nothing. Either way nobody has checked it.
     return replace(one, upheld=True, finding=one.finding.model_copy(update={"unsettled": True}))
