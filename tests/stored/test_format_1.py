@@ -30,9 +30,7 @@ def test_a_result_folder_can_be_applied(repo):
 
 @pytest.mark.parametrize("name", ["edit", "review"])
 def test_a_result_folder_opens_whole(repo, name):
-    rebuilt, original = repo.cli("merge", STORED / name, "--out", repo.out).result, stored(name)
-    del original["checksum"]
-    assert holds(rebuilt, original)
+    assert_opens_whole(repo, STORED / name)
 
 
 @pytest.mark.parametrize("name", ["edit", "review"])
@@ -40,6 +38,17 @@ def test_an_old_cache_does_not_change_the_result(repo, name):
     shutil.copytree(STORED / "cache", repo.cache)
     result = repo.cli("run", "--all", "--config", f"{name}.yml", "--cache-dir", repo.cache).result
     assert result["digest"] == stored(name)["digest"]
+
+
+def assert_opens_whole(repo, folder):
+    """Read a result folder and write it again. Nothing may be lost, and a review's `memory` becomes its `records`."""
+    rebuilt = repo.cli("merge", folder, "--out", repo.out).result
+    original = json.loads((folder / "result.json").read_text())
+    del original["checksum"]
+    if memory := original.pop("memory", None):
+        recorded = {record["finding"]["key"]: record["finding"] for record in rebuilt["records"]["findings"]}
+        assert holds(recorded, {kept["finding"]["key"]: kept["finding"] for kept in memory["findings"]})
+    assert holds(rebuilt, original)
 
 
 def holds(new, old):

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from split_merge.github.memo import Memo
-from tests.stored.test_format_1 import holds
+from tests.stored.test_format_1 import assert_opens_whole
 from tests.support import github_events as events
 from tests.support.github_server import GitHubServer
 from tests.support.model import Model, editor, refuse
@@ -42,9 +42,7 @@ def test_a_result_folder_can_be_applied(repo):
 
 @pytest.mark.parametrize("name", ["order", "review", "model-review"])
 def test_a_result_folder_opens_whole(repo, name):
-    rebuilt, original = repo.cli("merge", STORED / name, "--out", repo.out).result, stored(name)
-    del original["checksum"]
-    assert holds(rebuilt, original)
+    assert_opens_whole(repo, STORED / name)
 
 
 def test_a_result_folder_can_be_resumed(repo):

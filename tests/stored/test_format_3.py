@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.stored.test_format_1 import holds
+from tests.stored.test_format_1 import assert_opens_whole
 from tests.stored.test_format_2 import make_project
 from tests.support.model import Model, editor, refuse
 
@@ -31,9 +31,7 @@ def test_a_result_with_a_codemod_and_renames_can_be_applied(repo):
 
 @pytest.mark.parametrize("name", ["edit", "command", "review"])
 def test_a_result_folder_opens_whole(repo, name):
-    rebuilt, original = repo.cli("merge", STORED / name, "--out", repo.out).result, stored(name)
-    del original["checksum"]
-    assert holds(rebuilt, original)
+    assert_opens_whole(repo, STORED / name)
 
 
 def test_a_result_folder_can_be_resumed_without_a_model(repo):

@@ -4,11 +4,12 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, computed_field, field_validator
+from pydantic import Field, computed_field, field_validator, model_validator
 
 from split_merge.model.errors import FATAL
 from split_merge.model.files import Change, edits_digest
-from split_merge.model.finding import Branch, Candidate, Funnel, Memory, findings_digest
+from split_merge.model.finding import Branch, Candidate, Funnel, findings_digest
+from split_merge.model.old_records import records_from_memory
 from split_merge.model.record import Records
 from split_merge.model.repair import RepairRecord
 from split_merge.model.report import Mode, Problem, Status
@@ -148,7 +149,6 @@ class Result(Value):
     """The candidates that the judge did not keep."""
     review: Funnel | None = None
     branches: tuple[Branch, ...] = ()
-    memory: Memory | None = None
     records: Records | None = None
     """For the next review of this change. None if this one did not get that far, so that the last one's stands."""
     dropped_paths: Count = 0
@@ -168,6 +168,14 @@ class Result(Value):
     tests: TestRuns | None = None
     repair: RepairRecord | None = None
     wall_seconds: Amount = 0
+
+    @model_validator(mode="before")
+    @classmethod
+    def _read_stored_memory(cls, data: object) -> object:
+        """Convert the `memory` that releases before 1.3 stored in place of `records`."""
+        if isinstance(data, dict) and data.get("memory"):
+            return data | {"records": records_from_memory(data["memory"])}
+        return data
 
     @field_validator("config", mode="before")
     @classmethod
