@@ -98,7 +98,7 @@ def mvn(url):
     central = f"<repositories><repository><id>central</id><url>{url}</url></repository></repositories>"
     registry = {"shop/parent/1/parent-1.pom": pom.format(f"{parent}<packaging>pom</packaging>")}
     project = {"pom.xml": pom.format(f"<parent>{parent}<relativePath/></parent><artifactId>a</artifactId>{central}")}
-    return registry, project, {"setup": "mvn -B validate", "check": "mvn -B validate"}
+    return registry, project, {"check": "mvn -B validate"}
 
 
 @pytest.fixture

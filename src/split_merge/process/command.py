@@ -4,7 +4,7 @@ import errno
 import os
 import re
 import shutil
-from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from itertools import groupby
@@ -78,24 +78,18 @@ class Shell:
         not fit one command line, or `batch_of` parts them. `network` gives it the network even under `sandbox: true`,
         and `offline` takes the network away even under `sandbox: online`.
         """
-        start: Callable[..., Awaitable[Finished]] = run_child
-        if self.sandbox and await self.sandbox.check():
-            network = not offline and (network or self._has_key or self.task.sandbox == "online")
-            start = partial(self.sandbox.run, network=network, has_key=self._has_key)
-        env, runs = self._env(workspace, temporary), list[Finished]()
-        for argv in _command_lines(command, files, package_of, batch_of):
-            try:
-                runs.append(await start(argv, cwd=workspace, env=env, stdin=stdin, seconds=seconds, capture=capture))
-            except OSError as error:
-                if error.errno not in (errno.ENOENT, errno.EACCES, errno.ENOEXEC, errno.E2BIG):
-                    raise
-                runs.append(Finished(NOT_STARTED, b"", f"Could not be started: {error.strerror}".encode(), None))
-            if sum(len(run.stdout) + len(run.stderr) for run in runs) > limits.OUTPUT_BYTES:
-                return _too_talkative(runs[-1])
-            if runs[-1].killed:
-                break
-        first = next((run for run in runs if not run.ok), Finished(0, b"", b"", None))
-        return replace(first, stdout=b"".join(r.stdout for r in runs), stderr=b"".join(r.stderr for r in runs))
+        lines = _command_lines(command, files, package_of, batch_of)
+        options = {"cwd": workspace, "stdin": stdin, "seconds": seconds, "capture": capture}
+        env = self._env(workspace, temporary)
+        if not self.sandbox or not await self.sandbox.check():
+            return await _run_each(lines, partial(run_child, env=env), options)
+        network = not offline and (network or self._has_key or self.task.sandbox == "online")
+        start = partial(self.sandbox.run, env=env, network=network, has_key=self._has_key)
+        if self.task.setup or self.for_subagent or not network:
+            return await _run_each(lines, start, options)
+        # With no `setup`, a check fetches its own dependencies, and Maven for one takes no lock on them.
+        async with self.sandbox.first_alone(tuple(command)):
+            return await _run_each(lines, start, options)
 
     def find_program(
         self, key: str, command: Sequence[str], tracked: Collection[str], *, before_ran: bool = False
@@ -161,6 +155,25 @@ class Shell:
                 if os.path.lexists(own):
                     entries[number] = str(own)
         return os.pathsep.join(entries)
+
+
+async def _run_each(
+    lines: Iterable[Sequence[str]], start: Callable[..., Awaitable[Finished]], options: Mapping[str, object]
+) -> Finished:
+    runs: list[Finished] = []
+    for argv in lines:
+        try:
+            runs.append(await start(argv, **options))
+        except OSError as error:
+            if error.errno not in (errno.ENOENT, errno.EACCES, errno.ENOEXEC, errno.E2BIG):
+                raise
+            runs.append(Finished(NOT_STARTED, b"", f"Could not be started: {error.strerror}".encode(), None))
+        if sum(len(run.stdout) + len(run.stderr) for run in runs) > limits.OUTPUT_BYTES:
+            return _too_talkative(runs[-1])
+        if runs[-1].killed:
+            break
+    first = next((run for run in runs if not run.ok), Finished(0, b"", b"", None))
+    return replace(first, stdout=b"".join(r.stdout for r in runs), stderr=b"".join(r.stderr for r in runs))
 
 
 def _too_talkative(last: Finished) -> Finished:

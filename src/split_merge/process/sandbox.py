@@ -1,10 +1,11 @@
 """Runs a task's commands under bubblewrap."""
 
+import contextlib
 import os
 import re
 import shutil
 import sys
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -68,6 +69,7 @@ class Sandbox:
         self._waived = False
         self._lock = anyio.Lock()
         self._originals: dict[Path, Path] = {}
+        self._first_runs: dict[Hashable, anyio.Event] = {}
 
     async def check(self) -> bool:
         """Whether commands run in the sandbox. Raises `NoSandbox`, with the cures, if they must and there is none."""
@@ -86,6 +88,17 @@ class Sandbox:
         if await self.check():
             return f"{self._bubblewrap} works"
         return "there is none on this machine, so the task's commands run with your rights"
+
+    @contextlib.asynccontextmanager
+    async def first_alone(self, command: Hashable) -> AsyncIterator[None]:
+        """Have later runs of a command wait until its first has ended, and so has downloaded what they all need."""
+        if command in self._first_runs:
+            await self._first_runs[command].wait()
+        ended = self._first_runs.setdefault(command, anyio.Event())
+        try:
+            yield
+        finally:
+            ended.set()
 
     def show_as(self, copy: Path, original: Path) -> None:
         """Have a copy of a workspace appear at its original's path, which `setup` has written into many files."""
