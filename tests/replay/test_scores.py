@@ -19,7 +19,7 @@ def test_planted_hits_and_misses_give_exact_counts(project, repo):
     clean = repo.commit({"c.py": "pass\n"})
     alarm = repo.commit({"d.py": "print(d)\n"})
     cases = [
-        case(hit, {"path": "./a.py", "line": 1, "end_line": 2, "rule": "no EVAL"}, {"path": "a.py", "line": 1}),
+        case(hit, {"path": "./a.py", "line": 1, "end_line": 2, "rule": "no\xa0EVAL "}, {"path": "a.py", "line": 1}),
         case(hit, {"path": "a.py", "line": 3, "rule": "No eval"}, {"path": "a.py", "line": 2, "rule": "AGENTS.md"}),
         case(missed, {"path": "b.py", "line": 1}),
         case(clean),
@@ -114,7 +114,7 @@ def test_a_commit_that_only_the_remote_has_is_fetched_and_the_checkout_is_untouc
     ("text", "said"),
     [
         ("", "holds no case"),
-        ("[\n", ":1: this is not JSON"),
+        ("[\n", ":1: this is not one JSON object"),
         ('\n{"base": "HEAD~1", "head": "HEAD", "expects": []}', ":2: expect: Field required"),
         ('{"base": "HEAD~1", "head": "HEAD", "expect": [{"path": "a.py", "line": 0}]}', "expect.0.line"),
         ('{"base": "HEAD~1", "head": "HEAD", "expect": [{"path": "b.py", "line": 1}]}', ":1: the head has no b.py"),

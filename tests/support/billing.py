@@ -1,11 +1,12 @@
 """A model of how the Messages API counts tokens and caches prompts, for the scripted server.
 
-A token is four bytes. A prefix is cached where a block carries `cache_control`, if it is long enough, and can be read
-only once the response to the request that wrote it has begun. Nothing expires.
+A token is two and a half bytes. A prefix is cached where a block carries `cache_control`, if it is long enough, and can
+be read only once the response to the request that wrote it has begun. Nothing expires.
 """
 
 import hashlib
 import json
+import math
 
 SHORTEST_PREFIX = 1024
 MOST_MARKS = 4
@@ -19,7 +20,7 @@ def tokens_in(value):
         return sum(tokens_in(key) + tokens_in(item) for key, item in value.items())
     if isinstance(value, list):
         return sum(map(tokens_in, value))
-    return -(-len(str(value).encode(errors="replace")) // 4)
+    return math.ceil(len(str(value).encode(errors="replace")) / 2.5)
 
 
 class PromptCache:

@@ -46,7 +46,7 @@ class Meter:
     """The model that really answered."""
     killed: bool = False
     unpriced: bool = False
-    """The model's price is not known, so the attempt has no cost, even if it is killed."""
+    """The model is local, so the attempt has no cost, even if it is killed."""
     answer: str | None = None
     """As it was given, for the result folder."""
     output: str | None = None
@@ -78,8 +78,8 @@ class Meter:
         cost, error = data.get("cost_usd"), data.get("error")
         if isinstance(cost, int | float) and 0 <= cost < 1e9:
             self.cost_usd = float(cost)
-        with contextlib.suppress(ValidationError):
-            self.tokens = Tokens.model_validate(data["tokens"]) if "tokens" in data else self.tokens
+        with contextlib.suppress(KeyError, ValidationError):
+            self.tokens = Tokens.model_validate(data["tokens"])
         if isinstance(error, dict) and error.get("kind") in ("rate_limited", "auth", "account", "unknown_model"):
             raise RunnerError(error["kind"], str(error.get("message") or "The subagent said no more."))
         return data
@@ -190,7 +190,11 @@ class BaseDriver(ABC):
         scratch: Scratch,
         secrets: Secrets,
     ) -> None:
-        self.task, self.agents, self.environment, self.shell, self.scratch = task, agents, environment, shell, scratch
+        self.task = task
+        self.agents = agents
+        self.environment = environment
+        self.shell = shell
+        self.scratch = scratch
         self.secrets = secrets
         self.warnings: list[str] = []
 
@@ -241,7 +245,12 @@ class BaseDriver(ABC):
     @classmethod
     def keys_needed(cls, task: Task) -> list[Sequence[str]]:
         """The `key_variables` of each provider that the task uses."""
-        return list(dict.fromkeys(filter(None, (tuple(cls.key_variables(task, one)) for one in task.models or [None]))))
+        needed: list[Sequence[str]] = []
+        for model in task.models or [None]:
+            variables = tuple(cls.key_variables(task, model))
+            if variables and variables not in needed:
+                needed.append(variables)
+        return needed
 
     @property
     def models(self) -> list[str]:

@@ -80,20 +80,19 @@ class ProviderError:
         return f"It says (HTTP {self.status}): {self.message}" if self.status else self.message
 
     def explain(self, key: str = "the key", url: str = "the base URL") -> RunnerError | None:
-        """What it means for the run, if that is known. `key` and `url` name those two settings for the user."""
+        """Say what the error means for the run, if known. `key` and `url` name those two settings for the user."""
         words = " ".join(f"{self.status} {self.codes} {self.message}".split())
         for pattern, kind, meaning in _MEANINGS:
             if not re.search(pattern, words, re.IGNORECASE):
                 continue
             if kind == "rate_limited" and self.retry_after > LONGEST_WAIT:
                 minutes = round(self.retry_after / 60)
-                kind, meaning = "account", f"The provider takes no more from this account for {minutes} minutes."
+                capped = f"The provider takes no more from this account for {minutes} minutes."
+                return RunnerError("account", f"{capped} {self}")
             return RunnerError(kind, f"{meaning.format(key=key, url=url)} {self}")
-        return (
-            RejectedRequest("driver_failed", f"The provider rejected the request. {self}")
-            if self.status in (400, 422)
-            else None
-        )
+        if self.status in (400, 422):
+            return RejectedRequest("driver_failed", f"The provider rejected the request. {self}")
+        return None
 
 
 class RejectedRequest(RunnerError):
@@ -111,7 +110,8 @@ class RejectionWatch:
     @contextlib.asynccontextmanager
     async def watch(self, model: str, paths: Collection[str]) -> AsyncIterator[None]:
         """Wrap one attempt. A rejection becomes fatal if unrelated attempts had the same, and none has succeeded."""
-        self._running.add(ended := anyio.Event())
+        ended = anyio.Event()
+        self._running.add(ended)
         try:
             try:
                 yield
@@ -122,10 +122,11 @@ class RejectionWatch:
         except RejectedRequest as error:
             # Without the request's id, and the position of the message at fault.
             key = model, re.sub(r"(?=[\w-]*\d)[\w-]{12,}|[.\[]\d+", "", error.message)
-            self._rejected[key] = [*(one for one in self._rejected.get(key, ()) if one.isdisjoint(paths)), set(paths)]
+            unrelated = [earlier for earlier in self._rejected.get(key, ()) if earlier.isdisjoint(paths)]
+            self._rejected[key] = [*unrelated, set(paths)]
             if len(self._rejected[key]) < _UNRELATED_REJECTIONS:
                 raise
-            # A rejection comes sooner than an answer, so those under way get their say.
+            # A rejection comes sooner than an answer, so wait to see whether a running attempt succeeds.
             for other in list(self._running):
                 if model not in self._working:
                     await other.wait()

@@ -17,9 +17,9 @@ from urllib.parse import urlsplit
 import anyio
 import httpx2
 
+from split_merge.drivers.api.endpoint import LOOPBACK
 from split_merge.drivers.base import MissingKey
 from split_merge.drivers.http import transport_to
-from split_merge.drivers.api.endpoint import LOOPBACK
 from split_merge.model.errors import RunnerError, SplitMergeError
 from split_merge.process.environment import FEDERATION, FEDERATION_RULE
 from split_merge.process.secrets import Secrets
@@ -45,8 +45,9 @@ class _Refused(RunnerError):
 class Federation:
     def __init__(self, variables: Mapping[str, str], secrets: Secrets) -> None:
         """Raises `MissingKey` if GitHub gives this job no OIDC token, and `SplitMergeError` for a mistake."""
-        self._variables, self._secrets = variables, secrets
-        self._ids = {name: value for name in FEDERATION if (value := variables.get(name, "").strip())}
+        self._variables = variables
+        self._secrets = secrets
+        self._ids = {name: variables[name].strip() for name in FEDERATION if variables.get(name, "").strip()}
         self._url = variables.get("ANTHROPIC_BASE_URL", "").strip().rstrip("/") or _ANTHROPIC
         self._token: Token | None = None
         self._lock = anyio.Lock()
@@ -61,17 +62,19 @@ class Federation:
             )
 
     async def token(self, refused: Token | None = None) -> Token:
-        """A token with half its life left. While none can be had, the last one serves to its end."""
+        """Return a token with half its life left. While no new token can be had, the last serves to its end."""
         async with self._lock:
-            held = None if refused and self._token and self._token.value == refused.value else self._token
-            if not held or time.time() >= held.renew_at:
-                try:
-                    self._token = await self._obtain()
-                except RunnerError:
-                    if not held or (now := time.time()) >= held.expires_at:
-                        raise
-                    self._token = replace(held, renew_at=min(now + 20, held.expires_at))
-            assert self._token
+            held = self._token
+            if held and refused and held.value == refused.value:
+                held = None
+            if held and time.time() < held.renew_at:
+                return held
+            try:
+                self._token = await self._obtain()
+            except RunnerError:
+                if not held or time.time() >= held.expires_at:
+                    raise
+                self._token = replace(held, renew_at=min(time.time() + 20, held.expires_at))
             return self._token
 
     @contextlib.asynccontextmanager
@@ -91,11 +94,12 @@ class Federation:
                 token = await write()
 
         _write_private(directory / "configs/run.json", {"authentication": {"type": "user_oauth"}})
-        renewing = asyncio.create_task(renew(first := await write()))
+        first = await write()
+        renewing = asyncio.create_task(renew(first))
         try:
             yield {"ANTHROPIC_CONFIG_DIR": str(directory), "ANTHROPIC_PROFILE": "run"}
         except RunnerError as error:
-            # These are its words for a 401 too. If no new token can be had, `token` says why.
+            # Claude Code says this for a 401 too. If no new token can be had, `token` says why.
             if "profile login expired" in error.message and (await self.token()).value == first.value:
                 raise RunnerError(
                     "auth", f"The provider refused the federated token. Check {FEDERATION_RULE}."
@@ -136,7 +140,7 @@ class Federation:
         return Token(value, asked + max(seconds / 2, 1), asked + seconds)
 
     async def _ask(self, request: httpx2.Request, name: str, failure: str, cure: str) -> tuple[str, float]:
-        """The secret of that name in the response, and its life in seconds."""
+        """Send a request, and return the response's secret of that name, with its life in seconds."""
         try:
             transport = transport_to(str(request.url), self._variables)
             async with httpx2.AsyncClient(transport=transport, trust_env=False) as http:
@@ -151,15 +155,17 @@ class Federation:
             raise RunnerError("system", said) if passing else _Refused("auth", f"{said} {cure}")
         try:
             body = response.json()
-            self._secrets.add(secret := body[name].strip())
+            secret = body[name].strip()
+            self._secrets.add(secret)
             return secret, float(body["expires_in"]) if name == "access_token" else 0
         except (ValueError, LookupError, TypeError, AttributeError):
             raise _Refused("system", f"{failure}: the response of {request.url.host} is not a token's.") from None
 
 
 def _write_private(path: Path, content: Mapping[str, Any]) -> None:
-    """The file is replaced whole, since subagents read it at any moment."""
+    """Write a file that only we can read. The file is replaced whole, since subagents read it at any moment."""
     path.parent.mkdir(0o700, exist_ok=True)
-    (new := path.with_suffix(".new")).touch(0o600)
+    new = path.with_suffix(".new")
+    new.touch(0o600)
     new.write_text(json.dumps(content))
     new.replace(path)

@@ -21,6 +21,7 @@ def is_inlined(source: Source) -> bool:
 
 
 def to_search(source: Source, title: str) -> str:
+    """Show a file to a reviewer, numbered and with the changed lines marked."""
     if source.hunks_only:
         return _excerpt(source, title)
     if not is_inlined(source):
@@ -31,7 +32,7 @@ def to_search(source: Source, title: str) -> str:
 
 
 def to_edit(source: Source, title: str, draft: bytes | None) -> str:
-    """A fresh file goes without line numbers, so that its text can be copied into an edit as it stands."""
+    """Show a file to an editor. A fresh file has no line numbers, so that its text can be copied into an edit."""
     if not is_inlined(source):
         return _unshown(source, title)
     if draft is not None:
@@ -54,9 +55,10 @@ def quoted(path: str) -> str:
 
 
 def _draft(source: Source, title: str, draft: bytes) -> str:
-    """Numbered, since errors name its lines; and with what it changed, since the mistake is there."""
+    """Show a draft with line numbers, which errors name, and with its edits, where the mistake is."""
     lines = text_lines(as_text(draft))
-    edits, only = _hunks(source.content, lines), None
+    edits = _hunks(source.content, lines)
+    only = None
     if source.hunks_only and source.base:
         only = around(lines, Touched.by(edits)) | around(lines, Touched.by(_hunks(source.base.content, lines)))
     text = block("file", numbered(lines, Touched(), only))

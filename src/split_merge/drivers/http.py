@@ -12,7 +12,6 @@ from split_merge.drivers.api.endpoint import LOOPBACK
 from split_merge.model.errors import RunnerError
 
 
-
 def transport_to(url: str, variables: Mapping[str, str]) -> httpx2.AsyncHTTPTransport:
     try:
         verify = _certificates(variables.get("SSL_CERT_FILE") or None, variables.get("SSL_CERT_DIR") or None)
@@ -40,7 +39,7 @@ def proxy_for(url: str, variables: Mapping[str, str]) -> str | None:
 
 @cache
 def _certificates(file: str | None, directory: str | None) -> ssl.SSLContext:
-    """Loading certificates is slow, and each attempt has a client of its own."""
+    """Load certificates once. Loading is slow, and each attempt has a client of its own."""
     if file or directory:
         return ssl.create_default_context(cafile=file, capath=directory)
     return httpx2.create_ssl_context(trust_env=False)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, NamedTuple
 
-from pydantic import Field, ValidationError
+from pydantic import AfterValidator, Field, ValidationError
 
 from split_merge.git.command import Git, GitError
 from split_merge.model.errors import SplitMergeError
@@ -58,17 +58,22 @@ class Case:
     """Empty for a change that is labelled clean, and None for one without a label."""
 
 
+_Name = Annotated[str, AfterValidator(str.strip)]
+# A rule's name that was copied from a web page may hold a no-break space.
+_RuleName = Annotated[str, AfterValidator(lambda name: " ".join(name.split()))]
+
+
 class _Expected(Value):
-    path: Annotated[str, Field(min_length=1)]
+    path: Annotated[_Name, Field(min_length=1)]
     line: Annotated[int, Field(ge=1)]
     end_line: Annotated[int, Field(ge=1)] | None = None
-    rule: str | None = None
+    rule: _RuleName | None = None
     note: str = ""
 
 
 class _Line(Value):
-    base: str
-    head: str
+    base: _Name
+    head: _Name
     expect: tuple[_Expected, ...]
 
 
@@ -128,7 +133,7 @@ async def _read_case(git: Git, text: str, place: str) -> Case:
     try:
         given = _Line.model_validate(json.loads(text))
     except (ValueError, RecursionError) as error:
-        problem = first_problem(error) if isinstance(error, ValidationError) else "this is not JSON"
+        problem = first_problem(error) if isinstance(error, ValidationError) else "this is not one JSON object"
         form = '{"base": REV, "head": REV, "expect": [{"path": PATH, "line": N}]}'
         raise SplitMergeError(f"{place}: {problem}. Write each case on one line, as {form}.") from None
     base, head = [await _commit(git, name, place) for name in (given.base, given.head)]

@@ -4,7 +4,7 @@ import contextlib
 import re
 import shutil
 from collections import Counter
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -21,7 +21,6 @@ from split_merge.git.store import Login, Store
 from split_merge.github import runner
 from split_merge.model.errors import FATAL, SplitMergeError
 from split_merge.model.events import AttemptFinished, AttemptStarted, Event, FilesEnded, Notice, RunStarted
-from split_merge.model.finding import Memory
 from split_merge.model.record import Records
 from split_merge.model.trigger import REPLAY, Trigger
 from split_merge.model.values import Shape
@@ -30,7 +29,7 @@ from split_merge.process.scratch import Scratch
 from split_merge.replay.cases import LAST, SHALLOW, Case, is_shallow, latest_changes, read_cases
 from split_merge.replay.regressions import find_regressions
 from split_merge.replay.report import JSON, MARKDOWN, Report
-from split_merge.replay.score import Replayed, citable_rules, is_among
+from split_merge.replay.score import Replayed, RuleId, citable_rules, is_among
 from split_merge.results.folder import clear_folder, discard_folder, new_folder
 from split_merge.run.engine import execute
 from split_merge.run.options import Options
@@ -39,7 +38,12 @@ from split_merge.run.startup import log_plan_warnings, open_run, plan_work
 from split_merge.task.load import LoadedTask, TaskSource, Vet, load_task
 from split_merge.workspaces.lending import Workspaces
 
-_NOW, _BEFORE = "changes", "before"
+# The folders for the results under today's rules, and under the base's.
+_NOW = "changes"
+_BEFORE = "before"
+_SCRIPT = re.compile(r".*\.(py|[cm]?[jt]s|sh|rb|pl)")
+# A past tree may well fail `setup`, but a refused key will be refused for every change.
+_STOPS_REPLAY = set(FATAL) - {"setup_failed", "bad_command", "system"}
 
 
 @dataclass(frozen=True)
@@ -80,32 +84,41 @@ def in_work_tree(options: Options) -> Options:
 async def _replay(options: Options, request: ReplayRequest) -> Report:
     local = in_work_tree(options)
     async with open_run(local, dry=request.plan, load=_load) as today:
-        git, log = today.repo.checkout.git, today.log
         base = await _base_of_proposal(today, options.trigger)
         revisions = request.revisions or "..".join(filter(None, [options.base, base or "HEAD"]))
+        cases_file = options.directory / request.cases if request.cases else None
         left_out: Counter[str] = Counter()
-        if request.cases:
-            cases = await read_cases(git, options.directory / request.cases)
+        if cases_file:
+            cases = await read_cases(today.repo.checkout.git, cases_file)
         elif request.regressions:
             cases, left_out = await find_regressions(today.repo.store, revisions, request.last or LAST)
         else:
-            cases = await latest_changes(git, revisions, request.last)
-        labels = today.repo.checkout.locate(options.directory / request.cases) if request.cases else None
-        replayer = _Replayer(today, local, log, options.login, labels)
-        known, before = tuple(citable_rules(today.loaded.rules)), None
+            cases = await latest_changes(today.repo.checkout.git, revisions, request.last)
+
+        labels = today.repo.checkout.locate(cases_file) if cases_file else None
+        replayer = _Replayer(today, local, today.log, options.login, labels)
+        rules = tuple(citable_rules(today.loaded.rules))
+        before = None
         with options.progress() as view:
-            log.subscribers.append(view)
-            for rule in (bug.rule for case in cases for bug in case.bugs or () if not is_among(bug.rule, known)):
-                log.warn(f"A case expects the rule `{rule}`, which the task does not have.")
+            today.log.subscribers.append(view)
+            _warn_of_unknown_rules(cases, rules, today.log)
             if request.plan:
-                changes = await replayer.each(cases, replayer.forecast)
+                changes = await replayer.for_each(cases, replayer.forecast)
                 today.warn_if_dear(sum(change.cost_usd or 0 for change in changes) / today.expected_cost(1))
             else:
                 changes = await replayer.review_all(cases)
-                before = await replayer.as_before(base, changes) if base else None
+                if base:
+                    before = await replayer.review_with_old_rules(base, changes)
         # Removing a tree for each worker can take longer than the replay did, and goes on without us.
         today.scratch.patience = 1
-        return Report(today.task, changes, known, before, left_out, options.folder, is_test=bool(request.cases))
+        return Report(today.task, changes, rules, before, left_out, options.folder, is_test=bool(cases_file))
+
+
+def _warn_of_unknown_rules(cases: Sequence[Case], rules: Sequence[RuleId], log: RunLog) -> None:
+    for case in cases:
+        for bug in case.bugs or ():
+            if not is_among(bug.rule, rules):
+                log.warn(f"A case expects the rule `{bug.rule}`, which the task does not have.")
 
 
 async def _load(source: TaskSource, repo: Repo, vet: Vet) -> LoadedTask:
@@ -118,8 +131,9 @@ async def _load(source: TaskSource, repo: Repo, vet: Vet) -> LoadedTask:
         )
     words = [word for command in task.commands("command") for word in command]
     for index, word in enumerate(words):
-        script = re.fullmatch(r".*\.(py|[cm]?[jt]s|sh|rb|pl)", word) if index else "/" in word and word[0] != "/"
-        if script and (repo.checkout.root / word).is_file():
+        is_relative_program = index == 0 and "/" in word and not word.startswith("/")
+        is_script = index > 0 and _SCRIPT.fullmatch(word)
+        if (is_relative_program or is_script) and (repo.checkout.root / word).is_file():
             words[index] = str(repo.checkout.root / word)
             return replace(loaded, task=task.model_copy(update={"command": tuple(words)}))
     return loaded
@@ -142,10 +156,10 @@ class _ForgetfulCache(Cache):
     """Holds paid work, but hands no finding from one run to another."""
 
     def get(self, key: str, shape: type[Shape]) -> Shape | None:
-        return None if issubclass(shape, Memory | Records) else super().get(key, shape)
+        return None if issubclass(shape, Records) else super().get(key, shape)
 
     def put(self, key: str, entry: BaseModel) -> None:
-        if not isinstance(entry, Memory | Records):
+        if not isinstance(entry, Records):
             super().put(key, entry)
 
 
@@ -160,6 +174,7 @@ class _Replayer:
     """The file of cases, if it is in the repository."""
     folder: str = _NOW
     fatal: str | None = None
+    """Why no further change can be reviewed."""
 
     async def review_all(self, cases: Sequence[Case]) -> list[Replayed]:
         assert self.options.folder
@@ -172,9 +187,9 @@ class _Replayer:
             for earlier in list((self.options.folder / name).glob("[0-9a-f]" * 12 + "*")):
                 discard_folder(earlier)
         self.log.emit(RunStarted(self.today.task, None, len(cases), "change"))
-        return await self.each(cases, self._review)
+        return await self.for_each(cases, self._review)
 
-    async def as_before(self, base: str, changes: Sequence[Replayed]) -> list[Replayed]:
+    async def review_with_old_rules(self, base: str, changes: Sequence[Replayed]) -> list[Replayed]:
         """Review the blocked changes again, with the task and rules of `base`. Where it has none, nothing blocked."""
 
         async def load(source: TaskSource, repo: Repo, vet: Vet) -> LoadedTask:
@@ -189,24 +204,23 @@ class _Replayer:
                 return [Replayed(case) for case in cases]
             replayer = replace(self, today=replace(earlier, pool=self.today.pool), folder=_BEFORE)
             self.log.emit(RunStarted(earlier.task, None, len(cases), "blocked change"))
-            return await replayer.each(cases, replayer._review)
+            return await replayer.for_each(cases, replayer._review)
 
-    async def each(self, cases: Sequence[Case], work: Callable[[Case, str], Awaitable[Replayed]]) -> list[Replayed]:
+    async def for_each(self, cases: Sequence[Case], work: Callable[[Case, str], Awaitable[Replayed]]) -> list[Replayed]:
+        """Do `work` for several cases at once. It gets a case and the name of the case's folder."""
         done: dict[int, Replayed] = {}
-        queue, seen = enumerate(cases), Counter[str]()
+        queue = enumerate(zip(cases, _folder_names(cases), strict=True))
 
         async def take_cases() -> None:
-            for index, case in queue:
-                seen[case.head] += 1
-                name = case.head[:12] + (f"-{seen[case.head]}" if seen[case.head] > 1 else "")
+            for index, (case, name) in queue:
                 try:
-                    done[index] = await work(case, name)
+                    replayed = await work(case, name)
                 except (OSError, SplitMergeError) as error:
-                    done[index] = Replayed(case, error=self.log.clean(str(error)))
-                self.log.emit(FilesEnded(failed=1) if done[index].error else FilesEnded(done=1))
+                    replayed = Replayed(case, error=self.log.clean(str(error)))
+                done[index] = replayed
+                self.log.emit(FilesEnded(failed=1) if replayed.error else FilesEnded(done=1))
                 if self.options.folder:
-                    ending = "not reviewed" if done[index].error else "blocked" if done[index].blocked else "passed"
-                    self.log.emit(Notice(f"{name} {ending} ({len(done)} of {len(cases)})"))
+                    self.log.emit(Notice(f"{name} {_ending(replayed)} ({len(done)} of {len(cases)})"))
 
         async with anyio.create_task_group() as group:
             for _ in range(self.today.task.workers):
@@ -231,20 +245,20 @@ class _Replayer:
         replayed = Replayed(case, cost_usd=result.cost_usd, folder=f"{self.folder}/{name}")
         if not result.has_failures:
             return replace(replayed, result=result)
-        # A past tree may well fail `setup`, but a refused key will be refused for every change.
-        if result.error and result.error.kind in set(FATAL) - {"setup_failed", "bad_command", "system"}:
+        if result.error and result.error.kind in _STOPS_REPLAY:
             self.fatal = result.error.message
         failures = (f"{file.path}: {file.message}" for file in result.in_state("failed"))
         return replace(replayed, error=result.error.message if result.error else next(failures, "A subagent failed."))
 
     @contextlib.asynccontextmanager
     async def _open(self, case: Case, name: str) -> AsyncIterator[RunContext]:
-        """Today's context, moved to a past change."""
-        today, scratch = self.today, Scratch(self.today.scratch.directory("change"))
+        """Open today's task on a past change."""
+        today = self.today
+        scratch = Scratch(today.scratch.directory("change"))
         log = RunLog(today.secrets, anyio.current_time())
         log.subscribers.append(partial(self._relay, name))
         try:
-            repo = await self._past(Store(today.repo.checkout, scratch.root / "store", self.login), case)
+            repo = await self._past_repo(Store(today.repo.checkout, scratch.root / "store", self.login), case)
             cache = _ForgetfulCache(self.options.cache_folder, log.warn, read_only=not self.options.folder)
             workspaces = Workspaces(repo, today.task, today.shell, scratch)
             pool = today.pool.shared_with(log)
@@ -253,17 +267,21 @@ class _Replayer:
             today.log.attempts += log.attempts
             await anyio.to_thread.run_sync(partial(shutil.rmtree, scratch.root, ignore_errors=True))
 
-    async def _past(self, store: Store, case: Case) -> Repo:
-        head, base = await history.find_or_fetch(store, case.head), await history.find_or_fetch(store, case.base)
+    async def _past_repo(self, store: Store, case: Case) -> Repo:
+        """The repository at a case's head, without the file of cases, which would give the answers away."""
+        head = await history.find_or_fetch(store, case.head)
+        base = await history.find_or_fetch(store, case.base)
         commit = head
         if self.labels and self.labels in await store.entries(head):
             commit = await store.git.private(store.path).import_commit(head, [file_command(self.labels, None)])
-        folder = self.options.folder
-        written = [store.checkout.locate(folder / name) for name in (_NOW, _BEFORE, JSON, MARKDOWN) if folder]
+        written = []
+        if folder := self.options.folder:
+            written = [store.checkout.locate(folder / name) for name in (_NOW, _BEFORE, JSON, MARKDOWN)]
         unselected = tuple(filter(None, [*written, self.labels]))
         return Repo(store, Trigger(REPLAY, head, base), head, commit, base, self.today.repo.survey, unselected)
 
     def _relay(self, name: str, event: Event) -> None:
+        """Show an event of one change's run in the log of the whole replay."""
         match event:
             case Notice(text, warning=True):
                 self.log.warn(text)
@@ -274,3 +292,17 @@ class _Replayer:
             case AttemptFinished(attempt):
                 renamed = attempt.model_copy(update={"subagent_id": f"{name}/{attempt.subagent_id}"})
                 self.log.emit(AttemptFinished(renamed))
+
+
+def _folder_names(cases: Sequence[Case]) -> Iterator[str]:
+    """Name each case after its head. A head that several cases have is numbered from the second on."""
+    seen: Counter[str] = Counter()
+    for case in cases:
+        seen[case.head] += 1
+        yield case.head[:12] if seen[case.head] == 1 else f"{case.head[:12]}-{seen[case.head]}"
+
+
+def _ending(replayed: Replayed) -> str:
+    if replayed.error:
+        return "not reviewed"
+    return "blocked" if replayed.blocked else "passed"

@@ -4,12 +4,11 @@ They are parsed here rather than by Claude Code, which drops a misspelled tool s
 """
 
 import io
-import json
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from importlib import resources
-from typing import Any, Self
+from typing import Self
 
 from split_merge.model.errors import SplitMergeError
 from split_merge.model.spelling import did_you_mean
@@ -74,17 +73,6 @@ def built_in_agent(role: Role) -> Agent:
     return Agent(body, _tools(keys, role)[0], keys.values["model"], int(keys.values["max-turns"]))
 
 
-def keyed_form(agent: Agent, role: Role) -> dict[str, Any]:
-    """An agent as cache keys and digests see it.
-
-    Whatever it shares with the built-in agent is replaced by the text in `keyed.json`, which never changes, so that a
-    release can reword its agents and void nobody's paid work. Nor does a change of the models for repairs void any.
-    """
-    built_in, frozen = built_in_agent(role), json.loads((_FOLDER / "keyed.json").read_text()).get(role, {})
-    own = {name: getattr(agent, name) for name in frozen if getattr(agent, name) != getattr(built_in, name)}
-    return {**frozen, **own, "model": agent.model, "warnings": ()}
-
-
 def read_agent(content: bytes, file: str, role: Role) -> Agent:
     """A user's agent file. What it leaves out is as in the built-in one."""
     keys, body = _split(content, file)
@@ -105,6 +93,7 @@ def read_agent(content: bytes, file: str, role: Role) -> Agent:
 
 
 def decode(content: bytes, file: str) -> str:
+    """The text of a file that configures a task, with plain line endings."""
     try:
         return io.TextIOWrapper(io.BytesIO(content), "utf-8-sig").read()
     except UnicodeDecodeError as error:
@@ -113,6 +102,7 @@ def decode(content: bytes, file: str) -> str:
 
 
 def _split(content: bytes, file: str) -> tuple[Keys, str]:
+    """Split an agent file into its front matter and its instructions."""
     parts = re.fullmatch(r"(\s*)---[ \t]*(\n.*?)^---[ \t]*$(.*)", decode(content, file), re.DOTALL | re.MULTILINE)
     if not parts:
         raise SplitMergeError(f"{file}:1: an agent file starts with front matter between two lines of ---.")

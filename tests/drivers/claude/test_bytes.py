@@ -6,7 +6,7 @@ import time
 import pytest
 
 from tests.drivers.claude.test_driver import run
-from tests.support.model import Model, answer, call, claims, together
+from tests.support.model import Model, answer, call, claims, say, together
 from tests.support.repo import states
 
 LARGE = "class Big:\n" + "".join(f"    value_{number} = {number:>30}\n" for number in range(2, 11_000))
@@ -126,5 +126,6 @@ def test_the_forecast_counts_a_long_context_file_once(repo):
 
 def forecast_over_charge(repo, task, script):
     forecast = json.loads(repo.cli("plan", "--json", *task).stdout)["cost_usd"]
-    with Model(script, billed=True) as model:
+    thinking = say("Let me think. " * 100)
+    with Model(lambda talk: together(thinking, script(talk)), billed=True) as model:
         return forecast / repo.cli("run", *task, env=model.env).result["cost_usd"]

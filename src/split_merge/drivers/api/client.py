@@ -41,7 +41,7 @@ class Client:
     async def send(
         self, messages: list[ModelMessage], settings: ModelSettings, parameters: ModelRequestParameters
     ) -> ModelResponse:
-        """The model's whole response. Raises `RunnerError`."""
+        """Send a request, again if the trouble is passing, and return the whole response. Raises `RunnerError`."""
         pauses = iter(PAUSES)
         while True:
             try:
@@ -49,15 +49,16 @@ class Client:
                 break
             except ModelAPIError as error:
                 failure = _explain(error, self.endpoint)
-                busy = failure.kind == "rate_limited"
-                passing = busy or (failure.kind in ("driver_failed", "system") and _is_passing(error))
                 # Thinking models and some gateways refuse a forced call, each with an error of its own.
                 if failure.kind in ("driver_failed", "unknown_model") and not parameters.allow_text_output:
                     parameters = replace(parameters, allow_text_output=True)
                     continue
-                if not passing or (pause := next(pauses, None)) is None:
+                is_busy = failure.kind == "rate_limited"
+                is_blip = failure.kind in ("driver_failed", "system") and _is_passing(error)
+                pause = next(pauses, None)
+                if pause is None or not (is_busy or is_blip):
                     raise failure from None
-                if busy:
+                if is_busy:
                     self.meter.slow_down()
                 pause = max(min(error.retry_after or 0, LONGEST_WAIT), pause * random.uniform(0.75, 1))
             self.meter.extend(pause)
@@ -69,7 +70,8 @@ class Client:
     async def _request(
         self, messages: list[ModelMessage], settings: ModelSettings, parameters: ModelRequestParameters
     ) -> ModelResponse:
-        stream, response = None, None
+        stream = None
+        response = None
         try:
             # Not all compatible servers parse tool calls, or count tokens, in a response that is streamed.
             if self.endpoint.dialect == "chat":
@@ -84,7 +86,8 @@ class Client:
                 self.begun()
                 async for _ in stream:
                     pass
-            if (response := stream.get()).state != "complete" or response.finish_reason == "error":
+            response = stream.get()
+            if response.state != "complete" or response.finish_reason == "error":
                 raise ModelConnectionError(self.endpoint.name, "The response broke off.")
             return response
         except anyio.get_cancelled_exc_class():
@@ -92,12 +95,15 @@ class Client:
             response = stream.get() if stream else ModelResponse(parts=[])
             raise
         finally:
-            if response := response or (stream.get() if stream else None):
+            if stream and not response:
+                response = stream.get()
+            if response:
                 self._charge(messages, response)
 
     def _charge(self, messages: list[ModelMessage], response: ModelResponse) -> None:
         """Count a response, whole or not. What its provider did not count is guessed, so that `budget` still holds."""
-        usage, meter = response.usage, self.meter
+        usage = response.usage
+        meter = self.meter
         cached = usage.cache_read_tokens + usage.cache_write_tokens
         counted = usage.output_tokens if response.state == "complete" else 0
         tokens = Tokens(
@@ -122,18 +128,20 @@ def _is_passing(error: ModelAPIError) -> bool:
 
 
 def _explain(error: ModelAPIError, endpoint: Endpoint) -> RunnerError:
-    """The error for the pool, should this one be the last. The library sorts each provider's codes into classes."""
-    cause: BaseException | None = error
-    while cause := cause and cause.__cause__:
+    """Turn the library's error into ours. The library has sorted each provider's codes into classes."""
+    cause = error.__cause__
+    while cause:
         # The SDKs wrap what our own transport raises.
         if isinstance(cause, RunnerError):
             return cause
+        cause = cause.__cause__
     # OpenRouter's own message may only say that another provider failed.
     metadata = error.body.get("metadata") if isinstance(error.body, dict) else None
     details = metadata if isinstance(metadata, dict) else {}
     words = " ".join(f"{_message(error.body or error.message)} {details.get('raw') or ''}".split())
     codes = [error.provider_error_code, error.provider_error_type, details.get("reason"), type(error).__name__]
-    codes += ["content_filter"] * ("reasons" in details or "flagged_input" in details)
+    if "reasons" in details or "flagged_input" in details:
+        codes.append("content_filter")
     said = ProviderError(_status(error), words[:_MESSAGE_CHARACTERS], str(codes), error.retry_after or 0)
     key = FEDERATION_RULE if endpoint.federated else key_variable(endpoint.model)
     if known := said.explain(key, url_variable(endpoint.model)):
@@ -143,13 +151,14 @@ def _explain(error: ModelAPIError, endpoint: Endpoint) -> RunnerError:
 
 
 def _status(error: ModelAPIError) -> int | None:
-    """The library leaves a redirect's status on the SDK's error."""
+    """Find an error's HTTP status. The library leaves a redirect's status on the SDK's error."""
     status: int = getattr(error, "status_code", 0) or getattr(error.__cause__, "status_code", 0)
     return status if status >= 300 else None
 
 
 def _message(body: object) -> object:
-    """Each provider nests it in a way of its own."""
-    while isinstance(body, dict) and (inner := body.get("error") or body.get("message") or body.get("detail")):
-        body = inner
-    return body
+    """Find the message in an error's body. Each provider nests the message in a way of its own."""
+    if not isinstance(body, dict):
+        return body
+    inner = body.get("error") or body.get("message") or body.get("detail")
+    return _message(inner) if inner else body

@@ -29,7 +29,7 @@ _PROTOCOL_HEADERS = (
 
 
 def http_client(endpoint: Endpoint, variables: Mapping[str, str], federation: Federation | None) -> httpx2.AsyncClient:
-    """A client that follows no redirect. The task's `timeout` limits all but connecting."""
+    """Make a client that follows no redirect. The task's `timeout` limits all but connecting."""
     timeout = httpx2.Timeout(None, connect=_CONNECT_SECONDS)
     return httpx2.AsyncClient(transport=_Transport(endpoint, variables, federation), trust_env=False, timeout=timeout)
 
@@ -41,7 +41,9 @@ class _Transport(httpx2.AsyncBaseTransport):
     """
 
     def __init__(self, endpoint: Endpoint, variables: Mapping[str, str], federation: Federation | None) -> None:
-        self._endpoint, self._variables, self._federation = endpoint, variables, federation
+        self._endpoint = endpoint
+        self._variables = variables
+        self._federation = federation
         self._inner = transport_to(endpoint.url, variables)
 
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
@@ -61,12 +63,14 @@ class _Transport(httpx2.AsyncBaseTransport):
         await self._inner.aclose()
 
     async def _send_federated(self, request: httpx2.Request, federation: Federation) -> httpx2.Response:
-        """A token that is refused before its time is replaced once. It names its workspace itself."""
+        """Send a request with the federated token. A token that is refused before its time is replaced once."""
+        # The token names its own workspace.
         request.headers.pop("anthropic-workspace-id", None)
         request.headers["anthropic-beta"] = ",".join(filter(None, [request.headers.get("anthropic-beta"), OAUTH_BETA]))
         token = await federation.token()
         request.headers["authorization"] = f"Bearer {token.value}"
-        if (response := await self._send(request)).status_code != 401:
+        response = await self._send(request)
+        if response.status_code != 401:
             return response
         await response.aclose()
         request.headers["authorization"] = f"Bearer {(await federation.token(refused=token)).value}"
@@ -95,7 +99,8 @@ class _Bounded(httpx2.AsyncByteStream):
     async def __aiter__(self) -> AsyncIterator[bytes]:
         room = limits.RESPONSE_BYTES
         async for chunk in self._response.aiter_bytes():
-            if (room := room - len(chunk)) < 0:
+            room -= len(chunk)
+            if room < 0:
                 raise RunnerError("driver_failed", f"The response is longer than {limits.RESPONSE_BYTES:,} bytes.")
             yield chunk
 
@@ -104,19 +109,24 @@ class _Bounded(httpx2.AsyncByteStream):
 
 
 def _completion(body: dict[str, Any]) -> httpx2.Response:
-    """Gateways send an error with status 200, in place of the choices or inside one."""
-    error = next((one["error"] for one in (body, *(body.get("choices") or ())) if one.get("error")), None)
+    """Give a chat completion the usual shape, and the status that it should have had.
+
+    Gateways send an error with status 200, in place of the choices or inside a choice.
+    """
+    places = [body, *(body.get("choices") or ())]
+    error = next((place["error"] for place in places if place.get("error")), None)
     if not error and ending_of(body) != "error":
         return httpx2.Response(
             200, content=json.dumps(mend_completion(body)), headers={"content-type": "application/json"}
         )
     error = error or "The response broke off."
     code = str(error.get("code")) if isinstance(error, dict) else ""
-    return httpx2.Response(int(code) if code.isdecimal() and 400 <= int(code) < 600 else 502, json={"error": error})
+    is_status = code.isdecimal() and 400 <= int(code) < 600
+    return httpx2.Response(int(code) if is_status else 502, json={"error": error})
 
 
 def library_model(endpoint: Endpoint, http: httpx2.AsyncClient, warn: Callable[[str], None]) -> Model:
-    """A deprecated model is reported to `warn`, in place of the library's Python warning."""
+    """Make the library's model. A deprecated model is reported to `warn`, in place of a Python warning."""
     provider_class: Any = infer_provider_class(endpoint.provider)
     kind = f"openai-{endpoint.dialect}" if endpoint.provider == "openai" else endpoint.provider
     # Through a gateway too, these models take tools only by the Responses protocol.

@@ -20,14 +20,14 @@ from pydantic_ai.settings import ModelSettings
 from pydantic_ai.tools import ToolDefinition
 
 from split_merge.drivers.answers import schema_of
-from split_merge.drivers.tools.calls import TOOLS, schema_of_tool
 from split_merge.drivers.api.client import Client
 from split_merge.drivers.api.endpoint import URLS
 from split_merge.drivers.api.near_misses import mend_calls
-from split_merge.drivers.tools.toolbox import Toolbox
 from split_merge.drivers.evidence import ANSWER, LOOKING
 from split_merge.drivers.prompts import Prompt
 from split_merge.drivers.text import ToolError
+from split_merge.drivers.tools.calls import TOOLS, schema_of_tool
+from split_merge.drivers.tools.toolbox import Toolbox
 from split_merge.model.errors import RunnerError
 from split_merge.model.values import first_problem
 
@@ -37,6 +37,16 @@ _CUT_OFF = "Your response was cut off at the output limit. Go on from there, wit
 _NOT_YET = "Not accepted yet: see the other results. Mend what failed, and answer again."
 # Anthropic needs a limit, and the library's default is too low for a model that it does not know.
 _ANTHROPIC_OUTPUT_TOKENS = 32_000
+
+
+@dataclass
+class _Turn:
+    """What came of one response's tool calls."""
+
+    results: list[ModelRequestPart]
+    """What to send back, if the conversation goes on."""
+    answer: dict[str, Any] | None = None
+    edit_failed: bool = False
 
 
 @dataclass
@@ -54,9 +64,10 @@ class Conversation:
     _messages: list[ModelMessage] = field(default_factory=list)
 
     async def run(self, prompt: Prompt) -> dict[str, Any]:
-        """The model's answer. Whatever stops it short raises `RunnerError`, and leaves its edits in the workspace."""
-        shared, own = (_sendable(text) for text in (prompt.shared, prompt.own))
-        first = UserPromptPart([shared, CachePoint(), own] if prompt.reused else _sendable(prompt.user))
+        """Talk until the model has answered. Stopping short raises `RunnerError`, but keeps the edits."""
+        first = UserPromptPart(_sendable(prompt.user))
+        if prompt.reused:
+            first = UserPromptPart([_sendable(prompt.shared), CachePoint(), _sendable(prompt.own)])
         parts: list[ModelRequestPart] = [first]
         while True:
             self._messages.append(ModelRequest(parts, instructions=_sendable(prompt.system)))
@@ -68,38 +79,40 @@ class Conversation:
             if response.finish_reason == "content_filter":
                 why = (response.provider_details or {}).get("refusal") or response.text or "It did not say why."
                 raise RunnerError("refused", f"The model refused: {why[:600]}")
-            answer, parts, sure = await self._run_calls(response)
+            turn = await self._run_calls(response)
             stop = self._limit_reached()
             # With no turn left to mend a failed edit, the answer still stands for the other files.
-            if answer is not None and (sure or stop):
-                return answer
+            if turn.answer is not None and (stop or not turn.edit_failed):
+                return turn.answer
             if stop:
                 raise stop
             self.toolbox.results_sent()
+            parts = turn.results
 
-    async def _run_calls(self, response: ModelResponse) -> tuple[dict[str, Any] | None, list[ModelRequestPart], bool]:
-        """Run a response's calls. Gives its valid answer if any, what to send back, and whether every edit was made."""
-        calls, cut = response.tool_calls, response.finish_reason == "length"
+    async def _run_calls(self, response: ModelResponse) -> _Turn:
+        calls = response.tool_calls
+        is_cut_off = response.finish_reason == "length"
         if not calls:
             self.client.meter.answer = response.text
-            self._slip("It was cut off at the output limit." if cut else f"It did not call {ANSWER}.")
-            return None, [UserPromptPart(_CUT_OFF if cut else _REMINDER)], False
+            self._slip("It was cut off at the output limit." if is_cut_off else f"It did not call {ANSWER}.")
+            return _Turn([UserPromptPart(_CUT_OFF if is_cut_off else _REMINDER)])
         answers = [call for call in calls if call.tool_name == ANSWER]
-        answer, sure = None, True
-        parts: list[ModelRequestPart] = []
+        turn = _Turn([])
         for call in calls:
             try:
-                if cut and (call is calls[-1] or call.tool_name == ANSWER):
+                if is_cut_off and (call is calls[-1] or call.tool_name == ANSWER):
                     raise ToolError(_CUT_OFF)
                 if call.tool_name == ANSWER:
-                    answer = self._check_answer(call, len(answers))
+                    turn.answer = self._check_answer(call, len(answers))
+                    # The model sees this result only if the conversation goes on, because an edit failed.
                     raise ToolError(_NOT_YET)
                 result = _sendable(await self.toolbox.call(call.tool_name, call.args_as_dict()))
-                parts.append(ToolReturnPart(call.tool_name, result, call.tool_call_id))
+                turn.results.append(ToolReturnPart(call.tool_name, result, call.tool_call_id))
             except ToolError as error:
-                sure = sure and call.tool_name in (ANSWER, *LOOKING)
-                parts.append(self._failed(call, _sendable(str(error))))
-        return answer, parts, sure
+                if call.tool_name not in (ANSWER, *LOOKING):
+                    turn.edit_failed = True
+                turn.results.append(self._failed(call, _sendable(str(error))))
+        return turn
 
     def _failed(self, call: ToolCallPart, why: str) -> ToolReturnPart:
         # Where a protocol has no mark for a failure, the library would wrap it in JSON, and so escape quoted lines.
@@ -160,7 +173,7 @@ class Conversation:
 
 
 def _unstored(client: Client) -> dict[str, bool]:
-    """OpenAI keeps a request for a month unless told not to. Some other servers reject the field."""
+    """Ask OpenAI not to keep the request, as it would for a month. Some other servers reject the field."""
     known = client.model.system == "openai" and (
         isinstance(client.model, OpenAIResponsesModel) or client.endpoint.url == URLS["openai"]
     )
@@ -168,5 +181,5 @@ def _unstored(client: Client) -> dict[str, bool]:
 
 
 def _sendable(text: str) -> str:
-    """A file's name need not be UTF-8, and a request must be."""
+    """Replace what is not valid Unicode. A file's name need not be UTF-8, and a request must be."""
     return text.encode(errors="replace").decode()

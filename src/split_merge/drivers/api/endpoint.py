@@ -62,7 +62,7 @@ class Endpoint:
 
     @classmethod
     def find(cls, model: str, variables: Mapping[str, str]) -> Self:
-        """Raises `SplitMergeError` if the model's name or one of its provider's variables is malformed."""
+        """Find a model's server. Raises `SplitMergeError` if the name or a variable of its provider is malformed."""
         prefix, name = _split(model)
         provider = _provider(prefix)
         given = {key: value.strip() for key, value in variables.items() if key.startswith(f"{provider.upper()}_")}
@@ -70,15 +70,12 @@ class Endpoint:
         _check_url(url, url_variable(model))
         if provider == "ollama" and not urlsplit(url).path:
             url += "/v1"
-        usual = url == URLS[provider]
-        # OpenAI's newer models take tools only through Responses, which most compatible servers lack.
-        dialect: Dialect = (
-            "messages" if provider == "anthropic" else "responses" if usual and prefix == "openai" else "chat"
-        )
+        is_usual_server = url == URLS[provider]
         headers = _headers(provider, given)
-        lacks_key = not _has_key(headers) and usual and provider not in _SELF_HOSTED
+        lacks_key = not _has_key(headers) and is_usual_server and provider not in _SELF_HOSTED
         federated = bool(given.get(FEDERATION_RULE)) and not _has_key(headers)
-        return cls(provider, name, _OPENAI_DIALECTS.get(prefix, dialect), url, headers, lacks_key, federated)
+        dialect = _dialect(prefix, is_usual_server=is_usual_server)
+        return cls(provider, name, dialect, url, headers, lacks_key, federated)
 
     @property
     def model(self) -> str:
@@ -121,6 +118,15 @@ def url_variable(model: str) -> str:
     return f"{_provider(_split(model)[0]).upper()}_BASE_URL"
 
 
+def _dialect(prefix: str, *, is_usual_server: bool) -> Dialect:
+    if prefix == "anthropic":
+        return "messages"
+    # OpenAI's newer models take tools only through Responses, which most compatible servers lack.
+    if prefix == "openai" and is_usual_server:
+        return "responses"
+    return _OPENAI_DIALECTS.get(prefix, "chat")
+
+
 def _has_key(headers: Mapping[str, str]) -> bool:
     return "authorization" in headers or "x-api-key" in headers
 
@@ -130,6 +136,7 @@ def _provider(prefix: str) -> str:
 
 
 def _split(model: str) -> tuple[str, str]:
+    """Split `provider:name`. A bare Claude model or alias is Anthropic's."""
     prefix, colon, name = (part.strip() for part in model.partition(":"))
     if not colon and (prefix in _ALIASES or prefix.startswith("claude-")):
         prefix, name = "anthropic", prefix
@@ -138,7 +145,8 @@ def _split(model: str) -> tuple[str, str]:
             f"model: the api driver needs provider:name, not {model!r}. Examples are anthropic:claude-sonnet-5-6, "
             "openai:gpt-6.1-sol and ollama:qwen3-coder."
         )
-    if _provider(prefix := prefix.lower()) not in URLS:
+    prefix = prefix.lower()
+    if _provider(prefix) not in URLS:
         raise SplitMergeError(
             f"model: {prefix!r} is not a provider. {did_you_mean(prefix, URLS)} For any other server that speaks "
             "OpenAI's protocol, write openai:NAME and set OPENAI_BASE_URL."

@@ -33,7 +33,8 @@ def mend_completion(body: dict[str, Any]) -> dict[str, Any]:
     # Some servers give the text and the calls as two choices.
     messages = [choice["message"] for choice in body["choices"]]
     calls = [call for message in messages for call in message.get("tool_calls") or ()]
-    calls = calls or [{"function": old} for message in messages if (old := message.get("function_call"))]
+    if not calls:
+        calls = [{"function": message["function_call"]} for message in messages if message.get("function_call")]
     ids = [call.get("id") for call in calls]
     for call in calls:
         arguments = call["function"].get("arguments") or {}
@@ -42,7 +43,8 @@ def mend_completion(body: dict[str, Any]) -> dict[str, Any]:
         call["id"] = str(call.get("id") or "") if ids.count(call.get("id")) == 1 else ""
     message = {name: value for one in reversed(messages) for name, value in one.items() if value}
     message |= {"role": "assistant", "tool_calls": calls or None, "function_call": None}
-    if usage := body.get("usage") or None:
+    usage = body.get("usage") or None
+    if usage:
         usage |= {name: usage.get(name) or 0 for name in ("prompt_tokens", "completion_tokens", "total_tokens")}
     return body | {
         **{name: str(body.get(name) or "") for name in ("id", "model")},
@@ -64,25 +66,28 @@ def mend_calls(response: ModelResponse, schemas: Mapping[str, Schema]) -> ModelR
 
 
 def _calls_in(text: str) -> list[ToolCallPart]:
-    """Raises unless calls are all that the text holds: among prose, one may be an example or a quotation."""
+    """Read text that holds only calls, and raise for any other. Among prose, a call may be an example."""
     if wrapped := _WRAPPED.fullmatch(text):
         return _calls_in((wrapped[1] or wrapped[2] or "").strip())
     if text.startswith("<tool_call>"):
-        return [
-            call
-            for block in _blocks(text, "</tool_call>")
-            for call in _calls_in(block.removeprefix("<tool_call>").strip())
-        ]
+        blocks = [block.removeprefix("<tool_call>").strip() for block in _blocks(text, "</tool_call>")]
+        return [call for block in blocks for call in _calls_in(block)]
     if function := _FUNCTION.fullmatch(text):
         found = [_PARAMETER.fullmatch(block) for block in _blocks(function[2], "</parameter>")]
         if not all(found) or function[2].count("<parameter=") != len(found):
             raise ValueError(text)
         return [ToolCallPart(function[1], _unique([(one[1], one[2]) for one in found if one]))]
     given = _parse(text)
-    named = (call.get("function", call) for call in (given if isinstance(given, list) else [given]))
-    return [
-        ToolCallPart(str(c["name"]), json.dumps(c["arguments" if "arguments" in c else "parameters"])) for c in named
-    ]
+    calls = []
+    for item in _as_list(given):
+        call = item.get("function", item)
+        arguments = call["arguments"] if "arguments" in call else call["parameters"]
+        calls.append(ToolCallPart(str(call["name"]), json.dumps(arguments)))
+    return calls
+
+
+def _as_list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
 
 
 def _blocks(text: str, closing: str) -> list[str]:
@@ -102,7 +107,7 @@ def _fit_call(call: ToolCallPart, schemas: Mapping[str, Schema]) -> ToolCallPart
 
 
 def _fit(value: Any, schema: Schema) -> Any:
-    """Only a place that takes no text has its text read as JSON, so a file's content is never touched."""
+    """Fit a value to its schema. Text is read as JSON only where no text may stand, so a file is never touched."""
     schema = next((one for one in schema.get("anyOf", ()) if one.get("type") != "null"), schema)
     if isinstance(value, str) and schema.get("type", "string") != "string":
         with contextlib.suppress(ValueError, RecursionError):
@@ -110,7 +115,7 @@ def _fit(value: Any, schema: Schema) -> Any:
     if isinstance(value, str) and value.lower() in schema.get("enum", ()):
         return value.lower()
     if isinstance(value, list | dict) and "items" in schema:
-        return [_fit(item, schema["items"]) for item in (value if isinstance(value, list) else [value])]
+        return [_fit(item, schema["items"]) for item in _as_list(value)]
     if isinstance(value, dict):
         # Some models send null for each argument that they mean to leave out.
         fields = schema.get("properties", {})
@@ -119,11 +124,12 @@ def _fit(value: Any, schema: Schema) -> Any:
 
 
 def _parse(text: str) -> Any:
-    """A raw line break inside a string can only mean itself."""
+    """Read JSON, and allow a raw line break inside a string, where it can only mean itself."""
     return json.loads(text, strict=False, object_pairs_hook=_unique)
 
 
 def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    if len(found := dict(pairs)) < len(pairs):
+    found = dict(pairs)
+    if len(found) < len(pairs):
         raise ValueError("A name is given twice.")
     return found

@@ -30,15 +30,17 @@ async def check_context(
     http: httpx2.AsyncClient, endpoint: Endpoint, messages: list[ModelMessage], response: ModelResponse, meter: Meter
 ) -> None:
     """Raise `too_large` if the conversation may have overflowed the context in which the model runs."""
-    if not (context := await _context_length(http, endpoint)):
+    context = await _context_length(http, endpoint)
+    if not context:
         meter.warn(
             f"{endpoint.server} did not say at /api/ps how large the context of {endpoint.name} is. Ollama cuts a "
             "longer prompt without an error, and this run could not check for that."
         )
         return
     needed = response.usage.total_tokens
-    # A long first prompt is cut to the context's length. Later ones lose whole messages, which no count shows.
-    if len(messages) > 1 and isinstance(previous := messages[-2], ModelResponse):
+    # A long first prompt is cut to the context's length. Later prompts lose whole messages, which no count shows.
+    previous = messages[-2] if len(messages) > 1 else None
+    if isinstance(previous, ModelResponse):
         added = sum(len(text.encode()) for text in texts([previous, messages[-1]])) // _BYTES_A_TOKEN
         needed = max(needed, previous.usage.input_tokens + added)
     if needed >= context:

@@ -44,12 +44,16 @@ class ClaudeDriver(ModelDriver):
     _federation: "Federation | None" = None
 
     async def locate(self) -> str | None:
-        if other := next((model for model in self.models if re.match(r"(?!arn:)[a-z]+:", model)), None):
-            self.warnings.append(f"Claude Code is asked for the model {other}. For `provider:name`, set `driver: api`.")
+        for model in self.models:
+            if re.match(r"(?!arn:)[a-z]+:", model):
+                self.warnings.append(
+                    f"Claude Code is asked for the model {model}. For `provider:name`, set `driver: api`."
+                )
         self.program = await find_program(self.environment, self.scratch.directory("home"))
         if not self.program:
             return None
-        self.warnings += filter(None, [self.program.warning])
+        if self.program.warning:
+            self.warnings.append(self.program.warning)
         return f"Claude Code {self.program.version} at {self.program.path}"
 
     async def preflight(self) -> str:
@@ -109,7 +113,13 @@ class ClaudeDriver(ModelDriver):
                     return await self._run_claude(job, agent, meter, evidence, directories, credentials)
 
     async def _run_claude(
-        self, job: Job, agent: Agent, meter: Meter, evidence: Evidence, directories: Directories, credentials: dict[str, str]
+        self,
+        job: Job,
+        agent: Agent,
+        meter: Meter,
+        evidence: Evidence,
+        directories: Directories,
+        credentials: dict[str, str],
     ) -> dict[str, Any]:
         assert self.program
         prompt = Prompt.of(job, agent.instructions).with_surroundings(*directories.directions())

@@ -36,10 +36,11 @@ class Program:
 
 
 async def find_program(environment: Environment, home: Path) -> Program | None:
-    """The binary that is named in the environment, else the pinned one, else the user's own."""
+    """Find the binary that the environment names, else the pinned binary, else the user's own."""
     env = environment.for_claude((), as_user=False)
     named = environment.variables.get(OVERRIDE)
-    if not named and (pinned := _pinned()):
+    pinned = None if named else _pinned()
+    if pinned:
         return pinned
     found = shutil.which(named or "claude", path=env["PATH"])
     if not found:

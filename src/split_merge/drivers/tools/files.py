@@ -16,7 +16,6 @@ from split_merge.drivers.tools.stored import old_versions, read_texts
 from split_merge.git.listing import lineage
 from split_merge.git.store import Entry
 from split_merge.model import limits
-from split_merge.model.batches import batches
 from split_merge.model.files import Blob
 from split_merge.model.values import check_path
 from split_merge.workspaces.installed import Installed
@@ -81,7 +80,8 @@ class Files:
     async def texts(self, paths: Sequence[str]) -> AsyncGenerator[list[tuple[str, str]]]:
         """Each text file among `paths` with its text, in order and in batches."""
         edits = self._edits()
-        for batch in batches(paths, lambda _: 1, _FILES_AT_ONCE):
+        for start in range(0, len(paths), _FILES_AT_ONCE):
+            batch = paths[start : start + _FILES_AT_ONCE]
             entries = await self._entries(batch[0])
             stored = {path: entries[path] for path in batch if path in entries and path not in edits}
             by_id = await read_texts(self._repo.store, stored.values())
