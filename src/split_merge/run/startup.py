@@ -11,7 +11,8 @@ import anyio
 from split_merge.cache.store import Cache
 from split_merge.context import Pipeline, RunContext
 from split_merge.drivers.base import BaseDriver
-from split_merge.drivers.choose import FunctionDriver, driver_class
+from split_merge.drivers.choose import driver_class
+from split_merge.drivers.programs import FunctionDriver
 from split_merge.edit.before import may_run_commands
 from split_merge.edit.checks import Checks
 from split_merge.edit.pipeline import EditPipeline
