@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from textwrap import dedent
+from textwrap import dedent, shorten
 
 from split_merge.model.finding import Candidate, Waiver
 from split_merge.model.markup import code, fence, one_line, prose
@@ -25,7 +25,7 @@ from split_merge.render.words import clipped, counted
 
 SEVERITY = {"high": "🔴 **High**", "medium": "🟠 **Medium**", "low": "🟡 **Low**"}
 _REASON_LENGTH, _RULING_LENGTH, _PLACES_SHOWN = 300, 1000, 10
-_HEADLINE_LENGTH = 110
+_HEADLINE_LENGTH = 90
 _AGENT_BRIEF = """\
 A review of this branch reported the findings below. They are a model's claims, so check each one
 against the code first. Fix those that are real, and tell me about any that you think is wrong."""
@@ -85,8 +85,8 @@ class Findings:
 
     def _line(self, finding: Candidate) -> Block:
         link = f"[{code(place(finding))}]({self.threads[finding.name]}){removal(finding)}"
-        claim = prose(clipped(" ".join(" ".join(finding.messages[:1]).split()), _HEADLINE_LENGTH))
-        phrases = [SEVERITY[finding.severity], link, claim, *marks(finding)]
+        claim = prose(shorten(" ".join(finding.messages[:1]), _HEADLINE_LENGTH, placeholder=" ..."))
+        phrases = [SEVERITY[finding.severity], link, *marks(finding), claim]
         return item(" · ".join(filter(None, phrases)), Rank.FINDING, "finding")
 
     def _in_full(self, finding: Candidate) -> Block:

@@ -6,7 +6,6 @@ from split_merge.render.document import Node, Rank, folded, paragraph, titled
 from split_merge.render.edits import changes
 from split_merge.render.overview import apply_line
 from split_merge.render.proofs import fix_command
-from split_merge.render.words import counted
 
 
 def fixes(full: FullResult, apply_command: str | None, *, may_commit: bool) -> list[Node]:
@@ -16,17 +15,17 @@ def fixes(full: FullResult, apply_command: str | None, *, may_commit: bool) -> l
     if not fixed:
         return []
     has_tests = any(finding.proof and finding.proof.path in full.changes for finding in fixed)
-    what = counted(len(fixed), "fix", "fixes")
+    what = "the fix" if len(fixed) == 1 else f"the {len(fixed):,} fixes"
     if has_tests:
         what += " and its test" if len(fixed) == 1 else " and their tests"
 
     parts: list[Node] = []
     if may_commit:
         how = f"To commit {what}, have someone with write access comment {fix_command(result.task)}."
-        until = " The check stays red until the fixes are on the branch." if result.failing_findings else ""
+        until = " Until a fix is on the branch, its finding blocks." if result.failing_findings else ""
         parts.append(paragraph(how + until, Rank.SUMMARY))
     if apply_command:
         command = paragraph(fence(apply_line(result, apply_command), "sh"), Rank.SUMMARY)
-        parts.append(folded("Apply them on your own machine", [command]) if may_commit else command)
+        parts.append(folded("Apply the patch on your own machine", [command]) if may_commit else command)
     parts.append(folded(f"The diff of {what}", changes(full).parts))
     return [titled("Fixes", parts)]

@@ -33,7 +33,7 @@ def proof_fold(finding: Candidate) -> Iterator[str]:
         f"<details><summary>The test that {verb} {html_code(place(finding))}, and its output</summary>",
         f"This is {code(proof.path)}:",
         fence(clipped(proof.test, _TEST_LENGTH), language),
-        "It printed this when split-merge ran it on this commit:",
+        "When split-merge ran it on this change, it printed:",
         fence(_both_ends(proof.output.strip("\n"), _OUTPUT_LENGTH), "text"),
         "</details>",
     ]
