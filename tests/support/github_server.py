@@ -84,6 +84,11 @@ class GitHubServer(Api):
         """Answer `status` to the next requests that match the two expressions; with `taken`, after doing as asked."""
         self._injections.append(Injection(method, path, times, status, message, headers or {}, taken))
 
+    def recover(self):
+        """Drop the faults and the actions that are still to come."""
+        with self.lock:
+            self._injections.clear()
+
     def before(self, method, path, action, *, times=1):
         """Call `action` when a matching request has arrived and is yet to be served. It may block."""
         self._injections.append(Injection(method, path, times, action=action))

@@ -1,0 +1,316 @@
+"""A pull request's life, drawn from a seed. After every event the verdict is the true one, with the cache and without.
+
+One branch has two pull requests, which see the same events. Only the first one's runs have a cache. A comment starts
+no run unless `step: rerun` asks for one, as on GitHub. For more lives, set LIFE_SEEDS, as in `LIFE_SEEDS=100-140`.
+"""
+
+import json
+import os
+import random
+import re
+import shutil
+from collections import Counter
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+import pytest
+
+from split_merge.github.client import GitHubClient, Pace
+from split_merge.github.last_run import rerun_reviews
+from split_merge.model.errors import SplitMergeError
+from split_merge.run.commands import perform_run
+from split_merge.run.options import Options
+from split_merge.run.publish import report_failure_to_run
+from tests.github.reviewer import INTENDED, always_right
+from tests.support import github_events as events
+from tests.support.github_server import GitHubServer
+from tests.support.model import Model
+
+FILES = ("a.py", "b.py", "c.py")
+AUTHOR, MAINTAINER, VISITOR = "guest", "lead", "visitor"
+TASK = {"kind": "review", "prompt": "Find unguarded risks.", "concerns": ["Risks"], "deliver": "suggest", "retries": 0}
+DISMISSALS = ["{}", "> Nothing guards it.\n\n{}", "`{}`", "Thanks! {}"]
+FAULTS = [
+    ("GET", "/issues/\\d+/comments"),
+    ("GET", "/pulls/\\d+/comments"),
+    ("GET", "/permission"),
+    ("POST", "/graphql"),
+    ("POST|PATCH", "/issues/"),
+    ("POST", "/reviews|/replies"),
+]
+AT_ONCE = partial(Pace, live_interval=0, sleep=lambda _: None)
+
+
+@dataclass
+class Risk:
+    """A line that the pull request adds, and all that decides whether it blocks."""
+
+    path: str
+    variable: str = "res"
+    guard: str | None = None
+    """The file of the branch that guards it."""
+    settled_by: list = field(default_factory=list)
+    """The comments that have dismissed it or had it withdrawn, on both pull requests."""
+    replies: int = 0
+
+
+@dataclass
+class Pull:
+    number: int
+    cached: bool
+    run: int = 0
+    passed: bool = True
+    blocking: set = field(default_factory=set)
+
+
+class Life:
+    def __init__(self, repo, github, model, dice):
+        self.repo, self.github, self.model, self.dice = repo, github, model, dice
+        self.git = github.git
+        self.risks, self.numbers, self.padding = {}, iter(range(1, 1000)), Counter()
+        self.guards_on_main, self.guards_in_base = set(), set()
+        self.story, self.runs = [], 0
+        self.git.move("feature", self.git.tip("main"))
+        self.pulls = [Pull(github.open_pull("feature", user=AUTHOR), cached) for cached in (True, False)]
+
+    # The truth.
+
+    def is_real(self, number):
+        return number in self.risks and not self.risks[number].guard and number not in self.guards_in_base
+
+    @property
+    def blocking(self):
+        return {number for number, risk in self.risks.items() if self.is_real(number) and not risk.settled_by}
+
+    def files(self):
+        files = {}
+        for path in (*FILES, "guards.py"):
+            lines = ["pass"] + ["# more"] * self.padding[path]
+            lines += [f"guard({number})" for number, risk in self.risks.items() if risk.guard == path]
+            lines += [f"{risk.variable} = risk_{number}(x)" for number, risk in self.risks.items() if risk.path == path]
+            files[path] = "".join(f"{line}\n" for line in lines).encode()
+        return files
+
+    # Events. Each returns False if it cannot happen now.
+
+    def add_risk(self):
+        self.risks[next(self.numbers)] = Risk(self.dice.choice(FILES))
+        self.push()
+
+    def remove_risk(self):
+        if not self.risks:
+            return False
+        del self.risks[self.dice.choice(list(self.risks))]
+        return self.push()
+
+    def add_or_remove_guard(self):
+        if not self.risks:
+            return False
+        risk = self.dice.choice(list(self.risks.values()))
+        risk.guard = None if risk.guard else self.dice.choice([*FILES, "guards.py"])
+        return self.push()
+
+    def rename_variable(self):
+        """The defect stays. What people decided was about the old code, so it no longer holds."""
+        if not self.risks:
+            return False
+        risk = self.dice.choice(list(self.risks.values()))
+        risk.variable, risk.settled_by = risk.variable + "s", []
+        return self.push()
+
+    def push_elsewhere(self):
+        self.padding[self.dice.choice(FILES)] += 1
+        self.push()
+
+    def rebase(self):
+        """Onto a base that has gained or lost a guard, in a file that the pull request does not change."""
+        self.guards_on_main ^= {self.dice.choice([*self.risks, 0])}
+        guards = "".join(f"guard({number})\n" for number in sorted(self.guards_on_main))
+        base = self.git.commit("main", {"lib.py": f"pass\n{guards}".encode()})
+        self.guards_in_base = set(self.guards_on_main)
+        self.git.commit("feature", self.files(), parent=base)
+        self.run_both()
+
+    def lose_cache(self):
+        shutil.rmtree(self.repo.cache, ignore_errors=True)
+        self.push_elsewhere()
+
+    def add_label(self):
+        """The same commit is run again, which asks no model."""
+        self.model.heard.clear()
+        self.run_both(faults=False)
+        assert not self.model.heard, self.story
+
+    def dismiss(self):
+        return self.reply(
+            self.dice.choice(DISMISSALS).format("/split-merge dismiss It is fine."), MAINTAINER, ends=True
+        )
+
+    def explain(self):
+        return self.reply(INTENDED, MAINTAINER, ends=True, answered=True)
+
+    def argue_in_vain(self):
+        user, words = self.dice.choice([(MAINTAINER, "Are you sure?"), (AUTHOR, INTENDED)])
+        return self.reply(words, user, answered=True)
+
+    def dismiss_in_vain(self):
+        return self.reply("/split-merge dismiss It is fine.", VISITOR)
+
+    def take_back(self):
+        settled = [risk for risk in self.risks.values() if risk.settled_by]
+        if not settled:
+            return False
+        risk = self.dice.choice(settled)
+        for comment in risk.settled_by:
+            self.github.review_comments.remove(comment)
+        risk.settled_by = []
+        return self.after_comment(MAINTAINER)
+
+    def reply(self, words, user, *, ends=False, answered=False):
+        # The judge answers only so often in one thread.
+        numbers = [number for number in sorted(self.blocking) if self.risks[number].replies < 2]
+        if not numbers:
+            return False
+        number = self.dice.choice(numbers)
+        comments = [self.github.reply(self.open_threads(pull)[number], words, user) for pull in self.pulls]
+        self.risks[number].replies += answered
+        if ends:
+            self.risks[number].settled_by = comments
+        self.after_comment(user)
+        for comment in comments:
+            answers = [one for one in self.github.review_comments if f"answer={comment['id']} " in one["body"]]
+            assert len(answers) == answered, self.story
+        return None
+
+    # What GitHub does.
+
+    def push(self):
+        self.git.commit("feature", self.files())
+        self.run_both()
+
+    def run_both(self, *, faults=True):
+        for pull in self.pulls:
+            self.run(pull, faults=faults)
+
+    def after_comment(self, user):
+        for pull in self.pulls:
+            if self.asks_for_a_run(pull, user):
+                self.run(pull)
+            assert not self.asks_for_a_run(pull, self.github.login), self.story
+
+    def asks_for_a_run(self, pull, user):
+        payload = events.review_comment(self.github, pull.number, {"user": {"login": user}, "body": ""})
+        options = self.options("pull_request_review_comment", payload, run_id=9999)
+        self.github.reruns.clear()
+        with GitHubClient(options.job, AT_ONCE()) as client:
+            list(rerun_reviews(client, options.trigger))
+        self.github.runs[pull.run]["status"] = "completed"
+        return self.github.reruns == [pull.run]
+
+    def run(self, pull, *, faults=True):
+        """Sometimes GitHub fails. The run may then be red without cause, and someone runs it again."""
+        if faults and self.dice.random() < 0.2:
+            method, path = self.dice.choice(FAULTS)
+            self.story.append(f"fault at {method} {path} on {pull.number}")
+            self.github.fail(method, path, 502, times=self.dice.choice([1, 3, 99]), taken=self.dice.random() < 0.3)
+            self.run_once(pull)
+            assert not (pull.passed and self.blocking), self.story
+            self.github.recover()
+        self.run_once(pull)
+
+    def run_once(self, pull):
+        self.runs += 1
+        options = self.options("pull_request", events.pull_request(self.github, pull.number), run_id=self.runs)
+        options = replace(options, cache=pull.cached, cache_dir=self.repo.cache if pull.cached else None)
+        try:
+            full, _ = perform_run(options, publish=True)
+            pull.passed = full.passed
+            pull.blocking = {risk_in(finding.messages[0]) for finding in full.result.blocking}
+        except SplitMergeError as error:
+            with pytest.raises(SplitMergeError, match="cannot be read"):
+                report_failure_to_run(options, error)
+            pull.passed, pull.blocking = False, None
+        pull.run = self.runs
+        self.github.finish_run(pull.run, self.git.tip("feature"), "success" if pull.passed else "failure")
+
+    def options(self, event, payload, run_id):
+        environ = events.environ(self.github, self.repo.beside, event, payload, run_id=run_id)
+        return Options(self.repo.env | self.model.env | environ, self.repo.root, out=self.repo.out, quiet=True)
+
+    # What must hold.
+
+    def threads(self, pull):
+        ours = [one for one in self.github.threads if one["pull_request_url"].endswith(f"/{pull.number}")]
+        return [one for one in ours if " remark=" in one["body"] and " state=fix-" not in one["body"]]
+
+    def open_threads(self, pull):
+        threads = [one for one in self.threads(pull) if "state=closed" not in one["body"]]
+        assert len(threads) == len({risk_in(one["body"]) for one in threads}), self.story
+        return {risk_in(one["body"]): one for one in threads}
+
+    def check(self, called_fixed):
+        for pull in self.pulls:
+            assert (pull.passed, pull.blocking) == (not self.blocking, self.blocking), (pull, self.story)
+            assert self.open_threads(pull).keys() == self.blocking, (pull, self.story)
+            for thread in self.threads(pull):
+                if "**Fixed**" in thread["body"] and thread["id"] not in called_fixed:
+                    called_fixed.add(thread["id"])
+                    assert not self.is_real(risk_in(thread["body"])), (pull, self.story)
+
+    def live(self, length, choices):
+        """Give the verdict after each event."""
+        verdicts, called_fixed = [], set()
+        while len(verdicts) < length:
+            event = self.dice.choice(choices) if verdicts else Life.add_risk
+            self.story.append(event.__name__)
+            if event(self) is False:
+                self.story.pop()
+                continue
+            self.check(called_fixed)
+            verdicts.append(not self.blocking)
+        return verdicts
+
+
+EVENTS = [
+    *[Life.add_risk, Life.remove_risk, Life.rename_variable, Life.push_elsewhere, Life.lose_cache, Life.add_label],
+    *[Life.argue_in_vain, Life.dismiss_in_vain],
+    *[Life.add_or_remove_guard, Life.rebase, Life.dismiss, Life.explain, Life.take_back] * 2,
+]
+
+
+def risk_in(text):
+    return int(re.search(r"Nothing guards risk\\?_(\d+)", text)[1])
+
+
+def seeds():
+    first, _, last = os.environ.get("LIFE_SEEDS", "0-3").partition("-")
+    return range(int(first), int(last or first) + 1)
+
+
+@pytest.fixture
+def begin(repo, monkeypatch):
+    """Makes a life from a seed and the task's keys."""
+    monkeypatch.setattr("split_merge.github.publish.Pace", AT_ONCE)
+    origin = repo.beside / "origin.git"
+
+    def make(seed, **keys):
+        # With one file in a bucket, a searcher is not shown the guards of other files.
+        task = TASK | {"driver": "api", "bucket-files": 1 if seed % 2 else 10} | keys
+        repo.commit({".github/split-merge.yml": json.dumps(task), "lib.py": "pass\n"})
+        repo.git("push", "-q", origin, "main")
+        repo.git("remote", "add", "origin", origin.as_uri())
+        return Life(repo, github, model, random.Random(seed))
+
+    with GitHubServer(origin) as github, Model(always_right) as model:
+        github.roles, github.requests_left = {MAINTAINER: "maintain"}, 100_000
+        yield make
+
+
+@pytest.mark.parametrize("seed", seeds())
+def test_the_verdict_is_the_true_one_after_every_event(begin, seed):
+    begin(seed).live(10, EVENTS)
+
+
+def test_the_verdict_is_the_true_one_with_claude_code(begin):
+    verdicts = begin(1, driver="claude").live(3, [Life.add_or_remove_guard])
+    assert verdicts == [False, True, False]
