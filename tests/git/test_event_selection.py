@@ -184,7 +184,9 @@ def test_task_agent_and_context_files_come_from_the_base_as_it_is_now(repo):
     log = repo.beside / "envelope.json"
     program = f"sh -c 'cat > {log}'"
 
-    result = Job(check_out(repo, HEAD), event).run(None, driver="envelope", command=program, retries="0")
+    result = Job(check_out(repo, HEAD), event).run(
+        None, driver="envelope", command=program, retries="0", sandbox="false"
+    )
 
     told = json.loads(log.read_text())
     assert "Task trusted." in told["prompt"]
