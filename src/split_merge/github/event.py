@@ -45,7 +45,6 @@ def read_trigger(job: Job) -> Trigger:
         trigger,
         commenter=commenter,
         comment=(words.body or "") if words else "",
-        comment_changed=bool(words) and common.action in ("edited", "deleted"),
         default_branch=default_branch or trigger.default_branch,
         dependabot=trigger.dependabot or job.actor == DEPENDABOT,
     )

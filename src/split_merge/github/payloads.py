@@ -59,7 +59,6 @@ class Words(Value):
 
 
 class Payload(Value):
-    action: str | None = None
     repository: Home = Field(default_factory=Home)
     comment: Words | None = None
     review: Words | None = None

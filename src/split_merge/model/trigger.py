@@ -26,8 +26,6 @@ class Trigger:
     """Whose comment or review started the job, if one did."""
     comment: str = ""
     """What they wrote."""
-    comment_changed: bool = False
-    """The comment was edited or deleted, which may take back a dismissal."""
     description: str | None = field(default=None, compare=False)
     """The pull request's title and description, if the event has them."""
     renovate: bool = False
