@@ -143,7 +143,7 @@ jobs:
       contains(github.event.changes.body.from, '/split-merge'))
     concurrency:
       group: ${{{{ github.workflow }}}}-${{{{ github.event.issue.number || github.event.pull_request.number }}}}
-      cancel-in-progress: true
+      cancel-in-progress: false # A passer-by's comment must not cancel the job for a maintainer's.
 {_RERUN}"""
 _FORK_REPLY = f"""\
 # A reply in a thread of a fork's pull request gets a read-only token, so this reruns the review in its place.
@@ -165,7 +165,7 @@ jobs:
       github.event.workflow_run.head_repository.id != github.event.repository.id
     concurrency:
       group: ${{{{ github.workflow }}}}-${{{{ github.event.workflow_run.head_sha }}}}
-      cancel-in-progress: true
+      cancel-in-progress: false
 {_RERUN}"""
 _FIX = f"""\
 # When a person with write access comments `/split-merge fix`, commits the fixes that the review's comment shows.

@@ -20,7 +20,7 @@ jobs:
       contains(github.event.changes.body.from, '/split-merge'))
     concurrency:
       group: ${{ github.workflow }}-${{ github.event.issue.number || github.event.pull_request.number }}
-      cancel-in-progress: true
+      cancel-in-progress: false # A passer-by's comment must not cancel the job for a maintainer's.
     runs-on: ubuntu-latest
     timeout-minutes: 30 # It waits for a review that is under way.
     permissions:
