@@ -1,9 +1,8 @@
 """What comes before any subagent: opening the repository, loading the task and planning the work."""
 
 import contextlib
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 import anyio
@@ -13,21 +12,15 @@ from split_merge.context import Pipeline, RunContext
 from split_merge.drivers.base import BaseDriver
 from split_merge.drivers.choose import driver_class
 from split_merge.drivers.programs import FunctionDriver
-from split_merge.edit.before import may_run_commands
-from split_merge.edit.checks import Checks
-from split_merge.edit.pipeline import EditPipeline
 from split_merge.git.checkout import Checkout, behind_link
-from split_merge.git.listing import Listing
 from split_merge.git.repo import Repo
 from split_merge.git.store import Store
-from split_merge.model.errors import RunnerError, SplitMergeError
-from split_merge.model.files import Source
+from split_merge.model.errors import SplitMergeError
 from split_merge.model.stored import StoredCost
 from split_merge.model.task import COMMAND_KEYS, Task
 from split_merge.model.trigger import Trigger
 from split_merge.model.values import fingerprint
-from split_merge.plan.choice import FinishedFiles
-from split_merge.plan.planning import Plan, make_plan
+from split_merge.plan.planning import Plan
 from split_merge.pool.budget import Budget
 from split_merge.pool.log import RunLog
 from split_merge.pool.pool import Pool
@@ -36,8 +29,9 @@ from split_merge.process.environment import Environment, is_model_key
 from split_merge.process.policy import make_shell
 from split_merge.process.scratch import Scratch, scratch_space
 from split_merge.process.secrets import Secrets
-from split_merge.results.folder import NAMES, read_folder
+from split_merge.results.folder import NAMES
 from split_merge.run.options import Options
+from split_merge.run.selecting import open_edit_run, plan_files
 from split_merge.task.load import LoadedTask, TaskSource, Vet, load_task
 from split_merge.workspaces.lending import Workspaces
 
@@ -111,53 +105,15 @@ def _check_cache_place(directory: Path | None, checkout: Checkout) -> None:
 
 async def plan_work(context: RunContext, options: Options) -> tuple[Plan, Pipeline]:
     """Select the files, and make the pipeline for the task's kind."""
-    task = context.task
-    finished = FinishedFiles(context.cache, context.loaded).recall()
-    plan = await make_plan(
-        context.repo,
-        task,
-        options.selector,
-        context.shard,
-        context.scratch,
-        finished=finished,
-        applies_to=context.loaded.applies_to,
-        find=partial(_find, context),
-        cut_large=task.kind == "review" and context.driver.is_model,
-    )
+    plan = await plan_files(context, options)
     await context.driver.locate()
-    if task.kind != "review":
-        if (
-            options.resume
-            and options.folder
-            and options.folder.resolve() == (options.directory / options.resume).resolve()
-        ):
-            raise SplitMergeError(
-                "--out would replace the result that --resume keeps work from. Give it another place."
-            )
-        resumed = await read_folder(options.directory / options.resume, options.git) if options.resume else None
-        if resumed and resumed.result.task != task.name:
-            raise SplitMergeError(
-                f"--resume: that result is of the task {resumed.result.task}, and this is {task.name}. If they are one "
-                f"task, give --name {resumed.result.task}."
-            )
-        if resumed and resumed.result.config.prompt != task.prompt:
-            context.log.warn(f"The files that {options.resume} finished are kept, though it had another prompt.")
-        pipeline = EditPipeline(context, plan)
-        await pipeline.recall(resumed)
-        return plan, pipeline
+    if context.task.kind != "review":
+        return plan, await open_edit_run(context, plan, options)
     if options.resume:
         raise SplitMergeError("--resume keeps the edits of an earlier result, and a review makes none. Remove it.")
     from split_merge.review.pipeline import ReviewPipeline
 
     return plan, await ReviewPipeline.open(context, plan, options.discussion, may_leave_out=options.everything)
-
-
-async def _find(context: RunContext, sources: Mapping[str, Source], listing: Listing) -> Mapping[str, Sequence[str]]:
-    await may_run_commands(context)
-    try:
-        return await Checks(context, listing.entries, sources).find(sources)
-    except RunnerError as error:
-        raise SplitMergeError(context.log.clean(error.message)) from None
 
 
 def log_plan_warnings(context: RunContext, plan: Plan) -> None:
