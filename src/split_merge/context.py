@@ -1,15 +1,17 @@
 """What one run works with, and what its two pipelines have in common."""
 
 import contextlib
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Protocol
 
 from split_merge.cache.store import Cache
 from split_merge.drivers.base import Assignment, BaseDriver, Meter
 from split_merge.git.repo import Repo
 from split_merge.model.files import Change, Unit
+from split_merge.model.patch import joined
 from split_merge.model.report import Problem
 from split_merge.model.result import FileResult
 from split_merge.model.shard import Shard
@@ -44,6 +46,13 @@ class RunContext:
     shard: Shard | None
     before: Mapping[str, Change] = field(default_factory=dict)
     """What the task's `before` changed. The commit of `repo` has it."""
+    lead: Mapping[str, Change] = field(default_factory=dict)
+    """What the lead went on to change. The commit of `repo` has that too."""
+
+    @cached_property
+    def prepared(self) -> dict[str, Change]:
+        """The diff from the head to the commit of `repo`."""
+        return joined(self.before.values(), self.lead.values())
 
     def forecast(self, role: Role, bucket: QueuedBucket[Any], tier: int = 0) -> float:
         """US dollars for one attempt, at list prices; 0 if those are not known."""
@@ -140,6 +149,9 @@ class PipelineResult:
 
 
 class Pipeline(Protocol):
+    async def prepare(self, preflight: Callable[[], Awaitable[None]]) -> bool:
+        """Say whether there is work for `run`. If that work needs a subagent or a command, call `preflight`."""
+
     def preview(self) -> Forecast: ...
     async def run(self) -> None: ...
     def result(self) -> PipelineResult: ...

@@ -5,10 +5,12 @@ from dataclasses import replace
 from hypothesis import given
 from hypothesis import strategies as st
 
-from split_merge.edit.blame import Means, Rejection, Repair, RepairJointly, Try, Withdraw, next_action
+from split_merge.edit.blame import Repair, RepairJointly, RepairOptions, Try, Withdraw, next_action
+from split_merge.edit.check import Check, Rejection
 from split_merge.edit.complaints import Complaint
 from split_merge.edit.state import UnitState, draft_from
 from split_merge.model.files import Blob, Source, Unit
+from split_merge.model.patch import Patch
 from split_merge.model.report import Problem
 from split_merge.pool.budget import Budget
 
@@ -23,13 +25,13 @@ def due(path="a", **source):
 
 def edited(path="a", blob=NEW, **source):
     state = due(path, **source)
-    return state.drafted(draft_from(state.unit, {path: blob}, {}), "worker-0")
+    return state.drafted(Patch(draft_from(state.unit, {path: blob}, {}), author="worker-0"))
 
 
 def rejection(key="verify", *named, elsewhere=()):
     complaints = [Complaint(path, 1, "no", [f"{path}:1: no"]) for path in named]
     return Rejection(
-        key,
+        Check(key, early=key == "check"),
         "It failed",
         "\n".join(one.text for one in complaints),
         complaints,
@@ -37,10 +39,10 @@ def rejection(key="verify", *named, elsewhere=()):
     )
 
 
-def decided(verdict, means=None):
+def decided(verdict, options=None):
     """Answer each trial with `verdict`, and give the action and the trials."""
     units, trials = {name: edited(name) for name in NAMES}, {}
-    while isinstance(action := next_action(units, verdict(set(units)), trials, means or Means()), Try):
+    while isinstance(action := next_action(units, verdict(set(units)), trials, options or RepairOptions()), Try):
         assert action.names not in trials
         trials[action.names] = verdict(action.names)
     return action, trials
@@ -48,7 +50,7 @@ def decided(verdict, means=None):
 
 def test_fix_changes_what_lands_and_not_what_is_cached():
     state = edited().with_fixed({"a": Blob(b"tidy\n")})
-    assert (state.raw[0].after, state.changes[0].after) == (NEW, Blob(b"tidy\n"))
+    assert (state.patch.changes[0].after, state.changes[0].after) == (NEW, Blob(b"tidy\n"))
 
 
 def test_a_move_is_a_deletion_and_a_new_file_unless_that_is_deleted_too():
@@ -57,34 +59,34 @@ def test_a_move_is_a_deletion_and_a_new_file_unless_that_is_deleted_too():
 
 
 def test_a_finished_draft_outlives_a_subagent_that_gives_up():
-    state = edited().given_up(BUDGET, (), "repair-0")
+    state = edited().given_up(BUDGET, "repair-0")
     assert (state.phase, state.files, state.may_repair(retries=9)) == ("drafted", {"a": NEW}, False)
-    assert (state.withdrawn(CHECK).problem, due().given_up(BUDGET, (), None).phase) == (BUDGET, "failed")
+    assert (state.withdrawn(CHECK).problem, due().given_up(BUDGET, None).phase) == (BUDGET, "failed")
 
 
 def test_a_new_draft_is_free_of_the_old_one_s_faults_and_keeps_its_notes():
-    old = replace(edited().drafted((), "worker-0", "Mind this."), problem=CHECK, stuck=CHECK)
-    new = old.drafted(edited().raw, "joint-1", "And this.")
-    assert (new.problem, new.stuck, new.notes) == (None, None, ("Mind this.", "And this."))
+    old = replace(edited().drafted(Patch(notes=("Mind this.",))), problem=CHECK, stuck=CHECK)
+    new = old.drafted(Patch(edited().fixed, ("And this.",)))
+    assert (new.problem, new.stuck, new.patch.notes) == (None, None, ("Mind this.", "And this."))
 
 
 def test_unfinished_work_from_the_cache_is_still_due():
-    assert [due().recalled(edited().raw, (), why).phase for why in (BUDGET, None)] == ["due", "drafted"]
+    assert [due().take(Patch(edited().fixed, finished=done)).phase for done in (False, True)] == ["due", "drafted"]
 
 
 def test_the_order_is_by_file_then_jointly_then_bisection():
     def verdict(names):
         return rejection("verify", "c") if "c" in names else None
 
-    assert decided(verdict, Means(NAMES, joint=True)) == (Repair({"c": verdict("c")}), {})
-    assert decided(verdict, Means(joint=True)) == (RepairJointly(), {})
-    assert decided(verdict)[0] == Withdraw({"c": verdict("c")}, [])
+    assert decided(verdict, RepairOptions(NAMES, joint=True)) == (Repair({"c": verdict("c").problem()}), {})
+    assert decided(verdict, RepairOptions(joint=True)) == (RepairJointly(), {})
+    assert decided(verdict)[0] == Withdraw({"c": verdict("c").problem()}, [])
 
 
 def test_a_check_that_fails_elsewhere_without_any_edit_is_sent_to_nobody_and_a_verify_is():
-    means = Means(NAMES, NAMES, joint=True)
-    assert decided(lambda _: rejection("check", elsewhere="z"), means)[0] == Withdraw({}, list(NAMES), hopeless=True)
-    assert decided(lambda _: rejection("verify", elsewhere="z"), means)[0] == RepairJointly()
+    options = RepairOptions(NAMES, joint=True)
+    assert decided(lambda _: rejection("check", elsewhere="z"), options)[0] == Withdraw({}, list(NAMES), hopeless=True)
+    assert decided(lambda _: rejection("verify", elsewhere="z"), options)[0] == RepairJointly()
 
 
 @given(st.sets(st.sampled_from(NAMES), min_size=1), st.sampled_from(["check", "verify"]), st.booleans())

@@ -18,9 +18,9 @@ from split_merge import (
     run_sequential,
     split_plan,
 )
-from split_merge.edit.merge import merge_run
 from split_merge.model.files import Blob, Change
 from split_merge.model.values import sha256
+from split_merge.results.record import by_path
 
 PATHS = [f"d{number % 4}/f{number}.py" for number in range(12)]
 
@@ -129,12 +129,12 @@ def test_one_owner_a_file_is_checked_before_the_run_and_again_at_the_merge():
         merge_reports([report("one", "a.py"), report("one", "b.py")])
     changes = [Change.between("a.py", None, Blob(content)) for content in (b"x", b"y")]
     with pytest.raises(MergeConflict, match=r"a\.py"):
-        merge_run([], changes, {})
+        by_path(changes)
 
 
 def test_the_merge_checks_hashes_again():
     with pytest.raises(MergeConflict, match="not the one that was verified"):
-        merge_run([], [Change("a.py", None, Blob(b"swapped"), sha256(b"verified"))], {})
+        by_path([Change("a.py", None, Blob(b"swapped"), sha256(b"verified"))])
 
 
 @given(st.permutations([report(f"worker-{number}", path) for number, path in enumerate(PATHS)]))

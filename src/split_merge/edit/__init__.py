@@ -1,1 +1,1 @@
-"""Pure decisions about edits: who owns a file, whether a report is true, and what the reports add up to."""
+"""An edit run. `run.py` lists its steps, and the other modules hold one step or one value each."""

@@ -10,20 +10,17 @@ from split_merge.model.report import FileEdit, Problem, SubagentReport, check_wi
 from split_merge.model.task import Task
 from split_merge.model.values import some_of
 
+LeakedBy = Callable[[Sequence[Change]], str | None]
 
-def audit_report(
-    report: SubagentReport, units: Sequence[Unit], found: Mapping[str, Change], touched: Collection[str]
-) -> dict[str, Problem]:
-    """Give the problem of each unit that the report is not true for, by the unit's name.
 
-    `found` is each owned file before and after, and `touched` every path that differs in the workspace. Raises
-    `RunnerError` if the report cannot be trusted at all.
+def audit_report(report: SubagentReport, units: Sequence[Unit], found: Mapping[str, Change]) -> dict[str, Problem]:
+    """Return the problem of each unit that the report is not true for, by the unit's name.
+
+    `found` is each owned file before and after. Raises `RunnerError` if the report cannot be trusted at all.
     """
     if report.status == "failed":
         raise RunnerError("driver_failed", _in_its_words(report) or "It reported failure, and gave no reason.")
-    owned = {source.path for unit in units for source in unit.sources}
-    check_within(owned, touched, "changed")
-    check_within(owned, report.listed, "reported on")
+    check_within({source.path for unit in units for source in unit.sources}, report.listed, "reported on")
     edits = {edit.path: edit for edit in report.edits}
     changed = {path for path, change in found.items() if change.before != change.after}
     if wrong := [path for path in changed.intersection(edits) if edits[path].sha256 != found[path].pinned]:
@@ -32,18 +29,26 @@ def audit_report(
     return {name: min(own, key=lambda problem: not problem.final) for name, own in problems.items() if own}
 
 
-def audit_draft(
-    unit: Unit, draft: Sequence[Change], task: Task, leaked_by: Callable[[Sequence[Change]], str | None]
-) -> Problem | None:
-    """Find what is wrong with the bytes themselves: a secret, damage, or an edit outside the lines in scope."""
-    if path := leaked_by(draft):
+def audit_changes(changes: Sequence[Change], task: Task, leaked_by: LeakedBy) -> Problem | None:
+    """Find a secret or damage in the bytes themselves."""
+    if path := leaked_by(changes):
         return Problem(kind="secret_in_edit", message=f"The value of a secret is in {path}.", path=path)
-    sources = {source.path: source for source in unit.sources}
-    for change in draft:
-        for kind, what in damage(change.before, change.after) if change.before and change.after else ():
+    for change in changes:
+        if not (change.before and change.after):
+            continue
+        for kind, what in damage(change.before, change.after):
             if kind not in task.allow_damage:
                 message = f"The edit of {change.path} {what} (allow-damage: {kind})."
                 return Problem(kind="damaged_file", message=message, path=change.path)
+    return None
+
+
+def audit_draft(unit: Unit, draft: Sequence[Change], task: Task, leaked_by: LeakedBy) -> Problem | None:
+    """Find a secret, damage, or an edit outside the lines in scope."""
+    if problem := audit_changes(draft, task, leaked_by):
+        return problem
+    sources = {source.path: source for source in unit.sources}
+    for change in draft:
         if number := first_line_out_of_scope(sources[change.path], change.after):
             message = (
                 f"The edit of {change.path} alters or removes line {number} or one near it, which the change did not "

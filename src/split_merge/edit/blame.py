@@ -1,55 +1,32 @@
-"""Deciding what to do when a command rejects a set of edits. This is pure: it asks for each trial that it needs.
+"""Deciding what to do when a check rejects a set of edits. This is pure: it asks for each trial that it needs.
 
 What the output names is only a hint. Whatever is kept is tested again as a whole.
 """
 
-import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from split_merge.edit.complaints import Complaint
-from split_merge.edit.state import States
+from split_merge.edit.check import Rejection
+from split_merge.edit.state import States, owners
 from split_merge.model import limits
 from split_merge.model.batches import halves
+from split_merge.model.report import Problem
 
 
 @dataclass(frozen=True)
-class Rejection:
-    """How a command failed."""
-
-    key: str
-    heading: str
-    output: str = ""
-    complaints: Sequence[Complaint] = ()
-    """What it says of the files under test."""
-    elsewhere: Sequence[Complaint] = ()
-    """What it says of other files."""
-    packages: tuple[str, ...] = ()
-    """For a command with `{package}`, those in which it failed."""
-
-    def message(self, most: int = 6000) -> str:
-        """The heading, with the start and the end of the output."""
-        text = self.output.strip()
-        if len(text) > most:
-            # It is cut between words, since half of a secret could not be redacted.
-            text = re.sub(r"\S*\0\S*", "\n[...]\n", f"{text[: most // 2]}\0{text[-most // 2 :]}")
-        return f"{self.heading}:\n{text}" if text else f"{self.heading}."
-
-
-@dataclass(frozen=True)
-class Means:
+class RepairOptions:
     """Who can still be asked to mend a failure."""
 
-    repairable: Collection[str] = ()
+    by_file: Collection[str] = ()
     """The units whose own subagent may try again."""
-    unasked: Collection[str] = ()
-    """Those of them that are worth asking even if nothing points at them."""
     joint: bool = False
+    joint_may_write: Collection[str] = ()
+    """The other files that the failure names, if a joint repair may write to them."""
 
 
 @dataclass(frozen=True)
 class Try:
-    """Run the commands that failed with only these units."""
+    """Run the check that failed with only these units."""
 
     names: frozenset[str]
 
@@ -58,9 +35,7 @@ class Try:
 class Repair:
     """Give these units back to their subagents, each with its own part of the failure."""
 
-    guilty: Mapping[str, Rejection]
-    blind: bool = False
-    """Nothing shows that they are at fault."""
+    guilty: Mapping[str, Problem]
 
 
 @dataclass(frozen=True)
@@ -72,21 +47,21 @@ class RepairJointly:
 class Withdraw:
     """Take these units out of the patch. With none, the failure did not recur."""
 
-    guilty: Mapping[str, Rejection] = field(default_factory=dict)
+    guilty: Mapping[str, Problem] = field(default_factory=dict)
     waiting: Sequence[str] = ()
-    """They are in no set that passed, which may be for want of the guilty ones."""
+    """These units are in no set that passed, which may be for want of the guilty ones."""
     hopeless: bool = False
-    """It fails without any edit too, so no set of them will pass."""
+    """The check fails without any unit too, so no set of them will pass."""
 
 
-Action = Try | Repair | RepairJointly | Withdraw
+Action = Repair | RepairJointly | Withdraw
 Trials = Mapping[frozenset[str], Rejection | None]
 
 
-def next_action(units: States, rejection: Rejection, trials: Trials, means: Means) -> Action:
+def next_action(units: States, rejection: Rejection, trials: Trials, options: RepairOptions) -> Action | Try:
     """Say what follows from the failure of all `units` together, and from the `trials` that were asked for so far."""
     try:
-        return _Blamer(units, trials).decide(rejection, means)
+        return _Blamer(units, trials).decide(rejection, options)
     except _Untried as untried:
         return Try(untried.args[0])
 
@@ -97,38 +72,40 @@ class _Untried(Exception):
 
 class _Blamer:
     def __init__(self, units: States, trials: Trials) -> None:
-        self._units, self._trials = units, trials
-        self._owners = {path: name for name, state in units.items() for path in state.files}
+        self._units, self._trials, self._owners = units, trials, owners(units)
 
-    def decide(self, rejection: Rejection, means: Means) -> Action:
+    def decide(self, rejection: Rejection, options: RepairOptions) -> Action:
+        if rejection.faults:
+            mendable = _mendable(rejection.faults, options)
+            return Repair(mendable) if mendable else Withdraw(rejection.faults)
         names, named = sorted(self._units), self._named(rejection, self._units)
         edited = [name for name in names if self._units[name].changes]
+        early = rejection.check.early
 
-        def among(guilty: Mapping[str, Rejection], allowed: Collection[str]) -> dict[str, Rejection]:
-            return {name: own for name, own in guilty.items() if name in allowed}
-
-        if among(named, means.repairable):
+        if _mendable(named, options):
             # Before most files are paid for again, trials make sure that the command did not merely mention them.
             sure = len(named) <= (len(names) + 1) / 2 or self.trial([])
-            if guilty := among(named if sure else self._bisect(names, rejection).guilty, means.repairable):
+            if guilty := _mendable(named if sure else self._bisect(names, rejection).guilty, options):
                 return Repair(guilty)
-        if rejection.key == "check" and not named and self._fails_whatever_the_edits(rejection):
+        if early and not named and not options.joint_may_write and self._fails_whatever_the_edits(rejection):
             return Withdraw({}, edited, hopeless=True)
-        if means.joint:
+        if options.joint:
             return RepairJointly()
-        if rejection.key != "verify" and (doubted := {n: rejection for n in names if self._units[n].problem}):
-            return Withdraw(among(named, doubted) or doubted)
+
+        doubted = [name for name in names if self._units[name].problem]
+        if early and doubted:
+            guilty = {name: problem for name, problem in named.items() if name in doubted}
+            return Withdraw(guilty or dict.fromkeys(doubted, rejection.problem()))
         if not named and self.trial([]):
-            # The command may state the goal, which an old answer would keep out of reach.
-            everyone = dict.fromkeys(names, rejection)
-            if guilty := among(everyone, means.unasked):
-                return Repair(guilty, blind=True)
-            silent_check = rejection.key != "verify" and not rejection.elsewhere
-            return Withdraw(everyone, hopeless=True) if silent_check else Withdraw({}, edited, hopeless=True)
-        verdict = self._bisect(names if named or rejection.key != "verify" else edited, rejection)
-        if guilty := among(verdict.guilty, means.repairable):
+            if early and not rejection.elsewhere and not rejection.complaints:
+                return Withdraw(dict.fromkeys(names, rejection.problem()), hopeless=True)
+            return Withdraw({}, edited, hopeless=True)
+        verdict = self._bisect(names if named or early else edited, rejection)
+        if guilty := _mendable(verdict.guilty, options):
             return Repair(guilty)
-        return replace(verdict, waiting=[n for n in verdict.waiting if self._units[n].changes or not verdict.guilty])
+        if verdict.guilty:
+            return replace(verdict, waiting=[name for name in verdict.waiting if name in edited])
+        return verdict
 
     def trial(self, names: Collection[str]) -> Rejection | None:
         if (chosen := frozenset(names)) not in self._trials:
@@ -136,51 +113,60 @@ class _Blamer:
         return self._trials[chosen]
 
     def _fails_whatever_the_edits(self, rejection: Rejection) -> bool:
-        """Whether it says only what it says without any edit, of files that no subagent may write to."""
+        """Whether a failure says only what the check says without any edit, of files that are not under test."""
+        if not rejection.elsewhere or rejection.complaints:
+            return False
         # A failing test may state the goal, so new work gets its retries.
         has_new_work = any(state.origin == "run" and state.attempts for state in self._units.values())
-        if not rejection.elsewhere or (has_new_work and any(one.of_test for one in rejection.elsewhere)):
+        if has_new_work and any(one.of_test for one in rejection.elsewhere):
             return False
-        unedited = self.trial([])
-        now, then = (
-            {(one.path, one.text if one.of_test else one.message) for one in failure.elsewhere} if failure else set()
-            for failure in (rejection, unedited)
-        )
-        return now <= then
+        return _said_elsewhere(rejection) <= _said_elsewhere(self.trial([]))
 
-    def _named(self, rejection: Rejection, names: Collection[str]) -> dict[str, Rejection]:
-        """The units that the output names, each with its own part of it."""
+    def _named(self, rejection: Rejection, names: Collection[str]) -> dict[str, Problem]:
+        """Return the units that the output names, each with its own part of the output."""
         complaints = [one for one in rejection.complaints if self._owners.get(one.path) in names]
         located = [one for one in complaints if one.located]
         texts: dict[str, list[str]] = {}
         for complaint in [one for one in located if not one.warning] or located or complaints:
             texts.setdefault(self._owners[complaint.path], []).append(complaint.text)
         if len(texts) == 1:
-            return dict.fromkeys(texts, rejection)
-        return {name: replace(rejection, output="\n".join(own)) for name, own in texts.items()}
+            return dict.fromkeys(texts, rejection.problem())
+        return {name: replace(rejection, output="\n".join(own)).problem() for name, own in texts.items()}
 
     def _bisect(self, names: Sequence[str], rejection: Rejection) -> Withdraw:
         """Sort out units that have failed together: leave out those that are named, and search if that fails."""
         first = named = self._named(rejection, set(names))
-        kept, suspects, passed = list(names), list[str](), False
+        kept, suspects = list(names), list[str]()
+        failure: Rejection | None = rejection
         while named:
             suspects += named
             kept = [name for name in kept if name not in named]
             failure = self.trial(kept)
-            passed, named = not failure, self._named(failure, set(kept)) if failure else {}
-        if not passed and (not kept or self.trial([])):
-            guilty = first or dict.fromkeys(names, rejection)
+            named = self._named(failure, set(kept)) if failure else {}
+        if failure and (not kept or self.trial([])):
+            guilty = first or dict.fromkeys(names, rejection.problem())
             return Withdraw(guilty, [name for name in names if name not in guilty], hopeless=bool(self.trial([])))
 
         # A bare list of files, without line numbers, may be every file that the command looked at.
         sure = first if any(complaint.located for complaint in rejection.complaints) else {}
-        search = _Search(self, kept if passed else [])
-        search.add([name for name in (suspects if passed else names) if name not in sure], sure)
-        guilty = {name: own for name, own in sure.items() if name not in search.kept}
-        guilty = guilty or {name: self._named(own, [name]).get(name, own) for name, own in search.rejected.items()}
+        search = _Search(self, [] if failure else kept)
+        search.add([name for name in (names if failure else suspects) if name not in sure], sure)
+        guilty = {name: problem for name, problem in sure.items() if name not in search.kept}
+        if not guilty:
+            guilty = {name: self._named(own, [name]).get(name, own.problem()) for name, own in search.rejected.items()}
         if not guilty and not search.kept:
-            guilty = dict.fromkeys(names, rejection)
+            guilty = dict.fromkeys(names, rejection.problem())
         return Withdraw(guilty, [name for name in names if name not in search.kept and name not in guilty])
+
+
+def _mendable(guilty: Mapping[str, Problem], options: RepairOptions) -> dict[str, Problem]:
+    return {name: problem for name, problem in guilty.items() if name in options.by_file and not problem.final}
+
+
+def _said_elsewhere(rejection: Rejection | None) -> set[tuple[str, str]]:
+    if not rejection:
+        return set()
+    return {(one.path, one.text if one.of_test else one.message) for one in rejection.elsewhere}
 
 
 class _Search:

@@ -1,11 +1,11 @@
-"""The merge: plain code over reports, with one result whatever their order. The gate fails on what it says."""
+"""The library's merge: plain code over reports, with one result whatever their order."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from split_merge.model.errors import MergeConflict
-from split_merge.model.files import Change, edits_digest
-from split_merge.model.report import Bucket, FileEdit, Problem, Status, SubagentReport
+from split_merge.model.files import edits_digest
+from split_merge.model.report import Bucket, FileEdit, Status, SubagentReport
 from split_merge.model.result import Attempt, FileResult, FullResult, Result, selection_digest
 from split_merge.model.task import Task
 from split_merge.plan.split import verify_disjoint
@@ -69,48 +69,6 @@ def merge_reports(reports: Iterable[SubagentReport]) -> MergedChangeSet:
         raise MergeConflict("Two reports have one subagent_id. Every attempt needs an id of its own.")
     verify_disjoint(Bucket(report.subagent_id, tuple(report.listed)) for report in ordered)
     return MergedChangeSet(tuple(ordered))
-
-
-def merge_run(
-    files: Iterable[FileResult], changes: Iterable[Change], problems: Mapping[str, Problem]
-) -> MergedChangeSet:
-    """Merge a run: each subagent reports on the files that it had last, and `cache` on those of earlier runs.
-
-    `problems` are the failures that no file shows, by subagent id. Raises `MergeConflict` if a file has two owners, or
-    if a change is not the one that was verified.
-    """
-    by_path: dict[str, Change] = {}
-    for change in changes:
-        if by_path.setdefault(change.path, change) is not change:
-            raise MergeConflict(f"{change.path} was edited twice; a file can have one owner.")
-        if not change.intact:
-            raise MergeConflict(f"The edit of {change.path} is not the one that was verified: its SHA-256 differs.")
-    owned: dict[str, list[FileResult]] = {name: [] for name in problems}
-    for file in files:
-        if file.state != "skipped":
-            owned.setdefault(file.subagent_id or "cache", []).append(file)
-    return merge_reports(_report_on(name, own, by_path, problems.get(name)) for name, own in owned.items())
-
-
-def _report_on(
-    name: str, files: Sequence[FileResult], changes: Mapping[str, Change], problem: Problem | None
-) -> SubagentReport:
-    edits = tuple(_whole_edit(file, changes[file.path]) for file in files if file.changed)
-    unchanged = tuple(file.path for file in files if file.state != "failed" and not file.changed)
-    status: Status = "ok" if edits else "unchanged"
-    if problem or any(file.state == "failed" for file in files):
-        status = "partial" if edits or unchanged else "failed"
-    # Not validated: a reviewed file may have a name that no editor could own.
-    return SubagentReport.model_construct(
-        subagent_id=name, status=status, edits=edits, unchanged=unchanged, error=problem
-    )
-
-
-def _whole_edit(file: FileResult, change: Change) -> FileEdit:
-    """An edit that spans its file. A run has the patch, so it does not work out a narrower range of lines."""
-    lines = change.after.content.count(b"\n", 0, -1) + 1 if change.after else 1
-    hashes = {"sha256": change.pinned, "before_sha256": file.before_sha256}
-    return FileEdit(path=file.path, line_start=1, line_end=lines, summary=change.summary, mode=file.mode, **hashes)
 
 
 def _files_of(report: SubagentReport) -> Iterator[FileResult]:

@@ -11,7 +11,7 @@ _LOOK_AHEAD = 40
 
 
 class ImportQueue:
-    """A run lasts as long as its longest chain of imports. So the head of that goes first, with little company."""
+    """Starts the longest import chain first, in a small bucket, since a run lasts as long as that chain does."""
 
     def __init__(self, plan: Plan, task: Task) -> None:
         self._imports, self._task = plan.waits_for, task
@@ -42,7 +42,8 @@ class ImportQueue:
             group = list(self._cycles.get(queue[0], queue[:1]))
             slack = longest - self._chains[queue[0]] + self._weights[queue[0]]
             free = max(slack, urgent / self._task.workers, LEAST_WEIGHT) - sum(self._weights[name] for name in group)
-            for name in queue[1:_LOOK_AHEAD] if len(group) == 1 else ():
+            candidates = queue[1:_LOOK_AHEAD] if len(group) == 1 else []
+            for name in candidates:
                 if len(group) < self._task.bucket_files and self._weights[name] <= free and name not in self._cycles:
                     group.append(name)
                     free -= self._weights[name]

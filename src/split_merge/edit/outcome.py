@@ -1,14 +1,17 @@
-"""From the units' records to what a result lists: each file, the patch, and its parts."""
+"""From the units' records to what a result lists: each file, and the diff from the head to the last commit."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 
 from split_merge.context import PipelineResult, RunContext
-from split_merge.edit.before import after_before, files_after_before
+from split_merge.edit.check import verify_of
 from split_merge.edit.checks import Checks
-from split_merge.edit.finish import FinalPass, pass_changes
-from split_merge.edit.state import States, UnitState
-from split_merge.model.files import Change
+from split_merge.edit.final_pass import FinalPass, test_part
+from split_merge.edit.state import UnitState
+from split_merge.edit.work import Work
+from split_merge.model.files import Change, hash_of
+from split_merge.model.patch import joined
+from split_merge.model.report import Problem
 from split_merge.model.result import FileResult
 from split_merge.model.values import some_of
 from split_merge.plan.build import as_failed
@@ -19,34 +22,58 @@ from split_merge.plan.planning import Plan
 _UNDONE = {"state": "failed", "sha256": None, "mode": None}
 
 
-def outcome(
-    context: RunContext, plan: Plan, states: States, final: FinalPass, others: Sequence[FileResult]
-) -> PipelineResult:
-    """`others` are the files that are in none of the units. A unit that is still due has failed, with no reason yet."""
-    ended = list(states.values())
-    files = [*others, *(file for state in ended for file in _files_of(plan, state, tested=final.ended))]
-    done = [state for state in ended if _is_done(state, tested=final.ended)]
-    changes = [change for state in done for change in state.changes]
-    rejected = [c for state in ended if state.fixed and not _is_done(state, tested=final.ended) for c in state.changes]
+def outcome(work: Work, final: FinalPass) -> PipelineResult:
+    """List the work so far. A unit that is still due has failed, with no reason yet.
+
+    A shard lists its units against the commit that they started from, and leaves the rest to the merge.
+    """
+    context, plan = work.context, work.plan
+    files = {file.path: file for file in plan.closed}
+    changes: list[Change] = []
+    rejected: list[Change] = []
+    for name, state in work.states.items():
+        done = _is_done(state, tested=final.ended)
+        if done:
+            changes += state.changes
+        elif state.fixed:
+            rejected += state.changes
+        if state.changes or not done or name in work.planned or name in plan.unnamed:
+            files |= {file.path: file for file in (_done(plan, state) if done else _undone(plan, state))}
     if context.shard:
-        return PipelineResult(files, changes, rejected)
+        return PipelineResult(list(files.values()), changes, rejected)
+
     task = context.task
-    if not final.ended and (changes or context.before) and (task.verify or task.checks_buckets):
+    if not final.ended and not final.error and (changes or context.prepared) and (task.verify or task.checks_buckets):
         last = "`verify`" if task.verify else "the checks"
         context.log.warn(f"The run ended before {last} had passed, so these edits have not been tested together.")
-    files = _with_failed_imports(plan, files)
-    if context.before:
-        patch = {} if final.error else after_before(context.before, changes)
-        files, changes = files_after_before(context.before, files, patch, final.error), list(patch.values())
-        rejected = list(after_before(context.before, rejected).values()) if final.error else rejected
-    return PipelineResult(files, changes, rejected, {"tests": final.tests})
+    listed = _with_failed_imports(plan, list(files.values()))
+    if final.ended and final.locks:
+        changes += final.locks.values()
+        listed = _with_locks(listed, final.locks, final.lock_owners())
+    if not context.prepared:
+        return PipelineResult(listed, changes, rejected)
+    if final.error:
+        rejected = list(joined(context.prepared.values(), [*changes, *rejected]).values())
+    patch = {} if final.error else joined(context.prepared.values(), changes)
+    return PipelineResult(_against_head(context, listed, patch, final.error), list(patch.values()), rejected)
+
+
+def with_changes(files: Iterable[FileResult], changes: Iterable[Change]) -> list[FileResult]:
+    """List these changes among the files, as edits."""
+    listed = {file.path: file for file in files}
+    for change in changes:
+        file = listed.get(change.path) or FileResult(path=change.path, state="edited")
+        listed[change.path] = file.model_copy(update={**_as_edited(change), **_as_it_was(change), "reason": None})
+    return list(listed.values())
 
 
 async def in_parts(
     files: Sequence[FileResult], changes: Collection[Change], label: Labeller, checks: Checks
 ) -> list[FileResult]:
-    """Give each edited file its part. All the changes together must have passed."""
-    return with_parts(files, await find_parts(files, changes, label, partial(pass_changes, checks, steps=["verify"])))
+    """Give each edited file its part. `checks` run on the head, where all the changes together must have passed."""
+    verify = verify_of(checks.context.task)
+    passes = partial(test_part, checks, [verify] if verify else [])
+    return with_parts(files, await find_parts(files, changes, label, passes))
 
 
 def _is_done(state: UnitState, *, tested: bool) -> bool:
@@ -54,30 +81,77 @@ def _is_done(state: UnitState, *, tested: bool) -> bool:
     return state.phase == "drafted" and (tested or not (state.problem or state.stuck))
 
 
-def _files_of(plan: Plan, state: UnitState, *, tested: bool) -> Iterator[FileResult]:
-    unit, changed = state.unit, {change.path: change for change in state.changes}
-    if not _is_done(state, tested=tested):
-        problem = state.stuck or state.problem if state.phase == "drafted" else state.problem
-        problem = problem if state.phase != "due" else None
-        for file in plan.files_of(unit):
-            yield as_failed(file, problem, state.subagent_id) if problem else file.model_copy(update=_UNDONE)
-        return
+def _undone(plan: Plan, state: UnitState) -> Iterator[FileResult]:
+    problem = state.problem
+    if state.phase == "drafted":
+        problem = state.stuck or problem
+    for file in plan.files_of(state.unit):
+        if problem and state.phase != "due":
+            yield as_failed(file, problem, state.patch.author)
+        else:
+            yield file.model_copy(update=_UNDONE)
+
+
+def _done(plan: Plan, state: UnitState) -> Iterator[FileResult]:
+    unit, author, changed = state.unit, state.patch.author, {change.path: change for change in state.changes}
     moves = {source.old_path: source.path for source in unit.sources if source.old_path and source.path in changed}
-    shared: dict[str, object] = {"subagent_id": state.subagent_id, "notes": state.notes}
-    shared |= {"cached": state.subagent_id is None and state.origin != "run"} | ({"unit": unit.name} if moves else {})
+    shared: dict[str, object] = {"subagent_id": author, "notes": state.patch.notes}
+    shared["cached"] = author is None and state.origin != "run"
+    if moves:
+        shared["unit"] = unit.name
     for file in plan.files_of(unit, also=changed):
-        update = shared | ({"state": "edited"} if changed and not file.companion_of else {})
-        yield file.model_copy(update=update | _as_edited(changed.get(file.path)))
+        update = dict(shared)
+        if changed and not file.companion_of:
+            update["state"] = "edited"
+        yield file.model_copy(update=update | (_as_edited(changed[file.path]) if file.path in changed else {}))
         if new := moves.get(file.path):
             moved = {"path": new, "renamed_from": file.path, "before_sha256": None, "before_mode": None}
             yield file.model_copy(update=update | _as_edited(changed[new]) | moved)
 
 
-def _as_edited(change: Change | None) -> dict[str, object]:
-    if not change:
-        return {}
+def _as_edited(change: Change) -> dict[str, object]:
     mode = change.after.mode if change.after else None
     return {"state": "edited", "sha256": change.pinned, "mode": mode, "message": change.summary}
+
+
+def _as_it_was(change: Change) -> dict[str, object]:
+    return {"before_sha256": hash_of(change.before), "before_mode": change.before.mode if change.before else None}
+
+
+def _with_locks(files: list[FileResult], locks: Mapping[str, Change], owners: Mapping[str, str]) -> list[FileResult]:
+    """List each lock file in the unit of its manifest, so that the two land together."""
+    return [
+        file.model_copy(update={"by_command": True, "unit": owners.get(file.path)}) if file.path in locks else file
+        for file in with_changes(files, locks.values())
+    ]
+
+
+def _against_head(
+    context: RunContext, files: Sequence[FileResult], patch: Mapping[str, Change], error: Problem | None
+) -> list[FileResult]:
+    """Add what `before` and the lead did. `error` is why the patch lacks that work."""
+    listed = {file.path: file for file in files}
+    for path, first in context.prepared.items():
+        file, now = listed.get(path) or FileResult(path=path, state="edited"), patch.get(path)
+        after = now.after if now else first.before
+        update = _as_it_was(first) | {
+            "sha256": hash_of(after),
+            "mode": after.mode if after else None,
+            "start_sha256": first.pinned,
+            "by_before": path in context.before,
+            "by_lead": path in context.lead,
+        }
+        if error and file.state != "failed":
+            who = "The lead" if path in context.lead else "`before`"
+            update |= {"state": "failed", "reason": error.kind, "message": f"{who} changed it, and the result fails."}
+        elif file.state not in ("failed", "skipped"):
+            update |= {"state": "edited" if now else "unchanged", "message": now.summary if now else None}
+        listed[path] = file.model_copy(update=update)
+    for file in files:
+        if file.renamed_from and file.renamed_from not in patch:
+            # An earlier step made the file that was moved, so the head knows only its new path.
+            listed[file.path] = listed[file.path].model_copy(update={"renamed_from": None})
+    return list(listed.values())
 
 
 def _with_failed_imports(plan: Plan, files: list[FileResult]) -> list[FileResult]:

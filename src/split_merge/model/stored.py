@@ -2,9 +2,11 @@
 
 import base64
 from collections.abc import Iterable
-from typing import Self
+from typing import Any, Self
 
-from split_merge.model.files import Blob, Change, Unit, hash_of
+from pydantic import Field
+
+from split_merge.model.files import Blob, Change, Draft, Unit, hash_of
 from split_merge.model.report import Mode, Problem
 from split_merge.model.values import Amount, RepoPath, Value
 
@@ -16,6 +18,26 @@ class StoredChange(Value):
     mode: Mode | None
     sha256: str | None
     summary: str | None
+    old_content: str | None = None
+    """What the change starts from, in base64, if no unit says so."""
+    old_mode: Mode | None = None
+
+    @classmethod
+    def of(cls, change: Change, *, with_old: bool) -> Self:
+        new, old = change.after, change.before if with_old else None
+        return cls(
+            path=change.path,
+            content=base64.b64encode(new.content).decode() if new else None,
+            mode=new.mode if new else None,
+            sha256=change.pinned,
+            summary=change.summary,
+            old_content=base64.b64encode(old.content).decode() if old else None,
+            old_mode=old.mode if old else None,
+        )
+
+    @property
+    def old_blob(self) -> Blob | None:
+        return Blob(base64.b64decode(self.old_content or ""), self.old_mode) if self.old_mode else None
 
     @property
     def blob(self) -> Blob | None:
@@ -26,27 +48,44 @@ class StoredChange(Value):
         return blob
 
 
+class Seen(Value):
+    """A subagent's call of Read, Grep or Glob."""
+
+    tool: str
+    arguments: str
+    digest: str = ""
+    """Of the result."""
+    files: tuple[tuple[str, str], ...] = ()
+    """The path and the version of each file in the result."""
+
+
 class StoredWork(Value):
-    """What a subagent made of a unit, whatever the checks said of it. It has no changes if the unit needed none."""
+    """What a subagent made, whatever the checks said of it. It has no changes if none were needed."""
 
     changes: tuple[StoredChange, ...] = ()
     unfinished: Problem | None = None
     """Why it is only a draft, for the next subagent to continue."""
     notes: tuple[str, ...] = ()
+    seen: tuple[Seen, ...] = ()
+    imports: dict[str, str] = Field(default_factory=dict)
+    """The version of each imported file that it was built on, by path."""
+    needs_lead: bool = False
+    """Its subagent left it unfinished for want of something that a lead then made."""
+    settled: bool = False
+    """The files are the result of a run, and so need no edit."""
+    joint_paths: tuple[str, ...] = ()
+    """In the repair of a run, the files that a joint repair touched."""
 
     @classmethod
-    def of(cls, changes: Iterable[Change], unfinished: Problem | None = None, notes: Iterable[str] = ()) -> Self:
-        stored = (
-            StoredChange(
-                path=change.path,
-                content=base64.b64encode(change.after.content).decode() if change.after else None,
-                mode=change.after.mode if change.after else None,
-                sha256=change.pinned,
-                summary=change.summary,
-            )
-            for change in changes
-        )
-        return cls(changes=tuple(stored), unfinished=unfinished, notes=tuple(notes))
+    def of(cls, changes: Iterable[Change], *, with_old: bool = False, **fields: Any) -> Self:
+        return cls(changes=tuple(StoredChange.of(change, with_old=with_old) for change in changes), **fields)
+
+    def whole_changes(self) -> Draft | None:
+        """Return changes that were stored `with_old`, or None if they are not the bytes that were stored."""
+        try:
+            return tuple(Change(one.path, one.old_blob, one.blob, one.sha256, one.summary) for one in self.changes)
+        except ValueError:
+            return None
 
     def changes_to(self, unit: Unit) -> tuple[Change, ...] | None:
         """None if they are not this unit's, or not the bytes that were stored."""
@@ -58,6 +97,12 @@ class StoredWork(Value):
         except (KeyError, ValueError):
             return None
         return tuple(change for change in changes if change.before != change.after)
+
+
+class StoredHistory(Value):
+    """The earlier versions of a file that a task's own work has led from."""
+
+    versions: tuple[str, ...]
 
 
 class StoredCost(Value):

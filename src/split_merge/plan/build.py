@@ -80,7 +80,7 @@ def _why_unworkable(unit: Unit, unusable: set[str], task: Task, cut_large: bool)
     paths = [source.path for source in unit.sources]
     if blocked := unusable.intersection(paths):
         return Problem(kind="protected_path", message=f"The companion {min(blocked)} cannot be a text file there.")
-    if task.kind == "edit" and any(path.startswith("~") for path in paths):
+    if task.kind != "review" and any(path.startswith("~") for path in paths):
         return Problem(kind="protected_path", message="A path that starts with ~ could be taken for a home directory.")
     if not cut_large and (size := sum(source.size for source in unit.sources)) > task.bucket_bytes:
         what = "It comes" if len(paths) == 1 else f"These {len(paths)} files go together, and come"

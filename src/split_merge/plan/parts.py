@@ -4,12 +4,13 @@ from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
 from functools import partial
 from itertools import combinations
 
+from split_merge.git.listing import lineage
 from split_merge.model.files import Change
 from split_merge.model.result import FileResult
 from split_merge.plan.part_labels import Labeller
 
-Verify = Callable[[Collection[Change], Collection[Change]], Awaitable[object]]
-"""Runs `verify` with the first changes and without the second, and gives None if it passes."""
+Verify = Callable[[Collection[Change]], Awaitable[object]]
+"""Runs `verify` with only these changes, and gives None if it passes."""
 
 Labels = tuple[str, ...]
 
@@ -29,8 +30,7 @@ async def find_parts(
     labels = {path: label(unit) for path, unit in units.items() if unit in edited}
 
     async def passes(chosen: Collection[str]) -> bool:
-        ours = [change for change in changes if labels[change.path] in chosen]
-        return await verify(ours, [change for change in changes if labels[change.path] not in chosen]) is None
+        return await verify([change for change in changes if labels[change.path] in chosen]) is None
 
     parts: dict[str, Labels] = {}
     for part in await join_parts(set(labels.values()), passes):
@@ -44,9 +44,15 @@ def with_parts(files: Iterable[FileResult], parts: Mapping[str, Labels]) -> list
 
 
 def units_of(files: Collection[FileResult]) -> dict[str, str]:
-    """The name of each file's unit. Both paths of a renamed file are in one."""
+    """Return the name of each file's unit.
+
+    Both paths of a renamed file are in one unit. So are a file and the files of a directory that takes its place.
+    """
     units = {file.path: file.unit or file.path for file in files}
-    return units | {file.renamed_from: units[file.path] for file in files if file.renamed_from}
+    units |= {file.renamed_from: units[file.path] for file in files if file.renamed_from}
+    changed = {file.path for file in files if file.changed}
+    replaced = {units[path]: units[above] for path in changed for above in lineage(path)[1:] if above in changed}
+    return {path: replaced.get(unit, unit) for path, unit in units.items()}
 
 
 async def join_parts(labels: Iterable[str], passes: Callable[[Collection[str]], Awaitable[bool]]) -> list[Labels]:

@@ -53,7 +53,11 @@ class Plan:
     places: Mapping[str, Sequence[str]]
     """What `find` says of each selected file that it names."""
     unnamed: Mapping[str, Unit]
-    """The selected files that `find` does not name. Only a repair may edit them."""
+    """The selected files that `find` does not name, or in a repair all of them. Only a repair may edit them."""
+    text_files: Collection[str]
+    """Every selected file that a subagent could edit, whatever `find`, `sample` or `limit` then take."""
+    whole_tree: bool
+    """The lead and the joint repair may change any file that `include` and `exclude` allow."""
 
     def files_of(self, unit: Unit, also: Collection[str] = ()) -> Iterator[FileResult]:
         return file_results(unit, self.selected, also)
@@ -87,7 +91,8 @@ async def make_plan(
         lambda path: matches(path) and not repo.is_output(path) and (only is None or path in only)
     )
     selection = await select(repo, listing, task)
-    may_be_empty = repo.trigger or selector.staged or (repo.original and listing.paths) or only is not None
+    repairs = task.kind == "repair"
+    may_be_empty = repairs or repo.trigger or selector.staged or (repo.original and listing.paths) or only is not None
     if not (selection.sources or selection.skipped or selection.oversized or may_be_empty):
         raise SplitMergeError(f"No files are selected: {_why_empty(offered, listing)}")
 
@@ -98,11 +103,13 @@ async def make_plan(
     companions = companions_of(list(selection.sources), task.companions)
     places: Mapping[str, Sequence[str]] = {}
     unnamed: dict[str, Unit] = {}
-    if task.find and find:
+    text_files = {*selection.sources, *(path for own in companions.values() for path in own if path in listing.entries)}
+    if repairs or (task.find and find):
         sources = selection.sources
         if listing.merge_base and task.scope == "lines":
             sources = await with_diffs(sources.values(), repo, scratch)
-        places = await find({**sources, **{path: Source(path, None) for path in selection.oversized}}, listing)
+        if find and not repairs:
+            places = await find({**sources, **{path: Source(path, None) for path in selection.oversized}}, listing)
         named = {path: own for path, own in companions.items() if not places.keys().isdisjoint([path, *own])}
         due = {path for name, own in named.items() for path in (name, *own)}
         unnamed, companions = await unnamed_units(repo, listing, sources, companions, due), named
@@ -135,11 +142,10 @@ async def make_plan(
     if shard:
         islands = order.islands() or [(unit.name,) for unit in units]
         notices += _uneven_shards(islands, shard)
-        units, closed, unnamed = (
-            _units_of_shard(units, islands, shard),
-            [*closed, *as_they_are] * (shard.number == 1),
-            {},
-        )
+        units = _units_of_shard(units, islands, shard)
+        # The first shard lists the files that no shard works on.
+        closed = [*closed, *as_they_are] if shard.number == 1 else []
+        unnamed = {}
     return Plan(
         listing=listing,
         units=units,
@@ -155,6 +161,8 @@ async def make_plan(
         notices=notices,
         places=places,
         unnamed=unnamed,
+        text_files=text_files,
+        whole_tree=repairs or (selector.everything and not selector.paths),
     )
 
 
@@ -199,9 +207,6 @@ def _importers(units: Collection[Unit], imports: Graph, paths: set[str]) -> dict
 
 
 def _notices(units: Collection[Unit], closed: Collection[FileResult], imports: Graph) -> Iterator[str]:
-    inputs = [source for unit in units for source in unit.inputs]
-    if cut := [source.path for source in inputs if source.hunks_only and not source.blob]:
-        yield f"Only the opening of these deleted files is reviewed, since they exceed `bucket-bytes`: {some_of(cut)}."
     if lacking := _importers(units, imports, {file.path for file in closed if file.reason == "sample"}):
         yield f"These import files outside the sample, and are checked against them unedited: {some_of(lacking)}."
 

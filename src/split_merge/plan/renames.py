@@ -43,7 +43,7 @@ def _target(source: Source, template: str) -> str:
         return target
     from split_merge.plan.script_imports import has_jsx
 
-    return target + "x" * has_jsx(source.path, as_text(source.content))
+    return f"{target}x" if has_jsx(source.path, as_text(source.content)) else target
 
 
 def moved(unit: Unit, targets: Mapping[str, str]) -> Unit:

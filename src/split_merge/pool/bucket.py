@@ -1,10 +1,10 @@
 """What the pool runs, and what comes of running it."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Generic, Protocol, Self, TypeVar
+from dataclasses import dataclass, field
+from typing import Generic, Protocol, TypeVar
 
-from split_merge.model.files import FILE_OVERHEAD, Draft
+from split_merge.model.files import FILE_OVERHEAD
 from split_merge.model.report import Problem
 from split_merge.model.task import Task
 from split_merge.plan.split import split_plan
@@ -30,11 +30,10 @@ R = TypeVar("R")
 
 @dataclass(frozen=True)
 class History:
-    """What the attempts at one unit have left so far."""
+    """How the attempts at one unit have gone so far."""
 
-    draft: Draft = ()
     problem: Problem | None = None
-    """What was wrong with its draft."""
+    """What was wrong with the last attempt's work on it."""
     crash: Problem | None = None
     """Why the last attempt ended without a report."""
     failures: int = 0
@@ -57,6 +56,8 @@ class QueuedBucket(Generic[U]):
     repeats: int = 0
     interruptions: int = 0
     """How often an attempt was stopped by a limit and then continued."""
+    use_remaining_budget: bool = False
+    """Nothing runs beside it, so its allowance is all that is left."""
 
     @property
     def id(self) -> str:
@@ -73,10 +74,6 @@ class QueuedBucket(Generic[U]):
     def history(self, unit: U) -> History:
         return self.histories.get(unit.name) or History()
 
-    def joined(self, other: Self) -> Self:
-        histories = {unit.name: bucket.history(unit) for bucket in (self, other) for unit in bucket.units}
-        return replace(self, units=self.units + other.units, histories=histories)
-
 
 Buckets = Sequence[QueuedBucket[U]]
 
@@ -87,9 +84,10 @@ class AttemptResult(Generic[R]):
 
     accepted: Mapping[str, R] = field(default_factory=dict)
     problems: Mapping[str, Problem] = field(default_factory=dict)
-    drafts: Mapping[str, Draft] = field(default_factory=dict)
     crash: Problem | None = None
     """A problem of the whole attempt, for which no one unit is to blame."""
+    advanced: bool = False
+    """It crashed, but got further than the attempt before it, and the stage has kept that work."""
     notes: str | None = None
     unchanged: bool = False
     """The subagent found nothing to edit."""

@@ -13,7 +13,7 @@ from split_merge.drivers.base import Meter
 from split_merge.model.errors import FATAL, RunnerError, SplitMergeError
 from split_merge.model.events import AttemptStarted, Notice
 from split_merge.model.report import Problem
-from split_merge.pool.bucket import AttemptResult, Buckets, QueuedBucket, R, U
+from split_merge.pool.bucket import AttemptResult, QueuedBucket, R, U
 from split_merge.pool.budget import Budget
 from split_merge.pool.log import RunLog
 from split_merge.pool.retry import follow_up, halve
@@ -103,7 +103,6 @@ class _Scheduler(Generic[U, R]):
     def __init__(self, pool: Pool, stage: Stage[U, R], proven: bool) -> None:
         self._pool, self._stage, self._proven = pool, stage, proven
         self._queue: deque[QueuedBucket[U]] = deque()
-        self._waiting: Buckets[U] = ()
         self._running = 0
         self._stop: Problem | None = None
         self._failures: Counter[str] = Counter()
@@ -123,11 +122,9 @@ class _Scheduler(Generic[U, R]):
                     else:
                         await self._wait()
                     self._queue += self._stage.ready()
-                    if not self._running and not self._queue:
-                        self._queue, self._waiting = deque(self._waiting), ()
                 group.cancel_scope.cancel()
         finally:
-            for bucket in (*self._queue, *self._waiting):
+            for bucket in self._queue:
                 self._abandon(bucket, self._fatal or CANCELLED)
         if fatal := self._fatal:
             raise RunnerError(fatal.kind, fatal.message)
@@ -147,7 +144,8 @@ class _Scheduler(Generic[U, R]):
         # The last of the money finishes a part of a bucket, rather than start all of it.
         while not self._load.running and len(self._queue[0].units) > 1 and not budget.covers(self._forecast()):
             self._queue.extendleft(reversed(halve(self._queue.popleft())))
-        allowance = budget.reserve(self._forecast(), self._queue[0].interruptions, len(self._queue) + self._running)
+        overruns = self._queue[0].interruptions + self._queue[0].use_remaining_budget
+        allowance = budget.reserve(self._forecast(), overruns, len(self._queue) + self._running)
         return None if allowance is None else (self._queue.popleft(), Meter(allowance))
 
     def _forecast(self) -> float:
@@ -201,11 +199,8 @@ class _Scheduler(Generic[U, R]):
             problem = result.crash or result.problems[unit.name]
             self._stage.give_up(bucket, unit, problem, after.histories[unit.name])
             self._count_failure(problem)
-        retries: Buckets[U] = after.buckets
-        if result.escalates and len(retries) == 1 and not result.crash:
-            retries, self._waiting = self._stage.gather([*self._waiting, *retries])
         # Started work goes first: it is finished before the money runs out, and a hopeless task shows early.
-        self._queue.extendleft(reversed(retries))
+        self._queue.extendleft(reversed(after.buckets))
 
     def _update_stop_and_throttle(self, result: AttemptResult[R], started: float) -> None:
         """Take from one attempt what concerns all: a fatal problem, a rate limit, or a first success."""

@@ -43,7 +43,9 @@ def follow_up(bucket: QueuedBucket[U], result: AttemptResult[Any], retries: int)
         left_out += shared
     rest = replace(again, units=tuple(retried))
     stuck = left_out == len(bucket.units) and len(retried) > 1
-    return FollowUp(halve(rest) if stuck else [rest] if retried else [], given_up, histories)
+    if stuck:
+        return FollowUp(halve(rest), given_up, histories)
+    return FollowUp([rest] if retried else [], given_up, histories)
 
 
 def halve(bucket: QueuedBucket[U]) -> list[QueuedBucket[U]]:
@@ -58,16 +60,14 @@ def _is_outage(result: AttemptResult[Any]) -> bool:
 
 def _updated(bucket: QueuedBucket[U], unit: U, result: AttemptResult[Any]) -> History:
     old = bucket.history(unit)
-    draft = result.drafts.get(unit.name, old.draft)
     problem = old.problem if result.crash else result.problems.get(unit.name)
     # After an outage, a subagent need only be told that its draft is unfinished, if it has one.
-    crash = old.crash if _is_outage(result) and draft == old.draft else result.crash
-    return replace(old, draft=draft, problem=problem, crash=crash, subagent_id=bucket.id)
+    crash = old.crash if _is_outage(result) and not result.advanced else result.crash
+    return replace(old, problem=problem, crash=crash, subagent_id=bucket.id)
 
 
 def _may_continue(bucket: QueuedBucket[U], result: AttemptResult[Any], retries: int) -> bool:
     """An attempt that spent its allowance gets more. One out of time or turns goes on while it gets further."""
     if not result.crash or not handling(result.crash.kind).interrupts or bucket.interruptions >= _MOST_INTERRUPTIONS:
         return False
-    drafts = ((result.drafts.get(unit.name), bucket.history(unit).draft) for unit in bucket.units)
-    return result.crash.kind == "budget" or (retries > 0 and any(new and new != old for new, old in drafts))
+    return result.crash.kind == "budget" or (retries > 0 and result.advanced)

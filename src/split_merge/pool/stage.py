@@ -7,7 +7,7 @@ from typing import Generic
 from split_merge.drivers.base import Meter
 from split_merge.model.report import Problem
 from split_merge.model.task import Role
-from split_merge.pool.bucket import AttemptResult, Buckets, History, QueuedBucket, R, U
+from split_merge.pool.bucket import AttemptResult, History, QueuedBucket, R, U
 
 
 class Stage(ABC, Generic[U, R]):
@@ -22,10 +22,6 @@ class Stage(ABC, Generic[U, R]):
     def ready(self) -> Sequence[QueuedBucket[U]]:
         """Hand over the buckets that had to wait for others and can start now."""
         return ()
-
-    def gather(self, retries: Buckets[U]) -> tuple[Buckets[U], Buckets[U]]:
-        """Join retries that go to a stronger model. Gives those to start, and those that are to wait for more."""
-        return retries, ()
 
     @abstractmethod
     async def attempt(self, bucket: QueuedBucket[U], meter: Meter) -> AttemptResult[R]:

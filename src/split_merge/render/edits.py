@@ -1,9 +1,11 @@
 """The edits in words: what changed in each file, and how to apply it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 
 from split_merge.model.diff import hunks_of
+from split_merge.model.errors import FATAL
 from split_merge.model.markup import code, fence, html_code, html_prose, prose
+from split_merge.model.repair import is_test_file
 from split_merge.model.result import FileResult, FullResult, Result
 from split_merge.model.values import first_few
 from split_merge.render.document import Block, Rank, Section, folded, paragraph, titled
@@ -21,14 +23,20 @@ def changes(full: FullResult) -> Section:
 
 
 def how_it_was_made(result: Result, show: Callable[[str], str]) -> Iterator[str]:
-    """What came from `before` and from a joint repair, and what became of the tests. `show` writes untrusted text."""
+    """Say what came from steps other than the editors, and what became of the tests. `show` writes untrusted text."""
+
+    def named(paths: Collection[str]) -> str:
+        return f"{counted(len(paths), 'file')}: {first_few(sorted(paths), _OPEN_FILES, show)}"
+
     if ahead := [file for file in result.edited if file.by_before]:
-        further = sum(file.sha256 != file.start_sha256 for file in ahead)
+        further = sum(file.by_lead or file.sha256 != file.start_sha256 for file in ahead)
         also = f", and subagents went on to edit {further:,} of them" if further else ""
         yield f"`before` changed {counted(len(ahead), 'file')}{also}."
-    joint = {path for one in result.subagents if one.subagent_id.startswith("joint-") for path in one.paths}
-    if joint:
-        yield f"A joint repair touched {counted(len(joint), 'file')}: {first_few(sorted(joint), _OPEN_FILES, show)}."
+    if led := [file.path for file in result.edited if file.by_lead]:
+        why = "" if result.config.lead else ", called because editors needed something shared,"
+        yield f"The lead{why} changed {named(led)}."
+    if result.joint_paths:
+        yield f"A joint repair touched {named(result.joint_paths)}."
     if tests := result.tests:
         totals = f"{show(tests.before)} on the commit, and " if tests.before else ""
         yield f"`verify`: {totals}{show(tests.after)} with the patch. Its output is in `runs/verify.log`."
@@ -37,13 +45,27 @@ def how_it_was_made(result: Result, show: Callable[[str], str]) -> Iterator[str]
 def how_to_apply(result: Result, command: str | None) -> list[Section]:
     if not (command and result.edited):
         return []
-    title = "Apply the edits that were verified" if result.has_failures else "Apply the edits"
+    title = "Apply the edits"
+    if result.has_failures:
+        title += " that were finished" if is_untested(result) else " that were verified"
     return [titled(title, [paragraph(fence(apply_line(result, command), "sh"), Rank.SUMMARY)])]
 
 
+def is_untested(result: Result) -> bool:
+    """Whether the run may have ended before the final pass had accepted its edits."""
+    return bool(result.shard or (result.error and result.error.kind in ("cancelled", "bad_shard", *FATAL)))
+
+
 def _change(file: FileResult, full: FullResult) -> Block:
-    own = file.message if file.state == "edited" else None
-    summary = "; ".join(filter(None, ["changed by the before step" * file.by_before, own]))
+    steps = {
+        "changed by the before step": file.by_before,
+        "changed by the lead": file.by_lead,
+        "updated to follow its manifest": file.by_command,
+    }
+    remarks = [remark for remark, applies in steps.items() if applies]
+    if file.state == "edited" and file.message:
+        remarks.append(file.message)
+    summary = "; ".join(remarks)
     line = paragraph(_caption(code(file.path), diffstat(file, full, code), prose(summary)), Rank.CHANGE, "changed file")
     if not (hunks := hunks_of(full.patches.get(file.path, b""))):
         return line
@@ -57,9 +79,17 @@ def _caption(path: str, stat: str, summary: str) -> str:
 
 
 def listed_edits(result: Result) -> list[FileResult]:
-    """The edited files, with a renamed one listed once, under its new path."""
+    """Return the edited files, with a renamed one listed once, under its new path.
+
+    What most needs a person's eye comes first: a repair's edits to tests, and then new and deleted files.
+    """
     old_paths = set(result.renames.values())
-    return [file for file in result.edited if file.path not in old_paths]
+
+    def order(file: FileResult) -> tuple[bool, bool]:
+        is_new_or_deleted = not file.renamed_from and not (file.before_sha256 and file.sha256)
+        return not (result.kind == "repair" and is_test_file(file.path)), not is_new_or_deleted
+
+    return sorted((file for file in result.edited if file.path not in old_paths), key=order)
 
 
 def diffstat(file: FileResult, full: FullResult, show_path: Callable[[str], str]) -> str:

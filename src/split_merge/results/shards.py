@@ -6,19 +6,22 @@ from dataclasses import replace
 from pathlib import Path
 
 from split_merge.context import PipelineResult, RunContext
-from split_merge.edit.before import on_changed_tree
-from split_merge.edit.checks import Checks
-from split_merge.edit.finish import FinalPass
-from split_merge.edit.outcome import in_parts, outcome
-from split_merge.edit.pipeline import first_states
-from split_merge.edit.recall import cache_as_done
-from split_merge.edit.state import States, as_overlay, draft_from
+from split_merge.edit.baseline import Baseline
+from split_merge.edit.before import after_before, patch_to
+from split_merge.edit.hooks import Hooks
+from split_merge.edit.lead import after_lead
+from split_merge.edit.recall import as_stored
+from split_merge.edit.run import EditRun
+from split_merge.edit.state import UnitState, draft_from
+from split_merge.edit.work import Work
 from split_merge.git.listing import Listing
 from split_merge.git.repo import Selector
+from split_merge.git.selection import read_blobs
 from split_merge.model.errors import RunnerError, SplitMergeError
 from split_merge.model.files import Blob, Change, Source, hash_of
+from split_merge.model.patch import Patch, as_overlay
 from split_merge.model.report import Problem
-from split_merge.model.result import CacheKeys, FileResult, FullResult, Result, selection_digest
+from split_merge.model.result import FileResult, FullResult, Result, selection_digest
 from split_merge.model.shard import Shard
 from split_merge.model.stored import StoredWork
 from split_merge.model.values import some_of
@@ -61,7 +64,7 @@ async def join_shards(
     error = Problem(kind="bad_shard", message="\n".join(problems)) if problems else None
     if not error and not results[0].unchecked:
         try:
-            work, error = await _finish(context, results, work)
+            work, error = await _run_with_offers(context, results, work)
         except (OSError, SplitMergeError) as broken:
             error = Problem.of(broken)
     context.cache.prune()
@@ -88,10 +91,13 @@ def _sort_out(shards: Sequence[tuple[Path, FullResult]], context: RunContext) ->
             current.append((folder, full))
     if not current:
         return [], problems
-    first, *others = (_left_by_before(full.result).items() for _, full in current)
+    first, *others = (_left_by(full.result, full.result.before).items() for _, full in current)
     if differing := {path for other in others for path, _ in first ^ other}:
         cure = "Pin the versions that it installs, so that it does the same each time."
         return [], [*problems, f"`before` left other content in different shards: {some_of(differing)}. {cure}"]
+    if len({_lead_of(full.result) for _, full in current}) > 1:
+        cure = "Give every shard the same result with --resume, or the same cache."
+        return [], [*problems, f"The shards built on different leads. {cure}"]
     (usual, _), *_ = Counter(_division(full.result) for _, full in current).most_common()
     sound: dict[int, FullResult] = {}
     for folder, full in current:
@@ -107,59 +113,59 @@ def _sort_out(shards: Sequence[tuple[Path, FullResult]], context: RunContext) ->
 def _why_stale(result: Result, context: RunContext) -> str | None:
     if result.head != context.repo.head:
         return f"it ran on {(result.head or 'no commit')[:12]}, not on {(context.repo.head or 'no commit')[:12]}"
-    return "it ran another task" if result.task_sha256 != context.loaded.sha256 else None
+    return None if context.loaded.is_same_task(result) else "it ran another task"
 
 
-def _division(result: Result) -> tuple[str, int]:
-    return result.selection_sha256, Shard.parse(str(result.shard)).count
+def _division(result: Result) -> tuple[str, int, str]:
+    return result.selection_sha256, Shard.parse(str(result.shard)).count, result.task_sha256
+
+
+def _lead_of(result: Result) -> frozenset[tuple[str, Blob | None]]:
+    return frozenset(_left_by(result, result.lead).items())
 
 
 def _name(folder: Path, result: Result) -> str:
     return f"Shard {result.shard} ({folder.name})" if result.shard else folder.name
 
 
-async def _finish(
-    context: RunContext, results: Sequence[Result], work: PipelineResult
+async def _run_with_offers(
+    context: RunContext, results: Sequence[Result], shards: PipelineResult
 ) -> tuple[PipelineResult, Problem | None]:
-    """Take up the shards' units as one run would have them, cache their work, and put them through the final pass."""
-    task, in_shards = context.task, work.files
-    if before := _left_by_before(results[0]):
-        context = await on_changed_tree(context, before)
-    plan = await _plan_again(context, results[0].base, work.files)
-    states, keys = _take_up(context, plan, results, work)
-    for name, own in keys.items():
-        context.cache.put(own.work, StoredWork.of(states[name].raw, notes=states[name].notes))
-    checks = Checks(context, plan.listing.entries, {*plan.owned, *plan.unnamed})
-    final = FinalPass(context, checks, states)
+    """Do an edit run with no subagents, in which the shards' work is offered for each job."""
+    first = results[0]
+    if before := _left_by(first, first.before):
+        context = await after_before(context, await patch_to(context, before))
+    baseline = Baseline(context, await context.repo.store.entries(context.repo.commit), ())
+    lead = Patch(first.lead.whole_changes() or (), first.lead.notes, origin="shard") if first.lead else None
+    if lead:
+        today = await read_blobs(context.repo, as_overlay(lead.changes))
+        # A lead whose work has landed changes nothing.
+        if all(change.before == today[change.path] for change in lead.changes):
+            context = await after_lead(context, lead.changes)
+    work = Work(context, await _plan_again(context, first.base, shards.files), Hooks(), lead, baseline)
+    _offer(work, results, shards)
+
+    run = EditRun(work, has_subagents=False)
     error = next((one.error for one in results if one.error and one.error.kind != "required_skipped"), None)
-    try:
-        if not error:
-            if context.shell.sandbox and (task.verify or task.checks_buckets):
-                await context.shell.sandbox.check()
-            await final.run()
-    except (OSError, SplitMergeError) as broken:
-        error = Problem.of(broken)
-    taken = {path for state in states.values() for path in state.files}
-    work = outcome(context, plan, states, final, [file for file in work.files if file.path not in taken])
-    hunks = {file.path: file.hunks for file in in_shards if file.hunks}
-    work = replace(
-        work, files=[f.model_copy(update={"hunks": hunks[f.path]}) if f.path in hunks else f for f in work.files]
-    )
-    if error := error or final.error:
-        return work, error
-    # This job runs no subagent, so what it rejects is left as a draft for the next run's shards to repair.
-    for name, own in keys.items():
-        if (state := states[name]).phase == "withdrawn" and state.problem and state.problem.kind != "baseline_failed":
-            context.cache.put(own.work, StoredWork.of(state.raw, state.problem, state.notes))
-    cache_as_done(context, keys, states)
-    if plan.part_of:
-        work = replace(work, files=await in_parts(work.files, work.changes, plan.part_of, checks))
-    return work, await context.repo.find_checkout_writes()
+    if not error:
+        try:
+            await run.prepare(context.shell.preflight)
+            await run.run()
+            error = await context.repo.find_checkout_writes()
+        except (OSError, SplitMergeError) as broken:
+            error = Problem.of(broken)
+    _cache_offers(work, ended=not error)
+
+    merged = run.result()
+    hunks = {file.path: file.hunks for file in shards.files}
+    files = [file.model_copy(update={"hunks": hunks.get(file.path, ())}) for file in merged.files]
+    return replace(merged, files=files, fields={**merged.fields, "selection_sha256": first.selection_sha256}), error
 
 
-def _left_by_before(result: Result) -> dict[str, Blob | None]:
+def _left_by(result: Result, step: StoredWork | None) -> dict[str, Blob | None]:
+    """Return the files as `before` or the lead left them in a shard."""
     try:
-        return {change.path: change.blob for change in result.before.changes} if result.before else {}
+        return {change.path: change.blob for change in step.changes} if step else {}
     except ValueError as error:
         raise SplitMergeError(f"Shard {result.shard} was altered: {error}.") from None
 
@@ -174,34 +180,59 @@ async def _plan_again(context: RunContext, base: str | None, files: Sequence[Fil
 
     selector, only = Selector(base=base, everything=not base), {file.path for file in inputs}
     plan = await make_plan(context.repo, task, selector, None, context.scratch, find=named, only=only)
-    return replace(plan, selected={file.path for file in files})
+    units = (*plan.units, *plan.unnamed.values())
+    planned = {path for unit in units for path in UnitState(unit).files}
+    return replace(
+        plan,
+        selected={file.path for file in files},
+        closed=[file for file in files if file.path not in planned],
+        text_files={*plan.text_files, *(file.path for file in files if file.reason in ("sample", "limit"))},
+    )
 
 
-def _take_up(
-    context: RunContext, plan: Plan, results: Sequence[Result], work: PipelineResult
-) -> tuple[States, dict[str, CacheKeys]]:
-    """Give the record of each unit that has a draft, and the cache keys of those whose raw draft is known."""
-    files, edits = {file.path: file for file in work.files}, {change.path: change for change in work.changes}
+def _offer(work: Work, results: Sequence[Result], shards: PipelineResult) -> None:
+    """Give each unit what its shard made of it. Raises `RunnerError` unless the shards ran on these very files."""
+    files, edits = {file.path: file for file in shards.files}, {change.path: change for change in shards.changes}
     drafts = {name: draft for result in results for name, draft in result.drafts.items()}
-    states, stale = {}, {file.path for file in work.files if file.state in ("edited", "unchanged")}
-    for name, state in first_states(context, plan).items():
-        listed = [(files[path], blob) for path, blob in state.files_before.items() if path in files]
-        if not listed or any(file.before_sha256 != hash_of(blob) for file, blob in listed):
-            continue
-        stale -= state.files.keys()
-        file, stored = listed[0][0], drafts.get(name)
-        if file.state == "failed" and not stored:
-            continue
-        own = {path: edits[path] for path in state.files if path in edits}
-        # A moved file that was then deleted has no change at its new path.
-        in_patch = {s.path: None for s in state.unit.sources if s.old_path} | as_overlay(own.values())
-        summaries = {path: change.summary for path, change in own.items()}
-        raw = stored.changes_to(state.unit) if stored else draft_from(state.unit, in_patch, summaries)
-        if raw is None:
-            raise RunnerError("bad_shard", f"A shard was altered: its draft of {name} is not the one that it made.")
-        state = state if name in plan.unnamed else state.recalled(raw, stored.notes if stored else file.notes)
-        states[name] = replace(state, problem=stored.unfinished if stored else None, subagent_id=file.subagent_id)
+    keys = {name: own for result in results for name, own in result.cache_keys.items()}
+    stale = {file.path for file in work.plan.closed if file.state in ("edited", "unchanged")}
+    for name in (*work.planned, *work.plan.unnamed):
+        state = work.states[name]
+        listed = {path: files[path] for path in state.files_before if path in files}
+        stale |= {path for path, file in listed.items() if file.before_sha256 != hash_of(state.files_before[path])}
+        file = next(iter(listed.values()))
+        if name in work.planned or file.state == "failed":
+            offer = _patch_of(state, file, drafts.get(name), edits)
+            has_unfixed_work = offer.finished and (name in drafts or not work.context.task.fix)
+            work.states[name] = state.take(replace(offer, cache_keys=keys.get(name) if has_unfixed_work else None))
     if stale:
         raise RunnerError("bad_shard", f"The shards are stale: they ran on other content of {some_of(stale)}.")
-    keys = {name: own for result in results for name, own in result.cache_keys.items() if name in states}
-    return states, {name: own for name, own in keys.items() if name in drafts or not context.task.fix}
+
+
+def _patch_of(state: UnitState, file: FileResult, stored: StoredWork | None, edits: Mapping[str, Change]) -> Patch:
+    """Return a unit's work as its editor left it: the shard's `stored` draft, or else its part of the shard's patch."""
+    offer = Patch(notes=file.notes, author=file.subagent_id, origin="shard")
+    if stored:
+        changes = stored.changes_to(state.unit)
+        if changes is None:
+            why = f"A shard was altered: its draft of {state.unit.name} is not the one that it made."
+            raise RunnerError("bad_shard", why)
+        offer = replace(offer, changes=changes, notes=stored.notes, problem=stored.unfinished)
+        return replace(offer, seen=stored.seen, imports=stored.imports)
+    if file.state == "failed":
+        problem = Problem.model_validate({"kind": file.reason, "message": file.message or "", "final": True})
+        return replace(offer, finished=False, problem=problem)
+    own = [edits[path] for path in state.files if path in edits]
+    # A moved file that was then deleted has no change at its new path.
+    in_patch = {source.path: None for source in state.unit.sources if source.old_path} | as_overlay(own)
+    return replace(offer, changes=draft_from(state.unit, in_patch, {change.path: change.summary for change in own}))
+
+
+def _cache_offers(work: Work, *, ended: bool) -> None:
+    """Cache the shards' work. What the final pass rejected is left as a draft, for the next run's shards to repair."""
+    for state in work.states.values():
+        if not state.patch.cache_keys:
+            continue
+        rejected = ended and state.phase == "withdrawn" and state.problem and state.problem.kind != "baseline_failed"
+        patch = replace(state.patch, problem=state.problem if rejected else None)
+        work.context.cache.put(state.patch.cache_keys.work, as_stored(patch, work.context))

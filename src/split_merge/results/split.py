@@ -4,8 +4,10 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 from split_merge.context import RunContext
+from split_merge.edit.check import checks_of
 from split_merge.edit.checks import Checks
-from split_merge.edit.finish import pass_changes
+from split_merge.edit.final_pass import test_part
+from split_merge.edit.ground import files_to_check
 from split_merge.edit.outcome import in_parts
 from split_merge.git.repo import Selector
 from split_merge.git.selection import read_blobs
@@ -38,13 +40,15 @@ async def split_result(context: RunContext, full: FullResult, by: SplitBy) -> Sp
     left_out = {units[path] for path in moved_on}
     changes = [change for path, change in full.changes.items() if units[path] not in left_out]
 
-    checks = Checks(context, listing.entries, {file.path for file in full.result.files if not file.untouched})
+    selected = {file.path for file in full.result.files if not file.untouched}
+    checks, moved = Checks(context, listing.entries, selected), full.result.renames
+    under_test = files_to_check(task, {change.path: change for change in changes}, selected, moved)
     if task.verify:
         log.emit(Notice(f"Running verify with all {len(changes):,} changed files, and then with each part."))
-    if changes and (rejection := await pass_changes(checks, changes)):
+    if changes and (rejection := await test_part(checks, checks_of(task), changes, moved, set(under_test))):
         raise SplitMergeError(
-            f"`{rejection.key}` fails on this checkout even with all the edits, so no part was written. Run again with "
-            f"--resume to repair them. {log.clean(rejection.message())}"
+            f"`{rejection.check.name}` fails on this checkout even with all the edits, so no part was written. "
+            f"Run again with --resume to repair them. {log.clean(rejection.message())}"
         )
     files = await in_parts([file.model_copy(update={"part": ()}) for file in full.result.files], changes, label, checks)
     return Split(

@@ -6,11 +6,12 @@ from pathlib import Path
 from split_merge.git.apply import Stale, apply_changes, find_stale
 from split_merge.git.checkout import Checkout
 from split_merge.git.listing import lineage
-from split_merge.model.errors import FATAL, SplitMergeError
+from split_merge.model.errors import SplitMergeError
 from split_merge.model.result import FullResult, Result
 from split_merge.model.values import some_of
 from split_merge.plan.parts import units_of
 from split_merge.process.scratch import scratch_space
+from split_merge.render.edits import is_untested
 from split_merge.render.words import counted
 from split_merge.run.options import Options
 
@@ -63,8 +64,10 @@ async def apply_result(
         said.append(f"Skipped {counted(len(stale), 'stale file')}: {some_of(stale, _MOST_NAMED)}.")
     if held_back - stale:
         said.append(f"Also skipped, since they belong with those: {some_of(held_back - stale, _MOST_NAMED)}.")
-    if changes and result.config.verify and (len(changes) < len(full.changes) or _was_cut_short(result)):
+    if changes and result.config.verify and (len(changes) < len(full.changes) or is_untested(result)):
         said.append("`verify` has not passed them: run it yourself.")
+    elif changes and result.config.checks_buckets and is_untested(result):
+        said.append("The checks have not passed them together: run them yourself.")
     return " ".join(said)
 
 
@@ -80,7 +83,3 @@ def _with_their_units(paths: Collection[str], result: Result) -> set[str]:
     units = units_of(result.files)
     wanted = {units[path] for path in paths}
     return {path for path, unit in units.items() if unit in wanted}
-
-
-def _was_cut_short(result: Result) -> bool:
-    return bool(result.shard or (result.error and result.error.kind in ("cancelled", "bad_shard", *FATAL)))

@@ -1,9 +1,8 @@
 """A whole run. However it ends once it has started, it accounts for every file and writes its result folder."""
 
-import asyncio
-import contextlib
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from dataclasses import replace
+from functools import partial
 
 import anyio
 
@@ -16,8 +15,8 @@ from split_merge.model.diff import hunk_ranges
 from split_merge.model.errors import RunnerError, SplitMergeError
 from split_merge.model.events import RunFinished, RunStarted
 from split_merge.model.files import Source
-from split_merge.model.report import FileEdit, Problem, SubagentReport
-from split_merge.model.result import Attempt, FullResult, Result
+from split_merge.model.report import Problem
+from split_merge.model.result import FullResult
 from split_merge.model.task import COMMAND_KEYS
 from split_merge.plan.build import as_failed
 from split_merge.plan.planning import Plan
@@ -44,23 +43,12 @@ async def execute(context: RunContext, options: Options) -> FullResult:
         return await _refuse(context, options, why, "Use the pull_request event, or set `forks` to `skip` or `run`.")
     context = await run_before(context)
     plan, pipeline = await plan_work(context, options)
-    has_work = bool(plan.owned or context.before)
     try:
-        if has_work:
-            await _preflight(context, plan, own_driver=bool(options.driver))
-        elif task.kind == "review":
-            pipeline, has_work = await _whole_change_only(context, plan, pipeline, options)
+        has_work = await pipeline.prepare(partial(_preflight, context, plan, own_driver=bool(options.driver)))
     except MissingKey:
-        if not trigger or not (trigger.fork or trigger.dependabot):
+        if not (excuse := _why_no_key(context)):
             raise
-        author = "a fork" if trigger.fork else "Dependabot"
-        why = f"GitHub gives no secrets to a pull request from {author}, so there is no model key."
-        cure = (
-            "Push the commits to a branch of this repository" if trigger.fork else "Add the key as a Dependabot secret"
-        )
-        return await _refuse(
-            context, options, why, f"{cure}, or merge `forks: skip` into the task to pass without checking."
-        )
+        return await _refuse(context, options, *excuse)
 
     clear_folder(options.folder)
     context.log.emit(RunStarted(task, context.repo.head, sum(len(unit.paths) for unit in plan.units)))
@@ -84,30 +72,30 @@ async def execute(context: RunContext, options: Options) -> FullResult:
     return full
 
 
-async def _whole_change_only(
-    context: RunContext, plan: Plan, pipeline: Pipeline, options: Options
-) -> tuple[Pipeline, bool]:
-    """The review of a change with no selected file, and whether it has work. It needs no model key to pass."""
-    from split_merge.review.pipeline import ReviewPipeline
-
-    if not (isinstance(pipeline, ReviewPipeline) and pipeline.searches_whole):
-        return pipeline, False
-    try:
-        await _preflight(context, plan, own_driver=bool(options.driver))
-    except MissingKey:
-        context.log.warn("There is no model key, so the search of the whole change did not run.")
-        idle = ReviewPipeline.open(context, plan, may_leave_out=options.everything, memory=options.memory, whole=False)
-        return await idle, False
-    return pipeline, True
+def _why_no_key(context: RunContext) -> tuple[str, str] | None:
+    """Return the cause and the cure, if GitHub has withheld the model key from this job."""
+    trigger, task = context.repo.trigger, context.task
+    if not trigger or not (trigger.fork or trigger.dependabot):
+        return None
+    if trigger.fork:
+        author, cure = "a fork", "Push the commits to a branch of this repository"
+        if not any(map(task.commands, COMMAND_KEYS)):
+            cure = "Run `split-merge init --forks`, push the commits to a branch of this repository"
+    else:
+        name = next(iter(context.driver.key_variables(task, next(iter(task.models), None))), "NAME")
+        author, cure = "Dependabot", f"Add the key as a Dependabot secret (`gh secret set {name} --app dependabot`)"
+    why = f"GitHub gives no secrets to a pull request from {author}, so there is no model key."
+    return why, f"{cure}, or merge `forks: skip` into the task to pass without checking."
 
 
 async def _preflight(context: RunContext, plan: Plan, *, own_driver: bool) -> None:
     """Say now, rather than in every attempt, that a program or a key is missing."""
     context.shell.environment.named(context.task.env)
     find_programs(context, plan.listing.entries, own_driver=own_driver, before_ran=True)
-    await context.driver.preflight()
-    if context.shell.sandbox:
-        await context.shell.sandbox.check()
+    # A repair needs a key only once something has failed.
+    if context.task.kind != "repair":
+        await context.driver.preflight()
+    await context.shell.preflight()
 
 
 def find_programs(
@@ -116,7 +104,9 @@ def find_programs(
     """Raise if one of the task's programs is missing."""
     for key in COMMAND_KEYS:
         shell = context.driver.shell if key == "command" else context.shell
-        for command in () if key == "command" and own_driver else context.task.commands(key):
+        if key == "command" and own_driver:
+            continue
+        for command in context.task.commands(key):
             shell.find_program(key, command, tracked, before_ran=before_ran)
 
 
@@ -124,8 +114,9 @@ async def _work(context: RunContext, pipeline: Pipeline) -> Problem | None:
     task, error = context.task, None
     try:
         try:
-            with _preparing_result():
-                await pipeline.run()
+            await pipeline.run()
+        except MissingKey as missing:
+            error = Problem(kind="auth", message=" ".join(_why_no_key(context) or [str(missing)]))
         except RunnerError as stopped:
             if stopped.kind == "system":
                 raise
@@ -139,21 +130,6 @@ async def _work(context: RunContext, pipeline: Pipeline) -> Problem | None:
         # If the disk is full, this makes room for the result.
         context.workspaces.discard()
         return Problem(kind="system", message=str(broken))
-
-
-@contextlib.contextmanager
-def _preparing_result() -> Iterator[None]:
-    """Build the validators that the result needs while the first subagents work, rather than after the last."""
-
-    def build() -> None:
-        for model in (SubagentReport, FileEdit, Attempt, Result):
-            model.model_rebuild()
-
-    timer = asyncio.get_running_loop().call_later(0.5, build)
-    try:
-        yield
-    finally:
-        timer.cancel()
 
 
 async def _refuse(context: RunContext, options: Options, why: str, cure: str) -> FullResult:

@@ -2,22 +2,16 @@
 
 import time
 from collections.abc import Iterable
-from dataclasses import dataclass
 from functools import partial
 
 import anyio
 
-from split_merge.drivers.base import Driver, Meter
+from split_merge.drivers.base import Driver
 from split_merge.drivers.runner import SubagentRunner
 from split_merge.model.errors import RunnerError
 from split_merge.model.report import Bucket, Problem, SubagentReport, check_within
 from split_merge.model.values import some_of
 from split_merge.plan.split import verify_disjoint
-from split_merge.pool.bucket import AttemptResult, History, QueuedBucket
-from split_merge.pool.log import RunLog
-from split_merge.pool.pool import Pool
-from split_merge.pool.stage import Stage
-from split_merge.process.secrets import Secrets
 
 
 async def run_parallel_async(
@@ -29,11 +23,17 @@ async def run_parallel_async(
     if workers is not None and workers < 1:
         raise ValueError(f"workers must be at least 1, not {workers}")
     runner = driver if isinstance(driver, SubagentRunner) else SubagentRunner(driver)
-    stage = _Reports(runner, prompt)
-    log = RunLog(Secrets({}), anyio.current_time())
-    pool = Pool(log, workers=workers or len(listed), retries=0, timeout=runner.timeout, budget=None)
-    await pool.run(stage, [QueuedBucket(str(n), (_Whole(str(n), bucket),)) for n, bucket in enumerate(listed)])
-    return [stage.reports[str(number)] for number in range(len(listed))]
+    slots = anyio.Semaphore(workers or len(listed))
+    reports: dict[int, SubagentReport] = {}
+
+    async def run(number: int, bucket: Bucket) -> None:
+        async with slots:
+            reports[number] = await _report(runner, bucket, prompt)
+
+    async with anyio.create_task_group() as group:
+        for number, bucket in enumerate(listed):
+            group.start_soon(run, number, bucket)
+    return [reports[number] for number in range(len(listed))]
 
 
 def run_parallel(
@@ -48,35 +48,6 @@ def run_sequential(
 ) -> list[SubagentReport]:
     """The baseline: the same work, one bucket at a time."""
     return run_parallel(buckets, driver, workers=1, prompt=prompt)
-
-
-@dataclass(frozen=True)
-class _Whole:
-    """A library user's bucket as one unit, which the pool neither splits nor looks into."""
-
-    name: str
-    bucket: Bucket
-    paths: tuple[str, ...] = ()
-    weight: int = 0
-
-
-class _Reports(Stage[_Whole, SubagentReport]):
-    """Every attempt gives a report, be it a failed one."""
-
-    def __init__(self, runner: SubagentRunner, prompt: str) -> None:
-        self.reports: dict[str, SubagentReport] = {}
-        self._runner, self._prompt = runner, prompt
-
-    async def attempt(self, bucket: QueuedBucket[_Whole], meter: Meter) -> AttemptResult[SubagentReport]:
-        return AttemptResult(
-            {unit.name: await _report(self._runner, unit.bucket, self._prompt) for unit in bucket.units}
-        )
-
-    def accept(self, bucket: QueuedBucket[_Whole], unit: _Whole, value: SubagentReport, history: History) -> None:
-        self.reports[unit.name] = value
-
-    def give_up(self, bucket: QueuedBucket[_Whole], unit: _Whole, problem: Problem, history: History) -> None:
-        self.reports[unit.name] = SubagentReport(subagent_id=unit.bucket.subagent_id, status="failed", error=problem)
 
 
 async def _report(runner: SubagentRunner, bucket: Bucket, prompt: str) -> SubagentReport:

@@ -70,14 +70,16 @@ async def preview(options: Options, shards: int | None = None) -> Preview:
 def costly_rules(context: RunContext, buckets: Sequence[tuple[Sequence[str], int]]) -> list[str]:
     """Warn if rules are most of what buckets with these paths and weights cost. Without prices, bytes stand in."""
     loaded = context.loaded
-    role: Role = "editor" if context.task.kind == "edit" else "searcher"
+    role: Role = "searcher" if context.task.kind == "review" else "editor"
     sent: Counter[tuple[str, int]] = Counter()
     bare = whole = 0.0
 
     def cost(words: str, paths: Sequence[str], weight: int) -> float:
         return context.driver.forecast(role, words, weight, len(paths), 0, len(buckets)) or len(words) + weight
 
-    for paths, weight in buckets if loaded.rules else ():
+    if not loaded.rules:
+        return []
+    for paths, weight in buckets:
         bare += cost(loaded.prompt, paths, weight)
         whole += cost(loaded.prompt + loaded.rules.text_for(paths), paths, weight)
         sizes = {rule.place or rule.path: len(rule.shown.encode()) for p in paths for rule in loaded.rules.governing(p)}

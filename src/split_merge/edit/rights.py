@@ -1,0 +1,69 @@
+"""What a subagent that works alone may write. An editor may write only to its own unit."""
+
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+from split_merge.context import RunContext
+from split_merge.drivers.job import Action
+from split_merge.git.generated import says_generated
+from split_merge.git.listing import lineage
+from split_merge.git.selection import patterns_of
+from split_merge.git.skips import by_content, by_name_and_mode
+from split_merge.git.store import Entry
+from split_merge.model.files import Change
+from split_merge.model.report import Problem
+from split_merge.model.values import check_path
+
+
+@dataclass(frozen=True)
+class Rights:
+    context: RunContext
+    tracked: Mapping[str, Entry]
+    selected: Collection[str] = ()
+    whole_tree: bool = False
+    """Every file that `include` and `exclude` allow counts as selected."""
+    protected: Collection[str] = ()
+
+    def may(self, action: Action, path: str) -> bool:
+        if path in self.protected or self._is_off_limits(path):
+            return False
+        if action != "edit" and self.context.task.scope == "lines":
+            return False
+        if path in self.selected:
+            return True
+        return (self.whole_tree or action == "create") and self._allowed(path) and self._could_be_text(path)
+
+    def audit(self, changes: Iterable[Change]) -> Problem | None:
+        """Find a change that `may` forbids, or one to a file that its content shows to be binary or generated."""
+        for change in changes:
+            action: Action = "create" if not change.before else "edit" if change.after else "delete"
+            allowed = self.may(action, change.path)
+            if allowed and change.before and change.path not in self.selected:
+                allowed = not by_content(change.before.content) and not says_generated(
+                    change.path, change.before.content
+                )
+            if not allowed:
+                message = f"It may not {action} {change.path}. Leave that file as it was."
+                return Problem(kind="out_of_scope", message=message, path=change.path)
+        return None
+
+    def _is_off_limits(self, path: str) -> bool:
+        """Whether a file steers later runs, or has a name that no subagent can be given."""
+        try:
+            check_path(path)
+        except ValueError:
+            return True
+        if path.startswith("~") or path.lower().startswith(".github/workflows/"):
+            return True
+        return self.context.loaded.steers(path) or self.context.repo.is_output(path)
+
+    def _could_be_text(self, path: str) -> bool:
+        entry = self.tracked.get(path)
+        if by_name_and_mode(path, entry.mode if entry else ""):
+            return False
+        return not any(above in self.tracked and not self.tracked[above].is_file for above in lineage(path)[1:])
+
+    @cached_property
+    def _allowed(self) -> Callable[[str], bool]:
+        return patterns_of(self.context.task)
