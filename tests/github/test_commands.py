@@ -13,7 +13,6 @@ from tests.support import github_events as events
 from tests.support import outcomes
 from tests.support.github_reviews import record, reviewed
 
-
 NAME = "a1" * 8
 
 
@@ -59,6 +58,7 @@ def test_a_passer_bys_review_produces_no_commit(project, github, event, key):
 
 def test_each_review_with_the_dismissed_finding_at_the_head_is_run_again_and_nothing_else(project, github):
     red_review(project, 1, "stale")
+    github.runs[1]["workflow_id"] = 2
     project.git.commit("feature", {"b.py": b"b\n"})
     red_review(project, 2, "style")
     red_review(project, 3, "advisory")
@@ -168,6 +168,15 @@ def test_a_dismissal_is_not_lost_on_the_run_of_a_new_push_that_has_already_read_
 
     project.pace = replace(project.pace, sleep=finish)
     command(project, rerun_reviews)
+    assert github.reruns == [2]
+
+
+def test_a_dismissal_is_taken_back_even_if_the_heads_run_could_not_write_its_comment(project, github):
+    dismissal = red_review(project, 1)
+    review(project, 1)
+    github.finish_run(2, project.git.commit("feature", {"b.py": b"b\n"}), "success")
+    github.comments.remove(dismissal)
+    command(project, rerun_reviews, action="deleted")
     assert github.reruns == [2]
 
 

@@ -27,7 +27,8 @@ TASK, GATE, DISMISS = (
 
 def reviewer(talk):
     if talk.role == "judge":
-        return answer(rulings=[{"id": one["id"], "keep": True, "reason": "It is so."} for one in talk.candidates])
+        gone = {one["id"]: bool(one.get("gone")) for one in talk.candidates}
+        return answer(rulings=[{"id": c, "keep": not gone[c], "fixed": gone[c], "reason": "It is so."} for c in gone])
     return answer(
         findings=[
             {"path": path, "line": number, "quote": line, "severity": "high", "message": "Not so.", "rule": rule}
@@ -76,10 +77,20 @@ def test_a_pull_request_goes_from_a_finding_to_its_merge_with_one_comment_and_no
     comment, _ = check(2, status=1, model=careless)
     assert "app/site.json:3" in comment and len(github.threads) == 1
 
-    reply = github.reply(first, "/split-merge dismiss It never leaves the machine.", "lead")
-    run = act.run(dismiss, "pull_request_review_comment", github_events.review_comment(github, 1, reply), run_id=3)
-    assert (run.status, github.reruns) == (0, [2]), run.log
-    comment, model_requests = check(2, status=0, attempt=2)
+    def comment_in_thread(reply):
+        github.reruns.clear()
+        run = act.run(dismiss, "pull_request_review_comment", github_events.review_comment(github, 1, reply), run_id=3)
+        assert run.status == 0, run.log
+        return github.reruns
+
+    assert comment_in_thread(github.reply(first, "Is that so?")) == [2]
+    check(2, status=1, attempt=2)
+    our_answer = github.review_comments[-1]
+    assert "**The finding stands.** It is so." in our_answer["body"] and comment_in_thread(our_answer) == []
+
+    words = "> Not so.\n\nThanks! `/split-merge dismiss It never leaves the machine.`"
+    assert comment_in_thread(github.reply(first, words, "lead")) == [2]
+    comment, model_requests = check(2, status=0, attempt=3)
     assert "Passed" in comment and "by `lead`: It never leaves the machine." in comment
     assert model_requests == 0
 

@@ -20,7 +20,7 @@ from tests.support.github_server import TOKEN, GitHubServer
 
 @pytest.fixture
 def github(project, repo):
-    repo.commit(project.files(deliver="suggest"))
+    repo.commit(project.files(deliver="suggest", sandbox=False))
     repo.git("clone", "-q", "--bare", ".", repo.beside / "origin.git")
     repo.git("remote", "add", "origin", (repo.beside / "origin.git").as_uri())
     with GitHubServer(repo.beside / "origin.git") as server:

@@ -4,9 +4,8 @@ A run that a comment starts cannot change a pull request's required check, and c
 request's own run again does both.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import Any
 
 from split_merge.github.client import Fault, GitHubClient
 from split_merge.github.conversation import Conversation
@@ -15,9 +14,19 @@ from split_merge.github.memo import Memo
 from split_merge.model.errors import SplitMergeError
 from split_merge.model.record import replies_digest
 from split_merge.model.trigger import Trigger
+from split_merge.model.values import Value
 
 _PAUSES = (5,) * 6 + (30,) * 49
 """The seconds between looks at a run that is under way: 25 minutes in all."""
+
+
+class _Run(Value):
+    id: int
+    workflow_id: int
+    head_sha: str
+    status: str | None
+    conclusion: str | None
+    run_attempt: int = 1
 
 
 def last_run(client: GitHubClient, trigger: Trigger, task: str) -> int:
@@ -47,13 +56,18 @@ def rerun_reviews(client: GitHubClient, trigger: Trigger) -> Iterator[str]:
     loop, and one job serves any number of comments.
     """
     try:
-        _wait_for_reviews(_conversation(client, trigger))
+        runs = _wait_for_reviews(_conversation(client, trigger))
         conversation = _conversation(client, trigger)
         outdated = client.persist(partial(_outdated_reviews, conversation, trigger.commenter))
-        if not outdated:
+        only_failed_jobs: dict[int, bool] = {}
+        for memo in outdated:
+            run = _run_at_head(client, memo, runs)
+            if run is not None:
+                only_failed_jobs[run] = only_failed_jobs.get(run, True) and run == memo.run and memo.failed
+        if not only_failed_jobs:
             yield "Every review by this token's owner is up to date with the comments, so nothing was run again."
-        for run in sorted({memo.run for memo in outdated}):
-            yield _rerun(client, conversation.number, run, all(memo.failed for memo in outdated if memo.run == run))
+        for run in sorted(only_failed_jobs):
+            yield _rerun(client, conversation.number, run, only_failed_jobs[run])
     except Fault as fault:
         if fault.denied and trigger.fork and trigger.event == "pull_request_review_comment":
             yield "A thread of a fork's pull request gives only a read-only token, so nothing was run again."
@@ -68,35 +82,42 @@ def _conversation(client: GitHubClient, trigger: Trigger) -> Conversation:
     return Conversation(client, trigger.pull_request)
 
 
-def _wait_for_reviews(conversation: Conversation) -> None:
-    """Wait until no review is at work on the head. A review reads the comments only when it starts."""
+def _wait_for_reviews(conversation: Conversation) -> list[_Run]:
+    """Wait until no review is at work on the head, since a review reads the comments only when it starts.
+
+    Returns the head's runs of the workflows that have reviewed this pull request.
+    """
     client = conversation.client
     memos = client.persist(lambda: conversation.memos)
-    runs = {memo.run for _, memo in memos.values() if memo.findings and memo.run}
-    if not runs:
-        return
-    workflows = {_look_up(client, run)["workflow_id"] for run in runs}
+    workflows = {_look_up(client, memo.run).workflow_id for _, memo in memos.values() if memo.findings and memo.run}
+    if not workflows:
+        return []
     query = {"head_sha": client.persist(lambda: conversation.pull.head.sha), "per_page": 100}
-    ask = partial(client.github.requester.requestJsonAndCheck, "GET", f"{client.repository.url}/actions/runs", query)
 
-    def is_busy() -> bool:
-        others = [run for run in ask()[1]["workflow_runs"] if run["id"] != client.job.run_id]
-        return any(run["workflow_id"] in workflows and run["status"] != "completed" for run in others)
+    def list_runs() -> list[_Run]:
+        _, answer = client.github.requester.requestJsonAndCheck("GET", f"{client.repository.url}/actions/runs", query)
+        runs = map(_Run.model_validate, answer["workflow_runs"])
+        return [run for run in runs if run.workflow_id in workflows and run.id != client.job.run_id]
 
     for pause in _PAUSES:
-        if not client.persist(is_busy):
-            return
+        runs = client.persist(list_runs)
+        if all(run.status == "completed" for run in runs):
+            return runs
         client.pace.sleep(pause)
     raise SplitMergeError("The review is still at work, and may have missed this comment. Re-run it when it has ended.")
 
 
+def _run_at_head(client: GitHubClient, memo: Memo, runs: Sequence[_Run]) -> int | None:
+    """The run that the comment reports or, if the head's run could not write the comment, that one."""
+    if any(run.id == memo.run for run in runs):
+        return memo.run
+    workflow = _look_up(client, memo.run).workflow_id
+    return max((run.id for run in runs if run.workflow_id == workflow), default=None)
+
+
 def _outdated_reviews(conversation: Conversation, commenter: str | None) -> list[Memo]:
-    outdated = []
-    for task, (stamp, memo) in conversation.memos.items():
-        is_current = memo.run and memo.findings and stamp.head == conversation.pull.head.sha
-        if is_current and _has_news(conversation, task, memo, commenter):
-            outdated.append(memo)
-    return outdated
+    reviews = {task: memo for task, (_, memo) in conversation.memos.items() if memo.run and memo.findings}
+    return [memo for task, memo in reviews.items() if _has_news(conversation, task, memo, commenter)]
 
 
 def _has_news(conversation: Conversation, task: str, memo: Memo, commenter: str | None) -> bool:
@@ -120,23 +141,23 @@ def _has_news(conversation: Conversation, task: str, memo: Memo, commenter: str 
     return commenter is not None and commenter in refused and conversation.may_write(commenter)
 
 
-def _look_up(client: GitHubClient, run: int) -> dict[str, Any]:
-    return client.persist(lambda: client.repository.get_workflow_run(run).raw_data)
+def _look_up(client: GitHubClient, run: int) -> _Run:
+    return client.persist(lambda: _Run.model_validate(client.repository.get_workflow_run(run).raw_data))
 
 
-def _rerun(client: GitHubClient, number: int, run: int, review_failed: bool) -> str:
+def _rerun(client: GitHubClient, number: int, run: int, only_failed_jobs: bool) -> str:
     about = _look_up(client, run)
     # After a push, the old commit's run could cancel the new one's.
-    if about["head_sha"] != client.persist(lambda: client.repository.get_pull(number).head.sha):
+    if about.head_sha != client.persist(lambda: client.repository.get_pull(number).head.sha):
         return f"Run {run} is not of the pull request's head, so it was left as it is."
-    jobs = "rerun-failed-jobs" if review_failed and about["conclusion"] != "success" else "rerun"
+    jobs = "rerun-failed-jobs" if only_failed_jobs and about.conclusion != "success" else "rerun"
     url = f"{client.repository.url}/actions/runs/{run}/{jobs}"
     try:
         client.once(lambda: client.github.requester.requestJsonAndCheck("POST", url))
     except Fault:
         # When two jobs ask at once, GitHub answers the slower one as if it lacked the permission.
         now = _look_up(client, run)
-        if now["status"] == "completed" and now.get("run_attempt") == about.get("run_attempt"):
+        if now.status == "completed" and now.run_attempt == about.run_attempt:
             raise
         return f"Run {run} has just been started again, and reads this comment too."
     return f"Started run {run} again."
