@@ -336,8 +336,8 @@ class Publisher:
         if self._trigger.queued:
             return earlier.with_bill(full, run)  # What the queue found is about another commit.
         memo = earlier.with_bill(full, run).with_outcome(full, run)
-        # This event publishes a result that the fork's own workflow may have made.
-        is_hearsay = self._trigger.fork and self._trigger.event == "workflow_run"
+        # These events publish a result that the fork's own workflow may have made.
+        is_hearsay = self._trigger.fork and self._trigger.event in ("workflow_run", "issue_comment")
         return memo.without_rulings() if is_hearsay else memo
 
     def _say_cancelled(self, number: int, full: FullResult) -> Published:
