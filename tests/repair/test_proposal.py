@@ -5,10 +5,11 @@ import json
 
 import pytest
 
+from split_merge.edit.manifests import is_lock_file
 from split_merge.model.files import Blob, Change
 from split_merge.repair.brief import write_brief
 from split_merge.repair.dependencies import read_versions
-from split_merge.repair.proposal import Proposal, is_lock_file
+from split_merge.repair.proposal import Proposal
 from split_merge.repair.undoing import find_undoing
 
 POM = """<project xmlns="http://maven.apache.org/POM/4.0.0"><properties><log.version>2.0.9</log.version></properties>

@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from split_merge.edit.manifests import is_lock_file
 from split_merge.git.listing import Listing
 from split_merge.git.patches import make_patches
 from split_merge.git.repo import Repo
-from split_merge.git.skips import by_name_and_mode
 from split_merge.git.store import Entry
 from split_merge.model.diff import hunks_of
 from split_merge.model.files import Blob, Change, is_binary
@@ -79,10 +79,6 @@ async def read_proposal(repo: Repo, listing: Listing, scratch: Scratch) -> Propo
         {path: read_versions(path, after[path].content) for path in manifests if path in after},
         await _description(repo, listing.merge_base),
     )
-
-
-def is_lock_file(path: str) -> bool:
-    return by_name_and_mode(path, "") == "lock_file"
 
 
 def versions_in(path: str, blob: Blob | None) -> Versions:

@@ -6,11 +6,12 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import groupby
 
+from split_merge.edit.manifests import is_lock_file
 from split_merge.model.diff import hunks_of
 from split_merge.model.files import Change
 from split_merge.model.repair import VersionChange
 from split_merge.repair.dependencies import is_known
-from split_merge.repair.proposal import Proposal, is_lock_file, versions_in
+from split_merge.repair.proposal import Proposal, versions_in
 
 
 def find_undoing(proposal: Proposal, repair: Iterable[Change], patches: Mapping[str, bytes]) -> list[str]:

@@ -1,0 +1,87 @@
+"""What a repair adds to an edit run that hands out no file.
+
+    final pass -> fails? -> again, and on the base -> earlier repair -> repairs by file -> joint repair
+
+The edit run takes every step but the third, and asks these hooks on its way.
+"""
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+from split_merge.context import RunContext
+from split_merge.edit.baseline import run_on_commit
+from split_merge.edit.check import Check, Rejection, verify_of
+from split_merge.edit.checks import Checks
+from split_merge.edit.hooks import Hooks
+from split_merge.edit.output import Tally, count_tests
+from split_merge.edit.tree import Tree
+from split_merge.git.listing import Listing
+from split_merge.git.patches import make_patches
+from split_merge.model.errors import RunnerError
+from split_merge.model.events import Notice
+from split_merge.model.repair import RepairRecord
+from split_merge.repair.brief import write_brief
+from split_merge.repair.proposal import Proposal, read_proposal
+from split_merge.repair.undoing import find_undoing
+
+# With fewer, one subagent that sees the whole failure is as quick, and cheaper.
+_FILES_WORTH_SPLITTING = 4
+
+
+class RepairHooks(Hooks):
+    def __init__(self, context: RunContext, listing: Listing, proposal: Proposal) -> None:
+        self._context, self._listing, self._proposal = context, listing, proposal
+        self._failure: str | None = None
+        self.material = context.secrets.redact(write_brief(proposal))
+        self.identity = proposal.identity
+        self.guards = [Check("keep the change", judge=self._why_undone)]
+
+    @classmethod
+    async def open(cls, context: RunContext, listing: Listing) -> Self:
+        return cls(context, listing, await read_proposal(context.repo, listing, context.scratch))
+
+    async def before_repair(self, failure: Rejection, checks: Checks) -> None:
+        """Make sure that the change is what broke the build, since a repair of anything else would hide the cause."""
+        log = self._context.log
+        self._failure = log.clean(failure.message())
+        log.emit(Notice(f"{failure.heading}. Running {failure.check.name} once more, to see whether it is flaky."))
+        again = await run_on_commit(self._context, failure.check)
+        if not again.failure:
+            raise RunnerError("flaky", f"It passed the second time. The first time, {self._failure}")
+        if self._listing.merge_base:
+            await self._run_on_base(failure.check, self._listing.merge_base, count_tests(again.output))
+
+    async def before_paying(self) -> None:
+        await self._context.driver.preflight()
+
+    def repairs_by_file(self, failure: Rejection) -> bool:
+        """A compiler names each file that is wrong. A failed test's trace names files that only suffer from one."""
+        named = {one.path for one in (*failure.complaints, *failure.elsewhere) if not one.of_test}
+        return len(named) >= _FILES_WORTH_SPLITTING
+
+    def fields(self, diagnosis: str | None) -> Mapping[str, Any]:
+        return {"repair": RepairRecord(versions=self._proposal.versions, failure=self._failure)}
+
+    async def _run_on_base(self, failed: Check, base: str, on_head: Tally | None) -> None:
+        """Raise if the base fails too. Otherwise hold the repair to the base's tests, unless the head's are a fact."""
+        context = self._context
+        for check in dict.fromkeys(filter(None, [failed, verify_of(context.task)])):
+            context.log.emit(Notice(f"Running {check.name} on the base, {base[:7]}."))
+            ran = await run_on_commit(context, check, base)
+            if ran.failure:
+                raise RunnerError("base_broken", f"On {base[:7]}, {context.log.clean(ran.failure.message())}")
+            if check.counts_tests and not self._ran_all_tests(on_head, count_tests(ran.output)):
+                self.tests_before = ran.output
+
+    def _ran_all_tests(self, on_head: Tally | None, on_base: Tally | None) -> bool:
+        """Whether the broken head ran all its tests. Often it could not compile, or not load some of them."""
+        if not (on_head and on_base):
+            return on_base is None
+        loaded_all = on_head.ran == on_head.passed + on_head.failed
+        return on_head.ran >= on_base.ran or (loaded_all and self._proposal.shortens_tests)
+
+    async def _why_undone(self, tree: Tree) -> str | None:
+        patches = await make_patches(tree.changes, self._context.repo.store.git, self._context.scratch)
+        if found := find_undoing(self._proposal, tree.changes, patches):
+            return "\n".join([*found, "The change must stay. Put it back, and make the code work with it."])
+        return None
