@@ -18,7 +18,6 @@ from split_merge.github.job import Job
 from split_merge.github.runner import in_workflow
 from split_merge.model.errors import SplitMergeError
 from split_merge.model.events import Subscriber
-from split_merge.model.finding import Memory
 from split_merge.model.record import Discussion
 from split_merge.model.shard import Shard
 from split_merge.model.task import Task
@@ -57,8 +56,6 @@ class Options:
     out: Path | None = None
     resume: Path | None = None
     shard: Shard | None = None
-    memory: Memory | None = None
-    """What the last review of this change found."""
     discussion: Discussion = field(default_factory=Discussion, kw_only=True)
     """What the pull request holds for a review: the records of the last one, and what people have said."""
     driver: Driver | None = None
