@@ -1,6 +1,5 @@
 """Reading what a `find` command prints: the places still to do, or why its list cannot be believed."""
 
-import difflib
 import re
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
@@ -9,8 +8,8 @@ from split_merge.edit.complaints import Complaint, Reader
 from split_merge.edit.output import crashed, plain, stopped_early
 from split_merge.git.command import Git
 from split_merge.git.patches import kept_lines
-from split_merge.model.diff import Touched, text_lines
-from split_merge.model.files import Blob, Source, as_text, lines_of
+from split_merge.model.diff import text_lines
+from split_merge.model.files import Blob, Source, as_text
 from split_merge.process.child import Finished
 from split_merge.process.command import FILES
 from split_merge.process.scratch import Scratch
@@ -129,24 +128,6 @@ def _one_word_a_line(words: Sequence[_Word]) -> Blob:
     return Blob("".join(f"{word.text}\n" for word in words).encode())
 
 
-def new_places(
-    places: Sequence[Complaint],
-    old: Sequence[Complaint],
-    sources: Mapping[str, Source],
-    edited: Mapping[str, Blob | None],
-) -> list[Complaint]:
-    """Leave out the places that are among the `old` ones too, on lines that neither the change nor an edit wrote."""
-    known = {(place.path, place.line, _without_numbers(place)) for place in old}
-    named = sources.keys() & {place.path for place in places}
-    origins = {path: _untouched_lines(sources[path], edited.get(path, sources[path].blob)) for path in named}
-
-    def is_old(place: Complaint) -> bool:
-        line = origins[place.path].get(place.line or 0) if place.path in origins else None
-        return bool(line) and (sources[place.path].old_path or place.path, line, _without_numbers(place)) in known
-
-    return [place for place in places if not is_old(place)]
-
-
 def _places(listed: str, errors: str, reader: Reader) -> list[Complaint]:
     """A bare name on standard error is a tool's remark on a file, unless grep has a match there that it cannot show."""
     remarks = reader.complaints(errors)
@@ -158,14 +139,3 @@ def _places(listed: str, errors: str, reader: Reader) -> list[Complaint]:
 
 def _without_numbers(place: Complaint) -> str:
     return re.sub(r"\d+", "", place.message)
-
-
-def _untouched_lines(source: Source, now: Blob | None) -> dict[int, int]:
-    """For each line of a file as it is now that neither the change nor an edit wrote, its number in `source`."""
-    added, old, new = (
-        Touched.by(source.diff or "").added,
-        lines_of(source.content),
-        lines_of(now.content if now else b""),
-    )
-    blocks = [(0, 0, len(old))] if old == new else difflib.SequenceMatcher(None, old, new).get_matching_blocks()
-    return {at + n: first + n for first, at, size in blocks for n in range(1, size + 1) if first + n not in added}

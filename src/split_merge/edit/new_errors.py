@@ -215,11 +215,6 @@ def hidden_errors(output: str, command: Sequence[str], revisions: Mapping[str, R
     )
 
 
-def may_hide_errors(output: str, command: Sequence[str], revisions: Mapping[str, Revision]) -> str | None:
-    stop = hidden_errors(output, command, revisions)
-    return stop.message if stop else None
-
-
 def _stopped_between_phases(output: str, command: str) -> Stop | None:
     """Find the tools that skip their later work after an error, and do not say so."""
     go_errors = _GO_PACKAGE_ERROR.findall(output)

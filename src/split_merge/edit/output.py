@@ -95,11 +95,6 @@ def stopped_early(output: str, command: Sequence[str] = ()) -> Stop | None:
     return None
 
 
-def cut_short(output: str, command: Sequence[str] = ()) -> str | None:
-    stop = stopped_early(output, command)
-    return stop.message if stop else None
-
-
 @dataclass(frozen=True)
 class Tally:
     passed: int
