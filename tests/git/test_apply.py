@@ -21,7 +21,7 @@ from split_merge.process.scratch import scratch_space
 from split_merge.run.options import Options
 from tests.support.agents import DONE, append_done, honest, numbered_files, write_and_report
 from tests.support.applying import apply, assert_lands
-from tests.support.runs import ALL
+from tests.support.runs import ALL, sh
 
 EDITS = {"a": b"A\n", "gone/b": None, "on": b"c\n", "off": b"D\n", "z/deep/a": b"new\n", "z/deep/on": b""}
 
@@ -241,6 +241,15 @@ def test_a_file_that_becomes_a_directory_and_the_reverse_are_applied_once(repo):
     assert len(reshape(repo)) == 4
     assert (repo.read("util/a"), repo.read("lib")) == (b"one\n", b"two\n")
     assert reshape(repo) == []
+
+
+def test_a_run_turns_a_file_into_a_directory_and_back(repo):
+    repo.commit({"util": "one\n", "lib/a": "two\n", "other": "three\n"})
+    script = "rm -r util lib; mkdir util; echo one > util/a; echo two > lib"
+
+    assert repo.run(honest, select=ALL, include="other", before=sh(script)).passed
+    assert apply(repo) == "Applied the edits to 5 files."
+    assert (repo.read("util/a"), repo.read("lib")) == (b"one\n", b"two\n")
 
 
 def test_a_directory_with_another_file_in_it_does_not_become_a_file(repo):

@@ -142,9 +142,9 @@ class TestComparison:
         if self.loss:
             return None
         if not self.before or not self.after:
-            when = "without the patch" if self.after else "with the patch"
+            when = " without the patch" if self.after else ""
             return (
-                f"`verify` printed no test totals {when}, so nothing could be compared, and a lost test would go "
+                f"`verify` printed no test totals{when}, so nothing could be compared, and a lost test would go "
                 "unnoticed. If it runs tests, make it print their totals: a second `-q` hides pytest's."
             )
         if self.before.unit or self.after.unit:
