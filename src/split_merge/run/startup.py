@@ -107,7 +107,11 @@ async def plan_work(context: RunContext, options: Options) -> tuple[Plan, Pipeli
     """Select the files, and make the pipeline for the task's kind."""
     plan = await plan_files(context, options)
     await context.driver.locate()
-    if context.task.kind != "review":
+    if context.task.kind == "repair":
+        from split_merge.repair.hooks import RepairHooks
+
+        return plan, await open_edit_run(context, plan, options, await RepairHooks.open(context, plan.listing))
+    if context.task.kind == "edit":
         return plan, await open_edit_run(context, plan, options)
     if options.resume:
         raise SplitMergeError("--resume keeps the edits of an earlier result, and a review makes none. Remove it.")
