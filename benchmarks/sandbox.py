@@ -63,16 +63,25 @@ def time_setup(runs: int, workers: int) -> None:
         "setup": "npm ci --no-audit",
         "check": "node index.js",
     }
-    seconds: dict[bool | str, list[float]] = {False: [], "online": []}
+    seconds: dict[bool | str, list[tuple[float, float]]] = {False: [], "online": []}
     with tempfile.TemporaryDirectory() as directory:
         repo = npm_project(Path(directory).resolve())
         for _ in range(runs):
             for sandbox, times in seconds.items():
                 arguments = [*repo.task_file(sandbox=sandbox, **keys), "--all", "--no-cache"]
-                times.append(command(repo, arguments, {"HOME": tempfile.mkdtemp(dir=directory)}).seconds)
-    print(f"\n| {PROJECT}, {workers} workers | Whole run, median of {runs} |\n|---|---|")
-    print(f"| `npm ci` in each workspace (`sandbox: false`) | {statistics.median(seconds[False]):.1f} s |")
-    print(f"| `npm ci` twice, and copies (the default) | {statistics.median(seconds['online']):.1f} s |")
+                started = _processor_seconds()
+                usage = command(repo, arguments, {"HOME": tempfile.mkdtemp(dir=directory)})
+                times.append((usage.seconds, _processor_seconds() - started))
+    print(f"\n| {PROJECT}, {workers} workers, median of {runs} | Whole run | Processor time |\n|---|---|---|")
+    labels = {False: "`npm ci` in each workspace (`sandbox: false`)", "online": "`npm ci` twice, and copies (default)"}
+    for sandbox, times in seconds.items():
+        wall, processor = map(statistics.median, zip(*times, strict=True))
+        print(f"| {labels[sandbox]} | {wall:.1f} s | {processor:.1f} s |")
+
+
+def _processor_seconds() -> float:
+    times = os.times()
+    return times.children_user + times.children_system
 
 
 def main() -> None:

@@ -20,6 +20,8 @@ from tests.support.model import Model
 
 SIOCSIFFLAGS, IFF_UP = 0x8914, 1
 GITHUB_PORT = 8765
+# The server's address is part of every cache key.
+MODEL_PORT = 8766
 
 
 def main(directory, bare, script):
@@ -28,7 +30,7 @@ def main(directory, bare, script):
         fcntl.ioctl(control, SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", IFF_UP))
 
     state = Path(directory, "github.pickle")
-    with GitHubServer(bare, GITHUB_PORT) as github, Model(pkgutil.resolve_name(script)) as model:
+    with GitHubServer(bare, GITHUB_PORT) as github, Model(pkgutil.resolve_name(script), MODEL_PORT) as model:
         github.load(state)
         variables = {"GITHUB_API_URL": github.url, "GITHUB_SERVER_URL": github.url, "ANTHROPIC_BASE_URL": model.url}
         settings = [f"--env={name}={value}" for name, value in variables.items()]
