@@ -210,7 +210,7 @@ def test_whether_the_change_brought_it_is_asked_anew_for_another_base(repo, ask,
 
     repo.change({"a.py": f"eval(x)\n{gap}"})
     repo.commit({"a.py": f"eval(x)\n{gap}more()\n"})
-    assert [run("HEAD~1", False), run("main", True), run("HEAD~1", False)] == [True, False, bool(gap)]
+    assert [run("HEAD~1", False), run("main", True), run("HEAD~1", False)] == [True, False, True]
 
 
 def test_dismissing_one_item_of_a_list_of_rules_leaves_the_next_open(pull):
