@@ -114,3 +114,13 @@ def test_the_dismissal_of_a_file_that_is_too_large_lasts_as_long_as_its_bytes(re
     assert pull.open(pull.run(Reviewer(), {"a.py": "pass\n"})) == []
     assert len(pull.open(pull.run(Reviewer(), {"fixture.json": f"{FIXTURE}eval(x)\n"}))) == 1
     assert pull.record(found).status == "changed"
+
+
+def test_a_small_change_is_shown_to_the_end_of_the_changed_function(repo, ask):
+    def module(word):
+        body = "".join(f"        step({number})\n" for number in range(20))
+        return "#\n" * 2000 + f"class A:\n    def one(self):\n        {word}()\n{body}\n    def two(self):\n{body}"
+
+    repo.change({"a.py": module("new")}, base={"a.py": module("old")})
+    shown = ask(scripted())[1][0].lines("a.py")
+    assert (2023 in shown, 2025 in shown) == (True, False)

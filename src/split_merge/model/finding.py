@@ -30,7 +30,7 @@ class Scoping(Value):
 
 
 class Finding(Value):
-    """A claim of a searcher's. Nothing in it is believed until the merge has found the quote."""
+    """A searcher's claim, as the searcher gave it. Code looks for its quote, and the judge rules on it."""
 
     path: Annotated[str, AfterValidator(lambda path: path.removeprefix("./"))]
     line: int
@@ -65,6 +65,11 @@ class Ruling(Value):
     """With `path`: where the defect is, if the candidate's quote is not there."""
     lesson: str | None = None
     """The id of the past dismissal for whose reason it is dropped."""
+
+    @property
+    def upholds(self) -> bool:
+        """What the judge cannot settle is kept."""
+        return self.keep or bool(self.unsettled)
 
     @field_validator(
         "unsettled", "introduced", "severity", "rule", "same_as", "fixed", "path", "line", "lesson", mode="wrap"
@@ -141,9 +146,9 @@ class Candidate(Value):
     id: str
     """Numbers the candidates of one run."""
     key: Name | None = None
-    """Names the finding across pushes, for as long as its line stays. Read it as `name`."""
+    """Names the finding across pushes, and no other finding ever. Read it as `name`."""
     aliases: tuple[Name, ...] = ()
-    """Other names by which it may have been dismissed."""
+    """The names that earlier releases gave it, by which it may have been dismissed."""
     path: RepoPath | Literal[""]
     """Empty for a finding on the change as a whole, whose `line` is 1."""
     line: Annotated[int, Field(ge=1)]
@@ -267,6 +272,7 @@ class Memory(Packable):
 class Funnel(Value):
     raw: Count
     invented: Count
+    """Findings that earlier releases dropped for want of a real quote. Today those go to the judge."""
     duplicates: Count
     candidates: Count
     kept: Count

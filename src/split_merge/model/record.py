@@ -93,6 +93,10 @@ class Record(Value):
     def name(self) -> str:
         return self.finding.name
 
+    def as_history(self) -> Self:
+        """Return the record without what it takes to follow the finding any further."""
+        return self.model_copy(update={"anchors": (), "wordings": (), "rests_on": None})
+
     def without_lookups(self) -> Self:
         """Return a smaller record, whose ruling stands until the next push and is then asked for again."""
         basis = Basis(question="", words=self.rests_on.words) if self.rests_on else None

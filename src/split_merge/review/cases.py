@@ -97,11 +97,13 @@ class Docket:
         }
         return finding.model_copy(update=fields)
 
-    def end(self, record: Record, **fields: object) -> None:
+    def _end(self, record: Record, **fields: object) -> None:
         """Keep a record only as history."""
         ended_at = record.ended_at or self._review.context.repo.head
-        history = {"anchors": (), "wordings": (), "rests_on": None, "ended_at": ended_at}
-        self.resting[record.name] = record.model_copy(update=history | fields)
+        self.resting[record.name] = record.model_copy(update={"ended_at": ended_at, **fields}).as_history()
+
+    def _end_with_its_rule(self, record: Record) -> None:
+        self._end(record, status="dropped", finding=record.finding.model_copy(update={"reason": _RULE_IS_GONE}))
 
     @property
     def _author_may_write(self) -> bool:
@@ -111,7 +113,11 @@ class Docket:
         return not (trigger and (trigger.fork or trigger.dependabot))
 
     def _follow(self, record: Record) -> None:
-        """Make a case of an earlier record, unless it rests or ends here."""
+        """Make a case of an earlier record, unless it rests or ends here.
+
+        A record ends without a judge if it had ended before, if no rule governs its file any more, if its file is no
+        longer part of the change, or if its code has changed and nobody can be asked what became of the defect.
+        """
         if not record.anchors or not is_under_review(record, self._review):
             self.resting[record.name] = record
             return
@@ -129,9 +135,11 @@ class Docket:
             places = [self._carried(record, record.finding.places[index], one) for index, one in in_change.items()]
             self._open_case(record, places, gone=False)
         elif record.status != "open":
-            self.end(record)
+            self._end(record)
+        elif any(followed.path in self._change.selected for followed in whole.values()):
+            self._end_with_its_rule(record)
         elif whole or not self._judge_can_look_for(record, partly_there=bool(found)):
-            self.end(record, status="changed")
+            self._end(record, status="changed")
         else:
             self._open_gone_case(record, next(iter(found.values()), None))
 
@@ -156,7 +164,11 @@ class Docket:
         else:
             path = finding.path if documents.has(finding.path) else WHOLE_CHANGE
             place, quote = documents[path].unquoted(finding.line), finding.quote
-        self._open_case(record, [self.moved(finding, path, place, quote, elsewhere=record.elsewhere)], gone=True)
+        finding = self.moved(finding, path, place, quote, elsewhere=record.elsewhere)
+        if not first_line:
+            # A waiver that happens to be at the old line's number was written for other code.
+            finding = finding.model_copy(update={"waived": False, "waiver": None})
+        self._open_case(record, [finding], gone=True)
 
     def _open_case(self, record: Record, places: Sequence[Candidate], *, gone: bool) -> None:
         old, citing = record.finding, self._review.citing
@@ -165,7 +177,7 @@ class Docket:
         citations = [citing.cite_again(rule, first.path, elsewhere=record.elsewhere) for rule in old.rules]
         rules, severity = citing.apply(citations, old.severity, first.path, elsewhere=record.elsewhere)
         if old.rules and not rules:
-            self.end(record, status="dropped", finding=old.model_copy(update={"reason": _RULE_IS_GONE}))
+            self._end_with_its_rule(record)
             return
         fields = {name: Candidate.model_fields[name].default for name in _ADDED_LATER}
         fields |= {"key": old.name, "aliases": old.aliases, "also": tuple(others), "rules": rules, "severity": severity}
@@ -231,8 +243,10 @@ class Docket:
             repeated = next((case for case in there if _repeats(sighting, case)), None)
             if not repeated and not self._review.has_model_judge:
                 repeated = next((case for case in there if self._passes_for(sighting, case)), None)
-            if not repeated and (repeated := self._found_again(sighting, gone)):
-                at_spot.setdefault(spot, []).append(repeated)
+            if not repeated:
+                repeated = self._found_again(sighting, gone)
+                if repeated:
+                    at_spot.setdefault(spot, []).append(repeated)
             if repeated:
                 _join(sighting, repeated)
             else:
@@ -325,7 +339,7 @@ def is_under_review(record: Record, review: Review) -> bool:
     change, path = review.change, record.finding.path
     if record.elsewhere:
         return review.has_work
-    if any(place.path in change.sources for place in record.finding.places):
+    if any(place.path in change.selected for place in record.finding.places):
         return True
     if not change.listing.merge_base:
         return path not in change.listing.entries

@@ -9,6 +9,7 @@ from split_merge.context import RunContext
 from split_merge.drivers.file_blocks import block, quoted
 from split_merge.git.listing import Listing
 from split_merge.git.selection import read_sources, with_bases, with_diffs
+from split_merge.model.diff import Touched, around, numbered, reindented, text_lines
 from split_merge.model.files import Blob, Source, abridged, as_text
 from split_merge.model.values import fingerprint
 from split_merge.plan.planning import Plan
@@ -31,14 +32,14 @@ class Change:
         sources = [self._redacted(unit.inputs[0]) for unit in plan.units]
         self.small = context.driver.is_model and self._fits_one_searcher(sources)
         """Whether all of the change goes to each searcher."""
-        filled = [replace(source, fill=_FILL_IF_SMALL) for source in sources]
-        if self.small and self._fits_one_searcher(filled):
-            sources = filled
+        if self.small:
+            widened = [_with_more_context(source) for source in sources]
+            sources = widened if self._fits_one_searcher(widened) else sources
         self.sources = {source.path: source for source in sources}
         """The files under review."""
         self.documents = Documents(self.sources)
         ungoverned = sorted(file.path for file in plan.closed if file.reason == "no_rule")
-        self.selected = sorted([*self.sources, *ungoverned[:_UNGOVERNED_OPENED]])
+        self.selected = {*self.sources, *ungoverned[:_UNGOVERNED_OPENED]}
         """The files under review, and the selected files that no rule governs. A rule elsewhere may be about them."""
         has_rules = any(rule.reaches for rule in context.loaded.rules.rules)
         self.searched_whole = context.driver.is_model and has_rules and bool(listing.merge_base and listing.paths)
@@ -135,6 +136,32 @@ class Change:
 
         diff = source.diff and secrets.redact(source.diff)
         return replace(source, blob=redact(source.blob), base=redact(source.base), diff=diff)
+
+
+def _with_more_context(source: Source) -> Source:
+    """Show more of each changed function, since the code that decides a claim often lies just past a hunk."""
+    if not source.hunks_only or source.diff is None:
+        return source
+    lines, touched = text_lines(as_text(source.content)), Touched.by(source.diff)
+    shown = around(lines, touched, _FILL_IF_SMALL)
+    for start in {*touched.added, *(removal.new_line for removal in touched.removed)}:
+        if start + 1 not in touched.added:
+            shown.update(_rest_of_block(lines, start))
+    return replace(source, fill=_FILL_IF_SMALL, part=numbered(lines, touched, shown, reindented(source.diff)))
+
+
+def _rest_of_block(lines: Sequence[str], start: int) -> range:
+    """Return the numbers of the lines below `start`, up to one at the margin or a paragraph that is indented less."""
+
+    def indent(number: int) -> int:
+        return len(lines[number - 1]) - len(lines[number - 1].lstrip())
+
+    end = min(start + _FILL_IF_SMALL, len(lines))
+    for number in range(start + 1, end + 1):
+        opens_paragraph = not lines[number - 2].strip()
+        if lines[number - 1].strip() and (not indent(number) or (opens_paragraph and indent(number) < indent(start))):
+            return range(start + 1, number)
+    return range(start + 1, end + 1)
 
 
 async def _author_words(context: RunContext, base: str, description: str | None) -> str:

@@ -1,10 +1,10 @@
 """Putting a question about some findings to the judge.
 
-To ask something new, write its words and pass them to `Judge`. Each exhibit's `facts` become fields of its candidate.
+To ask something new, write a `Question` and pass it to `Judge`. Each exhibit's `facts` become fields of its candidate.
 """
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -66,7 +66,7 @@ class Exhibit:
     lessons: Sequence[Lesson] = ()
     elsewhere: bool = False
     """It was found from outside its file, so it may be about any file and any rule."""
-    nearby: Sequence[str] = ()
+    nearby: Collection[str] = ()
     """Other changed files that may decide it. As many are shown as fit."""
 
 
@@ -104,8 +104,8 @@ class Judge(Asking[_Unit, Rulings]):
 
     def job(self, bucket: QueuedBucket[_Unit], feedback: str | None) -> JudgeJob:
         review, exhibits = self.review, [unit.exhibit for unit in bucket.units]
-        if any(exhibit.elsewhere for exhibit in exhibits) and self._is_model:
-            rules = review.citing.whole_change_rules or review.rules.text_for(bucket.paths)
+        if any(exhibit.elsewhere for exhibit in exhibits):
+            rules = review.citing.whole_change_rules
         else:
             rules = review.rules.text_for(bucket.paths)
         return JudgeJob(
@@ -220,7 +220,7 @@ def original_of(name: str, rulings: Mapping[str, Ruling]) -> str | None:
     while name not in seen:
         seen.add(name)
         ruling = rulings.get(name)
-        if not ruling or ruling.keep or ruling.unsettled or ruling.same_as in (None, "", name):
+        if not ruling or ruling.upholds or ruling.same_as in (None, "", name):
             return name
         name = ruling.same_as or ""
     return None

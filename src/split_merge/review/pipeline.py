@@ -18,9 +18,10 @@ from split_merge.plan.planning import Plan
 from split_merge.review.asking import Failure, Review
 from split_merge.review.cases import is_under_review
 from split_merge.review.change import Change
+from split_merge.review.grounds import Skipped
 from split_merge.review.scope import WHOLE_BRIEF, Scope, Scoper, given_scope, remember_scope, resume_scope
 from split_merge.review.search import Search
-from split_merge.review.settle import Settlement, Skipped
+from split_merge.review.settle import Settlement
 from split_merge.review.storage import load_records, save_records
 from split_merge.review.too_large import unreviewed_findings, unreviewed_records
 
@@ -135,9 +136,11 @@ class ReviewPipeline:
 
     def preview(self) -> Forecast:
         """Foresee the run. Until the scoper has answered, each file is priced for every branch that it may name."""
-        search, priced = self._search, self._search.queued
-        cost = sum(map(self._scoper.forecast, self._scoper.queued)) if not self._scope else 0.0
+        search = self._search
+        priced = search.queued
+        cost = 0.0
         if not self._scope:
+            cost += sum(map(self._scoper.forecast, self._scoper.queued))
             unnamed = given_scope([f"Branch {number}" for number in range(self._task.branches)], self._paths)
             priced = Search(self.review, unnamed.branches, whole=False).buckets
         cost += sum(map(search.forecast, priced))
@@ -215,15 +218,14 @@ class ReviewPipeline:
 
     def _unreviewed(self) -> list[Candidate]:
         if self._skipped.files:
-            earlier = self._earlier.findings
-            return [record.finding for record in earlier if record.finding.unreviewed and record.status == "open"]
+            earlier = [record.finding for record in self._earlier.findings if record.status == "open"]
+            return [one.model_copy(update={"waived": False, "waiver": None}) for one in earlier if one.unreviewed]
         reasons = {file.path: file.message or "" for file in self._plan.closed if file.reason == "too_large"}
         for failure in self._search.failures:
             if failure.paths and failure.problem.kind == "too_large":
                 reasons[failure.paths[0]] = failure.problem.message
-        for failure in self._search_failures:
-            reasons.pop(failure.paths[0] if failure.paths else "", None)
-        return unreviewed_findings(self.review, reasons)
+        failed = {path for failure in self._search_failures for path in failure.paths}
+        return unreviewed_findings(self.review, {path: why for path, why in reasons.items() if path not in failed})
 
     def _files(self) -> list[FileResult]:
         if not self._started or not self._scope:

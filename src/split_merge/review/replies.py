@@ -18,7 +18,9 @@ _ANSWER_CHARACTERS = 600
 
 
 class Threads:
-    def __init__(self, replies: Iterable[Reply]) -> None:
+    def __init__(self, replies: Iterable[Reply], *, heard: bool) -> None:
+        """`heard` says whether the judge is a model. No other judge is given replies."""
+        self._heard = heard
         self._by_finding: dict[str, list[Reply]] = {}
         for reply in sorted(replies, key=lambda reply: reply.id):
             self._by_finding.setdefault(reply.finding, []).append(reply)
@@ -28,10 +30,15 @@ class Threads:
 
     def evidence(self, record: Record) -> list[Reply]:
         """Return the replies that count in a finding's ruling."""
-        return [reply for reply in self._of(record) if reply.may_end][:MOST_FROM_WRITERS]
+        return self._from_writers(record)[:MOST_FROM_WRITERS] if self._heard else []
+
+    def is_over_limit(self, record: Record) -> bool:
+        return self._heard and len(self._from_writers(record)) > MOST_FROM_WRITERS
 
     def questions(self, records: Sequence[Record], among: Iterable[Record]) -> dict[str, list[Reply]]:
         """Return by name the replies from people without write access that are to be answered `among` these records."""
+        if not self._heard:
+            return {}
         left = _MOST_ANSWERS_TO_OTHERS_IN_ALL - sum(map(self._answers_to_others, records))
         questions: dict[str, list[Reply]] = {}
         for record in among:
@@ -42,8 +49,11 @@ class Threads:
 
     def _answers_to_others(self, record: Record) -> int:
         """Count the answers to anyone but a writer. One whose reply was deleted counts, so deleting buys no more."""
-        from_writers = {reply.id for reply in self._of(record) if reply.may_end}
+        from_writers = {reply.id for reply in self._from_writers(record)}
         return sum(answer.to not in from_writers for answer in record.answers)
+
+    def _from_writers(self, record: Record) -> list[Reply]:
+        return [reply for reply in self._of(record) if reply.may_end]
 
     def _of(self, record: Record) -> list[Reply]:
         return self._by_finding.get(record.name, [])

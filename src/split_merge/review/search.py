@@ -60,7 +60,9 @@ class Search(Asking[Piece, Findings]):
 
     def __init__(self, review: Review, branches: Sequence[Branch], *, whole: bool) -> None:
         super().__init__(review)
-        self.buckets = [*self._whole_bucket(), *self._file_buckets(branches)] if whole else self._file_buckets(branches)
+        self.buckets = self._file_buckets(branches)
+        if whole:
+            self.buckets.insert(0, self._whole_bucket())
         self._pieces_left = Counter(path for bucket in self.buckets for path in _own_paths(bucket.units))
         self._failed_paths: set[str] = set()
 
@@ -69,10 +71,9 @@ class Search(Asking[Piece, Findings]):
         claims = []
         for outcome in self.outcomes:
             own = {piece.source.path: piece for piece in outcome.units if piece.source}
-            lookups = tuple(outcome.lookups)
             for finding in outcome.answer.findings:
                 named = self._named(finding, list(own))
-                claims.append(Claim(named, outcome.concern or "", own.get(named.path), lookups))
+                claims.append(Claim(named, outcome.concern or "", own.get(named.path), outcome.lookups))
         return claims
 
     @property
@@ -204,14 +205,14 @@ class Search(Asking[Piece, Findings]):
             part = "\n".join([_ONE_PART, *(row for _, row in rows)])
             lines = frozenset(line for line, _ in rows if line)
             shown_part = replace(source, hunks_only=True, part=part)
-            # With more than half a bucket's weight, no two parts of one file share a searcher.
+            # With the weight of a full bucket, no two parts of one file share a searcher.
             weight = min(most, _BUCKET_WEIGHT)
             pieces.append(Piece(f"{path} (part {number})", (path,), weight, shown_part, lines))
         return pieces
 
-    def _whole_bucket(self) -> list[QueuedBucket[Piece]]:
+    def _whole_bucket(self) -> QueuedBucket[Piece]:
         whole = Piece("the whole change", tuple(self.review.change.paths), len(self._overview))
-        return [QueuedBucket("searcher-whole", (whole,), ACROSS_FILES)]
+        return QueuedBucket("searcher-whole", (whole,), ACROSS_FILES)
 
     @cached_property
     def _overview(self) -> str:

@@ -15,16 +15,22 @@ def load_records(context: RunContext, from_comment: Records | None) -> Records:
     first = from_comment or cached.model_copy(update={"reviewed": ""})
     records = {record.name: record for record in first.findings}
     missing = [record for record in cached.findings if record.name not in records]
-    if not first.branches and cached.brief == first.brief:
-        first = first.model_copy(update={"branches": cached.branches})
+    if not first.branches:
+        first = first.model_copy(update={"brief": cached.brief, "branches": cached.branches})
     # A finished run has had the last word on its commit, whatever a run that was never published has left in the cache.
     if first.reviewed:
         missing = [record for record in missing if record.status != "open"]
-    return first.model_copy(update={"findings": tuple(map(_reopened, [*records.values(), *missing]))})
+    kept = [_reopened(record) for record in (*records.values(), *missing) if _is_worth_keeping(record)]
+    return first.model_copy(update={"findings": tuple(kept)})
 
 
 def save_records(context: RunContext, records: Records) -> None:
     context.cache.put(_key(context), records)
+
+
+def _is_worth_keeping(record: Record) -> bool:
+    """A claim that was never reported as part of the change is forgotten once nobody makes it."""
+    return bool(record.status == "open" or record.anchors or record.raised or record.answers)
 
 
 def _reopened(record: Record) -> Record:
