@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, StrictBool, ValidationError, field_validator, model_validator
 
-from split_merge.model.values import CommitId, Count, Packable, RepoPath, Value, fingerprint
+from split_merge.model.values import CommitId, Count, RepoPath, Value, fingerprint
 
 Severity = Literal["low", "medium", "high"]
 SEVERITIES: tuple[Severity, ...] = ("low", "medium", "high")
@@ -215,58 +215,6 @@ class Candidate(Value):
     def counts(self, min_severity: Severity) -> bool:
         """Whether a kept candidate weighs on the gate."""
         return self.in_scope and not self.waived and SEVERITIES.index(self.severity) >= SEVERITIES.index(min_severity)
-
-
-class Remembered(Value):
-    """A finding that was open after a run."""
-
-    finding: Candidate
-    text: str
-    """The whole line on which its quote starts, without white space."""
-    copies: Count = 1
-    """How many lines of the file read the same."""
-    around: tuple[str, ...] = ()
-    """Short digests of the lines next to it, which tell it from its copies."""
-    judged_digest: str | None = None
-    """Of all that the judge saw when it kept the finding. While that is the same, the judge is not asked again."""
-    ruling: Ruling | None = None
-    """Its `same_as` is a finding's name."""
-    lookups: tuple[Lookup, ...] | None = None
-    """What its searchers and its judge looked at. None if that is not known."""
-    claims: tuple[str, ...] = ()
-    """Short digests of its messages."""
-    elsewhere: bool = False
-    """It was found from outside its file, which need not be part of the change."""
-
-
-class Memory(Packable):
-    """What one review of a change hands to the next. It can only keep a finding open, and never ends one."""
-
-    most_unpacked_bytes = 8_000_000
-
-    brief_digest: str = ""
-    branches: tuple[Branch, ...] = ()
-    """What the scoper chose. Each branch's paths are short digests, to save room."""
-    findings: tuple[Remembered, ...] = ()
-    dismissed: frozenset[str] = Field(frozenset(), exclude=True)
-    """The names that people have dismissed. Each run asks GitHub anew, so they are never stored."""
-
-    def pack(self, room: int) -> str:
-        """As at most `room` characters. Low findings are cut first."""
-        findings = sorted(self.findings, key=lambda kept: -SEVERITIES.index(kept.finding.severity))
-        memory = self.model_copy(update={"findings": tuple(findings)})
-        while len(text := memory._packed()) > room:
-            if memory.branches:
-                memory = memory.model_copy(update={"branches": ()})
-            elif recorded := [index for index, kept in enumerate(memory.findings) if kept.lookups]:
-                cut = recorded[len(recorded) // 2]
-                bare = (kept.model_copy(update={"lookups": None}) for kept in memory.findings[cut:])
-                memory = memory.model_copy(update={"findings": (*memory.findings[:cut], *bare)})
-            elif memory.findings:
-                memory = memory.model_copy(update={"findings": memory.findings[: len(memory.findings) * 3 // 4]})
-            else:
-                return ""
-        return text
 
 
 class Funnel(Value):

@@ -47,20 +47,9 @@ class ReviewPipeline:
         self._finished = False
 
     @classmethod
-    async def open(
-        cls,
-        context: RunContext,
-        plan: Plan,
-        discussion: Discussion | None = None,
-        *,
-        may_leave_out: bool,
-        memory: object = None,
-        whole: bool = True,
-    ) -> Self:
+    async def open(cls, context: RunContext, plan: Plan, discussion: Discussion, *, may_leave_out: bool) -> Self:
         """Read the change and the records, and find out which answers the cache has. This costs nothing."""
-        discussion = discussion or Discussion()
         review = Review.of(context, await Change.read(context, plan, discussion.description))
-        review.change.searched_whole &= whole
         pipeline = cls(review, plan, discussion, may_leave_out=may_leave_out)
         await pipeline._look_at_records()
         if not pipeline._scope:
@@ -68,10 +57,6 @@ class ReviewPipeline:
             pipeline._scope = pipeline._scoper.scope
         await pipeline._plan_search()
         return pipeline
-
-    @property
-    def searches_whole(self) -> bool:
-        return self._change.searched_whole
 
     async def prepare(self, preflight: Callable[[], Awaitable[None]]) -> bool:
         """Call `preflight` if there is work, and say whether there is. With no file selected, a review needs no key."""
