@@ -30,8 +30,8 @@ class Finished:
     stderr: bytes
     stopped: str | None
     """Why we ended it, in words that follow the program's name."""
-    denial: str | None = None
-    """A hint at what the sandbox refused it. It is a guess, so nothing may be decided by it."""
+    hint: str | None = None
+    """What the sandbox may have refused it. This is a guess, so nothing may be decided by it."""
 
     @property
     def ok(self) -> bool:
@@ -45,7 +45,7 @@ class Finished:
     def ending(self) -> str:
         """How it ended, in words that follow the program's name."""
         ending = f"was killed by signal {-self.status}" if self.status < 0 else f"exited with status {self.status}"
-        return (self.stopped or ending) + (f" ({self.denial})" if self.denial else "")
+        return (self.stopped or ending) + (f" ({self.hint})" if self.hint else "")
 
     def explain(self, program: str) -> str:
         """How it failed, with the end of what it printed."""

@@ -111,9 +111,6 @@ class Shell:
             raise SplitMergeError(f"{key}: the program {program} was not found. Install it, or put it on PATH.")
         return True
 
-    def warnings(self) -> Iterator[str]:
-        return iter(())
-
     @cached_property
     def _import_directories(self) -> list[str]:
         """What Python must search first, lest it import an installed copy of the project."""

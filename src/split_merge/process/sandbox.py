@@ -15,8 +15,8 @@ import anyio
 
 from split_merge.model.errors import RunnerError, SplitMergeError
 from split_merge.process.child import Finished, excerpt, run_child
-from split_merge.process.denials import explain_denial
 from split_merge.process.environment import Environment
+from split_merge.process.hints import hint_at_refusal
 from split_merge.process.home import PASSWD, make_home, write_passwd
 from split_merge.process.toolchains import absolute_entries
 from split_merge.process.view import Mount, SandboxView, borrowed_objects
@@ -168,7 +168,7 @@ class Sandbox:
             return path.is_relative_to(own) or path.is_relative_to(self.downloads) or self._view.shows(path)
 
         output = "\n".join(excerpt(stream, 20_000) for stream in (finished.stdout, finished.stderr))
-        return replace(finished, denial=explain_denial(output, network=network, is_shown=is_shown))
+        return replace(finished, hint=hint_at_refusal(output, network=network, is_shown=is_shown))
 
 
 def _as_seen_outside(finished: Finished, inside: Path, outside: Path) -> Finished:

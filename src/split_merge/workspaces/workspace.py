@@ -43,8 +43,6 @@ class Workspace(BaseWorkspace):
         self._git = self._store.git.private(self._control, self.root)
         self._used = False
         self._last: tuple[str, str, Overlay] = "", "", {}
-        self.undone_after_setup: Collection[str] = ()
-        """The tracked files that `setup` changed. A reset puts them back."""
         self.lock_files: Overlay = {}
         """The lock files that `setup` changed or created, as it left them. A reset puts the tracked ones back."""
         self._kept: set[str] = set()
@@ -127,7 +125,6 @@ class Workspace(BaseWorkspace):
         written = self.read([path for path in locks if installed.isdisjoint(lineage(path)[1:])])
         self.lock_files = {path: blob for path, blob in written.items() if blob != self._laid.get(path, ...)}
         self._kept = installed
-        self.undone_after_setup = await self._changed() - self._laid.keys()
         if self._is_directory(".git"):
             self._set_up_git = (self.root / ".git").rename(self._control / "after-setup")
 

@@ -4,8 +4,6 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
-NO_NETWORK = "the sandbox gives it no network: fetch what it needs in `setup`, which has one"
-
 _OFFLINE = re.compile(
     r"(?i)network is unreachable|name resolution|could(n't| not) resolve host|dns error|EAI_AGAIN|ENETUNREACH"
     r"|ENOTCACHED|GOPROXY=off|network (connectivity is|was) disabled|offline mode|--offline"
@@ -16,10 +14,13 @@ _MISSING = re.compile(r"(?im)^.{0,500}(no such file|not found|ENOENT|cannot open
 _ABSOLUTE_PATH = re.compile(r"(?<![\w./:~])(?:/[\w.@+-]+){2,}")
 
 
-def explain_denial(output: str, *, network: bool, is_shown: Callable[[Path], bool]) -> str | None:
-    """Whether a path exists outside is never looked up, since the answer would reach the pull request's author."""
+def hint_at_refusal(output: str, *, network: bool, is_shown: Callable[[Path], bool]) -> str | None:
+    """Say what may have been refused, in a clause.
+
+    Whether a path exists outside is never looked up, since the answer would reach the pull request's author.
+    """
     if not network and _OFFLINE.search(output):
-        return NO_NETWORK
+        return "the sandbox gives it no network: fetch what it needs in `setup`, which has one"
     if _READ_ONLY.search(output):
         return "in the sandbox it may write only to its workspace, $HOME and $TMPDIR"
     if _LOGIN.search(output):
