@@ -19,7 +19,7 @@ from split_merge.model.values import first_few
 from split_merge.render.places import place
 from split_merge.render.words import clipped, counted, dollars
 from split_merge.replay.cases import Bug, Span
-from split_merge.replay.score import Replayed, RuleId, RuleRow, by_rule, score
+from split_merge.replay.score import Replayed, RuleId, RuleRow, by_rule, count_proofs_and_fixes, score
 
 JSON, MARKDOWN = "replay.json", "replay.md"
 EXAMPLES = 3
@@ -70,6 +70,8 @@ class Report:
         ]
         rules = [row.data("blocking") for row in self._rules if self.folder]
         data = {"changes": changes, "rules": rules, "score": score(self.changes) if self.folder else None}
+        if self.folder and (self.task.reproduce or self.task.autofix):
+            data["findings"] = count_proofs_and_fixes(self.changes)
         data |= {"left_out": sum(self.left_out.values())} if self.left_out else {}
         data |= {} if self.before is None else {"newly_blocked": [change.case.head for change in self._newly_blocked]}
         return json.dumps(data, indent=1)
@@ -115,9 +117,10 @@ class Report:
         blocked = [change for change in self.changes if change.blocked]
         reviewed = counted(sum(bool(change.result) for change in self.changes), "change")
         yield f"## {prose(self.task.name)} would have blocked {len(blocked):,} of {reviewed}"
-        if "findings" not in self.task.fail_on:
+        if not self.task.findings_block:
             yield "This task only reports. To see what it would block, add `--fail-on findings`."
         yield self._cost("Cost")
+        yield self._proofs_and_fixes()
         yield from self._gaps()
         if self.before is not None:
             yield f"### Blocked now, and not with the base's rules: {len(self._newly_blocked):,}"
@@ -133,7 +136,7 @@ class Report:
             yield f"#### {rule_label(row)}"
             yield from (_example(*example) for example in examples[:EXAMPLES])
         if any(change.result for change in self.changes):
-            where = f" in the {reviewed} reviewed" * any(change.error for change in self.changes)
+            where = f" in the {reviewed} reviewed" if any(change.error for change in self.changes) else ""
             silent = (rule_label(row) for row in self._rules if not row.findings)
             yield from section(f"Rules that never fired{where}", silent)
 
@@ -142,6 +145,19 @@ class Report:
             return f"{label}: not known, for want of prices."
         median = statistics.median(change.cost_usd or 0 for change in self.changes)
         return f"{label}: {dollars(self.cost_usd)} in all, and {dollars(median)} for the median change."
+
+    def _proofs_and_fixes(self) -> str:
+        counts, parts = count_proofs_and_fixes(self.changes), []
+        if self.task.reproduce:
+            parts.append(f"a test reproduced {counts['reproduced']:,}")
+        if self.task.autofix:
+            parts.append(f"{counts['fixed']:,} got a checked fix")
+        if not parts:
+            return ""
+        sentence = f"Of {counted(counts['blocking'], 'blocking finding')}, {' and '.join(parts)}."
+        if counts["refuted"]:
+            sentence += f" A passing test ended {counts['refuted']:,} more."
+        return sentence
 
     def _gaps(self) -> Iterator[str]:
         yield " ".join(f"Left out: {counted(count, 'pair')} {why}." for why, count in self.left_out.items())
@@ -153,11 +169,13 @@ class Report:
         if not (counts := score(self.changes)):
             return
         yield "### Found {found:,} of {expected:,} expected, of which {blocked:,} would have blocked".format(**counts)
-        clean = " Blocked {clean_blocked:,} of {clean:,} clean.".format(**counts) * bool(counts["clean"])
+        if further := [f"{counts[what]:,} {what}" for what in ("reproduced", "fixed") if what in counts]:
+            yield f"Of those found: {', '.join(further)}."
+        clean = " Blocked {clean_blocked:,} of {clean:,} clean.".format(**counts) if counts["clean"] else ""
         proxy = "Findings are matched by place, which is only a proxy, and an unexpected one may well be true."
         yield f"{counted(counts['unexpected'], 'unexpected finding')}.{clean} {proxy}"
         for change in self.changes:
-            lines = ["**Clean, but blocked**"] * (change.blocked and not change.case.bugs)
+            lines = ["**Clean, but blocked**"] if change.blocked and not change.case.bugs else []
             for bug in change.case.bugs or ():
                 hits = "".join(f"\n    - {_finding_line(change, finding)}" for finding in change.hits(bug))
                 lines.append(f"**{'Found' if hits else 'Missed'}:** {_expectation(bug)}{hits}")
@@ -207,7 +225,14 @@ def _expectation(bug: Bug) -> str:
 
 def _finding_line(change: Replayed, finding: Candidate) -> str:
     message = prose(clipped(next(iter(finding.messages), ""), _TEXT_LENGTH))
-    return f"{code(place(finding))}, {finding.severity}{'' if change.blocks(finding) else ', not blocking'}: {message}"
+    labels = [code(place(finding)), finding.severity]
+    if not change.blocks(finding):
+        labels.append("not blocking")
+    if finding.reproduced:
+        labels.append("reproduced")
+    if finding.fixed:
+        labels.append("fixed")
+    return f"{', '.join(labels)}: {message}"
 
 
 def _example(change: Replayed, finding: Candidate) -> str:

@@ -41,7 +41,7 @@ class Replayed:
         ]
 
     def blocks(self, finding: Candidate) -> bool:
-        return bool(self.result and self.blocked and finding.counts(self.result.config.min_severity))
+        return bool(self.result and self.result.fails_gate(finding))
 
     def hits(self, bug: Bug) -> list[Candidate]:
         return [finding for finding in self.findings if matches_bug(finding, bug)]
@@ -73,13 +73,31 @@ def score(changes: Sequence[Replayed]) -> dict[str, int] | None:
         return None
     hits = [(change, change.hits(bug)) for change in changes for bug in change.case.bugs or ()]
     clean = [change for change in changes if change.result and not change.case.bugs]
-    return {
+    counts = {
         "expected": len(hits),
         "found": sum(bool(findings) for _, findings in hits),
         "blocked": sum(any(map(change.blocks, findings)) for change, findings in hits),
         "unexpected": sum(len(change.unexpected) for change in changes),
         "clean": len(clean),
         "clean_blocked": sum(change.blocked for change in clean),
+    }
+    tasks = [change.result.config for change in changes if change.result]
+    if any(task.reproduce for task in tasks):
+        counts["reproduced"] = sum(any(finding.reproduced for finding in findings) for _, findings in hits)
+    if any(task.autofix for task in tasks):
+        counts["fixed"] = sum(any(finding.fixed for finding in findings) for _, findings in hits)
+    return counts
+
+
+def count_proofs_and_fixes(changes: Sequence[Replayed]) -> dict[str, int]:
+    """Count what `reproduce` and `autofix` made of the blocking findings, expected or not."""
+    results = [change.result for change in changes if change.result]
+    blocking = [finding for result in results for finding in result.blocking]
+    return {
+        "blocking": len(blocking),
+        "reproduced": sum(bool(finding.reproduced) for finding in blocking),
+        "fixed": sum(bool(finding.fixed) for finding in blocking),
+        "refuted": sum(finding.refuted for result in results for finding in result.rejected),
     }
 
 

@@ -1,8 +1,9 @@
 """A whole run. However it ends once it has started, it accounts for every file and writes its result folder."""
 
-from collections.abc import Collection
+from collections.abc import Awaitable, Callable, Collection
 from dataclasses import replace
 from functools import partial
+from typing import TYPE_CHECKING
 
 import anyio
 
@@ -13,7 +14,7 @@ from split_merge.git.command import GitError
 from split_merge.git.selection import with_bases, with_diffs
 from split_merge.model.diff import hunk_ranges
 from split_merge.model.errors import RunnerError, SplitMergeError
-from split_merge.model.events import RunFinished, RunStarted
+from split_merge.model.events import FindingsSettled, RunFinished, RunStarted
 from split_merge.model.files import Source
 from split_merge.model.report import Problem
 from split_merge.model.result import FullResult
@@ -26,6 +27,9 @@ from split_merge.results.record import make_result
 from split_merge.run.destination import Destination
 from split_merge.run.options import Options
 from split_merge.run.startup import log_plan_warnings, plan_work
+
+if TYPE_CHECKING:
+    from split_merge.autofix.pipeline import Autofix
 
 _UNEXPLAINED = Problem(kind="system", message="The run ended before this was done.")
 # The base's version of these files is in memory together.
@@ -41,6 +45,8 @@ async def execute(context: RunContext, options: Options) -> FullResult:
     if context.repo.untrusted and task.forks != "run":
         why = f"This is a fork's code, and a {trigger and trigger.event} job holds the repository's secrets."
         return await _refuse(context, options, why, "Use the pull_request event, or set `forks` to `skip` or `run`.")
+    if options.driver and (task.reproduce or task.autofix):
+        raise SplitMergeError("`reproduce` and `autofix` need the driver claude or api. Remove them, or your driver.")
     context = await run_before(context)
     plan, pipeline = await plan_work(context, options)
     try:
@@ -54,14 +60,20 @@ async def execute(context: RunContext, options: Options) -> FullResult:
     context.log.emit(RunStarted(task, context.repo.head, sum(len(unit.paths) for unit in plan.units)))
     log_plan_warnings(context, plan)
     error: Problem | None = _UNEXPLAINED
+    result_so_far = pipeline.result
     try:
-        error = await _work(context, pipeline) if has_work else None
+        error = await _work(context, pipeline.run) if has_work else None
+        if not error and (autofix := _autofix_after(context, pipeline, options)):
+            result_so_far, error = autofix.result, _UNEXPLAINED
+            if autofix.has_work:
+                context.log.emit(FindingsSettled(await _account_for_files(context, plan, autofix.reviewed, None)))
+            error = await _work(context, autofix.run)
     except (anyio.get_cancelled_exc_class(), KeyboardInterrupt):
         error, context.scratch.patience = CANCELLED, 1
         raise
     finally:
         with anyio.CancelScope(shield=True):
-            work = pipeline.result()
+            work = result_so_far()
             try:
                 full = _save(context, options, await _account_for_files(context, plan, work, error))
             except (OSError, GitError):
@@ -70,6 +82,17 @@ async def execute(context: RunContext, options: Options) -> FullResult:
                 full = _save(context, options, await _account_for_files(context, plan, work, error))
     context.cache.prune()
     return full
+
+
+def _autofix_after(context: RunContext, pipeline: Pipeline, options: Options) -> "Autofix | None":
+    """Return the step that proves and fixes a finished review's findings, if the task asks for either."""
+    if not (context.task.reproduce or context.task.autofix):
+        return None
+    from split_merge.autofix.pipeline import Autofix
+    from split_merge.review.pipeline import ReviewPipeline
+
+    assert isinstance(pipeline, ReviewPipeline)
+    return Autofix(pipeline.review, pipeline.result(), options.discussion)
 
 
 def _why_no_key(context: RunContext) -> tuple[str, str] | None:
@@ -110,11 +133,11 @@ def find_programs(
             shell.find_program(key, command, tracked, before_ran=before_ran)
 
 
-async def _work(context: RunContext, pipeline: Pipeline) -> Problem | None:
+async def _work(context: RunContext, run: Callable[[], Awaitable[None]]) -> Problem | None:
     task, error = context.task, None
     try:
         try:
-            await pipeline.run()
+            await run()
         except MissingKey as missing:
             error = Problem(kind="auth", message=" ".join(_why_no_key(context) or [str(missing)]))
         except RunnerError as stopped:
@@ -123,7 +146,7 @@ async def _work(context: RunContext, pipeline: Pipeline) -> Problem | None:
             error = Problem.of(stopped)
         if written := await context.workspaces.find_tree_writes():
             return written
-        if not context.driver.confined or task.setup or task.checks_buckets or task.verify:
+        if not context.driver.confined or task.setup or task.checks_buckets or task.verify or task.reproduce:
             return await context.repo.find_checkout_writes() or error
         return error
     except (OSError, SplitMergeError) as broken:

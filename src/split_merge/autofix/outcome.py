@@ -1,0 +1,136 @@
+"""What the tests and the fixes mean for each finding, its record and the files. All of it is pure."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from split_merge.autofix.checks import Changes
+from split_merge.autofix.fix import Fixing
+from split_merge.autofix.prove import Trial
+from split_merge.autofix.taken import hunks_of
+from split_merge.edit.outcome import with_changes
+from split_merge.model.files import Change, as_text
+from split_merge.model.finding import Candidate, Proof
+from split_merge.model.record import Record, Records
+from split_merge.model.report import Problem
+from split_merge.model.result import FileResult
+
+_NEVER_PASSED = "A test fails as the finding says, but it passes neither on the base nor with a fix."
+_VERDICT = {"reproduced", "not_reproduced", "refuted"}
+
+
+@dataclass
+class Outcome:
+    """What has become of one blocking finding so far."""
+
+    finding: Candidate
+    earlier: Candidate | None = None
+    """The finding as a run on this same commit left it. That verdict stands, so that a rerun cannot flip the gate."""
+    trial: Trial | None = None
+    fixing: Fixing | None = None
+
+    @property
+    def test(self) -> Change | None:
+        """The test, if it fails on the head for the reason that the finding gives."""
+        return self.trial.test if self.trial and self.trial.verdict == "shows_defect" else None
+
+    @property
+    def wants_fix(self) -> bool:
+        now = self.finding_now()
+        return not (now.refuted or now.needs_decision)
+
+    def why_untested(self) -> Problem | None:
+        """Return what kept a subagent or a command from deciding whether the finding can be reproduced."""
+        trial = self.trial
+        if not trial or self.earlier or self._reproduced:
+            return None
+        if trial.verdict == "did_not_run" and not trial.problem:
+            printed = f"\n{trial.head.output}" if trial.head else ""
+            return Problem(kind="check_failed", message=f"{trial.reason}{printed}")
+        if trial.verdict == "did_not_run":
+            return trial.problem
+        if self.test:
+            return trial.problem or (self.fixing.problem if self.fixing else None)
+        return None
+
+    def finding_now(self) -> Candidate:
+        fields = self._proof_fields() | self._fix_fields()
+        if self.earlier and self.earlier.reproduced != fields.get("reproduced"):
+            fields |= self.earlier.model_dump(include=_VERDICT) | {"proof": self.earlier.proof}
+        elif self.earlier:
+            fields |= self.earlier.model_dump(include=_VERDICT)
+        return self.finding.model_copy(update=fields)
+
+    @property
+    def _reproduced(self) -> bool:
+        if not (self.trial and self.test):
+            return False
+        return self.trial.passes_on_base or bool(self.fixing and self.fixing.test_passed)
+
+    def _proof_fields(self) -> dict[str, Any]:
+        trial = self.trial
+        if not trial:
+            return {}
+        if self._reproduced:
+            return {"reproduced": True, "proof": _proof(trial)}
+        if problem := self.why_untested():
+            return {"not_reproduced": problem.message.partition("\n")[0]}
+        if trial.verdict == "refutes":
+            return {"reproduced": False, "refuted": True, "not_reproduced": trial.reason, "proof": _proof(trial)}
+        return {"reproduced": False, "not_reproduced": _NEVER_PASSED if self.test else trial.reason}
+
+    def _fix_fields(self) -> dict[str, Any]:
+        fixing = self.fixing
+        if self.trial and self.trial.verdict == "intended":
+            return {"fixed": False, "needs_decision": True, "not_fixed": f"It may be intended. {self.trial.reason}"}
+        if not fixing or fixing.is_open:
+            return {}
+        return {
+            "fixed": fixing.fix is not None,
+            "fix": fixing.fix,
+            "not_fixed": fixing.not_fixed,
+            "needs_decision": fixing.needs_decision,
+        }
+
+
+def updated_records(
+    records: Records, findings: Mapping[str, Candidate], patch: Changes, taken: Collection[str], head: str | None
+) -> Records:
+    """Enter the findings, by name, in their records. `taken` names the records whose fix the head has."""
+
+    def update(record: Record) -> Record:
+        if record.name in taken:
+            return record.model_copy(update={"fix": "taken"})
+        finding = findings.get(record.name)
+        if not finding:
+            return record
+        fields: dict[str, Any] = {"finding": finding.model_copy(update={"id": record.finding.id})}
+        if finding.refuted:
+            fields |= {"status": "dropped", "ended_at": head}
+        if finding.fix:
+            changes = (patch[path] for path in finding.fix.paths if path in patch)
+            fields |= {"fix": "offered", "fix_hunks": hunks_of(changes)}
+        return record.model_copy(update=fields)
+
+    return records.model_copy(update={"findings": tuple(map(update, records.findings))})
+
+
+def files_with_patch(files: Sequence[FileResult], patch: Changes, findings: Sequence[Candidate]) -> list[FileResult]:
+    """Mark the patch's files as edited. A fix and its test are one unit, so that `apply` never takes half of one."""
+    units: dict[str, set[str]] = {path: {path} for path in patch}
+    for finding in findings:
+        if finding.fix:
+            own = [*finding.fix.paths, *([finding.proof.path] if finding.proof else [])]
+            joined = {member for path in own for member in units.get(path, ())}
+            units |= dict.fromkeys(joined, joined)
+
+    listed = with_changes(files, patch.values())
+    shared = {path: min(unit) for path, unit in units.items() if len(unit) > 1}
+    return [file.model_copy(update={"unit": shared[file.path]}) if file.path in shared else file for file in listed]
+
+
+def _proof(trial: Trial) -> Proof:
+    assert trial.test
+    assert trial.test.after
+    assert trial.head
+    return Proof(path=trial.test.path, test=as_text(trial.test.after.content), output=trial.head.output)

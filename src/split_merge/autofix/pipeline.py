@@ -1,0 +1,148 @@
+"""Proving and fixing a review's blocking findings, once the review is complete."""
+
+from dataclasses import replace
+
+from split_merge.autofix.checks import FixChecks
+from split_merge.autofix.fix import Fixer, Fixing
+from split_merge.autofix.jobs import Case
+from split_merge.autofix.outcome import Outcome, files_with_patch, updated_records
+from split_merge.autofix.prove import Prover, Trial
+from split_merge.autofix.runner import TestRunner
+from split_merge.autofix.subagents import Subagents, for_each
+from split_merge.autofix.taken import was_taken
+from split_merge.context import PipelineResult
+from split_merge.edit.jobs import Brief
+from split_merge.model.errors import RunnerError
+from split_merge.model.events import Notice
+from split_merge.model.finding import Candidate
+from split_merge.model.record import Discussion, Records
+from split_merge.model.report import Problem
+from split_merge.model.task import COMMAND_KEYS
+from split_merge.review.asking import Review
+from split_merge.review.judge import files_of
+
+_FORK = "This is a fork's code, which is not run beside a model key. To allow that, set `forks: run`."
+
+
+class Autofix:
+    """Takes the result of a review, and gives the same result with proofs, fixes and a patch."""
+
+    def __init__(self, review: Review, reviewed: PipelineResult, discussion: Discussion) -> None:
+        self._review, self.reviewed, self._discussion = review, reviewed, discussion
+        self._context, self._task = review.context, review.context.task
+        self._records: Records | None = reviewed.fields.get("records")
+        self._checks = FixChecks(review, reviewed.files)
+        subagents, tests = Subagents(review), TestRunner(review.context)
+        self._prover = Prover(review, subagents, tests, self._checks.may_add_test)
+        self._fixer = Fixer(review, subagents, tests, self._checks)
+        self._taken: set[str] = set()
+        self._outcomes = {
+            finding.name: Outcome(finding, earlier=self._verdict_on_this_commit(finding))
+            for finding in reviewed.fields["findings"]
+            if self._blocks(finding)
+        }
+
+    @property
+    def has_work(self) -> bool:
+        """False for a clean change, which runs no subagent and no command."""
+        return bool(self._outcomes)
+
+    async def run(self) -> None:
+        """Raises `RunnerError` if a finding that does not block anyway could not be put to the test."""
+        await self._find_taken_fixes()
+        if not self.has_work:
+            return
+        if self._would_run_a_fork:
+            self._context.log.warn(f"No finding was reproduced or fixed. {_FORK}")
+            if "reproduced" in self._task.fail_on and "findings" not in self._task.fail_on:
+                raise RunnerError("unfinished", f"`fail-on: reproduced` needs to run tests. {_FORK}")
+            return
+        if self._task.reproduce:
+            await self._prove_all()
+        if self._task.autofix:
+            await self._fix_all()
+        self._report_untested()
+
+    def result(self) -> PipelineResult:
+        updated = {name: outcome.finding_now() for name, outcome in self._outcomes.items()}
+        findings = [updated.get(finding.name, finding) for finding in self.reviewed.fields["findings"]]
+        refuted = [finding for finding in findings if finding.refuted]
+        fields = dict(self.reviewed.fields)
+        fields["findings"] = [finding for finding in findings if not finding.refuted]
+        fields["rejected"] = [*fields.get("rejected", ()), *refuted]
+        if funnel := fields.get("review"):
+            fields["review"] = funnel.model_copy(update={"kept": funnel.kept - len(refuted)})
+        patch = self._fixer.patch
+        if self._records:
+            fields["records"] = updated_records(self._records, updated, patch, self._taken, self._context.repo.head)
+        files = files_with_patch(self.reviewed.files, patch, fields["findings"])
+        return replace(self.reviewed, files=files, changes=list(patch.values()), fields=fields)
+
+    async def _prove_all(self) -> None:
+        self._context.log.emit(Notice("Writing a test for each blocking finding."))
+        await for_each(self._outcomes.values(), self._prove)
+        # Provers that work at once may choose the same name. Only one file of that name can be committed.
+        taken: set[str] = set()
+        for outcome in self._outcomes.values():
+            if outcome.test and outcome.test.path in taken:
+                await self._prove(outcome, frozenset(taken))
+            if outcome.test:
+                taken.add(outcome.test.path)
+
+    async def _prove(self, outcome: Outcome, taken: frozenset[str] = frozenset()) -> None:
+        try:
+            outcome.trial = await self._prover.prove(await self._case(outcome.finding), taken)
+        except RunnerError as error:
+            outcome.trial = Trial("did_not_run", self._context.log.clean(error.message), problem=Problem.of(error))
+
+    async def _fix_all(self) -> None:
+        self._context.log.emit(Notice("Writing a fix for each blocking finding."))
+        outcomes = [outcome for outcome in self._outcomes.values() if outcome.wants_fix]
+        for outcome in outcomes:
+            outcome.fixing = Fixing(await self._case(outcome.finding), outcome.test)
+        await self._fixer.run([outcome.fixing for outcome in outcomes if outcome.fixing])
+        fixed = [outcome for outcome in outcomes if outcome.finding_now().fixed and outcome.finding_now().reproduced]
+        if tests := [outcome.test for outcome in fixed if outcome.test]:
+            await self._fixer.add_tests(tests)
+
+    def _report_untested(self) -> None:
+        """Fail the run for a finding that could not be tested, unless that finding fails the gate by itself."""
+        for outcome in self._outcomes.values():
+            if problem := outcome.why_untested():
+                where = f" in {outcome.finding.path}" if outcome.finding.path else ""
+                message = f"A finding{where} could not be put to the test. {problem.message}"
+                if "findings" not in self._task.fail_on:
+                    raise RunnerError(problem.kind, message)
+                self._context.log.warn(message)
+
+    async def _case(self, finding: Candidate) -> Case:
+        paths = sorted({place.path for place in finding.places if place.path})
+        await self._review.change.open(paths)
+        task = f"A review of a change had this brief:\n\n{self._context.loaded.prompt}"
+        return Case(finding, Brief(task, "", self._review.rules.text_for(paths)), files_of(self._review, [finding]))
+
+    async def _find_taken_fixes(self) -> None:
+        for record in self._records.findings if self._records else ():
+            if record.fix == "offered" and record.status != "open":
+                repo = self._context.repo
+                files = {path: await repo.store.file(repo.commit, path) for path, _, _ in record.fix_hunks}
+                if was_taken(record.fix_hunks, files):
+                    self._taken.add(record.name)
+
+    def _blocks(self, finding: Candidate) -> bool:
+        dismissed = any(name in self._discussion.dismissed for name in (finding.name, *finding.aliases))
+        return finding.counts(self._task.min_severity) and not finding.unreviewed and not dismissed
+
+    def _verdict_on_this_commit(self, finding: Candidate) -> Candidate | None:
+        """Return a finding as an earlier run left it, if that run tested it on this very commit and task."""
+        earlier = self._discussion.records
+        if not (earlier and self._records and earlier.reviewed and earlier.reviewed == self._records.reviewed):
+            return None
+        tested = (record.finding for record in earlier.findings if record.finding.reproduced is not None)
+        return next((one for one in tested if one.name == finding.name), None)
+
+    @property
+    def _would_run_a_fork(self) -> bool:
+        trigger = self._context.repo.trigger
+        has_commands = any(self._task.commands(key) for key in COMMAND_KEYS)
+        return bool(trigger and trigger.fork and has_commands and self._task.forks != "run")

@@ -1,0 +1,140 @@
+"""Proving a finding: a prover writes a test, our code runs it, and the judge says what the runs mean."""
+
+import posixpath
+import re
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from split_merge.autofix.jobs import Case, JudgeTestJob, Printed, ProverJob, show_test
+from split_merge.autofix.runner import Run, TestRunner
+from split_merge.autofix.subagents import Subagents
+from split_merge.drivers.job import Action
+from split_merge.model.errors import RunnerError
+from split_merge.model.files import Change, as_text
+from split_merge.model.report import Problem
+from split_merge.review.asking import Review
+
+_ALSO_ON_BASE = (
+    "It fails for the right reason, but it does not pass on the old code either. Use only what both versions have. If "
+    "the defect is in something that the change added, answer `unfinished`."
+)
+
+
+@dataclass(frozen=True)
+class Trial:
+    """What came of testing a finding."""
+
+    verdict: Literal["shows_defect", "intended", "refutes", "unsound", "did_not_run", "untestable"]
+    reason: str
+    test: Change | None = None
+    head: Run | None = None
+    base: Run | None = None
+    problem: Problem | None = None
+    """What kept a subagent or `setup` from running."""
+
+    @property
+    def passes_on_base(self) -> bool:
+        return self.base is not None and self.base.outcome == "passed"
+
+    @property
+    def printed(self) -> list[Printed]:
+        runs = {"With the change": self.head, "On the old code": self.base}
+        return [Printed(f"{where}, the command {run.ending}:", run.output) for where, run in runs.items() if run]
+
+
+@dataclass(frozen=True)
+class Prover:
+    review: Review
+    subagents: Subagents
+    tests: TestRunner
+    may_write: Callable[[Action, str], bool]
+
+    async def prove(self, case: Case, taken: Collection[str] = ()) -> Trial:
+        """Ask for tests until one settles the finding, or `retries` are used up.
+
+        `taken` are paths that the test may not have. Raises `RunnerError` if a subagent or `setup` could not run.
+        """
+        task = self.review.context.task
+        assert task.reproduce
+        job = ProverJob(
+            view=self.review.view,
+            brief=case.brief,
+            may_write=self.may_write,
+            case=case,
+            command=task.reproduce,
+            taken=taken,
+        )
+        trial = None
+        for attempt in range(task.retries + 1):
+            draft = await self.subagents.write(replace(job, tier=attempt), "prover")
+            if not draft.changes:
+                # To give up does not undo what the last test showed, such as that the command is broken.
+                return trial or Trial("untestable", draft.declined or "The prover wrote no test.")
+            (test,) = draft.changes.values()
+            trial = await self._try(case, test)
+            objection = self._objection(trial)
+            if not objection:
+                break
+            last_attempt = f"Your last test was not accepted, and is gone. {objection} {show_test(test)}"
+            job = replace(job, last_attempt=last_attempt, printed=trial.printed)
+        assert trial
+        return trial
+
+    async def _try(self, case: Case, test: Change) -> Trial:
+        if _reads_source(test, case):
+            return Trial("unsound", "The test reads the source text, where it should run the code.", test)
+        head = await self.tests.on_head(test)
+        if head.outcome == "did_not_run":
+            return Trial("did_not_run", f"`reproduce` {head.ending}.", test, head)
+        if head.outcome == "passed":
+            return await self._judge(case, Trial("refutes", "", test, head))
+        if (await self.tests.on_head(test)).outcome != "failed":
+            return Trial("unsound", "The test is flaky: it failed once, and not the second time.", test, head)
+
+        trial = Trial("shows_defect", "", test, head)
+        if base := self.review.change.listing.merge_base:
+            try:
+                trial = replace(trial, base=await self.tests.on_base(test, base))
+            except RunnerError as error:
+                trial = replace(trial, problem=Problem(kind=error.kind, message=f"On the base, {error.message}"))
+        return await self._judge(case, trial)
+
+    async def _judge(self, case: Case, trial: Trial) -> Trial:
+        """Have the judge confirm what the runs suggest. It can doubt them, but cannot claim what they do not show."""
+        assert trial.test
+        job = JudgeTestJob(
+            view=self.review.view,
+            tier=-1,
+            case=case,
+            test=trial.test,
+            passes=trial.verdict == "refutes",
+            printed=trial.printed,
+            author_words=self.review.change.author_words,
+        )
+        ruling = await self.subagents.ask(job, "judge-test")
+        possible = {"refutes"} if job.passes else {"shows_defect", "intended"}
+        verdict = ruling.verdict if ruling.verdict in {*possible, "did_not_run"} else "unsound"
+        return replace(trial, verdict=verdict, reason=ruling.reason)
+
+    def _objection(self, trial: Trial) -> str | None:
+        """Say what another test should do better, or None if no other is needed."""
+        if trial.verdict in ("unsound", "did_not_run"):
+            return trial.reason
+        # With `autofix`, the fix can still show that the test is able to pass.
+        fails_on_base = trial.base is not None and not trial.passes_on_base
+        if trial.verdict == "shows_defect" and fails_on_base and not self.review.context.task.autofix:
+            return _ALSO_ON_BASE
+        return None
+
+
+def _reads_source(test: Change, case: Case) -> bool:
+    """Whether a test plainly opens the code that it should run. The judge looks for the less plain ways."""
+    assert test.after
+    text = as_text(test.after.content)
+    extension = posixpath.splitext(test.path)[1]
+    names = [re.escape(posixpath.basename(path)) for path in case.paths if extension and path.endswith(extension)]
+    reading = [line for line in text.splitlines() if re.search(r"\bopen\(|\bread_text\(|\breadFile(Sync)?\(", line)]
+    # A line that also runs what it reads, as `exec(open("tool.py").read())` does, is one way to load a script.
+    only_reading = [line for line in reading if not re.search(r"\b(exec|eval|compile|runIn\w+)\(", line)]
+    return any(re.search(rf"""["'/]{name}["']""", line) for name in names for line in only_reading)
