@@ -1,16 +1,14 @@
 """What one run works with, and what its two pipelines have in common."""
 
-import contextlib
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
-from contextlib import AbstractAsyncContextManager
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Protocol
 
 from split_merge.cache.store import Cache
-from split_merge.drivers.base import Assignment, BaseDriver, Meter
+from split_merge.drivers.base import BaseDriver
 from split_merge.git.repo import Repo
-from split_merge.model.files import Change, Unit
+from split_merge.model.files import Change
 from split_merge.model.patch import joined
 from split_merge.model.report import Problem
 from split_merge.model.result import FileResult
@@ -23,7 +21,6 @@ from split_merge.process.command import Shell
 from split_merge.process.scratch import Scratch
 from split_merge.process.secrets import Secrets
 from split_merge.task.load import LoadedTask
-from split_merge.workspaces.files import BaseWorkspace, Overlay
 from split_merge.workspaces.lending import Workspaces
 
 
@@ -66,51 +63,6 @@ class RunContext:
     def warn_if_dear(self, forecast: float) -> None:
         if (budget := self.pool.budget) and (cost := self.expected_cost(forecast)) > budget.total:
             self.log.warn(f"This run may cost about ${cost:.2f}, which is over its budget of ${budget.total:.2f}.")
-
-    @contextlib.asynccontextmanager
-    async def assign(
-        self,
-        role: Role,
-        bucket: QueuedBucket[Any],
-        meter: Meter,
-        units: Sequence[Unit] = (),
-        start: Overlay | None = None,
-        **details: Any,
-    ) -> AsyncIterator[tuple[Assignment, BaseWorkspace]]:
-        """Make an assignment, in a workspace that holds the commit, its `overlay`, and `start` for its own files."""
-        # The scoper and the judge search nothing, so they own no file.
-        owned = {s.path: s.blob for unit in units for s in unit.sources if role in ("editor", "searcher")}
-        start, under, tree = start or {}, details.get("overlay") or {}, None
-        installed = await self.workspaces.installed() if role == "editor" and self.driver.confined else None
-        lending: AbstractAsyncContextManager[BaseWorkspace]
-        if self.driver.reads_from_git:
-            lending = self.workspaces.lend_plain({path: start.get(path, blob) for path, blob in owned.items()})
-        elif self.driver.needs_full_workspace(role, overlay=bool(under)):
-            lending = self.workspaces.lend(None, start, owned, under)
-        else:
-            tree = await self.workspaces.tree() if self.driver.needs_shared_tree(role) else None
-            lending = self.workspaces.lend(owned, start, owned, under)
-        async with lending as workspace:
-            assignment = Assignment(
-                bucket.id,
-                bucket.paths,
-                prompt=self.loaded.prompt,
-                role=role,
-                feedback=self.feedback(bucket),
-                workspace=workspace.root,
-                units=tuple(units),
-                concern=bucket.concern,
-                temporary=workspace.temporary,
-                tree=tree,
-                installed=installed,
-                receipt=meter,
-                siblings=bucket.siblings,
-                repo=self.repo,
-                read=workspace.read,
-                **details,
-            )
-            with workspace.stored_form(() if self.driver.sees_checkout_form else owned):
-                yield assignment, workspace
 
     def feedback(self, bucket: QueuedBucket[Any]) -> str | None:
         """Tell a retry the problems of its own units, each once."""

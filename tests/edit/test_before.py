@@ -134,14 +134,84 @@ def test_plan_runs_it(repo):
     )
 
 
-def test_a_codemod_that_silences_tests_is_called_out(repo):
+@pytest.mark.parametrize("allowed", [(), "tests"])
+def test_a_codemod_that_silences_tests_fails_unless_that_is_allowed(repo, allowed):
     repo.commit({"test_a.py": "def test_one(): pass\ndef test_old(): pass\n"})
+    keys = {"before": "sed -i s/test_old/check/ test_a.py", "verify": "pytest -q", "select": ALL}
 
-    result = repo.run(writing({}), before="sed -i s/test_old/check/ test_a.py", verify="pytest -q", select=ALL)
+    result = repo.run(writing({}), allow_damage=allowed, **keys)
 
-    assert (result.tests.before, result.tests.after) == ("2 passed", "1 passed")
-    assert "Fewer tests pass than before: 1, where 2 did" in result.notices[0]
+    assert result.passed == bool(allowed)
+    assert "Fewer tests pass" in (result.notices[0] if allowed else result.error.message)
     assert "1 passed" in (repo.out / "runs/verify.log").read_text()
+    assert not allowed or (result.tests.before, result.tests.after) == ("2 passed", "1 passed")
+
+
+UNSELECTED = {
+    "not selected": "echo BAD >> a/x.py",
+    "created": "echo BAD > a/new.py",
+    "moved": "seq 20 > a/x.py; mv long.py long.pyi; echo BAD >> long.pyi",
+}
+CHECKS = {
+    "check": sh('! grep -Hn BAD "$@" /dev/null', "{files}"),
+    "no_new_errors": sh('! grep -Hn -e BAD -e hard "$@" /dev/null', "{files}"),
+    "find": sh('grep -Hn BAD "$@" /dev/null', "{files}"),
+}
+
+
+@pytest.mark.parametrize("key", CHECKS)
+@pytest.mark.parametrize("before", UNSELECTED.values(), ids=UNSELECTED)
+def test_what_it_writes_escapes_no_check(repo, before, key):
+    repo.commit({"long.py": "".join(f"line_{number} = 1\n" for number in range(20))})
+
+    result = repo.run(honest, retries=0, **KEYS | {"before": sh(before), key: CHECKS[key]})
+
+    assert (result.passed, result.edited, "BAD" in result.error.message) == (False, [], True)
+
+
+def test_a_check_is_not_given_the_manifests_and_lock_files_that_it_changes(repo):
+    assert repo.run(honest, check=sh('! echo "$@" | grep -e lock -e bin', "{files}"), **KEYS).passed
+
+
+def test_the_old_errors_of_a_file_that_it_moves_stay_old(repo):
+    keys = {"before": "mv b/y.py b/z.py", "no_new_errors": CHECKS["no_new_errors"], "contains": "old"}
+
+    assert repo.run(honest, retries=0, **KEYS | keys).passed
+
+
+def test_resume_does_not_bring_back_the_edit_of_a_codemod_that_was_mended(repo):
+    repo.commit({"b/y.py": "old\n\n\n\nhard\n"})
+    keys = {"include": "b", "find": "git grep -n hard"}
+
+    async def driver(assignment):
+        text = (assignment.workspace / "b/y.py").read_bytes()
+        return await writing({"b/y.py": text.replace(b"hard", b"easy")})(assignment)
+
+    repo.run(driver, before="sed -i s/old/FAULTY/ b/y.py", select=ALL, **keys)
+    earlier = shutil.copytree(repo.out, repo.beside / "first")
+
+    assert repo.run(driver, before="sed -i s/old/new/ a/x.py", select=ALL | {"resume": earlier}, **keys).passed
+    assert landed(repo, "b/y.py") == "old\n\n\n\neasy\n"
+
+
+def test_resume_runs_a_codemod_again(repo):
+    keys = {"driver": "command", "include": "a"}
+    repo.run(command="sed -i s/old/FAULTY/ {files}", select=ALL, **keys)
+    earlier = shutil.copytree(repo.out, repo.beside / "first")
+
+    repo.run(command="sed -i s/old/new/ {files}", select=ALL | {"resume": earlier}, **keys)
+
+    assert landed(repo, "a/x.py") == "new\n"
+
+
+@pytest.mark.parametrize(
+    ("before", "path"),
+    [("rm gone.txt; mkdir gone.txt; echo x > gone.txt/a", "gone.txt/a"), ("rm -r a; echo x > a", "a")],
+)
+def test_a_file_can_become_a_directory_and_the_reverse(repo, before, path):
+    assert repo.run(honest, check="true {files}", verify="true", **KEYS | {"before": sh(before)}).passed
+    assert repo.cli("apply", repo.out).status == 0
+    assert repo.read(path) == b"x\n"
 
 
 def test_resume_does_not_bring_back_what_a_subagent_undid(repo):

@@ -96,7 +96,7 @@ def test_no_check_gets_a_model_key_or_a_token_even_when_the_task_passes_one_on(r
         environ=environ,
     )
     seen = (repo.beside / "seen").read_text()
-    assert (seen.count("MODE=x"), seen.count("made-up")) == (5, 0)
+    assert (seen.count("MODE=x"), seen.count("made-up")) == (6, 0)
 
 
 def test_setup_runs_once_a_workspace_and_for_the_final_pass_and_what_it_installs_is_nobodys_edit(repo):

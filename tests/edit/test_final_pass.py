@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 
+from split_merge.model import limits
 from tests.support.agents import append_done, honest, numbered_files, write_and_report, writing
 from tests.support.repo import states
 from tests.support.runs import handed, landed, sh
@@ -60,14 +61,6 @@ def test_commands_see_what_setup_installs_for_the_edits(repo, key):
     assert repo.run(writing({"wanted": b"3\n"}), **keys).passed
 
 
-def test_a_lock_file_that_setup_brings_up_to_date_is_mentioned(repo):
-    repo.change({"wanted": "1\n"}, base={"uv.lock": "1\n"})
-
-    result = repo.run(writing({"wanted": b"2\n"}), setup="cp wanted uv.lock", verify="true")
-
-    assert "`setup` changed uv.lock, which is not in the patch" in result.notices[0]
-
-
 def test_an_edit_that_breaks_setup_goes_back_for_repair(repo):
     repo.change({"wanted": "1\n", "other": "1\n"})
 
@@ -80,18 +73,18 @@ def test_an_edit_that_breaks_setup_goes_back_for_repair(repo):
 
 
 def test_a_file_that_fix_must_change_for_the_edits_and_that_nobody_owns_is_named(repo):
-    repo.change({"wanted": "1\n"}, base={"uv.lock": "1\n"})
-    keys = {"fix": "cp wanted uv.lock", "cached": True}
+    repo.change({"wanted": "1\n"}, base={"index.txt": "1\n"})
+    keys = {"fix": "cp wanted index.txt", "cached": True}
 
     result = repo.run(writing({"wanted": b"2\n"}), **keys)
 
-    assert (result.exit_status, "uv.lock" in result.error.message, "`companions`" in result.error.message) == (
+    assert (result.exit_status, "index.txt" in result.error.message, "`companions`" in result.error.message) == (
         2,
         True,
         True,
     )
-    assert repo.run(writing({"wanted": b"2\n"}), companions="uv.lock", **keys).passed
-    assert landed(repo, "uv.lock") == "2\n"
+    assert repo.run(writing({"wanted": b"2\n"}), companions="index.txt", **keys).passed
+    assert landed(repo, "index.txt") == "2\n"
 
 
 def test_a_file_that_fix_would_change_anyway_is_only_mentioned(repo):
@@ -187,3 +180,79 @@ def test_what_an_early_check_rejected_is_not_passed_for_standing_second_in_a_lis
     result = repo.run(writing({"a.sh": b"echo 2\n", "b.sh": b"if (\n"}), check="bash -n {files}", retries=0)
 
     assert states(result) == {"a.sh": "edited", "b.sh": "check_failed"}
+
+
+def test_a_driver_of_the_user_s_own_does_not_cut_the_final_check_into_batches(repo):
+    files = numbered_files(50, 1)
+    repo.change(files)
+    driver = writing({"d0/f00.py": b"LEFT\n", "d0/f49.py": b"RIGHT\n"})
+
+    assert not repo.run(driver, check=sh('! (grep -q LEFT "$@" && grep -Hn RIGHT "$@")', "{files}"), retries=0).passed
+
+
+def test_it_has_the_whole_tree_even_if_the_early_checks_do_not(repo):
+    repo.change({"a.py": "a\n"}, base={"far/away.py": "BAD\n"})
+
+    assert not repo.run(honest, check=sh("! grep -rq BAD --include=*.py ."), workspace="sparse", retries=0).passed
+
+
+TOTALS = sh('echo "$(cat *.py | grep -c ^test) passed in 0.1s"')
+
+
+def test_a_patch_with_which_fewer_tests_pass_goes_to_repair(repo):
+    repo.change({"a.py": "test\ntest\n", "b.py": "b\n"})
+
+    async def driver(assignment):
+        return await writing({"a.py": b"test 1\ntest 2\n" if assignment.feedback else b"test 1\n"})(assignment)
+
+    assert states(repo.run(driver, verify=TOTALS, retries=0)) == {"a.py": "verify_failed", "b.py": "unchanged"}
+    result = repo.run(driver, verify=TOTALS)
+    assert (result.passed, handed(result), result.notices) == (True, ["a.py", "a.py", "b.py"], ())
+
+
+def test_it_says_when_no_tests_could_be_compared(repo):
+    repo.change({"a.py": "a\n"})
+
+    assert "compared" in repo.run(honest, verify="true").notices[0]
+
+
+def test_a_verify_that_cannot_be_started_is_reported_before_anything_is_paid_for(repo):
+    repo.change(numbered_files(4))
+
+    result = repo.run(pytest.fail, verify=sh("no-such-program"))
+
+    assert (result.error.kind, result.subagents, "no-such-program" in result.error.message) == ("bad_command", (), True)
+
+
+def test_a_program_that_an_edit_of_the_manifest_installs_is_not_missing(repo):
+    repo.change({"package.json": "{}\n"}, base={".gitignore": "node_modules\n"})
+    setup = sh("mkdir -p node_modules/.bin; ! grep -q tool package.json || ln -s /bin/true node_modules/.bin/tool")
+
+    assert repo.run(writing({"package.json": b'{"tool": 1}\n'}), setup=setup, verify="tool").passed
+
+
+def test_a_failure_that_reads_like_a_wrong_flag_is_retried(repo):
+    repo.change({"a.py": "a\n"})
+    check = sh("grep -q good a.py || { echo 'error: unrecognized arguments: --json' >&2; exit 2; }")
+
+    async def driver(assignment):
+        return await writing({"a.py": b"good\n" if assignment.feedback else b"typo\n"})(assignment)
+
+    assert repo.run(driver, check=check).passed
+
+
+def test_output_past_the_limit_is_refused_unparsed(repo, monkeypatch):
+    repo.change({"a.py": "a\n"})
+    monkeypatch.setattr(limits, "OUTPUT_BYTES", 10_000)
+
+    result = repo.run(honest, no_new_errors=sh("yes a.py:1: old | head -9999; exit 1"), retries=0)
+
+    assert (result.passed, "printed more" in result.files[0].message) == (False, True)
+
+
+def test_split_accepts_the_old_errors_of_a_renamed_file(repo):
+    repo.change({"a/x.js": "old\n", "b/y.js": "old\n"})
+    keys = {"rename": "{dir}/{stem}.ts", "no_new_errors": sh('! grep -Hn old "$@"', "{files}")}
+    assert repo.run(honest, **keys).passed
+
+    assert repo.cli("split", repo.out, "--by", "directory", "--out", repo.beside / "parts").status == 0

@@ -1,5 +1,7 @@
 """One subagent gets the whole failure, and may write to every selected file."""
 
+import shutil
+
 import pytest
 
 from tests.support.model import Model, answer, call, claims, together
@@ -44,7 +46,7 @@ def mending(*rounds):
 
 
 def run(repo, script, **keys):
-    with Providers(script) as server:
+    with Providers(lambda talk: answer(files=[]) if "You are the lead" in talk.prompt else script(talk)) as server:
         keys = {"driver": "api", "model": MODELS["chat"], "include": "*.py", "verify": VERIFY, "select": ALL, **keys}
         result = repo.run(environ=server.env, **keys)
     return result, [talk for talk in server.heard if is_joint(talk)]
@@ -168,7 +170,7 @@ def test_an_editor_is_told_of_the_run(repo):
     repo.commit({"two.py": "import one\nX = 'old'\n"})
 
     def script(talk):
-        return together(edit(talk.paths[0]), answer(files=claims(talk.paths)))
+        return together(edit(talk.paths[0]), answer(files=claims(talk.paths), notes="X is new now."))
 
     with Providers(script) as server:
         keys = {"find": "git grep -n old", "verify": "test -e one.py", "order": "imports", "select": ALL}
@@ -176,7 +178,7 @@ def test_an_editor_is_told_of_the_run(repo):
 
     told = server.heard[-1]
     assert '"one.py", "two.py"' in told.system and "test -e one.py" in told.system
-    assert 'been edited. Read them if that matters: "one.py"' in told.prompt
+    assert "-X = 'old'\n+X = 'new'" in told.prompt and "X is new now." in told.prompt
     assert "two.py:2:X = 'old'" in told.prompt and "one.py:1" not in told.prompt
 
 
@@ -192,3 +194,80 @@ def test_it_goes_on_from_unfinished_edits_which_land_only_if_it_calls_them_done(
     assert (result.passed, states(result)["one.py"]) == (
         (True, "edited") if "one.py" in listed else (False, "unfinished")
     )
+
+
+def test_one_that_changes_nothing_is_asked_once_and_its_diagnosis_is_shown(repo):
+    def script(talk):
+        files = [] if is_joint(talk) else claims(talk.paths, "unchanged")
+        return answer(files=files, notes="The database is gone." if is_joint(talk) else "")
+
+    task = repo.task_file(driver="api", model=MODELS["chat"], include=["one.py", "two.py"], verify=VERIFY)
+    with Providers(script) as server:
+        runs = [repo.cli("run", "--all", *task, "--cache-dir", repo.cache, env=server.env) for _ in range(2)]
+
+    (joint,) = filter(is_joint, server.heard)
+    assert "failed in the very same way before any subagent's edit" in joint.prompt
+    assert "`verify` fails before any edit" in runs[0].stderr
+    assert all("The database is gone." in ran.stderr for ran in runs)
+    assert runs[1].result["diagnosis"] == "The database is gone."
+
+
+def test_a_cached_one_stays_out_once_a_person_has_done_the_job(repo):
+    keys = {"find": "git grep -n nothing", "verify": sh("grep -q new one.py two.py"), "cached": True}
+    assert run(repo, mending(["one.py"]), **keys)[0].passed
+    repo.commit({"two.py": "X = 'new'\n"})
+
+    result, _ = run(repo, pytest.fail, **keys)
+
+    assert (result.passed, result.edited) == (True, [])
+
+
+def test_a_cached_one_is_carried_onto_a_file_that_has_changed_elsewhere(repo):
+    repo.commit({"one.py": "X = 'old'\n\n\n\nY = 1\n"})
+    keys = {"find": "git grep -n nothing", "verify": "grep -q new one.py", "cached": True}
+    run(repo, mending(["one.py"]), **keys)
+    repo.commit({"one.py": "X = 'old'\n\n\n\nY = 2\n"})
+
+    result, _ = run(repo, pytest.fail, **keys)
+
+    assert (result.passed, result.joint_paths) == (True, ("one.py",))
+    assert landed(repo, "one.py") == "X = 'new'\n\n\n\nY = 2\n"
+
+
+@pytest.mark.parametrize(("manifest", "lower"), [("go.mod", "1.8"), ("go.mod", "1.9"), ("pin", "1.8")])
+def test_it_cannot_pass_by_taking_back_the_version_that_before_raised(repo, manifest, lower):
+    repo.commit({manifest: "lib==1.8\n"})
+    keys = {"before": sh(f"sed -i s/1.8/2.0/ {manifest}; echo >> two.py"), "verify": sh(f"! grep -q 2.0 {manifest}")}
+
+    result, joint = run(repo, mending([manifest, "2.0", lower]), include="*", **keys)
+
+    assert (result.passed, "`before` wrote" in joint[1].prompt) == (False, True)
+
+
+def restructuring(talk):
+    if not is_joint(talk):
+        return answer(files=claims(talk.paths, "unchanged"))
+    if talk.turn == 0:
+        return call("Write", file_path="lib/three.py", content="X = 'new'\n")
+    return answer(files=[*claims(["lib/three.py"]), *claims(["two.py"], "deleted")])
+
+
+@pytest.mark.parametrize("keys", [{}, {"driver": "claude", "model": "sonnet"}], ids=["api", "claude"])
+def test_it_creates_and_deletes_files_which_the_cache_and_resume_keep(repo, keys):
+    keys = {"contains": "assert", "verify": "test -e lib/three.py -a ! -e two.py", **keys}
+
+    result, _ = run(repo, restructuring, cached=True, **keys)
+
+    assert (result.passed, landed(repo, "lib/three.py"), landed(repo, "two.py")) == (True, "X = 'new'\n", None)
+    earlier = shutil.copytree(repo.out, repo.beside / "first")
+    for again in ({"cached": True}, {"select": ALL | {"resume": earlier}}):
+        repeated, _ = run(repo, pytest.fail, **keys, **again)
+        assert (repeated.digest, repeated.subagents) == (result.digest, ())
+
+
+def test_outside_all_it_may_not_delete_a_file_that_is_not_selected(repo):
+    repo.change({"one.py": "X = 1\n"})
+
+    result, _ = run(repo, restructuring, verify="test ! -e two.py", select={}, retries=1)
+
+    assert (result.passed, result.edited) == (False, [])

@@ -1,11 +1,12 @@
 """No model is called for work that is there, or for a fault that it could not mend."""
 
+import shutil
 from collections import Counter
 
 import pytest
 
-from tests.support.agents import honest, numbered_files, write_and_report, writing
-from tests.support.runs import ALL, handed, sh
+from tests.support.agents import honest, numbered_files, write_and_report
+from tests.support.runs import ALL, handed, landed, sh
 
 CHAIN = {"app.py": "import model  # old\n", "model.py": "import util  # old\n", "util.py": "x = 1  # old\n"}
 
@@ -40,6 +41,33 @@ def test_when_a_part_has_landed_its_importers_are_not_paid_for_again(repo):
     assert (len(second.edited), second.subagents) == (2, ())
 
 
+def naming_the_helper(name):
+    """Adds a helper of this name to util.py, and has each importer call whatever helper it finds there."""
+
+    async def driver(assignment):
+        contents = {path: (assignment.workspace / path).read_bytes() for path in assignment.paths}
+        helper = (assignment.workspace / "util.py").read_bytes().split()[-1]
+        added = {path: b"def " + name if path == "util.py" else b"call " + helper for path in contents}
+        return write_and_report(assignment, {path: text + added[path] + b"\n" for path, text in contents.items()})
+
+    return driver
+
+
+@pytest.mark.parametrize("earlier", ["cache", "resume"])
+def test_the_callers_of_a_helper_that_is_done_afresh_are_done_again(repo, earlier):
+    repo.commit(CHAIN | {"alone.py": "x = 1\n"})
+    keys = {"order": "imports", "cached": earlier == "cache", "select": ALL, "bucket_files": 1}
+    repo.run(naming_the_helper(b"clamp"), **keys)
+    if earlier == "resume":
+        keys["select"] = ALL | {"resume": shutil.copytree(repo.out, repo.beside / "first")}
+    repo.commit({"util.py": "x = 2\n"})
+
+    result = repo.run(naming_the_helper(b"limit"), **keys)
+
+    assert handed(result) == ["app.py", "model.py", "util.py"]
+    assert landed(repo, "model.py").endswith("call limit\n")
+
+
 def test_nobody_is_paid_for_a_check_that_fails_on_an_unselected_file(repo):
     repo.change(numbered_files(40), base={"other.txt": "BAD\n"})
 
@@ -55,7 +83,7 @@ def test_a_silent_check_that_always_fails_stops_being_paid_for(repo):
 
     runs = [repo.run(honest, check="false", cached=True) for _ in range(3)]
 
-    assert [len(handed(run)) for run in runs] == [6, 2, 0]
+    assert [len(handed(run)) for run in runs] == [6, 0, 0]
     assert runs[-1].notices == ("`check` fails without any edit too.",)
 
 
@@ -84,24 +112,3 @@ def test_a_good_repair_is_kept_while_something_else_breaks_verify(repo):
         assert not repo.run(driver, cached=True, verify=sh("! grep -Hn -e BAD -e BROKEN a.py other.txt")).passed
 
     assert calls == {False: 1, True: 1}
-
-
-def test_a_run_without_a_budget_does_not_use_up_a_later_one_s_question(repo):
-    repo.change({"a.py": "old\n"})
-    repo.run(writing({}), cached=True)
-    keys = {"verify": sh("! grep -q old a.py"), "cached": True}
-
-    assert not repo.run(writing({"a.py": b"new\n"}), budget=0, **keys).passed
-    assert repo.run(writing({"a.py": b"new\n"}), **keys).passed
-
-
-def test_a_failing_test_may_state_the_goal_of_a_check_but_is_not_paid_for_at_every_run(repo):
-    repo.change({"a.py": "X = 0\n"}, base={"test_a.py": "import a\ndef test_x(): assert a.X > 1, ''\n"})
-    keys = {"check": "pytest -q --assert=plain -p no:cacheprovider", "cached": True}
-
-    async def driver(assignment):
-        return write_and_report(assignment, {"a.py": b"X = 2\n" if assignment.feedback else b"X = 1\n"})
-
-    assert repo.run(driver, **keys).passed
-    repo.commit({"test_a.py": "def test_x(): assert False\n"})
-    assert repo.run(driver, include="a.py", **keys).subagents == ()

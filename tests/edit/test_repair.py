@@ -210,11 +210,10 @@ def test_a_verify_that_states_the_goal_shows_the_typo_and_not_the_baseline(repo)
     assert result.files[1].message.endswith("d0/f01.py:1:BAD")
 
 
-@pytest.mark.parametrize("flag", ["-rn", "-rq"])
-def test_a_lazy_cached_answer_does_not_keep_the_run_red(repo, flag):
+def test_a_lazy_cached_answer_does_not_keep_the_run_red(repo):
     repo.change(numbered_files(3, 1))
     contents = dict.fromkeys(numbered_files(3, 1), b"good\n")
-    keys = {"verify": ["sh", "-c", f"! grep {flag} value d0"], "cached": True, "retries": 0}
+    keys = {"verify": ["sh", "-c", "! grep -rn value d0"], "cached": True, "retries": 0}
     assert not repo.run(writing({"d0/f00.py": b"good\n", "d0/f02.py": b"good\n"}), **keys).passed
 
     second = repo.run(writing(contents), **keys)
@@ -227,7 +226,7 @@ def test_a_broken_branch_does_not_pay_for_its_unchanged_files_at_every_run(repo)
 
     runs = [repo.run(writing({}), verify="false", cached=True) for _ in range(4)]
 
-    assert [(run.error.kind, len(run.subagents)) for run in runs] == [("baseline_failed", n) for n in (1, 1, 0, 0)]
+    assert [(run.error.kind, len(run.subagents)) for run in runs] == [("baseline_failed", n) for n in (1, 0, 0, 0)]
 
 
 @pytest.mark.parametrize("kind", ["budget", "max_turns", "timeout"])

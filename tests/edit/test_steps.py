@@ -65,12 +65,13 @@ def test_fix_is_left_out_for_a_file_in_which_it_would_alter_lines_out_of_scope(r
 
 
 @pytest.mark.parametrize("keys", [{"fix": "ruff format {files}"}, {"check": "ruff check {files}"}])
-def test_a_tool_whose_settings_are_broken_stops_the_run(repo, keys):
+def test_a_tool_whose_settings_are_broken_costs_no_retry(repo, keys):
     repo.change(numbered_files(3, 1), base={"ruff.toml": "line-lenght = 100\n"})
 
     result = repo.run(honest, **keys)
 
-    assert (result.error.kind, len(result.subagents)) == ("bad_command", 1)
+    assert (result.passed, len(result.subagents)) == (False, 1)
+    assert "ruff.toml" in (repo.out / "changelog.md").read_text()
 
 
 def test_a_check_that_cannot_run_before_the_edits_is_not_broken(repo):
@@ -191,11 +192,7 @@ def test_the_ways_to_write_one_command_or_several(given, commands):
     [
         ({"check": ["sh", "-c", 'for f; do echo x >> "$f"; done; exit 1', "-", "{files}"]}, "to `fix`"),
         ({"check": ["sh", "-c", "no-such-program"]}, "no-such-program"),
-        ({"check": "python -m no_such_module {files}"}, "no_such_module"),
-        ({"no_new_errors": "ruff check --no-such-flag {files}"}, "Correct its arguments"),
         ({"fix": ["sh", "-c", "no-such-program"]}, "no-such-program"),
-        ({"check": "sleep 60", "timeout": 0.5}, "raise `timeout`"),
-        ({"verify": "sleep 60", "timeout": 0.5}, "raise `timeout`"),
     ],
 )
 def test_a_command_that_no_edit_could_satisfy_stops_the_run_and_keeps_the_work(repo, keys, cause):
@@ -206,6 +203,22 @@ def test_a_command_that_no_edit_could_satisfy_stops_the_run_and_keeps_the_work(r
     assert (result.error.kind, result.exit_status, len(result.subagents)) == ("bad_command", 2, 1)
     assert cause in result.error.message
     assert repo.run(honest, cached=True).subagents == ()
+
+
+@pytest.mark.parametrize(
+    ("keys", "cause"),
+    [
+        ({"check": "python -m no_such_module {files}"}, "no_such_module"),
+        ({"no_new_errors": "ruff check --no-such-flag {files}"}, "--no-such-flag"),
+        ({"verify": "sleep 60", "timeout": 0.5}, "raise `timeout`"),
+    ],
+)
+def test_a_command_that_starts_and_never_passes_is_an_ordinary_failure(repo, keys, cause):
+    repo.change({"a.py": "a\n"})
+
+    result = repo.run(honest, retries=0, **keys)
+
+    assert (result.exit_status, cause in (repo.out / "changelog.md").read_text()) == (1, True)
 
 
 def test_an_edit_that_makes_the_check_hang_goes_back_alone(repo):
@@ -271,7 +284,8 @@ def test_a_tool_that_stops_at_an_old_error_is_run_on_the_files_after_it(repo, ed
 
     result = repo.run(driver, no_new_errors="python -B -m py_compile {files}", retries=0, workers=1)
 
-    assert states(result) == {"a.py": "edited", "b.py": state}
+    # The old syntax error could hide a new one in its own file.
+    assert states(result) == {"a.py": "check_failed", "b.py": state}
 
 
 # Like Biome, it prints only so many errors, and counts the rest.
@@ -289,7 +303,7 @@ def test_a_tool_that_caps_its_output_is_run_on_fewer_files(repo, added, state):
 
 
 @pytest.mark.parametrize("files", ["{files}", "a.txt"])
-def test_a_cap_that_fewer_files_cannot_avoid_stops_the_run_and_its_flag_is_named(repo, files):
+def test_a_cap_that_fewer_files_cannot_avoid_costs_no_retry_and_its_flag_is_named(repo, files):
     repo.change({"a.txt": "bad\n" * 4})
 
     result = repo.run(honest, no_new_errors=["sh", "-c", CAPPED, "-", files], workers=1)

@@ -111,7 +111,13 @@ class EditRun:
         return has_work
 
     def preview(self) -> Forecast:
-        return FanOut(self._work, Counter()).preview()
+        work = self._work
+        forecast = FanOut(work, Counter()).preview()
+        if not self._needs_lead:
+            return forecast
+        # A lead reads about as much as the editor of one bucket does.
+        lead = sum(work.context.forecast("editor", bucket, tier=-1) for bucket in forecast.buckets[:1])
+        return replace(forecast, cost_usd=forecast.cost_usd + lead)
 
     def result(self) -> PipelineResult:
         work = outcome(self._work, self._final)

@@ -24,7 +24,8 @@ async def _why_undone(before: Mapping[str, Change], tree: Tree) -> str | None:
     patch = {change.path: change for change in tree.changes}
     cure = "The task needs that change. Put it back, and make the code work with it."
     written = [change for change in before.values() if not is_lock_file(change.path)]
-    if written and not any(change.path in patch for change in written):
+    kept = {*patch, *tree.moved.values()}
+    if written and not any(change.path in kept for change in written):
         return f"{written[0].path}: the edits take back everything that `before` changed. {cure}"
     for change in written:
         now = patch[change.path].after if change.path in patch else change.before

@@ -1,0 +1,232 @@
+"""One subagent works first and alone, and every editor builds on its patch."""
+
+import json
+import re
+import shutil
+
+import pytest
+
+from split_merge import SplitMergeError
+from tests.support import runs
+from tests.support.agents import honest
+from tests.support.model import answer, call, claims, together
+from tests.support.providers import MODELS, Providers
+from tests.support.repo import states
+from tests.support.runs import ALL, handed, landed, sh
+
+CALLERS = ["a.py", "b.py", "c.py"]
+PROJECT = dict.fromkeys(CALLERS, "x = max(0, min(x, 9))\n") | {"old.py": "x = 0\n", "notes.txt": "Hello.\n"}
+KEYS = {"driver": "api", "model": MODELS["chat"], "include": "*.py", "lead": "Add a helper.", "select": ALL}
+DRIVERS = {"api": {}, "claude": {"driver": "claude", "model": "sonnet"}}
+
+
+@pytest.fixture
+def repo(repo):
+    repo.commit(PROJECT)
+    return repo
+
+
+def is_lead(talk):
+    return "You are the lead" in talk.prompt
+
+
+def team(name="clamp", path="util.py"):
+    """The lead looks around, writes a helper and deletes old.py. Editors call the helper that they are shown."""
+
+    def script(talk):
+        if is_lead(talk):
+            if talk.turn == 0:
+                return together(call("Read", file_path="notes.txt"), call("Grep", pattern="^def ", glob="*.py"))
+            if talk.turn == 1:
+                return call("Write", file_path=path, content=f"def {name}(x): ...\n")
+            return answer(files=[*claims([path]), *claims(["old.py"], "deleted")], notes="Import it from util.")
+        helper = re.search(r"(?m)^\+def (\w+)", talk.system)
+        if not helper:
+            return answer(files=claims(talk.paths, "unfinished", "It needs a shared helper."))
+        if talk.turn == 0:
+            return together(*(call("Write", file_path=own, content=f"x = {helper[1]}(x)\n") for own in talk.paths))
+        return answer(files=claims(talk.paths))
+
+    return script
+
+
+def run(repo, script, **keys):
+    with Providers(script) as server:
+        return repo.run(environ=server.env, **KEYS | keys), server.heard
+
+
+def ids(result):
+    return [attempt.subagent_id for attempt in result.subagents]
+
+
+@pytest.mark.parametrize("keys", DRIVERS.values(), ids=DRIVERS)
+def test_its_patch_is_shown_to_every_editor_and_is_in_the_result(repo, keys):
+    result, heard = run(repo, team(), verify="test -e util.py -a ! -e old.py", **keys)
+
+    assert (result.passed, ids(result)) == (True, ["lead", "worker-0"])
+    assert result.subagents[1].paths == tuple(CALLERS)
+    assert "Import it from util." in heard[-1].system
+    changelog = (repo.out / "changelog.md").read_text()
+    assert "The lead changed 2 files" in changelog
+    assert re.findall(r"<summary><code>(\w+\.py)", changelog) == ["old.py", "util.py", *CALLERS]
+    assert repo.cli("apply", repo.out).status == 0
+    assert (repo.read("a.py"), (repo.root / "old.py").exists()) == (b"x = clamp(x)\n", False)
+
+
+def test_it_has_the_last_model(repo):
+    _, heard = run(repo, team(), model=["anthropic:claude-haiku-4-5", "anthropic:claude-sonnet-5-6"])
+
+    assert {(is_lead(talk), talk.body["model"].split("-")[1]) for talk in heard} == {(True, "sonnet"), (False, "haiku")}
+
+
+@pytest.mark.parametrize("lead", ["Add a helper.", ""], ids=["given", "on notes"])
+def test_it_is_paid_for_once_even_after_it_has_landed(repo, lead):
+    first, _ = run(repo, team(), lead=lead, cached=True)
+    earlier = shutil.copytree(repo.out, repo.beside / "first")
+
+    for again in ({"cached": True}, {"select": ALL | {"resume": earlier}}):
+        result, _ = run(repo, pytest.fail, lead=lead, **again)
+        assert (result.passed, result.digest, result.subagents) == (True, first.digest, ())
+    repo.cli("apply", repo.out)
+    result, _ = run(repo, pytest.fail, lead=lead, cached=True)
+    assert (result.passed, result.edited, result.subagents) == (True, [], ())
+
+
+def test_a_sample_s_lead_serves_the_whole_run(repo):
+    run(repo, team(), sample=1, cached=True)
+
+    result, _ = run(repo, team("other"), cached=True)
+
+    assert (result.passed, len(handed(result)), landed(repo, "a.py")) == (True, 2, "x = clamp(x)\n")
+
+
+@pytest.mark.parametrize("earlier", ["cache", "resume"])
+def test_if_it_is_done_again_under_another_name_so_are_its_callers(repo, earlier):
+    run(repo, team(), cached=True)
+    resume = {"select": ALL | {"resume": shutil.copytree(repo.out, repo.beside / "first")}}
+    repo.commit({"notes.txt": "Call it limit.\n"} if earlier == "cache" else {"old.py": "x = 1\n"})
+
+    run(repo, team("limit"), **({"cached": True} if earlier == "cache" else resume))
+
+    assert [landed(repo, path) for path in ("util.py", "a.py")] == ["def limit(x): ...\n", "x = limit(x)\n"]
+
+
+@pytest.mark.parametrize("keys", DRIVERS.values(), ids=DRIVERS)
+def test_without_the_key_it_runs_on_the_notes_of_editors_who_then_try_again(repo, keys):
+    result, heard = run(repo, team(), lead="", **keys)
+
+    assert (result.passed, ids(result)) == (True, ["worker-0", "lead", "worker-1"])
+    assert "a.py: It needs a shared helper." in next(filter(is_lead, heard)).prompt
+
+
+def test_editors_are_not_asked_again_if_it_makes_nothing_of_their_notes(repo):
+    result, _ = run(repo, lambda talk: answer(files=[]) if is_lead(talk) else team()(talk), lead="")
+
+    assert (set(states(result).values()), ids(result)) == ({"unfinished"}, ["worker-0", "lead"])
+
+
+def test_if_it_fails_no_editor_starts(repo):
+    result, _ = run(repo, lambda _: answer(files=claims(["util.py"], "unfinished", "Which helper?")))
+
+    assert (result.passed, ids(result), "Which helper?" in result.error.message) == (False, ["lead"], True)
+
+
+@pytest.mark.parametrize(
+    ("path", "keys"),
+    [
+        ("util.txt", {}),
+        ("vendor/util.py", {"exclude": "vendor"}),
+        (".github/workflows/ci.yml", {"include": ()}),
+        (".github/split-merge.yml", {"include": ()}),
+        ("AGENTS.md", {"include": ()}),
+        ("uv.lock", {"include": ()}),
+    ],
+)
+def test_what_it_may_not_create(repo, path, keys):
+    result, _ = run(repo, team(path=path), retries=0, **keys)
+
+    assert (result.passed, result.edited) == (False, [])
+
+
+def test_under_scope_lines_it_creates_and_deletes_nothing(repo):
+    repo.change({"old.py": "x = 1\n"})
+
+    result, _ = run(repo, team(), scope="lines", select={}, retries=0)
+
+    assert (result.passed, result.edited) == (False, [])
+
+
+def test_a_placeholder_for_the_rest_of_a_file_goes_back_to_it(repo):
+    repo.commit({"util.py": "".join(f"def f{number}():\n    return {number}\n" for number in range(30))})
+
+    def script(talk):
+        content = "def clamp(x): ...\n# ... rest of the file remains unchanged ...\n"
+        return together(call("Write", file_path="util.py", content=content), answer(files=claims(["util.py"])))
+
+    result, _ = run(repo, script, retries=1)
+
+    assert (result.passed, ids(result), result.edited) == (False, ["lead", "lead-try2"], [])
+
+
+def test_its_new_files_are_fixed_and_checked(repo):
+    assert run(repo, team(), fix="sed -i s/[.][.][.]/pass/ {files}")[0].passed
+    assert landed(repo, "util.py") == "def clamp(x): pass\n"
+
+    result, _ = run(repo, team(), check=sh('! echo "$@" | grep -q util.py', "{files}"), retries=0)
+
+    assert (result.passed, result.edited) == (False, [])
+
+
+@pytest.mark.parametrize("lock", ["setup", "fix"])
+def test_editors_are_checked_with_the_dependency_that_it_adds(repo, lock):
+    repo.commit({"package.json": "none\n", "package-lock.json": "none\n", ".gitignore": "installed\n"})
+    update, install = (
+        "cp package.json package-lock.json",
+        "cmp package.json package-lock.json && cp package.json installed",
+    )
+    keys = {"setup": sh(f"{update}; {install}")} if lock == "setup" else {"setup": sh(install), "fix": update}
+
+    def script(talk):
+        if is_lead(talk):
+            return together(
+                call("Write", file_path="package.json", content="tool\n"), answer(files=claims(["package.json"]))
+            )
+        assert "package-lock.json" not in talk.system.partition("# The lead")[2]
+        return answer(files=claims(talk.paths, "unchanged"))
+
+    result, _ = run(repo, script, include=["a.py", "package.json"], check="grep -q tool installed", **keys)
+
+    assert (result.passed, ids(result), landed(repo, "package-lock.json")) == (True, ["lead", "worker-0"], "tool\n")
+
+
+def test_shards_share_the_lead_of_an_earlier_run_or_are_refused(repo):
+    whole, _ = run(repo, team())
+    run(repo, team(), sample=1)
+    clamp = {"select": ALL | {"resume": shutil.copytree(repo.out, repo.beside / "clamp")}}
+    run(repo, team("limit"), sample=1)
+    limit = {"select": ALL | {"resume": shutil.copytree(repo.out, repo.beside / "limit")}}
+
+    with Providers(team("never")) as server:
+        repo.env |= server.env
+        with pytest.raises(SplitMergeError, match="same lead"):
+            runs.shard(repo, "1/2", **KEYS)
+        one, two = (runs.shard(repo, f"{number}/2", **KEYS | clamp) for number in (1, 2))
+        other = runs.shard(repo, "2/2", "other", **KEYS | limit)
+
+    assert not any(map(is_lead, server.heard))
+    merged = runs.merged(runs.options_for(repo, **KEYS), [one, two])
+    assert (merged.passed, merged.digest) == (True, whole.digest)
+    assert "different leads" in runs.merged(runs.options_for(repo, **KEYS), [one, other]).error.message
+
+
+def test_plan_counts_it_and_calls_nobody(repo):
+    def forecast(**keys):
+        task = repo.task_file(driver="api", model=MODELS["chat"], include="*.py", **keys)
+        return json.loads(repo.cli("plan", "--all", *task, "--json").stdout)["cost_usd"]
+
+    assert forecast(lead="Add a helper.") > forecast()
+
+
+def test_it_needs_a_model(repo):
+    with pytest.raises(SplitMergeError, match="needs a model"):
+        repo.run(honest, lead="Add a helper.", select=ALL)
