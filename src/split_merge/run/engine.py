@@ -17,7 +17,7 @@ from split_merge.model.errors import RunnerError, SplitMergeError
 from split_merge.model.events import FindingsSettled, RunFinished, RunStarted
 from split_merge.model.files import Source
 from split_merge.model.report import Problem
-from split_merge.model.result import FullResult
+from split_merge.model.result import FileResult, FullResult
 from split_merge.model.task import COMMAND_KEYS
 from split_merge.plan.build import as_failed
 from split_merge.plan.planning import Plan
@@ -174,13 +174,10 @@ async def _account_for_files(
     context: RunContext, plan: Plan, work: PipelineResult, error: Problem | None
 ) -> FullResult:
     task, trigger = context.task, context.repo.trigger
-    files = {file.path: file for file in (*plan.closed, *work.files)}
     undone = context.log.clean_problem(error or _UNEXPLAINED)
-    for unit in plan.units:
-        if (unit.inputs[0].old_path or unit.name) not in files:
-            files |= {
-                file.path: as_failed(file, undone, next(iter(work.problems), None)) for file in plan.files_of(unit)
-            }
+    # An edit run lists every file itself, since it plans again after its lead.
+    planned = _as_undone(plan, work, undone) if task.kind == "review" else []
+    files = {file.path: file for file in (*planned, *work.files)}
     why = {"reason": undone.kind, "message": undone.message}
     files |= {
         path: file.model_copy(update=why) for path, file in files.items() if file.state == "failed" and not file.reason
@@ -196,6 +193,12 @@ async def _account_for_files(
     return await make_result(
         context, whole, error, base=plan.listing.merge_base, selection_sha256=plan.selection_sha256
     )
+
+
+def _as_undone(plan: Plan, work: PipelineResult, why: Problem) -> list[FileResult]:
+    """List the plan's files as they stand if no subagent gets to them."""
+    subagent_id = next(iter(work.problems), None)
+    return [*plan.closed, *(as_failed(file, why, subagent_id) for unit in plan.units for file in plan.files_of(unit))]
 
 
 def _warn_if_stuck(context: RunContext, plan: Plan) -> None:
