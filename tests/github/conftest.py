@@ -53,9 +53,7 @@ class Project:
         trigger = read_trigger(job)
         place = {"on_pull_request": bool(trigger.conversation), "fork": trigger.fork}
         setting = ChangelogSetting(run_url=job.run_url, repository_url=job.repository_url, **place)
-        return Publisher(
-            job, trigger, task=task, deliver=deliver, setting=setting, policy=policy, pace=self.pace
-        )
+        return Publisher(job, trigger, task=task, deliver=deliver, setting=setting, policy=policy, pace=self.pace)
 
     def outcome(self, files=None, *others, branch="feature", units=None, **fields):
         """A run on the tip of `branch` that gave `files` new bytes, or bytes and a mode, or deleted them."""

@@ -2,11 +2,14 @@
 
 A line `name = risk_N(x)` is a defect, unless some file has `guard(N)` or a maintainer says that it is intended. The
 searcher words its claim anew whenever its file changes. For an even N it leaves the guard for the judge to find.
+Its test for a defect is a shell script, and its fix calls `safe_N`. For every third N it asks for a design decision.
 """
 
+import json
 import re
 
 from split_merge.model.values import fingerprint
+from tests.autofix.shop import block, edits, job, writes
 from tests.review.support import finding
 from tests.support.model import answer, call, together
 
@@ -15,7 +18,32 @@ _RISK = re.compile(r"risk_(\d+)")
 
 
 def always_right(talk):
-    return _judge(talk) if talk.role == "judge" else _searcher(talk)
+    if job(talk) == "searcher":
+        return _searcher(talk)
+    if job(talk) == "judge":
+        return _judge(talk)
+    return _prover_or_fixer(talk)
+
+
+def can_be_fixed(risk):
+    return risk % 3 != 0
+
+
+def _prover_or_fixer(talk):
+    """Or the judge of their work."""
+    claim = json.loads(block(talk, "finding"))
+    path, risk = claim["path"], int(_RISK.search(claim["quote"])[1])
+    if job(talk) == "prover":
+        return writes(f"tests/test_{risk}.sh", f"! grep -s 'risk[_]{risk}(' {path}\n")
+    if job(talk) == "judge-test":
+        return answer(verdict="shows_defect", reason="It fails for that reason.")
+    if talk.turn == 0:
+        return call("Read", file_path=path)
+    if job(talk) == "judge-fix":
+        return answer(verdict="remains" if f"risk_{risk}(" in talk.results[0] else "fixed", reason="So it reads.")
+    if not can_be_fixed(risk):
+        return answer(files=[{"path": path, "outcome": "unfinished", "summary": "A person has to choose."}])
+    return edits((path, f"risk_{risk}(", f"safe_{risk}("))
 
 
 def _grep(pattern):

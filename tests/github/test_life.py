@@ -17,11 +17,13 @@ import pytest
 
 from split_merge.github.client import GitHubClient, Pace
 from split_merge.github.last_run import rerun_reviews
+from split_merge.github.memo import Memo
 from split_merge.model.errors import SplitMergeError
 from split_merge.run.commands import perform_run
 from split_merge.run.options import Options
-from split_merge.run.publish import report_failure_to_run
-from tests.github.reviewer import INTENDED, always_right
+from split_merge.run.publish import perform_publish, report_failure_to_run
+from tests.autofix.shop import job
+from tests.github.reviewer import INTENDED, always_right, can_be_fixed
 from tests.support import github_events as events
 from tests.support.github_server import GitHubServer
 from tests.support.model import Model
@@ -29,6 +31,7 @@ from tests.support.model import Model
 FILES = ("a.py", "b.py", "c.py")
 AUTHOR, MAINTAINER, VISITOR = "guest", "lead", "visitor"
 TASK = {"kind": "review", "prompt": "Find unguarded risks.", "concerns": ["Risks"], "deliver": "suggest", "retries": 0}
+AUTOFIX = {"include": "*.py", "autofix": True, "reproduce": "sh {files}"}
 DISMISSALS = ["{}", "> Nothing guards it.\n\n{}", "`{}`", "Thanks! {}"]
 FAULTS = [
     ("GET", "/issues/\\d+/comments"),
@@ -52,6 +55,10 @@ class Risk:
     settled_by: list = field(default_factory=list)
     """The comments that have dismissed it or had it withdrawn, on both pull requests."""
     replies: int = 0
+    fixed: bool = False
+
+    def line(self, number):
+        return f"{self.variable} = {'safe' if self.fixed else 'risk'}_{number}(x)"
 
 
 @dataclass
@@ -69,25 +76,30 @@ class Life:
         self.git = github.git
         self.risks, self.numbers, self.padding = {}, iter(range(1, 1000)), Counter()
         self.guards_on_main, self.guards_in_base = set(), set()
-        self.story, self.runs = [], 0
+        self.story, self.runs, self.taken = [], 0, 0
         self.git.move("feature", self.git.tip("main"))
         self.pulls = [Pull(github.open_pull("feature", user=AUTHOR), cached) for cached in (True, False)]
 
     # The truth.
 
     def is_real(self, number):
-        return number in self.risks and not self.risks[number].guard and number not in self.guards_in_base
+        risk = self.risks.get(number)
+        return bool(risk) and not (risk.fixed or risk.guard or number in self.guards_in_base)
 
     @property
     def blocking(self):
         return {number for number, risk in self.risks.items() if self.is_real(number) and not risk.settled_by}
+
+    @property
+    def fixable(self):
+        return set(filter(can_be_fixed, self.blocking))
 
     def files(self):
         files = {}
         for path in (*FILES, "guards.py"):
             lines = ["pass"] + ["# more"] * self.padding[path]
             lines += [f"guard({number})" for number, risk in self.risks.items() if risk.guard == path]
-            lines += [f"{risk.variable} = risk_{number}(x)" for number, risk in self.risks.items() if risk.path == path]
+            lines += [risk.line(number) for number, risk in self.risks.items() if risk.path == path]
             files[path] = "".join(f"{line}\n" for line in lines).encode()
         return files
 
@@ -136,10 +148,10 @@ class Life:
         self.push_elsewhere()
 
     def add_label(self):
-        """The same commit is run again, which asks no model."""
+        """The same commit is run again, which searches and judges nothing."""
         self.model.heard.clear()
         self.run_both(faults=False)
-        assert not self.model.heard, self.story
+        assert not {"searcher", "judge"} & set(map(job, self.model.heard)), self.story
 
     def dismiss(self):
         return self.reply(
@@ -165,6 +177,35 @@ class Life:
             self.github.review_comments.remove(comment)
         risk.settled_by = []
         return self.after_comment(MAINTAINER)
+
+    def accept_suggestions(self):
+        if not self.fixable:
+            return False
+        self.github.accept_suggestions(self.dice.choice(self.pulls).number)
+        return self.after_fixes()
+
+    def ask_for_fixes(self):
+        """The job that `/split-merge fix` starts commits the last run's fixes and their tests, and is itself red."""
+        if not self.fixable:
+            return False
+        pull = self.dice.choice(self.pulls)
+        payload = events.issue_comment(self.github, pull.number, "/split-merge fix", MAINTAINER)
+        options = self.options("issue_comment", payload, run_id=9999)
+        options = replace(options, environ=options.environ | {"SPLIT_MERGE_RUN_ID": str(pull.run)})
+        full, _ = perform_publish(options, self.folder(pull), None, "commit")
+        added = [path for path in self.git.changed("feature~", "feature") if path.startswith("tests/")]
+        assert (full.passed, set(added)) == (False, {f"tests/test_{number}.sh" for number in self.fixable}), self.story
+        return self.after_fixes()
+
+    def after_fixes(self):
+        for number in self.fixable:
+            self.risks[number].fixed = True
+            self.taken += 1
+        assert {path: self.git.read("feature", path) for path in self.files()} == self.files(), self.story
+        self.run_both()
+        for pull in self.pulls:
+            (comment,) = self.github.list_comments({}, pull.number)
+            assert sum(record.fix == "taken" for record in Memo.of(comment["body"]).findings) == self.taken, self.story
 
     def reply(self, words, user, *, ends=False, answered=False):
         # The judge answers only so often in one thread.
@@ -221,7 +262,8 @@ class Life:
     def run_once(self, pull):
         self.runs += 1
         options = self.options("pull_request", events.pull_request(self.github, pull.number), run_id=self.runs)
-        options = replace(options, cache=pull.cached, cache_dir=self.repo.cache if pull.cached else None)
+        cache_dir = self.repo.cache if pull.cached else None
+        options = replace(options, cache=pull.cached, cache_dir=cache_dir, out=self.folder(pull))
         try:
             full, _ = perform_run(options, publish=True)
             pull.passed = full.passed
@@ -235,7 +277,10 @@ class Life:
 
     def options(self, event, payload, run_id):
         environ = events.environ(self.github, self.repo.beside, event, payload, run_id=run_id)
-        return Options(self.repo.env | self.model.env | environ, self.repo.root, out=self.repo.out, quiet=True)
+        return Options(self.repo.env | self.model.env | environ, self.repo.root, quiet=True)
+
+    def folder(self, pull):
+        return self.repo.beside / f"result-{pull.number}"
 
     # What must hold.
 
@@ -282,8 +327,8 @@ def risk_in(text):
     return int(re.search(r"Nothing guards risk\\?_(\d+)", text)[1])
 
 
-def seeds():
-    first, _, last = os.environ.get("LIFE_SEEDS", "0-3").partition("-")
+def seeds(usual):
+    first, _, last = os.environ.get("LIFE_SEEDS", usual).partition("-")
     return range(int(first), int(last or first) + 1)
 
 
@@ -306,9 +351,15 @@ def begin(repo, monkeypatch):
         yield make
 
 
-@pytest.mark.parametrize("seed", seeds())
+@pytest.mark.parametrize("seed", seeds("0-3"))
 def test_the_verdict_is_the_true_one_after_every_event(begin, seed):
     begin(seed).live(10, EVENTS)
+
+
+@pytest.mark.parametrize("seed", seeds("0-1"))
+def test_the_verdict_is_the_true_one_with_proofs_and_fixes(begin, seed):
+    life = begin(seed, **AUTOFIX, **{"fail-on": "reproduced" if seed % 2 else "findings"})
+    life.live(8, [*EVENTS, *[Life.add_risk, Life.accept_suggestions, Life.ask_for_fixes] * 4])
 
 
 def test_the_verdict_is_the_true_one_with_claude_code(begin):

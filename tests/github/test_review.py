@@ -50,7 +50,11 @@ def test_a_unit_is_suggested_whole_or_not_at_all(project, github, bond):
 
 @pytest.mark.parametrize(
     ("shared", "fields"),
-    [({"helper.py": b"x\n"}, {}), ({"README.md": None}, {}), ({"lib/util.py": b"x\n"}, {"joint_paths": ("lib/util.py",)})],
+    [
+        ({"helper.py": b"x\n"}, {}),
+        ({"README.md": None}, {}),
+        ({"lib/util.py": b"x\n"}, {"joint_paths": ("lib/util.py",)}),
+    ],
 )
 def test_nothing_is_suggested_that_may_need_shared_work_which_cannot_be(project, github, shared, fields):
     project.publisher("suggest").publish(project.outcome({"a.py": b"import helper\n", **shared}, **fields))
