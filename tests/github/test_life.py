@@ -313,6 +313,7 @@ class Life:
                 continue
             self.check(called_fixed)
             verdicts.append(not self.blocking)
+        print("The life:", self.story, verdicts)
         return verdicts
 
 
