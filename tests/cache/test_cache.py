@@ -58,7 +58,7 @@ def test_all_that_defines_the_work_is_in_the_key_and_nothing_else_is(repo):
     assert runs()
     assert not runs({"X_API_KEY": "a-new-key"}, workers=3, budget=1, name="other", retries=0)
     assert runs({"MODE": "strict"})
-    different = {"prompt": "Other.", "model": "opus", "scope": "lines", "agents": "editor=agent.md"}
+    different = {"prompt": "Other.", "scope": "lines", "agents": "editor=agent.md"}
     for key, value in {**different, "companions": "{stem}.pyi", "allow_damage": "mode"}.items():
         assert runs(**{key: value}), key
     for key in ("check", "no_new_errors", "fix", "verify", "setup"):

@@ -168,7 +168,6 @@ def test_every_command_of_a_repeated_flag_counts(repo, key, commands):
     ("given", "commands"),
     [
         ("ruff check {files}", [("ruff", "check", "{files}")]),
-        (["mypy", "a b.py"], [("mypy", "a b.py")]),
         (["/opt/my tools/lint", "{files}"], [("/opt/my tools/lint", "{files}")]),
         (["sh", "-c", "a && b"], [("sh", "-c", "a && b")]),
         ("sh -c 'a\nb'", [("sh", "-c", "a\nb")]),

@@ -1,7 +1,7 @@
 """Giving buckets of units to editors: audit each report against the disk, and keep what is sound."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 
 import anyio
@@ -17,7 +17,6 @@ from split_merge.model.errors import RunnerError, handling
 from split_merge.model.files import Draft, Unit
 from split_merge.model.patch import Patch, as_overlay
 from split_merge.model.report import Problem
-from split_merge.model.stored import Seen
 from split_merge.pool.bucket import AttemptResult, History, QueuedBucket, pack
 from split_merge.pool.pool import CANCELLED
 from split_merge.pool.stage import Stage
@@ -138,7 +137,7 @@ class Editors(Stage[Unit, None]):
             return problem
         if state.phase == "drafted":
             # A repair goes on from the first work, and so rests on what that work rested on.
-            seen: tuple[Seen, ...] = tuple(dict.fromkeys([*state.patch.seen, *patch.seen]))
+            seen = tuple(dict.fromkeys([*state.patch.seen, *patch.seen]))
             patch = replace(patch, seen=seen, imports=state.patch.imports)
         self._work.enter(unit.name, patch)
         return None
@@ -168,11 +167,9 @@ class Editors(Stage[Unit, None]):
 
     def _tier(self, bucket: QueuedBucket[Unit]) -> int:
         """Return which of the task's models is next. Finished work from an earlier run counts as a first attempt."""
-        tiers: Sequence[int] = [
-            bucket.history(unit).failures + self._was_finished_earlier(self._states[unit.name]) for unit in bucket.units
-        ]
+        tiers = []
+        for unit in bucket.units:
+            state = self._states[unit.name]
+            was_finished_earlier = state.origin != "run" and state.phase == "drafted"
+            tiers.append(bucket.history(unit).failures + int(was_finished_earlier))
         return max(tiers)
-
-    @staticmethod
-    def _was_finished_earlier(state: UnitState) -> bool:
-        return state.origin != "run" and state.phase == "drafted"

@@ -1,18 +1,21 @@
 """From the units' records to what a result lists: each file, and the diff from the head to the last commit."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 
 from split_merge.context import PipelineResult, RunContext
 from split_merge.edit.check import verify_of
 from split_merge.edit.checks import Checks
 from split_merge.edit.final_pass import FinalPass, test_part
+from split_merge.edit.recall import as_stored
 from split_merge.edit.state import UnitState
 from split_merge.edit.work import Work
 from split_merge.model.files import Change, hash_of
 from split_merge.model.patch import joined
 from split_merge.model.report import Problem
 from split_merge.model.result import FileResult
+from split_merge.model.stored import StoredWork
 from split_merge.model.values import some_of
 from split_merge.plan.build import as_failed
 from split_merge.plan.part_labels import Labeller
@@ -56,6 +59,22 @@ def outcome(work: Work, final: FinalPass) -> PipelineResult:
         rejected = list(joined(context.prepared.values(), [*changes, *rejected]).values())
     patch = {} if final.error else joined(context.prepared.values(), changes)
     return PipelineResult(_against_head(context, listed, patch, final.error), list(patch.values()), rejected)
+
+
+def for_merge(work: Work) -> dict[str, object]:
+    """Return what a shard carries besides its patch, so that the merge can cache its work and test it again."""
+    context = work.context
+    keys, drafts = {}, {}
+    for name, state in work.states.items():
+        if state.phase not in ("drafted", "withdrawn"):
+            continue
+        if state.origin != "resume" and (own := work.cache.keys(state)):
+            keys[name] = own
+        patch = replace(state.patch, problem=state.problem if state.phase == "withdrawn" else None)
+        if context.task.fix or patch.problem or patch.seen or patch.imports:
+            drafts[name] = as_stored(patch, context)
+    lead = StoredWork.of(context.lead.values(), with_old=True, notes=work.lead.notes) if work.lead else None
+    return {"cache_keys": keys, "drafts": drafts, "before": StoredWork.of(context.before.values()), "lead": lead}
 
 
 def with_changes(files: Iterable[FileResult], changes: Iterable[Change]) -> list[FileResult]:

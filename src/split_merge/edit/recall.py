@@ -5,7 +5,7 @@ the places that `find` names, and the other files of the bucket. The final pass 
 What the editor looked up, and the imports that it was shown, are stored with the work and compared when it is offered.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from split_merge.cache.keys import TaskCache, identity
@@ -66,12 +66,11 @@ class UnitCache:
             settled=self.entries.key(self._parts(unit, applied, "")),
         )
 
-    def settle(self, states: Iterable[UnitState]) -> None:
-        """Cache the result of these units as needing no edit, so that a run after `apply` is free."""
+    def settle(self, state: UnitState) -> None:
+        """Cache a unit's result as needing no edit, so that a run after `apply` is free."""
         cache, done = self._context.cache, StoredWork(settled=True)
-        for state in states:
-            if (keys := self.keys(state)) and cache.get(keys.settled, StoredWork) != done:
-                cache.put(keys.settled, done)
+        if (keys := self.keys(state)) and cache.get(keys.settled, StoredWork) != done:
+            cache.put(keys.settled, done)
 
     def _parts(self, unit: Unit, sources: Sequence[Source], lead: str) -> list[object]:
         context, hooks = self._context, self._hooks

@@ -13,6 +13,7 @@ from split_merge.edit.joint import JointRound
 from split_merge.edit.output import count_tests
 from split_merge.edit.repair_cache import RepairCache
 from split_merge.edit.state import States, UnitState, drafted, edits_of, owners
+from split_merge.edit.tree import Files
 from split_merge.edit.work import Work
 from split_merge.git.selection import read_blobs
 from split_merge.model.events import Notice
@@ -88,6 +89,7 @@ class Repairs:
             return RepairOptions()
         joint = self._has_joint and not self._joint_is_over
         if joint and await self._is_known_to_be_hopeless(failure):
+            self._joint_is_over = True
             return RepairOptions()
         stalled = self._last is not None and progress <= self._last
         self._last = progress
@@ -193,7 +195,7 @@ class Repairs:
         notes = [self.diagnosis] if self.diagnosis else [note for state in repaired for note in state.patch.notes]
         self._cache.store(self.joint_paths, list(dict.fromkeys(notes)))
 
-    def _edits(self) -> object:
+    def _edits(self) -> Files:
         return edits_of(drafted(self._states).values())
 
     def _progress(self, failure: Rejection) -> _Progress:

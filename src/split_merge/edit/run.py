@@ -23,10 +23,10 @@ from split_merge.edit.final_pass import FinalPass
 from split_merge.edit.ground import ground_of
 from split_merge.edit.hooks import Hooks
 from split_merge.edit.lead import Lead
-from split_merge.edit.outcome import in_parts, outcome
-from split_merge.edit.recall import as_stored
+from split_merge.edit.outcome import for_merge, in_parts, outcome
 from split_merge.edit.repair import Repairs
 from split_merge.edit.resume import Resumed
+from split_merge.edit.settle import settle
 from split_merge.edit.state import drafted
 from split_merge.edit.tree import Tree
 from split_merge.edit.work import Work
@@ -36,7 +36,6 @@ from split_merge.model.patch import Patch
 from split_merge.model.report import Problem
 from split_merge.model.result import FileResult, FullResult
 from split_merge.model.stored import StoredWork
-from split_merge.plan.choice import FinishedFiles
 from split_merge.plan.planning import Plan
 
 Replan = Callable[[RunContext, Plan], Awaitable[Plan]]
@@ -87,7 +86,7 @@ class EditRun:
             raise RunnerError(final.error.kind, final.error.message)
 
         if not self._work.context.shard:
-            self._settle()
+            settle(self._work, self.result().files)
             await self._cut_into_parts()
 
     async def recall(self, resumed: FullResult | None) -> None:
@@ -222,27 +221,6 @@ class EditRun:
             options = await self._repairs.options(failure)
         return await self._final.decide(drafted(self._work.states), failure, options, narrow=not recurred)
 
-    def _settle(self) -> None:
-        """Tell the cache what has passed, so that neither a run after `apply` nor the importers are paid for again."""
-        work, context = self._work, self._work.context
-        for state in drafted(work.states).values():
-            work.cache.freshness.note_successors(state.unfixed_files, state.files)
-            work.cache.freshness.note_successors(state.files_before, state.files)
-        work.cache.freshness.note_successors(
-            {path: change.before for path, change in context.lead.items()},
-            {path: change.after for path, change in context.lead.items()},
-        )
-        edited = {
-            name: state
-            for name, state in drafted(work.states).items()
-            if state.changes or not context.lead.keys().isdisjoint(state.files)
-        }
-        new = {name for name in edited if name not in work.checks.baseline.tracked}
-        work.cache.settle(state for name, state in edited.items() if name in work.planned or name in new)
-        if context.task.limit and self._has_subagents:
-            worked_on = (file for file in self.result().files if not file.untouched)
-            FinishedFiles(context.cache, context.loaded).record(worked_on, outputs_are_cached=work.cache.enabled)
-
     async def _cut_into_parts(self) -> None:
         if label := self._work.plan.part_of:
             checks, so_far = self._work.checks, self.result()
@@ -253,30 +231,16 @@ class EditRun:
     def _fields(self, so_far: PipelineResult) -> Mapping[str, Any]:
         work, lead = self._work, self._work.lead
         fields: dict[str, Any] = {"selection_sha256": work.plan.selection_sha256}
+        if work.context.shard:
+            return fields | for_merge(work)
         if lead:
             fields["lead"] = StoredWork.of(lead.changes, with_old=True, notes=lead.notes)
-        if work.context.shard:
-            return fields | self._for_merge()
         joint_paths = {*(self._repairs.joint_paths if self._repairs else ())}
         joint_paths.update(self._resumed.joint_files() if self._resumed else ())
         fields["joint_paths"] = tuple(sorted(joint_paths.intersection(change.path for change in so_far.changes)))
         if self._final.error or any(file.state == "failed" for file in so_far.files):
             fields["diagnosis"] = self.diagnosis
         return {**fields, "tests": self._final.tests, **work.hooks.fields(self.diagnosis)}
-
-    def _for_merge(self) -> dict[str, Any]:
-        """Return what a shard carries besides its patch, so that the merge can cache its work and test it again."""
-        work, context = self._work, self._work.context
-        keys, drafts = {}, {}
-        for name, state in work.states.items():
-            if state.phase not in ("drafted", "withdrawn"):
-                continue
-            if state.origin != "resume" and (own := work.cache.keys(state)):
-                keys[name] = own
-            patch = replace(state.patch, problem=state.problem if state.phase == "withdrawn" else None)
-            if context.task.fix or patch.problem or patch.seen or patch.imports:
-                drafts[name] = as_stored(patch, context)
-        return {"cache_keys": keys, "drafts": drafts, "before": StoredWork.of(context.before.values())}
 
 
 async def open_edit(

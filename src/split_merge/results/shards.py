@@ -1,7 +1,7 @@
 """Joining the results of shards. One that is missing, doubled, altered or stale is named, and never passes."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -139,9 +139,8 @@ async def _run_with_offers(
     lead = Patch(first.lead.whole_changes() or (), first.lead.notes, origin="shard") if first.lead else None
     if lead:
         today = await read_blobs(context.repo, as_overlay(lead.changes))
-        # A lead whose work has landed changes nothing.
-        if all(change.before == today[change.path] for change in lead.changes):
-            context = await after_lead(context, lead.changes)
+        _refuse_stale([change.path for change in lead.changes if change.before != today[change.path]])
+        context = await after_lead(context, lead.changes)
     work = Work(context, await _plan_again(context, first.base, shards.files), Hooks(), lead, baseline)
     _offer(work, results, shards)
 
@@ -205,8 +204,12 @@ def _offer(work: Work, results: Sequence[Result], shards: PipelineResult) -> Non
             offer = _patch_of(state, file, drafts.get(name), edits)
             has_unfixed_work = offer.finished and (name in drafts or not work.context.task.fix)
             work.states[name] = state.take(replace(offer, cache_keys=keys.get(name) if has_unfixed_work else None))
-    if stale:
-        raise RunnerError("bad_shard", f"The shards are stale: they ran on other content of {some_of(stale)}.")
+    _refuse_stale(stale)
+
+
+def _refuse_stale(paths: Collection[str]) -> None:
+    if paths:
+        raise RunnerError("bad_shard", f"The shards are stale: they ran on other content of {some_of(paths)}.")
 
 
 def _patch_of(state: UnitState, file: FileResult, stored: StoredWork | None, edits: Mapping[str, Change]) -> Patch:
