@@ -71,14 +71,14 @@ def test_the_workspaces_git_has_none_of_the_checkouts_credentials(repo, bwrap):
     assert repo.run(sandbox=True, driver="command", command=["sh", "-c", search], retries=0).passed
 
 
-def test_a_check_that_needs_the_network_stops_the_run_and_is_not_tolerated(repo, bwrap):
+def test_a_check_that_needs_the_network_fails_with_a_hint_and_is_not_tolerated(repo, bwrap):
     repo.change({"a.txt": "a\n"})
     keys = {"command": "sed -i s/a/b/ {files}", "no_new_errors": "uvx ruff check {files}"}
 
     result = repo.run(sandbox=True, driver="command", **keys)
 
-    assert (result.exit_status, len(result.subagents)) == (2, 1)
-    assert "Fetch what it needs in `setup`" in result.error.message
+    assert result.exit_status == 1
+    assert "fetch what it needs in `setup`" in result.model_dump_json()
 
 
 def test_the_verify_of_a_merge_runs_in_it(repo, bwrap, canary):

@@ -6,7 +6,7 @@ Without a sandbox it runs in each workspace, since what it installs holds absolu
 
 import contextlib
 import shutil
-from collections.abc import AsyncIterator, Collection, Mapping
+from collections.abc import AsyncIterator, Collection
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
@@ -16,7 +16,6 @@ import anyio
 from split_merge.git.command import GitError
 from split_merge.git.repo import Repo
 from split_merge.model.errors import RunnerError
-from split_merge.model.files import Blob
 from split_merge.model.report import Problem
 from split_merge.model.task import BUCKET_STEPS, STEPS, Task
 from split_merge.model.values import some_of
@@ -25,25 +24,11 @@ from split_merge.process.command import Shell
 from split_merge.process.home import downloaded_sources
 from split_merge.process.scratch import Scratch
 from split_merge.workspaces.blueprint import Blueprint
-from split_merge.workspaces.files import BaseWorkspace, Overlay
+from split_merge.workspaces.files import Overlay
 from split_merge.workspaces.installed import Installed
 from split_merge.workspaces.workspace import Workspace
 
 _NOTHING: Overlay = {}
-
-
-class PlainWorkspace(BaseWorkspace):
-    """Only a directory of a bucket's files, for a driver that reads the rest from git. It starts no process."""
-
-    def __init__(self, home: Path, files: Mapping[str, Blob | None]) -> None:
-        super().__init__(home)
-        self.root.mkdir()
-        self.temporary.mkdir()
-        self.lay(files)
-
-    async def touched(self) -> set[str]:
-        there = {path.relative_to(self.root).as_posix() for path in self.root.rglob("*") if not path.is_dir()}
-        return there - self._laid.keys()
 
 
 @dataclass
@@ -171,15 +156,6 @@ class Workspaces:
         workspace = await self._new()
         await workspace.reset()
         return workspace
-
-    @contextlib.asynccontextmanager
-    async def lend_plain(self, files: Overlay) -> AsyncIterator[PlainWorkspace]:
-        """Lend a directory with these files and nothing else."""
-        home = self._scratch.directory("plain")
-        try:
-            yield PlainWorkspace(home, files)
-        finally:
-            shutil.rmtree(home, ignore_errors=True)
 
     async def tree(self) -> Path:
         """One full copy for all sparse workspaces to read."""
