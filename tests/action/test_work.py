@@ -127,9 +127,16 @@ def test_what_before_changed_is_committed_with_the_rest(job_for):
 
 
 def test_what_before_changed_is_suggested_where_the_diff_has_room_for_it(job_for):
-    job = job_for(**BEFORE, deliver="suggest", include="a")
+    job = job_for(before="sed -i s/a/A/ a/a.py", deliver="suggest", include="a")
 
     assert job.use().status == 0
     (suggestion,) = job.github.review_comments
     assert "suggestion\nA\n# done\n" in suggestion["body"]
+
+
+def test_an_edit_is_not_suggested_without_the_files_that_before_created(job_for):
+    job = job_for(**BEFORE, deliver="suggest", include="a")
+
+    assert job.use().status == 0
+    assert not job.github.review_comments
     assert "uv.lock" in job.github.comments[0]["body"]
