@@ -95,11 +95,11 @@ def slipping(talk):
 SIX_FOLDERS = {f"{folder}/{name}": "old\n" for folder in "abcdef" for name in ("0.py", "1.py", "2.py", "3.py")}
 
 
-@pytest.mark.parametrize(("keys", "sizes"), [({}, [4, 2]), ({"packages": "0.py"}, [1] * 6)], ids=["one", "packages"])
-def test_repairs_from_several_buckets_share_a_subagent_within_their_package(repo, keys, sizes):
+def test_only_the_files_that_failed_go_to_the_stronger_model(repo):
     repo.commit(SIX_FOLDERS)
-    result, _ = run_edit(repo, slipping, driver="api", model=["haiku", "sonnet"], check=CHECK, workers=2, **keys)
-    assert result.passed and [len(one.paths) for one in result.subagents if one.model == SONNET] == sizes
+    result, _ = run_edit(repo, slipping, driver="api", model=["haiku", "sonnet"], check=CHECK, workers=2)
+    repaired = sorted(path for one in result.subagents if one.model == SONNET for path in one.paths)
+    assert result.passed and repaired == [f"{folder}/0.py" for folder in "abcdef"]
 
 
 def test_a_repair_that_still_waits_when_the_money_ends_fails_the_run(repo):
@@ -109,7 +109,10 @@ def test_a_repair_that_still_waits_when_the_money_ends_fails_the_run(repo):
     repo.commit(SIX_FOLDERS)
     result, _ = run_edit(repo, dear, driver="api", model=["haiku", "sonnet"], check=CHECK, workers=1, budget=0.9)
     assert not result.passed and len(result.files) == len(SIX_FOLDERS)
-    assert {file.reason for file in result.files if file.path.endswith("0.py")} == {"budget"}
+    repaired = {path for one in result.subagents if one.model == SONNET for path in one.paths}
+    assert {file.reason for file in result.files if file.path.endswith("0.py") and file.path not in repaired} == {
+        "budget"
+    }
 
 
 def test_a_joint_repair_uses_the_last(repo):

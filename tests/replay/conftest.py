@@ -28,10 +28,12 @@ class Project:
         self.repo, self.log = repo, repo.beside / "calls.jsonl"
         command = [sys.executable, "-IS", str(Path(__file__).with_name("reviewer.py")), str(self.log)]
         self.task = {"kind": "review", "rules": "auto", "include": "*.py", "driver": "envelope", "command": command}
+        # The reviewer keeps its log outside the workspace.
+        self.task |= {"retries": 0, "sandbox": False}
         repo.commit({"README.md": "Read me.\n"}, "Begin")
 
     def files(self, rules=RULES, **keys):
-        return {"AGENTS.md": rules, ".github/split-merge.yml": json.dumps({**self.task, "retries": 0, **keys})}
+        return {"AGENTS.md": rules, ".github/split-merge.yml": json.dumps({**self.task, **keys})}
 
     def replay(self, *arguments, rules=RULES, **keys):
         """The task and the rules are in the work tree, and in no commit."""

@@ -14,7 +14,6 @@ from split_merge.drivers.file_blocks import is_inlined
 from split_merge.drivers.job import Answered, Job, ReadingJob, WritingJob, Written
 from split_merge.model.errors import RunnerError
 from split_merge.model.files import Change, Source
-from split_merge.model.finding import Findings
 from split_merge.model.report import Problem, SubagentReport, check_within
 from split_merge.model.values import Shape, Value, first_problem
 
@@ -212,10 +211,3 @@ def _unread(source: Source, evidence: Evidence) -> Problem | None:
     since = " since its context ran full and was summarised" if evidence.prompt_lost else ""
     message = f"The model answered for this file without having read it in full{since}."
     return Problem(kind="not_read", message=message, path=source.path)
-
-
-UNFINISHED = "Not finished: "
-
-
-class Searched(Findings):
-    problems: tuple[Problem, ...] = ()

@@ -1,4 +1,4 @@
-"""What a driver is given, and what it must be able to say of itself."""
+"""What every driver does for a run, and the `Assignment` that a user's own driver is given."""
 
 import contextlib
 import json
@@ -25,7 +25,6 @@ from split_merge.process.environment import Environment, is_model_key
 from split_merge.process.scratch import Scratch
 from split_merge.process.secrets import Secrets
 from split_merge.task.agent import Agent
-from split_merge.workspaces.installed import Installed
 
 Answer = BaseModel | Mapping[str, Any] | str
 
@@ -63,7 +62,7 @@ class Meter:
     """What a writing job had made of its files when it was stopped."""
 
     def note(self, answer: Answer) -> object:
-        """Record an answer and its cost, valid or not, and give it back as JSON data, or None if it is none.
+        """Record a program's answer and its cost, valid or not. Returns the answer as JSON data, or else None.
 
         An answer that reports a rate limit or a bad key raises, since those concern the whole pool.
         """
@@ -93,7 +92,7 @@ def _plain(value: object) -> object:
 
 @dataclass(frozen=True)
 class Assignment(Bucket):
-    """One attempt, as a driver gets it. `paths` are relative to `workspace`."""
+    """One attempt, as a Python driver or a program gets it. `paths` are relative to `workspace`."""
 
     prompt: str = ""
     """The task in words, followed by its context files."""
@@ -107,7 +106,7 @@ class Assignment(Bucket):
     temporary: Path | None = None
     """An empty directory for this attempt's own use."""
     tree: Path | None = None
-    """A copy of the whole repository to read, beside a sparse workspace."""
+    """Always None. The files to read are in `workspace`."""
     receipt: Meter = field(default_factory=Meter)
     draft: Mapping[str, bytes | None] = field(default_factory=dict)
     """What the last attempt made of its files, by path; None for a deletion. `feedback` is about these bytes."""
@@ -123,20 +122,8 @@ class Assignment(Bucket):
     """For a driver that reads the repository from git."""
     read: Callable[[Collection[str]], Mapping[str, Blob | None]] = field(default=lambda _: {}, repr=False)
     """Reads files of the workspace as git would store them."""
-    tier: int = 0
-    """Which of an editor's models to use: 0 for a first attempt and 1 for a first repair. -1 is the last."""
-    installed: Installed | None = None
-    """What `setup` installed, for a model to read."""
-    material: str = ""
-    """In a review, what a model is told of the change besides its own files."""
-    briefing: str = ""
-    """What an editor is told of the run: the commands that will judge it, and which files are in it."""
     places: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """What `find` printed of its files, by path."""
-    edited_imports: tuple[str, ...] = ()
-    """The files that its own import, and that `overlay` has edits of."""
-    failure: str = ""
-    """For a joint repair, the whole failure. It may write to all its files, and is shown none."""
 
     @property
     def companions(self) -> tuple[str, ...]:
@@ -166,18 +153,17 @@ class BaseDriver(ABC):
     extra: ClassVar[str | None] = None
     """The package extra that it needs."""
     is_model: ClassVar[bool] = False
-    """Whether it is a model with our prompts and tools. Only such a one is given jobs that span the whole change."""
+    """Whether it is a model with our prompts and tools. Only a model is given jobs that span the whole change."""
     spends: ClassVar[bool] = True
     """Whether `budget` applies."""
     takes_draft: ClassVar[bool] = True
+    """Whether a retry is shown what the last attempt wrote."""
     repairs_in_place: ClassVar[bool] = False
-    """Whether a retry finds its draft in the workspace. Others start from clean files: they may not be idempotent."""
+    """Whether a retry finds its draft in place. A program starts from clean files, since it may not be idempotent."""
     confined: ClassVar[bool] = False
     """Whether it cannot reach the checkout, so that its user may go on editing during a run."""
     reads_configuration: ClassVar[bool] = False
     """Whether its work depends on `setup` and on the configuration files above a file."""
-    reads_from_git: ClassVar[bool] = False
-    """Whether it reads all but its own files from git and the overlay, and so needs no others in its workspace."""
     sees_checkout_form: ClassVar[bool] = False
     """Whether its files have the checkout's line endings and encodings. Others get them as git stores them."""
 
@@ -197,10 +183,6 @@ class BaseDriver(ABC):
         self.scratch = scratch
         self.secrets = secrets
         self.warnings: list[str] = []
-
-    @abstractmethod
-    async def run(self, assignment: Assignment) -> Answer:
-        """Do one attempt. Raising `RunnerError` fails all of it."""
 
     @abstractmethod
     async def ask(self, job: ReadingJob[Shape], subagent_id: str, meter: Meter) -> Answered[Shape]:
@@ -258,11 +240,6 @@ class BaseDriver(ABC):
         return list(dict.fromkeys(model for agent in self.agents.values() for model in agent.models))
 
     @property
-    def cache_key(self) -> Mapping[str, str]:
-        """What its work depends on, beyond the task."""
-        return {}
-
-    @property
     def reuse(self) -> bool:
         """Whether its work is cached, unless the task says otherwise."""
         return True
@@ -277,10 +254,3 @@ class BaseDriver(ABC):
     ) -> float | None:
         """US dollars for one attempt at this many units of this total weight. None if its prices are not known."""
         return None
-
-    def needs_full_workspace(self, role: Role, *, overlay: bool) -> bool:
-        return self.task.workspace == "full"
-
-    def needs_shared_tree(self, role: Role) -> bool:
-        """Whether it reads a copy of the whole repository beside a sparse workspace."""
-        return False

@@ -6,7 +6,6 @@ A new driver is a `BaseDriver`, a line here, and a value of the task's `driver` 
 from importlib import import_module
 
 from split_merge.drivers.base import BaseDriver
-from split_merge.drivers.programs import FunctionDriver as FunctionDriver  # noqa: PLC0414
 from split_merge.model.task import Task
 
 # Each is imported only when it is used, which keeps the start of the others quick.

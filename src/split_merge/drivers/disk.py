@@ -1,13 +1,12 @@
 """What a subagent really wrote: reading it back, holding it to the job's limits, and making a report of it."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
-from split_merge.drivers.base import Assignment
 from split_merge.drivers.job import Action, View, WritingJob
 from split_merge.model import limits
 from split_merge.model.errors import RunnerError
-from split_merge.model.files import Blob, Change
+from split_merge.model.files import Blob, Change, Source
 from split_merge.model.report import Problem, SubagentReport, check_within
 from split_merge.model.values import some_of
 from split_merge.workspaces.files import BaseWorkspace, Overlay
@@ -29,27 +28,34 @@ async def read_work(job: WritingJob, workspace: BaseWorkspace, written: Collecti
     """Read back a workspace. `written` are files that are known to have been written, even if git ignores them."""
     changed = await workspace.changed()
     if job.works_alone:
-        paths, strays = sorted({*changed, *written, *job.start}), set()
-    else:
-        paths = [source.path for source in job.sources]
-        strays = changed.difference(paths)
+        return read_files(sorted({*changed, *written, *job.start}), workspace.read)
+    owned = [source.path for source in job.sources]
+    return replace(read_files(owned, workspace.read), strays=changed.difference(owned))
+
+
+def read_files(paths: Iterable[str], read: Callable[[Collection[str]], Overlay]) -> Work:
+    """Read files one by one, so that a file that cannot be read fails alone."""
     files: dict[str, Blob | None] = {}
     unreadable = []
     for path in paths:
         try:
-            files.update(workspace.read([path]))
+            files.update(read([path]))
         except RunnerError as error:
             unreadable.append(Problem(kind=error.kind, message=error.message, path=path))
-    return Work(files, unreadable, strays)
+    return Work(files, unreadable)
 
 
 async def find_changes(job: WritingJob, files: Overlay) -> dict[str, Change]:
     """Pair each file with what it was before the job: every source, or for a job that works alone each changed file."""
     if not job.works_alone:
-        readable = [source for source in job.sources if source.path in files]
-        return {source.path: Change.between(source.path, source.blob, files[source.path]) for source in readable}
+        return compare_with_sources(job.sources, files)
     before = await _read_view(job.view, files)
     return {path: Change.between(path, before[path], after) for path, after in files.items() if before[path] != after}
+
+
+def compare_with_sources(sources: Iterable[Source], files: Overlay) -> dict[str, Change]:
+    readable = [source for source in sources if source.path in files]
+    return {source.path: Change.between(source.path, source.blob, files[source.path]) for source in readable}
 
 
 def action_of(change: Change) -> Action:
@@ -109,14 +115,3 @@ async def _read_view(view: View, paths: Collection[str]) -> dict[str, Blob | Non
             raise RunnerError("out_of_bucket", f"It may not change {path}, which is {what}.")
         found[path] = entry.as_blob(contents[entry.oid])
     return found
-
-
-def read_owned(assignment: Assignment) -> tuple[dict[str, Change], list[Problem]]:
-    """Read each owned file, changed or not. A file that is no longer a plain file gives a problem instead."""
-    files, problems = {}, []
-    for source in (source for unit in assignment.units for source in unit.sources):
-        try:
-            files[source.path] = Change.between(source.path, source.blob, assignment.read([source.path])[source.path])
-        except RunnerError as error:
-            problems.append(Problem(kind=error.kind, message=error.message, path=source.path))
-    return files, problems

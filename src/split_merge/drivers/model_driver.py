@@ -11,13 +11,13 @@ import anyio
 
 from split_merge.drivers import disk
 from split_merge.drivers.answers import form_of, read_answer, read_claims, schema_of
-from split_merge.drivers.base import Answer, Assignment, BaseDriver, Meter
+from split_merge.drivers.base import BaseDriver, Meter
 from split_merge.drivers.evidence import Evidence
 from split_merge.drivers.faults import RejectionWatch
 from split_merge.drivers.head_start import HeadStart
 from split_merge.drivers.job import Answered, Job, ReadingJob, WritingJob, Written
 from split_merge.drivers.prompts import Prompt
-from split_merge.drivers.runner import invalid_as_error
+from split_merge.drivers.runner import as_runner_error
 from split_merge.model.errors import RunnerError
 from split_merge.model.files import Change
 from split_merge.model.task import Role
@@ -29,7 +29,6 @@ class ModelDriver(BaseDriver):
     is_model = True
     repairs_in_place = True
     confined = True
-    reads_from_git = True
 
     @abstractmethod
     async def converse(self, job: Job, agent: Agent, meter: Meter, evidence: Evidence) -> dict[str, Any]:
@@ -38,11 +37,6 @@ class ModelDriver(BaseDriver):
     @abstractmethod
     def describe(self, agent: Agent) -> Mapping[str, object]:
         """Name the server and the model that would answer, and the tools as the model would be told of them."""
-
-    async def run(self, assignment: Assignment) -> Answer:
-        from split_merge.drivers.assigned import run_assignment
-
-        return await run_assignment(self, assignment)
 
     async def ask(self, job: ReadingJob[Shape], subagent_id: str, meter: Meter) -> Answered[Shape]:
         evidence = Evidence()
@@ -55,7 +49,7 @@ class ModelDriver(BaseDriver):
         finally:
             with anyio.CancelScope(shield=True), contextlib.suppress(RunnerError):
                 meter.written = _permitted(job, await disk.find_changes(job, evidence.work.files))
-        with invalid_as_error():
+        with as_runner_error():
             return await read_claims(job, subagent_id, answer, evidence)
 
     def identity(self, role: Role, tier: int = 0) -> str:

@@ -5,6 +5,7 @@ import hashlib
 import json
 import re
 import shutil
+from abc import abstractmethod
 from collections.abc import AsyncIterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -18,7 +19,7 @@ from split_merge.drivers.base import Answer, Assignment, BaseDriver, Driver, Met
 from split_merge.drivers.file_blocks import block, quoted
 from split_merge.drivers.job import Answered, Job, ReadingJob, WritingJob, Written
 from split_merge.drivers.prompts import paragraphs
-from split_merge.drivers.runner import SubagentRunner, invalid_as_error
+from split_merge.drivers.runner import SubagentRunner, as_runner_error
 from split_merge.git.store import Entry
 from split_merge.model import limits
 from split_merge.model.errors import ErrorKind, RunnerError
@@ -48,11 +49,15 @@ class _Unread(Value, extra="allow"):
 class ProgramDriver(BaseDriver):
     """Lends the user's code a workspace, and hands it the job as an `Assignment`."""
 
+    @abstractmethod
+    async def run(self, assignment: Assignment) -> Answer:
+        """Do one attempt. Raising `RunnerError` fails all of it."""
+
     async def ask(self, job: ReadingJob[Shape], subagent_id: str, meter: Meter) -> Answered[Shape]:
         async with self._assign(job, subagent_id, meter) as (assignment, workspace):
             given = await SubagentRunner(self.run, self.task.timeout).ask(assignment, _Unread)
             check_within((), await workspace.changed(), "is read-only, but changed")
-        with invalid_as_error():
+        with as_runner_error():
             return Answered(job.form.model_validate(given.model_dump()), problems=given.problems)
 
     async def write(self, job: WritingJob, subagent_id: str, meter: Meter) -> Written:
@@ -95,11 +100,13 @@ class ProgramDriver(BaseDriver):
         variables = self.environment.named(name for name in self.task.env if not is_model_key(name))
         # Any absolute argument but a script is as likely to be a log, which changes with every run.
         files = [word for word in self._command_words[1:] if _SCRIPT.fullmatch(word)]
-        for program in self._command_words[:1]:
-            is_on_path = "/" not in program and not self.task.setup
-            files.append(shutil.which(program, path=self.shell.variables["PATH"]) or "" if is_on_path else program)
+        program = self._command_words[0] if self._command_words else ""
+        # With `setup`, the program may be one that is installed in the workspace, and not the one on PATH.
+        if program and "/" not in program and not self.task.setup:
+            program = shutil.which(program, path=self.shell.variables["PATH"]) or program
+        files.append(program)
         hashes = [_hash_file(Path(name)) for name in files if name.startswith("/")]
-        return [self.task.driver, self.task.command, self.cache_key, variables, hashes]
+        return [self.task.driver, self.task.command, variables, hashes]
 
     @contextlib.asynccontextmanager
     async def _assign(
@@ -175,9 +182,9 @@ class FunctionDriver(ProgramDriver):
     async def preflight(self) -> None:
         """Check nothing, since the function brings its own credentials."""
 
-    @property
-    def cache_key(self) -> Mapping[str, str]:
-        return {"driver": getattr(self._function, "__qualname__", type(self._function).__qualname__)}
+    def identity(self, role: Role, tier: int = 0) -> str:
+        name = getattr(self._function, "__qualname__", type(self._function).__qualname__)
+        return fingerprint([super().identity(role), name])
 
 
 class EnvelopeDriver(ProgramDriver):
@@ -219,14 +226,16 @@ class CommandDriver(ProgramDriver):
         assignment.receipt.output = output
         if not finished.ok:
             raise self._failure(finished)
-        changes, problems = disk.read_owned(assignment)
+        sources = [source for unit in assignment.units for source in unit.sources]
+        work = disk.read_files([source.path for source in sources], assignment.read)
+        changes = disk.compare_with_sources(sources, work.files)
         edited = [change for change in changes.values() if change.before != change.after]
         unchanged = [change.path for change in changes.values() if change.before == change.after]
         log = f"runs/{assignment.subagent_id}.log in the result folder"
         if line := _find_trouble(unchanged, output):
             assignment.receipt.warn(f"The command left a file unchanged, but said `{line}`. See {log}.")
         notes = f"What it printed is in {log}." if output.strip() else None
-        return disk.make_report(assignment.subagent_id, edited, unchanged, problems, notes)
+        return disk.make_report(assignment.subagent_id, edited, unchanged, work.unreadable, notes)
 
 
 def _hash_file(path: Path) -> str | None:

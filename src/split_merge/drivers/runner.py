@@ -42,25 +42,35 @@ class SubagentRunner:
         if problems := getattr(answer, "problems", None):
             # The JSON of a problem does not say whether the problem is final.
             data["problems"] = problems
-        with invalid_as_error():
+        with as_runner_error():
             return shape.model_validate(data)
 
 
 @contextlib.contextmanager
 def supervise(meter: Meter, seconds: float) -> Iterator[None]:
     """Limit a subagent's time, and turn whatever it raises into a `RunnerError`."""
+    with as_runner_error(), anyio.move_on_after(seconds) as scope:
+
+        def extend(more: float) -> None:
+            scope.deadline += more
+
+        meter.extend = extend
+        try:
+            yield
+        except anyio.get_cancelled_exc_class():
+            meter.killed = True
+            raise
+    if scope.cancelled_caught:
+        raise RunnerError("timeout", f"It had not finished after {seconds:g} s.")
+
+
+@contextlib.contextmanager
+def as_runner_error() -> Iterator[None]:
+    """Turn any error into a `RunnerError` of a known kind, so that it fails one attempt and not the run."""
     try:
-        with invalid_as_error(), anyio.move_on_after(seconds) as scope:
-
-            def extend(more: float) -> None:
-                scope.deadline += more
-
-            meter.extend = extend
-            try:
-                yield
-            except anyio.get_cancelled_exc_class():
-                meter.killed = True
-                raise
+        yield
+    except ValidationError as error:
+        raise RunnerError("invalid_report", f"The answer is not valid: {first_problem(error)}.") from error
     except RunnerError as error:
         # Only the pool may call a run cancelled, and a user's driver may invent a kind.
         if error.kind == "cancelled" or error.kind not in get_args(ErrorKind):
@@ -68,14 +78,3 @@ def supervise(meter: Meter, seconds: float) -> Iterator[None]:
         raise
     except Exception as error:
         raise RunnerError("driver_failed", f"The driver raised {type(error).__name__}: {error}") from error
-    if scope.cancelled_caught:
-        raise RunnerError("timeout", f"It had not finished after {seconds:g} s.")
-
-
-@contextlib.contextmanager
-def invalid_as_error() -> Iterator[None]:
-    """Turn a failed validation into the error `invalid_report`."""
-    try:
-        yield
-    except ValidationError as error:
-        raise RunnerError("invalid_report", f"The answer is not valid: {first_problem(error)}.") from error

@@ -45,16 +45,18 @@ def test_under_scope_files_the_same_file_is_cut_and_each_line_is_shown(repo):
 
 
 @pytest.mark.parametrize("scope", ["lines", "files"])
-def test_a_deleted_file_is_sent_whole_unless_it_would_not_fit_and_then_the_run_says_so(repo, scope):
-    repo.change({"big.py": None, "mid.py": None}, base={"big.py": LARGE, "mid.py": LARGE[:100_000] + "\nlast\n"})
-    found = [finding("big.py", "class Big:")]
+def test_all_of_a_deleted_file_is_sent_in_parts_if_it_would_not_fit(repo, scope):
+    base = {"big.py": LARGE + "\nvery_end\n", "mid.py": LARGE[:100_000] + "\nlast\n"}
+    repo.change({"big.py": None, "mid.py": None}, base=base)
 
-    result, (talk,) = run(repo, lambda talk: answer(findings=found), workers=1, scope=scope, **REVIEW)
+    def script(talk):
+        return answer(findings=[finding("big.py", "very_end")] if "\tvery_end" in talk.prompt else [])
+
+    result, heard = run(repo, script, workers=1, scope=scope, **REVIEW)
 
     assert states(result) == {"big.py": "reviewed", "mid.py": "reviewed"}
-    assert talk.shown("mid.py")["text"].endswith("\tlast\n")
+    assert any(talk.shown("mid.py") and talk.shown("mid.py")["text"].endswith("\tlast\n") for talk in heard)
     assert [(found.path, found.removed) for found in result.blocking] == [("big.py", True)]
-    assert ["big.py" in notice and "mid.py" not in notice for notice in result.notices] == [True]
 
 
 def test_an_editor_gets_the_hunks_of_a_large_file_and_then_those_of_its_draft(repo):

@@ -48,8 +48,13 @@ def test_a_bad_claim_costs_its_file_alone(repo, calls, about_a, kind):
 def test_a_file_that_the_model_calls_unfinished_is_asked_for_once(repo):
     repo.change(TWO)
     files = claims(["a.py"], "unfinished", "It needs a change elsewhere.") + claims(["b.py"])
-    result, heard = run(repo, lambda talk: together(edit("b.py"), answer(files=files)), retries=2)
-    assert (states(result), len(heard)) == ({"a.py": "unfinished", "b.py": "edited"}, 1)
+
+    def script(talk):
+        return answer(files=[]) if talk.works_alone else together(edit("b.py"), answer(files=files))
+
+    result, heard = run(repo, script, retries=2)
+    assert states(result) == {"a.py": "unfinished", "b.py": "edited"}
+    assert [talk.works_alone for talk in heard] == [False, True]
 
 
 def test_a_file_may_be_named_by_its_absolute_path(repo):
@@ -71,15 +76,3 @@ def test_an_attempt_that_runs_out_of_turns_is_continued(repo, outcome):
 
     assert result.subagents[0].error.kind == "max_turns"
     assert (states(result), len(result.subagents)) == (dict.fromkeys(TWO, "edited"), 2)
-
-
-def test_edits_that_the_allowance_cuts_off_before_any_answer_are_in_the_draft(repo):
-    repo.change(TWO)
-
-    def script(talk):
-        if talk.content("b.py") == "one\n":
-            return {**together(edit("a.py"), edit("b.py")), "usage": {"input_tokens": 900_000}}
-        return answer(files=claims(TWO))
-
-    result, heard = run(repo, script)
-    assert (states(result), len(heard)) == (dict.fromkeys(TWO, "edited"), 2)

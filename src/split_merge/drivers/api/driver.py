@@ -17,7 +17,7 @@ from split_merge.drivers.evidence import OLD, Evidence
 from split_merge.drivers.job import Job, WritingJob
 from split_merge.drivers.model_driver import ModelDriver
 from split_merge.drivers.prompts import Prompt, point_to_old_versions
-from split_merge.drivers.runner import supervise
+from split_merge.drivers.runner import as_runner_error, supervise
 from split_merge.drivers.tools.calls import TOOLS, schema_of_tool
 from split_merge.drivers.tools.files import Files
 from split_merge.drivers.tools.toolbox import Toolbox
@@ -136,7 +136,9 @@ class ApiDriver(ModelDriver):
         meter.cost_usd = None if endpoint.is_local else 0
         federation = self._federation if endpoint.federated else None
         async with http_client(endpoint, self.environment.variables, federation) as http:
-            model = library_model(endpoint, http, meter.warn)
+            # Importing the provider's library takes seconds, which must not count against `timeout`.
+            with as_runner_error():
+                model = library_model(endpoint, http, meter.warn)
             with supervise(meter, self.task.timeout):
                 async with self.head_start.wait(prompt, agent.model, meter) as begun:
                     client = Client(http, model, endpoint, meter, begun)
@@ -151,9 +153,9 @@ class ApiDriver(ModelDriver):
 
 def _guessed_price_warning(endpoint: Endpoint) -> str:
     return (
-        f"The price of {endpoint.model} is not known, so `budget` counts it at a cautious ${CAUTIOUS.input:g} a million "
-        f"tokens in and ${CAUTIOUS.output:g} out. If the server is your own, write vllm:{endpoint.name} and set "
-        "VLLM_BASE_URL, and nothing is counted."
+        f"The price of {endpoint.model} is not known, so `budget` counts it at a cautious ${CAUTIOUS.input:g} a "
+        f"million tokens in and ${CAUTIOUS.output:g} out. If the server is your own, write vllm:{endpoint.name} and "
+        "set VLLM_BASE_URL, and nothing is counted."
     )
 
 

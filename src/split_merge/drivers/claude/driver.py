@@ -75,10 +75,6 @@ class ClaudeDriver(ModelDriver):
         return (*CLAUDE_KEYS, *CLOUD_SWITCHES, FEDERATION_RULE)
 
     @property
-    def cache_key(self) -> Mapping[str, str]:
-        return {"claude": self.program.version if self.program else TESTED_VERSION}
-
-    @property
     def cost_basis(self) -> str:
         return forecast.BASIS
 
