@@ -26,7 +26,7 @@ from tests.autofix.shop import job
 from tests.github.reviewer import INTENDED, always_right, can_be_fixed
 from tests.support import github_events as events
 from tests.support.github_server import GitHubServer
-from tests.support.model import Model
+from tests.support.model import Model, answer
 
 FILES = ("a.py", "b.py", "c.py")
 AUTHOR, MAINTAINER, VISITOR = "guest", "lead", "visitor"
@@ -366,3 +366,23 @@ def test_the_verdict_is_the_true_one_with_proofs_and_fixes(begin, seed):
 def test_the_verdict_is_the_true_one_with_claude_code(begin):
     verdicts = begin(1, driver="claude").live(3, [Life.add_or_remove_guard])
     assert verdicts == [False, True, False]
+
+
+def test_a_reason_given_on_a_merged_pull_request_reaches_the_next_judge_and_is_linked(begin):
+    def heeds_lessons(talk):
+        if job(talk) != "judge" or "It is fine." not in talk.prompt:
+            return always_right(talk)
+        dropped = {"keep": False, "reason": "As before."}
+        return answer(rulings=[{"id": one["id"], "lesson": one["lessons"][0], **dropped} for one in talk.candidates])
+
+    life = begin(0)
+    life.pulls = life.pulls[:1]
+    life.live(2, [Life.dismiss])
+    (dismissal,) = life.risks[1].settled_by
+    life.github.pulls[0].update(state="closed", merged_at=life.github.now())
+    life.model.script = heeds_lessons
+
+    later = Pull(life.github.open_pull("feature", user=AUTHOR), cached=True)
+    life.run_once(later)
+
+    assert later.passed and f"[an earlier dismissal]({dismissal['html_url']})" in life.github.comments[-1]["body"]
