@@ -5,6 +5,7 @@ import anyio
 import pytest
 
 from split_merge import Task
+from split_merge.model.errors import SplitMergeError
 from split_merge.model.events import AttemptStarted, FindingsSettled
 from split_merge.model.record import Discussion
 from split_merge.run.engine import execute
@@ -13,6 +14,7 @@ from split_merge.run.startup import open_run
 from tests.autofix import shop
 from tests.autofix.shop import RUN_ALL, RUN_ONE, Reviewer, start
 from tests.support import events
+from tests.support.agents import honest
 from tests.support.model import call, refuse, together
 from tests.support.runs import landed
 
@@ -198,6 +200,21 @@ def test_a_forks_code_runs_beside_a_key_only_if_the_task_says_so(repo, model, fo
     result = events.Job(events.check_out(repo), event).run(None, env=model.env, config=config)
     assert (repo.beside / "log").exists() == runs
     assert (result.passed, bool(result.findings[0].reproduced)) == (False, runs)
+
+
+def test_a_passing_test_does_not_end_a_finding_in_a_forks_code(repo, model):
+    start(repo, broken=[])
+    model.script = Reviewer(flags="add_1", fixers=[shop.declines])
+    event = events.pull_request(repo, fork=True)
+    config = repo.task_file(kind="review", driver="api", forks="run", scope="files", **CHECKED)[1]
+    result = events.Job(events.check_out(repo), event).run(None, env=model.env, config=config)
+    assert (result.passed, result.findings[0].reproduced) == (False, False)
+
+
+def test_a_python_driver_cannot_prove_or_fix(repo):
+    start(repo)
+    with pytest.raises(SplitMergeError, match="need the driver claude or api"):
+        repo.run(honest, kind="review", autofix=True)
 
 
 def run_on_pull_request(repo, model, script, records=None, dismissed=(), **keys):

@@ -7,6 +7,7 @@ import pytest
 from tests.autofix import shop
 from tests.autofix.shop import RUN_ONE, Reviewer, start
 from tests.support.model import call, together
+from tests.support.runs import sh
 
 GATE = {"reproduce": RUN_ONE, "fail_on": "reproduced"}
 BOTH_DRIVERS = pytest.mark.parametrize("driver", ["api", "claude"])
@@ -54,10 +55,11 @@ def test_no_false_proof_even_if_the_judge_believes_anything(repo, review, prover
     assert not any(file.path.startswith("tests/") for file in result.edited)
 
 
-def test_a_test_that_fails_only_once_proves_nothing(repo, review):
+@pytest.mark.parametrize("expected", [True, False])
+def test_a_test_that_fails_only_once_neither_proves_nor_refutes(repo, review, expected):
     start(repo)
     mark = repo.beside / "ran"
-    body = f"import os; first = not os.path.exists('{mark}'); open('{mark}', 'w').close(); self.assertFalse(first)"
+    body = f"import os; first = not os.path.exists('{mark}'); open('{mark}', 'w').close(); assert first == {expected}"
     result = review(Reviewer(provers=[shop.with_body(body)], on_test=credulous), **GATE, retries=0)
     assert result.findings[0].reproduced is False
     assert "flaky" in result.findings[0].not_reproduced
@@ -103,8 +105,8 @@ def test_an_unproved_finding_blocks_unless_the_gate_wants_a_proof(repo, review, 
         ({"provers": [shop.unloadable_test, shop.declines]}, {}),
         ({"on_test": lambda talk, claim: "no such verdict"}, {}),
         ({}, {"reproduce": [sys.executable, "-m", "no_such_runner", "{files}"]}),
-        ({}, {"reproduce": ["sh", "-c", "no-such-runner", "{files}"]}),
-        ({}, {"reproduce": ["sh", "-c", "echo 'Ran 0 tests in 0.0s'; echo; echo OK", "{files}"]}),
+        ({}, {"reproduce": sh('no-such-runner "$@"', "{files}")}),
+        ({}, {"reproduce": sh('echo "$@"; echo "Ran 0 tests in 0.0s"; echo; echo OK', "{files}")}),
         ({}, {"setup": "false"}),
         ({}, {"setup": "grep -q changed shop.py"}),
     ],

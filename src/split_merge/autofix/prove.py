@@ -15,6 +15,7 @@ from split_merge.model.files import Change, as_text
 from split_merge.model.report import Problem
 from split_merge.review.asking import Review
 
+_PASSES_IN_FORK = "A test of it passes. That ends no finding in a fork, whose own code could make any test pass."
 _ALSO_ON_BASE = (
     "It fails for the right reason, but it does not pass on the old code either. Use only what both versions have. If "
     "the defect is in something that the change added, answer `unfinished`."
@@ -87,10 +88,10 @@ class Prover:
         head = await self.tests.on_head(test)
         if head.outcome == "did_not_run":
             return Trial("did_not_run", f"`reproduce` {head.ending}.", test, head)
+        if (await self.tests.on_head(test)).outcome != head.outcome:
+            return Trial("unsound", f"The test is flaky: it {head.outcome} once, and not the second time.", test, head)
         if head.outcome == "passed":
             return await self._judge(case, Trial("refutes", "", test, head))
-        if (await self.tests.on_head(test)).outcome != "failed":
-            return Trial("unsound", "The test is flaky: it failed once, and not the second time.", test, head)
 
         trial = Trial("shows_defect", "", test, head)
         if base := self.review.change.listing.merge_base:
@@ -115,6 +116,9 @@ class Prover:
         ruling = await self.subagents.ask(job, "judge-test")
         possible = {"refutes"} if job.passes else {"shows_defect", "intended"}
         verdict = ruling.verdict if ruling.verdict in {*possible, "did_not_run"} else "unsound"
+        trigger = self.review.context.repo.trigger
+        if verdict == "refutes" and trigger and trigger.fork:
+            return replace(trial, verdict="untestable", reason=_PASSES_IN_FORK)
         return replace(trial, verdict=verdict, reason=ruling.reason)
 
     def _objection(self, trial: Trial) -> str | None:

@@ -6,9 +6,9 @@ whole request, less the timings and addresses in a command's output, which diffe
 
 import re
 from collections import Counter
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import anyio
 
@@ -136,7 +136,7 @@ def _draft(job: WriterJob, changes: Iterable[Change], unfinished: Problem | None
     return Draft({change.path: change for change in changes}, declined)
 
 
-async def for_each(items: Iterable[T], work: Callable[[T], Awaitable[None]]) -> None:
+async def for_each(items: Iterable[T], work: Callable[[T], Coroutine[Any, Any, None]]) -> None:
     """Work on all the items at once. The pool limits how many subagents run."""
     try:
         async with anyio.create_task_group() as group:
