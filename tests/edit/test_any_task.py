@@ -196,6 +196,8 @@ def play(repo, dice):
     elif history == "shards":
         merged = sharded(repo, None if has_model else Editor(), dice.choice([2, 3]), budget=100, **keys)
         assert_believable(repo, merged, keys)
+        rejected = repo.out / "rejected.patch"
+        slip_was_left = rejected.exists() and b"slips BAD" in rejected.read_bytes()
     elif history == "budget":
         run(budget=dice.choice([0, 0.0005, 0.001] if has_model else [0, 1, 2]))
     elif history != "none" and has_model:
@@ -215,6 +217,7 @@ def play(repo, dice):
     if history == "shards" and not has_model:
         # A merge has no subagent to repair with. And without retries, a crash fails whichever files share its bucket.
         repaired = any("repair" in one.subagent_id for one in (*result.subagents, *merged.subagents))
+        repaired |= slip_was_left and "find" in keys and "check" in keys
         # A fault between files is mended early if they share a bucket, which they cannot across shards.
         repaired |= "# left" in "".join(files.values()) and any("-try" in one.subagent_id for one in result.subagents)
         crashed = not keys["retries"] and "driver_failed" in states(result).values()

@@ -72,7 +72,8 @@ class Brief:
 
     @property
     def text(self) -> str:
-        return _joined("# The task", self.prompt, self.briefing, self.lead, self.material, self.rules)
+        task = f"# The task\n\n{self.prompt}" if self.prompt else ""
+        return _joined(task, self.briefing, self.lead, self.material, self.rules)
 
 
 @dataclass(frozen=True, kw_only=True)

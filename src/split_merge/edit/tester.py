@@ -44,7 +44,8 @@ class Tester:
         tree = self.tree(units)
         for check in self.checks:
             if check.commands and not check.early:
-                self._context.log.emit(Notice(f"Running {check.name} on the whole patch."))
+                on_what = " on the whole patch" if tree.changes else ""
+                self._context.log.emit(Notice(f"Running {check.name}{on_what}."))
             if rejection := await self._checks.test(check, tree):
                 return rejection
         return None
@@ -69,6 +70,9 @@ class Tester:
     async def decide(self, units: States, failure: Rejection, options: RepairOptions, *, narrow: bool = True) -> Action:
         """Run the trials that a decision needs. With `narrow`, they keep to the packages that failed."""
         trials: dict[frozenset[str], Rejection | None] = {}
+        if self._context.task.kind == "repair" and not self.tree(units).changes:
+            # With no patch, the tree without any unit is the one that has just failed.
+            trials[frozenset()] = failure
         while isinstance(action := next_action(units, failure, trials, options), Try):
             chosen = {name: state for name, state in units.items() if name in action.names}
             trials[action.names] = await self._try(failure.check, chosen, failure.packages if narrow else ())
