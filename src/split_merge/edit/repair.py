@@ -80,7 +80,9 @@ class Repairs:
                 self._states[path] = UnitState.unplanned(path, blob)
         adopted = [one for one in failure.elsewhere if one.path in named and one.path in self._states]
         elsewhere = [one for one in failure.elsewhere if one.path not in named or one.path not in self._states]
-        return replace(failure, complaints=[*failure.complaints, *adopted], elsewhere=elsewhere)
+        if not adopted:
+            return failure
+        return replace(failure, complaints=[*failure.complaints, *adopted], elsewhere=elsewhere, needs_person=False)
 
     async def options(self, failure: Rejection) -> RepairOptions:
         """Return who can still be asked to mend a failure."""

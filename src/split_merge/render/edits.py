@@ -38,8 +38,10 @@ def how_it_was_made(result: Result, show: Callable[[str], str]) -> Iterator[str]
     if result.joint_paths:
         yield f"A joint repair touched {named(result.joint_paths)}."
     if tests := result.tests:
-        totals = f"{show(tests.before)} on the commit, and " if tests.before else ""
-        yield f"`verify`: {totals}{show(tests.after)} with the patch. Its output is in `runs/verify.log`."
+        baseline = "before the change" if result.kind == "repair" else "on the commit"
+        totals = f"{show(tests.before)} {baseline}, and " if tests.before else ""
+        tree = " with the patch" if result.edited or result.kind != "repair" else ""
+        yield f"`verify`: {totals}{show(tests.after)}{tree}. Its output is in `runs/verify.log`."
 
 
 def how_to_apply(result: Result, command: str | None) -> list[Section]:
