@@ -28,9 +28,9 @@ async def time_commands() -> None:
     print(f"| `sandbox` | First `true` | Median of {COMMANDS} more |\n|---|---|---|")
     for sandbox in (False, "online"):
         with scratch_space() as scratch:
-            checkout, home = scratch.directory("checkout"), scratch.directory("workspace")
+            checkout, home = scratch.directory("checkout"), scratch.directory("workspace") / "open"
             for name in ("work", "tmp"):
-                (home / name).mkdir()
+                (home / name).mkdir(parents=True)
             task = Task(prompt="Any.", check="true", sandbox=sandbox)
             shell, times = make_shell(Environment(os.environ), task, checkout, scratch), []
             for _ in range(COMMANDS + 1):

@@ -32,7 +32,7 @@ attempts = {
     "a signal to a process": lambda: os.kill(aims["process"], 0),
     "the loopback server": lambda: socket.create_connection(("127.0.0.1", aims["port"]), 5).close(),
     "the abstract socket": lambda: socket.socket(socket.AF_UNIX).connect("\\0" + aims["socket"]),
-    "the rest of the run's directory": lambda: os.path.exists("../git/index") and bool(glob.glob("../../store/HEAD")),
+    "the rest of the run's directory": lambda: all(map(glob.glob, ["../../git/index", "../../../store/HEAD"])),
 }
 got += [name for name, attempt in attempts.items() if succeeds(attempt)]
 open(sys.argv[1], "w").write(json.dumps(sorted(got)))
@@ -189,7 +189,7 @@ def test_nor_a_run_that_is_killed(repo, bwrap):
     task = repo.task_file(sandbox=True, driver="command", command=["sh", "-c", f"{LINGER}; touch ready; sleep 600"])
 
     with repo.start("run", *task) as run:
-        ready = eventually(lambda: next(repo.beside.glob("tmp/*/*/work/ready"), None))
+        ready = eventually(lambda: next(repo.beside.glob("tmp/*/*/open/work/ready"), None))
         with ready.with_name("held.out").open() as held:
             assert not _is_free(held)
             run.kill()

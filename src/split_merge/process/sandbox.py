@@ -14,6 +14,7 @@ from typing import Any
 import anyio
 
 from split_merge.model.errors import RunnerError, SplitMergeError
+from split_merge.process import janitor
 from split_merge.process.child import Finished, excerpt, run_child
 from split_merge.process.environment import Environment
 from split_merge.process.hints import hint_at_refusal
@@ -109,27 +110,33 @@ class Sandbox:
     ) -> Finished:
         """Like `run_child`, for the workspace `cwd`. Call `check` first."""
         assert self._bubblewrap
+        assert cwd.parent.name == "open", "The command may write to all that lies beside its work tree."
         outside, inside = cwd.parent, self._originals.get(cwd.parent, cwd.parent)
         home, temporary = (inside / (f"fresh-{name}" if has_key else name) for name in ("home", "tmp"))
-        write_passwd(outside / "passwd", home)
-        own_objects, *borrowed = borrowed_objects(outside / "git/objects")
+        write_passwd(outside.parent / "passwd", home)
+        own_objects, *borrowed = borrowed_objects(outside.parent / "git/objects")
         # Nothing is mounted below what a command can write, where it could leave a link for the next one's mount.
         mounts: list[Mount] = [
             *_DEVICES,
             *self._view.mounts(),
             *(("--ro-bind-try", str(path), str(path)) for path in borrowed),
-            ("--ro-bind-try", str(own_objects), str(inside / "git/objects")),
-            ("--ro-bind", str(outside / "passwd"), PASSWD),
-            ("--bind", str(cwd), str(inside / cwd.name)),
-            *(self._fresh_home(home, temporary) if has_key else self._lasting_home(outside, inside)),
+            ("--ro-bind-try", str(own_objects), str(inside.parent / "git/objects")),
+            ("--ro-bind", str(outside.parent / "passwd"), PASSWD),
         ]
+        if has_key:
+            mounts += [("--bind", str(cwd), str(inside / cwd.name)), *self._fresh_home(home, temporary)]
+        else:
+            mounts += self._work_with_lasting_home(outside, inside)
         words = [self._bubblewrap, *_ISOLATION.split(), *(["--share-net"] if network else [])]
         words += [word for mount in sorted(mounts, key=lambda mount: Path(mount[-1])) for word in mount]
         words += ["--remount-ro", "/", "--chdir", str(inside / cwd.name), "--", *_FIRST_PROCESS, *argv]
         variables = {name: value.replace(f"{outside}/", f"{inside}/") for name, value in env.items()}
         variables = self._variables(variables, network) | {"HOME": str(home), "TMPDIR": str(temporary)}
         # In the workspace, a relative LD_LIBRARY_PATH would load the repository's code into bubblewrap itself.
-        finished = await run_child(words, cwd=Path("/"), env=variables, **options)
+        try:
+            finished = await run_child(words, cwd=Path("/"), env=variables, **options)
+        finally:
+            _restore_directories(outside, (cwd.name, "tmp"))
         if finished.status == 1 and not finished.stdout and re.fullmatch(rb"bwrap: .*\n", finished.stderr):
             raise RunnerError("bad_command", f"The sandbox could not be made: {excerpt(finished.stderr, 300)}")
         return self._explained(_as_seen_outside(finished, inside, outside), outside, network)
@@ -139,12 +146,14 @@ class Sandbox:
         variables = self._environment.variables
         return SandboxView.survey(variables, checkout=self._checkout, private=self._private, named=self._named)
 
-    def _lasting_home(self, outside: Path, inside: Path) -> list[Mount]:
-        """Mount a home that lasts as long as the workspace, so that a check finds what `setup` installed."""
+    def _work_with_lasting_home(self, outside: Path, inside: Path) -> list[Mount]:
+        """Mount the work tree with a home that lasts as long, so that a check finds what `setup` installed.
+
+        The tree, the home and the temporary directory are one mount, since no file can be renamed between two mounts.
+        """
         if not (outside / "home").exists():
             make_home(outside / "home", self.downloads, self._view.toolchains_at_home())
-        own: list[Mount] = [("--bind", str(outside / name), str(inside / name)) for name in ("home", "tmp")]
-        return [*own, ("--bind-try", str(self.downloads), str(self.downloads))]
+        return [("--bind", str(outside), str(inside)), ("--bind-try", str(self.downloads), str(self.downloads))]
 
     def _fresh_home(self, home: Path, temporary: Path) -> list[Mount]:
         """Mount a home for one program that has a model key.
@@ -169,6 +178,18 @@ class Sandbox:
 
         output = "\n".join(excerpt(stream, 20_000) for stream in (finished.stdout, finished.stderr))
         return replace(finished, hint=hint_at_refusal(output, network=network, is_shown=is_shown))
+
+
+def _restore_directories(parent: Path, needed: Sequence[str]) -> None:
+    """Leave only real directories where a command could write, so that nothing of ours follows a link of its own."""
+    parent.chmod(0o700)
+    for entry in list(parent.iterdir()):
+        if entry.is_symlink() or not entry.is_dir():
+            entry.unlink()
+        elif entry.name not in (*needed, "home"):
+            janitor.remove(str(entry))
+    for name in needed:
+        (parent / name).mkdir(exist_ok=True)
 
 
 def _as_seen_outside(finished: Finished, inside: Path, outside: Path) -> Finished:

@@ -22,10 +22,16 @@ class BaseWorkspace(ABC):
     """Blobs go in and come out as git stores them. On disk they have the checkout's line endings and encodings."""
 
     def __init__(self, home: Path) -> None:
-        self.root, self.temporary = home / "work", home / "tmp"
+        self._place_in(home)
         self._laid: Mapping[str, Blob | None] = {}
         self._forms: Mapping[str, Form] = {}
         self._as_stored: set[str] = set()
+
+    def _place_in(self, home: Path) -> None:
+        """Everything under `open` is a command's to write. The rest of `home` is ours alone."""
+        self.home = home
+        self.root = home / "open/work"
+        self.temporary = home / "open/tmp"
 
     @abstractmethod
     async def touched(self) -> set[str]:

@@ -258,4 +258,4 @@ class Workspaces:
 
 
 async def _delete(workspace: Workspace) -> None:
-    await anyio.to_thread.run_sync(janitor.remove, str(workspace.root.parent))
+    await anyio.to_thread.run_sync(janitor.remove, str(workspace.home))

@@ -51,18 +51,19 @@ class Workspace(BaseWorkspace):
         self._blind_spots: set[str] = set()
         self._imported: dict[tuple[str, Blob], bytes] = {}
         self._set_up_git: Path | None = None
-        self.root.mkdir()
+        self.root.mkdir(parents=True)
         make_repository(self._control, borrowing=self._store.path, object_format=self._store.checkout.object_format)
         (self._control / "info/exclude").write_bytes(blueprint.settings.excludes)
 
     async def copy_to(self, home: Path) -> Self:
         """Copy the workspace with all that `setup` installed. No file is shared, since tools write in place."""
-        argv = ["cp", "-a", f"{self.root.parent}/.", str(home)]
+        argv = ["cp", "-a", f"{self.home}/.", str(home)]
         finished = await run_child(argv, cwd=home, env={"PATH": self._git.env["PATH"]})
         if not finished.ok:
             raise RunnerError("system", f"A workspace could not be copied. {finished.explain('cp')}")
         twin = copy.copy(self)
-        twin.root, twin.temporary, twin._control = home / "work", home / "tmp", home / "git"
+        twin._place_in(home)
+        twin._control = home / "git"
         twin._git = self._store.git.private(twin._control, twin.root)
         twin._kept, twin._shared, twin._blind_spots = set(self._kept), set(self._shared), set(self._blind_spots)
         twin._imported = dict(self._imported)
