@@ -153,10 +153,16 @@ def _rows(
     lines: Sequence[str], touched: Touched, only: Collection[int] | None, shifted: Mapping[int, tuple[int, int]]
 ) -> Iterator[str]:
     hidden = {line for first, length in shifted.values() for line in range(first, first + length)}
+    moved_to = {first: (new, length) for new, (first, length) in shifted.items()}
     removed: dict[int, list[str]] = {}
     for cut in touched.removed:
-        rows = (f"-{old}\t{line}" for old, line in enumerate(cut.lines, cut.old_line) if old not in hidden)
-        removed.setdefault(cut.new_line, []).extend(rows)
+        rows = removed.setdefault(cut.new_line, [])
+        for old, line in enumerate(cut.lines, cut.old_line):
+            if old in moved_to:
+                new, length = moved_to[old]
+                rows.append(f"(Old lines {old}-{old + length - 1} stood here. They are now {new}-{new + length - 1}.)")
+            elif old not in hidden:
+                rows.append(f"-{old}\t{line}")
     for number in range(1, len(lines) + 2):
         yield from removed.get(number, ())
         if number > len(lines):

@@ -105,7 +105,7 @@ ADVICE = {
     "import_failed": Advice("A file that it imports was not finished", "Mend that file first, then run again."),
     "bad_task": Advice("The task does not load", "Correct what the message names."),
     "unplaced_finding": Advice(
-        "A finding names no real place", "Judge it from its message, then run again. If it recurs, try another `model`."
+        "A file with an open finding is no longer text", "Make the file text again, or delete it."
     ),
     "flaky": Advice(
         "A command failed and then passed on the same commit",
