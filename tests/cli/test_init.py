@@ -338,3 +338,9 @@ def test_doctor_warns_that_renovate_would_stop_updating_a_repaired_branch(repo, 
     assert [found.subject for found in examine_workflows(repo.root) if found.status != "ok"] == ["renovate.json"]
     repo.write({"renovate.json": '{"gitIgnoredAuthors": ["41898282+github-actions[bot]@users.noreply.github.com"]}'})
     assert {found.status for found in examine_workflows(repo.root)} == {"ok"}
+
+
+def test_include_has_only_the_kinds_of_file_that_the_project_has(repo, call):
+    repo.commit(PROJECTS["npm"] | {"src/a.ts": "", "test/a.mjs": ""})
+    call("repair")
+    assert task_of(written(repo.root)[TASK]).include == ("*.[cm]js", "*.ts", "package.json")

@@ -75,8 +75,10 @@ def init(
     # The name becomes part of a path, so the task's rule for names has to hold first.
     given = build_task(None, {"name": name, "prompt": "Any.", "model": model or ""})
     options = Options(environ)
-    root = until_interrupted(lambda: Checkout.find(options.directory, options.environment)).root
-    place = _Place(root, name)
+    checkout = until_interrupted(lambda: Checkout.find(options.directory, options.environment))
+    place = _Place(
+        checkout.root, name, until_interrupted(lambda: checkout.git.records("ls-files", "-zco", "--exclude-standard"))
+    )
     if place.title in SHARED:
         raise SplitMergeError(f"{place.title}.yml is kept for commands in comments. Give another --name.")
 
@@ -87,7 +89,7 @@ def init(
     elif recipe is None:
         raise SplitMergeError("There is no task yet. Name a recipe too, as in `split-merge init review --forks`.")
     else:
-        chosen, text = _with_model(_fitted(RECIPES[recipe], root, dependency), driver, given.models)
+        chosen, text = _with_model(_fitted(RECIPES[recipe], place, dependency), driver, given.models)
         task_file, task = place.task_file, build_task(read_keys(text.encode(), recipe), {})
         files = {task_file: text, **place.workflows(chosen, task, forks=forks, merge_queue=merge_queue)}
         _refuse_existing(files, place, recipe)
@@ -104,10 +106,11 @@ def init(
 
 @dataclass(frozen=True)
 class _Place:
-    """Where the files of the task with this name go."""
+    """The repository, and where in it the files of the task with this name go."""
 
     root: Path
     name: str
+    tracked: list[str]
 
     @property
     def config(self) -> str | None:
@@ -134,11 +137,11 @@ class _Place:
         return {file: text for file, text in files.items() if not (file.stem in SHARED and _existing(file))}
 
 
-def _fitted(recipe: Recipe, root: Path, wanted: str | None) -> Recipe:
+def _fitted(recipe: Recipe, place: _Place, wanted: str | None) -> Recipe:
     """Fill in the recipe for the projects in the repository."""
     if not (recipe.builds_project or recipe.name == "review"):
         return recipe
-    projects = find_projects(root) or (UNKNOWN,)
+    projects = find_projects(place.root, place.tracked) or (UNKNOWN,)
     if wanted is None:
         return recipe.fitted_to(projects[:1] if recipe.migration else projects)
     dependency = Dependency.parse(wanted)
@@ -161,7 +164,7 @@ def _rewrite_workflows(
     named = [RECIPES[recipe]] if recipe else RECIPES.values()
     if recipe and build_task(read_keys(RECIPES[recipe].task.encode(), recipe), {}).kind != task.kind:
         _refuse_existing({place.task_file: ""}, place, recipe)
-    candidates = [_with_keys(_fitted(one, place.root, None), task.driver, task.models) for one in named]
+    candidates = [_with_keys(_fitted(one, place, None), task.driver, task.models) for one in named]
     if there := _existing(file):
         chosen, had_forks, had_queue = _recognise(there, place, task, candidates)
         forks, merge_queue = forks or had_forks, merge_queue or had_queue

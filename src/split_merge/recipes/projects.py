@@ -3,10 +3,12 @@
 import json
 import re
 import tomllib
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
+
+from pathspec import GitIgnoreSpec
 
 from split_merge.model.errors import SplitMergeError
 from split_merge.model.files import as_text
@@ -61,7 +63,7 @@ class Project:
 UNKNOWN = Project("unknown", (), "make install", ("make test",), "make upgrade NAME={name} VERSION={version}")
 
 
-def find_projects(root: Path) -> tuple[Project, ...]:
+def find_projects(root: Path, tracked: Collection[str]) -> tuple[Project, ...]:
     """Find the projects whose manifests are at the root of a repository."""
     projects = []
     for manifest, describe in _MANIFESTS.items():
@@ -71,8 +73,14 @@ def find_projects(root: Path) -> tuple[Project, ...]:
             except (ValueError, AttributeError, TypeError) as error:
                 raise SplitMergeError(f"{manifest} cannot be read ({error}). Correct it, and run this again.") from None
             if project:
-                projects.append(project)
+                projects.append(replace(project, include=_in_use(project.include, tracked)))
     return tuple(projects)
+
+
+def _in_use(patterns: tuple[str, ...], tracked: Collection[str]) -> tuple[str, ...]:
+    """Keep the patterns that match a file, since every run warns of the others. A project with no source keeps all."""
+    used = tuple(one for one in patterns if any(GitIgnoreSpec.from_lines([one]).match_files(tracked)))
+    return used if len(used) > 1 else patterns
 
 
 def _uv(root: Path, text: str) -> Project | None:

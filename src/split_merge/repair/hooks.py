@@ -56,8 +56,12 @@ class RepairHooks(Hooks):
 
     def repairs_by_file(self, failure: Rejection) -> bool:
         """A compiler names each file that is wrong. A failed test's trace names files that only suffer from one."""
-        named = {one.path for one in (*failure.complaints, *failure.elsewhere) if not one.of_test}
-        return len(named) >= _FILES_WORTH_SPLITTING
+        tests = count_tests(failure.output)
+        if tests and tests.ran:
+            return False
+        # All the files of one stack trace have the same text, and so count once.
+        errors = {one.text: one.path for one in (*failure.complaints, *failure.elsewhere) if not one.of_test}
+        return len(set(errors.values())) >= _FILES_WORTH_SPLITTING
 
     def fields(self, diagnosis: str | None) -> Mapping[str, Any]:
         return {"repair": RepairRecord(versions=self._proposal.versions, failure=self._failure)}
