@@ -44,6 +44,7 @@ ErrorKind = Literal[
     "base_broken",
     "not_repaired",
     "github_failed",
+    "not_tested",
 ]
 
 

@@ -66,7 +66,7 @@ ADVICE = {
     "unfinished": Advice(
         "Work was left undone", "Mend what its message names, make `prompt` more exact, or do these files by hand."
     ),
-    "too_large": Advice("The input is too large", "Add the file to `exclude`, split it, or raise `bucket-bytes`."),
+    "too_large": Advice("The input is too large", "Add the file to `exclude`, or split it."),
     "protected_path": Advice("Subagents may not edit this path", "Edit it by hand, or add it to `exclude`."),
     "budget": Advice(
         "The budget ran out", "Run again to go on from here, as finished files cost nothing. Or raise `budget`."
@@ -120,6 +120,10 @@ ADVICE = {
         "Read the diagnosis. To try again, raise `retries` or `budget`, or use a stronger `model`.",
     ),
     "github_failed": Advice("GitHub could not be read", "Run the check again."),
+    "not_tested": Advice(
+        "A finding could not be put to the test",
+        "See that `reproduce` runs one test file after `setup`, with no network. Or fix the finding, or dismiss it.",
+    ),
     "not_started": Advice("The run could not start", "Mend what its message names, then run again."),
     "system": Advice(
         "The machine could not do the work", "Mend what its message names, or check disk space and memory."

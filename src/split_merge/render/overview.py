@@ -57,11 +57,21 @@ def apply_line(result: Result, command: str) -> str:
 def _states(result: Result) -> Counter[State]:
     """Count each file by what became of its own bytes. A moved one counts once, and a companion if written."""
     moved = set(result.renames.values())
-    return Counter(
-        "edited" if file.changed and file.state != "failed" else "unchanged" if file.state == "edited" else file.state
-        for file in result.files
-        if (file.changed or not file.companion_of) and file.path not in moved
-    )
+    states: Counter[State] = Counter()
+    for file in result.files:
+        if file.path in moved or (file.companion_of and not file.changed):
+            continue
+        if result.kind == "review" and file.changed:
+            # A fix does not change how many files were reviewed, and its test is not one of them.
+            if not file.untouched:
+                states["reviewed"] += 1
+        elif file.changed and file.state != "failed":
+            states["edited"] += 1
+        elif file.state == "edited":
+            states["unchanged"] += 1
+        else:
+            states[file.state] += 1
+    return states
 
 
 def _files(result: Result) -> str:

@@ -85,7 +85,8 @@ def _lines(event: Event, progress: Progress | None, *, groups: bool) -> Iterator
         case RunStarted(task, _, files, noun):
             yield f"{task.name}: {counted(files, noun)}, up to {counted(task.workers, 'subagent')} at once"
         case AttemptStarted(subagent_id, paths):
-            yield printable(f"{one_line(subagent_id)} started: {some_paths(paths)}")
+            files = f": {some_paths(paths)}" if paths else ""
+            yield printable(f"{one_line(subagent_id)} started{files}")
         case AttemptFinished(attempt) if groups:
             yield command("group", attempt_line(attempt))
             yield from _indented(*map(one_line, attempt.paths), attempt.notes, _error(attempt))
