@@ -15,7 +15,7 @@ from split_merge.github.delivery import HARMLESS_TO_EDITS
 from split_merge.model.errors import SplitMergeError
 from split_merge.model.markup import one_line, printable
 from split_merge.model.result import Result
-from split_merge.model.task import SplitBy, Task
+from split_merge.model.task import CHECKS, SplitBy, Task
 from split_merge.model.values import some_of
 from split_merge.process.policy import Grant
 from split_merge.render.edits import listed_edits
@@ -77,20 +77,9 @@ def _check_whole(result: Result) -> None:
 
 def _only_verifying(task: Task) -> Task:
     """The task without its agent, context and rule files, which may have been the author's own."""
-    keys = task.model_dump(
-        include={
-            "name",
-            "setup",
-            "check",
-            "no_new_errors",
-            "verify",
-            "packages",
-            "bucket_files",
-            "timeout",
-            "env",
-            "sandbox",
-        }
-    )
+    # A part holds only some of the edits, so `find` would still name the rest.
+    checks = set(CHECKS) - {"find"}
+    keys = task.model_dump(include={"name", "setup", *checks, "packages", "bucket_files", "timeout", "env", "sandbox"})
     return Task(**keys, prompt="Only the commands are run.")
 
 

@@ -77,8 +77,13 @@ def _fail_on(keys: dict[str, Any]) -> tuple[FailOn, ...]:
     return (by_kind[keys.get("kind", "edit")],)
 
 
-BUCKET_STEPS = ("fix", "check", "no_new_errors", "find")
-STEPS = ("before", "setup", *BUCKET_STEPS, "verify")
+EARLY_CHECKS = ("check", "no_new_errors", "find")
+"""The checks that can judge a part of the edits. They run on each bucket, and again in the final pass."""
+FINAL_CHECKS = ("verify",)
+"""The checks that need the whole patch."""
+CHECKS = (*EARLY_CHECKS, *FINAL_CHECKS)
+BUCKET_STEPS = ("fix", *EARLY_CHECKS)
+STEPS = ("before", "setup", *BUCKET_STEPS, *FINAL_CHECKS)
 
 
 class Task(Value):
@@ -283,8 +288,9 @@ class Task(Value):
             )
         if runs_program and not self.command:
             raise ValueError(f"driver {self.driver} needs a command: the program to run")
-        if any("{files}" in command for key in ("before", "setup", "verify") for command in self.commands(key)):
-            raise ValueError("before, setup and verify run on the whole tree, so they have no {files}; check does")
+        for key in ("before", "setup", *FINAL_CHECKS):
+            if any("{files}" in command for command in self.commands(key)):
+                raise ValueError(f"{key} runs on the whole tree, so it has no {{files}}; check does")
         if self.reproduce and "{files}" not in self.reproduce:
             raise ValueError("reproduce runs one test file, so it needs the word {files}, as in pytest -q {files}")
 
@@ -319,7 +325,7 @@ class Task(Value):
         if misplaced:
             raise ValueError(f"a review edits nothing but its own fixes; remove {' and '.join(misplaced)}")
 
-        for_fixes = self._given("fix", "check", "no_new_errors", "verify")
+        for_fixes = self._given("fix", *CHECKS)
         if self.deliver == "commit":
             for_fixes.append("deliver: commit")
         # `--no-autofix` must be able to switch off the fixes of a task that has these keys.
@@ -348,6 +354,11 @@ class Task(Value):
     def checks_buckets(self) -> bool:
         """Whether any command runs on a bucket's edits."""
         return any(getattr(self, step) for step in BUCKET_STEPS)
+
+    @property
+    def has_checks(self) -> bool:
+        """Whether any command runs on the edits, early or in the final pass."""
+        return any(getattr(self, step) for step in ("fix", *CHECKS))
 
     @property
     def roles(self) -> tuple[Role, ...]:

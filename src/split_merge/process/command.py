@@ -13,7 +13,7 @@ from pathlib import Path
 from split_merge.model import limits
 from split_merge.model.batches import batches
 from split_merge.model.errors import RunnerError, SplitMergeError
-from split_merge.model.task import Task
+from split_merge.model.task import CHECKS, Task
 from split_merge.process.child import TAIL_BYTES, Finished, run_child
 from split_merge.process.environment import Environment, is_model_key
 from split_merge.process.own_project import import_directories
@@ -24,7 +24,6 @@ NOT_STARTED = 127
 """The exit status, as in a shell, of a program that is not there."""
 # Well inside the smallest limit on arguments and environment together, which is 256 kB on older macOS.
 _ARGUMENT_BYTES = 100_000
-_JUDGING_KEYS = ("check", "no-new-errors", "verify", "reproduce")
 
 
 @dataclass(frozen=True)
@@ -114,7 +113,7 @@ class Shell:
     @cached_property
     def _import_directories(self) -> list[str]:
         """What Python must search first, lest it import an installed copy of the project."""
-        programs = [command[0] for key in _JUDGING_KEYS for command in self.task.commands(key)]
+        programs = [command[0] for key in (*CHECKS, "reproduce") for command in self.task.commands(key)]
         # A driver's program may be written in Python, and the repository's modules must not get its key.
         if not programs or self.for_subagent:
             return []

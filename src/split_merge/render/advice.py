@@ -51,7 +51,7 @@ ADVICE = {
         "The edit altered lines outside the change", "Narrow `prompt`, or set `scope: files` to allow it."
     ),
     "damaged_file": Advice(
-        "The edit emptied a file or changed its encoding, line endings or mode",
+        "The edit emptied a file, put a placeholder for its code, or changed its encoding, line endings or mode",
         "If the task is meant to, name that in `allow-damage`.",
     ),
     "secret_in_edit": Advice(
@@ -64,7 +64,7 @@ ADVICE = {
     "rate_limited": Advice("The provider kept limiting the rate", "Run again later, or lower `workers`."),
     "auth": Advice("The provider refused the credentials", "Check the key or token, and the account's balance."),
     "unfinished": Advice(
-        "Work was left undone", "Mend what its message names, make `prompt` more exact, or do these files by hand."
+        "Work was left undone", "Fix what its message names, make `prompt` more exact, or do these files by hand."
     ),
     "too_large": Advice("The input is too large", "Add the file to `exclude`, or split it."),
     "protected_path": Advice("Subagents may not edit this path", "Edit it by hand, or add it to `exclude`."),
@@ -77,7 +77,7 @@ ADVICE = {
     ),
     "baseline_failed": Advice(
         "A command fails, with the subagents' edits and without them",
-        "If the task is to make it pass, as in an upgrade, raise `retries` or select more files. If not, mend what it "
+        "If the task is to make it pass, as in an upgrade, raise `retries` or select more files. If not, fix what it "
         "names first.",
     ),
     "checkout_modified": Advice(
@@ -100,9 +100,9 @@ ADVICE = {
     "account": Advice("The provider will not serve this account now", "Lift the limit that it names, or wait for it."),
     "unknown_model": Advice("The provider does not offer this model", "Correct `model`, here or in the agent file."),
     "bad_request": Advice(
-        "The provider rejects every request", "Mend what its message names, or try another `model` or base URL."
+        "The provider rejects every request", "Fix what its message names, or try another `model` or base URL."
     ),
-    "import_failed": Advice("A file that it imports was not finished", "Mend that file first, then run again."),
+    "import_failed": Advice("A file that it imports was not finished", "Fix that file first, then run again."),
     "bad_task": Advice("The task does not load", "Correct what the message names."),
     "unplaced_finding": Advice(
         "A file with an open finding is no longer text", "Make the file text again, or delete it."
@@ -113,7 +113,7 @@ ADVICE = {
     ),
     "base_broken": Advice(
         "The base branch fails too",
-        "Nothing was repaired. Fix the base first, then rebase. On your own machine, --all repairs without comparing.",
+        "Fix the base first, then rebase. To repair the base itself, check it out and run with --all.",
     ),
     "not_repaired": Advice(
         "The failure could not be repaired",
@@ -124,9 +124,9 @@ ADVICE = {
         "A finding could not be put to the test",
         "See that `reproduce` runs one test file after `setup`, with no network. Or fix the finding, or dismiss it.",
     ),
-    "not_started": Advice("The run could not start", "Mend what its message names, then run again."),
+    "not_started": Advice("The run could not start", "Fix what its message names, then run again."),
     "system": Advice(
-        "The machine could not do the work", "Mend what its message names, or check disk space and memory."
+        "The machine could not do the work", "Fix what its message names, or check disk space and memory."
     ),
 }
 _UNKNOWN = Advice("The work was not done", "Read `result.json` in the result folder.")
