@@ -74,7 +74,7 @@ def test_it_reads_like_the_clean_file(saved):
         ("agents: {critic: a.md}", "hints.yaml:2: agents"),
         ("kind:\N{NO-BREAK SPACE}edit\nworkers: 3", "no-break spaces"),
         ("```", "hints.yaml:2: .*Markdown fence"),
-        ("verify: mypy {files}", "they have no {files}"),
+        ("verify: mypy {files}", "verify runs on the whole tree, so it has no {files}"),
         ("setup: make\ncheck: make\nworkspace: sparse", "check would run without it"),
         ("name: a/b", "hints.yaml:2: name"),
         ("---\nprompt: second", "hints.yaml:2: .*another document"),
