@@ -79,8 +79,9 @@ def in_progress(progress: Progress, setting: ChangelogSetting, limit: int) -> st
     finished = [Row(attempt_cells(attempt, finished_status(attempt) or "unfinished")) for attempt in progress.finished]
     running = [Row(bucket_cells(name, paths, "running"), Rank.CONTEXT) for name, paths in progress.running.items()]
     filled = min(_BAR_WIDTH, _BAR_WIDTH * (progress.done + progress.failed) // max(start.files, 1))
+    doing = "Checking the build" if start.task.kind == "repair" else f"Running on {counted(start.files, 'file')}"
     parts: list[Node] = [
-        _heading("⏳", start.task.name, f"Running on {counted(start.files, 'file')}"),
+        _heading("⏳", start.task.name, doing),
         paragraph(f"`{'█' * filled}{'░' * (_BAR_WIDTH - filled)}` {tally(progress)}", Rank.SUMMARY),
         folded(f"{counted(len(running), 'subagent')} at work", [table(finished + running)]),
         _footer(setting, start.head),

@@ -35,6 +35,8 @@ def tally(progress: Progress) -> str:
     phrases = [f"{progress.done:,} of {counted(progress.start.files, progress.start.noun)} done"]
     if progress.repairing:
         phrases = ["repairing"]
+    elif progress.start.task.kind == "repair":
+        phrases = ["running the checks"]
     elif progress.failed:
         phrases.append(f"{progress.failed:,} failed")
     if (cost := progress.cost_usd) is not None:
@@ -82,6 +84,8 @@ def warnings_view(stream: TextIO) -> Subscriber:
 
 def _lines(event: Event, progress: Progress | None, *, groups: bool) -> Iterator[str]:
     match event:
+        case RunStarted(task) if task.kind == "repair":
+            yield f"{task.name}: checking whether anything is broken"
         case RunStarted(task, _, files, noun):
             yield f"{task.name}: {counted(files, noun)}, up to {counted(task.workers, 'subagent')} at once"
         case AttemptStarted(subagent_id, paths):

@@ -99,6 +99,8 @@ def _changes(full: FullResult) -> str:
 
 def _notes(result: Result) -> str:
     """Those that go with the edits. A codemod's only say where its output is."""
+    if result.repair:
+        return ""  # A repair's notes are its diagnosis, which is shown already.
     kept = {note for file in result.files for note in file.notes}
     entries = [f"{one_line(who)}: {one_line(note)}" for who, note in notes_of(result) if note in kept]
     return _under("Notes:", entries, _MOST_CAUSES) if entries else ""
