@@ -92,6 +92,14 @@ def test_the_brief_has_exact_versions_also_when_only_the_lock_file_changed():
     assert "a: 1.0.0 -> 1.5.0\nc: 1.0.0 -> 1.3.0 (indirect)\n" in brief and "node_modules" not in brief
 
 
+def test_among_several_locked_versions_the_manifest_says_which_one_moved():
+    def nested(top, inner):
+        return json.dumps({"packages": {"node_modules/a": {"version": top}, "b/node_modules/a": {"version": inner}}})
+
+    base, change = {"package-lock.json": nested("1.0.0", "2.3.0")}, {"package-lock.json": nested("2.0.0", "1.0.0")}
+    assert "a: ^1.0.0 -> ^2.0.0\n" in write_brief(propose(BASE | base, MAJOR | change))
+
+
 def test_the_brief_marks_the_description_and_drops_the_bots_footer():
     notes = 'Bump a\r\n\r\n<a href="https://example.com">v2</a> renames `go`.\r\n\r\nDependabot will resolve conflicts'
     brief = write_brief(propose(BASE, MAJOR, notes))

@@ -7,6 +7,7 @@ from textwrap import indent
 from split_merge.model.markup import code, fence, one_line, prose
 from split_merge.model.repair import VersionChange, is_test_file
 from split_merge.model.result import Result
+from split_merge.model.task import CHECKS
 from split_merge.model.values import first_few
 from split_merge.render.document import Node, Rank, folded, paragraph, titled
 from split_merge.render.words import clipped, counted
@@ -100,6 +101,6 @@ def _diagnosis(result: Result) -> list[str]:
 def _passing(result: Result, show: Show) -> Iterator[str]:
     if result.has_failures:
         return
-    commands = [command for key in ("setup", "check", "verify") for command in result.config.commands(key)]
+    commands = [command for key in ("setup", *CHECKS) for command in result.config.commands(key)]
     listed = ", ".join(show(clipped(shlex.join(command), _COMMAND_CHARACTERS)) for command in commands)
     yield f"These commands passed {'with the repair' if result.edited else 'on this commit'}: {listed}."

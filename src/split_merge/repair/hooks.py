@@ -26,6 +26,7 @@ from split_merge.repair.undoing import find_undoing
 
 # With fewer, one subagent that sees the whole failure is as quick, and cheaper.
 _FILES_WORTH_SPLITTING = 4
+_EXCERPT_CHARACTERS = 3000
 
 
 class RepairHooks(Hooks):
@@ -43,7 +44,7 @@ class RepairHooks(Hooks):
     async def before_repair(self, failure: Rejection, checks: Checks) -> None:
         """Make sure that the change is what broke the build, since a repair of anything else would hide the cause."""
         log = self._context.log
-        self._failure = log.clean(failure.message())
+        self._failure = log.clean(failure.message(_EXCERPT_CHARACTERS))
         log.emit(Notice(f"{failure.heading}. Running {failure.check.name} once more, to see whether it is flaky."))
         again = await run_on_commit(self._context, failure.check)
         if not again.failure:

@@ -34,13 +34,15 @@ class Proposal:
 
     @cached_property
     def versions(self) -> tuple[VersionChange, ...]:
-        """The dependencies that moved, direct ones first. A lock file's exact version replaces a manifest's range."""
+        """The dependencies that moved, direct ones first."""
         locked = _moved([change for change in self.changes if is_lock_file(change.path)])
         asked = _moved([change for change in self.changes if not is_lock_file(change.path)])
         direct = {*asked, *(name for manifest in self.manifests.values() for name in manifest)}
+        # A lock file is more exact than a range, unless it holds several versions and so hides which one is in use.
+        exact = {name: pair for name, pair in locked.items() if max(map(len, pair)) == 1}
         moved = [
             VersionChange(name=name, before=_joined(old), after=_joined(new), direct=name in direct)
-            for name, (old, new) in (asked | locked).items()
+            for name, (old, new) in (locked | asked | exact).items()
         ]
         return tuple(sorted(moved, key=lambda version: (not version.direct, version.name)))
 
@@ -104,17 +106,16 @@ def _is_text(change: Change) -> bool:
 
 
 def _moved(changes: Sequence[Change]) -> dict[str, tuple[set[str], set[str]]]:
-    """Find, for each dependency, the versions that these files lost and those that they gained."""
+    """Find, for each dependency, its versions in these files before and after the change, if they differ."""
     moved: dict[str, tuple[set[str], set[str]]] = {}
     for change in changes:
         old, new = versions_in(change.path, change.before), versions_in(change.path, change.after)
         for name in old.keys() | new.keys():
             was, now = old.get(name, set()), new.get(name, set())
             if was != now:
-                lost, gained = moved.setdefault(name, (set(), set()))
-                # Where a lock file holds several versions, one that stays may be the one that users come from or go to.
-                lost |= was - now or was
-                gained |= now - was or now
+                before, after = moved.setdefault(name, (set(), set()))
+                before |= was
+                after |= now
     return moved
 
 

@@ -40,7 +40,7 @@ def _versions_taken_back(change: Change, moved: Iterable[VersionChange]) -> Iter
 
 def _manifest_keeps(version: VersionChange, was: set[str], now: set[str]) -> bool:
     """A manifest must ask for what it did. It may gain the new version, but no override or alias for another."""
-    brought = {_numbers(one) for one in (version.after or "").split(", ")}
+    brought = set(map(_numbers, _listed(version.after) - _listed(version.before)))
     return was <= now and all(_numbers(wanted) in brought and "<" not in wanted for wanted in now - was)
 
 
@@ -48,8 +48,12 @@ def _lock_keeps(version: VersionChange, was: set[str], now: set[str]) -> bool:
     """A lock file may move on as other packages are raised, but not back."""
     if not now:
         return not version.direct
-    replaced = set((version.before or "").split(", "))
+    replaced = _listed(version.before) - _listed(version.after)
     return not (now - was) & replaced and max(map(_numbers, now)) >= max(map(_numbers, was), default=())
+
+
+def _listed(versions: str | None) -> set[str]:
+    return set(versions.split(", ")) if versions else set()
 
 
 def _numbers(version: str) -> tuple[int, ...]:
