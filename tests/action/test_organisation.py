@@ -15,12 +15,14 @@ OWN_RULE = "Never call `print`."
 def reviewer(talk):
     if talk.role == "judge":
         return answer(rulings=[{"id": one["id"], "keep": True, "reason": "It is so."} for one in talk.candidates])
+    # The diff shows the pull request's own AGENTS.md too, which must not count as a rule.
+    rules = "".join(re.findall(r"(?s)<rules.*?</rules", talk.text))
     breaches = [("a.py", HOLE, "Never build SQL", "Safe SQL"), ("b.py", "print(1)", OWN_RULE, "AGENTS.md")]
     return answer(
         findings=[
             {"path": path, "line": 1, "quote": quote, "severity": "high", "message": "Not so.", "rule": rule}
             for path, quote, words, rule in breaches
-            if words in talk.text and talk.lines(path)
+            if words in rules and talk.lines(path)
         ]
     )
 

@@ -59,7 +59,7 @@ ADVICE = {
     ),
     "check_failed": Advice(
         "The check rejected the edits",
-        "Fix these files by hand, or say in the prompt what `check` demands.",
+        "Fix what its output names by hand, or change the task so that its edits avoid that.",
     ),
     "rate_limited": Advice("The provider kept limiting the rate", "Run again later, or lower `workers`."),
     "auth": Advice("The provider refused the credentials", "Check the key or token, and the account's balance."),
@@ -73,7 +73,7 @@ ADVICE = {
     ),
     "verify_failed": Advice(
         "The merged tree failed verification with these edits",
-        "Fix what its output names by hand, or run again for more repairs.",
+        "Fix what its output names by hand. If a model made the edits, more `retries` allow more repairs.",
     ),
     "baseline_failed": Advice(
         "A command fails, with the subagents' edits and without them",

@@ -101,7 +101,7 @@ def _verdict(full: FullResult, setting: ChangelogSetting) -> Block:
 def _work(full: FullResult, setting: ChangelogSetting) -> list[Node]:
     """The findings and their fixes, or else the edits."""
     result = full.result
-    apply_command = None if setting.committed else setting.apply_command
+    apply_command = None if setting.committed or result.shard else setting.apply_command
     if result.kind != "review":
         return [*how_to_apply(result, apply_command), changes(full)]
     findings = Findings(result, setting.repository_url, setting.on_pull_request, setting.threads)

@@ -21,6 +21,7 @@ from split_merge.render.words import counted
 _MOST_ENTRIES = 20
 _MOST_CAUSES = 5
 _MOST_LINES = 12
+_JOIN_SHARDS = "When every shard has ended, give their result folders to `split-merge merge`."
 
 
 def summary(full: FullResult, apply_command: str | None, *, notices: bool = True) -> str:
@@ -38,7 +39,9 @@ def summary(full: FullResult, apply_command: str | None, *, notices: bool = True
         _parts(result),
         _notes(result),
     ]
-    if apply_command and result.edited:
+    if result.shard:
+        paragraphs.append(_JOIN_SHARDS)
+    elif apply_command and result.edited:
         work = "fixes" if result.kind == "review" else "edits"
         paragraphs.append(_under(f"To apply the {work}:", [apply_line(result, apply_command)]))
     return printable("\n\n".join(filter(None, paragraphs))) + "\n"

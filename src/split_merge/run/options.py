@@ -1,6 +1,7 @@
 """The one set of options that the CLI, the action, the MCP server and `run_task` fill in."""
 
 import contextlib
+import os
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -113,4 +114,4 @@ class Options:
 
     @property
     def folder(self) -> Path | None:
-        return self.out and self.directory / self.out
+        return self.out and Path(os.path.normpath(self.directory / self.out))
