@@ -1,4 +1,4 @@
-"""Draw a changelog much as GitHub shows a comment: `uv run python scripts/comment_picture.py CHANGELOG.md OUT.png`."""
+"""Draw a changelog much as GitHub shows a comment: `uv run python scripts/comment_picture.py changelog.md OUT.png`."""
 
 import argparse
 import os
@@ -12,7 +12,6 @@ from tempfile import TemporaryDirectory
 from cmarkgfm import Options, github_flavored_markdown_to_html
 
 BROWSERS = ("chromium", "chromium-browser", "google-chrome")
-WIDTH = 880
 STYLE = """
 html { background: #fff }
 body { margin: 0; padding: 12px; color: #1f2328;
@@ -35,6 +34,8 @@ code { padding: .2em .4em; border-radius: 6px; background: #818b981f;
 h3 code { font-size: inherit; font-weight: inherit; padding: 0 .2em }
 pre { padding: 16px; border-radius: 6px; background: #f6f8fa; overflow: hidden; line-height: 1.45 }
 pre code { padding: 0; background: none }
+ins { color: #116329; background: #dafbe1; text-decoration: none }
+del { color: #82071e; background: #ffebe9; text-decoration: none }
 table { border-collapse: collapse }
 th, td { padding: 6px 13px; border: 1px solid #d1d9e0 }
 tr:nth-child(2n) { background: #f6f8fa }
@@ -43,8 +44,21 @@ tr:nth-child(2n) { background: #f6f8fa }
 MEASURE = "<script>document.title = document.body.offsetHeight</script>"
 
 
+def open_folds(markdown: str, titles: list[str]) -> str:
+    """Open each fold whose title contains one of these texts."""
+    for title in titles:
+        markdown = re.sub(rf"<details>(?=<summary>.*{re.escape(title)})", "<details open>", markdown)
+    return markdown
+
+
+def colour_diff(block: re.Match[str]) -> str:
+    with_additions = re.sub(r"(?m)^\+.*", r"<ins>\g<0></ins>", block[0])
+    return re.sub(r"(?m)^-.*", r"<del>\g<0></del>", with_additions)
+
+
 def page(markdown: str) -> str:
     body = github_flavored_markdown_to_html(markdown, options=Options.CMARK_OPT_UNSAFE)
+    body = re.sub(r'(?s)<pre[^>]*"diff".*?</pre>', colour_diff, body)
     comment = f"<article><header><b>github-actions</b> commented</header><main>{body}</main></article>"
     return f'<!doctype html><meta charset="utf-8"><style>{STYLE}</style><body>{comment}{MEASURE}'
 
@@ -61,13 +75,17 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("changelog", type=Path)
     parser.add_argument("picture", type=Path)
+    parser.add_argument("--width", type=int, default=880, help="in pixels")
+    parser.add_argument("--open", action="append", default=[], metavar="TEXT", help="open the folds with such a title")
     arguments = parser.parse_args()
+    markdown = open_folds(arguments.changelog.read_text("utf-8"), arguments.open)
     browser = next(filter(None, map(shutil.which, BROWSERS)), None) or sys.exit("Put chromium on PATH.")
     with TemporaryDirectory() as folder:
         html = Path(folder, "comment.html")
-        html.write_text(page(arguments.changelog.read_text("utf-8")), "utf-8")
-        [height] = re.findall(r"<title>(\d+)</title>", visit(browser, html, f"--window-size={WIDTH},600", "--dump-dom"))
-        size = [f"--window-size={WIDTH},{height}", "--force-device-scale-factor=1.5"]
+        html.write_text(page(markdown), "utf-8")
+        measured = visit(browser, html, f"--window-size={arguments.width},600", "--dump-dom")
+        [height] = re.findall(r"<title>(\d+)</title>", measured)
+        size = [f"--window-size={arguments.width},{height}", "--force-device-scale-factor=1.5"]
         visit(browser, html, *size, f"--screenshot={arguments.picture.resolve()}")
 
 

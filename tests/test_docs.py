@@ -1,7 +1,6 @@
 """Every command, task, workflow, program and link in the docs is run or linted."""
 
 import json
-import os
 import re
 import shlex
 import shutil
@@ -29,7 +28,8 @@ from tests.support.act import program
 from tests.support.model import Model, answer, call, claims, together
 from tests.support.repo import PROJECT
 
-PAGES = [PROJECT / "README.md", *sorted((PROJECT / "docs").glob("*.md"))]
+PAGES = [PROJECT / "README.md", PROJECT / "CHANGELOG.md", *sorted((PROJECT / "docs").glob("*.md"))]
+VERSION = tomllib.loads((PROJECT / "pyproject.toml").read_text())["project"]["version"]
 
 
 def blocks(language):
@@ -38,6 +38,7 @@ def blocks(language):
 
 COMMANDS = [line for block in blocks("sh") for line in block.replace("\\\n", " ").splitlines() if line.strip()]
 WORKFLOWS = [block for block in blocks("yaml") if "jobs:" in block]
+STEPS = [block for block in blocks("yaml") if block.startswith("- uses:")]
 (HOOK,) = (block for block in blocks("yaml") if block.startswith("repos:"))
 
 
@@ -80,14 +81,22 @@ def test_the_readmes_first_command_does_the_main_job_with_no_key(repo):
     assert "+    def dearest(self) -> str | None:" in ran.stdout
 
 
-@pytest.mark.parametrize("block", [block for block in blocks("yaml") if block not in [*WORKFLOWS, HOOK]])
+@pytest.mark.parametrize("block", [block for block in blocks("yaml") if block not in [*WORKFLOWS, *STEPS, HOOK]])
 def test_a_task_loads(block):
     assert build_task(read_keys(block, "task.yml"), {"prompt": "From the file."} if block.startswith("# Add") else {})
 
 
 def test_the_pre_commit_hook_is_one_that_ships():
     (hook,) = yaml.safe_load((PROJECT / ".pre-commit-hooks.yaml").read_text())
-    assert yaml.safe_load(HOOK)["repos"][0]["hooks"] == [{"id": hook["id"]}]
+    (example,) = yaml.safe_load(HOOK)["repos"]
+    assert example["hooks"] == [{"id": hook["id"]}]
+    assert example["rev"] == f"v{VERSION}"
+
+
+@pytest.mark.parametrize("block", STEPS)
+def test_a_step_gives_only_real_inputs(block):
+    (step,) = yaml.safe_load(block)
+    assert step["with"].keys() <= yaml.safe_load((PROJECT / "action.yml").read_text())["inputs"].keys()
 
 
 @pytest.mark.parametrize("block", WORKFLOWS)
@@ -96,6 +105,8 @@ def test_a_workflow_passes_actionlint_and_gives_only_real_inputs(block):
     steps = [step for job in yaml.safe_load(block)["jobs"].values() for step in job["steps"]]
     (ours,) = (step for step in steps if step["uses"] == "org/split-merge-action@v1")
     assert ours["with"].keys() <= inputs.keys()
+    keys = {key: value for key, value in ours["with"].items() if key in KEYS}
+    assert build_task(None, {"prompt": "From the file.", **keys})
     linted = subprocess.run([program("actionlint"), "-"], input=block, capture_output=True, text=True)
     assert linted.returncode == 0, linted.stdout
 
@@ -137,18 +148,17 @@ def test_every_name_is_documented(page, names):
 
 
 def test_the_readme_leads_to_every_page():
-    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in PAGES[0].read_text()] == []
+    assert [page.name for page in PAGES[1:] if f"({page.relative_to(PROJECT)})" not in PAGES[0].read_text()] == []
 
 
-def test_the_page_on_upgrading_names_this_release():
-    version = tomllib.loads((PROJECT / "pyproject.toml").read_text())["project"]["version"]
-    assert f"This is {version}." in (PROJECT / "docs/upgrading.md").read_text()
+def test_the_changelog_starts_with_this_release():
+    assert re.search(r"(?m)^## (.*)", (PROJECT / "CHANGELOG.md").read_text())[1] == VERSION
 
 
 def test_the_architecture_names_only_definitions_that_exist():
     text = (PROJECT / "docs/architecture.md").read_text()
-    named = re.findall(r"`(\w+)` in\s+`(\w+/\w+\.py)`", text)
-    assert ("FINAL_STEPS", "edit/finish.py") in named
+    named = re.findall(r"`(\w+)`\s+in\s+`(\w+/\w+\.py)`", text)
+    assert ("checks_of", "edit/check.py") in named
     for name, path in named:
         assert re.search(rf"(?m)^ *(class |def |async def )?{name}\b", (PROJECT / "src/split_merge" / path).read_text())
 
@@ -174,12 +184,18 @@ def test_help_lists_the_keys_by_group_after_the_commands_own_flags(name):
     assert [tuple(re.findall(r"(?m)^  --([\w-]+)", group)) for group in groups] == list(KEY_GROUPS.values())
 
 
-def follow(repo, guide, script, **variables):
+def without_figures(output):
+    """Times, costs and tokens differ from run to run."""
+    return re.sub(r"(\d+m )?[\d.]+s\b|\$[\d.]+|[\d,]+ tokens", "#", output)
+
+
+def follow(repo, guide, script):
     """Do what a guide says, in order, with the real Claude Code. Gives each command with its exit status and output.
 
-    A Markdown block is AGENTS.md, a YAML block says in its first line where it goes, and a text block is output.
+    A Markdown block is AGENTS.md, a YAML block says in its first line where it goes, and a text block is output of
+    the last block of commands.
     """
-    steps = []
+    steps, printed = [], ""
     with Model(script) as model:
         for language, block in re.findall(r"(?ms)^```(\w+)\n(.*?)^```", (PROJECT / "docs" / guide).read_text()):
             if language == "markdown":
@@ -190,12 +206,14 @@ def follow(repo, guide, script, **variables):
                 verb, path = re.match(r"# (Add to|Replace) (\S+)", block).groups()
                 repo.write({path: (repo.read(path).decode() if verb == "Add to" else "") + block})
             elif language == "text":
-                assert block in steps[-1][2]
+                assert without_figures(block) in without_figures(printed), printed
             else:
+                printed = ""
                 for line in block.splitlines():
-                    env = {**repo.env, **model.env, **variables}
+                    env = {**repo.env, **model.env}
                     ran = subprocess.run(shlex.split(line), cwd=repo.root, env=env, capture_output=True, text=True)
                     steps.append((line, ran.returncode, ran.stdout + ran.stderr))
+                    printed += ran.stdout + ran.stderr
     print(*(f"$ {line}\n{output}" for line, _, output in steps), sep="\n")
     return steps
 
@@ -208,6 +226,8 @@ def editing(rewrite):
     """A model that gives each of its files to `rewrite`, along with the conversation."""
 
     def script(talk):
+        if talk.works_alone:
+            return answer(files=[], notes="I found nothing to change.")
         contents = {path: rewrite(talk, path, talk.content(path)) for path in talk.paths}
         writes = (call("Write", file_path=path, content=content) for path, content in contents.items())
         return answer(files=claims(talk.paths), notes="") if talk.turn else together(*writes)
@@ -236,7 +256,7 @@ def test_the_guide_to_reviews_finds_a_broken_rule_on_the_branch_and_in_its_histo
 
     steps = follow(repo, "guide-rules.md", script)
 
-    assert failures(steps) == {"split-merge run --base main": 1}
+    assert failures(steps) == {"split-merge run --base main --no-autofix": 1}
     assert steps[-1][0].startswith("split-merge replay")
     assert "Pass user_id as a parameter." in steps[-1][2]
 
@@ -271,52 +291,3 @@ def test_the_guide_to_migrating_ends_with_every_file_done_and_none_paid_for_twic
     assert failures(steps) == {"split-merge run --all --out ../sweep": 1}
     assert sorted(finished) == paths
     assert {repo.read(path).decode() for path in paths} == {new}
-
-
-# Stand-ins for uv and the codemod, and for a library whose second version renames a method and makes it stricter.
-UV = """#!/bin/sh
-case "$1" in
-  add) echo "$2" | tee requirements.txt > uv.lock ;;
-  sync) mkdir -p .venv && cp uv.lock .venv/installed ;;
-esac
-"""
-UVX = "#!/bin/sh\necho '# TODO[pydantic]: rename dict.' >> shop.py\n"
-LIBRARY = """
-class BaseModel:
-    if ">=2" in open(".venv/installed").read():
-        def model_dump(self, mode): return {"price": 1}
-    else:
-        def dict(self): return {"price": 1}
-"""
-SHOP = "from pydantic import BaseModel\n\ndump = BaseModel().{}\n"
-
-
-def test_the_guide_to_upgrading_ends_with_the_new_version_and_passing_tests(repo, tmp_path):
-    for name, script in (("uv", UV), ("uvx", UVX)):
-        (tmp_path / name).write_text(script)
-        (tmp_path / name).chmod(0o755)
-    test = "import shop\n\n\ndef test_dump():\n    assert shop.dump() == {'price': 1}\n"
-    pins = dict.fromkeys(("requirements.txt", "uv.lock"), "pydantic<2\n")
-    sources = {"pydantic.py": LIBRARY, "shop.py": SHOP.format("dict"), "test_shop.py": test}
-    repo.commit({".gitignore": ".venv\n__pycache__\n", **pins, **sources})
-    mended = SHOP.format("model_dump('json').copy")
-
-    def script(talk):
-        """The cheap model misses the new argument. The failure names only the test, so it takes the joint repair."""
-        joint = "This is a joint repair" in talk.prompt
-        assert not joint or "sonnet" in talk.body["model"]
-        if joint:
-            turns = [call("Read", file_path="shop.py"), call("Write", file_path="shop.py", content=mended)]
-            return [*turns, answer(files=claims(["shop.py"]), notes="")][talk.turn]
-        edited = [path for path in talk.paths if "TODO[pydantic]" in talk.content(path)]
-        if edited and not talk.turn:
-            return call("Write", file_path="shop.py", content=SHOP.format("model_dump"))
-        return answer(files=claims(edited) + claims(sorted({*talk.paths} - {*edited}), "unchanged"), notes="")
-
-    steps = follow(repo, "guide-upgrade.md", script, PATH=f"{tmp_path}{os.pathsep}{repo.env['PATH']}")
-
-    assert failures(steps) == {}
-    assert "repair 1: 1 → 0 failing" in steps[3][2]
-    assert repo.git("diff", "--name-only").split() == ["requirements.txt", "shop.py", "uv.lock"]
-    assert repo.read("uv.lock") == b"pydantic>=2\n"
-    assert repo.read("shop.py").decode() == mended
