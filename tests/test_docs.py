@@ -83,7 +83,8 @@ def test_the_readmes_first_command_does_the_main_job_with_no_key(repo):
 
 @pytest.mark.parametrize("block", [block for block in blocks("yaml") if block not in [*WORKFLOWS, *STEPS, HOOK]])
 def test_a_task_loads(block):
-    assert build_task(read_keys(block, "task.yml"), {"prompt": "From the file."} if block.startswith("# Add") else {})
+    """A block may show only the keys that its section is about, so it is given a prompt."""
+    assert build_task(read_keys(block, "task.yml"), {"prompt": "From the file."})
 
 
 def test_the_pre_commit_hook_is_one_that_ships():
