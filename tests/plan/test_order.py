@@ -108,7 +108,7 @@ def test_a_dependant_that_passes_anyway_is_kept(repo):
     assert [file.path for file in result.in_state("failed")] == ["util.py"]
 
 
-def test_a_change_to_an_import_does_not_void_its_importers(repo):
+def test_an_import_that_is_done_afresh_voids_its_importers_and_no_other_file(repo):
     repo.commit(CHAIN)
     driver = recording()
     repo.run(driver, cached=True, **ALL)
@@ -117,7 +117,7 @@ def test_a_change_to_an_import_does_not_void_its_importers(repo):
 
     repo.commit({"model.py": "import util\ny = 2\n"})
     repo.run(driver, cached=True, **ALL)
-    assert handoffs(driver) == ["model.py"]
+    assert handoffs(driver) == ["app.py", "model.py"]
 
 
 def test_limit_takes_imports_before_their_importers(repo):

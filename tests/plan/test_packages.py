@@ -24,7 +24,7 @@ def test_a_check_gets_one_package_and_only_its_files(repo):
     assert sorted(set(log.read_text().splitlines())) == [". tool.js", *expected]
 
 
-def test_verify_runs_once_for_each_package_with_selected_files(repo):
+def test_verify_runs_before_and_after_the_edits_for_each_package_with_selected_files(repo):
     repo.commit(MONOREPO)
     log = repo.beside / "log"
 
@@ -32,7 +32,7 @@ def test_verify_runs_once_for_each_package_with_selected_files(repo):
         return append_done(assignment, [path for path in assignment.paths if path.startswith(("pkg/api", "pkg/web"))])
 
     assert repo.run(driver, verify=logging(log, "{package}/tsconfig.json"), **KEYS, exclude="plugin").passed
-    assert sorted(log.read_text().split()) == [f"pkg/{name}/tsconfig.json" for name in ("api", "core", "web")]
+    assert log.read_text().split() == [f"pkg/{name}/tsconfig.json" for name in ("api", "core", "web")] * 2
 
 
 def test_a_package_that_fails_verify_costs_only_its_own_edits(repo):
