@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from split_merge.context import PipelineResult, RunContext
-from split_merge.edit.check import verify_of
+from split_merge.edit.check import checks_of, verify_of
 from split_merge.edit.checks import Checks
 from split_merge.edit.final_pass import FinalPass, test_part
 from split_merge.edit.recall import as_stored
@@ -46,7 +46,7 @@ def outcome(work: Work, final: FinalPass) -> PipelineResult:
         return PipelineResult(list(files.values()), changes, rejected)
 
     task = context.task
-    if not final.ended and not final.error and (changes or context.prepared) and (task.verify or task.checks_buckets):
+    if not final.ended and not final.error and (changes or context.prepared) and (task.fix or checks_of(task)):
         last = "`verify`" if task.verify else "the checks"
         context.log.warn(f"The run ended before {last} had passed, so these edits have not been tested together.")
     listed = _with_failed_imports(plan, list(files.values()))

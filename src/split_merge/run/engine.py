@@ -146,7 +146,7 @@ async def _work(context: RunContext, run: Callable[[], Awaitable[None]]) -> Prob
             error = Problem.of(stopped)
         if written := await context.workspaces.find_tree_writes():
             return written
-        if not context.driver.confined or task.setup or task.checks_buckets or task.verify or task.reproduce:
+        if not context.driver.confined or any(map(task.commands, COMMAND_KEYS)):
             return await context.repo.find_checkout_writes() or error
         return error
     except (OSError, SplitMergeError) as broken:
