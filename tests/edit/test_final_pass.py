@@ -256,3 +256,14 @@ def test_split_accepts_the_old_errors_of_a_renamed_file(repo):
     assert repo.run(honest, **keys).passed
 
     assert repo.cli("split", repo.out, "--by", "directory", "--out", repo.beside / "parts").status == 0
+
+
+@pytest.mark.parametrize("hangs", ["true", "grep -q done a.py"], ids=["always", "with the edits"])
+def test_no_edit_is_called_verified_after_verify_has_timed_out(repo, hangs):
+    repo.change({"a.py": "a\n"})
+
+    result = repo.run(honest, verify=sh(f"! {hangs} || sleep 60"), timeout=2, retries=0)
+
+    assert (result.passed, result.edited) == (False, [])
+    assert "were verified" not in (repo.out / "changelog.md").read_text()
+    assert "no edits" in repo.cli("apply", repo.out, "--partial").stdout

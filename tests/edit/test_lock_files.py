@@ -57,6 +57,8 @@ def test_one_that_setup_rewrites_whatever_the_edits_or_creates_stays_out(repo):
     result = repo.run(ADDING, select=ALL, include="*.js", setup=setup, verify="true")
 
     assert [file.path for file in result.edited] == ["lib/a.js"]
+    result = repo.run(ADDING, select=ALL, include="*.js", fix=setup)
+    assert ([file.path for file in result.edited], result.notices) == (["lib/a.js"], ())
 
 
 @pytest.mark.parametrize("keys", WAYS.values(), ids=WAYS)

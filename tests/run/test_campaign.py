@@ -116,8 +116,8 @@ def test_resume_with_rename_and_order(repo):
     assert {file["renamed_from"] for file in resumed.result["files"]} == {None, "a.py", "b.py", "c.py"}
 
 
-def test_resume_keeps_a_codemods_work_too(repo):
-    resumed = Campaign(repo, driver="command", command=APPEND).resume()
+def test_resume_keeps_a_codemods_work_too_if_it_may_be_reused(repo):
+    resumed = Campaign(repo, driver="command", command=APPEND, reuse=True).resume()
     assert resumed.status == 0 and handed(resumed) == ["c.py"]
 
 

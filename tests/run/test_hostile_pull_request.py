@@ -163,7 +163,7 @@ def test_nothing_of_it_runs_configures_or_leaks_and_no_file_escapes(repo, github
     assert not any(text in log for text in ("##[", "\x1b"))
 
 
-def test_a_write_into_the_shared_tree_turns_the_gate_red(repo):
+def test_a_write_beside_an_editor_s_own_files_turns_the_gate_red(repo):
     repo.change({"a.py": "a\n"}, base={"b.py": "b\n"})
 
     def script(talk):
@@ -171,7 +171,19 @@ def test_a_write_into_the_shared_tree_turns_the_gate_red(repo):
         return editor(talk)
 
     with Model(script) as model:
-        result = repo.run(environ=model.env)
+        result = repo.run(environ=model.env, retries=0)
+    assert (result.passed, result.files[0].reason) == (False, "out_of_bucket")
+
+
+def test_a_write_into_the_tree_that_reviewers_share_turns_the_gate_red(repo):
+    repo.change({"a.py": "a\n"}, base={"b.py": "b\n"})
+
+    def script(talk):
+        repo.at(talk.tree).write({"b.py": "planted\n"})
+        return answer(findings=[])
+
+    with Model(script) as model:
+        result = repo.run(environ=model.env, kind="review", concerns="Bugs")
     assert (result.passed, result.error.kind) == (False, "checkout_modified")
 
 

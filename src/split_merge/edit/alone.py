@@ -84,7 +84,8 @@ class _Alone(Stage[_WholeJob, Patch]):
         else:
             self._start = self._job.start
         # Nobody else can take over, so the subagent also gets another try after a write that was refused.
-        return replace(ended, problems={unit.name: problem.model_copy(update={"final": False})})
+        final = problem.final and problem.kind == "unfinished"
+        return replace(ended, problems={unit.name: problem.model_copy(update={"final": final})})
 
     def accept(self, bucket: QueuedBucket[_WholeJob], unit: _WholeJob, value: Patch, history: History) -> None:
         self.outcome = value

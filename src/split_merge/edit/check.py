@@ -27,6 +27,8 @@ class Check:
     """It passes by naming no place, whatever its exit status."""
     counts_tests: bool = False
     """It fails if fewer tests pass than before."""
+    demand: str = "must pass"
+    """What editors are told of each command, in words that follow it."""
     judge: Callable[[Tree], Awaitable[str | None]] | None = None
     """Stands in for commands, and returns why the tree fails."""
 
@@ -35,24 +37,37 @@ def checks_of(task: Task) -> tuple[Check, ...]:
     """Return the checks that a task sets, in the order in which they run."""
     presets = [
         Check("check", task.commands("check"), early=True),
-        Check("no-new-errors", task.commands("no-new-errors"), early=True, tolerates_old_errors=True),
+        Check(
+            "no-new-errors",
+            task.commands("no-new-errors"),
+            early=True,
+            tolerates_old_errors=True,
+            demand="must report nothing new",
+        ),
         find_of(task),
         verify_of(task),
     ]
     return tuple(check for check in presets if check and check.commands)
 
 
+def final_checks_of(task: Task) -> tuple[Check, ...]:
+    """Return the checks that need the whole patch."""
+    return tuple(check for check in checks_of(task) if not check.early)
+
+
 def find_of(task: Task) -> Check | None:
-    return Check("find", task.commands("find"), early=True, prints_places=True) if task.find else None
+    demand = "must no longer name your files"
+    return Check("find", task.commands("find"), early=True, prints_places=True, demand=demand) if task.find else None
 
 
 def verify_of(task: Task) -> Check | None:
-    return Check("verify", task.commands("verify"), counts_tests=True) if task.verify else None
+    demand = "must pass in the end. Edits that it needs elsewhere do not make your file unfinished: note where"
+    return Check("verify", task.commands("verify"), counts_tests=True, demand=demand) if task.verify else None
 
 
 def fix_of(task: Task) -> Check:
     """Return `fix` as a check, which the edits fail if its commands do."""
-    return Check("fix", task.commands("fix"), early=True)
+    return Check("fix", task.commands("fix"), early=True, demand="will tidy your files")
 
 
 @dataclass(frozen=True)

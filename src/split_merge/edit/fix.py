@@ -54,7 +54,8 @@ class Fixer:
             return (await self._run(tree.unedited)).others if tree.edits else output.others
 
         locks = await self._following(output.others, tree, without_edits)
-        strays = {path: blob for path, blob in output.others.items() if path not in locks}
+        # A package manager may respell a lock file whatever the edits are, and that is nobody's concern.
+        strays = {path: blob for path, blob in output.others.items() if not is_lock_file(path)}
         if strays and not self._context.shard:
             self._report(strays, await without_edits())
         return Fixed(output.files, locks)

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from split_merge.drivers.base import Assignment
 from split_merge.drivers.file_blocks import LEGEND, block, quoted, to_edit
 from split_merge.drivers.job import Action, Words, WritingJob
+from split_merge.edit.check import checks_of, fix_of
 from split_merge.edit.manifests import is_lock_file
 from split_merge.model.diff import text_lines
 from split_merge.model.files import Change, Source, Unit, as_text
@@ -24,14 +25,6 @@ _LEAD_CHARACTERS = 40_000
 _IMPORT_CHARACTERS = 8_000
 # A file of up to this many lines is shown whole in its diff, which costs less than a request to read it.
 _SHORT_FILE = 40
-_COMMANDS = {
-    "before": "has already run on the whole tree",
-    "fix": "will tidy your files",
-    "check": "must pass",
-    "no-new-errors": "must report nothing new",
-    "find": "must no longer name your files",
-    "verify": "must pass in the end. Edits that it needs elsewhere do not make your file unfinished: note where",
-}
 _LINES_RULE = (
     "Only what the change touched is in scope: the lines that it added, which are marked +. You may insert lines "
     "anywhere, but alter or remove only those. Code enforces this."
@@ -201,7 +194,9 @@ class JointJob(LoneJob):
 def briefing(task: Task, paths: Collection[str]) -> str:
     """Tell of the run: `paths` are all the files that go to editors, and the commands will judge the work."""
     lines = [f"The files in this run are {listed(paths)}."] if len(paths) > 1 else []
-    lines += [f"- `{shlex.join(one)}` {what}" for key, what in _COMMANDS.items() for one in task.commands(key)]
+    lines += [f"- `{shlex.join(one)}` has already run on the whole tree" for one in task.commands("before")]
+    for check in (fix_of(task), *checks_of(task)):
+        lines += [f"- `{shlex.join(one)}` {check.demand}" for one in check.commands]
     return "\n".join(["# The run", "", *lines]) if lines else ""
 
 

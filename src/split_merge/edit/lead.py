@@ -70,8 +70,6 @@ class Lead:
         patch = await work_alone(self._context, "lead", self._job, self._vet)
         if isinstance(patch, Problem):
             return patch
-        if patch.problem:
-            return patch.problem
         assert self._vetted
         patch = replace(patch, changes=self._vetted[0])
         seen = await self._work.cache.freshness.record(patch.seen)
@@ -101,9 +99,7 @@ class Lead:
     async def _vet(self, patch: Patch) -> Problem | None:
         """Find what would make every editor fail, while the lead can still mend it."""
         changes = patch.changes
-        if patch.problem:
-            return None
-        if problem := await self._audit(changes):
+        if problem := patch.problem or await self._audit(changes):
             return problem
         if not any(is_manifest(change.path) for change in changes):
             self._vetted = changes, await after_lead(self._context, changes)

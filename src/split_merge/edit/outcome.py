@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from split_merge.context import PipelineResult, RunContext
-from split_merge.edit.check import checks_of, verify_of
+from split_merge.edit.check import final_checks_of
 from split_merge.edit.checks import Checks
 from split_merge.edit.final_pass import FinalPass, test_part
 from split_merge.edit.recall import as_stored
@@ -46,7 +46,7 @@ def outcome(work: Work, final: FinalPass) -> PipelineResult:
         return PipelineResult(list(files.values()), changes, rejected)
 
     task = context.task
-    if not final.ended and not final.error and (changes or context.prepared) and (task.fix or checks_of(task)):
+    if not final.ended and not final.error and (changes or context.prepared) and task.has_checks:
         last = "`verify`" if task.verify else "the checks"
         context.log.warn(f"The run ended before {last} had passed, so these edits have not been tested together.")
     listed = _with_failed_imports(plan, list(files.values()))
@@ -90,8 +90,7 @@ async def in_parts(
     files: Sequence[FileResult], changes: Collection[Change], label: Labeller, checks: Checks
 ) -> list[FileResult]:
     """Give each edited file its part. `checks` run on the head, where all the changes together must have passed."""
-    verify = verify_of(checks.context.task)
-    passes = partial(test_part, checks, [verify] if verify else [])
+    passes = partial(test_part, checks, final_checks_of(checks.context.task))
     return with_parts(files, await find_parts(files, changes, label, passes))
 
 

@@ -10,7 +10,7 @@ from split_merge.model.errors import SplitMergeError
 from split_merge.model.files import Source, Unit
 from split_merge.model.result import FileResult, selection_digest
 from split_merge.model.shard import Shard
-from split_merge.model.task import Task
+from split_merge.model.task import CHECKS, Task
 from split_merge.model.values import some_of
 from split_merge.plan.build import build_units, file_results, unnamed_units
 from split_merge.plan.choice import choose_inputs
@@ -134,7 +134,8 @@ async def make_plan(
     as_they_are = [file for unit in unnamed.values() for file in file_results(unit, selected)]
     digest = selection_digest([*closed, *as_they_are, *(f for unit in units for f in file_results(unit, selected))])
     owned = {path for unit in units for source in unit.sources for path in (source.path, source.old_path) if path}
-    if task.verify or task.check or task.no_new_errors or task.before:
+    # `find` has had its say on the files that it does not name, but any other check may yet need them repaired.
+    if task.before or any(task.commands(key) for key in CHECKS if key != "find"):
         owned.update(unnamed)
     order = Order.of(units, with_indirect_imports(imports, taken)) if task.order == "imports" else Order()
     closed_imports = _importers(units, imports, {file.path for file in closed if file.state == "failed"})

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 from split_merge.context import RunContext
-from split_merge.edit.check import checks_of
+from split_merge.edit.check import checks_of, final_checks_of
 from split_merge.edit.checks import Checks
 from split_merge.edit.final_pass import test_part
 from split_merge.edit.ground import files_to_check
@@ -43,7 +43,7 @@ async def split_result(context: RunContext, full: FullResult, by: SplitBy) -> Sp
     selected = {file.path for file in full.result.files if not file.untouched}
     checks, moved = Checks(context, listing.entries, selected), full.result.renames
     under_test = files_to_check(task, {change.path: change for change in changes}, selected, moved)
-    if task.verify:
+    if final_checks_of(task):
         log.emit(Notice(f"Running verify with all {len(changes):,} changed files, and then with each part."))
     if changes and (rejection := await test_part(checks, checks_of(task), changes, moved, set(under_test))):
         raise SplitMergeError(

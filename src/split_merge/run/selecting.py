@@ -37,8 +37,8 @@ async def plan_files(context: RunContext, options: Options, only: Collection[str
 
 async def open_edit_run(context: RunContext, plan: Plan, options: Options, hooks: Hooks | None = None) -> EditRun:
     async def replan(after_lead: RunContext, earlier: Plan) -> Plan:
-        # The files that the lead has created go to no editor.
-        return await plan_files(after_lead, options, only=earlier.listing.paths)
+        # A file goes to no editor just because the lead has created it, or has made `contains` match it.
+        return await plan_files(after_lead, options, only={*earlier.selected, *earlier.text_files})
 
     return await open_edit(context, plan, replan, hooks, await _read_resumed(context, options))
 
