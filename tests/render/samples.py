@@ -19,6 +19,7 @@ def edit_saying(words):
         subagents=(attempt(words, b, kind="timeout", message=words, notes=words, model=words), attempt("worker-1", a)),
         failed_subagents=(words,),
         notices=(words,),
+        diagnosis=words,
         error=Problem(kind="system", message=words),
     )
 

@@ -1,5 +1,8 @@
+from dataclasses import replace
+
 import pytest
 
+from split_merge.render.changelog import changelog
 from split_merge.render.summary import summary
 from tests.render.page import ATTACKS, assert_printable
 from tests.render.samples import edit_saying, large, review_saying
@@ -27,6 +30,20 @@ def test_a_red_run_says_what_failed_what_changed_and_what_to_do():
         "  split-merge apply out --partial",
         "",
     ]
+
+
+def test_a_red_run_gives_the_joint_repairs_diagnosis_beside_the_failure():
+    full = red()
+    full = replace(full, result=full.result.model_copy(update={"diagnosis": "A person must choose how to round."}))
+    assert "in the model's words:\n  A person must choose how to round.\n" in summary(full, None)
+    assert "> A person must choose how to round" in changelog(full).partition("How the run went")[0]
+
+
+def test_a_shard_is_to_be_merged_and_not_applied():
+    full = red()
+    text = summary(replace(full, result=full.result.model_copy(update={"shard": "1/2"})), "split-merge apply out")
+    assert "split-merge merge" in text
+    assert "apply" not in text
 
 
 def test_a_review_lists_findings_by_standing():

@@ -17,7 +17,12 @@ _OPEN_LINES = 12
 
 
 def failures(result: Result) -> Section:
-    return titled("What failed", [part for problem in problems(result) for part in _problem(problem)])
+    parts = [part for problem in problems(result) for part in _problem(problem)]
+    # A run of `kind: repair` opens with its diagnosis.
+    if result.diagnosis and not result.repair:
+        parts.append(paragraph("Why it could not be repaired, in the model's words:", Rank.CAUSE))
+        parts.append(paragraph(f"> {prose(result.diagnosis)}", Rank.CAUSE))
+    return titled("What failed", parts)
 
 
 def skipped(result: Result) -> Section:

@@ -33,6 +33,7 @@ def summary(full: FullResult, apply_command: str | None, *, notices: bool = True
         "\n".join([*how_it_was_made(result, one_line), *by_model(result, one_line)]),
         "\n".join(result.notices if notices else ()),
         *map(_problem, problems(result)),
+        _diagnosis(result),
         REJECTED_PATCH if full.rejected_patch else "",
         *_findings(result),
         _changes(full),
@@ -52,6 +53,13 @@ def _problem(problem: ProblemGroup) -> str:
     causes = [_cause(message, names) for message, names in problem.causes.items()]
     title = f"{meaning} ({one_line(problem.kind)}). {cure}"
     return _under(title, causes, _MOST_CAUSES)
+
+
+def _diagnosis(result: Result) -> str:
+    """What the joint repair of an edit run said. A run of `kind: repair` opens with that."""
+    if not result.diagnosis or result.repair:
+        return ""
+    return _under("Why it could not be repaired, in the model's words:", [result.diagnosis])
 
 
 def _cause(message: str, names: list[str]) -> str:
