@@ -26,9 +26,9 @@ def install(repo, version):
     repo.call(program("npm"), "install", "--offline", "--no-audit", "--package-lock-only", f"./rates-{version}.tgz")
 
 
-def pack(repo, version, export):
-    package = repo.at(repo.beside / f"rates-{version}")
-    manifest = json.dumps({"name": "rates", "version": version})
+def pack(repo, version, export, name="rates"):
+    package = repo.at(repo.beside / f"{name}-{version}")
+    manifest = json.dumps({"name": name, "version": version})
     package.write({"package.json": manifest, "index.js": f"exports.{export} = () => 20;\n"})
     package.call(program("npm"), "pack", "--offline", "--pack-destination", repo.root)
 
