@@ -230,3 +230,18 @@ def test_plan_counts_it_and_calls_nobody(repo):
 def test_it_needs_a_model(repo):
     with pytest.raises(SplitMergeError, match="needs a model"):
         repo.run(honest, lead="Add a helper.", select=ALL)
+
+
+def test_no_caller_lands_without_its_work(repo):
+    repo.commit({"far/d.py": PROJECT["a.py"]})
+    run(repo, team())
+
+    def parts(name):
+        assert repo.cli("split", repo.out, "--by", "directory", "--out", repo.beside / name).status == 0
+        return len(list((repo.beside / name).iterdir()))
+
+    assert parts("joined") == 1
+    assert "util.py" in repo.cli("apply", repo.out, "a.py").stdout
+    assert repo.git("status", "--porcelain").split() == ["M", "a.py", "D", "old.py", "??", "util.py"]
+    repo.commit()
+    assert parts("apart") == 2

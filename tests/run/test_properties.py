@@ -92,6 +92,7 @@ def test_ctrl_c_in_the_library_still_writes_the_result(repo):
     repo.change({"a.py": "a\n", "b.py": "b\n"})
     script = f'test "$1" = b.py && touch {repo.beside}/waiting && sleep 60; echo x >> "$1"'
     keys = {"driver": "command", "command": ["sh", "-c", script, "-", "{files}"], "bucket_files": 1, "workers": 1}
+    keys["sandbox"] = False
     # A background job starts with the signal ignored.
     program = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler); "
     program += f"import split_merge as s; s.run_task(s.Task(**{keys!r}), out={str(repo.out)!r})"

@@ -53,6 +53,9 @@ class Checks:
             self._passed[identity] = output if check.counts_tests else ""
         return rejection
 
+    def has_passed(self, check: Check, tree: Tree) -> bool:
+        return self.commands.identity(check, tree) in self._passed
+
     def output(self, check: Check, tree: Tree) -> str:
         """Return what a check that counts tests printed when this tree passed it."""
         return self._passed[self.commands.identity(check, tree)]

@@ -43,9 +43,7 @@ class Tester:
             return rejection
         tree = self.tree(units)
         for check in self.checks:
-            if check.commands and not check.early:
-                on_what = " on the whole patch" if tree.changes else ""
-                self._context.log.emit(Notice(f"Running {check.name}{on_what}."))
+            self._announce(check, tree, "on the whole patch" if tree.changes else "on the unedited files")
             if rejection := await self._checks.test(check, tree):
                 return rejection
         return None
@@ -82,10 +80,14 @@ class Tester:
         if check == self._fixer.check:
             return (await self._fixer.fix(replace(self._tree_to_fix(units), packages=packages))).failure
         tree = replace(self.tree(units), packages=packages)
-        if check.commands and not check.early:
-            some = f"the edits of only {counted(len(tree.edits), 'file')}" if tree.edits else "no edit"
-            self._context.log.emit(Notice(f"Running {check.name} with {some}."))
+        some = f"the edits of only {counted(len(tree.edits), 'file')}" if tree.edits else "no edit"
+        self._announce(check, tree, f"with {some}")
         return await self._checks.test(check, tree)
+
+    def _announce(self, check: Check, tree: Tree, where: str) -> None:
+        """Say that a final check's commands are about to run, since they can take long."""
+        if check.commands and not check.early and not self._checks.has_passed(check, tree):
+            self._context.log.emit(Notice(f"Running {check.name} {where}."))
 
     def _tree_to_fix(self, units: States) -> Tree:
         return Tree.of(units.values(), self._under)

@@ -32,8 +32,13 @@ async def find_parts(
     async def passes(chosen: Collection[str]) -> bool:
         return await verify([change for change in changes if labels[change.path] in chosen]) is None
 
+    if any(file.by_lead and file.path in labels for file in files):
+        # Any edit may call what the lead made, whether or not a test shows that.
+        groups = [tuple(sorted(set(labels.values())))]
+    else:
+        groups = await join_parts(set(labels.values()), passes)
     parts: dict[str, Labels] = {}
-    for part in await join_parts(set(labels.values()), passes):
+    for part in groups:
         others = {label(change.path) for change in changes if labels[change.path] in part}.difference(part)
         parts |= dict.fromkeys(part, (*part, *sorted(others)))
     return {path: parts[name] for path, name in labels.items()}

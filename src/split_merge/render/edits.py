@@ -40,7 +40,7 @@ def how_it_was_made(result: Result, show: Callable[[str], str]) -> Iterator[str]
     if tests := result.tests:
         baseline = "before the change" if result.kind == "repair" else "on the commit"
         totals = f"{show(tests.before)} {baseline}, and " if tests.before else ""
-        tree = " with the patch" if result.edited or result.kind != "repair" else ""
+        tree = " with the patch" if result.edited else ""
         yield f"`verify`: {totals}{show(tests.after)}{tree}. Its output is in `runs/verify.log`."
 
 

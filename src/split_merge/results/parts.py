@@ -61,11 +61,11 @@ def _notices(whole: Result, files: Sequence[FileResult], count: int) -> Iterator
     labels = files[0].part
     yield f"{PART_NOTICE} {title_of(labels)}. The run has {counted(count, 'part')}."
     if len(labels) > 1:
-        why = (
-            "some files must land together"
-            if any(file.unit for file in files)
-            else "`verify` does not pass with them apart"
-        )
+        why = "`verify` does not pass with them apart"
+        if any(file.by_lead for file in files):
+            why = "they build on the lead's work. Once that has landed, the rest can be split"
+        elif any(file.unit for file in files):
+            why = "some files must land together"
         yield f"These were joined, because {why}."
     if not whole.config.verify:
         yield "The task has no `verify`, so this part was not tested without the others."

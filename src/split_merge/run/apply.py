@@ -1,4 +1,4 @@
-"""Applying a result to the checkout, whole or in part. A unit is never cut."""
+"""Applying a result to the checkout, whole or in part. A unit is never cut, and no edit goes without the lead's."""
 
 from collections.abc import Collection, Sequence
 from pathlib import Path
@@ -37,12 +37,15 @@ async def apply_result(
     directory = options.directory
     checkout = await Checkout.find(directory, options.environment)
     named = _files_in([directory / path for path in paths], result, checkout) if paths else set(full.changes)
-    chosen = {path: full.changes[path] for path in sorted(_with_their_units(named, result) & full.changes.keys())}
+    wanted = _with_their_units(named, result) & full.changes.keys()
+    # Any edit may call what the lead made.
+    led = _with_their_units([file.path for file in result.edited if file.by_lead], result) & full.changes.keys()
+    chosen = {path: full.changes[path] for path in sorted(wanted | led if wanted else wanted)}
     if not chosen:
         return "The run has no edits there."
     with scratch_space() as scratch:
         stale = await find_stale(chosen, checkout, scratch) if skip_stale else set()
-        held_back = _with_their_units(stale, result) & chosen.keys()
+        held_back = set(chosen) if led & stale else _with_their_units(stale, result) & chosen.keys()
         changes = {path: change for path, change in chosen.items() if path not in held_back}
         try:
             written = await apply_changes(changes, checkout, scratch) if changes else []

@@ -60,7 +60,7 @@ async def execute(context: RunContext, options: Options) -> FullResult:
     context.log.emit(RunStarted(task, context.repo.head, sum(len(unit.paths) for unit in plan.units)))
     log_plan_warnings(context, plan)
     error: Problem | None = _UNEXPLAINED
-    result_so_far = pipeline.result
+    result_so_far: Callable[[], PipelineResult] = pipeline.result
     try:
         error = await _work(context, pipeline.run) if has_work else None
         if not error and (autofix := _autofix_after(context, pipeline, options)):
@@ -68,6 +68,10 @@ async def execute(context: RunContext, options: Options) -> FullResult:
             if autofix.has_work:
                 context.log.emit(FindingsSettled(await _account_for_files(context, plan, autofix.reviewed, None)))
             error = await _work(context, autofix.run)
+    except MissingKey:
+        # A repair finds out only now that it needs a key, and `forks: skip` then passes it without checking.
+        why, _ = _why_no_key(context) or ("", "")
+        result_so_far, error = partial(PipelineResult, (), fields={"unchecked": why}), None
     except (anyio.get_cancelled_exc_class(), KeyboardInterrupt):
         error, context.scratch.patience = CANCELLED, 1
         raise
@@ -134,25 +138,33 @@ def find_programs(
 
 
 async def _work(context: RunContext, run: Callable[[], Awaitable[None]]) -> Problem | None:
-    task, error = context.task, None
+    """Return what ended the work early, or else any write to a tree that had to stay as it was."""
     try:
-        try:
-            await run()
-        except MissingKey as missing:
-            error = Problem(kind="auth", message=" ".join(_why_no_key(context) or [str(missing)]))
-        except RunnerError as stopped:
-            if stopped.kind == "system":
-                raise
-            error = Problem.of(stopped)
+        error = await _until_stopped(run)
         if written := await context.workspaces.find_tree_writes():
             return written
-        if not context.driver.confined or any(map(task.commands, COMMAND_KEYS)):
+        if not context.driver.confined or any(map(context.task.commands, COMMAND_KEYS)):
             return await context.repo.find_checkout_writes() or error
         return error
+    except MissingKey as missing:
+        excuse = _why_no_key(context)
+        if excuse and context.task.forks == "skip":
+            raise
+        return Problem(kind="auth", message=" ".join(excuse or [str(missing)]))
     except (OSError, SplitMergeError) as broken:
         # If the disk is full, this makes room for the result.
         context.workspaces.discard()
         return Problem(kind="system", message=str(broken))
+
+
+async def _until_stopped(run: Callable[[], Awaitable[None]]) -> Problem | None:
+    try:
+        await run()
+    except RunnerError as stopped:
+        if stopped.kind == "system":
+            raise
+        return Problem.of(stopped)
+    return None
 
 
 async def _refuse(context: RunContext, options: Options, why: str, cure: str) -> FullResult:
