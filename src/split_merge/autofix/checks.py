@@ -1,9 +1,9 @@
 """The edit run's limits and final pass, as they apply to a review's fixes."""
 
-import shlex
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
+from split_merge.autofix.jobs import show_command
 from split_merge.drivers.job import Action
 from split_merge.edit.check import checks_of
 from split_merge.edit.final_pass import PatchTester
@@ -41,7 +41,7 @@ class FixChecks:
     @property
     def commands(self) -> tuple[str, ...]:
         """The commands that a patch must pass."""
-        return tuple(shlex.join(command) for check in checks_of(self._context.task) for command in check.commands)
+        return tuple(show_command(command) for check in checks_of(self._context.task) for command in check.commands)
 
     @property
     def limits(self) -> str:

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 from split_merge.autofix.checks import Changes, FixChecks, Objection
-from split_merge.autofix.jobs import Case, FixJob, JudgeFixJob, Printed
+from split_merge.autofix.jobs import Case, FixJob, JudgeFixJob, Printed, show_command
 from split_merge.autofix.runner import TestRunner
 from split_merge.autofix.subagents import Subagents, for_each
 from split_merge.drivers.file_blocks import block
@@ -207,8 +207,7 @@ class Fixer:
                 summary = "The fix for another finding fixes this one too."
             commands = self._checks.commands
             if fixing.test:
-                words = (fixing.test.path if word == "{files}" else word for word in self._context.task.reproduce or ())
-                commands = (shlex.join(words), *commands)
+                commands = (show_command(self._context.task.reproduce or (), shlex.quote(fixing.test.path)), *commands)
             if paths:
                 fixing.fix = Fix(paths=paths, summary=summary, checked_by=commands)
             else:

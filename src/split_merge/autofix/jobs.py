@@ -13,6 +13,7 @@ from split_merge.model.files import Change, Source, as_text
 from split_merge.model.finding import Candidate
 from split_merge.model.task import Role
 from split_merge.model.values import Shape, Value
+from split_merge.process.command import FILES
 
 _FIX = """\
 A review of this change found the defect above. Fix it. You work alone: what you were told about other editors, about \
@@ -122,7 +123,7 @@ class ProverJob(WriterJob):
         return action == "create" and path not in self.taken and self.may_write(action, path)
 
     def instructions(self) -> list[str]:
-        ask = f"Write one new test file that shows this finding. It is run with `{shlex.join(self.command)}`."
+        ask = f"Write one new test file that shows this finding. It is run with `{show_command(self.command)}`."
         if self.taken:
             ask += f" These names are taken: {', '.join(map(quoted, sorted(self.taken)))}."
         return self._around(ask)
@@ -212,3 +213,8 @@ class JudgeFixJob(JudgeJob[FixRuling]):
 def show_test(test: Change) -> str:
     assert test.after
     return f"The test, {quoted(test.path)}:\n{block('test', as_text(test.after.content))}"
+
+
+def show_command(command: Sequence[str], files: str = FILES) -> str:
+    """Write a command as it would be typed, with `files` in the place of `{files}`."""
+    return " ".join(files if word == FILES else shlex.quote(word) for word in command)

@@ -46,7 +46,7 @@ class Outcome:
             return None
         if trial.verdict == "did_not_run" and not trial.problem:
             printed = f"\n{trial.head.output}" if trial.head else ""
-            return Problem(kind="check_failed", message=f"{trial.reason}{printed}")
+            return Problem(kind="not_tested", message=f"{trial.reason}{printed}")
         if trial.verdict == "did_not_run":
             return trial.problem
         if self.test:

@@ -12,7 +12,7 @@ from split_merge.autofix.subagents import Subagents, for_each
 from split_merge.autofix.taken import was_taken
 from split_merge.context import PipelineResult
 from split_merge.edit.jobs import Brief
-from split_merge.model.errors import RunnerError
+from split_merge.model.errors import FATAL, RunnerError
 from split_merge.model.events import Notice
 from split_merge.model.finding import Candidate
 from split_merge.model.record import Discussion, Records
@@ -21,6 +21,7 @@ from split_merge.model.task import COMMAND_KEYS
 from split_merge.review.asking import Review
 from split_merge.review.judge import files_of
 
+_OWN_ADVICE = (*FATAL, "budget", "rate_limited")
 _FORK = "This is a fork's code, which is not run beside a model key. To allow that, set `forks: run`."
 
 
@@ -55,7 +56,7 @@ class Autofix:
         if self._would_run_a_fork:
             self._context.log.warn(f"No finding was reproduced or fixed. {_FORK}")
             if "reproduced" in self._task.fail_on and "findings" not in self._task.fail_on:
-                raise RunnerError("unfinished", f"`fail-on: reproduced` needs to run tests. {_FORK}")
+                raise RunnerError("not_tested", f"`fail-on: reproduced` needs to run tests. {_FORK}")
             return
         if self._task.reproduce:
             await self._prove_all()
@@ -112,7 +113,7 @@ class Autofix:
                 where = f" in {outcome.finding.path}" if outcome.finding.path else ""
                 message = f"A finding{where} could not be put to the test. {problem.message}"
                 if "findings" not in self._task.fail_on:
-                    raise RunnerError(problem.kind, message)
+                    raise RunnerError(problem.kind if problem.kind in _OWN_ADVICE else "not_tested", message)
                 self._context.log.warn(message)
 
     async def _case(self, finding: Candidate) -> Case:
