@@ -160,6 +160,16 @@ def test_a_push_elsewhere_repeats_only_the_commands(repo, review):
     assert [file.sha256 for file in second.edited] == [file.sha256 for file in first.edited] != []
 
 
+def test_a_new_commit_message_buys_only_a_second_look_at_what_was_intended(repo, review):
+    start(repo)
+    repo.commit(message="Tidy the shop")
+    review(**CHECKED, cached=True)
+    assert all("Tidy the shop" in review.asked[job][0].prompt for job in ("fixer", "judge-fix"))
+    repo.commit({"notes.txt": "Elsewhere.\n"}, "Take notes")
+    assert review(**CHECKED, cached=True).findings[0].fixed
+    assert review.asked.keys() & {"prover", "fixer", "judge-test", "judge-fix"} == {"judge-test"}
+
+
 def test_a_cached_fix_is_not_offered_once_the_checks_refuse_it(repo, review):
     start(repo)
     assert review(**CHECKED, cached=True).findings[0].fixed

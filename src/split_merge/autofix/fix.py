@@ -176,13 +176,15 @@ class Fixer:
     async def _judge(self, fixing: Fixing, patch: Changes) -> None:
         """Show the judge the patched tree, and reject the draft unless the judge says that the defect is gone."""
         own = fixing.draft or {}
-        others = [change for path, change in patch.items() if path not in own or own[path].after != change.after]
+        is_alone = as_overlay(own.values()) == as_overlay(patch.values())
         job = JudgeFixJob(
             view=self._view(patch),
             tier=-1,
             case=fixing.case,
             diff=await self._diff(own.values()),
-            other_fixes=await self._diff(others),
+            whole_patch="" if is_alone else await self._diff(patch.values()),
+            passed=self._commands(fixing),
+            author_words=self._review.change.author_words,
         )
         try:
             ruling = await self._subagents.ask(job, "judge-fix")
@@ -205,11 +207,8 @@ class Fixer:
             summary = " ".join(dict.fromkeys(change.summary for change in draft.values() if change.summary))
             if not draft:
                 summary = "The fix for another finding fixes this one too."
-            commands = self._checks.commands
-            if fixing.test:
-                commands = (show_command(self._context.task.reproduce or (), shlex.quote(fixing.test.path)), *commands)
             if paths:
-                fixing.fix = Fix(paths=paths, summary=summary, checked_by=commands)
+                fixing.fix = Fix(paths=paths, summary=summary, checked_by=self._commands(fixing))
             else:
                 fixing.reject(Objection("The task's `fix` command undid the edit."))
 
@@ -229,6 +228,7 @@ class Fixer:
             checks=self._checks.commands,
             test=fixing.test,
             other_fixes=await self._diff(self.patch.values()),
+            author_words=self._review.change.author_words,
         )
         if not fixing.objections:
             return job
@@ -237,6 +237,13 @@ class Fixer:
         told = f"Attempt {len(fixing.objections)} was not accepted, and has been undone. {last.reason}\n{undone}"
         printed = [Printed("The command printed:", last.output)] if last.output else []
         return replace(job, last_attempt=told, printed=printed)
+
+    def _commands(self, fixing: Fixing) -> tuple[str, ...]:
+        """Return the commands that an accepted fix for this finding has passed."""
+        reproduce = self._context.task.reproduce
+        if not (fixing.test and reproduce):
+            return self._checks.commands
+        return (show_command(reproduce, shlex.quote(fixing.test.path)), *self._checks.commands)
 
     def _view(self, patch: Changes) -> View:
         return replace(self._review.view, overlay=as_overlay(patch.values()))

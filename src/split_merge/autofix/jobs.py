@@ -1,10 +1,11 @@
 """What the prover, the fixer and the judge are told about one finding."""
 
 import json
+import re
 import shlex
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
-from typing import ClassVar, Literal
+from dataclasses import dataclass, replace
+from typing import ClassVar, Literal, Self
 
 from split_merge.drivers.file_blocks import LEGEND, block, quoted, to_search
 from split_merge.drivers.job import Action, ReadingJob, Words
@@ -14,6 +15,11 @@ from split_merge.model.finding import Candidate
 from split_merge.model.task import Role
 from split_merge.model.values import Shape, Value
 from split_merge.process.command import FILES
+
+_VARYING = re.compile(
+    r"\b\d+(\.\d+)? ?(ms|s|sec|seconds)\b|\bduration_ms:? [\d.]+|\b\d+:\d\d:\d\d\b|\b0x[0-9a-f]{6,}\b|\(node:\d+\)"
+    r"|\$TMPDIR\S*|(?i:seed)[ =:]+\d+"
+)
 
 _FIX = """\
 A review of this change found the defect above. Fix it. You work alone: what you were told about other editors, about \
@@ -30,7 +36,7 @@ summary, so make it one sentence that says what the fix does."""
 
 _RULE_ON_FAILING_TEST = """\
 There are no candidates to rule on. The finding was upheld, and a prover wrote this test to show it. Our code \
-ran the test, and it fails with the change. Give one `verdict`:
+ran the test, and it fails with the change. Give one of these four as the `verdict`:
 
 - `shows_defect`: it runs the real code, expects what a user is entitled to, and fails for the finding's reason.
 - `intended`: it fails for that reason, but the change is meant to behave in this way.
@@ -42,7 +48,7 @@ A failure on the old code does not count against a test if what it tests is new.
 
 _RULE_ON_PASSING_TEST = """\
 There are no candidates to rule on. The finding was upheld, and a prover wrote this test to show it. Our code \
-ran the test, and it passes with the change. Give one `verdict`:
+ran the test, and it passes with the change. Give one of these three as the `verdict`:
 
 - `refutes`: it runs the real code under the very conditions that the finding names, so the finding is wrong. This \
 drops the finding, so be sure.
@@ -96,6 +102,10 @@ class Printed:
     def __str__(self) -> str:
         return f"{self.title}\n{block('output', self.output)}"
 
+    def steady(self) -> "Printed":
+        """Return the output without its timings and addresses, which differ at every run."""
+        return Printed(self.title, _VARYING.sub("", self.output))
+
 
 @dataclass(frozen=True, kw_only=True)
 class WriterJob(LoneJob):
@@ -105,6 +115,9 @@ class WriterJob(LoneJob):
     last_attempt: str = ""
     """What the last attempt wrote, and why that was not accepted."""
     printed: Sequence[Printed] = ()
+
+    def for_cache_key(self) -> Self:
+        return replace(self, printed=[one.steady() for one in self.printed])
 
     def _around(self, *parts: str) -> list[str]:
         return [self.case.shown, *parts, self.last_attempt, *map(str, self.printed)]
@@ -138,9 +151,14 @@ class FixJob(WriterJob):
     test: Change | None
     other_fixes: str
     """The diff of the fixes that are already in `view`."""
+    author_words: str
+
+    def for_cache_key(self) -> Self:
+        """Leave out the author's words. A fix is only an offer, and each new commit's message would buy it again."""
+        return replace(super().for_cache_key(), author_words="")
 
     def instructions(self) -> list[str]:
-        parts = [_FIX, self.limits]
+        parts = [self.author_words, _FIX, self.limits]
         if self.other_fixes:
             parts.append(f"Fixes for other findings have changed the files since:\n{block('diff', self.other_fixes)}")
         if self.test:
@@ -160,6 +178,9 @@ class JudgeJob(ReadingJob[Shape]):
     printed: Sequence[Printed] = ()
     feedback: str | None = None
     """Why the last answer could not be used."""
+
+    def for_cache_key(self) -> Self:
+        return replace(self, printed=[one.steady() for one in self.printed], feedback=None)
 
     def _words(self, *parts: str) -> Words:
         shared = [self.case.shown, *parts, *map(str, self.printed)]
@@ -197,16 +218,27 @@ class FixRuling(Value):
 @dataclass(frozen=True, kw_only=True)
 class JudgeFixJob(JudgeJob[FixRuling]):
     diff: str
-    other_fixes: str
+    whole_patch: str
+    """The diff of all the fixes in `view`. Empty if there are no others."""
+    passed: Sequence[str]
+    """The commands that have passed on this tree."""
+    author_words: str
 
     @property
     def form(self) -> type[FixRuling]:
         return FixRuling
 
+    def for_cache_key(self) -> Self:
+        """Leave out the author's words, as the key of the fix does."""
+        return replace(super().for_cache_key(), author_words="")
+
     def words(self) -> Words:
-        parts = [_RULE_ON_FIX, f"The fix:\n{block('fix', self.diff or '(Nothing beyond the other fixes.)')}"]
-        if self.other_fixes:
-            parts.append(f"The tree also has these fixes for other findings:\n{block('diff', self.other_fixes)}")
+        fix = block("fix", self.diff or "(Nothing beyond the other fixes.)")
+        parts = [self.author_words, _RULE_ON_FIX, f"The fix:\n{fix}"]
+        if self.whole_patch:
+            parts.append(f"Together with the fixes for other findings, it is this:\n{block('diff', self.whole_patch)}")
+        if self.passed:
+            parts.append(f"These commands pass with it: {', '.join(f'`{one}`' for one in self.passed)}.")
         return self._words(*parts)
 
 

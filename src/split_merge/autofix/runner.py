@@ -12,7 +12,7 @@ from split_merge.model.files import Change
 from split_merge.workspaces.files import Overlay
 from split_merge.workspaces.lending import Workspaces
 
-_OUTPUT_CHARACTERS = 6000
+_OUTPUT_CHARACTERS = 12_000
 _CAPTURED_BYTES = 10_000_000
 _TREES_AT_ONCE = 2
 # A shell's statuses for a program that it cannot start.
@@ -77,4 +77,5 @@ def shortened(output: str) -> str:
     if len(output) <= _OUTPUT_CHARACTERS:
         return output
     half = _OUTPUT_CHARACTERS // 2
-    return f"{output[:half]}\n[...]\n{output[-half:]}"
+    start, end = output[:half].rpartition("\n")[0], output[-half:].partition("\n")[2]
+    return f"{start or output[:half]}\n[...]\n{end or output[-half:]}"

@@ -1,18 +1,17 @@
 """Running one job through the cache, as an edit run's subagent that works alone or as a review's judge.
 
 Only answers are cached. Commands always run again, so a cached test or fix is checked like a new one. The key is the
-whole request, less the timings and addresses in a command's output, which differ at every run.
+whole request, less what a job's `for_cache_key` leaves out.
 """
 
-import re
 from collections import Counter
-from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
+from collections.abc import Callable, Coroutine, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 import anyio
 
-from split_merge.autofix.jobs import JudgeJob, Printed, WriterJob
+from split_merge.autofix.jobs import JudgeJob, WriterJob
 from split_merge.drivers.job import ReadingJob
 from split_merge.edit.alone import work_alone
 from split_merge.git.selection import read_blobs
@@ -28,11 +27,6 @@ from split_merge.review.asking import Asking, Review
 from split_merge.review.lookups import Lookups
 
 T = TypeVar("T")
-
-_VARYING = re.compile(
-    r"\b\d+(\.\d+)? ?(ms|s|sec|seconds)\b|\bduration_ms:? [\d.]+|\b\d+:\d\d:\d\d\b|\b0x[0-9a-f]{6,}\b|\(node:\d+\)"
-    r"|\$TMPDIR\S*|(?i:seed)[ =:]+\d+"
-)
 
 
 @dataclass(frozen=True)
@@ -68,7 +62,7 @@ class Subagents:
 
     async def write(self, job: WriterJob, name: str) -> Draft:
         context = self._context
-        request = context.driver.request_key(replace(job, printed=_steady(job.printed)))
+        request = context.driver.request_key(job.for_cache_key())
         key = fingerprint(["autofix", request, {path: hash_of(blob) for path, blob in job.view.overlay.items()}])
         lookups = Lookups(context, self._review.change, job.view)
         reuse = context.driver.reuse if context.task.reuse is None else context.task.reuse
@@ -124,11 +118,7 @@ class _Question(Asking[_Unit, Shape]):
         return replace(self._job, feedback=feedback)
 
     def key(self, job: ReadingJob[Shape]) -> str:
-        return super().key(replace(self._job, printed=_steady(self._job.printed)))
-
-
-def _steady(printed: Sequence[Printed]) -> list[Printed]:
-    return [Printed(one.title, _VARYING.sub("", one.output)) for one in printed]
+        return super().key(self._job.for_cache_key())
 
 
 def _draft(job: WriterJob, changes: Iterable[Change], unfinished: Problem | None) -> Draft:
