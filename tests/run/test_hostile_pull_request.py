@@ -202,6 +202,22 @@ def test_without_a_key_it_is_an_error_or_a_pass_that_says_nothing_was_checked(re
     assert "nothing was checked" in github.comments[0]["body"]
 
 
+def test_a_repair_that_finds_that_it_has_no_key_fails_or_is_skipped_as_its_task_says(repo, github):
+    repo.change({"a.py": "a\n"})
+    env = event(repo, github, fork=True)
+    task = repo.task_file(kind="repair", verify="test ! -e a.py")
+
+    refused = repo.cli("run", *task, env=env)
+    assert (refused.status, "no secrets to a pull request from a fork" in refused.result["error"]["message"]) == (
+        2,
+        True,
+    )
+
+    skipped = repo.cli("run", *task, "--forks", "skip", env=env)
+    assert (skipped.status, "no model key" in skipped.result["unchecked"]) == (0, True)
+    assert "nothing was checked" in skipped.stdout
+
+
 @pytest.mark.parametrize("name", ["pull_request_target", "pull_request_review_comment"])
 def test_next_to_secrets_a_forks_code_runs_only_on_request_and_saves_no_cache(repo, github, name):
     repo.change({"a.py": "a\n"})
