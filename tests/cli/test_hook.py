@@ -38,3 +38,11 @@ def test_it_prints_findings_and_no_line_for_each_subagent(staged):
 def test_a_broken_task_still_stops_the_commit(repo):
     repo.commit({".github/split-merge.yml": "kind: revue\n"})
     assert repo.cli(*ENTRY).status == 2
+
+
+@pytest.mark.parametrize(("fail_on", "reproduce"), [("findings", None), ("reproduced", ["pytest", "{files}"])])
+def test_it_pays_for_no_fix_and_only_for_a_proof_that_the_gate_needs(repo, fail_on, reproduce):
+    keys = f"autofix: true\nverify: pytest\nreproduce: pytest {{files}}\nfail-on: {fail_on}\n"
+    repo.commit({".github/split-merge.yml": f"kind: review\nprompt: Find holes.\ndriver: api\n{keys}"})
+    task = repo.cli(*ENTRY).result["config"]
+    assert (task["autofix"], task["reproduce"]) == (False, reproduce)

@@ -12,8 +12,10 @@ from split_merge.model.errors import SplitMergeError
 from split_merge.model.markup import printable
 from split_merge.results.folder import CHANGELOG
 from split_merge.run.commands import perform_run
+from split_merge.run.options import Options
 from split_merge.run.publish import report_failure_to_run
 from split_merge.run.shutdown import until_interrupted
+from split_merge.run.startup import open_run
 
 
 @click.command(cls=shared.TaskCommand)
@@ -25,7 +27,7 @@ from split_merge.run.shutdown import until_interrupted
 @click.option(
     "--hook",
     is_flag=True,
-    help="For a git hook: as --staged, but print no progress, and pass with a notice if there is no model key.",
+    help="For a git hook: as --staged, but print no progress, pay for no fixes, and pass if there is no model key.",
 )
 @shared.cache_options
 @shared.resume_option
@@ -46,7 +48,9 @@ def run(environ: Mapping[str, str], /, **flags: Any) -> int:
         raise click.UsageError("--staged judges what is not committed yet, which cannot be published. Give one.")
     if flags["changelog"] and flags["as_json"]:
         raise click.UsageError("--changelog and --json both want standard output. Give one.")
-    options = replace(shared.read_options(environ, flags), quiet=flags["hook"])
+    options = shared.read_options(environ, flags)
+    if flags["hook"]:
+        options = until_interrupted(lambda: _for_hook(options))
     try:
         full, destination = perform_run(options, publish=flags["publish"])
     except SplitMergeError as error:
@@ -69,3 +73,15 @@ def run(environ: Mapping[str, str], /, **flags: Any) -> int:
     elif flags["apply"]:
         click.echo("Nothing was applied, since the run has failures.", err=True)
     return full.exit_status
+
+
+async def _for_hook(options: Options) -> Options:
+    """Switch off a review's fixes, and its proofs unless the gate needs them. A flag can switch them on again."""
+    async with open_run(options, dry=True) as context:
+        task = context.task
+    unwanted: dict[str, Any] = {}
+    if task.autofix:
+        unwanted["autofix"] = False
+    if task.reproduce and "reproduced" not in task.fail_on:
+        unwanted["reproduce"] = None
+    return replace(options, quiet=True, keys={**unwanted, **options.keys})
