@@ -89,8 +89,8 @@ def _lines(event: Event, progress: Progress | None, *, groups: bool) -> Iterator
         case RunStarted(task, _, files, noun):
             yield f"{task.name}: {counted(files, noun)}, up to {counted(task.workers, 'subagent')} at once"
         case AttemptStarted(subagent_id, paths):
-            files = f": {some_paths(paths)}" if paths else ""
-            yield printable(f"{one_line(subagent_id)} started{files}")
+            owned = f": {some_paths(paths)}" if paths else ""
+            yield printable(f"{one_line(subagent_id)} started{owned}")
         case AttemptFinished(attempt) if groups:
             yield command("group", attempt_line(attempt))
             yield from _indented(*map(one_line, attempt.paths), attempt.notes, _error(attempt))
