@@ -37,11 +37,15 @@ class Bill:
 
 def billed_run(repo: Repo, script: Script, source: Path = PROJECT / "src", **keys: object) -> Bill:
     """Plan and run a task with the split-merge under `source`. It must pass."""
+    task = repo.beside / "task.yml"
+    # The first release has no `sandbox` key, and a sandbox changes no request.
+    unboxed = {"sandbox": False} if source == PROJECT / "src" else {}
+    task.write_text(json.dumps({**keys, **unboxed}))
     with Model(script, billed=True) as model:
         env = {**repo.env, **model.env, "PYTHONPATH": str(source)}
 
         def split_merge(*arguments: str | Path) -> str:
-            argv = [sys.executable, "-m", "split_merge", *arguments, "--no-cache", *repo.task_file(**keys)]
+            argv = [sys.executable, "-m", "split_merge", *arguments, "--no-cache", "--config", task]
             done = subprocess.run(argv, cwd=repo.root, env=env, capture_output=True, text=True)
             if done.returncode:
                 raise SystemExit(f"The run did not pass:\n{done.stdout}{done.stderr}")
