@@ -24,6 +24,7 @@ from split_merge.model.task import KEY_GROUPS, KEYS
 from split_merge.recipes import RECIPES
 from split_merge.task.task_file import build_task
 from split_merge.task.yaml_file import read_keys
+from tests.autofix.shop import job
 from tests.support.act import program
 from tests.support.model import Model, answer, call, claims, together
 from tests.support.repo import PROJECT
@@ -83,8 +84,13 @@ def test_the_readmes_first_command_does_the_main_job_with_no_key(repo):
 
 @pytest.mark.parametrize("block", [block for block in blocks("yaml") if block not in [*WORKFLOWS, *STEPS, HOOK]])
 def test_a_task_loads(block):
-    """A block may show only the keys that its section is about, so it is given a prompt."""
-    assert build_task(read_keys(block, "task.yml"), {"prompt": "From the file."})
+    """A block may show only the keys that its section is about, so it is given what those keys need."""
+    rest = {"prompt": "From the file."}
+    if "reproduce" in block:
+        rest["kind"] = "review"
+    if block == "fail-on: reproduced\n":
+        rest["reproduce"] = "pytest {files}"
+    assert build_task(read_keys(block, "task.yml"), rest)
 
 
 def test_the_pre_commit_hook_is_one_that_ships():
@@ -292,3 +298,46 @@ def test_the_guide_to_migrating_ends_with_every_file_done_and_none_paid_for_twic
     assert failures(steps) == {"split-merge run --all --out ../sweep": 1}
     assert sorted(finished) == paths
     assert {repo.read(path).decode() for path in paths} == {new}
+
+
+def test_the_guide_to_proofs_shows_what_its_task_prints(repo):
+    guide = (PROJECT / "docs/guide-prove.md").read_text()
+    task = yaml.safe_load(re.search(r"(?ms)^```yaml\n(.*?)^```", guide)[1])
+    shown = next(block for block in re.findall(r"(?ms)^```text\n(.*?)^```", guide) if "fix ready" in block)
+    source = 'def page_count(items, size):\n    """Count the pages."""\n    return {}\n'
+    right, wrong = "-(-len(items) // size)", "len(items) // size + 1"
+    test = "from paging import page_count\n\n\ndef test_count():\n    assert page_count(range({}), 10) == 2\n"
+    base = {"paging.py": source.format(right), "conftest.py": "", "tests/test_paging.py": test.format(15)}
+    repo.change({"paging.py": source.format(wrong)}, {".gitignore": "__pycache__\n", **base})
+    message = "When the items fill their pages exactly, this counts an empty page too."
+    finding = {"path": "paging.py", "line": 3, "quote": wrong, "severity": "high", "message": message}
+
+    def write(path, content, summary):
+        done = answer(files=claims([path], summary=summary))
+        return together(call("Write", file_path=path, content=content), done)
+
+    def script(talk):
+        match job(talk):
+            case "searcher":
+                return answer(findings=[finding])
+            case "judge":
+                return answer(rulings=[{"id": talk.candidates[0]["id"], "keep": True, "reason": "It does."}])
+            case "prover":
+                return write("tests/test_full_pages.py", test.format(20), "Count full pages.")
+            case "judge-test":
+                return answer(verdict="shows_defect", reason="It counts three pages.")
+            case "judge-fix":
+                return answer(verdict="fixed", reason="It rounds up.")
+        if not talk.turn:
+            return call("Read", file_path="paging.py")
+        summary = "Round the number of pages up, so that a full last page adds none."
+        return write("paging.py", source.format(right), summary)
+
+    # pytest is on PATH already, so there is nothing for `setup` to install.
+    del task["setup"]
+    with Model(script) as model:
+        ran = repo.cli("run", *repo.task_file(**task, driver="api"), "--apply", env=model.env)
+
+    assert ran.status == 1
+    assert [part for part in shown.split("\n\n") if part not in ran.stdout] == []
+    assert repo.read("paging.py").decode() == source.format(right)
