@@ -245,3 +245,12 @@ def test_no_caller_lands_without_its_work(repo):
     assert repo.git("status", "--porcelain").split() == ["M", "a.py", "D", "old.py", "??", "util.py"]
     repo.commit()
     assert parts("apart") == 2
+
+
+@pytest.mark.parametrize("lead", ["Add a helper.", ""], ids=["given", "on notes"])
+def test_progress_ends_with_every_file_done_once(repo, lead):
+    task = repo.task_file(driver="api", model=MODELS["chat"], include="*.py", lead=lead)
+    with Providers(team()) as server:
+        ran = repo.cli("run", "--all", "--no-cache", *task, env=server.env)
+
+    assert re.findall(r"\d+ of \d+ files done(?:, \d+ failed)?", ran.stderr)[-1] == "4 of 4 files done"

@@ -55,6 +55,7 @@ class EditRun:
         self._numbers = Counter[str]()
         self._final = FinalPass(work.checks, work.states, work.hooks, Tree({}, {}))
         self._repairs: Repairs | None = None
+        self._first_count = _count_files(work.plan)
         self._announced = FilesEnded()
         self._in_parts: Sequence[FileResult] = ()
 
@@ -153,13 +154,16 @@ class EditRun:
         await self._build_on(lead, patch)
 
     async def _fan_out(self) -> None:
-        # A second round counts every file again.
-        if self._announced != FilesEnded():
-            self._work.context.log.emit(FilesEnded(-self._announced.done, -self._announced.failed))
-        if self._has_subagents:
-            fan_out = FanOut(self._work, self._numbers)
-            await fan_out.run()
-            self._announced = fan_out.ended
+        if not self._has_subagents:
+            return
+        # Progress counts the files of the first plan. It starts again here, with those that the lead saw to as done.
+        by_lead = self._first_count - _count_files(self._work.plan)
+        correction = FilesEnded(by_lead - self._announced.done, -self._announced.failed)
+        if correction != FilesEnded():
+            self._work.context.log.emit(correction)
+        fan_out = FanOut(self._work, self._numbers)
+        await fan_out.run()
+        self._announced = fan_out.ended
 
     async def _lead_on_notes(self) -> bool:
         """If editors left files unfinished, have a lead make what they need. True if they are to try again."""
@@ -241,6 +245,10 @@ class EditRun:
         if self._final.error or any(file.state == "failed" for file in so_far.files):
             fields["diagnosis"] = self.diagnosis
         return {**fields, "tests": self._final.tests, **work.hooks.fields(self.diagnosis)}
+
+
+def _count_files(plan: Plan) -> int:
+    return sum(len(unit.paths) for unit in plan.units)
 
 
 async def open_edit(
