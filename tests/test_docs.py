@@ -67,6 +67,8 @@ def test_a_command_is_one_that_exists(line):
             name, extras = re.match(r"(.+)\[(.+)\] @ git\+https://", requirement).groups()
             assert name == project["name"]
             assert project["optional-dependencies"].keys() >= set(extras.split(","))
+        case ["git", "apply", patch]:
+            assert patch.endswith(("/changes.patch", "/rejected.patch"))
         case other:
             assert other in (["pytest"], ["git", "diff"], ["uv", "sync"])
 
@@ -79,7 +81,7 @@ def test_the_readmes_first_command_does_the_main_job_with_no_key(repo):
 
     assert ran.status == 0
     assert "edits to 3 files are proposed" in ran.stdout
-    assert "+    def dearest(self) -> str | None:" in ran.stdout
+    assert "+    def dearest(self) -> str | None:" in (ran.out / "changelog.md").read_text()
 
 
 @pytest.mark.parametrize("block", [block for block in blocks("yaml") if block not in [*WORKFLOWS, *STEPS, HOOK]])
