@@ -271,3 +271,23 @@ def test_outside_all_it_may_not_delete_a_file_that_is_not_selected(repo):
     result, _ = run(repo, restructuring, verify="test ! -e two.py", select={}, retries=1)
 
     assert (result.passed, result.edited) == (False, [])
+
+
+def test_in_a_repair_the_lock_file_follows_a_manifest_that_could_not_be_installed(repo):
+    repo.change({"package.json": "old\n", "uv.lock": "old\n"}, base={"package.json": "first\n", "uv.lock": "first\n"})
+    keys = {"setup": sh("! grep old package.json uv.lock"), "fix": "cp package.json uv.lock", "verify": "true"}
+
+    result, _ = run(repo, mending(["package.json"]), kind="repair", include=(), select={}, **keys)
+
+    assert (result.has_failures, landed(repo, "uv.lock")) == (False, "new\n")
+
+
+def test_a_repair_that_spent_its_whole_budget_in_vain_is_not_paid_for_again(repo):
+    repo.change({"one.py": "X = 'broken'\n"})
+    keys = {"kind": "repair", "verify": sh("! grep -q broken one.py"), "select": {}, "cached": True, "budget": 0.0001}
+
+    def wandering(talk):
+        return call("Read", file_path="two.py", offset=talk.turn)
+
+    assert [bool(run(repo, wandering, **keys)[1]) for _ in range(2)] == [True, False]
+    assert run(repo, wandering, max_turns=2, **keys | {"budget": 0.0002})[1]

@@ -116,7 +116,7 @@ def test_without_the_key_it_runs_on_the_notes_of_editors_who_then_try_again(repo
     result, heard = run(repo, team(), lead="", **keys)
 
     assert (result.passed, ids(result)) == (True, ["worker-0", "lead", "worker-1"])
-    assert "a.py: It needs a shared helper." in next(filter(is_lead, heard)).prompt
+    assert "a.py, b.py, c.py, old.py: It needs a shared helper." in next(filter(is_lead, heard)).prompt
 
 
 def test_editors_are_not_asked_again_if_it_makes_nothing_of_their_notes(repo):
@@ -254,3 +254,19 @@ def test_progress_ends_with_every_file_done_once(repo, lead):
         ran = repo.cli("run", "--all", "--no-cache", *task, env=server.env)
 
     assert re.findall(r"\d+ of \d+ files done(?:, \d+ failed)?", ran.stderr)[-1] == "4 of 4 files done"
+
+
+def test_a_manifest_that_cannot_be_installed_goes_back_to_it_with_its_diff(repo):
+    repo.commit({"package.json": "none\n"})
+
+    def script(talk):
+        if not is_lead(talk):
+            return answer(files=claims(talk.paths, "unchanged"))
+        is_retry = "+typo" in talk.prompt and "`setup` fails" in talk.prompt
+        write = call("Write", file_path="package.json", content="tool\n" if is_retry else "typo\n")
+        return together(write, answer(files=claims(["package.json"]), notes="" if is_retry else "Import tool."))
+
+    result, heard = run(repo, script, include=["a.py", "package.json"], setup=sh("! grep typo package.json"))
+
+    assert (result.passed, ids(result)) == (True, ["lead", "lead-try2", "worker-0"])
+    assert "Import tool." in heard[-1].system

@@ -46,13 +46,16 @@ class _Alone(Stage[_WholeJob, Patch]):
     def __init__(self, context: RunContext, job: LoneJob, vet: Vet | None) -> None:
         self._context, self._job, self._vet = context, job, vet
         self.role = job.role
-        self._start = job.start
+        self._draft: Draft = ()
+        self._notes: tuple[str, ...] = ()
         self._summaries: dict[str, str | None] = {}
         self._seen: dict[Seen, None] = {}
 
     async def attempt(self, bucket: QueuedBucket[_WholeJob], meter: Meter) -> AttemptResult[Patch]:
         context, (unit,) = self._context, bucket.units
-        job = replace(self._job, start=self._start, feedback=context.feedback(bucket) or self._job.feedback)
+        job = replace(self._job, feedback=context.feedback(bucket) or self._job.feedback)
+        if self._draft:
+            job = replace(job, start=as_overlay(self._draft), last_attempt=self._draft)
         try:
             written = await context.driver.write(job, bucket.id, meter)
         except RunnerError as error:
@@ -66,9 +69,9 @@ class _Alone(Stage[_WholeJob, Patch]):
         self._summaries |= {problem.path: None for problem in report.problems if problem.path}
         changes = tuple(replace(one, summary=self._summaries.get(path)) for path, one in written.changes.items())
         obstacles = [problem for problem in report.problems if problem.kind == "unfinished" and problem.final]
-        patch = Patch(changes, author=bucket.id, seen=tuple(self._seen))
         if report.notes:
-            patch = replace(patch, notes=(log.clean(report.notes),))
+            self._notes = (log.clean(report.notes),)
+        patch = Patch(changes, self._notes, bucket.id, seen=tuple(self._seen))
         if obstacles:
             why = " ".join(f"{problem.path}: {problem.message}" for problem in obstacles)
             patch = replace(patch, problem=Problem(kind="unfinished", message=log.clean(why), final=True))
@@ -82,7 +85,7 @@ class _Alone(Stage[_WholeJob, Patch]):
         if handling(problem.kind).keeps_draft:
             self._keep(changes)
         else:
-            self._start = self._job.start
+            self._draft = ()
         # Nobody else can take over, so the subagent also gets another try after a write that was refused.
         final = problem.final and problem.kind == "unfinished"
         return replace(ended, problems={unit.name: problem.model_copy(update={"final": final})})
@@ -96,9 +99,9 @@ class _Alone(Stage[_WholeJob, Patch]):
     def _keep(self, changes: Iterable[Change]) -> bool:
         """Let the next attempt start from these changes, if they are sound. True if they are new."""
         draft = tuple(changes)
-        if not draft or self._audit(draft) or as_overlay(draft) == self._start:
+        if not draft or self._audit(draft) or as_overlay(draft) == (as_overlay(self._draft) or self._job.start):
             return False
-        self._start = as_overlay(draft)
+        self._draft = draft
         return True
 
     def _audit(self, changes: Draft) -> Problem | None:

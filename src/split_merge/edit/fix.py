@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Awaitable, Callable, Mapping
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field, replace
 
 from split_merge.edit.check import Check, Rejection, fix_of
@@ -13,6 +14,7 @@ from split_merge.git.selection import read_blobs
 from split_merge.model.errors import RunnerError
 from split_merge.model.files import Blob, Change
 from split_merge.model.values import some_of
+from split_merge.workspaces.workspace import Workspace
 
 SETUP = Check("setup")
 """The edits must leave a project that can be installed."""
@@ -103,17 +105,20 @@ class Fixer:
         self._context.log.warn(f"`fix` also changed {some_of(strays)}, which is left out of the patch. {cure}")
 
     async def _run(self, tree: Tree) -> _Output:
-        try:
-            return await self._run_commands(tree)
-        except RunnerError as error:
-            if error.kind == "setup_failed" and self._context.task.kind == "repair":
-                # The edits may be the cure for a head that cannot be installed, and the final pass tests that.
-                return _Output(tree.files)
-            raise
-
-    async def _run_commands(self, tree: Tree) -> _Output:
         # `setup` may need what `fix` is yet to write, such as a lock file, so it has run without the edits.
-        async with self._commands.lend(self.check, replace(tree, final=False)) as workspace:
+        try:
+            return await self._run_in(self._commands.lend(self.check, replace(tree, final=False)), tree)
+        except RunnerError as error:
+            if error.kind != "setup_failed" or self._context.task.kind != "repair":
+                raise
+        # The edits and their lock file may be the cure for a head that cannot be installed.
+        bare = self._context.workspaces.lend(None, tree.edits, tree.files, tree.under, set_up=False)
+        output = await self._run_in(bare, tree)
+        # A tool that `setup` would have installed is missing here, which is no fault of the edits.
+        return replace(output, failure=None)
+
+    async def _run_in(self, lending: AbstractAsyncContextManager[Workspace], tree: Tree) -> _Output:
+        async with lending as workspace:
             for command in self.check.commands:
                 given = replace(tree, files=workspace.read(tree.files))
                 if not given.paths:

@@ -33,11 +33,11 @@ _ALONE = """\
 What you were told about other editors working beside you, about being shown your files and about answering for each \
 of them does not apply."""
 _LEAD = f"""\
-You are the lead. You work first and alone. {_ALONE}
+You are the lead. You work alone. {_ALONE}
 
 Afterwards, editors carry out the task in parallel, each on a few of the selected files, and they can create no file. \
-Do only the shared work that is described below, and leave the work in each selected file to its editor. Read and \
-search what you need, and then edit. If the work is there already, change nothing.
+Do all of the work that is described below, in whichever files it needs, and leave the rest of the task to the \
+editors. Read and search what you need, and then edit. If the work is there already, change nothing.
 
 Every editor is shown your diff and your notes. Use `notes` to tell them how to use what you made, such as what to \
 import from where."""
@@ -150,6 +150,8 @@ class LoneJob(WritingJob):
     brief: Brief
     may_write: Callable[[Action, str], bool]
     feedback: str | None = None
+    last_attempt: Sequence[Change] = ()
+    """The changes of the last attempt, if they are in `start`."""
 
     def may(self, action: Action, path: str) -> bool:
         return self.may_write(action, path)
@@ -160,6 +162,8 @@ class LoneJob(WritingJob):
 
     def words(self) -> Words:
         own = _about_last_attempt(self.feedback, kept=bool(self.start))
+        if self.last_attempt:
+            own = _joined(f"The last attempt made these changes:\n{_diffs(self.last_attempt, _IMPORT_CHARACTERS)}", own)
         return Words(self.brief.text, _joined(*self.instructions()), own)
 
 

@@ -123,6 +123,7 @@ class Repairs:
 
     async def jointly(self, failure: Rejection) -> None:
         """Ask again while the failures fall, until `retries` rounds have brought no progress. Keep the best round."""
+        has_whole_budget = self._context.task.kind == "repair" and not self._has_paid
         await self._prepare_to_pay()
         log, self._joint_is_over = self._context.log, True
         if failure.check.counts_tests and self._context.task.kind != "repair":
@@ -136,6 +137,9 @@ class Repairs:
             patch = await joint.run(number, failure)
             if isinstance(patch, Problem):
                 log.warn(f"The joint repair stopped ({patch.kind}): {patch.message}")
+                if patch.kind == "budget" and has_whole_budget and number == 1:
+                    # The same budget would be spent in the same way after every rebase.
+                    break
                 self._keep(best_states, unfinished)
                 return
             joint.enter(patch)
@@ -165,8 +169,8 @@ class Repairs:
         self._questions.append(self._cache.question(failure, self._progress(failure)))
         answer = await self._cache.recall_hopeless(self._questions[-1])
         if answer:
-            warning = "An earlier joint repair got no further with this very failure. Raise `retries` to try again."
-            self._context.log.warn(warning)
+            cure = "Raise `retries` or `budget` to try again."
+            self._context.log.warn(f"An earlier joint repair got no further with this very failure. {cure}")
             self.diagnosis = " ".join(answer.notes) or None
             self._tell_diagnosis()
         return bool(answer)

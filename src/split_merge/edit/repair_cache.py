@@ -59,7 +59,7 @@ class RepairCache:
         units = [*work.plan.units, *work.plan.unnamed.values()]
         return fingerprint(
             [
-                [task.retries, task.models, failure.check.name, failure.check.commands, progress],
+                [task.retries, task.budget, task.models, failure.check.name, failure.check.commands, progress],
                 sorted({one.path for one in (*failure.complaints, *failure.elsewhere)}),
                 [identity(source) for unit in units for source in unit.sources],
                 sorted((path, hash_of(blob)) for path, blob in edits_of(drafted(work.states).values()).items()),

@@ -36,6 +36,7 @@ from split_merge.model.patch import Patch
 from split_merge.model.report import Problem
 from split_merge.model.result import FileResult, FullResult
 from split_merge.model.stored import StoredWork
+from split_merge.model.values import some_of
 from split_merge.plan.planning import Plan
 
 Replan = Callable[[RunContext, Plan], Awaitable[Plan]]
@@ -171,7 +172,11 @@ class EditRun:
         blocked = [state for state in work.states.values() if state.phase == "failed" and state.obstacle]
         if not (blocked and self._replan and context.driver.is_model) or work.lead or context.shard:
             return False
-        needs = [f"{state.unit.name}: {state.obstacle.message}" for state in blocked if state.obstacle]
+        by_reason: dict[str, list[str]] = {}
+        for state in blocked:
+            assert state.obstacle
+            by_reason.setdefault(state.obstacle.message, []).append(state.unit.name)
+        needs = [f"{some_of(names)}: {reason}" for reason, names in by_reason.items()]
         lead = Lead(work, [*needs, *dict.fromkeys(note for state in blocked for note in state.patch.notes)])
         patch = await lead.recall() or await lead.run()
         if isinstance(patch, Problem):
