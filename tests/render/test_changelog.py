@@ -118,7 +118,7 @@ def test_every_error_kind_has_a_cure_and_every_skip_a_reason():
 
 def test_a_failure_gives_file_cause_and_cure():
     failure = section(shown(red()), "What failed")
-    assert "Fix what its output names by hand" in text(failure)
+    assert "Fix these errors by hand" in text(failure)
     assert texts(failure, "li") == ["shop/ledger.py"]
     assert texts(failure, "pre")[0].endswith('"Decimal")\nFound 1 error in 1 file (checked 1 source file)')
 

@@ -121,7 +121,7 @@ class Task(Value):
     )
     limit: Positive | None = _key("Run only the first N files, in path order, and list the rest as skipped.")
     sample: Positive | None = _key("Run only N files, spread over directories and sizes, and the same ones each time.")
-    require: Patterns = _key("Patterns where a skipped file fails the gate.", ())
+    require: Patterns = _key("Patterns of files that must not be skipped. If one is, the gate fails.", ())
     scope: Annotated[Literal["files", "lines"], Word] = _derived(
         "`files` or `lines`. With `lines` only what the change touched counts: subagents get the diff, and an editor "
         "may insert lines anywhere but alter or remove only changed ones.",
@@ -130,12 +130,12 @@ class Task(Value):
     )
     context: Annotated[tuple[str, ...], Items] = _key("Files given to every subagent, such as a style guide.", ())
     companions: Annotated[tuple[Annotated[str, AfterValidator(check_template)], ...], Items] = _key(
-        "Further files that each input owns, existing or new, such as `tests/test_{stem}.py`. `{dir}`, `{stem}` and "
-        "`{name}` stand for parts of the input's path.",
+        "Further files that are edited together with each selected file, existing or new, such as "
+        "`tests/test_{stem}.py`. `{dir}`, `{stem}` and `{name}` stand for parts of the selected file's path.",
         (),
     )
     rename: Annotated[str, AfterValidator(check_template)] | None = _key(
-        "Where each input moves before its subagent starts, such as `{dir}/{stem}.ts`."
+        "Where each selected file moves before its subagent starts, such as `{dir}/{stem}.ts`."
     )
     order: Annotated[Literal["none", "imports"], Word] = _key(
         "`imports` makes a file wait for the selected files that it imports, and see their edits.", "none"
@@ -145,7 +145,7 @@ class Task(Value):
         "`{package}` in a command is its directory.",
         (),
     )
-    atomic: bool = _key("For coupled changes: one subagent, no halving, all or nothing.", False)
+    atomic: bool = _key("Give all files to one subagent, and accept all of its edits or none.", False)
     driver: Annotated[Literal["claude", "api", "command", "envelope"], Word] = _key(
         "`claude`, `api`, `command` or `envelope`.", "claude"
     )
@@ -164,7 +164,7 @@ class Task(Value):
     model: Annotated[str | tuple[str, ...] | None, BeforeValidator(spelling.models)] = _key(
         "A full id or an alias, or for `api` `provider:name`. Of a list, an edit tries the first and each repair the "
         "next; a review searches with the first and judges with the last.",
-        shown="the agent file's",
+        shown="the agent file's: Haiku for scopers and searchers, and Sonnet for the rest",
     )
     max_turns: Positive | None = _key("The most model turns in one attempt.", shown="the agent file's")
     workers: Annotated[int, Field(ge=1, le=256)] = _key("Subagents at once.", 10)
@@ -172,7 +172,7 @@ class Task(Value):
         "Seconds for one attempt, and for each command.", 600.0
     )
     retries: Annotated[int, Field(ge=0, le=100)] = _key(
-        "Further attempts for a file that is at fault. 0 also turns off the halving of a crashed bucket.", 2
+        "Further attempts for a file that is at fault. With 0, a crashed bucket is not retried either.", 2
     )
     before: CommandLines | None = _key(
         "Run once on the whole tree, ahead of `setup` and the subagents, such as a codemod. What they change is in the "
@@ -188,8 +188,8 @@ class Task(Value):
     )
     fix: CommandLines | None = _key("Commands that may rewrite the edited files ahead of `check`, such as a formatter.")
     check: CommandLines | None = _key(
-        "Like `verify`, but also run early, on each bucket's edits. `{files}` expands to the paths under test and "
-        "their existing companions."
+        "Commands that the edits must pass, such as a linter. They run on each bucket, and again on the whole patch. "
+        "`{files}` expands to the paths under test and their existing companions."
     )
     no_new_errors: CommandLines | None = _key("Like `check`, but errors that were there before the edit are tolerated.")
     verify: CommandLines | None = _key(
@@ -236,11 +236,11 @@ class Task(Value):
         "online",
     )
     env: Annotated[tuple[Annotated[str, AfterValidator(check_variable)], ...], Items] = _key(
-        "Names of further environment variables that children may see.", ()
+        "Names of further environment variables that your commands may see.", ()
     )
     fail_on: Annotated[tuple[Annotated[FailOn, Word], ...], Items] = _derived(
-        "What fails the gate besides a `failure`, which always does: `edits` that have not landed, `findings`, or "
-        "only findings that a test has `reproduced`.",
+        "A list of what fails the gate: `edits` that have not landed, `findings`, or only findings that a test has "
+        "`reproduced`. A `failure`, such as a file that could not be finished, always fails it.",
         _fail_on,
         shown="`failure`; for a review `findings`; for a repair `edits`",
     )
@@ -261,7 +261,9 @@ class Task(Value):
         (),
         shown="the scoper decides",
     )
-    branches: Annotated[int, Field(ge=1, le=50)] = _key("The most concerns that a review's scoper may choose.", 3)
+    branches: Annotated[int, Field(ge=1, le=50)] = _key(
+        "The most concerns, such as security, that a review may pick.", 3
+    )
     judge: bool = _key("Whether a judge rules on a review's findings.", True)
     min_severity: Annotated[Severity, Word] = _key(
         "The least severity of a finding that fails the gate: `low`, `medium` or `high`.", "medium"
@@ -383,9 +385,9 @@ KEYS = tuple(field.alias or name for name, field in Task.model_fields.items())
 # By topic, in the order in which `--help` and the reference show them. The model itself cannot be put in this order,
 # since a default may depend on the keys above it.
 KEY_GROUPS = {
-    "Start here": ("prompt", "include", "check", "kind", "rules", "deliver", "fail-on", "budget"),
+    "Start here": ("prompt", "include", "check", "verify", "kind", "rules", "deliver", "fail-on", "budget"),
     "Files": ("exclude", "contains", "find", "require", "scope", "companions", "atomic", "allow-damage"),
-    "Checks": ("before", "setup", "fix", "no-new-errors", "verify", "sandbox", "env"),
+    "Checks": ("before", "setup", "fix", "no-new-errors", "sandbox", "env"),
     "Subagents": ("driver", "model", "context", "command", "reuse", "agents"),
     "Reviews": ("autofix", "reproduce", "min-severity", "waivers", "concerns", "branches", "judge"),
     "Migrations": ("lead", "sample", "limit", "rename", "order", "packages", "split-by"),

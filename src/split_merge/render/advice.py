@@ -59,7 +59,7 @@ ADVICE = {
     ),
     "check_failed": Advice(
         "The check rejected the edits",
-        "Fix what its output names by hand, or change the task so that its edits avoid that.",
+        "Fix these errors by hand, or change the task so that the edits avoid them.",
     ),
     "rate_limited": Advice("The provider kept limiting the rate", "Run again later, or lower `workers`."),
     "auth": Advice("The provider refused the credentials", "Check the key or token, and the account's balance."),

@@ -1,12 +1,12 @@
 """A plan as plain text."""
 
-import posixpath
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from split_merge.model.markup import one_line, printable
 from split_merge.model.preview import Places, PlannedBucket, Preview
 from split_merge.model.values import some_of
+from split_merge.render.advice import SKIP_REASONS
 from split_merge.render.words import counted, dollars
 
 _MOST_ROWS = 40
@@ -28,8 +28,8 @@ def plan_text(plan: Preview) -> str:
     if len(plan.buckets) > _MOST_ROWS:
         lines.append(f"  and {len(plan.buckets) - _MOST_ROWS:,} more; --json lists them all")
     if plan.skipped:
-        reasons = Counter(str(file.reason).replace("_", " ") for file in plan.skipped)
-        lines.append("Skipped: " + ", ".join(f"{number:,} {reason}" for reason, number in reasons.most_common()))
+        for reason, number in Counter(str(file.reason) for file in plan.skipped).most_common():
+            lines.append(f"Skipped {counted(number, 'file')}: {SKIP_REASONS.get(reason, reason)}")
     lines += [f"Would fail ({file.reason}): {one_line(file.path)}. {file.message}" for file in plan.failed[:_MOST_ROWS]]
     if plan.cost_usd is None:
         lines.append(f"Cost: no forecast, since {plan.cost_basis}")
@@ -56,7 +56,7 @@ def _rules(plan: Preview) -> list[str]:
         return []
     rules = sorted(plan.rules, key=lambda rule: (not rule.files, -rule.bytes))[:_MOST_ROWS]
     width = max(len(one_line(rule.path)) for rule in rules)
-    lines = ["Rules:"]
+    lines = ["Rules, each with its size, how many of the selected files it governs, and where it applies:"]
     for rule in rules:
         reach = one_line(rule.applies_to) or "not applied; name it in `rules` to enforce it"
         severity = f" ({rule.severity})" if rule.severity else ""
@@ -76,8 +76,6 @@ def _rules(plan: Preview) -> list[str]:
 
 
 def _row(bucket: PlannedBucket, width: int) -> str:
-    places = some_of({f"{posixpath.dirname(path) or '.'}/" for path in bucket.paths}, 2)
-    size = f"{counted(len(bucket.paths), 'file'):>9}  {bucket.weight / 1000:>6,.0f} kB"
-    return f"  {bucket.subagent_id:<{width}}  {size}  {one_line(places)}" + (
-        f"  ({one_line(bucket.concern)})" if bucket.concern else ""
-    )
+    count = counted(len(bucket.paths), "file")
+    concern = f"  ({one_line(bucket.concern)})" if bucket.concern else ""
+    return f"  {bucket.subagent_id:<{width}}  {count:>9}  {one_line(some_of(bucket.paths, 2))}{concern}"

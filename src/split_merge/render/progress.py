@@ -62,11 +62,19 @@ def notice_line(notice: Notice) -> str:
 def log_view(stream: TextIO, *, groups: bool) -> Subscriber:
     """With `groups`, GitHub's log folds the details of each attempt."""
     progress: Progress | None = None
+    counted_all = False
 
     def show(event: Event) -> None:
-        nonlocal progress
+        nonlocal progress, counted_all
         progress = advanced(progress, event)
-        stream.write("".join(f"{line}\n" for line in _lines(event, progress, groups=groups)))
+        lines = list(_lines(event, groups=groups))
+        if progress and isinstance(event, AttemptFinished):
+            # Judges and repairs come after the last file. To repeat the full count would suggest that the run is over.
+            all_ended = progress.done + progress.failed >= progress.start.files
+            if not (all_ended and (counted_all or progress.repairing)):
+                lines.append(tally(progress))
+            counted_all = all_ended
+        stream.write("".join(f"{line}\n" for line in lines))
         stream.flush()
 
     return show
@@ -82,7 +90,7 @@ def warnings_view(stream: TextIO) -> Subscriber:
     return show
 
 
-def _lines(event: Event, progress: Progress | None, *, groups: bool) -> Iterator[str]:
+def _lines(event: Event, *, groups: bool) -> Iterator[str]:
     match event:
         case RunStarted(task) if task.kind == "repair":
             yield f"{task.name}: checking whether anything is broken"
@@ -100,8 +108,6 @@ def _lines(event: Event, progress: Progress | None, *, groups: bool) -> Iterator
             yield from _indented(_error(attempt, _ERROR_LINES))
         case Notice():
             yield printable(notice_line(event))
-    if progress and isinstance(event, AttemptFinished):
-        yield tally(progress)
 
 
 def _error(attempt: Attempt, most: int | None = None) -> str:
