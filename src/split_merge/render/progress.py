@@ -69,9 +69,9 @@ def log_view(stream: TextIO, *, groups: bool) -> Subscriber:
         progress = advanced(progress, event)
         lines = list(_lines(event, groups=groups))
         if progress and isinstance(event, AttemptFinished):
-            # Judges and repairs come after the last file. To repeat the full count would suggest that the run is over.
+            # Judges and provers come after the last file. To repeat the full count would suggest that the run is over.
             all_ended = progress.done + progress.failed >= progress.start.files
-            if not (all_ended and (counted_all or progress.repairing)):
+            if progress.repairing or not (all_ended and counted_all):
                 lines.append(tally(progress))
             counted_all = all_ended
         stream.write("".join(f"{line}\n" for line in lines))
