@@ -1,5 +1,6 @@
 """A pull request's life, drawn from a seed. After every event the verdict is the true one, with the cache and without.
 
+The seed shuffles the events, so that each life has every kind of event and meets every one of GitHub's faults.
 One branch has two pull requests, which see the same events. Only the first one's runs have a cache. A comment starts
 no run unless `step: rerun` asks for one, as on GitHub. For more lives, set LIFE_SEEDS, as in `LIFE_SEEDS=100-140`.
 """
@@ -75,8 +76,10 @@ class Life:
         self.repo, self.github, self.model, self.dice = repo, github, model, dice
         self.git = github.git
         self.risks, self.numbers, self.padding = {}, iter(range(1, 1000)), Counter()
-        self.guards_on_main, self.guards_in_base = set(), set()
+        self.guards_in_base = set()
         self.story, self.runs, self.taken = [], 0, 0
+        self.called_fixed = set()
+        self.faults_to_come = dice.sample(FAULTS, len(FAULTS))
         self.git.move("feature", self.git.tip("main"))
         self.pulls = [Pull(github.open_pull("feature", user=AUTHOR), cached) for cached in (True, False)]
 
@@ -115,12 +118,19 @@ class Life:
         del self.risks[self.dice.choice(list(self.risks))]
         return self.push()
 
-    def add_or_remove_guard(self):
-        if not self.risks:
+    def add_guard(self):
+        if not self.blocking:
             return False
-        risk = self.dice.choice(list(self.risks.values()))
-        risk.guard = None if risk.guard else self.dice.choice([*FILES, "guards.py"])
+        self.risks[self.dice.choice(sorted(self.blocking))].guard = self.dice.choice([*FILES, "guards.py"])
         return self.push()
+
+    def lose_a_guard_that_was_looked_up(self):
+        """Two new risks are guarded from a file that no prompt shows. A searcher finds one guard, a judge the other."""
+        numbers = {next(self.numbers), next(self.numbers)}
+        self.risks |= {number: Risk(self.dice.choice(FILES)) for number in sorted(numbers)}
+        self.rebase(self.guards_in_base | numbers)
+        self.check()
+        self.rebase(self.guards_in_base - numbers)
 
     def rename_variable(self):
         """The defect stays. What people decided was about the old code, so it no longer holds."""
@@ -134,12 +144,24 @@ class Life:
         self.padding[self.dice.choice(FILES)] += 1
         self.push()
 
-    def rebase(self):
-        """Onto a base that has gained or lost a guard, in a file that the pull request does not change."""
-        self.guards_on_main ^= {self.dice.choice([*self.risks, 0])}
-        guards = "".join(f"guard({number})\n" for number in sorted(self.guards_on_main))
+    def rebase_onto_a_guard(self):
+        if not self.blocking:
+            return False
+        return self.rebase(self.guards_in_base | {self.dice.choice(sorted(self.blocking))})
+
+    def remove_guards(self):
+        guarded = [risk for risk in self.risks.values() if risk.guard]
+        if not guarded:
+            return False
+        for risk in guarded:
+            risk.guard = None
+        return self.push()
+
+    def rebase(self, guarded):
+        """Onto a base that guards these risks, in a file that the pull request does not change."""
+        guards = "".join(f"guard({number})\n" for number in sorted(guarded))
         base = self.git.commit("main", {"lib.py": f"pass\n{guards}".encode()})
-        self.guards_in_base = set(self.guards_on_main)
+        self.guards_in_base = guarded
         self.git.commit("feature", self.files(), parent=base)
         self.run_both()
 
@@ -250,8 +272,8 @@ class Life:
 
     def run(self, pull, *, faults=True):
         """Sometimes GitHub fails. The run may then be red without cause, and someone runs it again."""
-        if faults and self.dice.random() < 0.2:
-            method, path = self.dice.choice(FAULTS)
+        if faults and self.faults_to_come and self.dice.random() < 0.3:
+            method, path = self.faults_to_come.pop()
             self.story.append(f"fault at {method} {path} on {pull.number}")
             self.github.fail(method, path, 502, times=self.dice.choice([1, 3, 99]), taken=self.dice.random() < 0.3)
             self.run_once(pull)
@@ -293,35 +315,47 @@ class Life:
         assert len(threads) == len({risk_in(one["body"]) for one in threads}), self.story
         return {risk_in(one["body"]): one for one in threads}
 
-    def check(self, called_fixed):
+    def check(self):
         for pull in self.pulls:
             assert (pull.passed, pull.blocking) == (not self.blocking, self.blocking), (pull, self.story)
             assert self.open_threads(pull).keys() == self.blocking, (pull, self.story)
             for thread in self.threads(pull):
-                if "**Fixed**" in thread["body"] and thread["id"] not in called_fixed:
-                    called_fixed.add(thread["id"])
+                if "**Fixed**" in thread["body"] and thread["id"] not in self.called_fixed:
+                    self.called_fixed.add(thread["id"])
                     assert not self.is_real(risk_in(thread["body"])), (pull, self.story)
 
-    def live(self, length, choices):
-        """Give the verdict after each event."""
-        verdicts, called_fixed = [], set()
-        while len(verdicts) < length:
-            event = self.dice.choice(choices) if verdicts else Life.add_risk
-            self.story.append(event.__name__)
-            if event(self) is False:
-                self.story.pop()
-                continue
-            self.check(called_fixed)
+    def live(self, events):
+        """Let each event happen once, in a shuffled order. One that cannot happen yet waits. Gives the verdicts."""
+        waiting = self.dice.sample(events, len(events))
+        self.happen(Life.add_risk)
+        verdicts = [not self.blocking]
+        while waiting:
+            for event in waiting:
+                if self.happen(event):
+                    waiting.remove(event)
+                    break
+            else:
+                self.happen(self.dice.choice([Life.add_risk, PREPARED_BY.get(waiting[0], Life.add_risk)]))
             verdicts.append(not self.blocking)
         print("The life:", self.story, verdicts)
         return verdicts
 
+    def happen(self, event):
+        """Let an event happen if it can, and check what must hold after it."""
+        self.story.append(event.__name__)
+        if event(self) is False:
+            self.story.pop()
+            return False
+        self.check()
+        return True
+
 
 EVENTS = [
-    *[Life.add_risk, Life.remove_risk, Life.rename_variable, Life.push_elsewhere, Life.lose_cache, Life.add_label],
-    *[Life.argue_in_vain, Life.dismiss_in_vain],
-    *[Life.add_or_remove_guard, Life.rebase, Life.dismiss, Life.explain, Life.take_back] * 2,
+    *[Life.remove_risk, Life.rename_variable, Life.push_elsewhere, Life.lose_cache, Life.add_label],
+    *[Life.add_guard, Life.remove_guards, Life.rebase_onto_a_guard, Life.lose_a_guard_that_was_looked_up],
+    *[Life.dismiss, Life.explain, Life.take_back, Life.argue_in_vain, Life.dismiss_in_vain],
 ]
+PREPARED_BY = {Life.take_back: Life.dismiss, Life.remove_guards: Life.add_guard}
 
 
 def risk_in(text):
@@ -352,19 +386,26 @@ def begin(repo, monkeypatch):
         yield make
 
 
-@pytest.mark.parametrize("seed", seeds("0-3"))
+@pytest.mark.parametrize("seed", seeds("0-1"))
 def test_the_verdict_is_the_true_one_after_every_event(begin, seed):
-    begin(seed).live(10, EVENTS)
+    life = begin(seed)
+    life.live(EVENTS)
+    while life.faults_to_come:
+        life.happen(Life.add_risk)
+
+    assert {event.__name__ for event in EVENTS} <= set(life.story)
+    assert sum(step.startswith("fault") for step in life.story) == len(FAULTS)
 
 
 @pytest.mark.parametrize("seed", seeds("0-1"))
 def test_the_verdict_is_the_true_one_with_proofs_and_fixes(begin, seed):
     life = begin(seed, **AUTOFIX, **{"fail-on": "reproduced" if seed % 2 else "findings"})
-    life.live(8, [*EVENTS, *[Life.add_risk, Life.accept_suggestions, Life.ask_for_fixes] * 4])
+    life.live([Life.accept_suggestions, Life.ask_for_fixes, *life.dice.sample(EVENTS, 3)])
+    assert {"accept_suggestions", "ask_for_fixes"} <= set(life.story) and life.taken >= 2
 
 
 def test_the_verdict_is_the_true_one_with_claude_code(begin):
-    verdicts = begin(1, driver="claude").live(3, [Life.add_or_remove_guard])
+    verdicts = begin(1, driver="claude").live([Life.add_guard, Life.remove_guards])
     assert verdicts == [False, True, False]
 
 
@@ -377,7 +418,7 @@ def test_a_reason_given_on_a_merged_pull_request_reaches_the_next_judge_and_is_l
 
     life = begin(0)
     life.pulls = life.pulls[:1]
-    life.live(2, [Life.dismiss])
+    life.live([Life.dismiss])
     (dismissal,) = life.risks[1].settled_by
     life.github.pulls[0].update(state="closed", merged_at=life.github.now())
     life.model.script = heeds_lessons

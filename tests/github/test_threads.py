@@ -136,3 +136,18 @@ def test_a_refused_file_takes_its_unit_out_of_the_suggestions_and_no_more(projec
     edits = {"a.py": b"a = 2\n", "bin/run": b"#!/bin/bash\n", "long.py": long}
     project.publisher("suggest").publish(project.outcome(edits, units={"a.py": "a.py", "bin/run": "a.py"}))
     assert [thread["path"] for thread in github.threads] == ["long.py"]
+
+
+def test_a_findings_line_shows_the_start_of_a_message_that_has_no_spaces(project):
+    review(project, outcomes.finding("a.py", 1, "入力が検証されていません。" * 10))
+    (line,) = (line for line in project.comment.splitlines() if "#discussion_r" in line)
+    assert "入力が検証されていません。" in line and line.endswith(" ...")
+
+
+def test_a_dismissal_closes_the_thread_of_a_finding_whose_file_was_not_looked_at(project, github):
+    review(project, finding())
+    github.reply(github.threads[0], "/split-merge dismiss It is an image now.")
+    full = project.outcome(task={"kind": "review"}, records=Records(findings=(record(finding()),)))
+    publisher = project.publisher("suggest")
+    publisher.publish(*publisher.decide(full))
+    assert "**Dismissed** by `someone`" in github.threads[0]["body"]

@@ -75,6 +75,7 @@ def test_the_search_shows_funnel_shared_places_and_branches():
     assert rows(search)[:2] == [["Raw", "Invented", "Duplicates", "Candidates", "Kept"], ["10", "2", "1", "7", "6"]]
     assert texts(fold(search, "several searchers"), "li") == ["At shop/search.py:17: Access control; Injection"]
     assert texts(fold(search, "2 branches"), "li")[1] == "Injection: shop/orders.py, shop/search.py"
+    assert "Raw" in text(shown(reviewed(finding()))) and "Invented" not in text(shown(reviewed(finding())))
     assert "Dropped 2 paths" in text(shown(reviewed(dropped_paths=2)))
 
 

@@ -91,7 +91,7 @@ def test_it_names_the_noisy_rule_among_fifty_pull_requests(repo, github):
     repo.write({"AGENTS.md": "---\nname: No print\n---\nNever write print.\n"})
     assert '`"!AGENTS.md"`' in stats(repo, github).stdout
     assert re.findall(r"Mostly dismissed\n\n- (.*?) \(`AGENTS.md`\): 30 of 40.*\n\n#", text) == ["No print"]
-    assert '`"!AGENTS.md#No print"`' in text
+    assert '`"!AGENTS.md#No print"`' in text and "`Severity: low` on the line under its heading" in text
     assert "- a CLI `@prints` (15)\n" in text
 
 

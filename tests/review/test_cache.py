@@ -7,7 +7,7 @@ import pytest
 
 from split_merge.review.buckets import stable_buckets
 from tests.review.support import finding, job, scripted
-from tests.support.model import Model
+from tests.support.model import Model, call
 
 HOLE = finding("a.py", "erase(user)")
 NIT = finding("b.py", "import auth", severity="low")
@@ -113,3 +113,19 @@ def test_buckets_hold_each_file_once_and_a_new_file_changes_few_of_them():
         assert all(len(bucket) <= 20 and sum(one.weight for one in bucket) <= 100_000 for bucket in after)
         changed.append(len(set(after) - set(before)))
     assert sorted(changed)[100] == 1 and sum(changed) < 2 * len(changed)
+
+
+def test_a_guard_near_the_end_of_a_long_file_that_was_read_still_counts(repo, ask):
+    """Claude Code reads more of a file at once than the tool that repeats its look-ups."""
+    filler = f"# {'word ' * 40}\n" * 300
+    repo.change({"a.py": "erase(user)\n"}, base={"lib.py": f"{filler}guard(erase)\n"})
+
+    def script(talk):
+        if job(talk) == "searcher" and talk.turn == 0:
+            return call("Read", file_path="lib.py")
+        return scripted()(talk)
+
+    keys = {"concerns": ["Bugs."], "include": "a.py"}
+    ask(script, **keys)
+    repo.commit({"lib.py": f"{filler}skip(erase)\n"})
+    assert [job(talk) for talk in ask(script, **keys)[1]] == ["searcher"]

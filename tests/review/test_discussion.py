@@ -2,9 +2,10 @@
 
 import pytest
 
+from split_merge.github.memo import Memo
 from split_merge.model.record import Lesson, replies_digest
 from tests.review.support import PullRequest, Reviewer, blind, finding, job, ruling, scripted
-from tests.support.model import say
+from tests.support.model import refuse, say
 
 BAD = "def load(x):\n    res = eval(x)\n    return res\n"
 RENAMED = BAD.replace("res", "result")
@@ -182,3 +183,27 @@ def test_the_judge_learns_from_dismissals_of_the_same_file_or_rule_and_links_to_
     told = {job(talk): [one.reason in talk.text for one in lessons] for talk in pull.heard}
     assert told == {"whole": [False] * 3, "searcher": [False] * 3, "judge": [True, True, False]}
     assert [one.lesson for one in result.rejected] == ["https://example.test/1"]
+
+
+def test_a_commit_stays_reviewed_when_the_judge_fails_to_answer_a_reply(repo, pull_request):
+    repo.change({"a.py": "eval(x)\n"})
+    (found,) = pull_request.run(scripted([finding("a.py", "eval(x)")])).blocking
+    pull_request.reply(found, "It is meant.", may_end=True)
+    assert pull_request.run(lambda _: refuse(400, "invalid_request_error")).has_failures
+
+    assert pull_request.run(scripted(judge=lambda _: {"keep": False})).passed
+    assert pull_request.jobs == ["judge"]
+
+
+def test_a_new_description_reopens_a_dropped_claim_that_the_comment_had_no_room_for(repo, pull_request, monkeypatch):
+    def script(talk):
+        return scripted([finding("a.py", "eval(x)")], judge=lambda _: {"keep": "Meant." not in talk.prompt})(talk)
+
+    repo.change({"a.py": "eval(x)\n"})
+    assert pull_request.run(script, description="Meant.").passed
+    monkeypatch.setattr("split_merge.github.memo.ROOM", 300)
+    pull_request.records = Memo.of(Memo(records=pull_request.records).marker).records
+    assert pull_request.records.reviewed and not pull_request.records.findings
+
+    assert pull_request.run(script, description="Meant.").passed and not pull_request.jobs
+    assert not pull_request.run(script, description="Tidy up.").passed

@@ -214,3 +214,27 @@ def test_it_follows_a_file_that_is_renamed_again_or_back(repo, last):
 def test_a_nul_byte_does_not_hide_an_open_finding(push):
     assert push({"a.py": BAD}, Reviewer()).blocking
     assert [push({"a.py": f"{BAD}# \0 {n}\n"}, Reviewer(blind)).files[0].state for n in range(2)] == ["failed"] * 2
+
+
+def test_a_file_may_become_binary_while_its_finding_is_dismissed(repo):
+    repo.change({"a.py": BAD})
+    pull = PullRequest(repo)
+    (found,) = pull.run(Reviewer()).blocking
+    (file,) = pull.run(Reviewer(), {"a.py": b"\0"}).files
+    assert (file.state, found.name in file.message) == ("failed", True)
+
+    pull.dismissed.add(found.name)
+    assert pull.run(Reviewer()).passed
+
+
+def test_a_finding_that_does_not_block_does_not_keep_its_file_from_becoming_binary(push):
+    assert push({"a.py": BAD}, Reviewer(flagging(severity="low"))).findings
+    assert push({"a.py": b"\0"}, Reviewer(blind)).passed
+
+
+def test_without_a_judge_a_miss_does_not_end_a_finding_whose_look_ups_the_comment_had_no_room_for(repo):
+    repo.change({"a.py": BAD})
+    pull = PullRequest(repo, judge=False)
+    pull.run(Reviewer())
+    pull.records = pull.records.model_copy(update={"findings": (pull.records.findings[0].without_lookups(),)})
+    assert len(pull.run(Reviewer(blind), {"a.py": f"{BAD}\n"}).blocking) == 1

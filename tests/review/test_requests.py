@@ -2,6 +2,8 @@
 
 import re
 
+import pytest
+
 from tests.review.support import PullRequest, Reviewer, finding, job, scripted
 from tests.support.model import refuse
 from tests.support.repo import states
@@ -90,6 +92,32 @@ def test_a_large_fixture_is_cut_into_parts_that_fit_a_models_context(repo, ask):
     repo.change({"fixture.json": FIXTURE})
     result, heard = ask(scripted(), concerns=["Bugs."])
     assert (len(FIXTURE) > 460_000, result.passed, max(len(talk.prompt) for talk in heard) < 105_000) == (True,) * 3
+
+
+@pytest.mark.parametrize("deleted", [False, True])
+def test_the_judge_is_shown_only_the_quoted_passage_of_a_fixture_that_is_one_line(repo, ask, deleted):
+    text, quote = FIXTURE.replace("\n", " "), '{"id": 3000,'
+    repo.change({"fixture.json": None if deleted else text}, base={"fixture.json": text} if deleted else {})
+
+    def script(talk):
+        return scripted([finding("fixture.json", quote)] * (quote in talk.prompt))(talk)
+
+    result, heard = ask(script, concerns=["Bugs."])
+    assert (len(result.blocking), result.has_failures) == (1, False)
+    assert '{"id": 3001,' in heard[-1].shown("fixture.json")["text"] and len(heard[-1].prompt) < 5000
+
+
+def test_a_finding_that_the_judge_moves_to_a_very_long_line_quotes_only_its_start(repo, ask):
+    repo.change({"a.py": f"pass\n{'call(x); ' * 3000}\n"})
+    script = scripted([finding("a.py", "not there")], judge=lambda _: {"path": "a.py", "line": 2})
+    (found,) = ask(script)[0].blocking
+    assert (found.line, found.unplaced, len(found.quote)) == (2, False, 400)
+
+
+def test_a_file_of_very_short_lines_is_cut_by_its_size_with_line_numbers(repo, ask):
+    repo.change({"fixture.json": "0,\n" * 25_000})
+    result, heard = ask(scripted(), concerns=["Bugs."])
+    assert result.passed and max(len(talk.prompt) for talk in heard) < 105_000
 
 
 def test_a_file_that_the_provider_will_not_take_is_a_finding_that_can_be_dismissed(repo, pull_request):

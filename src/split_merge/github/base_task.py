@@ -27,8 +27,10 @@ _KEYS = ("name", "deliver", "override-label", "waivers")
 def read_terms(
     job: Job | None, trigger: Trigger | None, config: Path | None, inputs: Mapping[str, Any], name: str | None
 ) -> tuple[Terms, str | None]:
-    """The terms, and perhaps a warning. The job's `inputs` count before the base's file."""
-    given = {key: inputs[key] for key in _KEYS if key in inputs} | ({"name": name} if name else {})
+    """Return the task's terms, and perhaps a warning. The job's `inputs` count before the base's file."""
+    given = {key: inputs[key] for key in _KEYS if key in inputs}
+    if name:
+        given["name"] = name
     unread = Keys(str(config), {}, {}) if config else None
     if not (job and job.token and trigger and trigger.conversation and trigger.base):
         return _terms(unread, given), None
@@ -36,10 +38,17 @@ def read_terms(
         with suppress(OSError):
             return _terms(_keys(config.read_bytes(), str(config)), given), None
     name = given.get("name")
-    usual = [] if "prompt" in inputs else [*([f".github/split-merge/{name}.yml"] if name else []), *DEFAULT_FILES]
+    if config:
+        paths = [posixpath.normpath(config)]
+    elif "prompt" in inputs:
+        paths = []
+    elif name:
+        paths = [f".github/split-merge/{name}.yml", *DEFAULT_FILES]
+    else:
+        paths = list(DEFAULT_FILES)
     try:
         with GitHubClient(job) as client:
-            for file in _files(client, trigger.base, [posixpath.normpath(config)] if config else usual):
+            for file in _files(client, trigger.base, paths):
                 if config or name in (None, _terms(file, {}).name):
                     return _terms(file, given), None
     except Fault as fault:
@@ -62,7 +71,8 @@ def _terms(file: Keys | None, given: Mapping[str, str]) -> Terms:
 
 def _files(client: GitHubClient, base: str, paths: Sequence[str]) -> Iterator[Keys]:
     for path in paths:
-        if (content := client.persist(partial(_content, client, base, path))) is not None:
+        content = client.persist(partial(_content, client, base, path))
+        if content is not None:
             yield _keys(content, path)
 
 

@@ -84,9 +84,10 @@ def _explanation(answer: object) -> str:
 
 
 def _retry_after(headers: Mapping[str, str], limited: bool) -> float | None:
-    if (seconds := headers.get("retry-after", "")).isdecimal():
+    seconds, reset = headers.get("retry-after", ""), headers.get("x-ratelimit-reset", "")
+    if seconds.isdecimal():
         return int(seconds)
-    if headers.get("x-ratelimit-remaining") == "0" and (reset := headers.get("x-ratelimit-reset", "")).isdecimal():
+    if headers.get("x-ratelimit-remaining") == "0" and reset.isdecimal():
         return max(int(reset) - time.time(), 0) + 1
     return 60 if limited else None
 

@@ -40,7 +40,8 @@ def write_comment(
 
     newer = _newer(client, number, stamp, [comment for comment in comments if comment.body != body])
     oldest, *doubles = comments
-    if oldest.body != (wanted := newer.body if newer else body):
+    wanted = newer.body if newer else body
+    if oldest.body != wanted:
         try:
             with writing():
                 oldest.edit(wanted)
@@ -65,7 +66,9 @@ def _comments_of(client: GitHubClient, number: int, task: str) -> list[IssueComm
 
 
 def _newer(client: GitHubClient, number: int, stamp: Stamp, comments: list[IssueComment]) -> IssueComment | None:
-    rivals = [(comment, theirs) for comment in comments if (theirs := Stamp.of(comment.body))]
+    """Return the comment of a run that `stamp`'s run may not write over, if there is such a comment."""
+    stamped = [(comment, Stamp.of(comment.body)) for comment in comments]
+    rivals = [(comment, theirs) for comment, theirs in stamped if theirs]
     # Between runs at one head it does not matter where the pull request is, which spares most writes a request.
     alike = all(theirs.head == stamp.head for _, theirs in rivals)
     current_head = stamp.head if alike else client.repository.get_pull(number).head.sha

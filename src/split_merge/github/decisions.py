@@ -44,8 +44,7 @@ class Decisions:
         return records.model_copy(update={"findings": tuple(decided)})
 
     def decided(self, finding: Candidate) -> Candidate:
-        if finding.waiver and finding.waiver.how == "comment":
-            finding = finding.model_copy(update={"waived": False, "waiver": None})
+        finding = finding.without_dismissal()
         for name in (finding.name, *finding.aliases):
             if name in self.dismissals and not finding.waived:
                 return finding.waive(self.dismissals[name])

@@ -11,6 +11,7 @@ A command in a quotation is passed over. One inside a sentence, or shown as an e
 
 import re
 from dataclasses import dataclass
+from itertools import zip_longest
 
 _COMMAND = re.compile(r"(?i)(?P<ticks>`*)[ \t]*/split-merge[ \t]+dismiss\b:?")
 _NAME = re.compile(r"`?([0-9a-f]{16})\b`?[:,]?")
@@ -18,10 +19,10 @@ _PLACEHOLDER = re.compile(r"\W*(NAME\W+)?REASON\W*")
 _QUOTED = re.compile(r"(?ims)^[ \t]*>[^\n]*|<blockquote\b.*?(?:</blockquote>|\Z)|<!--.*?(?:-->|\Z)")
 _FENCE = re.compile(r"(?m)^[ \t]*(?:`{3,}[^`\n]*|~{3,}[^\n]*)$")
 _SENTENCE_END = re.compile(r"(?<!e\.g)(?<!i\.e)[.!?]\Z")
-# What follows a command in backticks when the sentence is about the command: "`/split-merge dismiss` is not working".
-_TALK_ABOUT_IT = re.compile(
-    r"\s*(?:\?|(?:is|was|does|did|has|would|should|could|will|won|can|cannot|might|seems|needs|takes|works|requires|"
-    r"only|lets|command|if|to)(?:n?['\u2019]t)?\b)"
+# A sentence that goes on after a command in backticks is about the command: "`/split-merge dismiss` ends a finding".
+# Only these few openings are taken for a reason, since a wrong guess would dismiss the finding.
+_OPENS_A_REASON = re.compile(
+    r"(?:an?|the|(?:this|that|it)(?: is|['\u2019]s)|we|our|not|false|because|since|as|thanks)\b"
 )
 
 
@@ -37,8 +38,11 @@ class Command:
 def commands_in(body: str) -> list[Command]:
     text = _QUOTED.sub("", body.replace("\r\n", "\n"))
     found = list(_COMMAND.finditer(text))
-    ends = [*(later.start() for later in found[1:]), len(text)]
-    return [_command(text[: one.start()], one["ticks"], text[one.end() : end]) for one, end in zip(found, ends)]  # noqa: B905
+    commands = []
+    for match, following in zip_longest(found, found[1:]):
+        end = following.start() if following else len(text)
+        commands.append(_command(text[: match.start()], match["ticks"], text[match.end() : end]))
+    return commands
 
 
 def _command(before: str, ticks: str, after: str) -> Command:
@@ -50,7 +54,7 @@ def _command(before: str, ticks: str, after: str) -> Command:
         words = _FENCE.sub("", after)
     elif ticks:
         inside, _, outside = after.partition(ticks)
-        given = _starts_sentence(before) and not before.rstrip().endswith(":") and not _TALK_ABOUT_IT.match(outside)
+        given = _starts_sentence(before) and not before.rstrip().endswith(":") and not _talks_about_it(outside)
         words = inside + outside
     else:
         given = _starts_sentence(before)
@@ -62,6 +66,11 @@ def _command(before: str, ticks: str, after: str) -> Command:
     if _PLACEHOLDER.fullmatch(reason) or not re.search(r"\w", reason):
         reason = ""
     return Command(named[1] if named else None, reason, given)
+
+
+def _talks_about_it(after_backticks: str) -> bool:
+    rest = after_backticks.partition("\n")[0].lstrip(" \t,")
+    return rest.startswith("?") or (rest[:1].islower() and not _OPENS_A_REASON.match(rest))
 
 
 def _starts_line(before: str) -> bool:

@@ -175,7 +175,9 @@ def _how_it_ended(thread: Thread, result: Result, repository_url: str) -> str | 
         return None
     for record in result.records.findings:
         if record.name == thread.key:
-            return None if record.status == "open" else ending(record, repository_url)
+            if record.status != "open":
+                return ending(record, repository_url)
+            return who_and_why(record.finding.waiver) if record.finding.waived else None
     if result.has_failures or thread.first.path in unreviewed(result) or not result.head:
         return None
     commit = linked_commit(result.head, repository_url)

@@ -108,7 +108,7 @@ def _wait_for_reviews(conversation: Conversation) -> list[_Run]:
 
 
 def _run_at_head(client: GitHubClient, memo: Memo, runs: Sequence[_Run]) -> int | None:
-    """The run that the comment reports or, if the head's run could not write the comment, that one."""
+    """Return the run that the comment reports, or else the head's run, which could not write the comment."""
     if any(run.id == memo.run for run in runs):
         return memo.run
     workflow = _look_up(client, memo.run).workflow_id

@@ -135,7 +135,9 @@ def _without_proof(record: Record) -> Record:
 
 def _without_rejected_claims(records: Records) -> Records:
     kept = tuple(record for record in records.findings if record.status == "open" or record.raised)
-    return records.model_copy(update={"findings": kept})
+    followed = any(record.anchors and record.status in ("dropped", "fixed") for record in records.findings)
+    lacking = records.lacks_dropped_claims or followed
+    return records.model_copy(update={"findings": kept, "lacks_dropped_claims": lacking})
 
 
 def _only_history_if_ended(record: Record) -> Record:
@@ -150,8 +152,7 @@ def _only_history_if_ended(record: Record) -> Record:
         "also": (),
         "concerns": (),
     }
-    bare = {"finding": finding.model_copy(update=brief), "anchors": (), "wordings": (), "rests_on": None}
-    return record.model_copy(update=bare)
+    return record.model_copy(update={"finding": finding.model_copy(update=brief)}).as_history()
 
 
 _SHRINKING: tuple[Callable[[Records], Records], ...] = (

@@ -93,7 +93,8 @@ class Migration:
             return None
 
     def _tip(self) -> GitCommit | None:
-        return self._repository.get_git_commit(tip) if (tip := self._tip_id()) else None
+        tip = self._tip_id()
+        return self._repository.get_git_commit(tip) if tip else None
 
     def _check_replaceable(self, tip: GitCommit) -> None:
         if trailers.is_untouched_proposal(tip.message, self._stamp.task, tip.tree.sha) and len(tip.parents) == 1:
@@ -172,7 +173,8 @@ def propose(client: GitHubClient, trigger: Trigger, stamp: Stamp, full: FullResu
                 raise
             sent.append(_not_proposed(part, prose(str(fault)), str(fault)))
             limited = fault.retry_after is not None
-    ours = [pull for pull in earlier.values() if (found := Stamp.of(pull.body)) and found.task == stamp.task]
+    stamped = [(pull, Stamp.of(pull.body)) for pull in earlier.values()]
+    ours = [pull for pull, found in stamped if found and found.task == stamp.task]
     return Published(
         (*(text for one in sent for text in one.delivery), *_waiting(waiting), *_outdated(ours)),
         tuple(warning for one in sent for warning in one.warnings),

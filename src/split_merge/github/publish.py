@@ -130,8 +130,9 @@ class Publisher:
             return [], f"{warning} {fault.cure('pull-requests: read')}".rstrip()
 
     def is_overridden(self) -> bool:
-        """For a run that is about to start. `decide` asks again, and reports what goes wrong."""
-        if self._conversation and (label := self._policy.override_label):
+        """Whether the override label counts as the run starts. `decide` asks again, and reports what goes wrong."""
+        label = self._policy.override_label
+        if self._conversation and label:
             with suppress(Fault, Refusal), GitHubClient(self._job, self._pace) as client:
                 return client.once(partial(find_override, client, self._conversation, label)) is not None
         return False
@@ -310,7 +311,7 @@ class Publisher:
     def _comment(
         self, client: GitHubClient, number: int, stamp: Stamp, full: FullResult, sent: Published = _NOTHING_SENT
     ) -> tuple[str, ...]:
-        """Returns the warnings."""
+        """Write the task's comment, and return warnings about what went wrong."""
 
         def compose(earlier: Memo) -> str:
             memo = self._memo_after(earlier, full, stamp)
@@ -341,7 +342,10 @@ class Publisher:
         return memo.without_rulings() if is_hearsay else memo
 
     def _say_cancelled(self, number: int, full: FullResult) -> Published:
-        """From a thread that can be abandoned, since a timeout bounds one answer and not the whole exchange."""
+        """Write that the run was cancelled.
+
+        The writing thread can be abandoned, since a timeout bounds one answer and not the whole exchange.
+        """
         pace, stamp = replace(self._pace, tries=1), self._stamp("cancelled")
         warnings: tuple[str, ...] = (
             "GitHub did not answer in time, so the comment may not say that this was cancelled.",

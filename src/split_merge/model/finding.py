@@ -212,6 +212,12 @@ class Candidate(Value):
         waived = {"waived": True, "waiver": waiver, "waiver_refused": False, "waiver_refusal": None}
         return self.model_copy(update=waived)
 
+    def without_dismissal(self) -> Self:
+        """Return the finding as if nobody had dismissed it. A waiver in the code stays."""
+        if self.waiver and self.waiver.how == "comment":
+            return self.model_copy(update={"waived": False, "waiver": None})
+        return self
+
     def counts(self, min_severity: Severity) -> bool:
         """Whether a kept candidate weighs on the gate."""
         return self.in_scope and not self.waived and SEVERITIES.index(self.severity) >= SEVERITIES.index(min_severity)

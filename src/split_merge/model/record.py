@@ -116,6 +116,8 @@ class Records(Packable):
     """
     author_words: str = ""
     """A digest of the author's words, as that run saw them."""
+    lacks_dropped_claims: bool = False
+    """The comment had no room for the whole records of the claims that the judge dropped."""
     brief: str = ""
     """A digest of the brief and the scoper that chose `branches`."""
     branches: tuple[Branch, ...] = ()
@@ -168,3 +170,6 @@ class Discussion:
     """The title and the description as they are now. If None, the event's are used, or else the commit messages."""
     author_may_write: bool | None = None
     """If None, the author of a fork's or Dependabot's pull request is taken to have no write access."""
+
+    def is_dismissed(self, finding: Candidate) -> bool:
+        return any(name in self.dismissed for name in (finding.name, *finding.aliases))

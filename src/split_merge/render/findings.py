@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from textwrap import dedent, shorten
+from textwrap import dedent, wrap
 
 from split_merge.model.finding import Candidate, Waiver
 from split_merge.model.markup import code, fence, one_line, prose
-from split_merge.model.record import Record
+from split_merge.model.record import Record, Records
 from split_merge.model.result import Result
 from split_merge.model.values import first_few
 from split_merge.render.document import Block, Node, Rank, folded, item, listed, paragraph, titled
@@ -85,7 +85,7 @@ class Findings:
 
     def _line(self, finding: Candidate) -> Block:
         link = f"[{code(place(finding))}]({self.threads[finding.name]}){removal(finding)}"
-        claim = prose(shorten(" ".join(finding.messages[:1]), _HEADLINE_LENGTH, placeholder=" ..."))
+        claim = prose(_headline(" ".join(finding.messages[:1])))
         phrases = [SEVERITY[finding.severity], link, *marks(finding), claim]
         return item(" · ".join(filter(None, phrases)), Rank.FINDING, "finding")
 
@@ -122,7 +122,7 @@ class Findings:
         """The findings of earlier runs that are no longer open."""
         rejected = {finding.name for finding in self.result.rejected}
         items = []
-        for record in self.result.records.findings if self.result.records else ():
+        for record in (self.result.records or Records()).findings:
             if record.raised and record.status != "open" and record.name not in rejected:
                 finding = record.finding
                 claims = [prose(clipped(message, _REASON_LENGTH)) for message in finding.messages[:1]]
@@ -143,6 +143,12 @@ class Findings:
 
     def _link(self, finding: Candidate) -> str:
         return linked_place(finding, self.result, self.repository_url) + removal(finding)
+
+
+def _headline(message: str) -> str:
+    """Return a message's first line. Text without spaces, such as Japanese, is cut in the middle of a word."""
+    first, *rest = wrap(" ".join(message.split()), _HEADLINE_LENGTH, break_on_hyphens=False) or [""]
+    return f"{first} ..." if rest else first
 
 
 def _for_agent(number: int, finding: Candidate, *, blocks: bool) -> Iterator[str]:

@@ -17,8 +17,10 @@ def funnel(result: Result, repository_url: str | None) -> list[Node]:
         return []
     parts: list[Node] = []
     if review.raw:
-        counts = (f"{getattr(review, stage):,}" for stage in _STAGES)
-        table = row(map(str.capitalize, _STAGES)) + row("--:" for _ in _STAGES) + row(counts)
+        # Only the results of earlier releases have invented findings.
+        stages = [stage for stage in _STAGES if stage != "invented" or review.invented]
+        counts = (f"{getattr(review, stage):,}" for stage in stages)
+        table = row(map(str.capitalize, stages)) + row("--:" for _ in stages) + row(counts)
         parts.append(paragraph(table.rstrip(), Rank.CONTEXT))
     if review.invented:
         parts.append(paragraph("A finding that names no real place counts as invented, and is dropped.", Rank.CONTEXT))

@@ -21,7 +21,7 @@ _NOT_REVIEWED = "The review of this file did not finish, so it may have faults t
 
 
 def sarif(result: Result) -> Json:
-    """One run, with one rule for the task's findings and one for the files that it failed to review.
+    """Return one SARIF run, with one rule for the task's findings and one for the files that it failed to review.
 
     It has no fingerprints, because `upload-sarif` computes its own and warns of each that differs.
     """
@@ -52,21 +52,26 @@ def sarif(result: Result) -> Json:
 
 
 def _not_reviewed(result: Result) -> list[str]:
-    """The failed files. A failure that names none, such as the judge's, puts all of them in doubt."""
-    files = (result.in_state("failed") or result.in_state("reviewed")) if result.has_failures else []
-    return [file.path for file in files]
+    """Return the failed files. A failure that names none, such as the judge's, puts all of them in doubt."""
+    if not result.has_failures:
+        return []
+    return [file.path for file in result.in_state("failed") or result.in_state("reviewed")]
 
 
 def _finding(finding: Candidate, result: Result) -> Json:
-    said = "\n\n".join(map(_text, finding.messages)) or "No message."
-    message = f"On text that the change removed: {said}" if finding.removed else said
-    message = message if finding.path else f"On the change as a whole: {message}"
+    message = "\n\n".join(map(_text, finding.messages)) or "No message."
+    if finding.removed:
+        message = f"On text that the change removed: {message}"
+    if not finding.path:
+        message = f"On the change as a whole: {message}"
     level = _LEVELS[finding.severity] if finding.in_scope else "note"
     # Code scanning refuses a result without a place, so one on the whole change is put at the top of a reviewed file.
     anywhere = next((file.path for file in result.files if file.state == "reviewed" and file.sha256), ".")
     first, *others = (_location(one.path or anywhere, head_line(one) or 1) for one in (finding, *finding.also))
-    related = {"relatedLocations": [{"id": n, **other} for n, other in enumerate(others, 1)]} if others else {}
-    return _result(result.task, level, message, first) | related
+    entry = _result(result.task, level, message, first)
+    if others:
+        entry["relatedLocations"] = [{"id": number, **other} for number, other in enumerate(others, 1)]
+    return entry
 
 
 def _result(rule: str, level: str, message: str, location: Json) -> Json:
@@ -78,5 +83,5 @@ def _location(path: str, line: int) -> Json:
 
 
 def _text(text: str) -> str:
-    """Even a plain SARIF message has links in brackets and placeholders in braces."""
+    """Escape text for a SARIF message, which reads brackets as links and braces as placeholders."""
     return prose(text).replace("{", "{{").replace("}", "}}")

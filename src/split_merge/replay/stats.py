@@ -216,11 +216,8 @@ def _advice(row: RuleRow[Record], root: Path) -> str:
     file = root / row.file
     is_section = not file.is_file() or rules.section(as_text(file.read_bytes()).splitlines(), row.name)
     entry = json.dumps(f"!{row.file}#{row.name}" if is_section else f"!{row.file}", ensure_ascii=False)
-    where = "the front matter of a file of its own" if is_section else "its front matter"
-    return (
-        f"{said} To make it advisory, put `severity: low` in {where}. To switch it off, add {code(entry)} to the "
-        "task's `rules`."
-    )
+    milder = "`Severity: low` on the line under its heading" if is_section else "`severity: low` in its front matter"
+    return f"{said} To make it advisory, put {milder}. To switch it off, add {code(entry)} to the task's `rules`."
 
 
 def _numbers(numbers: Sequence[int]) -> str:

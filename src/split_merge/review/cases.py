@@ -74,9 +74,6 @@ class Docket:
         for number, case in enumerate(self.cases, 1):
             case.finding = case.finding.model_copy(update={"id": f"c{number}"})
 
-    def is_dismissed(self, finding: Candidate) -> bool:
-        return any(name in self._discussion.dismissed for name in (finding.name, *finding.aliases))
-
     def moved(self, finding: Candidate, path: str, place: Place, quote: str, *, elsewhere: bool) -> Candidate:
         """Return a finding at a place, with what follows from the place: whether it is in scope, and waived."""
         mark = self._waivers.covering(path, place)
@@ -148,7 +145,7 @@ class Docket:
 
         A dismissal was given for the old code, so it must not pass to new code along with the finding's name.
         """
-        if self.is_dismissed(record.finding) or not self._review.has_work:
+        if self._discussion.is_dismissed(record.finding) or not self._review.has_work:
             return False
         return self._review.has_model_judge or (self._task.judge and partly_there)
 
@@ -160,7 +157,7 @@ class Docket:
         finding, documents = record.finding.model_copy(update={"also": ()}), self._change.documents
         if first_line:
             path, place = first_line.path, first_line.place
-            quote = documents[path].side(removed=place.removed)[place.line - 1].strip()
+            quote = documents[path].quote_at(place)
         else:
             path = finding.path if documents.has(finding.path) else WHOLE_CHANGE
             place, quote = documents[path].unquoted(finding.line), finding.quote

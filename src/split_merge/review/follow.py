@@ -43,13 +43,17 @@ def follow(finding: Candidate, anchor: Anchor, change: Change) -> Followed | Non
     documents, listing = change.documents, change.listing
     renamed = [new for new, old in listing.old_names.items() if old == finding.path]
     for path in (finding.path, *renamed):
-        if documents.has(path) and (found := _follow_in(documents[path], finding, anchor, moved=False)):
+        if not documents.has(path):
+            continue
+        if found := _follow_in(documents[path], finding, anchor, moved=False):
             return found
     if finding.path in listing.entries or not anchor.text:
         return None
     # Git sees no rename from one push to the next, so any changed file may be the one.
     for path, source in change.sources.items():
-        if source.diff and (found := _follow_in(documents[path], finding, anchor, moved=True)):
+        if not source.diff:
+            continue
+        if found := _follow_in(documents[path], finding, anchor, moved=True):
             return found
     return None
 

@@ -10,13 +10,15 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate, count, islice
 
-from split_merge.model.diff import Touched, around, numbered, reindented
+from split_merge.model.diff import GAP, Touched, around, numbered, reindented
 from split_merge.model.files import Source, as_text
 from split_merge.model.finding import WHOLE_CHANGE, Candidate
 
 _LINES_AROUND = 40
 _NEAR_LINES = 3
 _ELIDED_CHARACTERS = 2000
+_LONGEST_ROW = 1000
+_QUOTE_CHARACTERS = 400
 
 
 @dataclass(frozen=True)
@@ -76,10 +78,11 @@ class Document:
         self._occurrences: dict[str, tuple[dict[int, Place], list[int]]] = {}
 
     def locate(self, quote: str, near: int) -> Place | None:
-        """The occurrence at line `near`, else the nearest one in the change, else the nearest."""
-        at_line = self._present.spans([squeeze(quote)], near) if squeeze(quote) else iter(())
-        if (span := next(at_line, None)) and self.is_touched(span):
-            return self._place(span)
+        """Find a quote: at line `near`, else the nearest occurrence in the change, else the nearest of all."""
+        if squeeze(quote):
+            span = next(self._present.spans([squeeze(quote)], near), None)
+            if span and self.is_touched(span):
+                return self._place(span)
         if quote not in self._occurrences:
             self._occurrences[quote] = self._index(quote)
         by_line, likely = self._occurrences[quote]
@@ -114,10 +117,11 @@ class Document:
         return self._openers[place.removed][place.line - 1] if place.quoted else ""
 
     def showing(self, candidates: Sequence[Candidate], most: int) -> Source:
-        """The file with the lines around these candidates to show, and its whole diff if that is not too large."""
+        """Return the file as a judge sees it: around these candidates, with all of a diff of up to `most` bytes."""
         source, touched = self.source, self._touched or Touched()
         spots = [candidate.head_line or 1 for candidate in candidates]
         only = {n for spot in spots for n in range(max(spot - _LINES_AROUND, 1), spot + _LINES_AROUND + 1)}
+        lines = self.lines
         if source.size <= most:
             if not source.hunks_only and source.diff != "":
                 return source
@@ -126,7 +130,18 @@ class Document:
             removals = [candidate.line for candidate in candidates if candidate.removed]
             gone = {n for line in removals for n in range(line - _LINES_AROUND, line + _LINES_AROUND)}
             touched = touched.within(only if source.blob else (), gone)
-        return replace(source, hunks_only=True, part=numbered(self.lines, touched, only, self._reindented))
+            # A fixture or a minified script may be one line that is longer than a model's context.
+            quotes = [candidate.quote for candidate in candidates]
+            lines = [_shortened(line, quotes) for line in lines]
+            cuts = (
+                replace(cut, lines=tuple(_shortened(line, quotes) for line in cut.lines)) for cut in touched.removed
+            )
+            touched = replace(touched, removed=tuple(cuts))
+        return replace(source, hunks_only=True, part=numbered(lines, touched, only, self._reindented))
+
+    def quote_at(self, place: Place) -> str:
+        """Return a place's line as a finding's quote. Of a long line, only the start is quoted."""
+        return self.side(removed=place.removed)[place.line - 1].strip()[:_QUOTE_CHARACTERS]
 
     def side(self, *, removed: bool) -> list[str]:
         """The lines that a place's `line` counts in."""
@@ -224,6 +239,16 @@ class Documents(dict[str, Document]):
         return path in self.sources or path in self
 
 
+def _shortened(line: str, quotes: Sequence[str]) -> str:
+    """Cut a long line down to the passages around the quotes that are in it, or else to its start."""
+    if len(line) <= _LONGEST_ROW:
+        return line
+    openings = (quote.strip().partition("\n")[0] for quote in quotes if quote.strip())
+    offsets = sorted({line.index(opening) for opening in openings if opening in line}) or [0]
+    passages = [line[max(offset - _QUOTE_CHARACTERS, 0) : offset + _QUOTE_CHARACTERS] for offset in offsets]
+    return f"(Parts of a line of {len(line):,} characters:) {f' {GAP} '.join(passages)}"
+
+
 def resolve_path(given: str, paths: Collection[str], repository: Container[str]) -> str | None:
     """The file that a searcher means: one of its own, or another of the repository. None unless only one fits."""
     if given in paths:
@@ -234,11 +259,10 @@ def resolve_path(given: str, paths: Collection[str], repository: Container[str])
         if name in paths or name in repository:
             return name
     # The rest are absolute paths into a workspace, and names without their first directories.
-    longer = [path for path in paths if tidy.endswith(f"/{path}")]
-    parts = tidy.split("/")
-    tails = ("/".join(parts[start:]) for start in range(1, len(parts)))
-    if longer and (tail := next(tail for tail in tails if tail in paths or tail in repository)):
-        return tail
+    if any(tidy.endswith(f"/{path}") for path in paths):
+        parts = tidy.split("/")
+        tails = ("/".join(parts[start:]) for start in range(1, len(parts)))
+        return next(tail for tail in tails if tail in paths or tail in repository)
     fitting = [path for path in paths if f"/{path.lower()}".endswith(f"/{tidy.lower()}")]
     return fitting[0] if len(fitting) == 1 else None
 

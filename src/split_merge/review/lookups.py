@@ -4,6 +4,7 @@ Each call of Read, Grep or Glob is answered again by our own tools over git, whi
 of the result is kept. So checking an answer costs no model call.
 """
 
+import json
 import re
 from collections.abc import Iterable
 from functools import cache
@@ -11,7 +12,9 @@ from functools import cache
 from split_merge.context import RunContext
 from split_merge.drivers.job import View
 from split_merge.drivers.lookups import repeat
-from split_merge.drivers.text import ToolError
+from split_merge.drivers.text import ToolError, split_lines
+from split_merge.drivers.tools.calls import Read
+from split_merge.drivers.tools.files import Files
 from split_merge.model.files import as_text
 from split_merge.model.finding import WHOLE_CHANGE, Lookup
 from split_merge.model.values import fingerprint
@@ -84,7 +87,18 @@ class Lookups:
             # Claude Code can do a little that our tools cannot. What it saw then may depend on any file.
             return _digest(str(self._change.listing.entries))
         self._results[_call_of(lookup)] = result[: _RESULTS_CHARACTERS + 1]
-        return _digest(re.sub(r"(?m)^\d+\t", "", result))
+        seen = re.sub(r"(?m)^\d+\t", "", result)
+        if lookup.tool == "Read":
+            seen += await self._lines_asked_for(lookup)
+        return _digest(seen)
+
+    async def _lines_asked_for(self, lookup: Lookup) -> str:
+        """Return every line that a Read names. Our tool cuts a long result sooner than Claude Code's does."""
+        call = Read(**{name: value for name, value in json.loads(lookup.arguments).items() if value is not None})
+        files = Files(self._view)
+        blob = await files.read(files.locate(call.file_path))
+        lines = split_lines(as_text(blob.content))[max(call.offset, 1) - 1 :]
+        return "".join(f"\n{line}" for line in lines[: call.limit or None])
 
 
 def shown(paths: Iterable[str]) -> list[Lookup]:

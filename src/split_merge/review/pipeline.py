@@ -9,7 +9,7 @@ from split_merge.drivers.base import MissingKey
 from split_merge.model.errors import RunnerError
 from split_merge.model.events import FilesEnded
 from split_merge.model.finding import Branch, Candidate, Funnel
-from split_merge.model.record import Discussion, Records
+from split_merge.model.record import Discussion, Record, Records
 from split_merge.model.report import Problem
 from split_merge.model.result import FileResult
 from split_merge.model.values import fingerprint
@@ -26,7 +26,7 @@ from split_merge.review.storage import load_records, save_records
 from split_merge.review.too_large import unreviewed_findings, unreviewed_records
 
 _CANDIDATE_BYTES = 2500
-_NOW_BINARY = "It had a finding, and now looks binary, so it cannot be reviewed. Remove its NUL bytes."
+_NOW_BINARY = "It now looks binary, so its findings cannot be followed. Remove its NUL bytes, or dismiss them:"
 
 
 class ReviewPipeline:
@@ -39,7 +39,9 @@ class ReviewPipeline:
 
         same_commit = self._earlier.reviewed == self._commit_digest
         same_words = self._earlier.author_words == self._words_digest
-        self._skipped = Skipped(files=same_commit, whole=same_commit and same_words)
+        # A new description may overturn a ruling that dropped a claim, and only a search finds a forgotten claim again.
+        has_claims = same_words or not self._earlier.lacks_dropped_claims
+        self._skipped = Skipped(files=same_commit and has_claims, whole=same_commit and same_words)
         self._scoper = Scoper(review, may_leave_out=may_leave_out)
         self._scope = self._scope_without_scoper()
         self._search = Search(review, (), whole=False)
@@ -97,8 +99,10 @@ class ReviewPipeline:
         earlier_unreviewed = [record for record in self._earlier.findings if record.finding.unreviewed]
         records = Records(
             findings=(*settled.records, *unreviewed_records(self.review, unreviewed, earlier_unreviewed)),
-            reviewed=self._commit_digest if self._finished else "",
+            # A run that had nothing to search leaves the commit reviewed, even if it was cancelled or its judge failed.
+            reviewed=self._commit_digest if self._finished or self._skipped.whole else "",
             author_words=self._words_digest,
+            lacks_dropped_claims=self._skipped.files and self._earlier.lacks_dropped_claims,
             brief=self._brief_digest,
             branches=self._branches_to_keep(),
         )
@@ -204,7 +208,7 @@ class ReviewPipeline:
     def _unreviewed(self) -> list[Candidate]:
         if self._skipped.files:
             earlier = [record.finding for record in self._earlier.findings if record.status == "open"]
-            return [one.model_copy(update={"waived": False, "waiver": None}) for one in earlier if one.unreviewed]
+            return [finding.without_dismissal() for finding in earlier if finding.unreviewed]
         reasons = {file.path: file.message or "" for file in self._plan.closed if file.reason == "too_large"}
         for failure in self._search.failures:
             if failure.paths and failure.problem.kind == "too_large":
@@ -230,11 +234,23 @@ class ReviewPipeline:
 
     def _hidden_files(self) -> list[FileResult]:
         """Fail a file with an open finding that now passes for binary, as one NUL byte in a comment makes it."""
-        open_in = {place.path for one in self._records if one.status == "open" for place in one.finding.places}
-        problem = Problem(kind="unplaced_finding", message=_NOW_BINARY)
-        return [
-            as_failed(file, problem) for file in self._plan.closed if file.reason == "binary" and file.path in open_in
-        ]
+        blocking: dict[str, list[str]] = {}
+        for record in filter(self._would_block, self._records):
+            for path in {place.path for place in record.finding.places}:
+                blocking.setdefault(path, []).append(record.name)
+        failed = []
+        for file in self._plan.closed:
+            if file.reason == "binary" and file.path in blocking:
+                message = f"{_NOW_BINARY} {', '.join(blocking[file.path])}"
+                failed.append(as_failed(file, Problem(kind="unplaced_finding", message=message)))
+        return failed
+
+    def _would_block(self, record: Record) -> bool:
+        finding = record.finding
+        if record.status != "open" or self._discussion.is_dismissed(finding):
+            return False
+        # The record may still hold a dismissal that has been taken back.
+        return finding.without_dismissal().counts(self._task.min_severity)
 
 
 def _with_more_kept(funnel: Funnel, more: int) -> Funnel:

@@ -26,6 +26,7 @@ ACROSS_FILES = "What is missing from the change, or does not fit across its file
 _BUCKET_WEIGHT = 100_000
 # Dense text, such as a fixture, has a token for every two bytes. A part of this size fits any hosted model's context.
 _PART_BYTES = 100_000
+_LINE_NUMBER_BYTES = 8
 _WHOLE_DIFF_BYTES = 60_000
 _RANGES_NAMED = 8
 _ONE_PART = "(This is your part of the file. Other searchers have the rest.)"
@@ -195,7 +196,10 @@ class Search(Asking[Piece, Findings]):
         """Return a file whole or, if it is too large for one searcher, in parts."""
         context, document = self.review.context, self.review.change.documents[path]
         source, most = self.review.change.sources[path], context.task.bucket_bytes
-        if source.size <= min(most, 2 * _PART_BYTES) or not context.driver.is_model:
+        # In a file of very short lines, the lines' numbers take more room than the text.
+        number_bytes = 0 if source.hunks_only else _LINE_NUMBER_BYTES * len(document.lines or document.base_lines)
+        fits = source.size <= most and source.size + number_bytes <= 2 * _PART_BYTES
+        if fits or not context.driver.is_model:
             return [Piece(path, (path,), Unit((source,)).weight, source)]
         text = source.excerpt if source.hunks_only else numbered(document.lines, Touched.by(source.diff or ""))
         part_bytes = min(most // 2, _PART_BYTES)

@@ -35,7 +35,7 @@ class Settlement:
         self, review: Review, discussion: Discussion, records: Sequence[Record], search: Search, skipped: Skipped
     ) -> None:
         self._review, self._change, self._task = review, review.change, review.context.task
-        self._search, self._skipped = search, skipped
+        self._discussion, self._search, self._skipped = discussion, search, skipped
         self._threads = Threads(discussion.replies, heard=review.has_model_judge)
         self._docket = Docket(review, discussion, records, search.claims)
         self._grounds = Grounds(review, self._docket.cases, search, self._threads, discussion.lessons)
@@ -79,7 +79,7 @@ class Settlement:
         return self._task.judge and not self._is_set_aside(case.finding) and not self._ruling_is_current(case)
 
     def _is_set_aside(self, finding: Candidate) -> bool:
-        return finding.waived or self._docket.is_dismissed(finding)
+        return finding.waived or self._discussion.is_dismissed(finding)
 
     def _ruling_is_current(self, case: Case) -> bool:
         return self._grounds.ruling_is_current(case, self._skipped)
@@ -126,7 +126,10 @@ class Settlement:
 
     def _ends_without_judge(self, case: Case, earlier: Record) -> bool:
         """With no judge to ask, a finding ends when what it rests on has changed and no searcher repeats it."""
-        if case.claims or not self._search.complete or not earlier.rests_on:
+        if case.claims or not self._search.complete:
+            return False
+        if not (earlier.rests_on and earlier.rests_on.question):
+            # The comment had no room for what the finding rests on, so no change to that can be seen.
             return False
         return not self._ruling_is_current(case)
 
@@ -163,7 +166,7 @@ class Settlement:
         if not place or not lines[place.line - 1].strip():
             return finding
         # As `elsewhere`, it stays in scope wherever it moves. Only `introduced: false` excuses it.
-        return self._docket.moved(finding, path, place, lines[place.line - 1].strip(), elsewhere=True)
+        return self._docket.moved(finding, path, place, documents[path].quote_at(place), elsewhere=True)
 
     def _is_listed_as_rejected(self, one: Ruled) -> bool:
         """Whether a dropped finding is still in the code, and was claimed or ruled on for this commit."""
