@@ -79,7 +79,7 @@ class Life:
         self.guards_in_base = set()
         self.story, self.runs, self.taken = [], 0, 0
         self.called_fixed = set()
-        self.faults_to_come = dice.sample(FAULTS, len(FAULTS))
+        self.faults_to_come = list(FAULTS)
         self.git.move("feature", self.git.tip("main"))
         self.pulls = [Pull(github.open_pull("feature", user=AUTHOR), cached) for cached in (True, False)]
 
@@ -90,8 +90,12 @@ class Life:
         return bool(risk) and not (risk.fixed or risk.guard or number in self.guards_in_base)
 
     @property
+    def real(self):
+        return sorted(filter(self.is_real, self.risks))
+
+    @property
     def blocking(self):
-        return {number for number, risk in self.risks.items() if self.is_real(number) and not risk.settled_by}
+        return {number for number in self.real if not self.risks[number].settled_by}
 
     @property
     def fixable(self):
@@ -113,9 +117,9 @@ class Life:
         self.push()
 
     def remove_risk(self):
-        if not self.risks:
+        if not self.real:
             return False
-        del self.risks[self.dice.choice(list(self.risks))]
+        del self.risks[self.dice.choice(self.real)]
         return self.push()
 
     def add_guard(self):
@@ -134,15 +138,17 @@ class Life:
 
     def rename_variable(self):
         """The defect stays. What people decided was about the old code, so it no longer holds."""
-        if not self.risks:
+        if not self.real:
             return False
-        risk = self.dice.choice(list(self.risks.values()))
+        risk = self.risks[self.dice.choice(self.real)]
         risk.variable, risk.settled_by = risk.variable + "s", []
         return self.push()
 
     def push_elsewhere(self):
+        if not self.real:
+            return False
         self.padding[self.dice.choice(FILES)] += 1
-        self.push()
+        return self.push()
 
     def rebase_onto_a_guard(self):
         if not self.blocking:
@@ -166,8 +172,10 @@ class Life:
         self.run_both()
 
     def lose_cache(self):
+        if not self.real:
+            return False
         shutil.rmtree(self.repo.cache, ignore_errors=True)
-        self.push_elsewhere()
+        return self.push_elsewhere()
 
     def add_label(self):
         """The same commit is run again, which searches and judges nothing."""
@@ -272,14 +280,19 @@ class Life:
 
     def run(self, pull, *, faults=True):
         """Sometimes GitHub fails. The run may then be red without cause, and someone runs it again."""
-        if faults and self.faults_to_come and self.dice.random() < 0.3:
-            method, path = self.faults_to_come.pop()
-            self.story.append(f"fault at {method} {path} on {pull.number}")
-            self.github.fail(method, path, 502, times=self.dice.choice([1, 3, 99]), taken=self.dice.random() < 0.3)
+        if not (faults and self.faults_to_come and self.dice.random() < 0.4):
             self.run_once(pull)
-            assert not (pull.passed and self.blocking), self.story
-            self.github.recover()
+            return
+        method, path = fault = self.dice.choice(self.faults_to_come)
+        self.github.requests.clear()
+        self.github.fail(method, path, 502, times=self.dice.choice([1, 3, 99]), taken=self.dice.random() < 0.3)
         self.run_once(pull)
+        self.github.recover()
+        if any(request.status == 502 for request in self.github.requests):
+            self.faults_to_come.remove(fault)
+            self.story.append(f"fault at {method} {path} on {pull.number}")
+            assert not (pull.passed and self.blocking), self.story
+            self.run_once(pull)
 
     def run_once(self, pull):
         self.runs += 1
@@ -390,7 +403,7 @@ def begin(repo, monkeypatch):
 def test_the_verdict_is_the_true_one_after_every_event(begin, seed):
     life = begin(seed)
     life.live(EVENTS)
-    while life.faults_to_come:
+    while life.faults_to_come and len(life.story) < 50:
         life.happen(Life.add_risk)
 
     assert {event.__name__ for event in EVENTS} <= set(life.story)

@@ -185,9 +185,8 @@ def test_the_judge_learns_from_dismissals_of_the_same_file_or_rule_and_links_to_
     assert [one.lesson for one in result.rejected] == ["https://example.test/1"]
 
 
-def test_a_commit_stays_reviewed_when_the_judge_fails_to_answer_a_reply(repo, pull_request):
-    repo.change({"a.py": "eval(x)\n"})
-    (found,) = pull_request.run(scripted([finding("a.py", "eval(x)")])).blocking
+def test_a_commit_stays_reviewed_when_the_judge_fails_to_answer_a_reply(pull_request):
+    (found,) = pull_request.run(scripted([HOLE])).blocking
     pull_request.reply(found, "It is meant.", may_end=True)
     assert pull_request.run(lambda _: refuse(400, "invalid_request_error")).has_failures
 
@@ -195,11 +194,10 @@ def test_a_commit_stays_reviewed_when_the_judge_fails_to_answer_a_reply(repo, pu
     assert pull_request.jobs == ["judge"]
 
 
-def test_a_new_description_reopens_a_dropped_claim_that_the_comment_had_no_room_for(repo, pull_request, monkeypatch):
+def test_a_new_description_reopens_a_dropped_claim_that_the_comment_had_no_room_for(pull_request, monkeypatch):
     def script(talk):
-        return scripted([finding("a.py", "eval(x)")], judge=lambda _: {"keep": "Meant." not in talk.prompt})(talk)
+        return scripted([HOLE], judge=lambda _: {"keep": "Meant." not in talk.prompt})(talk)
 
-    repo.change({"a.py": "eval(x)\n"})
     assert pull_request.run(script, description="Meant.").passed
     monkeypatch.setattr("split_merge.github.memo.ROOM", 300)
     pull_request.records = Memo.of(Memo(records=pull_request.records).marker).records
