@@ -255,7 +255,8 @@ class Result(Value):
             return False
         if "findings" in self.config.fail_on:
             return True
-        return "reproduced" in self.config.fail_on and bool(finding.reproduced)
+        # A finding that was never tested has not been cleared.
+        return "reproduced" in self.config.fail_on and finding.reproduced is not False
 
     @property
     def exit_status(self) -> int:
