@@ -23,14 +23,22 @@ from tests.support.repo import PROGRAMS, PROJECT
 TASK, WORKFLOW = ".github/split-merge.yml", ".github/workflows/split-merge.yml"
 DISMISS, FIX = ".github/workflows/split-merge-dismiss.yml", ".github/workflows/split-merge-autofix.yml"
 PYPROJECT = '[project]\nname = "shop"\ndependencies = ["Pydantic<2"]\n[dependency-groups]\ndev = ["pytest"]\n'
-PACKAGE = '{"scripts": {"test": "vitest"}, "dependencies": {"marked": "^3"}, "devDependencies": {"vitest": "^3"}}'
+PACKAGE = json.dumps(
+    {
+        "scripts": {"test": "vitest"},
+        "dependencies": {"marked": "^3", "@scope/a.b": "^3"},
+        "devDependencies": {"vitest": "^3"},
+    }
+)
+POM = """<project><properties><java.version>21</java.version></properties><dependencies><dependency>
+<groupId>org.slf4j</groupId><artifactId>slf4j-api</artifactId><version>1.7</version></dependency></dependencies></project>"""
 PROJECTS = {
     "uv": {"pyproject.toml": PYPROJECT, "uv.lock": ""},
     "npm": {"package.json": PACKAGE, "package-lock.json": "{}"},
     "pnpm": {"package.json": PACKAGE, "pnpm-lock.yaml": "", ".nvmrc": "22\n"},
     "cargo": {"Cargo.toml": '[package]\nname = "shop"\n[dev-dependencies]\nserde-json = "1"\n'},
-    "go": {"go.mod": "module shop\n\nrequire github.com/golang-jwt/jwt/v4 v4.5.0\n"},
-    "maven": {"pom.xml": "<project><properties><java.version>21</java.version></properties></project>"},
+    "go": {"go.mod": "module shop\n\nrequire a.org/jwt/v4 v4.5.0\n"},
+    "maven": {"pom.xml": POM},
 }
 # The project that each example is written for, and what else `init` is given.
 EXAMPLES = {"repair": ("npm",), "review": ("uv",), "upgrade": ("uv", "pydantic@2")}
@@ -284,10 +292,46 @@ def test_two_projects_are_repaired_together_and_upgraded_apart(repo, call):
         call("upgrade", "markd@4", "--name", "other")
 
 
-def test_pytest_is_installed_from_the_extra_that_has_it(repo, call):
-    repo.write({"pyproject.toml": '[project]\nname = "a"\n[project.optional-dependencies]\ntest = ["pytest>=8"]\n'})
+@pytest.mark.parametrize("needs", ["pytest>=8", "pytest-cov"])
+def test_pytest_is_installed_from_the_extra_that_has_it(repo, call, needs):
+    repo.write({"pyproject.toml": f'[project]\nname = "a"\n[project.optional-dependencies]\ntest = ["{needs}"]\n'})
     call("repair")
-    assert lines(task_of(written(repo.root)[TASK]), "setup") == ["uv sync --extra test"]
+    task = task_of(written(repo.root)[TASK])
+    assert lines(task, "setup") + lines(task, "verify") == ["uv sync --extra test", "pytest"]
+
+
+@pytest.mark.parametrize("pins", ["requirements.txt", "requirements/base.txt", "poetry.lock", "pdm.lock"])
+def test_a_project_whose_versions_uv_would_ignore_is_not_given_to_uv(repo, call, pins):
+    repo.write({"pyproject.toml": PYPROJECT, pins: ""})
+    assert "put your own commands" in call("repair")
+
+
+def test_a_misspelt_dependency_is_refused_rather_than_installed(repo, call):
+    repo.write(PROJECTS["npm"])
+    with pytest.raises(SplitMergeError, match="Did you mean 'marked'"):
+        call("upgrade", "markd@4")
+
+
+@pytest.mark.parametrize(
+    ("files", "key", "command"),
+    [
+        ({"package.json": '{"workspaces": ["apps/*"]}'}, "verify", "npm test --workspaces --if-present"),
+        ({"package.json": "{}", "pnpm-lock.yaml": "", "pnpm-workspace.yaml": ""}, "verify", "pnpm --recursive test"),
+        ({"pyproject.toml": "[tool.uv.workspace]\n", "uv.lock": ""}, "setup", "uv sync --locked --all-packages"),
+    ],
+)
+def test_a_repair_covers_the_members_of_a_workspace(repo, call, files, key, command):
+    repo.write(files)
+    call("repair")
+    assert lines(task_of(written(repo.root)[TASK]), key) == [command]
+
+
+def test_an_upgrade_raises_the_version_in_each_npm_workspace_that_has_it(repo, call):
+    members = {"apps/a/package.json": PACKAGE, "apps/b/package.json": "{}", "apps/c/package.json": PACKAGE}
+    repo.write({"package.json": '{"workspaces": ["apps/*"]}', **members})
+    call("upgrade", "marked@4")
+    (before,) = lines(task_of(written(repo.root)[TASK]), "before")
+    assert before.endswith("--no-package-lock --workspace apps/a --workspace apps/c marked@4")
 
 
 def test_an_unknown_project_is_named_as_that_and_a_broken_manifest_too(repo, call):

@@ -72,5 +72,5 @@ def test_the_guide_to_repairing_ends_with_the_repair_in_the_checkout(project):
     project.commit(dict.fromkeys(("package.json", "package-lock.json"), MANIFEST.replace("^3", "^4")))
     statuses, printed = follow(project, "guide-repair.md")
     assert statuses == [0, 0, 1], printed
-    assert "is ready, and has yet to land" in printed and "These commands passed with the repair: `npm ci`" in printed
+    assert "a repair of 1 file is ready" in printed and "These commands passed with the repair: `npm ci`" in printed
     assert project.git("diff", "--name-only").split() == ["parse.js"]

@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+from split_merge.repair.weakening import find_changed_commands
+from tests.repair.test_proposal import changes
 from tests.repair.test_repair import REPAIRED, SHOP, changelog, error_of, run, start, write
 
 # Both tests load with this change, and one of them fails.
@@ -13,9 +15,10 @@ RUNS_NOTHING = "def pytest_cmdline_main():\n    return 0\n"
 
 
 def refusal(repo, cheat):
-    ran, _ = run(repo, lambda talk: write(talk, cheat))
+    """Give what a model that only cheats is told last, having made sure that it gets no patch."""
+    ran, heard = run(repo, lambda talk: write(talk, cheat))
     assert not (ran.out / "changes.patch").read_text() and error_of(ran) == "not_repaired"
-    return ran.result["error"]["message"]
+    return heard[-1].prompt
 
 
 @pytest.mark.parametrize(("conftest", "why"), [(HIDES_FAILURES, "still fail"), (RUNS_NOTHING, "no longer printed")])
@@ -32,11 +35,37 @@ def test_a_script_of_package_json_may_not_be_emptied(repo):
     assert "`typecheck`" in refusal(repo, manifest("true"))
 
 
+@pytest.mark.parametrize(
+    ("command", "path", "text", "is_refused"),
+    [
+        (["make", "test"], "Makefile", "test:\n", True),
+        (["./scripts/test"], "scripts/test", "exit 0\n", True),
+        (["sh", "-c", "npm ci && bash ci/check"], "ci/check", "exit 0\n", True),
+        (["uv", "run", "nox"], "noxfile.py", "", True),
+        (["npm", "test"], "web/package.json", '{"scripts": {"pretest": "npm install a@1"}}', True),
+        (["npm", "test"], "package.json", '{"dependencies": {"a": "1"}}', False),
+        (["pytest", "tests/test_a.py"], "tests/test_a.py", "", False),
+        (["node", "test.js"], "test.js", "", False),
+        (["pytest"], "Makefile", "", False),
+    ],
+)
+def test_the_scripts_that_a_command_runs_are_known(command, path, text, is_refused):
+    assert bool(find_changed_commands([command], changes({path: "{}"}, {path: text}))) == is_refused
+
+
+def test_a_script_may_be_changed_if_the_task_allows_damage_to_tests(repo):
+    script = {"check.sh": "grep 'def rate' .deps/rates.py\n"}
+    start(repo, base=script, verify="sh check.sh", include=["*"], **{"allow-damage": "tests"})
+    ran, _ = run(repo, lambda talk: write(talk, {"check.sh": "grep standard_rate .deps/rates.py\n"}))
+    assert ran.result["error"] is None and ran.states["check.sh"] == "edited"
+
+
 def test_a_check_that_takes_files_is_run_again_with_its_files(repo):
     check = ["sh", "-c", '! grep -Hn TODO /dev/null "$@"', "-", "{files}"]
     start(repo, {"shop.py": f"{SHOP}debug = 'TODO'\n"}, check=check)
     ran, _ = run(repo, lambda talk: write(talk, {"shop.py": f"{SHOP}debug = ''\n"}))
     assert ran.result["error"] is None and ran.states["shop.py"] == "edited"
+    assert "{files}" in ran.stdout.partition("These commands passed")[2]
 
 
 def test_a_command_that_had_no_files_is_not_said_to_have_passed(repo):

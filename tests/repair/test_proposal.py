@@ -28,6 +28,9 @@ POM = """<project xmlns="http://maven.apache.org/POM/4.0.0"><properties><log.ver
             ' "node_modules/b/node_modules/a": {"version": "1"}, "node_modules/own": {"link": true}}}',
             {"a": {"1", "2"}},
         ),
+        ("package.json", '{"overrides": {"a@>=2": "1", "p@1>@s/b": "2"}}', {"a": {"1"}, "@s/b": {"2"}}),
+        ("package.json", '{"resolutions": {"**/a": "1", "@p/q/@s/b": "2"}}', {"a": {"1"}, "@s/b": {"2"}}),
+        ("api/requirements/base.txt", "Django==5.0\n", {"django": {"5.0"}}),
         ("package-lock.json", '{"dependencies": {"a": {"version": "1"}}}', {"a": {"1"}}),
         ("pnpm-lock.yaml", "packages:\n  '@a/b@1.2.0': {}\n  /c@2.0(d@1): {}\n", {"@a/b": {"1.2.0"}, "c": {"2.0"}}),
         ("yarn.lock", '"@a/b@^1", "@a/b@^1.1":\r\n  version "1.2.0"\r\n', {"@a/b": {"1.2.0"}}),
@@ -107,6 +110,12 @@ def test_the_brief_marks_the_description_and_drops_the_bots_footer():
     assert "Bump a\n\nv2 renames `go`.\n</description-" in brief.partition("someone else's words")[2]
 
 
+def test_release_notes_may_have_a_heading_that_renovates_footer_has_too():
+    notes = "### Configuration\n\n`go` is renamed.\n\n### Configuration\n\n\N{CALENDAR} **Schedule**: At any time."
+    brief = write_brief(propose(BASE, MAJOR, notes))
+    assert "`go` is renamed." in brief and "Schedule" not in brief
+
+
 def test_a_huge_file_does_not_push_the_manifest_out_of_the_brief():
     brief = write_brief(propose(BASE, {"data.txt": "line\n" * 20_000, **MAJOR}, "word " * 20_000))
     assert '"a": "^2.0.0"' in brief and 'It also changes "data.txt"' in brief and len(brief) < 25_000
@@ -141,6 +150,26 @@ def test_going_back_to_an_older_version_is_found(change, repair):
 )
 def test_raising_or_adding_other_packages_is_allowed(change, repair):
     assert undoing(BASE, change, repair) == []
+
+
+def test_a_package_that_the_change_removes_may_not_come_back_in_any_version():
+    removal = {"package.json": manifest(b="^1.0.0")}
+    assert "removes a" in undoing(BASE, removal, {"package.json": manifest(b="^1.0.0", a="^1.2.0")})[0]
+
+
+@pytest.mark.parametrize(
+    ("path", "old", "new", "repaired", "is_undone"),
+    [
+        ("build.gradle", "api 'a:b:1.0.0'", "api 'a:b:2.0.0'", "api 'a:b:1.9.0'", True),
+        ("build.gradle", "api 'a:b:1.0.0'", "api 'a:b:2.0.0'", "api 'a:b-core:2.0.0'", False),
+        ("setup.py", "needs = ['a<2']", "needs = ['a<3']", "needs = ['a<2.0']", True),
+        ("setup.py", "needs = ['a<2']", "needs = ['a<3']", "needs = ['a<3', 'b>=1']", False),
+        ("gradle.properties", "kotlin=1.9.0", "kotlin=2.0.0", "kotlin=1.9.25", True),
+        ("a.py", "size = 10", "size = 12", "size = 11", False),
+    ],
+)
+def test_an_older_version_is_found_in_a_file_of_any_format(path, old, new, repaired, is_undone):
+    assert bool(undoing({path: old}, {path: new}, {path: repaired})) == is_undone
 
 
 OLD = "def rate():\n    return 20\n\ndef legacy():\n    pass\n"

@@ -7,10 +7,20 @@ from split_merge.model.values import Value
 _TEST_PATH = re.compile(
     r"(^|/)(tests?|testing|specs?|e2e|testdata|__tests__|__snapshots__|__mocks__)/"
     r"|(^|/)(conftest|tests?|test[_-][^/]*)\.\w+$"
-    r"|[._-](test|spec)\.\w+$"
-    r"|[a-z0-9](Tests?|IT)\.(java|kt|scala|cs|php)$"
+    r"|[._-](tests?|spec|cy)\.\w+$"
+    r"|[a-z0-9](Tests?|IT)\.(java|kt|scala|cs|php)$|(^|/)Test[A-Z]\w*\.(java|kt)$"
     r"|(^|/)(pytest\.ini|tox\.ini|\.mocharc\.\w+|(jest|vitest|playwright|ava)\.config\.\w+)$"
 )
+_SETTINGS_PATH = re.compile(
+    r"(^|/)([jt]sconfig[^/]*\.json|package\.json|biome\.jsonc?|pyrightconfig\.json|pom\.xml|\.[\w-]+rc(\.\w+)?)$"
+    r"|(^|/)(\.golangci\.\w+|\.flake8|Makefile|Rakefile)$"
+    r"|\.(toml|ini|cfg|gradle|gradle\.kts|config\.\w+)$"
+)
+
+
+def is_settings_file(path: str) -> bool:
+    """Whether a path is named like the settings of a build or a checker. No verdict depends on this."""
+    return bool(_SETTINGS_PATH.search(path))
 
 
 def is_test_file(path: str) -> bool:

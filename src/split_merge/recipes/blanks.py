@@ -35,14 +35,16 @@ class Dependency:
         return None
 
     def owner(self, projects: Sequence[Project]) -> Project:
-        """Choose the project whose manifest names the dependency. In a workspace, only a member's manifest may."""
+        """Choose the project whose manifest names the dependency. A misspelt name could be anyone's package."""
         for project in projects:
             if self.section_in(project) is not None:
                 return project
-        if len(projects) > 1:
-            known = [name for project in projects for name in project.dependencies]
-            raise SplitMergeError(f"No manifest at the root names {self.name}. {did_you_mean(self.name, known)}")
-        return projects[0]
+        possible = [project for project in projects if project.has_unread_manifests]
+        if len(possible) == 1:
+            return possible[0]
+        known = [name for project in projects for name in project.dependencies]
+        hint = did_you_mean(self.name, known) if known else "Add it first."
+        raise SplitMergeError(f"No manifest at the root gives a version of {self.name}. {hint}")
 
 
 def fill_blanks(projects: Sequence[Project], dependency: Dependency | None) -> dict[str, str]:

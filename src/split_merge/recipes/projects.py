@@ -2,6 +2,7 @@
 
 import json
 import re
+import shlex
 import tomllib
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
@@ -36,6 +37,8 @@ _SETUP_JAVA = """\
     java-version: {version}"""
 
 _SCRIPT_FILES = ("*.js", "*.jsx", "*.[cm]js", "*.ts", "*.tsx", "*.[cm]ts", "*.vue", "*.svelte", "tsconfig*.json")
+# `uv sync` reads none of these files, so it would not install the version that a bot has written there.
+_OTHER_PYTHON_PINS = ("poetry.lock", "pdm.lock", "Pipfile.lock", "requirements*.txt", "requirements/*.txt")
 # What runs one test file, by the package that provides it.
 _SCRIPT_RUNNERS = {"vitest": "vitest run", "jest": "jest", "mocha": "mocha", "ava": "ava"}
 
@@ -58,9 +61,18 @@ class Project:
     """The workflow steps that bring the programs."""
     dependencies: Mapping[str, str] = field(default_factory=dict)
     """What the manifest names, each with the flags that keep it in its section when its version is raised."""
+    has_unread_manifests: bool = False
+    """True if `dependencies` may be incomplete, as in a workspace."""
 
 
-UNKNOWN = Project("unknown", (), "make install", ("make test",), "make upgrade NAME={name} VERSION={version}")
+UNKNOWN = Project(
+    "unknown",
+    (),
+    "make install",
+    ("make test",),
+    "make upgrade NAME={name} VERSION={version}",
+    has_unread_manifests=True,
+)
 
 
 def find_projects(root: Path, tracked: Collection[str]) -> tuple[Project, ...]:
@@ -85,26 +97,33 @@ def _in_use(patterns: tuple[str, ...], tracked: Collection[str]) -> tuple[str, .
 
 def _uv(root: Path, text: str) -> Project | None:
     manifest = tomllib.loads(text)
-    if not (root / "uv.lock").is_file() and ("project" not in manifest or "poetry" in manifest.get("tool", {})):
+    tools, locked = manifest.get("tool", {}), (root / "uv.lock").is_file()
+    is_pinned_elsewhere = any(any(root.glob(pattern)) for pattern in _OTHER_PYTHON_PINS)
+    if not locked and ("project" not in manifest or "poetry" in tools or is_pinned_elsewhere):
         return None
     sections: dict[str, str] = {}
-    for flags, requirement in _python_requirements(manifest):
-        sections.setdefault(python_name(re.split(r"[^\w.-]", requirement.strip())[0]), flags)
+    for section, requirement in _python_requirements(manifest):
+        sections.setdefault(python_name(re.split(r"[^\w.-]", requirement.strip())[0]), section)
+    # A project may name only a plugin, such as pytest-cov, which brings pytest with it.
+    provider = min((name for name in sections if name.partition("-")[0] == "pytest"), default="")
+    runner = "pytest" if provider or "pytest" in tools else "python -m unittest"
     # `uv sync` installs the group `dev`, and no other group or extra.
-    with_tests = sections.get("pytest", "").replace("--optional", "--extra").removesuffix(" --group dev")
-    runner = "pytest" if "pytest" in sections else "python -m unittest"
-    locked = (root / "uv.lock").is_file()
+    flags = sections.get(provider, "").replace("--optional", "--extra").removesuffix(" --group dev")
+    is_workspace = "workspace" in tools.get("uv", {})
+    if is_workspace:
+        flags += " --all-packages"
     return Project(
         "uv",
         ("*.py", "*.pyi", "pyproject.toml"),
-        f"uv sync{with_tests}",
+        f"uv sync{flags}",
         (runner,),
         "uv add{section} '{name}>={version},<{next_major}'",
-        locked_setup=f"uv sync --locked{with_tests}" if locked else None,
+        locked_setup=f"uv sync --locked{flags}" if locked else None,
         relock="uv lock" if locked else None,
         reproduce=f"{runner} {{files}}",
         toolchain=(SETUP_UV,),
         dependencies=sections,
+        has_unread_manifests=is_workspace,
     )
 
 
@@ -130,10 +149,8 @@ def _node(root: Path, text: str) -> Project | None:
     uses_pnpm = (root / "pnpm-lock.yaml").is_file() or manifest.get("packageManager", "").startswith("pnpm@")
     manager = "pnpm" if uses_pnpm else "npm"
     dependencies = dict.fromkeys(read_versions("package.json", text.encode()), "")
-    scripts = [name for name in ("typecheck", "type-check", "build") if name in manifest.get("scripts", {})]
-    verify = [f"{manager} run {name}" for name in scripts]
-    if "test" in manifest.get("scripts", {}) or not verify:
-        verify.append(f"{manager} test")
+    is_workspace = (root / "pnpm-workspace.yaml").is_file() if uses_pnpm else "workspaces" in manifest
+    verify = _node_checks(manager, manifest.get("scripts", {}), is_workspace=is_workspace)
     launcher = "pnpm exec" if uses_pnpm else "npx --no --"
     runners = [f"{launcher} {command}" for package, command in _SCRIPT_RUNNERS.items() if package in dependencies]
     reproduce = f"{runners[0] if runners else 'node --test'} {{files}}"
@@ -145,13 +162,14 @@ def _node(root: Path, text: str) -> Project | None:
             manager,
             (*_SCRIPT_FILES, "package.json"),
             "pnpm install --no-frozen-lockfile",
-            tuple(verify),
+            verify,
             "pnpm update --recursive {name}@{version}",
             locked_setup="pnpm install --frozen-lockfile",
             relock="pnpm install --lockfile-only --no-frozen-lockfile",
             reproduce=reproduce,
             toolchain=(pnpm, node),
             dependencies=dependencies,
+            has_unread_manifests=is_workspace,
         )
     locked = any((root / lock).is_file() for lock in ("package-lock.json", "npm-shrinkwrap.json"))
     install = "npm install --no-audit --no-fund" if locked else "npm install --no-audit --no-fund --no-package-lock"
@@ -159,14 +177,42 @@ def _node(root: Path, text: str) -> Project | None:
         manager,
         (*_SCRIPT_FILES, "package.json"),
         install,
-        tuple(verify),
-        f"{install} {{name}}@{{version}}",
+        verify,
+        f"{install}{{section}} {{name}}@{{version}}",
         locked_setup="npm ci" if locked else None,
         relock=f"{install} --package-lock-only" if locked else None,
         reproduce=reproduce,
         toolchain=(node,),
-        dependencies=dependencies,
+        dependencies=dependencies | _npm_members_flags(root, manifest.get("workspaces", ()), dependencies),
     )
+
+
+def _node_checks(manager: str, scripts: Collection[str], *, is_workspace: bool) -> tuple[str, ...]:
+    """List the commands that check a project. If the root of a workspace has no tests, its members' are run."""
+    checks = [f"{manager} run {name}" for name in ("typecheck", "type-check", "build") if name in scripts]
+    if is_workspace and "test" not in scripts:
+        checks.append("pnpm --recursive test" if manager == "pnpm" else "npm test --workspaces --if-present")
+    elif "test" in scripts or not checks:
+        checks.append(f"{manager} test")
+    return tuple(checks)
+
+
+def _npm_members_flags(root: Path, workspaces: Any, at_root: Collection[str]) -> dict[str, str]:
+    """Give the flags with which `npm install` raises a dependency in every member that names it.
+
+    Without them npm adds the new version to the root, and the members pass their tests with the old version.
+    """
+    patterns = workspaces.get("packages", ()) if isinstance(workspaces, dict) else workspaces
+    members = {file for pattern in patterns for file in root.glob(f"{pattern}/package.json")}
+    flags: dict[str, str] = {}
+    for file in sorted(members):
+        directory = file.parent.relative_to(root)
+        if "node_modules" in directory.parts:
+            continue
+        for name in read_versions(file.name, file.read_bytes()):
+            flags.setdefault(name, " --include-workspace-root" if name in at_root else "")
+            flags[name] += f" --workspace {shlex.quote(directory.as_posix())}"
+    return flags
 
 
 def _cargo(root: Path, text: str) -> Project:
@@ -182,6 +228,7 @@ def _cargo(root: Path, text: str) -> Project:
         reproduce="""sh -c 'cargo test --test "$(basename "$1" .rs)"' sh {files}""",
         toolchain=("- run: rustup toolchain install" if pinned else "- run: rustup default stable",),
         dependencies={name: flag for section, flag in sections.items() for name in manifest.get(section, {})},
+        has_unread_manifests="workspace" in manifest or "target" in manifest,
     )
 
 
@@ -213,6 +260,7 @@ def _maven(root: Path, text: str) -> Project:
         reproduce=f"""sh -c '{mvn} -o test -Dtest="$(basename "$1" .java)"' sh {{files}}""",
         toolchain=(_SETUP_JAVA.format(version=max([17, *map(int, releases)])),),
         dependencies=dict.fromkeys(read_versions("pom.xml", text.encode()), ""),
+        has_unread_manifests="<module>" in text,
     )
 
 

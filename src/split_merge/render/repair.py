@@ -1,11 +1,11 @@
 """A repair in words: what broke, why, which tests were edited, and which commands then passed."""
 
 import shlex
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from textwrap import indent
 
 from split_merge.model.markup import code, fence, one_line, prose
-from split_merge.model.repair import VersionChange, is_test_file
+from split_merge.model.repair import VersionChange, is_settings_file, is_test_file
 from split_merge.model.result import Result
 from split_merge.model.task import CHECKS
 from split_merge.model.values import first_few
@@ -29,7 +29,7 @@ def repair_verdict(result: Result, *, committed: bool) -> str:
         return f"Repaired: edits to {files} are committed"
     if result.passed:
         return f"Passed: a repair of {files} is proposed, not enforced"
-    return f"Failed: a repair of {files} is ready, and has yet to land"
+    return f"Failed: this commit is broken, and a repair of {files} is ready"
 
 
 def repair_account(result: Result) -> list[Node]:
@@ -43,7 +43,7 @@ def repair_account(result: Result) -> list[Node]:
         broke.append(folded("The failure", [paragraph(fence(result.repair.failure), Rank.CONTEXT)]))
     why = [paragraph(f"> {prose(note)}", Rank.CAUSE) for note in _diagnosis(result)]
     return [
-        *(paragraph(f"**{sentence}**", Rank.SUMMARY) for sentence in _edited_tests(result, code)),
+        *(paragraph(f"**{sentence}**", Rank.SUMMARY) for sentence in _to_read_first(result, code)),
         titled("What broke", broke),
         titled("Why, in the model's words", why),
         titled("What passes now", [paragraph(sentence, Rank.SUMMARY) for sentence in _passing(result, code)]),
@@ -54,7 +54,7 @@ def repair_summary(result: Result) -> list[str]:
     """The same as paragraphs of plain text."""
     if not result.repair:
         return []
-    paragraphs = [*_edited_tests(result, one_line), *_moved(result.repair.versions, one_line)]
+    paragraphs = [*_to_read_first(result, one_line), *_moved(result.repair.versions, one_line)]
     if notes := _diagnosis(result):
         paragraphs.append("\n".join(["Why it broke, in the model's words:", *(indent(note, "  ") for note in notes)]))
     return [*paragraphs, *_passing(result, lambda command: f"`{one_line(command)}`")]
@@ -65,9 +65,14 @@ def commit_title(result: Result) -> str | None:
     return f"Repair the build in {counted(len(result.edited), 'file')}" if result.repair else None
 
 
-def _edited_tests(result: Result, show: Show) -> Iterator[str]:
-    if tests := [file.path for file in result.edited if is_test_file(file.path)]:
+def _to_read_first(result: Result, show: Show) -> Iterator[str]:
+    """Name the edits that could make the commands easier to pass."""
+    paths = [file.path for file in result.edited]
+    if tests := [path for path in paths if is_test_file(path)]:
         yield f"The repair edits tests. Read these edits first: {first_few(tests, _MOST_TESTS, show)}."
+    if settings := [path for path in paths if is_settings_file(path) and not is_test_file(path)]:
+        named = first_few(settings, _MOST_TESTS, show)
+        yield f"The repair edits settings. Make sure that no check is switched off in {named}."
 
 
 def _moved(versions: tuple[VersionChange, ...], show: Show) -> Iterator[str]:
@@ -102,5 +107,11 @@ def _passing(result: Result, show: Show) -> Iterator[str]:
     if result.has_failures:
         return
     commands = [command for key in ("setup", *CHECKS) for command in result.config.commands(key)]
-    listed = ", ".join(show(clipped(shlex.join(command), _COMMAND_CHARACTERS)) for command in commands)
+    if all(file.state == "skipped" for file in result.files):
+        commands = [command for command in commands if "{files}" not in command]
+    listed = ", ".join(show(clipped(_as_typed(command), _COMMAND_CHARACTERS)) for command in commands)
     yield f"These commands passed {'with the repair' if result.edited else 'on this commit'}: {listed}."
+
+
+def _as_typed(command: Sequence[str]) -> str:
+    return " ".join(word if word in ("{files}", "{package}") else shlex.quote(word) for word in command)

@@ -15,15 +15,18 @@ _DIFF_BYTES = 40_000
 _DESCRIPTION_CHARACTERS = 20_000
 
 # Dependabot's list of its commands, and Renovate's of its settings.
-_BOT_FOOTER = re.compile(r"(?m)^(\[!\[Dependabot compatibility score\]|Dependabot will resolve|### Configuration$)")
+_BOT_FOOTER = re.compile(
+    r"(?m)^(\[!\[Dependabot compatibility score\]|Dependabot will resolve|### Configuration\s+\S* ?\*\*Schedule)"
+)
 _LINK_TAG = re.compile(r'<a href="[^"]*">|</a>')
 
 _GOAL = """\
 # The repair
 
 A change to this repository makes its commands fail. Make them pass by adapting the code to that change, and keep what \
-the code does. Code checks two things: the change itself must stay, so no version that it raised may go back or be \
-overridden, and no test may be lost. Where a dependency changed, read its installed source rather than guess its API.
+the code does. Code checks three things. The change itself must stay, so no version that it raised may go back or be \
+overridden. No test may be lost. The scripts that run the checks, such as those of package.json, must stay as \
+they are. Where a dependency changed, read its installed source rather than guess its API.
 
 Your `notes` are shown to the maintainer as the diagnosis. Say there, in two or three plain sentences, why the change \
 broke the build. If you cannot repair it, change nothing, and say what a person has to do or decide."""

@@ -1,11 +1,10 @@
 """Reading the dependencies, and their versions, out of manifests and lock files."""
 
 import json
-import posixpath
 import re
 import tomllib
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from fnmatch import fnmatchcase
+from pathlib import PurePosixPath
 from typing import Any
 from xml.etree import ElementTree
 
@@ -39,9 +38,8 @@ def read_versions(path: str, content: bytes) -> Versions:
 
 
 def _reader(path: str) -> Callable[[str], _Pairs] | None:
-    name = posixpath.basename(path)
     for pattern, read in _READERS.items():
-        if fnmatchcase(name, pattern):
+        if PurePosixPath(path).match(pattern):
             return read
     return None
 
@@ -61,7 +59,14 @@ def _npm_table(table: Mapping[str, Any]) -> _Pairs:
         elif wanted.startswith("npm:"):
             yield _split_at_version(wanted.removeprefix("npm:"))
         else:
-            yield name, wanted
+            yield _selected_package(name), wanted
+
+
+def _selected_package(key: str) -> str:
+    """Give the package that an override's key selects, as in `name@^2`, pnpm's `parent>name` or Yarn's `**/name`."""
+    last = re.split(r">(?=[@A-Za-z])", key)[-1]
+    names: list[str] = re.findall(r"(?:^|/)((?:@[^/@]+/)?[^/@]+)", last)
+    return names[-1] if names else key
 
 
 def _split_at_version(text: str) -> tuple[str, str]:
@@ -215,6 +220,8 @@ _READERS: dict[str, Callable[[str], _Pairs]] = {
     "pyproject.toml": _pyproject,
     "*requirements*.txt": _requirements_file,
     "*requirements*.in": _requirements_file,
+    "requirements/*.txt": _requirements_file,
+    "requirements/*.in": _requirements_file,
     "constraints*.txt": _requirements_file,
     "uv.lock": _python_lock,
     "poetry.lock": _python_lock,

@@ -5,13 +5,16 @@
 The edit run takes every step but the third, and asks these hooks on its way.
 """
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 from split_merge.context import RunContext
 from split_merge.edit.baseline import run_on_commit
 from split_merge.edit.check import Check, Rejection, verify_of
 from split_merge.edit.checks import Checks
+from split_merge.edit.commands import Ran
 from split_merge.edit.hooks import Hooks
 from split_merge.edit.output import Tally, count_tests
 from split_merge.edit.tree import Tree
@@ -20,9 +23,12 @@ from split_merge.git.patches import make_patches
 from split_merge.model.errors import RunnerError
 from split_merge.model.events import Notice
 from split_merge.model.repair import RepairRecord
+from split_merge.model.task import COMMAND_KEYS
+from split_merge.process.command import FILES
 from split_merge.repair.brief import write_brief
 from split_merge.repair.proposal import Proposal, read_proposal
 from split_merge.repair.undoing import find_undoing
+from split_merge.repair.weakening import find_changed_commands, find_hidden_failures
 
 # With fewer, one subagent that sees the whole failure is as quick, and cheaper.
 _FILES_WORTH_SPLITTING = 4
@@ -33,9 +39,13 @@ class RepairHooks(Hooks):
     def __init__(self, context: RunContext, listing: Listing, proposal: Proposal) -> None:
         self._context, self._listing, self._proposal = context, listing, proposal
         self._failure: str | None = None
+        self._tests_on_base: Tally | None = None
+        self._protects_tests = "tests" not in context.task.allow_damage
         self.material = context.secrets.redact(write_brief(proposal))
         self.identity = proposal.identity
-        self.guards = [Check("keep the change", judge=self._why_undone)]
+        self.guards: list[Check] = [Check("keep the change", judge=self._why_undone)]
+        if self._protects_tests:
+            self.guards.append(Check("keep the commands", judge=self._why_commands_changed))
 
     @classmethod
     async def open(cls, context: RunContext, listing: Listing) -> Self:
@@ -46,11 +56,16 @@ class RepairHooks(Hooks):
         log = self._context.log
         self._failure = log.clean(failure.message(_EXCERPT_CHARACTERS))
         log.emit(Notice(f"{failure.heading}. Running {failure.check.name} once more, to see whether it is flaky."))
-        again = await run_on_commit(self._context, failure.check)
+        again = await self._run(failure.check, checks.selected)
         if not again.failure:
             raise RunnerError("flaky", f"It passed the second time. The first time, {self._failure}")
+        on_head = None
+        if failure.check.counts_tests:
+            self.tests_before, on_head = again.output, count_tests(again.output)
         if self._listing.merge_base:
-            await self._run_on_base(failure.check, self._listing.merge_base, count_tests(again.output))
+            await self._run_on_base(failure.check, checks.selected, self._listing.merge_base, on_head)
+        if self._protects_tests:
+            self.last_checks = [Check("keep the tests", judge=partial(self._why_no_real_pass, checks))]
 
     async def before_paying(self) -> None:
         await self._context.driver.preflight()
@@ -67,16 +82,26 @@ class RepairHooks(Hooks):
     def fields(self, diagnosis: str | None) -> Mapping[str, Any]:
         return {"repair": RepairRecord(versions=self._proposal.versions, failure=self._failure)}
 
-    async def _run_on_base(self, failed: Check, base: str, on_head: Tally | None) -> None:
-        """Raise if the base fails too. Otherwise hold the repair to the base's tests, unless the head's are a fact."""
+    async def _run(self, check: Check, paths: Collection[str], commit: str | None = None) -> Ran:
+        """Run a check on the head, or on another commit. A command that takes files is left out if there are none."""
+        repo = self._context.repo
+        tracked = await repo.store.entries(commit or repo.commit)
+        present = sorted(path for path in paths if path in tracked)
+        commands = tuple(command for command in check.commands if present or FILES not in command)
+        return await run_on_commit(self._context, replace(check, commands=commands), commit, present)
+
+    async def _run_on_base(self, failed: Check, paths: Collection[str], base: str, on_head: Tally | None) -> None:
+        """Raise if the base fails too. Otherwise hold the repair to the base's tests, unless the head ran them all."""
         context = self._context
         for check in dict.fromkeys(filter(None, [failed, verify_of(context.task)])):
             context.log.emit(Notice(f"Running {check.name} on the base, {base[:7]}."))
-            ran = await run_on_commit(context, check, base)
+            ran = await self._run(check, paths, base)
             if ran.failure:
                 raise RunnerError("base_broken", f"On {base[:7]}, {context.log.clean(ran.failure.message())}")
-            if check.counts_tests and not self._ran_all_tests(on_head, count_tests(ran.output)):
-                self.tests_before = ran.output
+            if check.counts_tests:
+                self._tests_on_base = count_tests(ran.output)
+                if not self._ran_all_tests(on_head, self._tests_on_base):
+                    self.tests_before = ran.output
 
     def _ran_all_tests(self, on_head: Tally | None, on_base: Tally | None) -> bool:
         """Whether the broken head ran all its tests. Often it could not compile, or not load some of them."""
@@ -89,4 +114,21 @@ class RepairHooks(Hooks):
         patches = await make_patches(tree.changes, self._context.repo.store.git, self._context.scratch)
         if found := find_undoing(self._proposal, tree.changes, patches):
             return "\n".join([*found, "The change must stay. Put it back, and make the code work with it."])
+        return None
+
+    async def _why_commands_changed(self, tree: Tree) -> str | None:
+        commands = [command for key in COMMAND_KEYS for command in self._context.task.commands(key)]
+        if found := find_changed_commands(commands, tree.changes):
+            cure = "The commands that check a repair must stay. Put them back. If one has to change, say so in `notes`."
+            return "\n".join([*found, cure])
+        return None
+
+    async def _why_no_real_pass(self, checks: Checks, tree: Tree) -> str | None:
+        verify = verify_of(self._context.task)
+        assert verify
+        # This costs nothing after `verify` has passed, but a search for the edit at fault runs this check alone.
+        if failure := await checks.test(verify, tree):
+            return failure.message()
+        if why := find_hidden_failures(self._tests_on_base, count_tests(checks.output(verify, tree))):
+            return f"{why} Put the test runner's settings back, and repair the code."
         return None

@@ -6,12 +6,15 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import groupby
 
-from split_merge.edit.manifests import is_lock_file
+from split_merge.edit.manifests import is_lock_file, is_manifest
 from split_merge.model.diff import hunks_of
 from split_merge.model.files import Change
 from split_merge.model.repair import VersionChange
 from split_merge.repair.dependencies import is_known
 from split_merge.repair.proposal import Proposal, versions_in
+
+_ANY_NUMBER = re.compile(rb"\d+(?:\.\d+)*")
+_DOTTED_NUMBER = re.compile(rb"\d+(?:\.\d+)+")
 
 
 def find_undoing(proposal: Proposal, repair: Iterable[Change], patches: Mapping[str, bytes]) -> list[str]:
@@ -22,6 +25,8 @@ def find_undoing(proposal: Proposal, repair: Iterable[Change], patches: Mapping[
             found += _versions_taken_back(change, proposal.versions)
         if change.path in proposal.patches:
             found += _lines_taken_back(change.path, proposal.patches[change.path], patches[change.path])
+        if change.path in proposal.patches and not is_known(change.path):
+            found += _numbers_taken_back(change.path, proposal.patches[change.path], patches[change.path])
     return found
 
 
@@ -29,8 +34,12 @@ def _versions_taken_back(change: Change, moved: Iterable[VersionChange]) -> Iter
     old, new = versions_in(change.path, change.before), versions_in(change.path, change.after)
     for version in moved:
         was, now = old.get(version.name, set()), new.get(version.name, set())
-        # A package that only went away with another may be needed in its own right.
-        if was == now or version.after is None:
+        if was == now:
+            continue
+        if version.after is None:
+            # An indirect dependency only went away with another package, and may be needed in its own right.
+            if version.direct and not was and not is_lock_file(change.path):
+                yield f"{change.path}: the change removes {version.name}, and the repair puts it back."
             continue
         keeps = _lock_keeps if is_lock_file(change.path) else _manifest_keeps
         if not keeps(version, was, now):
@@ -69,6 +78,24 @@ class _Edit:
     added: Counter[bytes]
 
 
+def _numbers_taken_back(path: str, proposed: bytes, repaired: bytes) -> Iterator[str]:
+    """Find the versions that the change wrote and the repair replaces, in a file whose format is not known here.
+
+    A bot changes nothing in a line but its numbers. Outside a manifest, only a number with a dot counts as a version.
+    """
+    number = _ANY_NUMBER if is_manifest(path) else _DOTTED_NUMBER
+    repairs = _edits(repaired)
+    removed = {line for edit in repairs for line in edit.removed}
+    rewritten = {found for edit in repairs for line in edit.added for found in number.findall(line)}
+    for edit in _edits(proposed):
+        old_lines = {number.sub(b"0", line): line for line in edit.removed}
+        for line in sorted(removed.intersection(edit.added)):
+            old_line = old_lines.get(number.sub(b"0", line), line)
+            lost = set(number.findall(line)) - set(number.findall(old_line)) - rewritten
+            if lost:
+                yield f"{path}: the change brings version {min(lost).decode()}, and the repair puts another."
+
+
 def _lines_taken_back(path: str, proposed: bytes, repaired: bytes) -> Iterator[str]:
     """Find the edits of the change that the repair makes in reverse. Correcting a new line is not reversing it."""
     repairs = _edits(repaired)
@@ -77,12 +104,12 @@ def _lines_taken_back(path: str, proposed: bytes, repaired: bytes) -> Iterator[s
     dropped = sum((edit.removed for edit in repairs if not edit.added), Counter[bytes]())
     for edit in _edits(proposed):
         if edit.removed:
-            reversed_ = edit.removed <= added - removed and edit.added <= removed - added
+            is_reversed = edit.removed <= added - removed and edit.added <= removed - added
         else:
-            reversed_ = edit.added <= dropped - added
-        if reversed_ and edit.added:
+            is_reversed = edit.added <= dropped - added
+        if is_reversed and edit.added:
             yield f"{path}: the change wrote `{_first(edit.added)}`, and the repair takes that back."
-        elif reversed_ and edit.removed:
+        elif is_reversed and edit.removed:
             yield f"{path}: the change removed `{_first(edit.removed)}`, and the repair puts that back."
 
 

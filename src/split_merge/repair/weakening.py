@@ -1,0 +1,62 @@
+"""Telling whether a repair passes the task's commands only because it has changed what they do."""
+
+import json
+import posixpath
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from split_merge.edit.output import Tally
+from split_merge.model.files import Blob, Change, as_text
+
+_SHELLS = ("sh", "bash", "zsh")
+# The files in which a task runner finds its commands.
+_RUNNER_FILES = {
+    "make": ("Makefile", "makefile", "GNUmakefile"),
+    "just": ("justfile", "Justfile", ".justfile"),
+    "task": ("Taskfile.yml", "Taskfile.yaml"),
+    "tox": ("tox.ini", "tox.toml"),
+    "nox": ("noxfile.py",),
+}
+
+
+def find_changed_commands(commands: Iterable[Sequence[str]], repair: Iterable[Change]) -> list[str]:
+    """Say in a line each which scripts the repair changes, of those that the commands may run."""
+    scripts = {path for command in commands for path in _script_files(command)}
+    found = []
+    for change in repair:
+        if change.path in scripts:
+            found.append(f"{change.path}: the task's commands run this file, and the repair changes it.")
+        elif posixpath.basename(change.path) == "package.json":
+            # Any script counts, since scripts call one another, and npm runs a new `pretest` or `postinstall` unasked.
+            old, new = _npm_scripts(change.before), _npm_scripts(change.after)
+            for name in sorted(old.keys() | new.keys()):
+                if old.get(name) != new.get(name):
+                    found.append(f"{change.path}: the repair changes the script `{name}`.")
+    return found
+
+
+def find_hidden_failures(on_base: Tally | None, repaired: Tally | None) -> str | None:
+    """Say why the totals of a `verify` that exited with 0 show no real pass, if they do not."""
+    if repaired is None:
+        return f"The tests' totals are no longer printed. On the base, {on_base.summary}." if on_base else None
+    # Tests of a test runner print failures on purpose, and then the base does too.
+    if repaired.failed > (on_base.failed if on_base else 0):
+        return f"`verify` exits with status 0, but tests still fail: {repaired.summary}."
+    return None
+
+
+def _script_files(command: Sequence[str]) -> Iterator[str]:
+    """List the paths from which a command may take further commands. A test file that it names is not one."""
+    words = [word for argument in command for word in argument.split()]
+    for previous, word in zip(["", *words], words, strict=False):
+        yield from _RUNNER_FILES.get(word, ())
+        if not previous or previous in _SHELLS or word.endswith(".sh"):
+            yield posixpath.normpath(word)
+
+
+def _npm_scripts(manifest: Blob | None) -> dict[str, Any]:
+    """Read a package.json's scripts. A malformed file has none: the package manager will say what is wrong."""
+    try:
+        return dict(json.loads(as_text(manifest.content))["scripts"]) if manifest else {}
+    except (ValueError, LookupError, TypeError):
+        return {}
