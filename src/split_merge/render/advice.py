@@ -62,7 +62,10 @@ ADVICE = {
         "Fix these errors by hand, or change the task so that the edits avoid them.",
     ),
     "rate_limited": Advice("The provider kept limiting the rate", "Run again later, or lower `workers`."),
-    "auth": Advice("The provider refused the credentials", "Check the key or token, and the account's balance."),
+    "auth": Advice(
+        "There is no model key that works",
+        "Set the key that the message names. If it is set, check it and the account's balance.",
+    ),
     "unfinished": Advice(
         "Work was left undone", "Fix what its message names, make `prompt` more exact, or do these files by hand."
     ),
