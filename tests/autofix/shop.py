@@ -117,6 +117,10 @@ def honest_on_test(talk, claim):
     return "shows_defect" if "AssertionError" in output else "did_not_run"
 
 
+def credulous(talk, claim):
+    return "shows_defect"
+
+
 def _ruling(candidate):
     gone = bool(candidate.get("gone"))
     return {"id": candidate["id"], "keep": not gone, "fixed": gone, "reason": "So the line reads."}

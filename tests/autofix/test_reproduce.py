@@ -5,16 +5,12 @@ import sys
 import pytest
 
 from tests.autofix import shop
-from tests.autofix.shop import RUN_ONE, Reviewer, start
+from tests.autofix.shop import RUN_ONE, Reviewer, credulous, start
 from tests.support.model import call, together
 from tests.support.runs import sh
 
 GATE = {"reproduce": RUN_ONE, "fail_on": "reproduced"}
 BOTH_DRIVERS = pytest.mark.parametrize("driver", ["api", "claude"])
-
-
-def credulous(talk, claim):
-    return "shows_defect"
 
 
 @BOTH_DRIVERS

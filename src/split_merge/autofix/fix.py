@@ -236,7 +236,7 @@ class Fixer:
         undone = block("diff", await self._diff(fixing.rejected.values()))
         told = f"Attempt {len(fixing.objections)} was not accepted, and has been undone. {last.reason}\n{undone}"
         printed = [Printed("The command printed:", last.output)] if last.output else []
-        return replace(job, last_attempt=told, printed=printed)
+        return replace(job, rejection=told, printed=printed)
 
     def _commands(self, fixing: Fixing) -> tuple[str, ...]:
         """Return the commands that an accepted fix for this finding has passed."""

@@ -112,7 +112,7 @@ class WriterJob(LoneJob):
     """A job that writes files for one finding. Each attempt starts afresh, and is only told of the last one."""
 
     case: Case
-    last_attempt: str = ""
+    rejection: str = ""
     """What the last attempt wrote, and why that was not accepted."""
     printed: Sequence[Printed] = ()
 
@@ -120,7 +120,7 @@ class WriterJob(LoneJob):
         return replace(self, printed=[one.steady() for one in self.printed])
 
     def _around(self, *parts: str) -> list[str]:
-        return [self.case.shown, *parts, self.last_attempt, *map(str, self.printed)]
+        return [self.case.shown, *parts, self.rejection, *map(str, self.printed)]
 
 
 @dataclass(frozen=True, kw_only=True)

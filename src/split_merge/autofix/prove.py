@@ -77,8 +77,8 @@ class Prover:
             objection = self._objection(trial)
             if not objection:
                 break
-            last_attempt = f"Your last test was not accepted, and is gone. {objection} {show_test(test)}"
-            job = replace(job, last_attempt=last_attempt, printed=trial.printed)
+            rejection = f"Your last test was not accepted, and is gone. {objection} {show_test(test)}"
+            job = replace(job, rejection=rejection, printed=trial.printed)
         assert trial
         return trial
 
