@@ -55,7 +55,7 @@ class _Alone(Stage[_WholeJob, Patch]):
         context, (unit,) = self._context, bucket.units
         job = replace(self._job, feedback=context.feedback(bucket) or self._job.feedback)
         if self._draft:
-            job = replace(job, start=as_overlay(self._draft), last_attempt=self._draft)
+            job = replace(job, start=as_overlay(self._draft), start_changes=self._draft)
         try:
             written = await context.driver.write(job, bucket.id, meter)
         except RunnerError as error:

@@ -150,7 +150,7 @@ class LoneJob(WritingJob):
     brief: Brief
     may_write: Callable[[Action, str], bool]
     feedback: str | None = None
-    last_attempt: Sequence[Change] = ()
+    start_changes: Sequence[Change] = ()
     """The changes of the last attempt, if they are in `start`."""
 
     def may(self, action: Action, path: str) -> bool:
@@ -162,8 +162,10 @@ class LoneJob(WritingJob):
 
     def words(self) -> Words:
         own = _about_last_attempt(self.feedback, kept=bool(self.start))
-        if self.last_attempt:
-            own = _joined(f"The last attempt made these changes:\n{_diffs(self.last_attempt, _IMPORT_CHARACTERS)}", own)
+        if self.start_changes:
+            own = _joined(
+                f"The last attempt made these changes:\n{_diffs(self.start_changes, _IMPORT_CHARACTERS)}", own
+            )
         return Words(self.brief.text, _joined(*self.instructions()), own)
 
 
