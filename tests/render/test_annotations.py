@@ -21,7 +21,7 @@ def test_a_green_run_has_none():
 def test_the_run_s_error_comes_before_the_failed_files():
     sample = outcome(failed("a.py", "timeout", "Too slow."), error=Problem(kind="auth", message="401"))
     run, file = annotations(sample.result)
-    assert run.startswith("::error title=type-hints%3A The provider refused the credentials (auth)::401%0A")
+    assert run.startswith("::error title=type-hints%3A There is no model key that works (auth)::401%0A")
     assert file.startswith("::error file=a.py,")
     assert file.endswith("::Too slow.%0ARun again to go on from its draft, or raise `timeout`.")
 

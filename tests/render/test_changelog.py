@@ -41,7 +41,7 @@ VERDICTS = {
     "Failed: 1 file needs edits": outcome(change("a.py"), task={"fail_on": ["edits"]}),
     "Failed: 1 file could not be finished": red(),
     "Failed: 1 subagent could not finish": outcome(done("a.py"), failed_subagents=("worker-0",)),
-    "Failed: the provider refused the credentials": outcome(error=Problem(kind="auth", message="401")),
+    "Failed: there is no model key that works": outcome(error=Problem(kind="auth", message="401")),
     "Cancelled: 1 of 2 files finished": outcome(
         change("a.py"), failed("b.py", "cancelled"), error=Problem(kind="cancelled", message="Interrupted.")
     ),
