@@ -7,7 +7,6 @@ import pytest
 from split_merge.github.memo import Memo
 from split_merge.github.stamp import Stamp
 from split_merge.model.record import Records
-from split_merge.model.report import Problem
 from split_merge.render.overview import verdict
 from tests.support import github_events as events
 from tests.support import outcomes
