@@ -44,9 +44,19 @@ def side_by_side(*actions: Callable[[], float]) -> list[float]:
     return [statistics.median(times) for times in zip(*rounds, strict=True)]
 
 
+class SandboxedRepo(Repo):
+    """A repository whose tasks have the default sandbox, which the tests' tasks switch off."""
+
+    def task_file(self, name="task", **keys):
+        return super().task_file(name, **{"sandbox": "online", **keys})
+
+    def run(self, using=None, **keys):
+        return super().run(using, **{"sandbox": "online", **keys})
+
+
 def new_repo(scratch: Path, name: str) -> Repo:
     (scratch / name).mkdir()
-    return Repo.create(scratch / name)
+    return SandboxedRepo.create(scratch / name)
 
 
 def module(path: str, size: int) -> bytes:

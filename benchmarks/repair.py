@@ -20,13 +20,15 @@ from benchmarks.sloppy_agent import slips
 from tests.support.model import Model, answer, call, claims, together
 from tests.support.repo import PROGRAMS, Repo
 
+# The agent counts its calls in a file outside its workspace. These benchmarks time nothing.
+UNBOXED = {"sandbox": False}
 AGENT = [sys.executable, "-IS", str(Path(__file__).with_name("sloppy_agent.py"))]
 Measure = Callable[[Path, Path], tuple[str, str]]
 """From a scratch directory and a `split-merge` to a figure and its limit."""
 
 
 def run(program: Path, repo: Repo, env: dict[str, str] | None = None, **keys: object) -> dict[str, Any]:
-    argv = [program, "run", "--out", repo.out, "--cache-dir", repo.cache, *repo.task_file(**keys)]
+    argv = [program, "run", "--out", repo.out, "--cache-dir", repo.cache, *repo.task_file(**keys, **UNBOXED)]
     done = subprocess.run(argv, cwd=repo.root, env={**repo.env, **(env or {})}, capture_output=True, text=True)
     if done.returncode not in (0, 1):
         raise SystemExit(done.stderr)
