@@ -121,9 +121,9 @@ def problems(written):
     ("kind", "last"), [(Look, NOTHING), (EditOne, answer(files=claims(["src/a.py"], "unchanged")))]
 )
 def test_a_search_with_no_path_covers_every_tracked_file(bench, repo, kind, last):
-    needles = ["far/away.py", ".hidden/x.py", "built/forced.py", "tucked/y.py"]
+    needles = ["far/away.py", ".hidden/x.py", "built/forced.py", "tucked/y.py", "vendor/z.py", "deep/er/w.py"]
     repo.commit(dict.fromkeys(needles, "needle\n"))
-    repo.commit({".gitignore": "built/\n", "tucked/.ignore": "*\n"})
+    repo.commit({".gitignore": "built/\n", "tucked/.ignore": "*\n", ".rgignore": "vendor/\n", "deep/.rgignore": "*.py"})
 
     bench.do(kind, together(call("Grep", pattern="needle"), call("Glob", pattern="**/*.py")), last)
 

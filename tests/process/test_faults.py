@@ -82,6 +82,25 @@ def test_a_child_that_prints_a_gigabyte_is_stopped_under_a_memory_cap(repo, driv
     assert sum(path.stat().st_size for path in repo.out.rglob("*")) < 200_000
 
 
+@pytest.mark.parametrize("key", ["command", "no-new-errors", "verify"])
+def test_a_run_that_is_ended_during_a_flood_of_output_is_cancelled_and_leaves_nothing_behind(repo, key):
+    repo.change({"a.py": "a\n"})
+    pid = repo.beside / "pid"
+    # The flood ignores signals, and lasts for ever without reaching the limit on output soon.
+    flood = f"trap '' INT TERM; yes a.py:1: x | head -c 20000000; echo $$ > {pid}; while :; do echo a.py:1: x; done"
+    task = repo.task_file(**{"driver": "command", "command": APPEND, key: ["sh", "-c", flood]})
+
+    with repo.start("run", *task, "--out", repo.out) as process:
+        eventually(lambda: pid.exists() and pid.read_text())
+        process.terminate()
+        stderr = process.communicate()[1]
+
+    assert "Traceback" not in stderr
+    result = json.loads((repo.out / "result.json").read_text())
+    assert (process.returncode, result["passed"], result["error"]["kind"]) == (130, False, "cancelled")
+    assert eventually(lambda: tidy(repo) and is_gone(pid.read_text()))
+
+
 def test_a_file_past_the_size_limit_fails_unread_and_a_large_binary_is_only_skipped(repo):
     repo.change({"dump.sql": b"x" * (limits.FILE_BYTES + 1), "video.mp4": b"\0" * (limits.FILE_BYTES + 1)})
     assert states(repo.run(driver="command", command=APPEND)) == {"dump.sql": "too_large", "video.mp4": "binary"}

@@ -210,7 +210,7 @@ def test_in_a_job_workspaces_lie_under_the_runners_temporary_directory(repo, bwr
     repo.change({"a.py": "a\n"})
     runner = repo.beside / "runner"
     runner.mkdir()
-    task = task_file(repo, **CODEMOD, verify=sh(f'case "$PWD" in {runner}/*) ;; *) exit 1 ;; esac'))
+    task = task_file(repo, **CODEMOD, verify="grep -F /runner/split-merge- /proc/self/mountinfo")
 
     ran = repo.cli("run", *task, env={"RUNNER_TEMP": str(runner)})
 

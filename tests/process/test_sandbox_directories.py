@@ -1,5 +1,8 @@
 """The work tree, the home and the temporary directory of a sandboxed command."""
 
+import uuid
+from pathlib import Path
+
 from tests.support.agents import APPEND
 
 
@@ -23,3 +26,19 @@ def test_a_link_in_place_of_the_work_tree_is_not_followed(repo, bwrap):
 
     assert not result.passed
     assert {path.name: path.read_text() for path in outside.iterdir()} == {"kept.txt": "kept"}
+
+
+def test_a_socket_fits_into_the_temporary_directory_however_deep_the_runner_lies(repo, bwrap):
+    runner = repo.beside / "home/actions-runner/_work/_temp"
+    runner.mkdir(parents=True)
+    repo.env["RUNNER_TEMP"] = str(runner)
+    program = "import os, socket; socket.socket(socket.AF_UNIX).bind(os.environ['TMPDIR'] + '/' + 'x' * 80)"
+
+    assert run_with(repo, verify=["python", "-c", program]).passed
+
+
+def test_the_usual_temporary_directories_can_be_written_and_are_private(repo, bwrap):
+    files = [Path(directory, f"canary-{uuid.uuid4()}") for directory in ("/tmp", "/var/tmp", "/dev/shm")]
+
+    assert run_with(repo, verify=["touch", *map(str, files)]).passed
+    assert not any(file.exists() for file in files)

@@ -49,13 +49,24 @@ def test_with_no_working_sandbox_nothing_runs_and_the_cure_is_named(repo, script
 
 def test_a_sandbox_that_breaks_during_the_run_stops_it(repo):
     repo.change({"a.txt": "a\n"})
-    only_programs(repo, bwrap="case $* in *linter*) echo 'bwrap: No space left on device' >&2; exit 1;; esac")
+    only_programs(repo, bwrap="case $* in *--chdir*) echo 'bwrap: No space left on device' >&2; exit 1;; esac")
 
     task = repo.task_file(sandbox=True, driver="command", command=["sh", "-c", "linter"])
     ran = repo.cli("run", *task)
 
     assert ran.status == 2
     assert "No space left on device" in ran.result["error"]["message"]
+
+
+@pytest.mark.parametrize(
+    "script", ["echo 'bwrap: No permissions' >&2; exit 1", "chmod 0 .; echo 'bwrap: ' >&2; exit 1"]
+)
+def test_a_command_that_fails_in_bubblewraps_words_has_only_failed(repo, bwrap, script):
+    repo.change({"a.txt": "a\n"})
+
+    ran = repo.cli("run", *repo.task_file(sandbox="online", driver="command", command=["sh", "-c", script]))
+
+    assert (ran.status, ran.states) == (1, {"a.txt": "driver_failed"})
 
 
 @pytest.mark.parametrize(

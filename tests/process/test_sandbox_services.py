@@ -135,6 +135,53 @@ def test_a_run_downloads_a_package_once(repo, bwrap, registry, tool):
     assert registry.downloads[next(iter(served))] == 1
 
 
+MAVEN_PROJECT = """<project><modelVersion>4.0.0</modelVersion>
+<groupId>shop</groupId><artifactId>shop</artifactId><version>1</version>
+<properties><maven.compiler.source>8</maven.compiler.source><maven.compiler.target>8</maven.compiler.target></properties>
+<dependencies>
+  <dependency><groupId>junit</groupId><artifactId>junit</artifactId><version>4.x</version></dependency>
+</dependencies>
+<repositories><repository><id>central</id><url>{url}</url></repository></repositories>
+<pluginRepositories><pluginRepository><id>central</id><url>{url}</url></pluginRepository></pluginRepositories>
+<build><plugins>{plugins}</plugins></build>
+</project>"""
+JAVA_TEST = """import org.junit.*;
+public class ShopTest {
+    @Test public void price() { Assert.assertEquals(111, 111); }
+    @Test public void tax() {}
+}
+"""
+
+
+@pytest.mark.parametrize(
+    ("edit", "verify", "said"),
+    [
+        ("s/111/222/g", "mvn -B test", '"after":"2 passed"'),
+        ("s/@Test public void tax/@Ignore &/", "mvn -B test", "Fewer tests pass than before: 1, where 2 did"),
+        ("s/111/222/g", "mvn -q test", "nothing could be compared"),
+    ],
+)
+def test_maven_runs_its_tests_and_their_totals_are_compared(repo, bwrap, registry, edit, verify, said):
+    debian = Path("/usr/share/maven-repo")
+    plugins = ""
+    for name in ("maven-resources-plugin", "maven-compiler-plugin", "maven-surefire-plugin"):
+        jars = sorted(debian.glob(f"org/apache/maven/plugins/{name}/*/*.jar"))
+        if not jars:
+            pytest.skip(f"Debian's build of {name} is not installed")
+        plugins += f"<plugin><artifactId>{name}</artifactId><version>{jars[0].parent.name}</version></plugin>"
+    (repo.beside / "registry").symlink_to(debian)
+    pom = MAVEN_PROJECT.format(url=f"http://127.0.0.1:{registry.server_port}", plugins=plugins)
+    repo.commit({"pom.xml": pom, "src/test/java/ShopTest.java": JAVA_TEST, ".gitignore": "target\n"})
+    repo.env["PATH"] += f":{Path(program('mvn')).parent}"
+    keys = {"driver": "command", "command": ["sed", "-i", edit, "{files}"], "include": ["*.java"], "retries": 0}
+
+    result = repo.run(select=ALL, sandbox="online", verify=verify, **keys)
+
+    assert said in result.model_dump_json()
+    assert result.passed == ("Fewer" not in said)
+    assert {count for path, count in registry.downloads.items() if path.endswith(".jar")} == {1}
+
+
 @pytest.fixture
 def postgres():
     """The address of a database that runs beside the job, as a service container does."""

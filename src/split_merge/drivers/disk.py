@@ -9,7 +9,8 @@ from split_merge.model.errors import RunnerError
 from split_merge.model.files import Blob, Change, Source
 from split_merge.model.report import Problem, SubagentReport, check_within
 from split_merge.model.values import some_of
-from split_merge.workspaces.files import BaseWorkspace, Overlay
+from split_merge.workspaces.files import Overlay
+from split_merge.workspaces.workspace import Workspace
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,7 @@ class Work:
     """The changed files that are not among the job's sources, if it has any."""
 
 
-async def read_work(job: WritingJob, workspace: BaseWorkspace, written: Collection[str] = ()) -> Work:
+async def read_work(job: WritingJob, workspace: Workspace, written: Collection[str] = ()) -> Work:
     """Read back a workspace. `written` are files that are known to have been written, even if git ignores them."""
     changed = await workspace.changed()
     if job.works_alone:

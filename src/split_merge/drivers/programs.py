@@ -30,7 +30,7 @@ from split_merge.model.values import Shape, Value, fingerprint
 from split_merge.process.child import Finished, excerpt
 from split_merge.process.command import NOT_STARTED
 from split_merge.process.environment import is_model_key
-from split_merge.workspaces.files import BaseWorkspace
+from split_merge.workspaces.workspace import Workspace
 
 _TROUBLE = re.compile(r"(?i)\b(errors?|fail\w*|could ?n[o']t|can ?not|can't|unable|invalid|skipp\w+)\b")
 _SCRIPT = re.compile(r".*\.(py|[cm]?[jt]s|sh|rb|pl)")
@@ -109,9 +109,7 @@ class ProgramDriver(BaseDriver):
         return [self.task.driver, self.task.command, variables, hashes]
 
     @contextlib.asynccontextmanager
-    async def _assign(
-        self, job: Job, subagent_id: str, meter: Meter
-    ) -> AsyncIterator[tuple[Assignment, BaseWorkspace]]:
+    async def _assign(self, job: Job, subagent_id: str, meter: Meter) -> AsyncIterator[tuple[Assignment, Workspace]]:
         workspaces = job.view.workspaces
         owned = [source.path for source in job.sources]
         start = job.start if isinstance(job, WritingJob) else {}

@@ -145,10 +145,14 @@ class TestComparison:
             when = " without the patch" if self.after else ""
             return (
                 f"`verify` printed no test totals{when}, so nothing could be compared, and a lost test would go "
-                "unnoticed. If it runs tests, make it print their totals: a second `-q` hides pytest's."
+                "unnoticed. If it runs tests, make it print their totals. `-q` hides Maven's, a second `-q` hides "
+                "pytest's, and Gradle prints none unless a test fails."
             )
         if self.before.unit or self.after.unit:
-            return "`go test` counts only packages, so a lost test would go unnoticed. Pass `-v`."
+            return (
+                "`go test` named only packages, so nothing could be compared within them, and a lost test would go "
+                "unnoticed. Pass `-v`."
+            )
         return None
 
 

@@ -147,13 +147,20 @@ def _reads_both_ways(items: Sequence[str]) -> bool:
     first, *rest = items
     could_be_lines = not any(word.startswith(("-", "{")) or word == "." for word in rest)
     if could_be_lines and not _LAUNCHERS.fullmatch(posixpath.basename(first)):
+        if _is_own_script(first) or any(re.search(r"\s", word) for word in items):
+            return True
         beside_first = (posixpath.dirname(word) == posixpath.dirname(first) != "" for word in rest)
-        return any(re.search(r"\s", word) for word in items) or any(map(starts_a_command, rest)) or any(beside_first)
+        return any(map(starts_a_command, rest)) or any(beside_first)
     # The words of one command may be followed by a whole line. The value of an option is no such line.
     return any(
         " " in word.strip() and starts_a_command(word.split()[0]) and not previous.startswith("-")
         for previous, word in pairwise(rest)
     )
+
+
+def _is_own_script(program: str) -> bool:
+    """Whether a program is the repository's own. Unlike an installed tool, it may well ignore its arguments."""
+    return "/" in program and not program.startswith("/") and not _CHECKERS.fullmatch(posixpath.basename(program))
 
 
 def starts_a_command(word: str) -> bool:

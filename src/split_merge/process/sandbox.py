@@ -2,8 +2,8 @@
 
 import contextlib
 import os
-import re
 import shutil
+import stat
 import sys
 from collections.abc import AsyncIterator, Awaitable, Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
@@ -111,16 +111,20 @@ class Sandbox:
         """Like `run_child`, for the workspace `cwd`. Call `check` first."""
         assert self._bubblewrap
         assert cwd.parent.name == "open", "The command may write to all that lies beside its work tree."
-        outside, inside = cwd.parent, self._originals.get(cwd.parent, cwd.parent)
+        outside = cwd.parent
+        original = self._originals.get(outside, outside).parent
+        # The path is short, since tests make sockets in $TMPDIR, and a socket's path may have only 107 bytes.
+        inside = Path("/tmp", original.name)
         home, temporary = (inside / (f"fresh-{name}" if has_key else name) for name in ("home", "tmp"))
         write_passwd(outside.parent / "passwd", home)
         own_objects, *borrowed = borrowed_objects(outside.parent / "git/objects")
         # Nothing is mounted below what a command can write, where it could leave a link for the next one's mount.
         mounts: list[Mount] = [
             *_DEVICES,
+            ("--tmpfs", "/var/tmp"),
             *self._view.mounts(),
             *(("--ro-bind-try", str(path), str(path)) for path in borrowed),
-            ("--ro-bind-try", str(own_objects), str(inside.parent / "git/objects")),
+            ("--ro-bind-try", str(own_objects), str(original / "git/objects")),
             ("--ro-bind", str(outside.parent / "passwd"), PASSWD),
         ]
         if has_key:
@@ -129,16 +133,19 @@ class Sandbox:
             mounts += self._work_with_lasting_home(outside, inside)
         words = [self._bubblewrap, *_ISOLATION.split(), *(["--share-net"] if network else [])]
         words += [word for mount in sorted(mounts, key=lambda mount: Path(mount[-1])) for word in mount]
-        words += ["--remount-ro", "/", "--chdir", str(inside / cwd.name), "--", *_FIRST_PROCESS, *argv]
+        words += ["--remount-ro", "/", "--chdir", str(inside / cwd.name), "--", *_FIRST_PROCESS]
         variables = {name: value.replace(f"{outside}/", f"{inside}/") for name, value in env.items()}
         variables = self._variables(variables, network) | {"HOME": str(home), "TMPDIR": str(temporary)}
         # In the workspace, a relative LD_LIBRARY_PATH would load the repository's code into bubblewrap itself.
         try:
-            finished = await run_child(words, cwd=Path("/"), env=variables, **options)
+            finished = await run_child([*words, *argv], cwd=Path("/"), env=variables, **options)
         finally:
             _restore_directories(outside, (cwd.name, "tmp"))
-        if finished.status == 1 and not finished.stdout and re.fullmatch(rb"bwrap: .*\n", finished.stderr):
-            raise RunnerError("bad_command", f"The sandbox could not be made: {excerpt(finished.stderr, 300)}")
+        if finished.status == 1 and finished.stderr.startswith(b"bwrap: "):
+            # A command can print such a line too, so try the same sandbox with none of the task's code in it.
+            trial = await run_child([*words, "/bin/sh", "-c", ":"], cwd=Path("/"), env={})
+            if not trial.ok:
+                raise RunnerError("bad_command", f"The sandbox could not be made: {excerpt(trial.stderr, 300)}")
         return self._explained(_as_seen_outside(finished, inside, outside), outside, network)
 
     @cached_property
@@ -190,6 +197,7 @@ def _restore_directories(parent: Path, needed: Sequence[str]) -> None:
             janitor.remove(str(entry))
     for name in needed:
         (parent / name).mkdir(exist_ok=True)
+        (parent / name).chmod((parent / name).stat().st_mode | stat.S_IRWXU)
 
 
 def _as_seen_outside(finished: Finished, inside: Path, outside: Path) -> Finished:

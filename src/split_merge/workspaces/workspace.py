@@ -22,6 +22,7 @@ from split_merge.git.command import (
     nul_separated,
     object_command,
 )
+from split_merge.git.forms import Form
 from split_merge.git.listing import lineage
 from split_merge.git.skips import by_name_and_mode
 from split_merge.git.store import Entry
@@ -30,17 +31,21 @@ from split_merge.model.files import Blob
 from split_merge.process.child import run_child
 from split_merge.workspaces.blueprint import Blueprint
 from split_merge.workspaces.dot_git import copy_settings, restore
-from split_merge.workspaces.files import BaseWorkspace, Overlay, deletions_first, remove
+from split_merge.workspaces.files import Overlay, deletions_first, read_blob, remove, write_blob
 
 # A new .gitignore could ignore itself. Only one in a hidden directory may, as those of .venv and .ruff_cache do.
 _IGNORING = ("--exclude-standard", "--exclude=!.gitignore", "--exclude=**/.*/.gitignore")
 
 
-class Workspace(BaseWorkspace):
+class Workspace:
+    """Blobs go in and come out as git stores them. On disk they have the checkout's line endings and encodings."""
+
     def __init__(self, blueprint: Blueprint, home: Path) -> None:
-        super().__init__(home)
-        self._blueprint, self._store, self._control = blueprint, blueprint.repo.store, home / "git"
-        self._git = self._store.git.private(self._control, self.root)
+        self._blueprint, self._store = blueprint, blueprint.repo.store
+        self._place_in(home)
+        self._laid: Overlay = {}
+        self._forms: Mapping[str, Form] = {}
+        self._as_stored: set[str] = set()
         self._used = False
         self._last: tuple[str, str, Overlay] = "", "", {}
         self.lock_files: Overlay = {}
@@ -55,6 +60,14 @@ class Workspace(BaseWorkspace):
         make_repository(self._control, borrowing=self._store.path, object_format=self._store.checkout.object_format)
         (self._control / "info/exclude").write_bytes(blueprint.settings.excludes)
 
+    def _place_in(self, home: Path) -> None:
+        """Everything under `open` is a command's to write. The rest of `home` is ours alone."""
+        self.home = home
+        self.root = home / "open/work"
+        self.temporary = home / "open/tmp"
+        self._control = home / "git"
+        self._git = self._store.git.private(self._control, self.root)
+
     async def copy_to(self, home: Path) -> Self:
         """Copy the workspace with all that `setup` installed. No file is shared, since tools write in place."""
         argv = ["cp", "-a", f"{self.home}/.", str(home)]
@@ -63,8 +76,6 @@ class Workspace(BaseWorkspace):
             raise RunnerError("system", f"A workspace could not be copied. {finished.explain('cp')}")
         twin = copy.copy(self)
         twin._place_in(home)
-        twin._control = home / "git"
-        twin._git = self._store.git.private(twin._control, twin.root)
         twin._kept, twin._shared, twin._blind_spots = set(self._kept), set(self._shared), set(self._blind_spots)
         twin._imported = dict(self._imported)
         twin._set_up_git = self._set_up_git and twin._control / self._set_up_git.name
@@ -96,7 +107,7 @@ class Workspace(BaseWorkspace):
             converted = {path: converted[path] for path in entries if path in converted}
             head = await self._commit_of(entries)
             commit = await self._commit_of({**entries, **converted}) if converted else head
-        self.use_forms(await blueprint.forms_with([*writable, *under]))
+        self._use_forms(await blueprint.forms_with([*writable, *under]))
         commit = await self._commit_with(commit, under) if under else commit
         self._stop_keeping([*writable, *under])
         await self._check_out(commit)
@@ -105,10 +116,58 @@ class Workspace(BaseWorkspace):
         self._blind_spots |= _dot_gits(under)
         await self._make_dot_git(head, [path for path in converted if path not in under])
 
+    def lay(self, overlay: Overlay) -> None:
+        """Write the files that a subagent or a command is to start from."""
+        self._laid = overlay
+        self.write(overlay)
+
+    async def changed(self) -> set[str]:
+        """Every path that is no longer as it was after `lay`."""
+        changed = await self.touched() - self._laid.keys()
+        for path, blob in self._laid.items():
+            with contextlib.suppress(RunnerError):
+                if self.read([path])[path] == blob:
+                    continue
+            changed.add(path)
+        return changed
+
+    def read(self, paths: Collection[str]) -> dict[str, Blob | None]:
+        """These files as git would store them."""
+        found = {path: None if self._became_directory(path, paths) else read_blob(self.root, path) for path in paths}
+        for path, blob in found.items():
+            if blob and path in self._forms and path not in self._as_stored:
+                found[path] = Blob(self._forms[path].stored(blob.content), blob.mode)
+        return found
+
+    def write(self, files: Overlay) -> None:
+        """Write files, given as git stores them, with the checkout's line endings and encodings."""
+        for path, blob in deletions_first(files):
+            content = self._forms[path].checked_out(blob.content) if blob and path in self._forms else None
+            write_blob(self.root, path, Blob(content, blob.mode) if blob and content is not None else blob)
+            if blob and content is None:
+                self._as_stored.add(path)
+            else:
+                self._as_stored.discard(path)
+
+    @contextlib.contextmanager
+    def stored_form(self, paths: Collection[str]) -> Iterator[None]:
+        """Hold these files as git stores them for a while, so that they match a subagent's prompt and hashes."""
+        converted = [path for path in paths if path in self._forms]
+        for path, blob in self.read(converted).items():
+            write_blob(self.root, path, blob)
+        self._as_stored.update(converted)
+        try:
+            yield
+        finally:
+            for path in converted:
+                # Whoever reads a damaged file next reports it.
+                with contextlib.suppress(RunnerError, OSError):
+                    self.write(self.read([path]))
+
     async def read_changed(self) -> Overlay:
         """Every file that was written to, as git would store it."""
         paths = await self.touched()
-        self.use_forms(await self._blueprint.forms_with(paths))
+        self._use_forms(await self._blueprint.forms_with(paths))
         return self.read(paths)
 
     async def put_back(self, paths: Collection[str]) -> None:
@@ -145,6 +204,16 @@ class Workspace(BaseWorkspace):
             paths = {*rules, *await self._changed()}
             self.write(edited)
         return paths | self._hidden_from_git()
+
+    def _use_forms(self, forms: Mapping[str, Form]) -> None:
+        self._forms, self._as_stored = forms, set()
+
+    def _became_directory(self, path: str, others: Collection[str]) -> bool:
+        """Whether a file has made way for a directory of other files that are read with it, or were laid."""
+        file = self.root / path
+        if not os.path.isdir(file) or behind_link(file):  # noqa: PTH112 - `is_dir` raises for what is unreadable.
+            return False
+        return any(other.startswith(f"{path}/") for other in (*others, *self._laid))
 
     async def _check_out_again(self, paths: Collection[str]) -> None:
         self.write(dict.fromkeys(paths))
