@@ -234,6 +234,6 @@ def test_a_review_passes_a_change_that_deletes_a_large_file(repo, size, state):
     async def searcher(assignment):
         return '{"findings": []}'
 
-    result = repo.run(searcher, kind="review", concerns=["bugs"])
+    result = repo.run(searcher, kind="review", concerns=["bugs"], bucket_bytes=1_000_000)
 
     assert (result.passed, states(result)) == (True, {"large": state})

@@ -3,7 +3,10 @@
 import uuid
 from pathlib import Path
 
+import pytest
+
 from tests.support.agents import APPEND
+from tests.support.runs import sh
 
 
 def run_with(repo, **commands):
@@ -42,3 +45,23 @@ def test_the_usual_temporary_directories_can_be_written_and_are_private(repo, bw
 
     assert run_with(repo, verify=["touch", *map(str, files)]).passed
     assert not any(file.exists() for file in files)
+
+
+@pytest.mark.parametrize("directory", [".local/bin", "go/bin"])
+@pytest.mark.parametrize("user_has_one", [False, True])
+def test_a_program_that_setup_installs_into_the_home_is_found(repo, bwrap, directory, user_has_one):
+    """pip installs there when Python itself is read-only, and so do pipx, `uv tool` and `go install`."""
+    users = repo.beside / "home" / directory
+    verify = [["installed"]]
+    if user_has_one:
+        users.mkdir(parents=True)
+        (users / "earlier").write_text("#!/bin/sh\n")
+        (users / "earlier").chmod(0o755)
+        repo.env["PATH"] += f":{users}"
+        verify += [["earlier"], sh(f"~/{directory}/earlier")]
+    setup = sh(f"mkdir -p ~/{directory} && cd ~/{directory} && echo '#!/bin/sh' > installed && chmod +x installed")
+
+    result = run_with(repo, setup=setup, verify=verify)
+
+    assert result.passed, (result.error, result.files)
+    assert not (users / "installed").exists()

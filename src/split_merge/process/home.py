@@ -13,6 +13,8 @@ _DOWNLOADS = """
     .cache .npm .yarn/berry .bun/install/cache .local/share/uv/python .cargo/registry .cargo/git go/pkg
     .m2/repository .m2/wrapper .gradle/caches/modules-2 .gradle/wrapper .ivy2/cache .nuget/packages
 """
+PROGRAM_DIRECTORIES = (".local/bin", "go/bin")
+"""Where installers put programs in a home. pip does so whenever Python itself is read-only, as it is in the sandbox."""
 _SOURCES = {"cargo": (".cargo/registry", "src"), "go": ("go/pkg", "mod")}
 
 
@@ -32,6 +34,10 @@ def make_home(home: Path, downloads: Path, toolchains: Mapping[str, Path]) -> No
     """
     home.mkdir()
     links = dict(toolchains)
+    for name in PROGRAM_DIRECTORIES:
+        # Each of the user's programs gets a link of its own, so that `setup` can install others beside them.
+        if directory := links.pop(name, None):
+            links |= {f"{name}/{program.name}": program for program in directory.glob("*")}
     for name in _DOWNLOADS.split():
         if not any(Path(name).is_relative_to(toolchain) for toolchain in toolchains):
             links = {link: target for link, target in links.items() if not Path(link).is_relative_to(name)}

@@ -18,7 +18,7 @@ from split_merge.process import janitor
 from split_merge.process.child import Finished, excerpt, run_child
 from split_merge.process.environment import Environment
 from split_merge.process.hints import hint_at_refusal
-from split_merge.process.home import PASSWD, make_home, write_passwd
+from split_merge.process.home import PASSWD, PROGRAM_DIRECTORIES, make_home, write_passwd
 from split_merge.process.toolchains import absolute_entries
 from split_merge.process.view import Mount, SandboxView, borrowed_objects
 
@@ -135,7 +135,7 @@ class Sandbox:
         words += [word for mount in sorted(mounts, key=lambda mount: Path(mount[-1])) for word in mount]
         words += ["--remount-ro", "/", "--chdir", str(inside / cwd.name), "--", *_FIRST_PROCESS]
         variables = {name: value.replace(f"{outside}/", f"{inside}/") for name, value in env.items()}
-        variables = self._variables(variables, network) | {"HOME": str(home), "TMPDIR": str(temporary)}
+        variables = self._variables(variables, home, network) | {"TMPDIR": str(temporary)}
         # In the workspace, a relative LD_LIBRARY_PATH would load the repository's code into bubblewrap itself.
         try:
             finished = await run_child([*words, *argv], cwd=Path("/"), env=variables, **options)
@@ -170,11 +170,12 @@ class Sandbox:
         links = (("--symlink", str(path), str(home / name)) for name, path in self._view.toolchains_at_home().items())
         return [("--tmpfs", str(home)), ("--tmpfs", str(temporary)), *links]
 
-    def _variables(self, env: Mapping[str, str], network: bool) -> dict[str, str]:
+    def _variables(self, env: Mapping[str, str], home: Path, network: bool) -> dict[str, str]:
         kept = {name: value for name, value in env.items() if name not in _CACHES and not name.startswith("XDG_")}
-        path = os.pathsep.join([env["PATH"], *map(str, self._view.pythons)])
+        further = [*(home / name for name in PROGRAM_DIRECTORIES), *self._view.pythons]
+        path = os.pathsep.join([env["PATH"], *map(str, further)])
         # No hard link can lead from one mount to another, and uv would warn of that each time.
-        return {**kept, **({} if network else _OFFLINE), "PATH": path, "UV_LINK_MODE": "copy"}
+        return {**kept, **({} if network else _OFFLINE), "PATH": path, "HOME": str(home), "UV_LINK_MODE": "copy"}
 
     def _explained(self, finished: Finished, own: Path, network: bool) -> Finished:
         if finished.ok:

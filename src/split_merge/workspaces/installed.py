@@ -10,8 +10,8 @@ from typing import Self
 from split_merge.git.checkout import behind_link
 from split_merge.model.values import first_few
 
-# A clone's settings may hold a token. Claude Code's Grep would obey the ignore files, and a .venv's says `*`.
-_LEFT_OUT = (".git", "__pycache__", ".gitignore", ".ignore")
+# A clone's settings may hold a token.
+_LEFT_OUT = (".git", "__pycache__")
 
 
 @dataclass(frozen=True)

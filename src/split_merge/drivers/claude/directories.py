@@ -4,7 +4,7 @@ Its working directory is always the whole tree, since that is what Grep and Glob
 """
 
 import contextlib
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -48,7 +48,7 @@ async def lend_tree(job: Job, evidence: Evidence) -> AsyncIterator[Path]:
     if isinstance(job, WritingJob):
         owned = [source.path for source in job.sources]
         async with workspaces.lend(None, job.start, owned, overlay, set_up=False) as workspace:
-            with workspace.stored_form(owned), _nothing_ignored(workspace.root):
+            with workspace.stored_form(owned):
                 try:
                     yield workspace.root
                 finally:
@@ -56,33 +56,9 @@ async def lend_tree(job: Job, evidence: Evidence) -> AsyncIterator[Path]:
                         evidence.work = await read_work(job, workspace, evidence.edited)
     elif overlay:
         async with workspaces.lend(None, {}, (), overlay, set_up=False) as workspace:
-            with _nothing_ignored(workspace.root):
-                yield workspace.root
+            yield workspace.root
     else:
-        tree = await workspaces.tree()
-        _ignore_nothing(tree)
-        yield tree
-
-
-def _ignore_nothing(tree: Path) -> Path:
-    """Make Grep search tracked files that a .gitignore or .ignore names. Returns the file that does this.
-
-    Claude Code's Grep is ripgrep, for which a .rgignore outranks both, even from the directory above the tree.
-    """
-    file = tree.with_name(".rgignore")
-    if not file.exists():
-        file.write_text("!*\n")
-    return file
-
-
-@contextlib.contextmanager
-def _nothing_ignored(tree: Path) -> Iterator[None]:
-    """Ignore nothing only for a while, since the tree may next be lent to a command that runs ripgrep too."""
-    file = _ignore_nothing(tree)
-    try:
-        yield
-    finally:
-        file.unlink()
+        yield await workspaces.tree()
 
 
 class OldVersions:
@@ -105,7 +81,6 @@ class OldVersions:
     async def _write(self, view: View) -> Path:
         directory = self._scratch.directory("change") / "old"
         directory.mkdir()
-        _ignore_nothing(directory)
         entries = await old_versions(view)
         contents = await view.workspaces.repo.store.whole_contents(entries.values())
         for path, entry in entries.items():

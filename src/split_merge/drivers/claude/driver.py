@@ -13,7 +13,14 @@ from split_merge.drivers import forecast
 from split_merge.drivers.base import Meter
 from split_merge.drivers.claude import launch
 from split_merge.drivers.claude.directories import Directories, OldVersions, lend_tree
-from split_merge.drivers.claude.program import NOT_INSTALLED, TESTED_VERSION, Program, find_program, needs_login
+from split_merge.drivers.claude.program import (
+    NOT_INSTALLED,
+    TESTED_VERSION,
+    Program,
+    find_program,
+    make_ripgrep,
+    needs_login,
+)
 from split_merge.drivers.claude.stream import Stream
 from split_merge.drivers.evidence import Evidence
 from split_merge.drivers.job import Job, WritingJob
@@ -42,6 +49,7 @@ class ClaudeDriver(ModelDriver):
     login = False
     """Use the user's own Claude Code login, and so their configuration directory."""
     _federation: "Federation | None" = None
+    _ripgrep: Path | None = None
 
     async def locate(self) -> str | None:
         for model in self.models:
@@ -54,6 +62,12 @@ class ClaudeDriver(ModelDriver):
             return None
         if self.program.warning:
             self.warnings.append(self.program.warning)
+        self._ripgrep = await make_ripgrep(self.program, self.scratch.directory("ripgrep"))
+        if not self._ripgrep:
+            self.warnings.append(
+                f"{self.program.path} could not be run as ripgrep, so its Grep skips the files that an ignore file "
+                "names. Use the binary of the `claude` extra, or set `driver: api`."
+            )
         return f"Claude Code {self.program.version} at {self.program.path}"
 
     async def preflight(self) -> str:
@@ -120,6 +134,8 @@ class ClaudeDriver(ModelDriver):
         assert self.program
         prompt = Prompt.of(job, agent.instructions).with_surroundings(*directories.directions())
         variables = launch.variables(directories.temporary, self.environment, self.task.env, login=self.login)
+        if self._ripgrep:
+            variables |= {"PATH": f"{self._ripgrep}:{variables['PATH']}", "USE_BUILTIN_RIPGREP": "0"}
         async with self.head_start.wait(prompt, agent.model, meter) as begun:
             stream = Stream(meter, evidence, agent.tools, begun)
             try:

@@ -1,7 +1,9 @@
 """Finding the Claude Code binary, and the credentials to run it with."""
 
+import contextlib
 import importlib.util
 import re
+import shlex
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
@@ -51,6 +53,24 @@ async def find_program(environment: Environment, home: Path) -> Program | None:
     finished = await run_child([path, "--version"], cwd=home, env={"PATH": env["PATH"], "HOME": str(home)}, seconds=30)
     version = re.search(rb"\d+\.\d+\.\d+", finished.stdout)
     return Program(path, version[0].decode() if version else "of an unknown version")
+
+
+async def make_ripgrep(program: Program, directory: Path) -> Path | None:
+    """Write an `rg` that obeys no ignore file, and return the directory to put on PATH. None if it does not work.
+
+    Claude Code's own search skips the tracked files that a .gitignore, .ignore or .rgignore names, so a pull request
+    could hide code from its reviewers. The binary is ripgrep when it is started under the name `rg`.
+    """
+    bundled, script = directory / "rg", directory / "bin/rg"
+    bundled.symlink_to(program.path)
+    script.parent.mkdir()
+    script.write_text(f'#!/bin/sh\nexec {shlex.quote(str(bundled))} --no-config --no-ignore "$@"\n')
+    script.chmod(0o700)
+    with contextlib.suppress(OSError):
+        finished = await run_child([script, "--version"], cwd=directory, env={"HOME": str(directory)}, seconds=30)
+        if finished.stdout.startswith(b"ripgrep"):
+            return script.parent
+    return None
 
 
 async def needs_login(program: Program, environment: Environment, home: Path) -> bool:
