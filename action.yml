@@ -61,21 +61,21 @@ inputs:
   sample:
     description: "Run only N files, spread over directories and sizes, and the same ones each time."
   require:
-    description: "Patterns where a skipped file fails the gate."
+    description: "Patterns of files that must not be skipped. If one is, the gate fails."
   scope:
     description: "`files` or `lines`. With `lines` only what the change touched counts: subagents get the diff, and an editor may insert lines anywhere but alter or remove only changed ones. Default: `files`; for a review `lines`."
   context:
     description: "Files given to every subagent, such as a style guide."
   companions:
-    description: "Further files that each input owns, existing or new, such as `tests/test_{stem}.py`. `{dir}`, `{stem}` and `{name}` stand for parts of the input's path."
+    description: "Further files that are edited together with each selected file, existing or new, such as `tests/test_{stem}.py`. `{dir}`, `{stem}` and `{name}` stand for parts of the selected file's path."
   rename:
-    description: "Where each input moves before its subagent starts, such as `{dir}/{stem}.ts`."
+    description: "Where each selected file moves before its subagent starts, such as `{dir}/{stem}.ts`."
   order:
     description: "`imports` makes a file wait for the selected files that it imports, and see their edits. Default: `none`."
   packages:
     description: "File names that mark a package, such as `package.json`. A bucket stays within one package, and the word `{package}` in a command is its directory."
   atomic:
-    description: "For coupled changes: one subagent, no halving, all or nothing. Default: `false`."
+    description: "Give all files to one subagent, and accept all of its edits or none. Default: `false`."
   driver:
     description: "`claude`, `api`, `command` or `envelope`. Default: `claude`."
   command:
@@ -85,7 +85,7 @@ inputs:
   agents:
     description: "An agent file for each role that is to be replaced: `editor`, `scoper`, `searcher`, `judge` or `prover`. Default: built in."
   model:
-    description: "A full id or an alias, or for `api` `provider:name`. Of a list, an edit tries the first and each repair the next; a review searches with the first and judges with the last. Default: the agent file's."
+    description: "A full id or an alias, or for `api` `provider:name`. Of a list, an edit tries the first and each repair the next; a review searches with the first and judges with the last. Default: the agent file's: Haiku for scopers and searchers, and Sonnet for the rest."
   max-turns:
     description: "The most model turns in one attempt. Default: the agent file's."
   workers:
@@ -93,7 +93,7 @@ inputs:
   timeout:
     description: "Seconds for one attempt, and for each command. Default: 600."
   retries:
-    description: "Further attempts for a file that is at fault. 0 also turns off the halving of a crashed bucket. Default: 2."
+    description: "Further attempts for a file that is at fault. With 0, a crashed bucket is not retried either. Default: 2."
   before:
     description: "Run once on the whole tree, ahead of `setup` and the subagents, such as a codemod. What they change is in the patch."
   setup:
@@ -103,7 +103,7 @@ inputs:
   fix:
     description: "Commands that may rewrite the edited files ahead of `check`, such as a formatter."
   check:
-    description: "Like `verify`, but also run early, on each bucket's edits. `{files}` expands to the paths under test and their existing companions."
+    description: "Commands that the edits must pass, such as a linter. They run on each bucket, and again on the whole patch. `{files}` expands to the paths under test and their existing companions."
   no-new-errors:
     description: "Like `check`, but errors that were there before the edit are tolerated."
   verify:
@@ -127,9 +127,9 @@ inputs:
   sandbox:
     description: "`online` runs the task's commands in a sandbox that has the network. `true` also takes the network from the checks, and `false` runs them with no sandbox. A sandbox needs Linux and bubblewrap. Default: `online`."
   env:
-    description: "Names of further environment variables that children may see."
+    description: "Names of further environment variables that your commands may see."
   fail-on:
-    description: "What fails the gate besides a `failure`, which always does: `edits` that have not landed, `findings`, or only findings that a test has `reproduced`. Default: `failure`; for a review `findings`; for a repair `edits`."
+    description: "A list of what fails the gate: `edits` that have not landed, `findings`, or only findings that a test has `reproduced`. A `failure`, such as a file that could not be finished, always fails it. Default: `failure`; for a review `findings`; for a repair `edits`."
   deliver:
     description: "`comment`, `suggest`, `commit` or `none`. The middle two also comment. Default: `comment`."
   split-by:
@@ -141,7 +141,7 @@ inputs:
   concerns:
     description: "What a review looks for. Every file gets every concern, and no scoper runs. Default: the scoper decides."
   branches:
-    description: "The most concerns that a review's scoper may choose. Default: 3."
+    description: "The most concerns, such as security, that a review may pick. Default: 3."
   judge:
     description: "Whether a judge rules on a review's findings. Default: `true`."
   min-severity:

@@ -8,10 +8,9 @@ from split_merge.model.files import FILE_OVERHEAD
 from split_merge.model.result import Tokens
 from split_merge.model.task import Role
 
-BASIS = (
-    "list prices, 2.5 characters a token, two requests an attempt with a prompt cache, 1,000 tokens of thinking an "
-    "attempt, no retries; an edit writes back a tenth, and a review has one finding"
-)
+# An attempt is taken to be two requests with a prompt cache, and 1,000 tokens of thinking. An edit writes back a tenth
+# of its files, and a review has one finding.
+BASIS = "at list prices, with no retries"
 CHARACTERS_A_TOKEN = 2.5
 """For source code, which has more tokens than prose of the same length."""
 _THINKING_TOKENS = 1000

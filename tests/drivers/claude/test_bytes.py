@@ -29,7 +29,7 @@ def test_a_one_line_change_to_a_large_file_is_reviewed_from_its_hunks(repo):
     result, (first, second) = run(repo, script, workers=1, **REVIEW)
 
     assert len(LARGE) > 500_000 > 20_000 > first.size
-    assert list(first.lines("big.py")) == [1, *range(4996, 5005)]
+    assert list(first.lines("big.py")) == [1, *range(4996, 5041)]
     assert "\n-5000\t    value_5000 =" in first.shown("big.py")["text"]
     assert first.shown("small.py")["text"] == "1\ta\n-2\tb\n+2\tc\n"
     assert "value_9000" in json.dumps(second.tool_results)
