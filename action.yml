@@ -85,7 +85,7 @@ inputs:
   agents:
     description: "An agent file for each role that is to be replaced: `editor`, `scoper`, `searcher`, `judge` or `prover`. Default: built in."
   model:
-    description: "A full id or an alias, or for `api` `provider:name`. Of a list, an edit tries the first and each repair the next; a review searches with the first and judges with the last. Default: the agent file's: Haiku for scopers and searchers, and Sonnet for the rest."
+    description: "A full id or an alias, or for `api` `provider:name`. If you list several, an edit starts with the first and moves to the next on each retry. A review searches with the first and judges with the last. Default: the agent file's: Haiku for scopers and searchers, and Sonnet for the rest."
   max-turns:
     description: "The most model turns in one attempt. Default: the agent file's."
   workers:
@@ -97,7 +97,7 @@ inputs:
   before:
     description: "Run once on the whole tree, ahead of `setup` and the subagents, such as a codemod. What they change is in the patch."
   setup:
-    description: "Installs what the other commands need, before the edits and again on the final tree. Install in editable mode: after a `setup` that builds or copies, early checks would test the unedited copy."
+    description: "Installs what the other commands need, before the edits and again on the final tree. Install your own project in editable mode, or the checks on each bucket test an unedited copy."
   find:
     description: "Prints the places still to do, as `path:line: message`. Only the files that it names go to a subagent, and a file is done when it is no longer named."
   fix:
@@ -121,7 +121,7 @@ inputs:
   bucket-bytes:
     description: "The most bytes that one subagent gets, so that they fit its context window. A larger file fails. Default: 400000; for `command` 10000000."
   allow-damage:
-    description: "Any of `encoding`, `line-endings`, `mode` and `empty` that this task is meant to change, and `tests` if fewer tests may pass than before."
+    description: "Any of `encoding`, `line-endings`, `mode` and `empty` that this task is meant to change, and `tests` if fewer tests may pass than before, or a repair may change how they are run."
   forks:
     description: "What to do with a fork's pull request that has no key, or that would run next to secrets: `fail`, `skip` or `run`. Default: `fail`."
   sandbox:
@@ -137,7 +137,7 @@ inputs:
   override-label:
     description: "A label with which a person who may write lets a failing pull request through."
   waivers:
-    description: "Whose new `split-merge: ignore` comment waives a finding: that of `writers`, who have write access, or of `anyone`. With `reviewers`, a pull request's author can neither waive nor dismiss a finding. Default: `writers`."
+    description: "Who may waive a finding with a new `split-merge: ignore` comment: `writers`, who have write access, or `anyone`. With `reviewers`, a pull request's author can neither waive nor dismiss a finding. Default: `writers`."
   concerns:
     description: "What a review looks for. Every file gets every concern, and no scoper runs. Default: the scoper decides."
   branches:

@@ -26,7 +26,10 @@ print(json.dumps(dict(findings=found)))
 def seconds(scratch: Path, source: Path, count: int) -> float:
     repo = pull_request(Path(tempfile.mkdtemp(dir=scratch)), "findings", {}, {"a.py": f"{LINE}\n".encode() * count})
     command = [sys.executable, "-IS", "-c", REVIEWER]
-    task = repo.task_file(kind="review", driver="envelope", command=command, concerns=["Bugs."], judge=False)
+    # Each release runs with its own default.
+    sandbox = "online" if source == PROJECT / "src" else False
+    keys = {"kind": "review", "driver": "envelope", "concerns": ["Bugs."], "judge": False}
+    task = repo.task_file(command=command, sandbox=sandbox, **keys)
     argv = [sys.executable, "-m", "split_merge", "run", "--no-cache", "--out", repo.out, *task]
     before = os.times()
     subprocess.run(argv, cwd=repo.root, env={**repo.env, "PYTHONPATH": str(source)}, capture_output=True, check=True)

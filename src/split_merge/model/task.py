@@ -162,8 +162,8 @@ class Task(Value):
         shown="built in",
     )
     model: Annotated[str | tuple[str, ...] | None, BeforeValidator(spelling.models)] = _key(
-        "A full id or an alias, or for `api` `provider:name`. Of a list, an edit tries the first and each repair the "
-        "next; a review searches with the first and judges with the last.",
+        "A full id or an alias, or for `api` `provider:name`. If you list several, an edit starts with the first "
+        "and moves to the next on each retry. A review searches with the first and judges with the last.",
         shown="the agent file's: Haiku for scopers and searchers, and Sonnet for the rest",
     )
     max_turns: Positive | None = _key("The most model turns in one attempt.", shown="the agent file's")
@@ -179,8 +179,8 @@ class Task(Value):
         "patch."
     )
     setup: CommandLines | None = _key(
-        "Installs what the other commands need, before the edits and again on the final tree. Install in editable "
-        "mode: after a `setup` that builds or copies, early checks would test the unedited copy."
+        "Installs what the other commands need, before the edits and again on the final tree. Install your own "
+        "project in editable mode, or the checks on each bucket test an unedited copy."
     )
     find: CommandLines | None = _key(
         "Prints the places still to do, as `path:line: message`. Only the files that it names go to a subagent, and a "
@@ -222,7 +222,7 @@ class Task(Value):
     )
     allow_damage: Annotated[tuple[Annotated[Damage, Word], ...], Items] = _key(
         "Any of `encoding`, `line-endings`, `mode` and `empty` that this task is meant to change, and `tests` if "
-        "fewer tests may pass than before.",
+        "fewer tests may pass than before, or a repair may change how they are run.",
         (),
     )
     forks: Annotated[Literal["fail", "skip", "run"], Word] = _key(
@@ -252,7 +252,7 @@ class Task(Value):
     )
     override_label: str | None = _key("A label with which a person who may write lets a failing pull request through.")
     waivers: Annotated[WhoMayWaive, Word] = _key(
-        "Whose new `split-merge: ignore` comment waives a finding: that of `writers`, who have write access, or of "
+        "Who may waive a finding with a new `split-merge: ignore` comment: `writers`, who have write access, or "
         "`anyone`. With `reviewers`, a pull request's author can neither waive nor dismiss a finding.",
         "writers",
     )
