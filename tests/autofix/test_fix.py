@@ -258,12 +258,41 @@ def test_a_dismissed_finding_is_neither_proved_nor_fixed(repo, model):
     assert [finding.fixed for finding in second.findings] == [None, True]
 
 
-@pytest.mark.parametrize("provers", [(shop.sound_test, shop.declines), (shop.declines, shop.sound_test)])
-def test_a_rerun_of_one_commit_cannot_flip_the_gate(repo, model, provers):
+def test_a_rerun_of_one_commit_keeps_the_proof_and_checks_the_fix_with_its_test(repo, model):
     start(repo)
-    first, _ = run_on_pull_request(repo, model, Reviewer(provers=provers[:1]), fail_on="reproduced")
-    second, _ = run_on_pull_request(repo, model, Reviewer(provers=provers[1:]), first.records, fail_on="reproduced")
-    assert second.passed == first.passed == (provers[0] is shop.declines)
+    first, _ = run_on_pull_request(repo, model, Reviewer(), fail_on="reproduced")
+    script = Reviewer(provers=[shop.declines], fixers=[shop.useless_fix, shop.sound_fix])
+    second, _ = run_on_pull_request(repo, model, script, first.records, fail_on="reproduced")
+    assert (first.passed, second.passed, script.attempts["prover", 1]) == (False, False, 0)
+    assert second.findings[0].proof == first.findings[0].proof
+    assert second.findings[0].fix == first.findings[0].fix
+    assert [file.sha256 for file in second.edited] == [file.sha256 for file in first.edited]
+
+
+def test_a_rerun_of_one_commit_that_proves_a_finding_is_not_green(repo, model):
+    start(repo)
+    first, _ = run_on_pull_request(repo, model, Reviewer(on_test=lambda talk, claim: "intended"), fail_on="reproduced")
+    second, _ = run_on_pull_request(repo, model, Reviewer(), first.records, fail_on="reproduced")
+    assert (first.passed, second.passed, second.findings[0].reproduced) == (True, False, True)
+
+
+def test_a_rerun_of_one_commit_cannot_drop_a_finding(repo, model):
+    start(repo)
+    first, _ = run_on_pull_request(repo, model, Reviewer(provers=[shop.declines]))
+    script = Reviewer(provers=[shop.passing_test], on_test=lambda talk, claim: "refutes")
+    second, _ = run_on_pull_request(repo, model, script, first.records)
+    assert (first.passed, second.passed) == (False, False)
+
+
+def test_a_finding_whose_dismissal_is_withdrawn_during_the_run_fails_the_gate_of_proofs(repo, model):
+    start(repo)
+    first, _ = run_on_pull_request(repo, model, Reviewer(), fail_on="reproduced")
+    repo.commit({"notes.txt": "Elsewhere.\n"})
+    dismissed = [first.findings[0].name]
+    second, _ = run_on_pull_request(repo, model, Reviewer(), first.records, dismissed, fail_on="reproduced")
+    (finding,) = second.findings
+    assert finding.reproduced is None
+    assert second.fails_gate(finding.model_copy(update={"waived": False, "waiver": None}))
 
 
 @pytest.mark.parametrize(("line", "state"), [("x + 1", "taken"), ("1 + x", "offered")])

@@ -23,6 +23,8 @@ class Objection:
 
     reason: str
     output: str = ""
+    problem: Problem | None = None
+    """Set if the test command broke, so that the test neither passed nor failed."""
 
 
 class FixChecks:

@@ -51,10 +51,20 @@ class Fixing:
 
     def reject(self, objection: Objection) -> None:
         self.objections.append(objection)
-        self.rejected, self.draft = self.draft or {}, None
+        self.rejected = self.draft or {}
+        self.draft = None
+
+    def decline(self, reason: str) -> None:
+        """Record that the editor gave up. Only an editor that has tried nothing is asking for a decision."""
+        self.not_fixed = reason
+        if self.objections:
+            self.problem = self.objections[-1].problem
+        else:
+            self.needs_decision = True
 
     def stop(self, problem: Problem) -> None:
-        self.problem, self.draft = problem, None
+        self.problem = problem
+        self.draft = None
         self.not_fixed = f"The work on a fix could not be finished. {problem.message}"
 
 
@@ -75,7 +85,7 @@ class Fixer:
     async def add_tests(self, tests: Sequence[Change]) -> None:
         """Add the findings' tests to the patch, except for any that the final pass refuses.
 
-        They come last, because a new test would otherwise hide one that a fix has silenced.
+        The tests come last, because a new test would otherwise make up for an old test that a fix has silenced.
         """
         try:
             patch, objection = await self._checks.final_pass({**self.patch, **{test.path: test for test in tests}})
@@ -96,19 +106,20 @@ class Fixer:
             while len(fixing.objections) <= self._context.task.retries:
                 draft = await self._subagents.write(await self._job(fixing), "fixer")
                 if draft.declined:
-                    fixing.not_fixed, fixing.needs_decision = draft.declined, not fixing.objections
+                    fixing.decline(draft.declined)
                     return
                 fixing.draft, fixing.builds_on = draft.changes, list(self.patch)
                 objection = await self._check_draft(fixing, draft.changes)
                 if not objection:
                     return
                 fixing.reject(objection)
-            fixing.not_fixed = fixing.objections[-1].reason
+            last = fixing.objections[-1]
+            fixing.not_fixed, fixing.problem = last.reason, last.problem
         except RunnerError as error:
             fixing.stop(Problem.of(error))
 
     async def _check_draft(self, fixing: Fixing, draft: Changes) -> Objection | None:
-        # An empty draft can be right, if the fix for another finding has cured this one too.
+        # An empty draft can be right, if the fix for another finding has removed this defect too.
         if not draft and not self.patch:
             return Objection("The editor changed nothing.")
         if problem := self._checks.audit(draft):
@@ -170,7 +181,8 @@ class Fixer:
         for test in filter(None, (fixing.test for fixing in fixings)):
             run = await self._tests.on_head(patch.get(test.path, test), as_overlay(patch.values()))
             if run.outcome != "passed":
-                return Objection(f"The test {test.path} does not pass with the fix.", run.output)
+                problem = run.as_problem("With the fix, `reproduce`") if run.outcome == "broken" else None
+                return Objection(f"The test {test.path} does not pass with the fix.", run.output, problem)
         return None
 
     async def _judge(self, fixing: Fixing, patch: Changes) -> None:
@@ -198,7 +210,7 @@ class Fixer:
 
     def _accept(self, group: Sequence[Fixing], patch: Changes) -> None:
         drafted = {path for fixing in group for path in fixing.draft or {}}
-        # Such as a lock file that follows its manifest.
+        # Commands can change further files, such as the lock file of an edited manifest.
         by_commands = patch.keys() - drafted - self.patch.keys()
         self.patch = patch
         for fixing in group:

@@ -154,7 +154,7 @@ class FixJob(WriterJob):
     author_words: str
 
     def for_cache_key(self) -> Self:
-        """Leave out the author's words. A fix is only an offer, and each new commit's message would buy it again."""
+        """Leave out the author's words, or each new commit message would mean paying for the same fix again."""
         return replace(super().for_cache_key(), author_words="")
 
     def instructions(self) -> list[str]:

@@ -1,4 +1,4 @@
-"""What the tests and the fixes mean for each finding, its record and the files. All of it is pure."""
+"""Pure functions that say what the tests and the fixes mean for each finding, its record and the files."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
@@ -9,14 +9,18 @@ from split_merge.autofix.fix import Fixing
 from split_merge.autofix.prove import Trial
 from split_merge.autofix.taken import hunks_of
 from split_merge.edit.outcome import with_changes
-from split_merge.model.files import Change, as_text
+from split_merge.model.files import Blob, Change, as_text
 from split_merge.model.finding import Candidate, Proof
 from split_merge.model.record import Record, Records
 from split_merge.model.report import Problem
 from split_merge.model.result import FileResult
 
 _NEVER_PASSED = "A test fails as the finding says, but it passes neither on the base nor with a fix."
-_VERDICT = {"reproduced", "not_reproduced", "refuted"}
+_NEEDS_FIX = (
+    "A test fails as the finding says, but it does not pass on the base. "
+    "To prove the finding with a fix, set `autofix: true`."
+)
+_NO_BASE = "A test fails as the finding says, but there is no base to compare with. Set `autofix: true`."
 
 
 @dataclass
@@ -24,15 +28,30 @@ class Outcome:
     """What has become of one blocking finding so far."""
 
     finding: Candidate
+    gated_on_proof: bool
+    """The finding blocks only if it is reproduced."""
     earlier: Candidate | None = None
-    """The finding as a run on this same commit left it. That verdict stands, so that a rerun cannot flip the gate."""
+    """The finding as a run on this same commit left it.
+
+    The earlier verdict stands, so that nobody can rerun the check until it is green. Only a proof replaces the verdict.
+    """
     trial: Trial | None = None
     fixing: Fixing | None = None
 
     @property
     def test(self) -> Change | None:
         """The test, if it fails on the head for the reason that the finding gives."""
-        return self.trial.test if self.trial and self.trial.verdict == "shows_defect" else None
+        if self.trial and self.trial.verdict == "shows_defect":
+            return self.trial.test
+        return self.earlier_test
+
+    @property
+    def earlier_test(self) -> Change | None:
+        """The test that reproduced the finding in an earlier run on this commit."""
+        if not (self.earlier and self.earlier.reproduced and self.earlier.proof):
+            return None
+        proof = self.earlier.proof
+        return Change.between(proof.path, None, Blob(proof.test.encode()))
 
     @property
     def wants_fix(self) -> bool:
@@ -49,35 +68,41 @@ class Outcome:
             return Problem(kind="not_tested", message=f"{trial.reason}{printed}")
         if trial.verdict == "did_not_run":
             return trial.problem
-        if self.test:
-            return trial.problem or (self.fixing.problem if self.fixing else None)
-        return None
+        if not self.test:
+            return None
+        if trial.problem or not self.gated_on_proof:
+            return trial.problem
+        # The test fails, and only a fix could still have shown that the test is able to pass.
+        if self.fixing:
+            return self.fixing.problem
+        return None if trial.base else Problem(kind="not_tested", message=_NO_BASE)
 
     def finding_now(self) -> Candidate:
-        fields = self._proof_fields() | self._fix_fields()
-        if self.earlier and self.earlier.reproduced != fields.get("reproduced"):
-            fields |= self.earlier.model_dump(include=_VERDICT) | {"proof": self.earlier.proof}
-        elif self.earlier:
-            fields |= self.earlier.model_dump(include=_VERDICT)
-        return self.finding.model_copy(update=fields)
+        return self.finding.model_copy(update=self._proof_fields() | self._fix_fields())
 
     @property
     def _reproduced(self) -> bool:
-        if not (self.trial and self.test):
+        if not (self.trial and self.trial.verdict == "shows_defect"):
             return False
         return self.trial.passes_on_base or bool(self.fixing and self.fixing.test_passed)
 
     def _proof_fields(self) -> dict[str, Any]:
         trial = self.trial
+        if trial and self._reproduced:
+            return {"reproduced": True, "proof": _proof(trial)}
+        if self.earlier:
+            return {name: getattr(self.earlier, name) for name in ("reproduced", "not_reproduced", "refuted", "proof")}
         if not trial:
             return {}
-        if self._reproduced:
-            return {"reproduced": True, "proof": _proof(trial)}
         if problem := self.why_untested():
             return {"not_reproduced": problem.message.partition("\n")[0]}
         if trial.verdict == "refutes":
             return {"reproduced": False, "refuted": True, "not_reproduced": trial.reason, "proof": _proof(trial)}
-        return {"reproduced": False, "not_reproduced": _NEVER_PASSED if self.test else trial.reason}
+        if not self.test:
+            return {"reproduced": False, "not_reproduced": trial.reason}
+        if self.fixing:
+            return {"reproduced": False, "not_reproduced": _NEVER_PASSED}
+        return {"reproduced": False, "not_reproduced": _NEEDS_FIX if trial.base else _NO_BASE}
 
     def _fix_fields(self) -> dict[str, Any]:
         fixing = self.fixing
@@ -120,7 +145,9 @@ def files_with_patch(files: Sequence[FileResult], patch: Changes, findings: Sequ
     units: dict[str, set[str]] = {path: {path} for path in patch}
     for finding in findings:
         if finding.fix:
-            own = [*finding.fix.paths, *([finding.proof.path] if finding.proof else [])]
+            own = list(finding.fix.paths)
+            if finding.proof:
+                own.append(finding.proof.path)
             joined = {member for path in own for member in units.get(path, ())}
             units |= dict.fromkeys(joined, joined)
 

@@ -14,6 +14,7 @@ from split_merge.context import PipelineResult
 from split_merge.edit.jobs import Brief
 from split_merge.model.errors import FATAL, RunnerError
 from split_merge.model.events import Notice
+from split_merge.model.files import Change
 from split_merge.model.finding import Candidate
 from split_merge.model.record import Discussion, Records
 from split_merge.model.report import Problem
@@ -22,6 +23,7 @@ from split_merge.review.asking import Review
 from split_merge.review.judge import files_of
 
 _OWN_ADVICE = (*FATAL, "budget", "rate_limited")
+_LINE_LENGTH = 300
 _FORK = "This is a fork's code, which is not run beside a model key. To allow that, set `forks: run`."
 
 
@@ -29,7 +31,8 @@ class Autofix:
     """Takes the result of a review, and gives the same result with proofs, fixes and a patch."""
 
     def __init__(self, review: Review, reviewed: PipelineResult, discussion: Discussion) -> None:
-        self._review, self.reviewed, self._discussion = review, reviewed, discussion
+        self.reviewed = reviewed
+        self._review, self._discussion = review, discussion
         self._context, self._task = review.context, review.context.task
         self._records: Records | None = reviewed.fields.get("records")
         self._checks = FixChecks(review, reviewed.files)
@@ -38,7 +41,7 @@ class Autofix:
         self._fixer = Fixer(review, subagents, tests, self._checks)
         self._taken: set[str] = set()
         self._outcomes = {
-            finding.name: Outcome(finding, earlier=self._verdict_on_this_commit(finding))
+            finding.name: Outcome(finding, self._gated_on_proof, self._verdict_on_this_commit(finding))
             for finding in reviewed.fields["findings"]
             if self._blocks(finding)
         }
@@ -55,12 +58,13 @@ class Autofix:
             return
         if self._would_run_a_fork:
             self._context.log.warn(f"No finding was reproduced or fixed. {_FORK}")
-            if "reproduced" in self._task.fail_on and "findings" not in self._task.fail_on:
+            if self._gated_on_proof:
                 raise RunnerError("not_tested", f"`fail-on: reproduced` needs to run tests. {_FORK}")
             return
         if self._task.reproduce:
             await self._prove_all()
         if self._task.autofix:
+            await self._separate_test_names()
             await self._fix_all()
         self._report_untested()
 
@@ -81,20 +85,29 @@ class Autofix:
 
     async def _prove_all(self) -> None:
         self._context.log.emit(Notice("Writing a test for each blocking finding."))
-        await for_each(self._outcomes.values(), self._prove)
-        # Provers that work at once may choose the same name. Only one file of that name can be committed.
+
+        async def prove(outcome: Outcome) -> None:
+            outcome.trial = await self._trial_of(outcome.finding)
+
+        await for_each([outcome for outcome in self._outcomes.values() if not outcome.earlier_test], prove)
+
+    async def _separate_test_names(self) -> None:
+        """Ask again for each test whose name another prover chose too, since only one of the two can be committed."""
         taken: set[str] = set()
         for outcome in self._outcomes.values():
-            if outcome.test and outcome.test.path in taken:
-                await self._prove(outcome, frozenset(taken))
+            if outcome.trial and outcome.test and outcome.test.path in taken:
+                second = await self._trial_of(outcome.finding, frozenset(taken))
+                # A proof is worth more than a name.
+                if second.verdict == "shows_defect" and (second.passes_on_base or not outcome.trial.passes_on_base):
+                    outcome.trial = second
             if outcome.test:
                 taken.add(outcome.test.path)
 
-    async def _prove(self, outcome: Outcome, taken: frozenset[str] = frozenset()) -> None:
+    async def _trial_of(self, finding: Candidate, taken: frozenset[str] = frozenset()) -> Trial:
         try:
-            outcome.trial = await self._prover.prove(await self._case(outcome.finding), taken)
+            return await self._prover.prove(await self._case(finding), taken)
         except RunnerError as error:
-            outcome.trial = Trial("did_not_run", self._context.log.clean(error.message), problem=Problem.of(error))
+            return Trial("did_not_run", self._context.log.clean(error.message), problem=Problem.of(error))
 
     async def _fix_all(self) -> None:
         self._context.log.emit(Notice("Writing a fix for each blocking finding."))
@@ -102,9 +115,14 @@ class Autofix:
         for outcome in outcomes:
             outcome.fixing = Fixing(await self._case(outcome.finding), outcome.test)
         await self._fixer.run([outcome.fixing for outcome in outcomes if outcome.fixing])
-        fixed = [outcome for outcome in outcomes if outcome.finding_now().fixed and outcome.finding_now().reproduced]
-        if tests := [outcome.test for outcome in fixed if outcome.test]:
-            await self._fixer.add_tests(tests)
+
+        tests: dict[str, Change] = {}
+        for outcome in outcomes:
+            finding = outcome.finding_now()
+            if outcome.test and finding.fixed and finding.reproduced:
+                tests.setdefault(outcome.test.path, outcome.test)
+        if tests:
+            await self._fixer.add_tests(list(tests.values()))
 
     def _report_untested(self) -> None:
         """Fail the run for a finding that could not be tested, unless that finding fails the gate by itself."""
@@ -114,7 +132,7 @@ class Autofix:
                 message = f"A finding{where} could not be put to the test. {problem.message}"
                 if "findings" not in self._task.fail_on:
                     raise RunnerError(problem.kind if problem.kind in _OWN_ADVICE else "not_tested", message)
-                self._context.log.warn(message)
+                self._context.log.warn(_first_and_last_line(message))
 
     async def _case(self, finding: Candidate) -> Case:
         paths = sorted({place.path for place in finding.places if place.path})
@@ -123,7 +141,9 @@ class Autofix:
         return Case(finding, Brief(task, "", self._review.rules.text_for(paths)), files_of(self._review, [finding]))
 
     async def _find_taken_fixes(self) -> None:
-        for record in self._records.findings if self._records else ():
+        if not self._records:
+            return
+        for record in self._records.findings:
             if record.fix == "offered" and record.status != "open":
                 repo = self._context.repo
                 files = {path: await repo.store.file(repo.commit, path) for path, _, _ in record.fix_hunks}
@@ -139,11 +159,26 @@ class Autofix:
         earlier = self._discussion.records
         if not (earlier and self._records and earlier.reviewed and earlier.reviewed == self._records.reviewed):
             return None
-        tested = (record.finding for record in earlier.findings if record.finding.reproduced is not None)
-        return next((one for one in tested if one.name == finding.name), None)
+        tested = next((record.finding for record in earlier.findings if record.name == finding.name), None)
+        if not tested or tested.reproduced is None:
+            return None
+        # The stored test is run and may be committed, so it has to keep to a prover's limits.
+        if tested.proof and not self._checks.may_add_test("create", tested.proof.path):
+            return tested.model_copy(update={"proof": None})
+        return tested
+
+    @property
+    def _gated_on_proof(self) -> bool:
+        return "reproduced" in self._task.fail_on and "findings" not in self._task.fail_on
 
     @property
     def _would_run_a_fork(self) -> bool:
         trigger = self._context.repo.trigger
         has_commands = any(self._task.commands(key) for key in COMMAND_KEYS)
         return bool(trigger and trigger.fork and has_commands and self._task.forks != "run")
+
+
+def _first_and_last_line(message: str) -> str:
+    """Shorten a message that ends in a command's output, since a warning stands unfolded at the top of the comment."""
+    first, *output = message.strip().splitlines()
+    return f"{first} The last line of the output is: {output[-1][:_LINE_LENGTH]}" if output else first

@@ -12,10 +12,14 @@ from split_merge.autofix.subagents import Subagents
 from split_merge.drivers.job import Action
 from split_merge.model.errors import RunnerError
 from split_merge.model.files import Change, as_text
+from split_merge.model.patch import Patch
 from split_merge.model.report import Problem
 from split_merge.review.asking import Review
 
 _PASSES_IN_FORK = "A test of it passes. That ends no finding in a fork, whose own code could make any test pass."
+_OPENS = re.compile(r"\bopen\(|\bread_text\(|\breadFile(Sync)?\(")
+# A test may load a script with `exec(open("tool.py").read())`, or write a sample that has a source file's name.
+_RUNS_OR_WRITES = re.compile(r"""\b(exec|eval|compile|runIn\w+)\(|["'][wax][bt+]*["']""")
 _ALSO_ON_BASE = (
     "It fails for the right reason, but it does not pass on the old code either. Use only what both versions have. If "
     "the defect is in something that the change added, answer `unfinished`."
@@ -32,7 +36,7 @@ class Trial:
     head: Run | None = None
     base: Run | None = None
     problem: Problem | None = None
-    """What kept a subagent or `setup` from running."""
+    """What kept a subagent, `setup` or the run on the base from working."""
 
     @property
     def passes_on_base(self) -> bool:
@@ -68,41 +72,56 @@ class Prover:
         )
         trial = None
         for attempt in range(task.retries + 1):
-            draft = await self.subagents.write(replace(job, tier=attempt), "prover")
+            draft = await self.subagents.write(replace(job, tier=attempt), "prover", _require_test_or_reason)
             if not draft.changes:
-                # To give up does not undo what the last test showed, such as that the command is broken.
-                return trial or Trial("untestable", draft.declined or "The prover wrote no test.")
+                # Giving up does not undo what the last test showed, such as that the command is broken.
+                return trial or Trial("untestable", draft.declined or "")
             (test,) = draft.changes.values()
-            trial = await self._try(case, test)
-            objection = self._objection(trial)
+            latest = await self._try(case, test)
+            # A test that was refused without a run does not undo the last result either.
+            if latest.head or not trial:
+                trial = latest
+            objection = self._objection(latest)
             if not objection:
                 break
             rejection = f"Your last test was not accepted, and is gone. {objection} {show_test(test)}"
-            job = replace(job, rejection=rejection, printed=trial.printed)
+            job = replace(job, rejection=rejection, printed=latest.printed)
         assert trial
         return trial
 
     async def _try(self, case: Case, test: Change) -> Trial:
         if _reads_source(test, case):
             return Trial("unsound", "The test reads the source text, where it should run the code.", test)
-        head = await self.tests.on_head(test)
-        if head.outcome == "did_not_run":
-            return Trial("did_not_run", f"`reproduce` {head.ending}.", test, head)
-        if (await self.tests.on_head(test)).outcome != head.outcome:
+        runs = []
+        for _ in range(2):
+            run = await self.tests.on_head(test)
+            if not run.is_conclusive:
+                return Trial("did_not_run", f"`reproduce` {run.ending}.", test, run)
+            runs.append(run)
+        head, again = runs
+        if again.outcome != head.outcome:
             return Trial("unsound", f"The test is flaky: it {head.outcome} once, and not the second time.", test, head)
         if head.outcome == "passed":
             return await self._judge(case, Trial("refutes", "", test, head))
 
-        trial = Trial("shows_defect", "", test, head)
-        if base := self.review.change.listing.merge_base:
-            try:
-                trial = replace(trial, base=await self.tests.on_base(test, base))
-            except RunnerError as error:
-                trial = replace(trial, problem=Problem(kind=error.kind, message=f"On the base, {error.message}"))
-        return await self._judge(case, trial)
+        base, problem = await self._run_on_base(test)
+        return await self._judge(case, Trial("shows_defect", "", test, head, base, problem))
+
+    async def _run_on_base(self, test: Change) -> tuple[Run | None, Problem | None]:
+        """Return the run, if there is a base, and what went wrong with `setup` or the command there."""
+        commit = self.review.change.listing.merge_base
+        if not commit:
+            return None, None
+        try:
+            run = await self.tests.on_base(test, commit)
+        except RunnerError as error:
+            return None, Problem(kind=error.kind, message=f"On the base, {error.message}")
+        if run.outcome == "broken":
+            return run, run.as_problem("On the base, `reproduce`")
+        return run, None
 
     async def _judge(self, case: Case, trial: Trial) -> Trial:
-        """Have the judge confirm what the runs suggest. It can doubt them, but cannot claim what they do not show."""
+        """Have the judge confirm what the runs suggest. The judge can doubt the runs, but never overrule them."""
         assert trial.test
         job = JudgeTestJob(
             view=self.review.view,
@@ -125,11 +144,17 @@ class Prover:
         """Say what another test should do better, or None if no other is needed."""
         if trial.verdict in ("unsound", "did_not_run"):
             return trial.reason
+        fails_on_base = trial.base is not None and not trial.passes_on_base and not trial.problem
         # With `autofix`, the fix can still show that the test is able to pass.
-        fails_on_base = trial.base is not None and not trial.passes_on_base
         if trial.verdict == "shows_defect" and fails_on_base and not self.review.context.task.autofix:
             return _ALSO_ON_BASE
         return None
+
+
+async def _require_test_or_reason(patch: Patch) -> Problem | None:
+    if patch.changes or patch.problem:
+        return None
+    return Problem(kind="unfinished", message="The prover neither wrote a test nor said why no test can show this.")
 
 
 def _reads_source(test: Change, case: Case) -> bool:
@@ -138,7 +163,5 @@ def _reads_source(test: Change, case: Case) -> bool:
     text = as_text(test.after.content)
     extension = posixpath.splitext(test.path)[1]
     names = [re.escape(posixpath.basename(path)) for path in case.paths if extension and path.endswith(extension)]
-    reading = [line for line in text.splitlines() if re.search(r"\bopen\(|\bread_text\(|\breadFile(Sync)?\(", line)]
-    # A line that also runs what it reads, as `exec(open("tool.py").read())` does, is one way to load a script.
-    only_reading = [line for line in reading if not re.search(r"\b(exec|eval|compile|runIn\w+)\(", line)]
-    return any(re.search(rf"""["'/]{name}["']""", line) for name in names for line in only_reading)
+    reading = [line for line in text.splitlines() if _OPENS.search(line) and not _RUNS_OR_WRITES.search(line)]
+    return any(re.search(rf"""["'/]{name}["']""", line) for name in names for line in reading)

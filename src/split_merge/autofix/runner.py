@@ -9,6 +9,8 @@ import anyio
 from split_merge.context import RunContext
 from split_merge.edit.output import count_tests, plain
 from split_merge.model.files import Change
+from split_merge.model.report import Problem
+from split_merge.process.child import Finished
 from split_merge.workspaces.files import Overlay
 from split_merge.workspaces.lending import Workspaces
 
@@ -26,10 +28,18 @@ _NOT_LOADED = re.compile(
 
 @dataclass(frozen=True)
 class Run:
-    outcome: Literal["passed", "failed", "did_not_run"]
+    outcome: Literal["passed", "failed", "no_test", "broken"]
+    """`no_test` if the test was skipped or could not be loaded. `broken` if the command cannot be believed."""
     ending: str
     """How the command ended, as in "exited with status 1"."""
     output: str
+
+    @property
+    def is_conclusive(self) -> bool:
+        return self.outcome in ("passed", "failed")
+
+    def as_problem(self, subject: str = "`reproduce`") -> Problem:
+        return Problem(kind="not_tested", message=f"{subject} {self.ending}.\n{self.output}".rstrip())
 
 
 class TestRunner:
@@ -60,16 +70,26 @@ class TestRunner:
             )
             output = plain(finished.stdout + b"\n" + finished.stderr, str(tree.root))
             output = output.replace(str(tree.temporary), "$TMPDIR").replace(str(tree.root), ".")
-        shown = shortened(context.secrets.redact(output))
+        return _read_run(finished, context.secrets.redact(output))
 
-        tally = count_tests(output)
-        if finished.killed or finished.status in _NOT_STARTED:
-            return Run("did_not_run", finished.ending, shown)
-        if finished.ok and tally and not tally.passed:
-            return Run("did_not_run", "ran no test", shown)
-        if not finished.ok and _NOT_LOADED.search(output):
-            return Run("did_not_run", "could not load the test file", shown)
-        return Run("passed" if finished.ok else "failed", finished.ending, shown)
+
+def _read_run(finished: Finished, output: str) -> Run:
+    """Say what a run showed. The exit status decides, and the output can only cast doubt on the status."""
+    shown, tally = shortened(output), count_tests(output)
+    if finished.killed or finished.status in _NOT_STARTED:
+        return Run("broken", finished.ending, shown)
+    if finished.ok:
+        if tally and tally.failed:
+            return Run("broken", "exited with status 0, though a test failed", shown)
+        if tally and not tally.passed:
+            return Run("no_test", "ran no test", shown)
+        return Run("passed", finished.ending, shown)
+    if _NOT_LOADED.search(output):
+        return Run("no_test", "could not load the test file", shown)
+    # A floor on coverage does this to any single test file.
+    if tally and tally.passed and not tally.failed:
+        return Run("broken", f"{finished.ending}, though every test passed", shown)
+    return Run("failed", finished.ending, shown)
 
 
 def shortened(output: str) -> str:

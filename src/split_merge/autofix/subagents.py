@@ -13,7 +13,7 @@ import anyio
 
 from split_merge.autofix.jobs import JudgeJob, WriterJob
 from split_merge.drivers.job import ReadingJob
-from split_merge.edit.alone import work_alone
+from split_merge.edit.alone import Vet, work_alone
 from split_merge.git.selection import read_blobs
 from split_merge.model.errors import RunnerError
 from split_merge.model.files import Change, hash_of
@@ -60,21 +60,23 @@ class Subagents:
             raise RunnerError(problem.kind, problem.message)
         return question.outcomes[0].answer
 
-    async def write(self, job: WriterJob, name: str) -> Draft:
+    async def write(self, job: WriterJob, name: str, vet: Vet | None = None) -> Draft:
+        """Have a subagent write files. An answer that `vet` refuses is retried, and is never cached."""
         context = self._context
         request = context.driver.request_key(job.for_cache_key())
         key = fingerprint(["autofix", request, {path: hash_of(blob) for path, blob in job.view.overlay.items()}])
         lookups = Lookups(context, self._review.change, job.view)
         reuse = context.driver.reuse if context.task.reuse is None else context.task.reuse
         cached = context.cache.get(key, _CachedDraft) if reuse else None
-        if cached and (draft := await self._recall(cached, job, lookups)):
-            return draft
+        recalled = await self._recall(cached, job, lookups) if cached else None
+        if recalled:
+            return recalled
 
-        patch = await work_alone(context, self._subagent_id(name, job), job, shares_budget=True)
+        patch = await work_alone(context, self._subagent_id(name, job), job, vet, shares_budget=True)
         if isinstance(patch, Problem):
             raise RunnerError(patch.kind, patch.message)
         if reuse:
-            # A read of the subagent's own new file fails when it is repeated, and that is no reason to pay again.
+            # Repeating a read of the subagent's own new file fails, which must not make the cached draft stale.
             calls = [
                 Lookup(tool=seen.tool, arguments=context.secrets.redact(seen.arguments), failed=True)
                 for seen in patch.seen

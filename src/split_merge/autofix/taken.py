@@ -13,7 +13,7 @@ _MOST_HUNKS = 10
 
 
 def hunks_of(changes: Iterable[Change]) -> tuple[Hunk, ...]:
-    """Describe the passages that a fix writes. Each has a line on either side, so that a deletion has one too."""
+    """Describe the passages that a fix writes. Each includes a line on either side, so no passage is empty."""
     hunks = []
     for change in changes:
         old, new = (_lines(blob.content if blob else None) for blob in (change.before, change.after))

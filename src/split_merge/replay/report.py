@@ -41,13 +41,16 @@ class Report:
 
     @property
     def exit_status(self) -> int:
+        if any(change.error for change in self._runs):
+            return 1
         counts = score(self.changes) if self.is_test and self.folder else None
-        wrong = counts and (counts["found"] < counts["expected"] or counts["clean_blocked"])
-        return int(bool(wrong) or any(change.error for change in self._runs))
+        if counts and (counts["found"] < counts["expected"] or counts["clean_blocked"]):
+            return 1
+        return 0
 
     @property
     def cost_usd(self) -> float | None:
-        """None if no run that had a subagent could say."""
+        """The total cost, or None if subagents ran and no driver reported a price."""
         costs = [change.cost_usd for change in self._runs]
         total = sum(filter(None, costs))
         return total if total or None not in costs else None
@@ -72,8 +75,10 @@ class Report:
         data = {"changes": changes, "rules": rules, "score": score(self.changes) if self.folder else None}
         if self.folder and (self.task.reproduce or self.task.autofix):
             data["findings"] = count_proofs_and_fixes(self.changes)
-        data |= {"left_out": sum(self.left_out.values())} if self.left_out else {}
-        data |= {} if self.before is None else {"newly_blocked": [change.case.head for change in self._newly_blocked]}
+        if self.left_out:
+            data["left_out"] = sum(self.left_out.values())
+        if self.before is not None:
+            data["newly_blocked"] = [change.case.head for change in self._newly_blocked]
         return json.dumps(data, indent=1)
 
     @cached_property
@@ -131,7 +136,7 @@ class Report:
         if fired := [row for row in self._rules if row.findings]:
             yield f"### Rules, noisiest first\n\n{rule_table(fired, 'Changes', 'blocking')}"
         for row in fired:
-            # One from each change tells more than several from one.
+            # Examples from different changes tell more than several examples from the same change.
             examples = list({id(change): (change, finding) for change, finding in row.findings}.values())
             yield f"#### {rule_label(row)}"
             yield from (_example(*example) for example in examples[:EXAMPLES])
@@ -147,7 +152,8 @@ class Report:
         return f"{label}: {dollars(self.cost_usd)} in all, and {dollars(median)} for the median change."
 
     def _proofs_and_fixes(self) -> str:
-        counts, parts = count_proofs_and_fixes(self.changes), []
+        counts = count_proofs_and_fixes(self.changes)
+        parts = []
         if self.task.reproduce:
             parts.append(f"a test reproduced {counts['reproduced']:,}")
         if self.task.autofix:
@@ -180,7 +186,8 @@ class Report:
                 hits = "".join(f"\n    - {_finding_line(change, finding)}" for finding in change.hits(bug))
                 lines.append(f"**{'Found' if hits else 'Missed'}:** {_expectation(bug)}{hits}")
             lines += (f"Unexpected: {_finding_line(change, finding)}" for finding in change.unexpected)
-            yield "\n  - ".join([f"- {_title(change)}", *lines]) if lines and change.result else ""
+            if lines and change.result:
+                yield "\n  - ".join([f"- {_title(change)}", *lines])
 
 
 def rule_label(row: RuleRow[Any]) -> str:

@@ -109,7 +109,7 @@ async def _replay(options: Options, request: ReplayRequest) -> Report:
                 changes = await replayer.review_all(cases)
                 if base:
                     before = await replayer.review_with_old_rules(base, changes)
-        # Removing a tree for each worker can take longer than the replay did, and goes on without us.
+        # Removing the workers' trees can take longer than the replay did, so leave that to the background.
         today.scratch.patience = 1
         return Report(today.task, changes, rules, before, left_out, options.folder, is_test=bool(cases_file))
 

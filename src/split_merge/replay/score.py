@@ -57,7 +57,7 @@ def matches_bug(finding: Candidate, bug: Bug) -> bool:
 
 
 def is_among(named: str | None, rules: Iterable[RuleId]) -> bool:
-    """A case names a rule by its name, its file or both. One that names none takes any finding."""
+    """Whether `named` is the name, the file or `file#name` of one of the rules. True if no rule is named."""
     return not named or any(named.casefold() in map(str.casefold, (*rule, "#".join(rule))) for rule in rules)
 
 
@@ -68,7 +68,10 @@ def _spans(finding: Candidate) -> Iterator[Span]:
 
 
 def score(changes: Sequence[Replayed]) -> dict[str, int] | None:
-    """None without labels. The bugs of a change that was not reviewed are missed, and such a change is not clean."""
+    """Count the expected bugs that were found. None if no case says what to expect.
+
+    A change that was not reviewed does not count as clean, and its bugs count as missed.
+    """
     if all(change.case.bugs is None for change in changes):
         return None
     hits = [(change, change.hits(bug)) for change in changes for bug in change.case.bugs or ()]
@@ -122,7 +125,7 @@ class RuleRow(Generic[F]):
 
 
 def by_rule(raised: Iterable[tuple[Sequence[RuleId], int, str, F]], known: Iterable[RuleId] = ()) -> list[RuleRow[F]]:
-    """The rules, noisiest first, from each finding's rules, change and outcome. `known` ones get a row in any case."""
+    """Group findings by rule, noisiest rule first. A rule in `known` gets a row even if it has no finding."""
     rows: dict[RuleId, RuleRow[F]] = {rule: RuleRow(*rule) for rule in known}
     for rules, change, outcome, finding in raised:
         for rule in rules or [("", "")]:
