@@ -270,3 +270,64 @@ def test_a_manifest_that_cannot_be_installed_goes_back_to_it_with_its_diff(repo)
 
     assert (result.passed, ids(result)) == (True, ["lead", "lead-try2", "worker-0"])
     assert "Import tool." in heard[-1].system
+
+
+def leading(written, deleted=()):
+    """The lead writes and deletes these files, and the editors call the helper that they are shown."""
+
+    def script(talk):
+        if not is_lead(talk):
+            own = [path for path in talk.paths if path in CALLERS]
+            helper = re.search(r"(?m)^\+def (\w+)", talk.system)[1]
+            writes = (call("Write", file_path=path, content=f"x = {helper}(x)\n") for path in own)
+            return together(*writes, answer(files=[*claims(own), *claims({*talk.paths} - {*own}, "unchanged")]))
+        writes = (call("Write", file_path=path, content=content) for path, content in written.items())
+        return together(*writes, answer(files=[*claims(written), *claims(deleted, "deleted")]))
+
+    return script
+
+
+def test_callers_that_have_landed_are_done_again_if_it_renames_their_helper(repo):
+    run(repo, leading({"util.py": "def clamp(x): ...\n"}), cached=True)
+    repo.cli("apply", repo.out)
+    repo.commit()
+
+    run(repo, leading({"util.py": "def limit(x): ...\n"}), lead="Rename the helper.", cached=True)
+
+    assert landed(repo, "a.py") == "x = limit(x)\n"
+
+
+@pytest.mark.parametrize("key", ["sample", "limit"])
+def test_a_file_that_it_changes_is_fixed_even_if_the_run_takes_only_other_files(repo, key):
+    repo.commit({"util.py": "y = 0\n"})
+    keys = {key: 1, "fix": "sed -i s/[.][.][.]/pass/ {files}", "check": "sh -c '! grep -F ... util.py'", "retries": 0}
+
+    result, _ = run(repo, leading({"util.py": "def clamp(x): ...\n"}), **keys)
+
+    assert (result.passed, landed(repo, "util.py")) == (True, "def clamp(x): pass\n")
+    assert list(states(result).values()).count(key) == 3
+
+
+@pytest.mark.parametrize("whole", [True, False])
+def test_a_file_that_it_moves_has_to_be_written_out_in_full(repo, whole):
+    functions = [f"def f{number}():\n    return {number}\n" for number in range(30)]
+    repo.commit({"big.py": "".join(functions)})
+    moved = "".join(functions if whole else [functions[0], "# ... rest of the file remains unchanged ...\n"])
+
+    result, _ = run(repo, leading({"moved.py": moved}, ["big.py"]), retries=0)
+
+    assert (result.passed, result.error and result.error.kind) == (whole, None if whole else "damaged_file")
+
+
+def test_apply_names_a_new_file_that_a_commit_would_leave_out(repo):
+    repo.commit({".gitignore": "lib/\n"})
+    run(repo, leading({"lib/util.py": "def clamp(x): ...\n", "new.py": "y = 0\n"}))
+
+    assert "`git add -f`: lib/util.py." in repo.cli("apply", repo.out).stdout
+
+
+def test_if_it_takes_back_what_before_did_no_editor_is_paid(repo):
+    result, heard = run(repo, leading({"old.py": "x = 0\n"}), before="sed -i s/0/2.0/ old.py", retries=1)
+
+    assert (result.passed, ids(result)) == (False, ["lead", "lead-try2"])
+    assert "take back everything that `before` changed" in heard[-1].prompt

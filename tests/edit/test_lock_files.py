@@ -91,3 +91,17 @@ def test_npm_ci_accepts_the_patch_of_an_edit_that_adds_a_dependency(repo):
 
     repo.git("apply", repo.out / "changes.patch")
     repo.call("npm", "ci", *quiet)
+
+
+@pytest.mark.parametrize("before", [None, "sed -i s/1/3/ lib/package.json"], ids=["editors", "before and an editor"])
+def test_manifests_that_share_it_land_together_and_can_be_resumed(repo, before):
+    repo.commit({"lib/package.json": "1\n", "package-lock.json": "1\n1\n"})
+    edits = writing({"app/package.json": b"2\n"} | ({} if before else {"lib/package.json": b"3\n"}))
+    keys = {"include": "package.json", "before": before, "setup": sh("cat */package.json > package-lock.json")}
+    first = repo.run(edits, select=ALL, **keys)
+
+    resumed = repo.run(pytest.fail, select=ALL | {"resume": shutil.copytree(repo.out, repo.beside / "first")}, **keys)
+
+    assert (resumed.digest, resumed.subagents) == (first.digest, ())
+    assert repo.cli("apply", repo.out, "lib").status == 0
+    assert (repo.read("app/package.json"), repo.read("package-lock.json")) == (b"2\n", b"2\n3\n")

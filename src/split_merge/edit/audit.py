@@ -7,7 +7,7 @@ from split_merge.model.diff import Touched
 from split_merge.model.errors import RunnerError
 from split_merge.model.files import Blob, Change, Source, Unit, lines_of
 from split_merge.model.report import FileEdit, Problem, SubagentReport, check_within
-from split_merge.model.task import Task
+from split_merge.model.task import Damage, Task
 from split_merge.model.values import some_of
 
 LeakedBy = Callable[[Sequence[Change]], str | None]
@@ -33,14 +33,21 @@ def audit_changes(changes: Sequence[Change], task: Task, leaked_by: LeakedBy) ->
     """Find a secret or damage in the bytes themselves."""
     if path := leaked_by(changes):
         return Problem(kind="secret_in_edit", message=f"The value of a secret is in {path}.", path=path)
+    deleted = Blob(b"\n".join(change.before.content for change in changes if change.before and not change.after))
     for change in changes:
-        if not (change.before and change.after):
-            continue
-        for kind, what in damage(change.before, change.after):
+        for kind, what in _damage_in(change, deleted):
             if kind not in task.allow_damage:
                 message = f"The edit of {change.path} {what} (allow-damage: {kind})."
                 return Problem(kind="damaged_file", message=message, path=change.path)
     return None
+
+
+def _damage_in(change: Change, deleted: Blob) -> Iterator[tuple[Damage, str]]:
+    """A new file may be a `deleted` one that was moved, so a comment may not stand in for code there either."""
+    if change.before and change.after:
+        yield from damage(change.before, change.after)
+    elif change.after and change.after.content.strip():
+        yield from ((kind, what) for kind, what in damage(deleted, change.after) if kind == "empty")
 
 
 def audit_draft(unit: Unit, draft: Sequence[Change], task: Task, leaked_by: LeakedBy) -> Problem | None:

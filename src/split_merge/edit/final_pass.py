@@ -123,10 +123,9 @@ class FinalPass(Tester):
             return causes
         return set(edited)
 
-    def lock_owners(self) -> dict[str, str]:
-        """Return the name of the unit, or else of the manifest, that each lock file has to land with."""
-        causes = {path: self._causes(path) or manifests_of(path, self._ground.prepared) for path in self.locks}
-        return {path: min(names) for path, names in causes.items() if names}
+    def lock_owners(self) -> dict[str, set[str]]:
+        """Return the units, and the manifests of earlier steps, that each lock file has to land with."""
+        return {path: self._causes(path).union(manifests_of(path, self._ground.prepared)) for path in self.locks}
 
     async def _report_tests(self, check: Check, tree: Tree) -> None:
         output = self._checks.output(check, tree)

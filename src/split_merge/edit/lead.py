@@ -14,6 +14,7 @@ from split_merge.edit.manifests import is_lock_file, is_manifest
 from split_merge.edit.state import UnitState
 from split_merge.edit.tester import Tester
 from split_merge.edit.tree import Tree
+from split_merge.edit.undoing import why_undone
 from split_merge.edit.work import Work
 from split_merge.git.selection import read_blobs, with_bases, with_diffs
 from split_merge.model.errors import RunnerError
@@ -122,6 +123,9 @@ class Lead:
         context, listing = self._context, self._work.plan.listing
         if problem := self._rights.audit(changes):
             return problem
+        tree = Tree(as_overlay(changes), {change.path: change.before for change in changes}, prepared=context.before)
+        if why := await why_undone(context.before, tree):
+            return Problem(kind="check_failed", message=why)
         if context.task.scope != "lines" or not listing.merge_base or not changes:
             return None
         based = await with_bases([Source(change.path, change.before) for change in changes], context.repo, listing)

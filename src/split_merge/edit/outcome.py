@@ -50,15 +50,15 @@ def outcome(work: Work, final: FinalPass) -> PipelineResult:
         last = "`verify`" if task.verify else "the checks"
         context.log.warn(f"The run ended before {last} had passed, so these edits have not been tested together.")
     listed = _with_failed_imports(plan, list(files.values()))
-    if final.ended and final.locks:
-        changes += final.locks.values()
-        listed = _with_locks(listed, final.locks, final.lock_owners())
-    if not context.prepared:
-        return PipelineResult(listed, changes, rejected)
-    if final.error:
-        rejected = list(joined(context.prepared.values(), [*changes, *rejected]).values())
-    patch = {} if final.error else joined(context.prepared.values(), changes)
-    return PipelineResult(_against_head(context, listed, patch, final.error), list(patch.values()), rejected)
+    locks = final.locks if final.ended else {}
+    changes += locks.values()
+    listed = with_changes(listed, locks.values())
+    if context.prepared:
+        if final.error:
+            rejected = list(joined(context.prepared.values(), [*changes, *rejected]).values())
+        patch = {} if final.error else joined(context.prepared.values(), changes)
+        listed, changes = _against_head(context, listed, patch, final.error), list(patch.values())
+    return PipelineResult(_with_locks(listed, final.lock_owners()) if locks else listed, changes, rejected)
 
 
 def for_merge(work: Work) -> dict[str, object]:
@@ -136,12 +136,20 @@ def _as_it_was(change: Change) -> dict[str, object]:
     return {"before_sha256": hash_of(change.before), "before_mode": change.before.mode if change.before else None}
 
 
-def _with_locks(files: list[FileResult], locks: Mapping[str, Change], owners: Mapping[str, str]) -> list[FileResult]:
-    """List each lock file in the unit of its manifest, so that the two land together."""
-    return [
-        file.model_copy(update={"by_command": True, "unit": owners.get(file.path)}) if file.path in locks else file
-        for file in with_changes(files, locks.values())
-    ]
+def _with_locks(files: list[FileResult], owners: Mapping[str, Collection[str]]) -> list[FileResult]:
+    """List each lock file in one unit with all the manifests that it follows, so that they land together."""
+    units = {file.path: file.unit or file.path for file in files}
+    for lock_file, names in owners.items():
+        if together := {units.get(name, name) for name in names}:
+            units = {
+                path: min(together) if path == lock_file or unit in together else unit for path, unit in units.items()
+            }
+
+    def in_its_unit(file: FileResult) -> FileResult:
+        unit = units[file.path] if file.unit or units[file.path] != file.path else None
+        return file.model_copy(update={"unit": unit, "by_command": file.path in owners})
+
+    return list(map(in_its_unit, files))
 
 
 def _against_head(

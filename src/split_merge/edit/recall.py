@@ -37,7 +37,8 @@ class UnitCache:
         if not (self.enabled and self._context.cache.exists):
             return None
         stored = self.entries.get(self._parts(unit, unit.sources, self._lead), StoredWork)
-        if not stored and self._lead:
+        if not stored and self._lead and not self._context.lead:
+            # A file that has landed is done, unless today's lead changes something that it may depend on.
             stored = self.entries.get(self._parts(unit, unit.sources, ""), StoredWork)
             if stored and not stored.settled:
                 return None

@@ -15,9 +15,10 @@ class Resumed:
         self.result, self._changes = full.result, full.changes
         self._files = {file.path: file for file in full.result.files if not file.by_command}
         self._notes = {attempt.subagent_id: attempt.notes for attempt in full.result.subagents if attempt.notes}
-        self._units: dict[str | None, set[str]] = {}
+        self._joined_by_lock = {file.unit for file in full.result.files if file.by_command}
+        self._units: dict[str, set[str]] = {}
         for file in self._files.values():
-            self._units.setdefault(file.unit or file.path, set()).add(file.path)
+            self._units.setdefault(self._unit_of(file), set()).add(file.path)
 
     def lead(self) -> Patch | None:
         stored = self.result.lead
@@ -42,13 +43,19 @@ class Resumed:
         if not inputs <= self._files.keys() or any(file.state not in ("edited", "unchanged") for file in files):
             return None
         first = self._files[min(inputs)]
-        if not self._units[first.unit or first.path] <= state.files.keys() or first.untouched:
+        if not self._units[self._unit_of(first)] <= state.files.keys() or first.untouched:
             return None
         draft = await self._draft(context, state.unit)
         if draft is None or context.secrets.leaked_by(draft):
             return None
         notes = first.notes or tuple(filter(None, [self._notes.get(first.subagent_id or "")]))
         return Patch(draft, notes, origin="resume")
+
+    def _unit_of(self, file: FileResult) -> str:
+        """Return the unit that an editor had. A result lists the manifests that share a lock file as one."""
+        if file.unit in self._joined_by_lock:
+            return file.companion_of or file.renamed_from or file.path
+        return file.unit or file.path
 
     async def _draft(self, context: RunContext, unit: Unit) -> Draft | None:
         """Return the edits for the unit's files as they are now."""

@@ -17,10 +17,10 @@ _REQUIREMENT = re.compile(r"[<>=~^]*\d+(?:\.\d+)*")
 
 def keeps(before: Mapping[str, Change]) -> Check:
     """Return a check which fails if the versions that `before` wrote are gone, or all of its work is."""
-    return Check("before", judge=partial(_why_undone, before))
+    return Check("before", judge=partial(why_undone, before))
 
 
-async def _why_undone(before: Mapping[str, Change], tree: Tree) -> str | None:
+async def why_undone(before: Mapping[str, Change], tree: Tree) -> str | None:
     patch = {change.path: change for change in tree.changes}
     cure = "The task needs that change. Put it back, and make the code work with it."
     written = [change for change in before.values() if not is_lock_file(change.path)]

@@ -74,12 +74,14 @@ async def make_plan(
     cut_large: bool = False,
     find: Find | None = None,
     only: Collection[str] | None = None,
+    begun: Collection[str] = (),
 ) -> Plan:
     """Select the files and make the units. `applies_to` says whether any of the task's rules governs a path.
 
     `finished` is what `FinishedFiles` recalls. Shards do without it, since each runner's cache may differ. With
     `cut_large`, a unit may be larger than a subagent takes.
-    `only` narrows the selection to files that are known already, however few.
+    `only` narrows the selection to files that are known already, however few. `sample` and `limit` do not put off the
+    files that are `begun`: they are in the patch already, and only a unit can be fixed and repaired.
     """
     if shard and task.kind == "review":
         raise SplitMergeError(NOT_SHARDED)
@@ -127,6 +129,7 @@ async def make_plan(
 
         imports = with_indirect_imports(await read_imports(repo, listing, inputs, notices.append), companions)
     chosen = choose_inputs(inputs, task, imports, {} if shard else finished or {})
+    chosen.update(path for path, others in companions.items() if any(one in begun for one in (path, *others)))
     taken = {path: others for path, others in companions.items() if path in chosen}
     units, closed = await build_units(repo, task, listing, selection, taken, targets, scratch, cut_large)
 

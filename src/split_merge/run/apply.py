@@ -6,6 +6,7 @@ from pathlib import Path
 from split_merge.git.apply import Stale, apply_changes, find_stale
 from split_merge.git.checkout import Checkout
 from split_merge.git.listing import lineage
+from split_merge.model.batches import batches
 from split_merge.model.errors import SplitMergeError
 from split_merge.model.result import FullResult, Result
 from split_merge.model.values import some_of
@@ -51,6 +52,7 @@ async def apply_result(
             written = await apply_changes(changes, checkout, scratch) if changes else []
         except Stale as error:
             raise Stale(f"{error} To apply the rest, use `split-merge apply --skip-stale`.") from None
+    ignored = await _ignored([path for path in written if not changes[path].before], checkout)
 
     # A renamed file counts once, under its new name.
     new_names = {old: new for new, old in result.renames.items()}
@@ -63,6 +65,8 @@ async def apply_result(
         said = ["Nothing was written."]
     if pulled_in := set(written) - named:
         said.append(f"These belong with the files that you named: {some_of(pulled_in)}.")
+    if ignored:
+        said.append(f"git ignores these new files, so add them with `git add -f`: {some_of(ignored, _MOST_NAMED)}.")
     if stale:
         said.append(f"Skipped {counted(len(stale), 'stale file')}: {some_of(stale, _MOST_NAMED)}.")
     if held_back - stale:
@@ -72,6 +76,12 @@ async def apply_result(
     elif changes and result.config.checks_buckets and is_untested(result):
         said.append("The checks have not passed them together: run them yourself.")
     return " ".join(said)
+
+
+async def _ignored(paths: Collection[str], checkout: Checkout) -> list[str]:
+    """Return the new files that `git add` would leave out, although the checks passed with them."""
+    listing = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--")
+    return [path for some in batches(paths, len, 50_000) for path in await checkout.git.records(*listing, *some)]
 
 
 def _files_in(paths: Sequence[Path], result: Result, checkout: Checkout) -> set[str]:

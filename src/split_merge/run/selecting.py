@@ -32,6 +32,7 @@ async def plan_files(context: RunContext, options: Options, only: Collection[str
         find=partial(_find, context),
         cut_large=task.kind == "review" and context.driver.is_model,
         only=only,
+        begun=context.lead,
     )
 
 
