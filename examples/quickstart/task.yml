@@ -1,5 +1,5 @@
 # A real codemod, so no key is needed. From the root of this repository:
-#   uv run --no-dev --with ruff split-merge run examples/quickstart --config examples/quickstart/task.yml --changelog
+#   uv run --no-dev --with ruff split-merge run examples/quickstart --config examples/quickstart/task.yml
 name: modernise
 include: ["*.py"]
 driver: command

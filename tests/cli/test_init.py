@@ -300,6 +300,12 @@ def test_pytest_is_installed_from_the_extra_that_has_it(repo, call, needs):
     assert lines(task, "setup") + lines(task, "verify") == ["uv sync --extra test", "pytest"]
 
 
+def test_pytest_is_brought_along_if_the_project_does_not_name_it(repo, call):
+    repo.write({"pyproject.toml": '[project]\nname = "a"\n[tool.pytest.ini_options]\n'})
+    call("repair")
+    assert lines(task_of(written(repo.root)[TASK]), "verify") == ["uv run --no-sync --with pytest pytest"]
+
+
 @pytest.mark.parametrize("pins", ["requirements.txt", "requirements/base.txt", "poetry.lock", "pdm.lock"])
 def test_a_project_whose_versions_uv_would_ignore_is_not_given_to_uv(repo, call, pins):
     repo.write({"pyproject.toml": PYPROJECT, pins: ""})

@@ -6,7 +6,7 @@ import pytest
 
 from split_merge.repair.weakening import find_changed_commands
 from tests.repair.test_proposal import changes
-from tests.repair.test_repair import REPAIRED, SHOP, changelog, error_of, run, start, write
+from tests.repair.test_repair import REPAIRED, SHOP, TESTS, changelog, error_of, run, start, write
 
 # Both tests load with this change, and one of them fails.
 WRONG_FOR_TWO = {"shop.py": SHOP.replace("net +", "min(net, 1) +")}
@@ -25,6 +25,23 @@ def refusal(repo, cheat):
 def test_settings_that_hide_a_failure_are_refused(repo, conftest, why):
     start(repo, WRONG_FOR_TWO)
     assert why in refusal(repo, {"conftest.py": conftest})
+
+
+# Like unittest before Python 3.12, and Maven, it exits with 0 when it finds no test.
+LENIENT = ["sh", "-c", "pytest -p no:cacheprovider || test $? = 5"]
+
+
+@pytest.mark.parametrize("flags", [[], ["--all"]])
+def test_a_verify_that_never_ran_a_test_is_not_green_and_nothing_is_paid(repo, flags):
+    start(repo, base={"test_shop.py": "\n"}, verify=LENIENT)
+    ran, _ = run(repo, None, *flags)
+    assert ran.status != 0 and error_of(ran) == "bad_command" and "runs no test" in ran.stdout
+
+
+def test_a_change_after_which_no_test_is_found_is_repaired(repo):
+    start(repo, {"test_shop.py": TESTS.replace("def test_", "def check_")}, verify=LENIENT)
+    ran, heard = run(repo, lambda talk: write(talk, {"test_shop.py": TESTS.replace("def test_", "def test_check_")}))
+    assert "No test ran" in heard[0].prompt and ran.result["tests"]["after"] == "2 passed"
 
 
 def test_a_script_of_package_json_may_not_be_emptied(repo):

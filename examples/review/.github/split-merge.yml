@@ -1,5 +1,5 @@
 # yaml-language-server: $schema=https://raw.githubusercontent.com/org/split-merge-action/v1/split-merge.schema.json
-# Looks for the bugs that a pull request brings, and comments on the lines at fault. It edits nothing.
+# Looks for the bugs that a pull request brings, and comments on the lines at fault. It commits a fix only if you ask.
 kind: review
 prompt: |
   Find the bugs that this change brings, by what it adds or by what it removes.

@@ -238,7 +238,9 @@ def _steps_here(recipe: Recipe, task: Task, task_file: str, *, named: bool) -> I
     yield f"Check that everything is in place: split-merge doctor{flag}"
     if task.kind == "repair":
         yield f"Try it on a branch that is broken, which leaves your checkout as it is: split-merge run{flag}"
-    elif task.before:  # It changes the whole tree, which a sample would leave half repaired.
+    elif task.kind == "review":
+        yield f"Commit these files. Then try it on a branch that changes some code: split-merge run{flag}"
+    elif task.before:  # `before` changes the whole tree, which a sample would leave half repaired.
         yield f"See the work and its rough cost, which leaves your checkout as it is: split-merge plan{flag} --all"
     else:
         yield f"Try it on three files, which leaves your checkout as it is: split-merge run{flag} --all --sample 3"
@@ -263,7 +265,7 @@ def _steps_on_github(recipe: Recipe, task: Task, place: _Place, *, forks: bool) 
         if recipe.secrets and task.kind == "review":
             named = f" --name {place.name}" if place.config else ""
             yield f"A fork's pull request gets no key, so it fails. If you take those: split-merge init --forks{named}"
-        yield "Commit these files and open a pull request."
+        yield "Merge these files. A pull request is run with the task of its base branch."
 
 
 def _create_all(files: Mapping[Path, str]) -> None:

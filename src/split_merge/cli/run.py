@@ -66,11 +66,13 @@ def run(environ: Mapping[str, str], /, **flags: Any) -> int:
         click.echo(printable(f"Result folder: {destination.folder}"), err=True)
     else:
         destination.show(full, as_json=flags["as_json"], applied=applying)
-    if applying:
+    if applying and full.changes:
         from split_merge.run.apply import apply_result
 
         click.echo(until_interrupted(lambda: apply_result(full, options, partial=False)), err=True)
-    elif flags["apply"]:
+        if full.result.repair:
+            click.echo("Read the repair, and commit it. The next run then tests that commit.", err=True)
+    elif flags["apply"] and not applying:
         click.echo("Nothing was applied, since the run has failures.", err=True)
     return full.exit_status
 

@@ -2,7 +2,8 @@
 
 import contextlib
 import re
-from collections.abc import Iterable, Iterator
+import shutil
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -101,8 +102,7 @@ class Examination:
         for key in COMMAND_KEYS:
             for command in task.commands(key):
                 with self._checking(key):
-                    there = replace(shell, for_subagent=key == "command").find_program(key, command, listing.entries)
-                    self._ok(key, f"{command[0]} {'was found' if there else 'may come with an earlier command'}")
+                    self._program(replace(shell, for_subagent=key == "command"), key, command, listing.entries)
         if any(map(task.commands, COMMAND_KEYS)):
             with self._checking("sandbox"):
                 await self._sandbox(shell, context.repo.checkout.root)
@@ -112,6 +112,14 @@ class Examination:
             if unused := await unused_rule_files(context.repo, rulebooks):
                 cure = "Add `rules: auto`" if task.kind == "review" else "Run `split-merge init rules --name rules`"
                 self._warn("rules", f"No task uses {some_of(unused)}. {cure}.")
+
+    def _program(self, shell: Shell, key: str, command: Sequence[str], tracked: Collection[str]) -> None:
+        program = command[0]
+        is_found = shell.find_program(key, command, tracked)
+        if is_found or shutil.which(program, path=self._options.environ.get("PATH", "")):
+            self._ok(key, f"{program} was found")
+        else:
+            self._ok(key, f"{program} is looked for only in a run, since `before` or `setup` may install it")
 
     async def _sandbox(self, shell: Shell, root: Path) -> None:
         try:

@@ -1,4 +1,4 @@
-# Looks for the bugs that a pull request brings, and comments on the lines at fault. It edits nothing.
+# Looks for the bugs that a pull request brings, and comments on the lines at fault. It commits a fix only if you ask.
 kind: review
 prompt: |
   Find the bugs that this change brings, by what it adds or by what it removes.

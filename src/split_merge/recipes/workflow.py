@@ -241,7 +241,8 @@ def _check_flags(recipe: Recipe, task: Task, *, forks: bool, merge_queue: bool) 
     if forks and recipe.secrets and commands:
         raise SplitMergeError(
             f"This task needs a key, and its `{commands[0]}` works on a fork's code, so no workflow can serve forks "
-            "safely. Leave out --forks. `forks: skip` in the task lets them pass unchecked."
+            "safely. Put `forks: skip` in this task. To have forks reviewed, add a second task with no commands: "
+            "split-merge init review --name forks --forks"
         )
 
 

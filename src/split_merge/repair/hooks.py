@@ -7,7 +7,6 @@ The edit run takes every step but the third, and asks these hooks on its way.
 
 from collections.abc import Collection, Mapping
 from dataclasses import replace
-from functools import partial
 from typing import Any, Self
 
 from split_merge.context import RunContext
@@ -33,6 +32,10 @@ from split_merge.repair.weakening import find_changed_commands, find_hidden_fail
 # With fewer, one subagent that sees the whole failure is as quick, and cheaper.
 _FILES_WORTH_SPLITTING = 4
 _EXCERPT_CHARACTERS = 3000
+_NO_TESTS = (
+    "`verify` runs no test, so it cannot show whether the build is broken. Make it find your tests. If you have none, "
+    "give it a command that builds the project."
+)
 
 
 class RepairHooks(Hooks):
@@ -57,15 +60,15 @@ class RepairHooks(Hooks):
         self._failure = log.clean(failure.message(_EXCERPT_CHARACTERS))
         log.emit(Notice(f"{failure.heading}. Running {failure.check.name} once more, to see whether it is flaky."))
         again = await self._run(failure.check, checks.selected)
-        if not again.failure:
+        if not (again.failure or self._ran_no_test(failure.check, again)):
             raise RunnerError("flaky", f"It passed the second time. The first time, {self._failure}")
         on_head = None
         if failure.check.counts_tests:
             self.tests_before, on_head = again.output, count_tests(again.output)
         if self._listing.merge_base:
             await self._run_on_base(failure.check, checks.selected, self._listing.merge_base, on_head)
-        if self._protects_tests:
-            self.last_checks = [Check("keep the tests", judge=partial(self._why_no_real_pass, checks))]
+        elif self._ran_no_test(failure.check, again):
+            raise RunnerError("bad_command", _NO_TESTS)
 
     async def before_paying(self) -> None:
         await self._context.driver.preflight()
@@ -78,6 +81,15 @@ class RepairHooks(Hooks):
         # All the files of one stack trace have the same text, and so count once.
         errors = {one.text: one.path for one in (*failure.complaints, *failure.elsewhere) if not one.of_test}
         return len(set(errors.values())) >= _FILES_WORTH_SPLITTING
+
+    def doubt_tests(self, output: str) -> str | None:
+        tally = count_tests(output)
+        if tally and not tally.ran:
+            return "No test ran. Make the test runner find the tests again."
+        # A change that passes by itself has not been compared with the base, and has no repair to hide anything.
+        if self._failure and self._protects_tests:
+            return find_hidden_failures(self._tests_on_base, tally)
+        return None
 
     def fields(self, diagnosis: str | None) -> Mapping[str, Any]:
         return {"repair": RepairRecord(versions=self._proposal.versions, failure=self._failure)}
@@ -98,10 +110,18 @@ class RepairHooks(Hooks):
             ran = await self._run(check, paths, base)
             if ran.failure:
                 raise RunnerError("base_broken", f"On {base[:7]}, {context.log.clean(ran.failure.message())}")
+            if self._ran_no_test(check, ran):
+                raise RunnerError("bad_command", _NO_TESTS)
             if check.counts_tests:
                 self._tests_on_base = count_tests(ran.output)
                 if not self._ran_all_tests(on_head, self._tests_on_base):
                     self.tests_before = ran.output
+
+    @staticmethod
+    def _ran_no_test(check: Check, ran: Ran) -> bool:
+        """Whether `verify` exited with 0 and counted no test, as some runners do when they find none."""
+        tally = count_tests(ran.output)
+        return check.counts_tests and not ran.failure and tally is not None and tally.ran == 0
 
     def _ran_all_tests(self, on_head: Tally | None, on_base: Tally | None) -> bool:
         """Whether the broken head ran all its tests. Often it could not compile, or not load some of them."""
@@ -121,14 +141,4 @@ class RepairHooks(Hooks):
         if found := find_changed_commands(commands, tree.changes):
             cure = "The commands that check a repair must stay. Put them back. If one has to change, say so in `notes`."
             return "\n".join([*found, cure])
-        return None
-
-    async def _why_no_real_pass(self, checks: Checks, tree: Tree) -> str | None:
-        verify = verify_of(self._context.task)
-        assert verify
-        # This costs nothing after `verify` has passed, but a search for the edit at fault runs this check alone.
-        if failure := await checks.test(verify, tree):
-            return failure.message()
-        if why := find_hidden_failures(self._tests_on_base, count_tests(checks.output(verify, tree))):
-            return f"{why} Put the test runner's settings back, and repair the code."
         return None

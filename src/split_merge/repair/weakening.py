@@ -37,11 +37,12 @@ def find_changed_commands(commands: Iterable[Sequence[str]], repair: Iterable[Ch
 
 def find_hidden_failures(on_base: Tally | None, repaired: Tally | None) -> str | None:
     """Say why the totals of a `verify` that exited with 0 show no real pass, if they do not."""
+    cure = "Put the test runner's settings back, and repair the code."
     if repaired is None:
-        return f"The tests' totals are no longer printed. On the base, {on_base.summary}." if on_base else None
+        return f"The tests' totals are no longer printed. On the base, {on_base.summary}. {cure}" if on_base else None
     # Tests of a test runner print failures on purpose, and then the base does too.
     if repaired.failed > (on_base.failed if on_base else 0):
-        return f"`verify` exits with status 0, but tests still fail: {repaired.summary}."
+        return f"The exit status is 0, but tests still fail: {repaired.summary}. {cure}"
     return None
 
 
