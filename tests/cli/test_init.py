@@ -303,7 +303,7 @@ def test_pytest_is_installed_from_the_extra_that_has_it(repo, call, needs):
 def test_pytest_is_brought_along_if_the_project_does_not_name_it(repo, call):
     repo.write({"pyproject.toml": '[project]\nname = "a"\n[tool.pytest.ini_options]\n'})
     call("repair")
-    assert lines(task_of(written(repo.root)[TASK]), "verify") == ["uv run --no-sync --with pytest pytest"]
+    assert lines(task_of(written(repo.root)[TASK]), "verify") == ["uv run --no-sync --with pytest python -m pytest"]
 
 
 @pytest.mark.parametrize("pins", ["requirements.txt", "requirements/base.txt", "poetry.lock", "pdm.lock"])

@@ -107,7 +107,7 @@ def _uv(root: Path, text: str) -> Project | None:
     # A project may name only a plugin, such as pytest-cov, which brings pytest with it.
     provider = min((name for name in sections if name.partition("-")[0] == "pytest"), default="")
     # pytest also runs unittest's tests, while unittest finds none of pytest's.
-    runner = "pytest" if provider else "uv run --no-sync --with pytest pytest"
+    runner = "pytest" if provider else "uv run --no-sync --with pytest python -m pytest"
     # `uv sync` installs the group `dev`, and no other group or extra.
     flags = sections.get(provider, "").replace("--optional", "--extra").removesuffix(" --group dev")
     is_workspace = "workspace" in tools.get("uv", {})
