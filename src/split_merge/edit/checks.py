@@ -105,6 +105,8 @@ class Checks:
         return None, ran.output
 
     async def _lost_tests(self, check: Check, tree: Tree, output: str) -> Failed | None:
+        if doubt := self._hooks.doubt_tests(output):
+            return Failed(check, f"{doubt} `{check.name}` printed", output)
         if "tests" in self.context.task.allow_damage or not tree.changes:
             return None
         loss = (await self.compare_tests(check, tree, output)).loss

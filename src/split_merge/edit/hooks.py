@@ -37,6 +37,10 @@ class Hooks:
         """Whether the files that a failure names go to subagents of their own, ahead of the joint repair."""
         return True
 
+    def doubt_tests(self, output: str) -> str | None:
+        """Return why the output of a `verify` that exited with 0 shows no real pass, with or without a patch."""
+        return None
+
     def fields(self, diagnosis: str | None) -> Mapping[str, Any]:
         """Return further fields of the result. `diagnosis` is what the last joint repair said."""
         return {}

@@ -38,7 +38,8 @@ def how_it_was_made(result: Result, show: Callable[[str], str]) -> Iterator[str]
     if result.joint_paths:
         yield f"A joint repair touched {named(result.joint_paths)}."
     if tests := result.tests:
-        baseline = "before the change" if result.kind == "repair" else "on the commit"
+        # A repair is compared with the base if the broken commit could not run all its tests.
+        baseline = "before" if result.kind == "repair" else "on the commit"
         totals = f"{show(tests.before)} {baseline}, and " if tests.before else ""
         tree = " with the patch" if result.edited else ""
         yield f"`verify`: {totals}{show(tests.after)}{tree}. Its output is in `runs/verify.log`."
