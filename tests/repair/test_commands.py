@@ -44,6 +44,12 @@ def test_a_change_after_which_no_test_is_found_is_repaired(repo):
     assert "No test ran" in heard[0].prompt and ran.result["tests"]["after"] == "2 passed"
 
 
+def test_a_change_that_brings_the_first_tests_is_repaired(repo):
+    start(repo, {**WRONG_FOR_TWO, "test_shop.py": TESTS}, {"test_shop.py": "\n"}, verify=LENIENT)
+    ran, _ = run(repo, lambda talk: write(talk, {"shop.py": SHOP.replace("net + rate()", "rate() + net")}))
+    assert ran.result["error"] is None and ran.result["tests"]["after"] == "2 passed"
+
+
 def test_a_script_of_package_json_may_not_be_emptied(repo):
     def manifest(script):
         return {"package.json": json.dumps({"scripts": {"typecheck": script}})}

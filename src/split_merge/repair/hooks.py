@@ -110,7 +110,7 @@ class RepairHooks(Hooks):
             ran = await self._run(check, paths, base)
             if ran.failure:
                 raise RunnerError("base_broken", f"On {base[:7]}, {context.log.clean(ran.failure.message())}")
-            if self._ran_no_test(check, ran):
+            if self._ran_no_test(check, ran) and not (on_head and on_head.ran):
                 raise RunnerError("bad_command", _NO_TESTS)
             if check.counts_tests:
                 self._tests_on_base = count_tests(ran.output)
