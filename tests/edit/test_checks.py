@@ -146,7 +146,8 @@ def test_checks_import_the_edited_code_of_an_editable_python_project(repo):
     assert run(2, setup=setup, check=test, verify=test).passed
     assert states(run(9, setup=setup, check=test)) == {"src/shop.py": "check_failed"}
     assert states(run(9, setup=setup, verify=test)) == {"src/shop.py": "verify_failed"}
-    assert "would test the unedited code" in run(9, check=test).notices[0]
+    assert states(run(9, check=test)) == {"src/shop.py": "check_failed"}
+    assert run(2, check=test).passed
 
 
 @pytest.mark.skipif(not shutil.which("npm"), reason="npm is not installed")

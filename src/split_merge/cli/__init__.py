@@ -1,1 +1,1 @@
-"""The command line, and the entry points of the action and the MCP server."""
+"""The command line: one module for each subcommand."""

@@ -1,7 +1,7 @@
 """What people have decided about a review's findings: their dismissals, and their replies in the threads.
 
-Each job that gives a verdict reads them from GitHub, once. Nothing that a result folder says of them is believed, and
-nothing is stored, so deleting a comment takes its decision back.
+Each job that gives a verdict reads them from GitHub, once. No dismissal in a result folder or a record is believed,
+so deleting a comment takes its decision back.
 """
 
 from collections.abc import Collection, Mapping, Sequence

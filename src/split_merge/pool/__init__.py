@@ -1,1 +1,4 @@
-"""Running subagents at once: scheduling, retries, the budget and the rate limit. Each stage keeps its own work."""
+"""Runs subagents at once, within the budget and the rate limit, retries those that fail, and logs every attempt.
+
+The pool only schedules. What an attempt produces is kept by its `Stage`.
+"""

@@ -103,7 +103,6 @@ def pack(
     name: str,
     *,
     workers: int,
-    concern: str | None = None,
     first: int = 0,
     together: Iterable[Sequence[str]] = (),
 ) -> list[QueuedBucket[U]]:
@@ -122,8 +121,6 @@ def pack(
         alone, workers, weights, max_files=task.bucket_files, max_weight=task.bucket_bytes, min_weight=LEAST_WEIGHT
     )
     return [
-        QueuedBucket(
-            f"{name}-{number}", tuple(named[member] for member in group), concern, peers=len(groups) + len(buckets)
-        )
+        QueuedBucket(f"{name}-{number}", tuple(named[member] for member in group), peers=len(groups) + len(buckets))
         for number, group in enumerate([*groups, *(bucket.paths for bucket in buckets)], first)
     ]

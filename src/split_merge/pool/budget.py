@@ -1,13 +1,16 @@
 """One budget for the run, from which each attempt reserves an allowance."""
 
-_CRUMB = 1e-9
+_ROUNDING_USD = 1e-9
 # No attempt gets more than this share for being alone, or one that hangs would be charged the whole budget.
 _FEWEST_SHARES = 10
 # Until a real cost is known, an attempt starts only if this many times its forecast is free. Otherwise the first
 # buckets could spend the whole budget between them and finish nothing.
 _BLIND_MARGIN = 5
-# After that, it starts with the first of these times its expected cost, and gets the second if there is enough.
-_LEAST_MARGIN, _MARGIN = 1.25, 2
+# After that, an attempt needs 1.25 times its expected cost to start, and gets up to twice that cost.
+_LEAST_MARGIN = 1.25
+_MARGIN = 2
+# An attempt with no forecast starts once this much of the allowance that it wants is free.
+_LEAST_SHARE_WITHOUT_FORECAST = 1 / 3
 
 
 class Budget:
@@ -22,7 +25,7 @@ class Budget:
 
     @property
     def spent_up(self) -> bool:
-        return self.total - self._spent < _CRUMB
+        return self.total - self._spent < _ROUNDING_USD
 
     @property
     def ratio(self) -> float | None:
@@ -33,18 +36,20 @@ class Budget:
         """Whether an attempt would probably finish on what is left."""
         return self._needed(forecast) <= self.total - self._spent
 
-    def reserve(self, forecast: float, overruns: int, buckets: int) -> float | None:
+    def reserve(self, forecast: float, overruns: int, buckets: int, *, generous: bool = False) -> float | None:
         """Set an allowance aside. None if the attempt should wait for others to hand back what they do not use.
 
-        After an overrun it is at least doubled, and at least an even share among the `buckets` that remain.
+        The allowance doubles with each overrun. After an overrun, or if `generous`, it is also at least an even share
+        among the `buckets` that remain.
         """
         left = self.total - self._spent
         free = left - sum(self._reserved)
         needed = self._needed(forecast)
         wanted = max(needed, _MARGIN * forecast * (self.ratio or 0), left / self._shares)
-        if overruns:
+        if overruns or generous:
             wanted = max(wanted * 2**overruns, left / buckets)
-        if self.spent_up or (self._reserved and free < max(needed if forecast else wanted / 3, _CRUMB)):
+        least = needed if forecast else wanted * _LEAST_SHARE_WITHOUT_FORECAST
+        if self.spent_up or (self._reserved and free < max(least, _ROUNDING_USD)):
             return None
         self._reserved.append(min(wanted, free))
         return self._reserved[-1]

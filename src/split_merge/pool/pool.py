@@ -18,50 +18,11 @@ from split_merge.pool.budget import Budget
 from split_merge.pool.log import RunLog
 from split_merge.pool.retry import follow_up, halve
 from split_merge.pool.stage import Stage
+from split_merge.pool.throttle import Throttle
 
 CANCELLED = Problem(kind="cancelled", message="The run was cancelled before this was done.")
 _ALIKE_FAILURES = 5
 _RATE_LIMIT_PATIENCE = 300
-
-_FIRST_PAUSE, _LONGEST_PAUSE = 0.5, 30.0
-
-
-class Throttle:
-    """How many subagents may run at once: halved at a rate limit, and raised again as they get through."""
-
-    def __init__(self, workers: int, patience: float) -> None:
-        """After `patience` seconds in which nothing gets through, it is time to give up."""
-        self.resume_at = -math.inf
-        self._workers, self._patience = workers, patience
-        self._limit = float(workers)
-        self._pause = _FIRST_PAUSE
-        self._lowered_at = -math.inf
-        self._limited_since: float | None = None
-
-    @property
-    def limit(self) -> int:
-        return int(self._limit)
-
-    def admits(self, running: int, now: float) -> bool:
-        return running < self.limit and now >= self.resume_at
-
-    def lower(self, running: int, started: float, now: float) -> bool:
-        """Count a rate limit, unless its attempt started before the last lowering and so says nothing new."""
-        if self._limited_since is None:
-            self._limited_since = now
-        if started < self._lowered_at:
-            return False
-        self._limit = max(1.0, min(self._limit, running) / 2)
-        self._lowered_at, self.resume_at = now, now + self._pause
-        self._pause = min(2 * self._pause, _LONGEST_PAUSE)
-        return True
-
-    def ease(self) -> None:
-        self._limit = min(self._limit + 0.5, self._workers)
-        self._pause, self._limited_since = _FIRST_PAUSE, None
-
-    def hopeless(self, now: float) -> bool:
-        return self._limited_since is not None and now - self._limited_since > self._patience
 
 
 @dataclass
@@ -69,12 +30,12 @@ class _Load:
     """The attempts under way, in all stages and runs that share a pool."""
 
     running: int = 0
-    lightened: anyio.Event = field(default_factory=anyio.Event)
+    attempt_ended: anyio.Event = field(default_factory=anyio.Event)
 
     def end_attempt(self) -> None:
         self.running -= 1
-        self.lightened.set()
-        self.lightened = anyio.Event()
+        self.attempt_ended.set()
+        self.attempt_ended = anyio.Event()
 
 
 class Pool:
@@ -141,11 +102,13 @@ class _Scheduler(Generic[U, R]):
             return None
         if not budget:
             return self._queue.popleft(), Meter()
-        # The last of the money finishes a part of a bucket, rather than start all of it.
+        # If the money that is left cannot finish a whole bucket, spend it on finishing a part.
         while not self._load.running and len(self._queue[0].units) > 1 and not budget.covers(self._forecast()):
             self._queue.extendleft(reversed(halve(self._queue.popleft())))
-        overruns = self._queue[0].interruptions + self._queue[0].use_remaining_budget
-        allowance = budget.reserve(self._forecast(), overruns, len(self._queue) + self._running)
+        bucket, remaining = self._queue[0], len(self._queue) + self._running
+        allowance = budget.reserve(
+            self._forecast(), bucket.interruptions, remaining, generous=bucket.use_remaining_budget
+        )
         return None if allowance is None else (self._queue.popleft(), Meter(allowance))
 
     def _forecast(self) -> float:
@@ -158,12 +121,15 @@ class _Scheduler(Generic[U, R]):
     async def _wait(self) -> None:
         """Wait until an attempt ends, or a rate limit's pause does."""
         pause = self._pool.throttle.resume_at - anyio.current_time()
-        with anyio.move_on_after(pause if pause > 0 else None if self._load.running else 0):
-            await self._load.lightened.wait()
+        if pause <= 0:
+            pause = math.inf if self._load.running else 0
+        with anyio.move_on_after(pause):
+            await self._load.attempt_ended.wait()
 
     async def _attempt(self, bucket: QueuedBucket[U], meter: Meter) -> None:
         started = anyio.current_time()
-        meter.slow_down, meter.warn = lambda: self._slow_down(started), self._pool.log.warn
+        meter.slow_down = lambda: self._slow_down(started)
+        meter.warn = self._pool.log.warn
         self._pool.log.emit(AttemptStarted(bucket.id, bucket.paths))
         result: AttemptResult[R] | None = None
         try:
@@ -203,7 +169,7 @@ class _Scheduler(Generic[U, R]):
         self._queue.extendleft(reversed(after.buckets))
 
     def _update_stop_and_throttle(self, result: AttemptResult[R], started: float) -> None:
-        """Take from one attempt what concerns all: a fatal problem, a rate limit, or a first success."""
+        """Act on what one attempt means for the others: a fatal problem, a rate limit, or a first success."""
         if result.crash and result.crash.kind in FATAL:
             self._stop = self._fatal or result.crash
         elif result.crash and result.crash.kind == "rate_limited":
@@ -215,10 +181,13 @@ class _Scheduler(Generic[U, R]):
         if result.accepted:
             self._proven = True
             # An early stop waits for the attempts under way, and one success among them lifts it.
-            self._stop = None if self._stop and self._stop.kind == "unfinished" else self._stop
+            if self._stop and self._stop.kind == "unfinished":
+                self._stop = None
 
     def _count_failure(self, problem: Problem) -> None:
-        self._failures[problem.kind] += not problem.final
+        """Stop the run if files keep failing in the same way, and none has succeeded."""
+        if not problem.final:
+            self._failures[problem.kind] += 1
         if not self._proven and not self._stop and self._failures[problem.kind] >= _ALIKE_FAILURES:
             why = f"nothing had succeeded, and {_ALIKE_FAILURES} files had failed for good with {problem.kind}."
             self._stop = Problem(kind="unfinished", message=f"The run stopped early: {why}")

@@ -30,20 +30,23 @@ def follow_up(bucket: QueuedBucket[U], result: AttemptResult[Any], retries: int)
 
     retried: list[U] = []
     given_up: list[U] = []
-    left_out = 0
-    for unit in (unit for unit in bucket.units if unit.name not in result.accepted):
-        problem, history = result.crash or result.problems[unit.name], histories[unit.name]
-        unfinished = problem.kind == "unfinished"
-        # A crash, or a file left out, may be due to the bucket's size. It counts once the unit is alone.
-        shared = len(bucket.units) > 1 and bool(result.crash or (unfinished and not problem.final))
-        histories[unit.name] = replace(history, failures=history.failures + (not shared))
-        final = problem.final and not (unfinished and result.escalates)
-        hopeless = final or histories[unit.name].failures > retries or (shared and not retries)
-        (given_up if hopeless else retried).append(unit)
-        left_out += shared
+    for unit in bucket.units:
+        if unit.name in result.accepted:
+            continue
+        problem = result.crash or result.problems[unit.name]
+        if _may_be_due_to_size(bucket, unit, result):
+            may_retry = retries > 0
+        else:
+            histories[unit.name] = replace(histories[unit.name], failures=histories[unit.name].failures + 1)
+            may_retry = True
+        goes_to_stronger_model = problem.kind == "unfinished" and result.escalates
+        if may_retry and histories[unit.name].failures <= retries and (goes_to_stronger_model or not problem.final):
+            retried.append(unit)
+        else:
+            given_up.append(unit)
+
     rest = replace(again, units=tuple(retried))
-    stuck = left_out == len(bucket.units) and len(retried) > 1
-    if stuck:
+    if len(retried) > 1 and all(_may_be_due_to_size(bucket, unit, result) for unit in bucket.units):
         return FollowUp(halve(rest), given_up, histories)
     return FollowUp([rest] if retried else [], given_up, histories)
 
@@ -53,8 +56,18 @@ def halve(bucket: QueuedBucket[U]) -> list[QueuedBucket[U]]:
     return [replace(bucket, stem=f"{bucket.stem}.{number}", repeats=0, units=tuple(half)) for number, half in numbered]
 
 
+def _may_be_due_to_size(bucket: QueuedBucket[U], unit: U, result: AttemptResult[Any]) -> bool:
+    """Whether a unit may have failed only because its bucket was too large. Such a failure costs it no retry."""
+    if len(bucket.units) == 1 or unit.name in result.accepted:
+        return False
+    if result.crash:
+        return True
+    problem = result.problems[unit.name]
+    return problem.kind == "unfinished" and not problem.final
+
+
 def _is_outage(result: AttemptResult[Any]) -> bool:
-    """Whether it crashed for a reason that costs no retry, such as a rate limit."""
+    """Whether the attempt crashed for a reason that costs no retry, such as a rate limit."""
     return bool(result.crash and not handling(result.crash.kind).costs_retry)
 
 

@@ -48,7 +48,7 @@ class Case:
 
 
 @dataclass(frozen=True)
-class _Sighting:
+class _LocatedClaim:
     """A claim at its real place, under its real rule."""
 
     finding: Candidate
@@ -57,7 +57,7 @@ class _Sighting:
     claim: Claim
 
 
-class Docket:
+class CaseBuilder:
     """The cases of one run, and the records that are no part of any."""
 
     def __init__(self, review: Review, discussion: Discussion, records: Iterable[Record], claims: Iterable[Claim]):
@@ -65,11 +65,11 @@ class Docket:
         self._discussion = discussion
         self._waivers = Waivers(self._task.name, self._change.documents)
         self.cases: list[Case] = []
-        self.resting: dict[str, Record] = {}
+        self.records_without_case: dict[str, Record] = {}
         """By name, the records that had ended, that end without a judge, or whose file this run does not review."""
         for record in records:
             self._follow(record)
-        self._add(self._sight(claim) for claim in claims)
+        self._add(self._with_place(claim) for claim in claims)
         self.cases.sort(key=lambda case: spot_of(case.finding))
         for number, case in enumerate(self.cases, 1):
             case.finding = case.finding.model_copy(update={"id": f"c{number}"})
@@ -97,7 +97,7 @@ class Docket:
     def _end(self, record: Record, **fields: object) -> None:
         """Keep a record only as history."""
         ended_at = record.ended_at or self._review.context.repo.head
-        self.resting[record.name] = record.model_copy(update={"ended_at": ended_at, **fields}).as_history()
+        self.records_without_case[record.name] = record.model_copy(update={"ended_at": ended_at, **fields}).as_history()
 
     def _end_with_its_rule(self, record: Record) -> None:
         self._end(record, status="dropped", finding=record.finding.model_copy(update={"reason": _RULE_IS_GONE}))
@@ -116,7 +116,7 @@ class Docket:
         longer part of the change, or if its code has changed and nobody can be asked what became of the defect.
         """
         if not record.anchors or not is_under_review(record, self._review):
-            self.resting[record.name] = record
+            self.records_without_case[record.name] = record
             return
         found = {}
         for index, (place, anchor) in enumerate(zip(record.finding.places, record.anchors, strict=False)):
@@ -182,7 +182,7 @@ class Docket:
         finding = first.model_copy(update=fields)
         self.cases.append(Case(finding, record, record.elsewhere, gone, wordings=list(record.wordings)))
 
-    def _sight(self, claim: Claim) -> _Sighting:
+    def _with_place(self, claim: Claim) -> _LocatedClaim:
         said, citing, elsewhere = claim.finding, self._review.citing, claim.piece is None
         rules, severity = citing.apply([said.rule], said.severity, said.path, elsewhere=elsewhere)
         if not rules and not self._task.prompt and not self._review.has_model_judge:
@@ -201,7 +201,9 @@ class Docket:
         place = self._locate(claim)
         cited = [(rule.path, rule.name, self._review.rules.words(rule)) for rule in rules]
         wording = fingerprint([said.message, severity, cited])[:12]
-        return _Sighting(self.moved(finding, said.path, place, said.quote, elsewhere=elsewhere), place, wording, claim)
+        return _LocatedClaim(
+            self.moved(finding, said.path, place, said.quote, elsewhere=elsewhere), place, wording, claim
+        )
 
     def _locate(self, claim: Claim) -> Place:
         """Find a claim's quote. Of equal lines, pass over one that its searcher was not shown or that is waived."""
@@ -225,80 +227,82 @@ class Docket:
         ]
         return min(twins, key=drawbacks)
 
-    def _add(self, sightings: Iterable[_Sighting]) -> None:
-        """Join each sighting to the case that it repeats, and open cases for the others."""
+    def _add(self, located_claims: Iterable[_LocatedClaim]) -> None:
+        """Join each claim to the case that it repeats, and open cases for the others."""
         at_spot: dict[Spot, list[Case]] = {}
         for case in self.cases:
             for place in case.finding.places:
                 at_spot.setdefault(spot_of(place), []).append(case)
         gone = [case for case in self.cases if case.gone]
 
-        new: dict[Spot, list[_Sighting]] = {}
-        for sighting in sorted(sightings, key=_gravest_first):
-            spot = spot_of(sighting.finding)
+        new: dict[Spot, list[_LocatedClaim]] = {}
+        for located in sorted(located_claims, key=_gravest_first):
+            spot = spot_of(located.finding)
             there = at_spot.get(spot, [])
-            repeated = next((case for case in there if _repeats(sighting, case)), None)
+            repeated = next((case for case in there if _repeats(located, case)), None)
             if not repeated and not self._review.has_model_judge:
-                repeated = next((case for case in there if self._passes_for(sighting, case)), None)
+                repeated = next((case for case in there if self._is_same_without_judge(located, case)), None)
             if not repeated:
-                repeated = self._found_again(sighting, gone)
+                repeated = self._found_again(located, gone)
                 if repeated:
                     at_spot.setdefault(spot, []).append(repeated)
             if repeated:
-                _join(sighting, repeated)
+                _join(located, repeated)
             else:
-                new.setdefault(spot, []).append(sighting)
+                new.setdefault(spot, []).append(located)
 
         taken = {case.finding.name for case in self.cases}
-        taken |= {record.name for record in self.resting.values() if record.status == "open" or record.anchors}
+        taken |= {
+            record.name for record in self.records_without_case.values() if record.status == "open" or record.anchors
+        }
         for spot in sorted(new):
             for group in self._by_defect(new[spot]):
                 self.cases.append(self._new_case(group, taken))
                 taken.add(self.cases[-1].finding.name)
 
-    def _passes_for(self, sighting: _Sighting, case: Case) -> bool:
-        """With no model to ask: other words at the same place are the same finding, if its rule is, and no graver."""
+    def _is_same_without_judge(self, located: _LocatedClaim, case: Case) -> bool:
+        """Whether a new claim repeats an open finding at its place: it cites the same rule, and is no more severe."""
         assert case.earlier
-        new, old = sighting.finding, case.earlier.finding
+        new, old = located.finding, case.earlier.finding
         if case.earlier.status != "open" or gravity(new) > gravity(old):
             return False
         if new.rules:
             return set(new.rules) <= set(case.finding.rules)
         # One searcher reports a defect once, so its second claim at a place is another defect.
-        return not (case.claims and sighting.claim.concern in case.finding.concerns)
+        return not (case.claims and located.claim.concern in case.finding.concerns)
 
-    def _found_again(self, sighting: _Sighting, gone: Sequence[Case]) -> Case | None:
+    def _found_again(self, located: _LocatedClaim, gone: Sequence[Case]) -> Case | None:
         """Move a case whose code has changed to where a searcher says the very same of the same file."""
-        found = sighting.finding
+        found = located.finding
         for case in gone:
-            if not case.claims and case.finding.path == found.path and _repeats(sighting, case):
+            if not case.claims and case.finding.path == found.path and _repeats(located, case):
                 case.finding = self.moved(
-                    case.finding, found.path, sighting.place, found.quote, elsewhere=case.elsewhere
+                    case.finding, found.path, located.place, found.quote, elsewhere=case.elsewhere
                 )
                 return case
         return None
 
-    def _by_defect(self, sightings: Sequence[_Sighting]) -> list[list[_Sighting]]:
-        """Sort the new sightings of one place. A model's breaches of two rules stay apart, for a ruling each."""
+    def _by_defect(self, located_claims: Sequence[_LocatedClaim]) -> list[list[_LocatedClaim]]:
+        """Sort the new claims of one place. A model's breaches of two rules stay apart, for a ruling each."""
 
-        def rule_of(sighting: _Sighting) -> str:
-            return " ".join(f"{rule.path}:{rule.line:09}" for rule in sighting.finding.rules)
+        def rule_of(located: _LocatedClaim) -> str:
+            return " ".join(f"{rule.path}:{rule.line:09}" for rule in located.finding.rules)
 
-        first_rule = min(filter(None, map(rule_of, sightings)), default="")
-        groups: dict[str, list[_Sighting]] = {}
-        for sighting in sightings:
-            if not sighting.place.quoted:
+        first_rule = min(filter(None, map(rule_of, located_claims)), default="")
+        groups: dict[str, list[_LocatedClaim]] = {}
+        for located in located_claims:
+            if not located.place.quoted:
                 # Where there is no quote, sharing a place says nothing.
-                kind = rule_of(sighting) or sighting.finding.messages[0]
+                kind = rule_of(located) or located.finding.messages[0]
             elif self._review.context.driver.is_model:
-                kind = rule_of(sighting) or first_rule
+                kind = rule_of(located) or first_rule
             else:
                 kind = ""
-            groups.setdefault(kind, []).append(sighting)
+            groups.setdefault(kind, []).append(located)
         return [groups[kind] for kind in sorted(groups)]
 
-    def _new_case(self, group: Sequence[_Sighting], taken: Collection[str]) -> Case:
-        findings = [sighting.finding for sighting in group]
+    def _new_case(self, group: Sequence[_LocatedClaim], taken: Collection[str]) -> Case:
+        findings = [located.finding for located in group]
         rules = {(rule.path, rule.name): rule for finding in reversed(findings) for rule in finding.rules}
         fields = {
             "key": self._name(group, taken),
@@ -309,13 +313,13 @@ class Docket:
         }
         return Case(
             findings[0].model_copy(update=fields),
-            elsewhere=all(sighting.claim.piece is None for sighting in group),
+            elsewhere=all(located.claim.piece is None for located in group),
             claims=len(group),
-            wordings=[sighting.wording for sighting in group],
-            lookups=[lookup for sighting in group for lookup in sighting.claim.lookups],
+            wordings=[located.wording for located in group],
+            lookups=[lookup for located in group for lookup in located.claim.lookups],
         )
 
-    def _name(self, group: Sequence[_Sighting], taken: Collection[str]) -> str:
+    def _name(self, group: Sequence[_LocatedClaim], taken: Collection[str]) -> str:
         """Name a finding by its code, the block around that code and the claim's words, but not by a line's number.
 
         A dismissal goes by the name. So no other claim may ever get the name, even if every record is lost.
@@ -323,9 +327,9 @@ class Docket:
         path, place = group[0].finding.path, group[0].place
         document, code = self._change.documents[path], ""
         if place.quoted:
-            length = max(len(sighting.finding.quote.strip().split("\n")) for sighting in group)
+            length = max(len(located.finding.quote.strip().split("\n")) for located in group)
             code = squeeze("".join(document.side(removed=place.removed)[place.line - 1 : place.line - 1 + length]))
-        wordings = sorted({sighting.wording for sighting in group})
+        wordings = sorted({located.wording for located in group})
         parts = [self._task.name, path, code, place.removed, document.enclosing(place), wordings]
         names = (fingerprint([*parts, number])[:16] for number in count(document.copies_above(place)))
         return next(name for name in names if name not in taken)
@@ -352,25 +356,25 @@ def gravity(finding: Candidate) -> tuple[bool, int]:
     return finding.in_scope, SEVERITIES.index(finding.severity)
 
 
-def _gravest_first(sighting: _Sighting) -> tuple[object, ...]:
-    finding = sighting.finding
+def _gravest_first(located: _LocatedClaim) -> tuple[object, ...]:
+    finding = located.finding
     return -SEVERITIES.index(finding.severity), finding.messages, finding.quote, finding.line
 
 
-def _repeats(sighting: _Sighting, case: Case) -> bool:
+def _repeats(located: _LocatedClaim, case: Case) -> bool:
     """Whether a searcher has said this of the case before, word for word."""
-    new, old = sighting.finding, case.finding
-    if sighting.wording in case.wordings:
+    new, old = located.finding, case.finding
+    if located.wording in case.wordings:
         return True
     same_words = any(new.messages[0] in place.messages for place in old.places)
     no_graver = SEVERITIES.index(new.severity) <= SEVERITIES.index(old.severity)
     return same_words and no_graver and set(new.rules) <= set(old.rules)
 
 
-def _join(sighting: _Sighting, case: Case) -> None:
-    new, old = sighting.finding, case.finding
+def _join(located: _LocatedClaim, case: Case) -> None:
+    new, old = located.finding, case.finding
     messages = old.messages
-    if sighting.wording not in case.wordings and new.messages[0] not in messages:
+    if located.wording not in case.wordings and new.messages[0] not in messages:
         # Each push words a finding anew, and the words must not pile up.
         messages = (*messages[: _MESSAGES_KEPT - 1], new.messages[0])
     fields = {
@@ -381,5 +385,5 @@ def _join(sighting: _Sighting, case: Case) -> None:
     }
     case.finding = old.model_copy(update=fields)
     case.claims += 1
-    case.wordings.append(sighting.wording)
-    case.lookups += sighting.claim.lookups
+    case.wordings.append(located.wording)
+    case.lookups += located.claim.lookups

@@ -28,7 +28,7 @@ def join_repeats(ruled: Sequence[Ruled]) -> list[Ruled]:
     """Return one entry for each defect, and one for each case that is dropped."""
     rulings = {one.case.id: one.ruling for one in ruled if one.ruling}
     by_id = {one.case.id: one for one in ruled}
-    by_id = {name: _shares_the_fate_of_its_original(one, by_id, rulings) for name, one in by_id.items()}
+    by_id = {name: _with_verdict_of_original(one, by_id, rulings) for name, one in by_id.items()}
 
     groups = {name: [one] for name, one in by_id.items()}
     for name, ruling in rulings.items():
@@ -42,7 +42,7 @@ def join_repeats(ruled: Sequence[Ruled]) -> list[Ruled]:
     return [one for group in distinct.values() for one in _as_findings(group)]
 
 
-def _shares_the_fate_of_its_original(one: Ruled, by_id: Mapping[str, Ruled], rulings: Mapping[str, Ruling]) -> Ruled:
+def _with_verdict_of_original(one: Ruled, by_id: Mapping[str, Ruled], rulings: Mapping[str, Ruling]) -> Ruled:
     """A judge may drop a repeat, which says nothing against the defect. So a repeat stands if what it repeats does."""
     original = original_of(one.case.id, rulings)
     if original == one.case.id:

@@ -1,7 +1,7 @@
 """Settling a run: the earlier records, this run's claims and people's replies become the new records.
 
-`Docket` opens a case for each finding. The judge rules on each case whose last ruling is not current. Then the cases
-that are one defect are joined, and each becomes a record.
+`CaseBuilder` opens a case for each finding. The judge rules on each case whose last ruling is not current. Then the
+cases that are one defect are joined, and each becomes a record.
 """
 
 from collections.abc import Sequence
@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from split_merge.model.finding import Candidate, Funnel, Ruling
 from split_merge.model.record import Answer, Basis, Discussion, Raised, Record, Reply, Status
 from split_merge.review.asking import Failure, Review
-from split_merge.review.cases import Case, Docket
+from split_merge.review.cases import Case, CaseBuilder
 from split_merge.review.follow import anchor_of
 from split_merge.review.grounds import Grounds, Skipped
 from split_merge.review.judge import ANSWER, RULE, Exhibit, Judge, lesson_id
@@ -37,9 +37,9 @@ class Settlement:
         self._review, self._change, self._task = review, review.change, review.context.task
         self._discussion, self._search, self._skipped = discussion, search, skipped
         self._threads = Threads(discussion.replies, heard=review.has_model_judge)
-        self._docket = Docket(review, discussion, records, search.claims)
-        self._grounds = Grounds(review, self._docket.cases, search, self._threads, discussion.lessons)
-        self._judge = Judge(review, RULE, {case.id: case.finding for case in self._docket.cases})
+        self._builder = CaseBuilder(review, discussion, records, search.claims)
+        self._grounds = Grounds(review, self._builder.cases, search, self._threads, discussion.lessons)
+        self._judge = Judge(review, RULE, {case.id: case.finding for case in self._builder.cases})
         self._answerer = Judge(review, ANSWER)
         self._questions: dict[str, list[Reply]] = {}
         """By the finding's name, the replies from people without write access that this run answers."""
@@ -50,16 +50,16 @@ class Settlement:
         return self._judge.failures
 
     async def ask_judge(self) -> None:
-        await self._judge.rule(self._grounds.exhibit(case) for case in self._docket.cases if self._is_due(case))
+        await self._judge.rule(self._grounds.exhibit(case) for case in self._builder.cases if self._is_due(case))
         if not self._judge.failures:
             await self._answer_others()
 
     def finish(self) -> Settled:
         """Make the records from what is known so far. A case that is due and has no ruling stays open, as unjudged."""
-        records = dict(self._docket.resting)
+        records = dict(self._builder.records_without_case)
         findings, rejected = [], []
         raw = 0
-        for one in join_repeats([self._ruled(case) for case in self._docket.cases]):
+        for one in join_repeats([self._ruled(case) for case in self._builder.cases]):
             records[one.finding.name] = self._record(one, records.get(one.finding.name))
             if one.upheld:
                 findings.append(one.finding)
@@ -95,7 +95,7 @@ class Settlement:
 
         self._questions = self._threads.questions(settled.records, open_records)
         exhibits = []
-        for case in self._docket.cases:
+        for case in self._builder.cases:
             if replies := self._questions.get(case.finding.name):
                 finding = findings[case.finding.name]
                 facts = {"kept_before_because": finding.reason, "replies": format_for_judge(replies)}
@@ -114,7 +114,7 @@ class Settlement:
         if not self._task.judge:
             return Ruled(case, case.finding, upheld=not self._ends_without_judge(case, earlier))
         if earlier.status != "open" and not self._ruling_is_current(case):
-            # The ruling that ended it is out of date, and a person has set it aside since.
+            # The ruling that ended the finding is out of date. No judge is asked, since it is now waived or dismissed.
             return Ruled(case, case.finding, upheld=True)
 
         fields = {name: getattr(earlier.finding, name) for name in _SET_BY_A_RULING}
@@ -166,7 +166,7 @@ class Settlement:
         if not place or not lines[place.line - 1].strip():
             return finding
         # As `elsewhere`, it stays in scope wherever it moves. Only `introduced: false` excuses it.
-        return self._docket.moved(finding, path, place, documents[path].quote_at(place), elsewhere=True)
+        return self._builder.moved(finding, path, place, documents[path].quote_at(place), elsewhere=True)
 
     def _is_listed_as_rejected(self, one: Ruled) -> bool:
         """Whether a dropped finding is still in the code, and was claimed or ruled on for this commit."""
@@ -254,7 +254,7 @@ class Settlement:
     def _unheard(self) -> set[str]:
         """Return the names of the findings whose replies are still to be heard, because the judge failed."""
         names = set()
-        for case in self._docket.cases:
+        for case in self._builder.cases:
             if self._is_due(case) and case.id not in self._judge.rulings:
                 names.add(case.finding.name)
             if case.finding.name in self._questions and case.id not in self._answerer.rulings:

@@ -39,7 +39,7 @@ OVERRIDDEN_SECONDS = 300
 def perform_run(options: Options, *, publish: bool) -> tuple[FullResult, Destination]:
     """Run, write the folder and publish if asked to. A run that is interrupted half way does all three too.
 
-    A caller that publishes hands a `SplitMergeError` to `could_not_run`.
+    A caller that publishes hands a `SplitMergeError` to `report_failure_to_run`.
     """
     command = _RunCommand(replace(options, out=options.out or new_folder()), publish)
     interrupted = False
@@ -66,12 +66,12 @@ class _RunCommand:
     full: FullResult | None = None
 
     async def run(self) -> None:
-        if mended := await self._run_task(None):
+        if pull_requests_task := await self._run_task(None):
             self.full = None
-            await self._run_task(mended)
+            await self._run_task(pull_requests_task)
 
     async def _run_task(self, loaded: LoadedTask | None) -> LoadedTask | None:
-        """Run `loaded`, or else the base's task. If that cannot run, give the one that the pull request brings."""
+        """Run `loaded`, or else the base's task. Return the pull request's task if the base's task cannot run."""
         assert self.options.folder
         async with open_run(self.options, load=already_loaded(loaded) if loaded else load_task) as context:
             task, successor = context.task, context.loaded.successor

@@ -1,4 +1,4 @@
-"""The thin core as a library: buckets in, one report each out. No git, no workspaces and no retries."""
+"""`run_parallel`: runs a driver on buckets and returns a report for each, with no git, workspaces or retries."""
 
 import time
 from collections.abc import Iterable

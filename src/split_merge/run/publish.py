@@ -1,4 +1,7 @@
-"""Publishing in a job that has no run of its own to show: another job's result, or why the run could not start."""
+"""What a job does on GitHub when it has no run of its own to show.
+
+It publishes another job's result or the reason why the run could not start, or it finds or restarts an earlier run.
+"""
 
 import os
 from contextlib import suppress
@@ -123,7 +126,7 @@ def _publish_failure(options: Options, error: SplitMergeError, step: str) -> Ful
 
 
 def _terms(options: Options, name: str | None) -> Terms:
-    """Read them from the job's own inputs or else from the base."""
+    """Read the task's name, delivery and policy from the job's own inputs, or else from the base."""
     from split_merge.github.base_task import read_terms
 
     config, workspace = options.config, Path(options.environ.get("GITHUB_WORKSPACE", options.directory)).resolve()
