@@ -23,7 +23,8 @@ def main() -> None:
         for driver in ("api", "claude"):
             for habit, turn_a_file in (("one response", False), ("a turn for each file", True)):
                 script = billed.editor(set(), turn_a_file=turn_a_file)
-                bills = (billed.billed_run(repo, script, driver=driver, workers=1, bucket_files=n) for n in SIZES)
+                keys = {"prompt": "Rename the values.", "driver": driver, "workers": 1}
+                bills = (billed.billed_run(repo, script, bucket_files=size, **keys) for size in SIZES)
                 cells = (f"{100 * bill.dollars / FILES:.2f} ({bill.sent / source:.1f})" for bill in bills)
                 print(f"| `{driver}`, {habit} | {' | '.join(cells)} |", flush=True)
 

@@ -39,7 +39,7 @@ attributes:
   FileEdit: [before_sha256, line_end, line_start, mode, path, sha256, summary]
   MergedChangeSet: [all_edits, digest, failed_subagents, overall_status, reports, summaries, to_markdown, total_elapsed_seconds]
   Result: [base, blocking, branches, cache_keys, config, cost_usd, digest, dropped_paths, edited, error, exit_status,
-    failed_subagents, files, findings, format, has_failures, head, in_state, kind, memory, notices, passed, rejected,
+    failed_subagents, files, findings, format, has_failures, head, in_state, kind, notices, passed, rejected,
     renames, review, selection_sha256, shard, subagents, task, task_sha256, tokens, unchecked, wall_seconds]
   SubagentReport: [claims_all, cost_usd, edits, elapsed_seconds, error, listed, notes, problems, status, subagent_id,
     unchanged]

@@ -216,7 +216,8 @@ def test_a_sparse_workspace_has_the_configuration_that_a_tool_would_find(repo, f
     for name, target in links.items():
         (repo.root / name).symlink_to(target)
     repo.commit()
-    keys = {"driver": "command", "command": [*FORMAT, *options, "{files}"], "check": shell("! ls -d ?ther")}
+    only_if_sparse = ["sh", "-c", '! ls -d ?ther && exec "$@"', "-"]
+    keys = {"driver": "command", "command": [*only_if_sparse, *FORMAT, *options, "{files}"]}
 
     assert repo.run(None, select={"paths": ["src/a.py"]}, workspace="sparse", **keys).passed
     apply(repo)
