@@ -6,6 +6,7 @@ from collections import Counter
 import pytest
 
 from tests.support.agents import honest, numbered_files, write_and_report
+from tests.support.repo import states
 from tests.support.runs import ALL, handed, landed, sh
 
 CHAIN = {"app.py": "import model  # old\n", "model.py": "import util  # old\n", "util.py": "x = 1  # old\n"}
@@ -112,3 +113,16 @@ def test_a_good_repair_is_kept_while_something_else_breaks_verify(repo):
         assert not repo.run(driver, cached=True, verify=sh("! grep -Hn -e BAD -e BROKEN a.py other.txt")).passed
 
     assert calls == {False: 1, True: 1}
+
+
+def test_resume_does_not_pay_again_for_a_file_that_has_landed(repo):
+    repo.commit({"one.py": "1\n", "two.py": "2\n"})
+    keys = {"include": ["one.py", "two.py"]}
+    repo.run(honest, select=ALL, **keys)
+    earlier = shutil.copytree(repo.out, repo.beside / "earlier")
+    repo.cli("apply", earlier, "one.py")
+    repo.commit()
+
+    result = repo.run(honest, select=ALL | {"resume": earlier}, **keys)
+
+    assert (states(result), result.subagents) == ({"one.py": "unchanged", "two.py": "edited"}, ())

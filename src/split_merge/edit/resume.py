@@ -65,6 +65,9 @@ class Resumed:
             if source.old_path and not edit:
                 return None
             if then and _start_of(then) != hash_of(source.blob):
+                if then.sha256 == hash_of(source.blob) and not source.old_path:
+                    # Its edit has landed.
+                    continue
                 if not (merged := await self._merge(context, then, edit, source)):
                     return None
                 files[source.path] = merged

@@ -66,7 +66,10 @@ class Tester:
         return fixed.failure
 
     async def decide(self, units: States, failure: Rejection, options: RepairOptions, *, narrow: bool = True) -> Action:
-        """Run the trials that a decision needs. With `narrow`, they keep to the packages that failed."""
+        """Run the trials that a decision needs. With `narrow`, they keep to the packages that failed.
+
+        A search may come to all the units together. That is run again, so that a flaky failure costs no edit.
+        """
         trials: dict[frozenset[str], Rejection | None] = {}
         if self._context.task.kind == "repair" and not self.tree(units).changes:
             # With no patch, the tree without any unit is the one that has just failed.
