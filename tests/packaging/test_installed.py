@@ -41,7 +41,7 @@ def user(repo, venv):
 
 
 def test_it_runs_a_codemod_and_applies_the_edits(user):
-    user.call("split-merge", "run", "--prompt=Do it.", "--driver=command", f"--command={shlex.join(APPEND)}", "--apply")
+    user.call("split-merge", "run", "--driver=command", f"--command={shlex.join(APPEND)}", "--apply")
 
     assert user.read("a.py") == b"a\n" + DONE
 

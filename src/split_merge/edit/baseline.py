@@ -1,4 +1,4 @@
-"""How a check goes without the edits."""
+"""Runs checks without the edits, for comparison."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace

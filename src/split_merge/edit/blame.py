@@ -15,7 +15,7 @@ from split_merge.model.report import Problem
 
 @dataclass(frozen=True)
 class RepairOptions:
-    """Who can still be asked to mend a failure."""
+    """Who can still be asked to repair a failure."""
 
     by_file: Collection[str] = ()
     """The units whose own subagent may try again."""
@@ -53,6 +53,10 @@ class Withdraw:
     hopeless: bool = False
     """The check fails without any unit too, so no set of them will pass."""
 
+    @property
+    def failure_did_not_recur(self) -> bool:
+        return not (self.guilty or self.waiting or self.hopeless)
+
 
 Action = Repair | RepairJointly | Withdraw
 Trials = Mapping[frozenset[str], Rejection | None]
@@ -76,16 +80,19 @@ class _Blamer:
 
     def decide(self, rejection: Rejection, options: RepairOptions) -> Action:
         if rejection.faults:
-            mendable = _mendable(rejection.faults, options)
-            return Repair(mendable) if mendable else Withdraw(rejection.faults)
+            repairable = _repairable(rejection.faults, options)
+            return Repair(repairable) if repairable else Withdraw(rejection.faults)
         names, named = sorted(self._units), self._named(rejection, self._units)
         edited = [name for name in names if self._units[name].changes]
         early = rejection.check.early
 
-        if _mendable(named, options):
+        if _repairable(named, options):
             # Before most files are paid for again, trials make sure that the command did not merely mention them.
-            sure = len(named) <= (len(names) + 1) / 2 or self.trial([])
-            if guilty := _mendable(named if sure else self._bisect(names, rejection).guilty, options):
+            suspects: Mapping[str, Problem] = named
+            names_most = len(named) > (len(names) + 1) / 2
+            if names_most and not self.failure_with([]):
+                suspects = self._bisect(names, rejection).guilty
+            if guilty := _repairable(suspects, options):
                 return Repair(guilty)
         if early and not named and not options.joint_may_write and self._fails_whatever_the_edits(rejection):
             return Withdraw({}, edited, hopeless=True)
@@ -96,18 +103,19 @@ class _Blamer:
         if early and doubted:
             guilty = {name: problem for name, problem in named.items() if name in doubted}
             return Withdraw(guilty or dict.fromkeys(doubted, rejection.problem()))
-        if not named and self.trial([]):
+        if not named and self.failure_with([]):
             if early and not rejection.elsewhere and not rejection.complaints:
                 return Withdraw(dict.fromkeys(names, rejection.problem()), hopeless=True)
             return Withdraw({}, edited, hopeless=True)
         verdict = self._bisect(names if named or early else edited, rejection)
-        if guilty := _mendable(verdict.guilty, options):
+        if guilty := _repairable(verdict.guilty, options):
             return Repair(guilty)
         if verdict.guilty:
             return replace(verdict, waiting=[name for name in verdict.waiting if name in edited])
         return verdict
 
-    def trial(self, names: Collection[str]) -> Rejection | None:
+    def failure_with(self, names: Collection[str]) -> Rejection | None:
+        """Return how the check fails with only these units, or None if it passes."""
         if (chosen := frozenset(names)) not in self._trials:
             raise _Untried(chosen)
         return self._trials[chosen]
@@ -120,7 +128,7 @@ class _Blamer:
         has_new_work = any(state.origin == "run" and state.attempts for state in self._units.values())
         if has_new_work and any(one.of_test for one in rejection.elsewhere):
             return False
-        return _said_elsewhere(rejection) <= _said_elsewhere(self.trial([]))
+        return _said_elsewhere(rejection) <= _said_elsewhere(self.failure_with([]))
 
     def _named(self, rejection: Rejection, names: Collection[str]) -> dict[str, Problem]:
         """Return the units that the output names, each with its own part of the output."""
@@ -141,11 +149,13 @@ class _Blamer:
         while named:
             suspects += named
             kept = [name for name in kept if name not in named]
-            failure = self.trial(kept)
+            failure = self.failure_with(kept)
             named = self._named(failure, set(kept)) if failure else {}
-        if failure and (not kept or self.trial([])):
+        if failure and (not kept or self.failure_with([])):
             guilty = first or dict.fromkeys(names, rejection.problem())
-            return Withdraw(guilty, [name for name in names if name not in guilty], hopeless=bool(self.trial([])))
+            return Withdraw(
+                guilty, [name for name in names if name not in guilty], hopeless=bool(self.failure_with([]))
+            )
 
         # A bare list of files, without line numbers, may be every file that the command looked at.
         sure = first if any(complaint.located for complaint in rejection.complaints) else {}
@@ -159,7 +169,7 @@ class _Blamer:
         return Withdraw(guilty, [name for name in names if name not in search.kept and name not in guilty])
 
 
-def _mendable(guilty: Mapping[str, Problem], options: RepairOptions) -> dict[str, Problem]:
+def _repairable(guilty: Mapping[str, Problem], options: RepairOptions) -> dict[str, Problem]:
     return {name: problem for name, problem in guilty.items() if name in options.by_file and not problem.final}
 
 
@@ -179,12 +189,14 @@ class _Search:
 
     def add(self, unsure: Sequence[str], likely_guilty: Collection[str]) -> None:
         self._halve([half for half in halves(unsure) if half])
-        # An edit may need one that came after it, or several may need each other and all but one be sound.
-        doubted = list(self.rejected)
-        for name in doubted if len(doubted) > 2 else ():
-            if self._exhausted or not self._try([other for other in doubted if other != name]):
-                break
+        rejected = list(self.rejected)
+        if len(rejected) > 2:
+            # Rejected edits may need each other, so try them together, leaving out one at a time.
+            for name in rejected:
+                if self._exhausted or not self._try([other for other in rejected if other != name]):
+                    break
         self._failed.clear()
+        # A rejected edit may have needed one that was only kept later.
         self._halve([[name] for name in (*self.rejected, *likely_guilty) if name not in self.kept])
         self.rejected = {name: rejection for name, rejection in self.rejected.items() if name not in self.kept}
 
@@ -203,7 +215,7 @@ class _Search:
 
     def _try(self, group: Sequence[str]) -> Rejection | None:
         """Keep a group if it passes along with what is kept."""
-        if rejection := self._blamer.trial(names := frozenset(self.kept.union(group))):
+        if rejection := self._blamer.failure_with(names := frozenset(self.kept.union(group))):
             self._failed.add(names)
         else:
             self.kept.update(group)

@@ -18,7 +18,7 @@ class Check:
     """Something that a tree must pass. A check with neither commands nor a judge needs only `setup` to succeed."""
 
     name: str
-    """For messages alone."""
+    """Shown in messages. No decision depends on it."""
     commands: tuple[Command, ...] = ()
     early: bool = False
     """It can judge a part of the edits, so it also runs on each bucket and in shards."""

@@ -1,4 +1,4 @@
-"""Which failures of a check's commands count against a tree's edits."""
+"""Runs a check, and decides whether the edits caused its failure."""
 
 from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -6,7 +6,7 @@ from dataclasses import replace
 from split_merge.context import RunContext
 from split_merge.edit.baseline import Baseline
 from split_merge.edit.check import Check, Rejection
-from split_merge.edit.commands import Commands, Failed, naming
+from split_merge.edit.commands import Commands, Failed, failure_for_places
 from split_merge.edit.complaints import Reader
 from split_merge.edit.find import places_in_scope
 from split_merge.edit.hooks import Hooks
@@ -89,7 +89,7 @@ class Checks:
             return None, ""
         ran = await self.commands.run_all(check, commands, tree, tree.paths)
         while ran.failure:
-            if rejection := await self._judge(ran.failure, tree, tree.paths):
+            if rejection := await self._failure_caused_by_edits(ran.failure, tree, tree.paths):
                 return rejection, ran.output
             commands.remove(ran.failure.command)
             if not commands:
@@ -100,7 +100,7 @@ class Checks:
         if len(tree.files) > 1 and any(FILES in command for command in check.commands):
             for paths in filter(None, tree.doubted):
                 failed = (await self.commands.run_all(check, check.commands, tree, paths)).failure
-                if failed and (rejection := await self._judge(failed, tree, paths)):
+                if failed and (rejection := await self._failure_caused_by_edits(failed, tree, paths)):
                     return rejection, ran.output
         return None, ran.output
 
@@ -114,7 +114,7 @@ class Checks:
             return None
         return Failed(check, f"{loss} If that is meant, set `allow-damage: tests`. `{check.name}` printed", output)
 
-    async def _judge(self, failed: Failed, tree: Tree, paths: Sequence[str]) -> Failed | None:
+    async def _failure_caused_by_edits(self, failed: Failed, tree: Tree, paths: Sequence[str]) -> Failed | None:
         """Return what a failure counts for against the edits, if anything."""
         if not failed.command:
             return failed
@@ -131,9 +131,9 @@ class Checks:
             return await self._in_scope(failed, tree)
         if failed.check.tolerates_old_errors:
             return await self._new_errors(failed, tree, paths)
-        return await self.with_advice(failed, tree)
+        return await self.mark_if_needs_person(failed, tree)
 
-    async def with_advice(self, failed: Failed, tree: Tree) -> Failed:
+    async def mark_if_needs_person(self, failed: Failed, tree: Tree) -> Failed:
         """Mark an early failure that names only other files, such as settings, and is the same without the edits."""
         if not (failed.check.early and failed.elsewhere) or failed.complaints:
             return failed
@@ -161,7 +161,7 @@ class Checks:
             context.repo.checkout.git,
             context.scratch,
         )
-        return naming(failed.check, failed.command, places)
+        return failure_for_places(failed.check, failed.command, places)
 
     async def _has_too_many_files(self, failed: Failed, tree: Tree, paths: Sequence[str]) -> bool:
         """Whether the files may fail only together, as two modules of one name do, or for taking too long."""
@@ -210,14 +210,14 @@ class Checks:
         if FILES in command and rest and len(rest) == len(paths) - 1:
             own = (await self.commands.run_all(failed.check, [command], tree, rest)).failure
             if own and (own.no_verdict or _named(own) & {*rest}):
-                return await self._judge(own, tree, rest)
+                return await self._failure_caused_by_edits(own, tree, rest)
         return None
 
     async def _judge_parts(self, failed: Failed, parts: Iterable[tuple[Tree, Sequence[str]]]) -> Failed | None:
         """Run a command that failed again on each part, and return the first failure that counts."""
         for tree, paths in parts:
             own = (await self.commands.run_all(failed.check, [failed.command], tree, paths)).failure
-            if own and (rejection := await self._judge(own, tree, paths)):
+            if own and (rejection := await self._failure_caused_by_edits(own, tree, paths)):
                 return rejection
         return None
 

@@ -162,7 +162,7 @@ class Commands:
                 failed = Failed(check, heading, output, command=command, status=finished.status, no_verdict=True)
                 return self.read(failed, tree)
         places = [place for finished in runs for place in read_places(finished, root, reader)]
-        return naming(check, command, [place for place in places if place.path in tree.sources])
+        return failure_for_places(check, command, [place for place in places if place.path in tree.sources])
 
     def _by_package(self, command: Command, tree: Tree, paths: Sequence[str]) -> dict[str, Sequence[str]]:
         """Return the packages to run a command in, with their files. Without `{package}` there is one, with no name."""
@@ -185,7 +185,8 @@ class Commands:
             return tuple(sorted(self._packages.directories)) or (ROOT,)
         selected = set(map(self._packages.of, tree.sources or tree.files))
         prepared = set(map(self._packages.of, tree.prepared))
-        return tuple(sorted(selected | (prepared & self._packages.directories) or prepared))
+        packages = selected | (prepared & self._packages.directories)
+        return tuple(sorted(packages or prepared))
 
     def read(self, failed: Failed, tree: Tree) -> Failed:
         """Add what the output says of which file."""
@@ -227,7 +228,7 @@ class Commands:
         return self._context.workspaces.lend(only, overlay, tree.files, under)
 
 
-def naming(check: Check, command: Command, places: Sequence[Complaint]) -> Failed | None:
+def failure_for_places(check: Check, command: Command, places: Sequence[Complaint]) -> Failed | None:
     """Return the failure of a check that names these places, if there are any."""
     if not places:
         return None

@@ -96,7 +96,7 @@ class Editors(Stage[Unit, None]):
         context, work, units = self._context, self._work, bucket.units
         draft = as_overlay(change for unit in units for change in self._states[unit.name].draft)
         moves = edits_of(map(UnitState, units))
-        places, sources = work.hooks.places or work.plan.places, [s for unit in units for s in unit.sources]
+        places, sources = work.plan.places, [s for unit in units for s in unit.sources]
         imports = work.imports_of(unit.name for unit in units).values()
         problems = (bucket.history(unit).problem for unit in units)
         return EditorJob(

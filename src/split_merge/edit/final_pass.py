@@ -1,4 +1,7 @@
-"""The final pass, which alone decides what is in the patch."""
+"""The final pass, which alone decides what is in the patch.
+
+A review's fixes and a patch's parts get the same checks.
+"""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
@@ -29,10 +32,10 @@ _IN_NO_SET = Problem(kind="verify_failed", message="It was in no set that passed
 class FinalPass(Tester):
     """Tests the whole diff from the head, on a tree on which `setup` has run with that diff."""
 
-    def __init__(self, checks: Checks, states: States, hooks: Hooks, ground: Tree) -> None:
-        """`ground` has the files that are under test whichever units are, such as those that `before` changed."""
+    def __init__(self, checks: Checks, states: States, hooks: Hooks, always_tested: Tree) -> None:
+        """`always_tested` has the files to test besides those of the units, such as the files that `before` changed."""
         super().__init__(checks, {})
-        self._states, self._hooks, self._ground = states, hooks, ground
+        self._states, self._hooks, self._always_tested = states, hooks, always_tested
         self._guards = [keeps(self._context.before)] if self._context.before else []
         self.ended = False
         """The units that are still drafted have passed together."""
@@ -45,20 +48,20 @@ class FinalPass(Tester):
         if self._context.shard:
             # A shard holds only a part of the edits, so the other checks are left to the merge.
             return super().checks
-        return [*self._guards, *self._hooks.guards, *checks_of(self._context.task), *self._hooks.last_checks]
+        return [*self._guards, *self._hooks.guards, *checks_of(self._context.task)]
 
     def position(self, check: Check) -> int:
         """Return how far into the pass a check comes."""
         return [self._fixer.check, AUDIT, SETUP, *self.checks].index(check)
 
     def tree(self, units: States) -> Tree:
-        own, ground = self._tree_to_fix(units), self._ground
+        own, always_tested = self._tree_to_fix(units), self._always_tested
         return replace(
             own,
-            files={**ground.files, **own.files},
-            before={**ground.before, **own.before},
-            sources={**ground.sources, **own.sources},
-            moved={**ground.moved, **{new: ground.moved.get(old, old) for new, old in own.moved.items()}},
+            files={**always_tested.files, **own.files},
+            before={**always_tested.before, **own.before},
+            sources={**always_tested.sources, **own.sources},
+            moved={**always_tested.moved, **{new: always_tested.moved.get(old, old) for new, old in own.moved.items()}},
             locks={path: change for path, change in self.locks.items() if self._causes(path) <= units.keys()},
             doubted=[Tree.of([state], {}).paths for state in units.values() if state.problem],
         )
@@ -66,7 +69,7 @@ class FinalPass(Tester):
     async def test_patch(self) -> Rejection | None:
         """Test all drafted units together, and return the first failure."""
         context, units = self._context, drafted(self._states)
-        if not (units or self._ground.prepared or context.task.kind == "repair"):
+        if not (units or self._always_tested.prepared or context.task.kind == "repair"):
             self.locks = {}
             return None
         failure = await self.test(units)
@@ -87,7 +90,7 @@ class FinalPass(Tester):
         if action.hopeless:
             message = f"`{name}` fails with or without this edit, so cannot test it."
             why = Problem(kind="baseline_failed", message=message)
-            if action.guilty and not self._ground.prepared and context.task.kind != "repair":
+            if action.guilty and not self._always_tested.prepared and context.task.kind != "repair":
                 context.log.warn(f"`{name}` fails without any edit too.")
             else:
                 message = f"`{name}` fails {self._when()}. With the whole patch, {failure.message()}"
@@ -104,7 +107,7 @@ class FinalPass(Tester):
         return f"after {' and '.join(steps)}, and no edit mended that" if steps else "without any edit too"
 
     def _tree_to_fix(self, units: States) -> Tree:
-        return replace(Tree.of(units.values(), {}), final=True, whole=True, prepared=self._ground.prepared)
+        return replace(Tree.of(units.values(), {}), final=True, whole=True, prepared=self._always_tested.prepared)
 
     async def _set_up(self, units: States) -> Rejection | None:
         task, tree = self._context.task, self.tree(units)
@@ -119,13 +122,13 @@ class FinalPass(Tester):
         """Return the units whose edits a lock file follows."""
         edited = {name: state for name, state in drafted(self._states).items() if state.changes}
         causes = {name for name, state in edited.items() if manifests_of(lock_file, as_overlay(state.changes))}
-        if causes or manifests_of(lock_file, self._ground.prepared):
+        if causes or manifests_of(lock_file, self._always_tested.prepared):
             return causes
         return set(edited)
 
     def lock_owners(self) -> dict[str, set[str]]:
         """Return the units, and the manifests of earlier steps, that each lock file has to land with."""
-        return {path: self._causes(path).union(manifests_of(path, self._ground.prepared)) for path in self.locks}
+        return {path: self._causes(path).union(manifests_of(path, self._always_tested.prepared)) for path in self.locks}
 
     async def _report_tests(self, check: Check, tree: Tree) -> None:
         output = self._checks.output(check, tree)

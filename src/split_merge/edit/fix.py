@@ -47,7 +47,7 @@ class Fixer:
         output = await self._run(tree)
         if failed := output.failure:
             await self._commands.refuse_missing_program(failed, tree)
-            failed = await self._checks.with_advice(failed, tree)
+            failed = await self._checks.mark_if_needs_person(failed, tree)
             return Fixed(tree.files, failure=replace(failed, heading=f"`fix`: {failed.heading}"))
         if not (tree.final and output.others):
             return Fixed(output.files)
@@ -55,7 +55,7 @@ class Fixer:
         async def without_edits() -> Files:
             return (await self._run(tree.unedited)).others if tree.edits else output.others
 
-        locks = await self._following(output.others, tree, without_edits)
+        locks = await self._lock_files_changed_by_edits(output.others, tree, without_edits)
         # A package manager may respell a lock file whatever the edits are, and that is nobody's concern.
         strays = {path: blob for path, blob in output.others.items() if not is_lock_file(path)}
         if strays and not self._context.shard:
@@ -74,9 +74,11 @@ class Fixer:
                 written = workspace.lock_files
         except RunnerError as error:
             return Fixed(tree.files, tree.locks, await self._commands.blame_setup(error, SETUP, tree))
-        return Fixed(tree.files, {**tree.locks, **await self._following(written, tree, without_edits)})
+        return Fixed(
+            tree.files, {**tree.locks, **await self._lock_files_changed_by_edits(written, tree, without_edits)}
+        )
 
-    async def _following(
+    async def _lock_files_changed_by_edits(
         self, written: Files, tree: Tree, without_edits: Callable[[], Awaitable[Files]]
     ) -> dict[str, Change]:
         """Return the lock files that were written because of the edits. A project that has none is given none."""

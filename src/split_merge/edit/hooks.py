@@ -1,6 +1,6 @@
 """What another kind of run can add to an edit run."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from split_merge.edit.check import Check, Rejection
@@ -18,12 +18,6 @@ class Hooks:
     """Tells this run's cached repair from that of another run of the same task."""
     guards: Sequence[Check] = ()
     """Checks for the final pass to run before the task's own."""
-    last_checks: Sequence[Check] = ()
-    """Checks for the final pass to run after the task's own."""
-    protected: Collection[str] = ()
-    """Files that no subagent may write to."""
-    places: Mapping[str, Sequence[str]] = {}
-    """What is to be done in each file, in place of what `find` says."""
     tests_before: str | None = None
     """The output of `verify` whose totals the patch must reach. By default that is its output on the head."""
 

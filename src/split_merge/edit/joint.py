@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import groupby
+from operator import itemgetter
 
 from split_merge.drivers.job import View
 from split_merge.edit.alone import work_alone
@@ -123,9 +124,15 @@ class JointRound:
 
 def _without_repeats(output: str) -> str:
     """Leave out each long run of lines that was printed before, as the frames that many tracebacks share are."""
-    first: dict[str, int] = {}
+    seen: set[str] = set()
+    marked = []
+    for line in output.split("\n"):
+        marked.append((line in seen, line))
+        seen.add(line)
     kept = []
-    for repeated, run in groupby(enumerate(output.split("\n")), lambda at: first.setdefault(at[1], at[0]) < at[0]):
+    for repeated, run in groupby(marked, itemgetter(0)):
         lines = [line for _, line in run]
-        kept += [lines[0], "[as above]", lines[-1]] if repeated and len(lines) > 5 else lines
+        if repeated and len(lines) > 5:
+            lines = [lines[0], "[as above]", lines[-1]]
+        kept += lines
     return "\n".join(kept)

@@ -1,4 +1,4 @@
-"""The library's merge: plain code over reports, with one result whatever their order."""
+"""`merge_reports`, for library users: joins reports in plain code, with one result whatever their order."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass

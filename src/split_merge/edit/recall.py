@@ -48,7 +48,15 @@ class UnitCache:
         if changes is None or self._context.secrets.leaked_by(changes):
             return None
         problem = stored.unfinished and stored.unfinished.model_copy(update={"final": stored.needs_lead})
-        return Patch(changes, stored.notes, None, "cache", not problem, problem, stored.seen, stored.imports)
+        return Patch(
+            changes,
+            stored.notes,
+            origin="cache",
+            finished=problem is None,
+            problem=problem,
+            seen=stored.seen,
+            imports=stored.imports,
+        )
 
     def store(self, unit: Unit, patch: Patch, *, needs_lead: bool = False) -> None:
         if self.enabled:
@@ -78,7 +86,7 @@ class UnitCache:
         brief = Brief(context.loaded.prompt, "", context.loaded.rules.text_for(unit.paths), lead, hooks.material)
         if brief not in self._requests:
             self._requests[brief] = context.driver.request_key(EditorJob(view=View(context.workspaces), brief=brief))
-        files = [[*identity(source), hooks.places.get(source.path)] for source in sources]
+        files = [identity(source) for source in sources]
         return [self._requests[brief], len(unit.inputs), files, self.entries.configuration(unit)]
 
 

@@ -1,4 +1,4 @@
-"""Mending what the final pass rejects: with an earlier run's repair, then by file, and then jointly."""
+"""Repairs what the final pass rejects: with an earlier run's repair, then by file, and then jointly."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -37,7 +37,7 @@ class Repairs:
         self._editors, self._cache = Editors(work, numbers), RepairCache(work)
         self._has_joint = self._context.driver.is_model and not self._context.shard and self._context.task.retries > 0
         self._offered_to: set[Check] = set()
-        self._questions: list[str] = []
+        self._failure_keys: list[str] = []
         self._last: _Progress | None = None
         self._has_paid = False
         self._joint_is_over = False
@@ -85,7 +85,7 @@ class Repairs:
         return replace(failure, complaints=[*failure.complaints, *adopted], elsewhere=elsewhere, needs_person=False)
 
     async def options(self, failure: Rejection) -> RepairOptions:
-        """Return who can still be asked to mend a failure."""
+        """Return who can still be asked to repair a failure."""
         context, progress = self._context, self._progress(failure)
         if context.pool.budget and context.pool.budget.spent_up:
             return RepairOptions()
@@ -97,7 +97,7 @@ class Repairs:
         self._last = progress
         by_file = {name for name, state in self._states.items() if state.may_repair(context.task.retries)}
         if not self._work.hooks.repairs_by_file(failure) or (joint and stalled and not failure.check.early):
-            # If a round of repairs by file has mended nothing, the cause lies in other files.
+            # If a round of repairs by file has fixed nothing, the cause lies in other files.
             by_file = set()
         if not joint:
             return RepairOptions(by_file)
@@ -123,7 +123,7 @@ class Repairs:
 
     async def jointly(self, failure: Rejection) -> None:
         """Ask again while the failures fall, until `retries` rounds have brought no progress. Keep the best round."""
-        has_whole_budget = self._context.task.kind == "repair" and not self._has_paid
+        is_first_paid_step = self._context.task.kind == "repair" and not self._has_paid
         await self._prepare_to_pay()
         log, self._joint_is_over = self._context.log, True
         if failure.check.counts_tests and self._context.task.kind != "repair":
@@ -137,10 +137,10 @@ class Repairs:
             patch = await joint.run(number, failure)
             if isinstance(patch, Problem):
                 log.warn(f"The joint repair stopped ({patch.kind}): {patch.message}")
-                if patch.kind == "budget" and has_whole_budget and number == 1:
-                    # The same budget would be spent in the same way after every rebase.
+                if patch.kind == "budget" and is_first_paid_step and number == 1:
+                    # Remember the failure as hopeless, or the same budget would be spent again after every rebase.
                     break
-                self._keep(best_states, unfinished)
+                self._end_joint_repair(best_states, unfinished)
                 return
             joint.enter(patch)
             calls += patch.seen
@@ -154,20 +154,20 @@ class Repairs:
             now = await self._final.test_patch()
             log.emit(Notice(f"repair {number}: {_failing(failure)} → {_failing(now) if now else 0} failing"))
             if not now or now.faults:
-                self._keep(dict(self._states), unfinished)
+                self._end_joint_repair(dict(self._states), unfinished)
                 return
             failure = now
             stalls = 0 if self._progress(failure) > self._progress(best) else stalls + 1
             if self._progress(failure) >= self._progress(best):
                 best, best_states = failure, dict(self._states)
-        self._keep(best_states, unfinished)
-        self._questions.append(self._cache.question(best, self._progress(best)))
-        await self._cache.store_hopeless(self._questions, self.diagnosis, calls)
+        self._end_joint_repair(best_states, unfinished)
+        self._failure_keys.append(self._cache.failure_key(best, self._progress(best)))
+        await self._cache.store_hopeless(self._failure_keys, self.diagnosis, calls)
         self._tell_diagnosis()
 
     async def _is_known_to_be_hopeless(self, failure: Rejection) -> bool:
-        self._questions.append(self._cache.question(failure, self._progress(failure)))
-        answer = await self._cache.recall_hopeless(self._questions[-1])
+        self._failure_keys.append(self._cache.failure_key(failure, self._progress(failure)))
+        answer = await self._cache.recall_hopeless(self._failure_keys[-1])
         if answer:
             cure = "Raise `retries` or `budget` to try again."
             self._context.log.warn(f"An earlier joint repair got no further with this very failure. {cure}")
@@ -184,8 +184,8 @@ class Repairs:
             self._has_paid = True
             await self._work.hooks.before_paying()
 
-    def _keep(self, states: States, unfinished: list[str]) -> None:
-        """End the joint repair with this work. A unit that it finished for an editor is cached as that editor's is."""
+    def _end_joint_repair(self, states: States, unfinished: list[str]) -> None:
+        """Restore these states. Cache each unit that the joint repair finished under the unit's own key."""
         self._restore(states)
         for name in unfinished:
             if states[name].phase == "drafted":
@@ -197,7 +197,7 @@ class Repairs:
         self._states |= states
 
     def _store(self) -> None:
-        repaired = [state for state in self._states.values() if state.unrepaired is not None]
+        repaired = [state for state in self._states.values() if state.files_before_repair is not None]
         notes = [self.diagnosis] if self.diagnosis else [note for state in repaired for note in state.patch.notes]
         self._cache.store(self.joint_paths, list(dict.fromkeys(notes)))
 

@@ -26,8 +26,8 @@ class RepairCache:
         for state in drafted(self._work.states).values():
             summaries = {change.path: change.summary for change in state.patch.changes}
             for path, blob in state.unfixed_files.items():
-                if state.unrepaired is not None and blob != state.unrepaired[path]:
-                    changes.append(Change.between(path, state.unrepaired[path], blob, summaries.get(path)))
+                if state.files_before_repair is not None and blob != state.files_before_repair[path]:
+                    changes.append(Change.between(path, state.files_before_repair[path], blob, summaries.get(path)))
         if changes:
             entry = StoredWork.of(changes, with_old=True, notes=notes, joint_paths=sorted(joint_paths))
             self._entries.put(self._key, entry)
@@ -53,8 +53,11 @@ class RepairCache:
                 changes.append(rebased)
         return (Patch(tuple(changes), stored.notes, origin="cache"), stored.joint_paths) if changes else None
 
-    def question(self, failure: Rejection, progress: Sequence[int]) -> str:
-        """Name a failure of today's edits. The output is left out, since it holds times and temporary paths."""
+    def failure_key(self, failure: Rejection, progress: Sequence[int]) -> str:
+        """Return a cache key for this failure of these edits.
+
+        The output is left out, since it holds times and temporary paths.
+        """
         task, work = self._context.task, self._work
         units = [*work.plan.units, *work.plan.unnamed.values()]
         return fingerprint(

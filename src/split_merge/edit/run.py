@@ -15,18 +15,18 @@ from dataclasses import replace
 from typing import Any
 
 from split_merge.context import Forecast, PipelineResult, RunContext
+from split_merge.edit.always_tested import always_tested
 from split_merge.edit.blame import Action, Repair, RepairJointly, RepairOptions, Withdraw
+from split_merge.edit.cache_passed import cache_passed
 from split_merge.edit.check import Rejection, verify_of
 from split_merge.edit.checks import Checks
 from split_merge.edit.fan_out import FanOut
 from split_merge.edit.final_pass import FinalPass
-from split_merge.edit.ground import ground_of
 from split_merge.edit.hooks import Hooks
 from split_merge.edit.lead import Lead
 from split_merge.edit.outcome import for_merge, in_parts, outcome
 from split_merge.edit.repair import Repairs
 from split_merge.edit.resume import Resumed
-from split_merge.edit.settle import settle
 from split_merge.edit.state import drafted
 from split_merge.edit.tree import Tree
 from split_merge.edit.work import Work
@@ -69,11 +69,12 @@ class EditRun:
             await self._fan_out()
 
         final, repairs = await self._open_final_pass()
-        action: Action | None = None
+        try_all_packages = False
         while failure := await final.test_patch():
             if self._has_subagents and await repairs.try_earlier(failure):
                 continue
-            action = await self._decide(failure, recurred=action == Withdraw({}, []))
+            action = await self._decide(failure, try_all_packages=try_all_packages)
+            try_all_packages = isinstance(action, Withdraw) and action.failure_did_not_recur
             match action:
                 case Repair(guilty):
                     await repairs.by_file(guilty)
@@ -88,7 +89,7 @@ class EditRun:
             raise RunnerError(final.error.kind, final.error.message)
 
         if not self._work.context.shard:
-            settle(self._work, self.result().files)
+            cache_passed(self._work, self.result().files)
             await self._cut_into_parts()
 
     async def recall(self, resumed: FullResult | None) -> None:
@@ -217,18 +218,18 @@ class EditRun:
 
     async def _open_final_pass(self) -> tuple[FinalPass, Repairs]:
         work = self._work
-        self._final = FinalPass(work.checks, work.states, work.hooks, await ground_of(work.context, work.plan))
+        self._final = FinalPass(work.checks, work.states, work.hooks, await always_tested(work.context, work.plan))
         self._repairs = Repairs(work, self._final, self._numbers)
         return self._final, self._repairs
 
-    async def _decide(self, failure: Rejection, *, recurred: bool) -> Action:
-        """Find out what to do about a failure. One that `recurred` after its trials passed is tried in all packages."""
+    async def _decide(self, failure: Rejection, *, try_all_packages: bool) -> Action:
+        """Find out what to do about a failure. The trials keep to the packages that failed, unless told not to."""
         assert self._repairs
         options = RepairOptions()
         if self._has_subagents:
             failure = await self._repairs.with_named_files(failure)
             options = await self._repairs.options(failure)
-        return await self._final.decide(drafted(self._work.states), failure, options, narrow=not recurred)
+        return await self._final.decide(drafted(self._work.states), failure, options, narrow=not try_all_packages)
 
     async def _cut_into_parts(self) -> None:
         if label := self._work.plan.part_of:

@@ -34,7 +34,7 @@ class UnitState:
     """Where its first work came from."""
     idle: bool = False
     """No step has touched the unit, and no editor is to have it unless a failure calls for a repair."""
-    unrepaired: Mapping[str, Blob | None] | None = None
+    files_before_repair: Mapping[str, Blob | None] | None = None
     """Its files before a repair that only a failure justifies. Such a repair is not cached as the unit's own work."""
 
     @classmethod

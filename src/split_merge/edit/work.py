@@ -45,7 +45,7 @@ class Work:
     def rights(self, selected: Collection[str], protected: Collection[str] = ()) -> Rights:
         """Return what a subagent may write that works alone on these selected files."""
         skipped = {file.path for file in self.plan.closed} - {*selected}
-        closed = {*protected, *skipped, *self.hooks.protected}
+        closed = {*protected, *skipped}
         return Rights(self.context, self.plan.listing.entries, selected, self.plan.whole_tree, closed)
 
     async def find_offers(self, resumed: Resumed | None) -> None:
@@ -80,20 +80,20 @@ class Work:
         return {path: version(blob) for state in states.values() for path, blob in state.unfixed_files.items() if blob}
 
     def enter(self, name: str, patch: Patch, *, jointly: bool = False) -> None:
-        """Make a finished patch a unit's work. It is cached as that if the unit's own editor made it."""
+        """Store a unit's finished patch. Cache the patch if the unit's own editor wrote it."""
         old = self.states[name]
         new = old.drafted(patch)
         if old.phase == "drafted":
             self.cache.freshness.note_successors(old.unfixed_files, new.unfixed_files)
         if self.is_cached(name) and not jointly:
             self.cache.store(new.unit, new.patch)
-        elif old.phase == "drafted" and old.unrepaired is None:
-            new = replace(new, unrepaired=old.files)
+        elif old.phase == "drafted" and old.files_before_repair is None:
+            new = replace(new, files_before_repair=old.files)
         self.states[name] = new
 
     def is_cached(self, name: str) -> bool:
         """Whether what a unit's editor makes is cached as the unit's own work, rather than as a part of the repair."""
-        return name in self.planned and self.states[name].unrepaired is None
+        return name in self.planned and self.states[name].files_before_repair is None
 
     async def _resume(self, resumed: Resumed, state: UnitState) -> Patch | None:
         offer = await resumed.offer(self.context, state)

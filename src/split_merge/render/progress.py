@@ -32,7 +32,7 @@ def advanced(progress: Progress | None, event: Event) -> Progress | None:
 
 
 def tally(progress: Progress) -> str:
-    phrases = [f"{progress.done:,} of {counted(progress.start.files, progress.start.noun)} done"]
+    phrases = [f"{max(0, progress.done):,} of {counted(progress.start.files, progress.start.noun)} done"]
     if progress.repairing:
         phrases = ["repairing"]
     elif progress.start.task.kind == "repair":

@@ -1,1 +1,1 @@
-"""Result folders: writing, reading and joining them."""
+"""Result folders: writing and reading them, joining those of shards, and cutting one into parts."""

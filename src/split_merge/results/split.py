@@ -4,10 +4,10 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 from split_merge.context import RunContext
+from split_merge.edit.always_tested import files_to_check
 from split_merge.edit.check import checks_of, final_checks_of
 from split_merge.edit.checks import Checks
 from split_merge.edit.final_pass import test_part
-from split_merge.edit.ground import files_to_check
 from split_merge.edit.outcome import in_parts
 from split_merge.git.repo import Selector
 from split_merge.git.selection import read_blobs

@@ -1,4 +1,4 @@
-"""Sending one request: waiting out what passes, explaining what does not, and metering what it cost."""
+"""Sends one request, retries transient errors, explains lasting ones, and records the cost."""
 
 import random
 from collections.abc import Callable

@@ -94,7 +94,10 @@ class Endpoint:
 
         A loopback address alone does not say so, since a gateway to a paid model may listen there.
         """
-        return self.provider in _SELF_HOSTED or (self.name == "local" and urlsplit(self.url).hostname in LOOPBACK)
+        if self.provider in _SELF_HOSTED:
+            return True
+        names_own_model = self.name == "local" or self.name.endswith(".gguf")
+        return names_own_model and urlsplit(self.url).hostname in LOOPBACK
 
     @property
     def address(self) -> str:

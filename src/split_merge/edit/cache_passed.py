@@ -9,7 +9,7 @@ from split_merge.model.result import FileResult
 from split_merge.plan.choice import FinishedFiles
 
 
-def settle(work: Work, files: Iterable[FileResult]) -> None:
+def cache_passed(work: Work, files: Iterable[FileResult]) -> None:
     """Record that the final bytes follow from those that importers saw, and that they need no further edit."""
     context, freshness = work.context, work.cache.freshness
     led = context.lead.values()

@@ -12,7 +12,7 @@ from split_merge.model.task import Task
 from split_merge.plan.planning import Plan
 
 
-async def ground_of(context: RunContext, plan: Plan) -> Tree:
+async def always_tested(context: RunContext, plan: Plan) -> Tree:
     """Return the tree that the final pass tests if it has no unit: what `before` and the lead changed.
 
     A repair tests the files of the change itself. A shard leaves all this to the merge.
