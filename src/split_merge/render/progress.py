@@ -68,6 +68,8 @@ def log_view(stream: TextIO, *, groups: bool) -> Subscriber:
         nonlocal progress, counted_all
         progress = advanced(progress, event)
         lines = list(_lines(event, groups=groups))
+        if progress and progress.done + progress.failed < progress.start.files:
+            counted_all = False  # After a lead, the editors start again.
         if progress and isinstance(event, AttemptFinished):
             # Judges and provers come after the last file. To repeat the full count would suggest that the run is over.
             all_ended = progress.done + progress.failed >= progress.start.files
