@@ -69,7 +69,7 @@ def test_a_file_that_stood_in_the_prompt_counts_as_looked_at(repo, ask, padding)
             [UNTESTED] * ("api.py" in talk.paths and TEST not in talk.paths) if job(talk) != "judge" else ()
         )(talk)
 
-    repo.change(ENDPOINT | TESTED | {"big.txt": "x\n" * (padding // 2)}, base=BASE)
+    repo.change(ENDPOINT | TESTED | {"big.txt": f"{'x' * 99}\n" * (padding // 100)}, base=BASE)
     assert ask(script, concerns=["Tests."], workers=1)[0].passed
     repo.commit({TEST: None})
     assert not ask(script, concerns=["Tests."], workers=1)[0].passed
