@@ -5,6 +5,8 @@ import posixpath
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 
+import anyio
+
 from split_merge.git.listing import Listing, lineage
 from split_merge.git.store import Store
 from split_merge.model.files import as_text
@@ -25,13 +27,17 @@ class SupportFiles:
         self._store, self._listing = store, listing
         self._words = [word for command in commands for word in command]
         self._needs: dict[str, set[str]] = {}
+        self._resolved: dict[tuple[str, str], tuple[str, ...]] = {}
+        self._lock = anyio.Lock()
 
     async def of(self, owned: Collection[str]) -> set[str]:
         """The tracked files to check out with `owned`."""
         found = self._listing.configuration_above(owned) | self._named
         new = found if self._words else set()
         while new:
-            await self._scan(new - self._needs.keys())
+            # Workspaces are made at once, and would each scan the same files.
+            async with self._lock:
+                await self._scan(new - self._needs.keys())
             new = {needed for path in new for needed in self._needs.get(path, ())} - found
             found |= new
         return found
@@ -52,8 +58,11 @@ class SupportFiles:
             if entry.is_link:
                 self._needs[path] = set(self._resolve(text, directory, directories=True))
             else:
-                places = [(name, start) for name in _names_in(text) for start in {directory, ""}]
-                self._needs[path] = {needed for name, start in places for needed in self._resolve(name, start)}
+                places = {(name, start) for name in _names_in(text) for start in (directory, "")}
+                for place in places:
+                    if place not in self._resolved:
+                        self._resolved[place] = tuple(self._resolve(*place))
+                self._needs[path] = {needed for place in places for needed in self._resolved[place]}
 
     def _resolve(self, name: str, start: str, *, directories: bool = False) -> Iterator[str]:
         entries = self._listing.entries
