@@ -8,6 +8,8 @@ import sys
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import pytest
+
 from split_merge import Task, run_task
 from tests.support import forks
 
@@ -140,6 +142,8 @@ class Repo:
             with self.start(*arguments, env=env) as process:
                 stdout, stderr = process.communicate()
         assert "Traceback" not in stderr, stderr
+        if "sandbox: bubblewrap is not installed" in stderr and not shutil.which("bwrap"):
+            pytest.skip("the task needs a sandbox, and bubblewrap is not installed")
         out = Path(arguments[arguments.index("--out") + 1]) if "--out" in arguments else self.out
         return Ran(process.returncode, stdout, stderr, out)
 
