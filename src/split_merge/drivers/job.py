@@ -18,6 +18,12 @@ if TYPE_CHECKING:
 
 Action = Literal["edit", "create", "delete"]
 
+LINES_RULE = (
+    "Only what the change touched is in scope: the lines that it added, which are marked +. You may insert lines "
+    "anywhere, but alter or remove only those. Code enforces this."
+)
+"""What an editor is told under `scope: lines`, be it a model or a program."""
+
 
 @dataclass(frozen=True)
 class View:

@@ -17,7 +17,7 @@ import anyio
 from split_merge.drivers import disk
 from split_merge.drivers.base import Answer, Assignment, BaseDriver, Driver, Meter
 from split_merge.drivers.file_blocks import block, quoted
-from split_merge.drivers.job import Answered, Job, ReadingJob, WritingJob, Written
+from split_merge.drivers.job import LINES_RULE, Answered, Job, ReadingJob, WritingJob, Written
 from split_merge.drivers.prompts import paragraphs
 from split_merge.drivers.runner import SubagentRunner, as_runner_error
 from split_merge.git.store import Entry
@@ -34,10 +34,6 @@ from split_merge.workspaces.workspace import Workspace
 
 _TROUBLE = re.compile(r"(?i)\b(errors?|fail\w*|could ?n[o']t|can ?not|can't|unable|invalid|skipp\w+)\b")
 _SCRIPT = re.compile(r".*\.(py|[cm]?[jt]s|sh|rb|pl)")
-_LINES_RULE = (
-    "Only what the change touched is in scope: the lines that it added, which are marked +. You may insert lines "
-    "anywhere, but alter or remove only those. Code enforces this."
-)
 
 
 class _Unread(Value, extra="allow"):
@@ -249,7 +245,7 @@ def _standard_input(assignment: Assignment) -> str:
     owned = "\n".join(f"- {quoted(path)}" for path in (*assignment.paths, *assignment.companions))
     parts = [assignment.prompt, assignment.rules, f"Change only these files:\n{owned}"]
     if assignment.diff is not None:
-        parts += [_LINES_RULE, block("diff", assignment.diff)]
+        parts += [LINES_RULE, block("diff", assignment.diff)]
     if places := "\n".join(line for lines in assignment.places.values() for line in lines):
         parts.append(f"These places are still to do. Do each of them:\n{block('places', places)}")
     if assignment.feedback:

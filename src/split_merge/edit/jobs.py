@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 
 from split_merge.drivers.base import Assignment
 from split_merge.drivers.file_blocks import LEGEND, block, quoted, to_edit
-from split_merge.drivers.job import Action, Words, WritingJob
+from split_merge.drivers.job import LINES_RULE, Action, Words, WritingJob
 from split_merge.edit.check import checks_of, fix_of
 from split_merge.edit.manifests import is_lock_file
 from split_merge.model.diff import text_lines
@@ -25,10 +25,6 @@ _LEAD_CHARACTERS = 40_000
 _IMPORT_CHARACTERS = 8_000
 # A file of up to this many lines is shown whole in its diff, which costs less than a request to read it.
 _SHORT_FILE = 40
-_LINES_RULE = (
-    "Only what the change touched is in scope: the lines that it added, which are marked +. You may insert lines "
-    "anywhere, but alter or remove only those. Code enforces this."
-)
 _ALONE = """\
 What you were told about other editors working beside you, about being shown your files and about answering for each \
 of them does not apply."""
@@ -116,7 +112,7 @@ class EditorJob(WritingJob):
         if any(source.hunks_only for source in inputs):
             yield LEGEND
         if any(source.diff is not None for source in inputs):
-            yield _LINES_RULE
+            yield LINES_RULE
         for unit in self.units:
             remarks = {s.path: f", moved here from {quoted(s.old_path)}," for s in unit.inputs if s.old_path}
             remarks |= {source.path: f", a companion of {quoted(owner)}," for source, owner in unit.companions}

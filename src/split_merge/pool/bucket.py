@@ -75,9 +75,6 @@ class QueuedBucket(Generic[U]):
         return self.histories.get(unit.name) or History()
 
 
-Buckets = Sequence[QueuedBucket[U]]
-
-
 @dataclass(frozen=True)
 class AttemptResult(Generic[R]):
     """All that comes out of an attempt but its usage. Unless it crashed, each unit is accepted or has a problem."""
