@@ -1,4 +1,4 @@
-"""What one run works with, and what its two pipelines have in common."""
+"""`RunContext`, which holds what one run works with, and `Pipeline`, which an edit run and a review both implement."""
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -26,7 +26,7 @@ from split_merge.workspaces.lending import Workspaces
 
 @dataclass(frozen=True)
 class RunContext:
-    """Built once, by `run.startup.open_run`."""
+    """The repository, the task and the services of one run. `open_run` in `run/startup.py` builds it."""
 
     repo: Repo
     task: Task
@@ -42,68 +42,91 @@ class RunContext:
     scratch: Scratch
     shard: Shard | None
     before: Mapping[str, Change] = field(default_factory=dict)
-    """What the task's `before` changed. The commit of `repo` has it."""
+    """The changes of the task's `before`, by path. The commit of `repo` already includes them."""
     lead: Mapping[str, Change] = field(default_factory=dict)
-    """What the lead went on to change. The commit of `repo` has that too."""
+    """The changes that the lead made after `before`. The commit of `repo` includes them too."""
 
     @cached_property
     def prepared(self) -> dict[str, Change]:
-        """The diff from the head to the commit of `repo`."""
+        """The changes of `before` and of the lead together: the diff from the head to the commit of `repo`."""
         return joined(self.before.values(), self.lead.values())
 
+    @property
+    def key_withheld(self) -> bool:
+        """Whether GitHub keeps the repository's secrets from this job, as it does for a fork and for Dependabot."""
+        trigger = self.repo.trigger
+        return bool(trigger and (trigger.fork or trigger.dependabot))
+
     def forecast(self, role: Role, bucket: QueuedBucket[Any], tier: int = 0) -> float:
-        """US dollars for one attempt, at list prices; 0 if those are not known."""
-        words, files = self.loaded.prompt + self.loaded.rules.text_for(bucket.paths), len(bucket.units)
-        return self.driver.forecast(role, words, bucket.weight, files, bucket.siblings, bucket.peers, tier) or 0
+        """Estimate the US dollars of one attempt, at list prices. The estimate is 0 if the prices are not known."""
+        prompt = self.loaded.prompt + self.loaded.rules.text_for(bucket.paths)
+        files = len(bucket.units)
+        return self.driver.forecast(role, prompt, bucket.weight, files, bucket.siblings, bucket.peers, tier) or 0
 
     def expected_cost(self, forecast: float) -> float:
         """Correct a forecast by what the task's attempts have really cost."""
-        return forecast * ((self.pool.budget and self.pool.budget.ratio) or 1)
+        budget = self.pool.budget
+        if budget and budget.ratio:
+            return forecast * budget.ratio
+        return forecast
 
     def warn_if_dear(self, forecast: float) -> None:
-        if (budget := self.pool.budget) and (cost := self.expected_cost(forecast)) > budget.total:
+        """Warn if the run is expected to cost more than its budget."""
+        budget = self.pool.budget
+        cost = self.expected_cost(forecast)
+        if budget and cost > budget.total:
             self.log.warn(f"This run may cost about ${cost:.2f}, which is over its budget of ${budget.total:.2f}.")
 
     def feedback(self, bucket: QueuedBucket[Any]) -> str | None:
-        """Tell a retry the problems of its own units, each once."""
-        lines: dict[str, None] = {}
+        """List what went wrong in the earlier attempts at a bucket's units, for the prompt of the next attempt."""
+        lines = []
         for unit in bucket.units:
             history = bucket.history(unit)
             for problem in filter(None, (history.problem, history.crash)):
-                unclear = len(bucket.units) > 1 and problem is history.problem and unit.name not in problem.message
-                place = f" ({problem.path or unit.name})" if unclear else ""
-                lines[f"{problem.kind}{place}: {self.log.clean(problem.message)}"] = None
-        return "\n".join(lines) or None
+                label: str = problem.kind
+                # Among several units, a problem must say which unit it is about. A crash is about them all.
+                if len(bucket.units) > 1 and problem is history.problem and unit.name not in problem.message:
+                    label += f" ({problem.path or unit.name})"
+                lines.append(f"{label}: {self.log.clean(problem.message)}")
+        return "\n".join(dict.fromkeys(lines)) or None
 
 
 @dataclass(frozen=True)
 class Forecast:
-    """What a run would start, as far as can be known before it does."""
+    """The work that a run would start, as far as it can be known in advance."""
 
     buckets: Sequence[QueuedBucket[Any]]
     cached: Sequence[str]
+    """The files whose work is in the cache."""
     cost_usd: float
-    """At list prices; 0 if those are not known."""
+    """At list prices, or 0 if the prices are not known."""
 
 
 @dataclass(frozen=True)
 class PipelineResult:
-    """What a pipeline has so far. A planned file that is missing from `files` was not done."""
+    """The work that a pipeline has done so far. A planned file that is missing from `files` was not done."""
 
     files: Sequence[FileResult]
     changes: Sequence[Change] = ()
     rejected: Sequence[Change] = ()
     """The last drafts of the files that failed."""
     fields: Mapping[str, Any] = field(default_factory=dict)
-    """The pipeline's own fields of the result."""
+    """Further fields of the `Result`, such as a review's findings."""
     problems: Mapping[str, Problem] = field(default_factory=dict)
-    """By subagent id, the failures that no file shows, such as a judge's."""
+    """The failures that belong to no file, such as the judge's, by subagent id."""
 
 
 class Pipeline(Protocol):
-    async def prepare(self, preflight: Callable[[], Awaitable[None]]) -> bool:
-        """Say whether there is work for `run`. If that work needs a subagent or a command, call `preflight`."""
+    """The work of one kind of task: `EditRun` for an edit or a repair, and `ReviewPipeline` for a review."""
 
-    def preview(self) -> Forecast: ...
-    async def run(self) -> None: ...
-    def result(self) -> PipelineResult: ...
+    async def prepare(self, preflight: Callable[[], Awaitable[None]]) -> bool:
+        """Return whether `run` has any work. If the work needs a subagent or a command, call `preflight` first."""
+
+    def preview(self) -> Forecast:
+        """Say what `run` would start, without starting anything."""
+
+    async def run(self) -> None:
+        """Do the work. Raises `RunnerError` if the work has to stop early."""
+
+    def result(self) -> PipelineResult:
+        """Return the work done so far. This is called however `run` ended, and also if `run` never started."""

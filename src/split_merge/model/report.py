@@ -29,7 +29,9 @@ class Problem(Value):
     path: str | None = None
     """The file at fault, if one is."""
     final: bool = Field(False, exclude=True)
-    """Another attempt could not mend it."""
+    """Another attempt could not fix the problem."""
+    check: str | None = Field(None, exclude=True)
+    """The name of the check that failed, if one did."""
 
     @classmethod
     def of(cls, error: Exception) -> Self:

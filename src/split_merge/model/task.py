@@ -1,4 +1,7 @@
-"""The task: the one source of the file's keys, the flags, the action's inputs, the schema and the reference table."""
+"""The task's keys: the one source of the task file, the flags, the action's inputs, the schema and the reference.
+
+`task_values.py` checks the value of each key by itself, and `task_conflicts.py` checks the keys against each other.
+"""
 
 from collections.abc import Callable
 from typing import Annotated, Any, Literal, Self
@@ -8,12 +11,14 @@ from pydantic.fields import FieldInfo
 
 from split_merge.model import limits, spelling
 from split_merge.model.finding import Severity
+from split_merge.model.task_conflicts import reject_conflicts
 from split_merge.model.task_values import (
     check_command,
     check_commands,
     check_expression,
     check_name,
     check_pattern,
+    check_sandbox,
     check_template,
     check_variable,
     tidy_prompt,
@@ -40,31 +45,33 @@ Positive = Annotated[int, Field(ge=1)]
 
 
 def _key(meaning: str, default: Any = None, *, shown: str | None = None) -> Any:
-    """A key with its documentation. `shown` puts a default into words."""
+    """Declare a key with its documentation. `shown` is the default in words, for the help and the reference."""
     return Field(default, description=meaning, json_schema_extra={"x-default": shown} if shown else None)
 
 
 def _derived(meaning: str, default: Callable[[dict[str, Any]], Any], *, shown: str) -> Any:
-    """A key whose default follows from the keys above it."""
+    """Declare a key whose default is computed from the keys above it."""
     return Field(default_factory=default, description=meaning, json_schema_extra={"x-default": shown})
 
 
-def _check_sandbox(value: object) -> object:
-    """Refuse an unknown word with one message, where pydantic would give one for each type of the union."""
-    if str(value).strip().lower() not in ("online", "true", "false", "yes", "no", "on", "off", "1", "0"):
-        raise ValueError("use online, true or false")
-    return value
+def _default_scope(keys: dict[str, Any]) -> str:
+    return "lines" if keys.get("kind") == "review" else "files"
 
 
-def _bucket_files(keys: dict[str, Any]) -> int:
-    """A model is billed for its whole prompt at every turn, so it does best with few files."""
-    reviews = keys.get("kind") == "review"
-    sizes = {"claude": 20 if reviews else 8, "api": 20 if reviews else 4, "envelope": 40, "command": 200}
-    return sizes[keys.get("driver", "claude")]
+def _default_bucket_files(keys: dict[str, Any]) -> int:
+    """Choose small buckets for a model, which is billed for its whole prompt at every turn."""
+    driver = keys.get("driver", "claude")
+    if keys.get("kind") == "review" and driver in ("claude", "api"):
+        return 20
+    return {"claude": 8, "api": 4, "envelope": 40, "command": 200}[driver]
 
 
-def _workspace(keys: dict[str, Any]) -> str:
-    """Commands need the whole tree. Those of a review run only on its fixes, and not where the reviewers work."""
+def _default_bucket_bytes(keys: dict[str, Any]) -> int:
+    return limits.FILE_BYTES if keys.get("driver") == "command" else 400_000
+
+
+def _default_workspace(keys: dict[str, Any]) -> str:
+    """Choose the whole tree if a command runs where the subagents work. A review's commands run elsewhere."""
     if keys.get("command"):
         return "full"
     if keys.get("kind") != "review" and any(keys.get(step) for step in BUCKET_STEPS):
@@ -72,7 +79,7 @@ def _workspace(keys: dict[str, Any]) -> str:
     return "sparse"
 
 
-def _fail_on(keys: dict[str, Any]) -> tuple[FailOn, ...]:
+def _default_fail_on(keys: dict[str, Any]) -> tuple[FailOn, ...]:
     by_kind: dict[Kind, FailOn] = {"edit": "failure", "review": "findings", "repair": "edits"}
     return (by_kind[keys.get("kind", "edit")],)
 
@@ -83,7 +90,9 @@ FINAL_CHECKS = ("verify",)
 """The checks that need the whole patch."""
 CHECKS = (*EARLY_CHECKS, *FINAL_CHECKS)
 BUCKET_STEPS = ("fix", *EARLY_CHECKS)
+"""The fields whose commands run on each bucket."""
 STEPS = ("before", "setup", *BUCKET_STEPS, *FINAL_CHECKS)
+"""The fields that may hold several commands, in the order in which they run."""
 
 
 class Task(Value):
@@ -125,7 +134,7 @@ class Task(Value):
     scope: Annotated[Literal["files", "lines"], Word] = _derived(
         "`files` or `lines`. With `lines` only what the change touched counts: subagents get the diff, and an editor "
         "may insert lines anywhere but alter or remove only changed ones.",
-        lambda keys: "lines" if keys.get("kind") == "review" else "files",
+        _default_scope,
         shown="`files`; for a review `lines`",
     )
     context: Annotated[tuple[str, ...], Items] = _key("Files given to every subagent, such as a style guide.", ())
@@ -207,17 +216,17 @@ class Task(Value):
     )
     workspace: Annotated[Literal["full", "sparse"], Word] = _derived(
         "`full`: the whole tree. `sparse`: the bucket's files, and the configuration files above them.",
-        _workspace,
+        _default_workspace,
         shown="`sparse` for `claude` and `api` without `fix` or checks, else `full`",
     )
     bucket_files: Positive = _derived(
         "The most files that one subagent gets.",
-        _bucket_files,
+        _default_bucket_files,
         shown="8 for `claude`, 4 for `api`, 20 for either in a review; 40 for `envelope`, 200 for `command`",
     )
     bucket_bytes: Positive = _derived(
         "The most bytes that one subagent gets, so that they fit its context window. A larger file fails.",
-        lambda keys: limits.FILE_BYTES if keys.get("driver") == "command" else 400_000,
+        _default_bucket_bytes,
         shown="400000; for `command` 10000000",
     )
     allow_damage: Annotated[tuple[Annotated[Damage, Word], ...], Items] = _key(
@@ -230,7 +239,7 @@ class Task(Value):
         "`run`.",
         "fail",
     )
-    sandbox: Annotated[bool | Literal["online"], Word, BeforeValidator(_check_sandbox)] = _key(
+    sandbox: Annotated[bool | Literal["online"], Word, BeforeValidator(check_sandbox)] = _key(
         "`online` runs the task's commands in a sandbox that has the network. `true` also takes the network from the "
         "checks, and `false` runs them with no sandbox. A sandbox needs Linux and bubblewrap.",
         "online",
@@ -241,7 +250,7 @@ class Task(Value):
     fail_on: Annotated[tuple[Annotated[FailOn, Word], ...], Items] = _derived(
         "A list of what fails the gate: `edits` that have not landed, `findings`, or only findings that a test has "
         "`reproduced`. A `failure`, such as a file that could not be finished, always fails it.",
-        _fail_on,
+        _default_fail_on,
         shown="`failure`; for a review `findings`; for a repair `edits`",
     )
     deliver: Annotated[Deliver, Word] = _key(
@@ -271,86 +280,46 @@ class Task(Value):
 
     @model_validator(mode="after")
     def _keys_agree(self) -> Self:
-        if not (self.prompt or self.rules or self.driver == "command" or self.kind == "repair"):
-            raise ValueError("there is no prompt. Say what is to be done, with the key `prompt` or the flag --prompt")
-        self._check_commands()
-        if self.kind == "review":
-            self._check_review()
-        else:
-            self._check_edit()
-        if self.kind == "repair":
-            self._check_repair()
+        reject_conflicts(self)
         return self
 
-    def _check_commands(self) -> None:
-        runs_program = self.driver in ("command", "envelope")
-        if self.command and not runs_program:
-            raise ValueError(
-                f"command is set, but the {self.driver} driver runs none; set driver to command or envelope"
-            )
-        if runs_program and not self.command:
-            raise ValueError(f"driver {self.driver} needs a command: the program to run")
-        for key in ("before", "setup", *FINAL_CHECKS):
-            if any("{files}" in command for command in self.commands(key)):
-                raise ValueError(f"{key} runs on the whole tree, so it has no {{files}}; check does")
-        if self.reproduce and "{files}" not in self.reproduce:
-            raise ValueError("reproduce runs one test file, so it needs the word {files}, as in pytest -q {files}")
-
-    def _check_edit(self) -> None:
-        misplaced = self._given("concerns", "reproduce", "autofix")
-        misplaced += [f"fail-on: {what}" for what in self.fail_on if what in ("findings", "reproduced")]
-        if misplaced:
-            raise ValueError(f"only a review takes {' and '.join(misplaced)}; set kind to review")
-        if self.setup and self.checks_buckets and self.workspace == "sparse":
-            raise ValueError("setup runs only in a full workspace, so check would run without it; remove workspace")
-        if self.lead and self.driver in ("command", "envelope"):
-            raise ValueError("a lead is a model that chooses its own files, so its driver is claude or api")
-
-    def _check_repair(self) -> None:
-        if self.driver in ("command", "envelope"):
-            raise ValueError("a repair is made by a model that chooses its own files, so its driver is claude or api")
-        if self.scope == "lines":
-            raise ValueError("a repair may have to change any line, so it takes no scope: lines")
-        if not self.verify:
-            raise ValueError("a repair needs verify, the command that shows what is broken, as in verify: npm test")
-        if misplaced := self._given("before", "lead", "rename", "sample", "limit", "split_by", "atomic"):
-            raise ValueError(f"a repair hands out no files; remove {' and '.join(misplaced)}")
-
-    def _check_review(self) -> None:
-        if self.driver == "command":
-            raise ValueError("a review needs answers as data, so its driver is claude, api or envelope")
-        misplaced = self._given("lead", "companions", "atomic", "rename", "split_by", "before", "find")
-        if self.order != "none":
-            misplaced.append("order")
-        if "edits" in self.fail_on:
-            misplaced.append("fail-on: edits")
-        if misplaced:
-            raise ValueError(f"a review edits nothing but its own fixes; remove {' and '.join(misplaced)}")
-
-        for_fixes = self._given("fix", *CHECKS)
-        if self.deliver == "commit":
-            for_fixes.append("deliver: commit")
-        # `--no-autofix` must be able to switch off the fixes of a task that has these keys.
-        if for_fixes and "autofix" not in self.model_fields_set:
-            raise ValueError(f"a review edits nothing; remove {' and '.join(for_fixes)}, or set autofix to true")
-        if "reproduced" in self.fail_on and not self.reproduce:
-            raise ValueError("fail-on: reproduced needs the command that runs a test, as in reproduce: pytest {files}")
-        if (self.autofix or self.reproduce) and (self.driver == "envelope" or not self.judge):
-            raise ValueError("autofix and reproduce are confirmed by a model, so they need judge, and claude or api")
-
-    def _given(self, *fields: str) -> list[str]:
-        """Return the keys among these fields that have a value, spelled as in a task file."""
+    def given(self, *fields: str) -> list[str]:
+        """Return those of `fields` that have a value, spelled as in a task file."""
         return [field.replace("_", "-") for field in fields if getattr(self, field)]
 
     def commands(self, key: str) -> tuple[tuple[str, ...], ...]:
-        """The commands under one of `COMMAND_KEYS`, in order."""
+        """Return the commands under one of `COMMAND_KEYS`, in order."""
         value = getattr(self, key.replace("-", "_")) or ()
-        return (value,) if value and isinstance(value[0], str) else value
+        if value and isinstance(value[0], str):
+            return (value,)
+        return value
 
     @property
     def models(self) -> tuple[str, ...]:
         """`model` as a list, which is empty if the agent files decide."""
-        return tuple(filter(None, [self.model] if isinstance(self.model, str) else self.model or ()))
+        if not self.model:
+            return ()
+        return (self.model,) if isinstance(self.model, str) else self.model
+
+    @property
+    def runs_program(self) -> bool:
+        """Whether the subagents are the task's own `command`, and not a model that split-merge calls."""
+        return self.driver in ("command", "envelope")
+
+    @property
+    def has_commands(self) -> bool:
+        """Whether the task runs any command at all."""
+        return any(self.commands(key) for key in COMMAND_KEYS)
+
+    @property
+    def checks(self) -> list[str]:
+        """The keys of the checks that the task sets."""
+        return self.given(*CHECKS)
+
+    @property
+    def final_checks(self) -> list[str]:
+        """The keys of the checks that the task sets and that need the whole patch."""
+        return self.given(*FINAL_CHECKS)
 
     @property
     def checks_buckets(self) -> bool:
@@ -397,9 +366,11 @@ KEY_GROUPS = {
 
 
 def default_in_words(field: FieldInfo) -> str:
-    """A key's default for the help and the docs, in Markdown; empty if it has none."""
+    """Return a key's default as Markdown, for the help and the reference. It is empty if the key has no default."""
     if isinstance(field.json_schema_extra, dict):
         return str(field.json_schema_extra["x-default"])
     if isinstance(field.default, bool | str) and field.default != "":
         return f"`{str(field.default).lower()}`"
-    return f"{field.default:g}" if isinstance(field.default, int | float) else ""
+    if isinstance(field.default, int | float):
+        return f"{field.default:g}"
+    return ""

@@ -1,4 +1,4 @@
-"""What the value of each task key may be. Each function gives the value back, or raises `ValueError`."""
+"""Checks of one key's value. Each function returns the value, or raises `ValueError` with what to write instead."""
 
 import re
 from typing import Any
@@ -50,6 +50,13 @@ def check_variable(name: str) -> str:
     return name
 
 
+def check_sandbox(value: object) -> object:
+    """Refuse an unknown word with one message, where pydantic would give one for each type of the union."""
+    if str(value).strip().lower() not in ("online", "true", "false", "yes", "no", "on", "off", "1", "0"):
+        raise ValueError("use online, true or false")
+    return value
+
+
 def check_command(command: tuple[str, ...]) -> tuple[str, ...]:
     if not command or not command[0]:
         raise ValueError("name a program")
@@ -61,4 +68,7 @@ def check_command(command: tuple[str, ...]) -> tuple[str, ...]:
 
 
 def check_commands(value: Any) -> Any:
-    return tuple(map(check_command, value)) if value and isinstance(value[0], tuple) else check_command(value)
+    """Check one command, or each of several."""
+    if value and isinstance(value[0], tuple):
+        return tuple(map(check_command, value))
+    return check_command(value)

@@ -1,17 +1,29 @@
 """Numbers and lists, as a sentence says them."""
 
+from collections.abc import Iterable
+
 from split_merge.model.result import Tokens
 
 
 def counted(number: int, noun: str, plural: str | None = None) -> str:
-    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+    """Write a number with its noun: `1 file`, `1,200 files`."""
+    if number == 1:
+        return f"1 {noun}"
+    return f"{number:,} {plural or noun + 's'}"
+
+
+def quoted_keys(keys: Iterable[str]) -> str:
+    """Name task keys in a sentence: "`check` and `verify`"."""
+    return " and ".join(f"`{key}`" for key in keys)
 
 
 def duration(seconds: float) -> str:
     if seconds < 59.95:
         return f"{seconds:.1f}s"
     minutes, rest = divmod(round(seconds), 60)
-    return f"{minutes}m {rest:02}s" if minutes < 60 else f"{minutes // 60}h {minutes % 60:02}m"
+    if minutes < 60:
+        return f"{minutes}m {rest:02}s"
+    return f"{minutes // 60}h {minutes % 60:02}m"
 
 
 def dollars(amount: float) -> str:
@@ -23,4 +35,5 @@ def token_count(tokens: Tokens) -> int:
 
 
 def clipped(text: str, most: int) -> str:
+    """Cut a text to at most `most` characters, and end it with dots if it was cut."""
     return text if len(text) <= most else text[: most - 3] + "..."

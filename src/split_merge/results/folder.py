@@ -127,7 +127,7 @@ async def read_folder(folder: Path, git: Git) -> FullResult:
             patch or b"", changes.values(), git, scratch
         ):
             raise BadFolder(f"{folder / PATCH} was altered: it does not give the verified files.")
-    ids = {attempt.subagent_id for attempt in result.subagents} | {"verify"}
+    ids = {attempt.subagent_id for attempt in result.subagents} | set(result.config.checks)
     reports: dict[str, str] = {}
     outputs: dict[str, str] = {}
     for path in (path for path in (folder / _RUNS).glob("*") if path.stem in ids):
