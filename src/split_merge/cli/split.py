@@ -4,7 +4,6 @@ import json
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import count
 from pathlib import Path
 from typing import get_args
 
@@ -19,9 +18,9 @@ from split_merge.model.task import CHECKS, SplitBy, Task
 from split_merge.model.values import some_of
 from split_merge.process.policy import Grant
 from split_merge.render.edits import listed_edits
-from split_merge.render.words import counted
+from split_merge.render.words import counted, quoted_keys
 from split_merge.results.folder import NAMES, RESULT, read_folder
-from split_merge.results.parts import PART_NOTICE, Part
+from split_merge.results.parts import ANY_FINAL_CHECK, PART_NOTICE, Part
 from split_merge.results.split import Split, split_result
 from split_merge.run.destination import Destination
 from split_merge.run.options import Options
@@ -42,7 +41,7 @@ def split(
     """Cut the edits of the result folder DIR into parts that can each be applied alone.
 
     This runs the commands that are recorded in the result, in a sandbox, on the checkout as it is now. A part that
-    fails `verify` alone is joined to those that it needs. Exits 1 if files have changed since the run, and so are in
+    fails the checks alone is joined to those that it needs. Exits 1 if files have changed since the run, and so are in
     no part.
     """
     options = Options(environ, follows_event=False, cache=False, may_ask=True, grant=Grant(sandbox, env))
@@ -51,7 +50,7 @@ def split(
     async def work() -> tuple[Result, Split]:
         full = await read_folder(folder, options.git)
         _check_whole(full.result)
-        async with open_run(replace(options, task=_only_verifying(full.result.config))) as context:
+        async with open_run(replace(options, task=_with_only_checks(full.result.config))) as context:
             with options.progress() as view:
                 context.log.subscribers.append(view)
                 return full.result, await split_result(context, full, by)
@@ -70,13 +69,16 @@ def _check_whole(result: Result) -> None:
     if result.shard:
         raise SplitMergeError(f"This is only shard {result.shard}. Merge the shards first.")
     if result.error and result.error.kind not in HARMLESS_TO_EDITS:
-        raise SplitMergeError(f"The run ended in `{result.error.kind}`, which leaves its edits in doubt. Resume it.")
+        raise SplitMergeError(
+            f"The run ended in `{result.error.kind}`, which leaves its edits in doubt. Finish it with "
+            "`split-merge run --resume`."
+        )
     if not result.edited:
         raise SplitMergeError("The run has no edits to split.")
 
 
-def _only_verifying(task: Task) -> Task:
-    """The task without its agent, context and rule files, which may have been the author's own."""
+def _with_only_checks(task: Task) -> Task:
+    """Keep only what runs the task's checks. Its agent, context and rule files may not exist on this machine."""
     # A part holds only some of the edits, so `find` would still name the rest.
     checks = set(CHECKS) - {"find"}
     keys = task.model_dump(include={"name", "setup", *checks, "packages", "bucket_files", "timeout", "env", "sandbox"})
@@ -84,17 +86,18 @@ def _only_verifying(task: Task) -> Task:
 
 
 def _earlier_parts(out: Path, source: Path) -> list[Path]:
-    """The parts that an earlier split left in `out`, which would be taken for this one's if they stayed."""
+    """Return the parts that an earlier split left in `out`, which are to be removed. Raises if `out` holds more."""
     entries = sorted(out.iterdir()) if out.exists() else []
     for entry in entries:
-        is_part = (entry / RESULT).is_file() and {path.name for path in entry.iterdir()} <= set(NAMES)
-        if not is_part or entry.is_symlink() or entry.resolve() == source.resolve() or not _holds_a_part(entry):
+        if entry.is_symlink() or entry.resolve() == source.resolve() or not _holds_a_part(entry):
             raise SplitMergeError(f"{out} holds {entry.name}, which is no part. Give --out a new or empty directory.")
     return entries
 
 
 def _holds_a_part(folder: Path) -> bool:
-    """A whole run's result holds paid work, and must never be removed."""
+    """Whether a folder holds a part and nothing else. A whole run's result is paid work, and must never be removed."""
+    if not (folder / RESULT).is_file() or any(path.name not in NAMES for path in folder.iterdir()):
+        return False
     try:
         return any(notice.startswith(PART_NOTICE) for notice in json.loads((folder / RESULT).read_bytes())["notices"])
     except (ValueError, KeyError, TypeError, AttributeError):
@@ -102,22 +105,40 @@ def _holds_a_part(folder: Path) -> bool:
 
 
 def _folder_names(parts: Sequence[Part]) -> list[str]:
+    """Name each part's folder by its slug, with a number if an earlier part has taken that name."""
     names: list[str] = []
     for part in parts:
-        choices = (part.slug if number == 1 else f"{part.slug}-{number}" for number in count(1))
-        names.append(next(name for name in choices if name not in names))
+        name, number = part.slug, 1
+        while name in names:
+            number += 1
+            name = f"{part.slug}-{number}"
+        names.append(name)
     return names
 
 
 def _report(result: Result, cut: Split, out: Path, folders: Mapping[str, Part]) -> Iterator[str]:
-    tested = "each of which passes `verify` alone" if result.config.verify else "untested, as the task has no `verify`"
-    yield f"{counted(len(folders), 'part')}, {tested}:" if folders else "No edit is left to make a part of."
+    if not folders:
+        yield "No edit is left to make a part of."
+    elif final_checks := result.config.final_checks:
+        yield f"{counted(len(folders), 'part')}, each of which passes {quoted_keys(final_checks)} alone:"
+    else:
+        yield f"{counted(len(folders), 'part')}, untested, as the task has no {ANY_FINAL_CHECK}:"
     for name, part in folders.items():
-        why = "some files must land together" if any(f.unit for f in part.full.result.files) else "they fail apart"
-        joined = f" (joined, as {why})" if len(part.labels) > 1 else ""
         files = counted(len(listed_edits(part.full.result)), "file")
-        yield one_line(f"  {out / name}: {files} for {part.title}{joined}")
-    failed = [file.path for file in result.in_state("failed")]
-    for why, paths in (("failed", failed), ("changed since the run", cut.stale), ("already applied", cut.applied)):
+        yield one_line(f"  {out / name}: {files} for {part.title}{_why_joined(part)}")
+    left_out = {
+        "failed": [file.path for file in result.in_state("failed")],
+        "changed since the run": cut.stale,
+        "already applied": cut.applied,
+    }
+    for reason, paths in left_out.items():
         if paths:
-            yield one_line(f"In no part, {why}: {some_of(paths)}.")
+            yield one_line(f"In no part, {reason}: {some_of(paths)}.")
+
+
+def _why_joined(part: Part) -> str:
+    if len(part.labels) == 1:
+        return ""
+    if any(file.unit for file in part.full.result.files):
+        return " (joined, as some files must land together)"
+    return " (joined, as they fail apart)"

@@ -24,7 +24,7 @@ from split_merge.process.sandbox import NoSandbox
 from split_merge.process.scratch import scratch_space
 from split_merge.process.secrets import Secrets
 from split_merge.run.options import Options
-from split_merge.run.preview import costly_rules
+from split_merge.run.preview import BucketSize, costly_rules_warning
 from split_merge.run.startup import open_run
 from split_merge.task.lint import lint_task
 from split_merge.task.load import TaskSource, load_task
@@ -165,8 +165,11 @@ def _costly_rules_of_usual_change(context: RunContext, paths: Iterable[str]) -> 
     rules = context.loaded.rules
     governed = [path for path in filter(patterns_of(context.task), paths) if rules.governing(path)]
     governed.sort(key=lambda path: sum(len(rule.shown) for rule in rules.governing(path)))
-    usual = [([governed[len(governed) // 2]], 8000 + FILE_OVERHEAD)] if governed else []
-    return [f"For a change to one file: {warning}" for warning in costly_rules(context, usual)]
+    if not governed:
+        return []
+    median = governed[len(governed) // 2]
+    warning = costly_rules_warning(context, [BucketSize([median], 8000 + FILE_OVERHEAD)])
+    return [f"For a change to one file: {warning}"] if warning else []
 
 
 async def _other_rulebooks(repo: Repo) -> list[Rulebook]:

@@ -1,4 +1,4 @@
-"""The result folder. It travels between jobs as an artifact, so on reading nothing in it is taken on trust."""
+"""Writing and reading a result folder. A folder travels between jobs as an artifact, so reading checks all of it."""
 
 import json
 import secrets
@@ -22,43 +22,57 @@ from split_merge.process.scratch import scratch_space
 from split_merge.render.changelog import ChangelogSetting, changelog
 from split_merge.render.sarif import sarif
 
-RESULT, PATCH, CHANGELOG, SARIF = "result.json", "changes.patch", "changelog.md", "findings.sarif"
-_RUNS, _BLOBS, _DRAFT = "runs", "blobs", "result.json.new"
+RESULT = "result.json"
+PATCH = "changes.patch"
 REJECTED = "rejected.patch"
+CHANGELOG = "changelog.md"
+SARIF = "findings.sarif"
+_RUNS = "runs"
+_BLOBS = "blobs"
+# `result.json` is written under this name first. Until then, the empty draft marks the folder as a result folder.
+_DRAFT = "result.json.new"
 NAMES = (RESULT, _DRAFT, PATCH, REJECTED, CHANGELOG, SARIF, _RUNS, _BLOBS)
+"""Everything that a run writes into its folder."""
+
+# These keys open `result.json`, where a person and `_is_result` see them first.
 _FIRST = ("format", "task", "kind", "passed", "head", "task_sha256", "selection_sha256", "shard", "digest", "error")
+_MOST_PATCH_BYTES = 3 * limits.SELECTED_BYTES
 
 
 class BadFolder(SplitMergeError):
-    pass
+    """A folder is not a result folder, or is not as its run left it."""
 
 
 def result_json(result: Result) -> str:
+    """Return the text of `result.json`, with its checksum."""
     data = result.model_dump(by_alias=True)
-    data = {**{key: data[key] for key in _FIRST}, **data}
+    data = {key: data[key] for key in _FIRST} | data
     return json.dumps({**data, "checksum": fingerprint(data)}, indent=1) + "\n"
 
 
 def new_folder() -> Path:
-    """A place for a result that the user gave none for. It is not made until there is something to put in it."""
+    """Choose a temporary path for a result folder. The folder is not made until there is something to put in it."""
     return Path(tempfile.gettempdir()) / f"split-merge-result-{secrets.token_hex(4)}"
 
 
 def clear_folder(folder: Path | None) -> None:
-    """Make sure that the folder can be written, and that a run which dies leaves no earlier verdict in it."""
+    """Make the folder, and remove any earlier result from it, so that a run which dies leaves no old verdict."""
     if not folder:
         return
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    names = {path.name for path in folder.iterdir()}
-    if names.intersection(NAMES) and _DRAFT not in names and not _is_result(folder / RESULT):
+    present = {path.name for path in folder.iterdir()}.intersection(NAMES)
+    if present and _DRAFT not in present and not _is_result(folder / RESULT):
         raise SplitMergeError(
-            f"{folder} is no result folder, and its {min(names.intersection(NAMES))} would be overwritten. Give --out "
+            f"{folder} is no result folder, and its {min(present)} would be overwritten. Give --out "
             "a new or empty directory."
         )
-    # The draft marks the folder as ours while it has no result.
+    # The draft is removed first, since it could be a link.
     (folder / _DRAFT).unlink(missing_ok=True)
     (folder / _DRAFT).touch()
-    for path in (folder / name for name in NAMES if name != _DRAFT):
+    for name in NAMES:
+        path = folder / name
+        if name == _DRAFT:
+            continue
         if path.is_dir() and not path.is_symlink():
             shutil.rmtree(path)
         else:
@@ -91,12 +105,16 @@ def write_folder(folder: Path, full: FullResult, setting: ChangelogSetting) -> N
 
 
 def _contents(full: FullResult, setting: ChangelogSetting) -> Iterator[tuple[str, bytes | str]]:
-    blobs = (blob for change in full.changes.values() for blob in (change.before, change.after) if blob)
-    yield from ((f"{_BLOBS}/{blob.sha256}", blob.content) for blob in blobs)
+    """Yield the path and the content of each file of the folder."""
+    for change in full.changes.values():
+        for blob in filter(None, (change.before, change.after)):
+            yield f"{_BLOBS}/{blob.sha256}", blob.content
     yield PATCH, b"".join(full.patches.values())
     for name, answer in full.reports.items():
-        yield f"{_RUNS}/{name}.{'json' if answer.lstrip().startswith('{') else 'txt'}", answer
-    yield from ((f"{_RUNS}/{name}.log", output) for name, output in full.outputs.items())
+        extension = "json" if answer.lstrip().startswith("{") else "txt"
+        yield f"{_RUNS}/{name}.{extension}", answer
+    for name, output in full.outputs.items():
+        yield f"{_RUNS}/{name}.log", output
     if full.rejected_patch:
         yield REJECTED, full.rejected_patch
     yield CHANGELOG, changelog(full, setting)
@@ -106,35 +124,45 @@ def _contents(full: FullResult, setting: ChangelogSetting) -> Iterator[tuple[str
 
 
 async def read_folder(folder: Path, git: Git) -> FullResult:
-    """Raises `BadFolder` unless the record, the blobs and the patch all agree."""
+    """Read a result folder. Raises `BadFolder` unless `result.json`, the blobs and the patch all agree."""
     result = _read_result(folder)
-    if sum(path.lstat().st_size for path in (folder / _BLOBS).glob("*")) > 3 * limits.SELECTED_BYTES:
-        raise BadFolder(f"{folder} holds more than a run can have written.")
-    changes = {
-        file.path: Change(
-            file.path,
-            _read_blob(folder, file.before_sha256, file.before_mode, file.path),
-            _read_blob(folder, file.sha256, file.mode, file.path),
-            file.sha256,
-            file.message,
-        )
-        for file in result.edited
-    }
+    changes = _read_changes(folder, result)
     with scratch_space() as scratch:
         patches = await make_patches(changes.values(), git, scratch, result.renames)
-        patch = _read(folder / PATCH, 3 * limits.SELECTED_BYTES) if (folder / PATCH).exists() else None
-        if patch not in (None, b"".join(patches.values())) and not await reproduces(
-            patch or b"", changes.values(), git, scratch
-        ):
-            raise BadFolder(f"{folder / PATCH} was altered: it does not give the verified files.")
-    ids = {attempt.subagent_id for attempt in result.subagents} | set(result.config.checks)
-    reports: dict[str, str] = {}
-    outputs: dict[str, str] = {}
-    for path in (path for path in (folder / _RUNS).glob("*") if path.stem in ids):
-        text = _read(path, 4 * limits.REPORT_BYTES).decode(errors="replace")
-        (outputs if path.suffix == ".log" else reports)[path.stem] = text
-    rejected = _read(folder / REJECTED, 3 * limits.SELECTED_BYTES) if (folder / REJECTED).exists() else b""
+        if (folder / PATCH).exists():
+            patch = _read(folder / PATCH, _MOST_PATCH_BYTES)
+            # Another version of git may spell the same changes differently.
+            if patch != b"".join(patches.values()) and not await reproduces(patch, changes.values(), git, scratch):
+                raise BadFolder(f"{folder / PATCH} was altered: it does not give the verified files.")
+    reports, outputs = _read_runs(folder, result)
+    rejected = _read(folder / REJECTED, _MOST_PATCH_BYTES) if (folder / REJECTED).exists() else b""
     return FullResult(result, changes, patches, reports, outputs=outputs, rejected_patch=rejected)
+
+
+def _read_changes(folder: Path, result: Result) -> dict[str, Change]:
+    if sum(path.lstat().st_size for path in (folder / _BLOBS).glob("*")) > _MOST_PATCH_BYTES:
+        raise BadFolder(f"{folder} holds more than a run can have written.")
+    changes = {}
+    for file in result.edited:
+        before = _read_blob(folder, file.before_sha256, file.before_mode, file.path)
+        after = _read_blob(folder, file.sha256, file.mode, file.path)
+        changes[file.path] = Change(file.path, before, after, file.sha256, file.message)
+    return changes
+
+
+def _read_runs(folder: Path, result: Result) -> tuple[dict[str, str], dict[str, str]]:
+    """Return what each subagent answered, and what each subagent's program and each check printed."""
+    names = {attempt.subagent_id for attempt in result.subagents} | set(result.config.checks)
+    reports, outputs = {}, {}
+    for path in (folder / _RUNS).glob("*"):
+        if path.stem not in names:
+            continue
+        text = _read(path, 4 * limits.REPORT_BYTES).decode(errors="replace")
+        if path.suffix == ".log":
+            outputs[path.stem] = text
+        else:
+            reports[path.stem] = text
+    return reports, outputs
 
 
 def _read_result(folder: Path) -> Result:
@@ -147,12 +175,12 @@ def _read_result(folder: Path) -> Result:
             raise BadFolder(f"{path} is of a format that this release does not know. Upgrade split-merge.")
         checksum = data.pop("checksum")
         result = Result.model_validate(data)
-        sound = checksum == fingerprint(data) and (data["passed"], data["digest"]) == (result.passed, result.digest)
+        intact = checksum == fingerprint(data) and data["passed"] == result.passed and data["digest"] == result.digest
     except ValidationError as error:
         raise BadFolder(f"{path} is not a valid result: {first_problem(error)}.") from None
     except (ValueError, KeyError, TypeError, RecursionError):
         raise BadFolder(f"{path} is not a result that split-merge wrote.") from None
-    if not sound or len({file.path for file in result.files}) != len(result.files):
+    if not intact or len({file.path for file in result.files}) != len(result.files):
         raise BadFolder(f"{path} was altered: it does not agree with its own checksum, verdict or digest.")
     return result
 

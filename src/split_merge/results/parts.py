@@ -5,17 +5,20 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 from split_merge.model.result import Attempt, FileResult, FullResult, Result, selection_digest
+from split_merge.model.task import FINAL_CHECKS, Task
 from split_merge.model.values import first_few
-from split_merge.render.words import counted
+from split_merge.render.words import counted, quoted_keys
 
 PART_NOTICE = "This is the part for"
+ANY_FINAL_CHECK = " or ".join(f"`{key.replace('_', '-')}`" for key in FINAL_CHECKS)
+"""The keys of the checks that can test a part by itself, for a sentence that starts "The task has no"."""
 _SLUG_LENGTH = 60
 
 
 @dataclass(frozen=True)
 class Part:
     labels: tuple[str, ...]
-    """Its owners, package or directory. There are several if parts were joined."""
+    """The part's owners, package or directory. There are several labels if parts were joined."""
     full: FullResult
 
     @property
@@ -24,7 +27,7 @@ class Part:
 
     @property
     def slug(self) -> str:
-        """A name that is safe for a folder or a branch. Two parts may have the same."""
+        """A name that is safe for a folder or a branch. Two parts may have the same slug."""
         return "-".join(re.findall(r"[a-z0-9_]+", self.labels[0].lower()))[:_SLUG_LENGTH] or "root"
 
 
@@ -33,18 +36,22 @@ def title_of(labels: Sequence[str]) -> str:
 
 
 def parts_of(full: FullResult) -> list[Part]:
-    """One passing result for each part that the files name."""
+    """Make one passing result for each part that the result's files are assigned to."""
     groups: dict[tuple[str, ...], list[FileResult]] = {}
     for file in full.result.files:
         if file.part:
             groups.setdefault(file.part, []).append(file)
-    return [Part(labels, _narrowed(full, groups[labels], len(groups))) for labels in sorted(groups)]
+    return [Part(labels, _result_of_part(full, groups[labels], len(groups))) for labels in sorted(groups)]
 
 
-def _narrowed(full: FullResult, files: list[FileResult], count: int) -> FullResult:
+def _result_of_part(full: FullResult, files: list[FileResult], count: int) -> FullResult:
     whole, paths = full.result, {file.path for file in files}
     result = Result(
-        **{key: getattr(whole, key) for key in ("config", "head", "base", "task_sha256", "wall_seconds")},
+        config=whole.config,
+        head=whole.head,
+        base=whole.base,
+        task_sha256=whole.task_sha256,
+        wall_seconds=whole.wall_seconds,
         selection_sha256=selection_digest(files),
         notices=tuple(_notices(whole, files, count)),
         files=tuple(files),
@@ -61,20 +68,27 @@ def _notices(whole: Result, files: Sequence[FileResult], count: int) -> Iterator
     labels = files[0].part
     yield f"{PART_NOTICE} {title_of(labels)}. The run has {counted(count, 'part')}."
     if len(labels) > 1:
-        why = "`verify` does not pass with them apart"
-        if any(file.by_lead for file in files):
-            why = "they build on the lead's work. Once that has landed, the rest can be split"
-        elif any(file.unit for file in files):
-            why = "some files must land together"
-        yield f"These were joined, because {why}."
-    if not whole.config.verify:
-        yield "The task has no `verify`, so this part was not tested without the others."
+        yield f"These were joined, because {_why_joined(whole.config, files)}."
+    if not whole.config.final_checks:
+        yield f"The task has no {ANY_FINAL_CHECK}, so this part was not tested without the others."
     if failed := [file.path for file in whole.in_state("failed")]:
         yield f"The run could not finish {counted(len(failed), 'file')}, which no part holds: {first_few(failed, 5)}."
 
 
+def _why_joined(task: Task, files: Sequence[FileResult]) -> str:
+    if any(file.by_lead for file in files):
+        return "they build on the lead's work. Once that has landed, the rest can be split"
+    if any(file.unit for file in files):
+        return "some files must land together"
+    if len(task.final_checks) == 1:
+        return f"{quoted_keys(task.final_checks)} does not pass with them apart"
+    return "the checks do not pass with them apart"
+
+
 def _share(attempt: Attempt, paths: Collection[str]) -> Attempt:
-    """An attempt's cost is shared out by files, so that adding up the parts counts nothing twice."""
-    ours = tuple(path for path in attempt.paths if path in paths)
-    cost = attempt.cost_usd and attempt.cost_usd * len(ours) / len(attempt.paths)
-    return attempt.model_copy(update={"paths": ours, "cost_usd": cost, "tokens": None})
+    """Narrow an attempt to a part's files. Its cost is shared out by files, so that the parts add up to the whole."""
+    in_part = tuple(path for path in attempt.paths if path in paths)
+    cost = attempt.cost_usd
+    if cost:
+        cost = cost * len(in_part) / len(attempt.paths)
+    return attempt.model_copy(update={"paths": in_part, "cost_usd": cost, "tokens": None})

@@ -1,4 +1,4 @@
-"""From a pipeline's files to the result of a run."""
+"""Making the result of a run from its pipeline's work."""
 
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
@@ -15,18 +15,25 @@ from split_merge.model.values import some_of
 
 
 async def make_result(context: RunContext, work: PipelineResult, error: Problem | None, **fields: Any) -> FullResult:
-    """Record a run's files and changes. Whatever is undone names a failed subagent, on which the gate fails."""
-    log, changes = context.log, by_path(work.changes)
+    """Make a run's result, with its patches. `fields` are further fields of the `Result`."""
+    log = context.log
+    changes = by_path(work.changes)
     files = sorted(map(_with_subagent, work.files), key=lambda file: file.path)
     unmet = unmet_requirements(files, context.task)
-    error = error or (None if context.shard else context.loaded.problem)
+    # A pull request that breaks the task is reported once, by the merge, and not by each shard.
+    if not error and not context.shard:
+        error = context.loaded.problem
+
+    # All unfinished work must name a failed subagent, since the gate and the action's outputs go by that list.
     failed = {file.subagent_id for file in files if file.state == "failed" and file.subagent_id}
-    failed |= {*work.problems, *map(_unstarted, unmet)}
+    failed |= {*work.problems, *map(_unstarted_id, unmet)}
     if error and not failed:
         failed.add("run")
     error = error or next(iter(unmet.values()), None)
+
+    defaults = {"selection_sha256": selection_digest(files), "wall_seconds": log.seconds}
     result = Result(
-        **{"selection_sha256": selection_digest(files), "wall_seconds": log.seconds, **fields, **work.fields},
+        **{**defaults, **fields, **work.fields},
         config=context.secrets.redact_task(context.task),
         head=context.repo.head,
         task_sha256=context.loaded.sha256,
@@ -38,18 +45,13 @@ async def make_result(context: RunContext, work: PipelineResult, error: Problem 
         failed_subagents=tuple(sorted(failed)),
     )
     git, scratch = context.repo.checkout.git, context.scratch
-    return FullResult(
-        result,
-        changes,
-        await make_patches(changes.values(), git, scratch, result.renames),
-        log.reports,
-        outputs=log.outputs,
-        rejected_patch=b"".join((await make_patches(work.rejected, git, scratch)).values()),
-    )
+    patches = await make_patches(changes.values(), git, scratch, result.renames)
+    rejected_patch = b"".join((await make_patches(work.rejected, git, scratch)).values())
+    return FullResult(result, changes, patches, log.reports, outputs=log.outputs, rejected_patch=rejected_patch)
 
 
 def by_path(changes: Collection[Change]) -> dict[str, Change]:
-    """Raises `MergeConflict` if a file has two changes, or if a change is not the one that was verified."""
+    """Index changes by path. Raises `MergeConflict` if a file has two, or if a change differs from what was tested."""
     found: dict[str, Change] = {}
     for change in sorted(changes, key=lambda change: change.path):
         if found.setdefault(change.path, change) is not change:
@@ -60,7 +62,7 @@ def by_path(changes: Collection[Change]) -> dict[str, Change]:
 
 
 def unmet_requirements(files: Sequence[FileResult], task: Task) -> Mapping[str, Problem]:
-    """Find the skipped files that `require` covers."""
+    """Find the skipped files that `require` covers, and return the problem of each by its path."""
     required = matcher(task.require)
     missed = {file.path: file.reason for file in files if file.state == "skipped" and required(file.path)}
     named = some_of(f"{path} ({reason})" for path, reason in missed.items())
@@ -69,11 +71,11 @@ def unmet_requirements(files: Sequence[FileResult], task: Task) -> Mapping[str, 
 
 
 def _with_subagent(file: FileResult) -> FileResult:
-    """A file that failed before any attempt gets a failed report of its own."""
+    """Give a made-up subagent id to a file that failed before any subagent got it."""
     if file.state != "failed" or file.subagent_id:
         return file
-    return file.model_copy(update={"subagent_id": _unstarted(file.unit or file.path)})
+    return file.model_copy(update={"subagent_id": _unstarted_id(file.unit or file.path)})
 
 
-def _unstarted(path: str) -> str:
+def _unstarted_id(path: str) -> str:
     return f"unstarted:{path}"

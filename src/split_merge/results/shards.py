@@ -1,9 +1,11 @@
-"""Joining the results of shards. One that is missing, doubled, altered or stale is named, and never passes."""
+"""Joining the results of shards into one result.
 
-from collections import Counter
+`shard_check.py` decides which shards belong together. Their work then goes through an edit run that has no subagents,
+so that the final pass tests the whole patch.
+"""
+
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
 
 from split_merge.context import PipelineResult, RunContext
 from split_merge.edit.baseline import Baseline
@@ -18,167 +20,115 @@ from split_merge.git.listing import Listing
 from split_merge.git.repo import Selector
 from split_merge.git.selection import read_blobs
 from split_merge.model.errors import RunnerError, SplitMergeError
-from split_merge.model.files import Blob, Change, Source, hash_of
+from split_merge.model.files import Change, Source, hash_of
 from split_merge.model.patch import Patch, as_overlay
 from split_merge.model.report import Problem
 from split_merge.model.result import FileResult, FullResult, Result, selection_digest
-from split_merge.model.shard import Shard
 from split_merge.model.stored import StoredWork
 from split_merge.model.values import some_of
 from split_merge.plan.planning import Plan, make_plan
+from split_merge.pool.log import RunLog
 from split_merge.results.record import make_result
+from split_merge.results.shard_check import ShardFolder, check_shards, files_left_by, is_whole_run
 
 
-async def join_shards(
-    context: RunContext, shards: Sequence[tuple[Path, FullResult]], unreadable: Sequence[str]
-) -> FullResult:
-    """`shards` are the folders that could be read, and `unreadable` says what is wrong with the others."""
-    match shards:
-        case [(_, whole)] if not (unreadable or whole.result.shard or _why_stale(whole.result, context)):
-            return whole
-    log = context.log
-    sound, problems = _sort_out(shards, context)
-    problems, results = [*unreadable, *problems], [full.result for full in sound]
-    if not shards and not unreadable:
-        # Still a result, or an earlier run's green comment would stay.
-        problems.append("Every shard is missing. The logs of the earlier jobs say why.")
-    files: dict[str, FileResult] = {}
-    changes: list[Change] = []
-    for full in sound:
-        if shared := files.keys() & {file.path for file in full.result.files}:
-            problems.append(f"Shard {full.result.shard} holds files of another shard: {some_of(shared)}.")
-        else:
-            files |= {file.path: file for file in full.result.files}
-            changes += full.changes.values()
-        for notice in full.result.notices:
-            log.warn(notice)
-        log.attempts += full.result.subagents
-        log.reports |= full.reports
-        log.outputs |= full.outputs
-    if not problems and selection_digest(files.values()) != results[0].selection_sha256:
-        problems.append("Together the shards do not hold the files that were selected.")
+async def join_shards(context: RunContext, folders: Sequence[ShardFolder], unreadable: Sequence[str]) -> FullResult:
+    """Join the shards. `unreadable` has a message for each further folder that could not be read.
+
+    A shard that is missing, doubled, altered or stale is named in the result's error, and fails the gate.
+    """
+    if len(folders) == 1 and not unreadable and is_whole_run(folders[0].full.result, context):
+        return folders[0].full
+    shards, problems = check_shards(folders, unreadable, context)
+    results = [shard.result for shard in shards]
+    _copy_logs(shards, context.log)
+    work = _combine(shards, problems)
     if context.repo.untrusted and context.task.forks != "run" and not all(result.unchecked for result in results):
         problems.append("The shards hold work on a fork's code, which this job may not run.")
 
-    work = PipelineResult(list(files.values()), changes)
-    error = Problem(kind="bad_shard", message="\n".join(problems)) if problems else None
-    if not error and not results[0].unchecked:
+    error = None
+    if problems:
+        error = Problem(kind="bad_shard", message="\n".join(problems))
+    elif not results[0].unchecked:
         try:
-            work, error = await _run_with_offers(context, results, work)
-        except (OSError, SplitMergeError) as broken:
-            error = Problem.of(broken)
+            work, error = await _test_together(context, results, work)
+        except (OSError, SplitMergeError) as failure:
+            error = Problem.of(failure)
     context.cache.prune()
-    joined = await make_result(
-        context,
-        work,
-        error,
-        **(results[0].model_dump(include={"base", "unchecked", "selection_sha256"}) if results else {}),
-        wall_seconds=max((result.wall_seconds for result in results), default=0) + log.seconds,
-    )
-    return replace(joined, rejected_patch=b"".join(full.rejected_patch for full in (*sound, joined)))
+
+    shared_fields = results[0].model_dump(include={"base", "unchecked", "selection_sha256"}) if results else {}
+    slowest_shard = max((result.wall_seconds for result in results), default=0)
+    joined = await make_result(context, work, error, **shared_fields, wall_seconds=slowest_shard + context.log.seconds)
+    return replace(joined, rejected_patch=b"".join(full.rejected_patch for full in (*shards, joined)))
 
 
-def _sort_out(shards: Sequence[tuple[Path, FullResult]], context: RunContext) -> tuple[list[FullResult], list[str]]:
-    """The shards of this very run, in order, and what is wrong with the others or is missing."""
-    problems = []
-    current = []
-    for folder, full in shards:
-        if why := _why_stale(full.result, context):
-            problems.append(f"{_name(folder, full.result)} is stale: {why}.")
-        elif not full.result.shard:
-            problems.append(f"{folder.name} is a whole run, not a shard.")
+def _copy_logs(shards: Sequence[FullResult], log: RunLog) -> None:
+    for shard in shards:
+        for notice in shard.result.notices:
+            log.warn(notice)
+        log.attempts += shard.result.subagents
+        log.reports |= shard.reports
+        log.outputs |= shard.outputs
+
+
+def _combine(shards: Sequence[FullResult], problems: list[str]) -> PipelineResult:
+    """Put the shards' files and changes together. If a file is doubled or missing, add that to `problems`."""
+    files: dict[str, FileResult] = {}
+    changes: list[Change] = []
+    for shard in shards:
+        if shared := files.keys() & {file.path for file in shard.result.files}:
+            problems.append(f"Shard {shard.result.shard} holds files of another shard: {some_of(shared)}.")
         else:
-            current.append((folder, full))
-    if not current:
-        return [], problems
-    first, *others = (_left_by(full.result, full.result.before).items() for _, full in current)
-    if differing := {path for other in others for path, _ in first ^ other}:
-        cure = "Pin the versions that it installs, so that it does the same each time."
-        return [], [*problems, f"`before` left other content in different shards: {some_of(differing)}. {cure}"]
-    if len({_lead_of(full.result) for _, full in current}) > 1:
-        cure = "Give every shard the same result with --resume, or the same cache."
-        return [], [*problems, f"The shards built on different leads. {cure}"]
-    (usual, _), *_ = Counter(_division(full.result) for _, full in current).most_common()
-    sound: dict[int, FullResult] = {}
-    for folder, full in current:
-        number = Shard.parse(str(full.result.shard)).number
-        if _division(full.result) != usual:
-            problems.append(f"{_name(folder, full.result)} is stale: it is of another selection or shard count.")
-        elif sound.setdefault(number, full) is not full:
-            problems.append(f"{_name(folder, full.result)} is doubled.")
-    problems += [f"Shard {number}/{usual[1]} is missing." for number in range(1, usual[1] + 1) if number not in sound]
-    return [sound[number] for number in sorted(sound)], problems
+            files |= {file.path: file for file in shard.result.files}
+            changes += shard.changes.values()
+    if not problems and selection_digest(files.values()) != shards[0].result.selection_sha256:
+        problems.append("Together the shards do not hold the files that were selected.")
+    return PipelineResult(list(files.values()), changes)
 
 
-def _why_stale(result: Result, context: RunContext) -> str | None:
-    if result.head != context.repo.head:
-        return f"it ran on {(result.head or 'no commit')[:12]}, not on {(context.repo.head or 'no commit')[:12]}"
-    return None if context.loaded.is_same_task(result) else "it ran another task"
-
-
-def _division(result: Result) -> tuple[str, int, str]:
-    return result.selection_sha256, Shard.parse(str(result.shard)).count, result.task_sha256
-
-
-def _lead_of(result: Result) -> frozenset[tuple[str, Blob | None]]:
-    return frozenset(_left_by(result, result.lead).items())
-
-
-def _name(folder: Path, result: Result) -> str:
-    return f"Shard {result.shard} ({folder.name})" if result.shard else folder.name
-
-
-async def _run_with_offers(
-    context: RunContext, results: Sequence[Result], shards: PipelineResult
+async def _test_together(
+    context: RunContext, results: Sequence[Result], combined: PipelineResult
 ) -> tuple[PipelineResult, Problem | None]:
-    """Do an edit run with no subagents, in which the shards' work is offered for each job."""
-    first = results[0]
-    if before := _left_by(first, first.before):
-        context = await after_before(context, await patch_to(context, before))
-    baseline = Baseline(context, await context.repo.store.entries(context.repo.commit), ())
-    lead = Patch(first.lead.whole_changes() or (), first.lead.notes, origin="shard") if first.lead else None
-    if lead:
-        today = await read_blobs(context.repo, as_overlay(lead.changes))
-        _refuse_stale([change.path for change in lead.changes if change.before != today[change.path]])
-        context = await after_lead(context, lead.changes)
-    work = Work(context, await _plan_again(context, first.base, shards.files), Hooks(), lead, baseline)
-    _offer(work, results, shards)
+    """Do an edit run in which the shards' work stands in for the subagents'. Return its work and its error."""
+    work = await _restore_work(context, results[0], combined.files)
+    _offer_patches(work, results, combined)
 
     run = EditRun(work, has_subagents=False)
-    error = next((one.error for one in results if one.error and one.error.kind != "required_skipped"), None)
-    if not error:
-        try:
-            await run.prepare(context.shell.preflight)
-            await run.run()
-            error = await context.repo.find_checkout_writes()
-        except (OSError, SplitMergeError) as broken:
-            error = Problem.of(broken)
-    _cache_offers(work, ended=not error)
+    error = _first_error(results) or await _run_final_pass(run, work.context)
+    _cache_patches(work, tested=not error)
 
     merged = run.result()
-    hunks = {file.path: file.hunks for file in shards.files}
+    hunks = {file.path: file.hunks for file in combined.files}
     files = [file.model_copy(update={"hunks": hunks.get(file.path, ())}) for file in merged.files]
-    return replace(merged, files=files, fields={**merged.fields, "selection_sha256": first.selection_sha256}), error
+    fields = {**merged.fields, "selection_sha256": results[0].selection_sha256}
+    return replace(merged, files=files, fields=fields), error
 
 
-def _left_by(result: Result, step: StoredWork | None) -> dict[str, Blob | None]:
-    """Return the files as `before` or the lead left them in a shard."""
-    try:
-        return {change.path: change.blob for change in step.changes} if step else {}
-    except ValueError as error:
-        raise SplitMergeError(f"Shard {result.shard} was altered: {error}.") from None
+async def _restore_work(context: RunContext, shard: Result, files: Sequence[FileResult]) -> Work:
+    """Bring the run to where the shards' editors started: after `before` and the lead, which all shards share."""
+    if before := files_left_by(shard.before, shard):
+        context = await after_before(context, await patch_to(context, before))
+    baseline = Baseline(context, await context.repo.store.entries(context.repo.commit), ())
+    lead = None
+    if shard.lead:
+        lead = Patch(shard.lead.whole_changes() or (), shard.lead.notes, origin="shard")
+        current = await read_blobs(context.repo, as_overlay(lead.changes))
+        _refuse_stale([change.path for change in lead.changes if change.before != current[change.path]])
+        context = await after_lead(context, lead.changes)
+    return Work(context, await _plan_again(context, shard.base, files), Hooks(), lead, baseline)
 
 
 async def _plan_again(context: RunContext, base: str | None, files: Sequence[FileResult]) -> Plan:
-    """Plan the files that the shards worked on. Which those are is settled, so nothing narrows them again."""
+    """Plan exactly the files that the shards worked on. `contains`, `limit`, `sample` and `find` do not run again."""
     inputs = [file for file in files if file.state != "skipped" and not (file.companion_of or file.renamed_from)]
-    task = context.task.model_copy(update=dict.fromkeys(("contains", "limit", "sample")))
+    task = context.task.model_copy(update={"contains": None, "limit": None, "sample": None})
 
-    async def named(sources: Mapping[str, Source], listing: Listing) -> dict[str, list[str]]:
+    async def find_as_in_shards(sources: Mapping[str, Source], listing: Listing) -> dict[str, list[str]]:
         return {file.path: [] for file in inputs if not file.untouched}
 
-    selector, only = Selector(base=base, everything=not base), {file.path for file in inputs}
-    plan = await make_plan(context.repo, task, selector, None, context.scratch, find=named, only=only)
+    selector = Selector(base=base, everything=not base)
+    only = {file.path for file in inputs}
+    plan = await make_plan(context.repo, task, selector, None, context.scratch, find=find_as_in_shards, only=only)
     units = (*plan.units, *plan.unnamed.values())
     planned = {path for unit in units for path in UnitState(unit).files}
     return replace(
@@ -189,21 +139,23 @@ async def _plan_again(context: RunContext, base: str | None, files: Sequence[Fil
     )
 
 
-def _offer(work: Work, results: Sequence[Result], shards: PipelineResult) -> None:
-    """Give each unit what its shard made of it. Raises `RunnerError` unless the shards ran on these very files."""
-    files, edits = {file.path: file for file in shards.files}, {change.path: change for change in shards.changes}
+def _offer_patches(work: Work, results: Sequence[Result], combined: PipelineResult) -> None:
+    """Give each unit the patch that its shard made. Raises `RunnerError` if the shards ran on other content."""
+    files = {file.path: file for file in combined.files}
+    edits = {change.path: change for change in combined.changes}
     drafts = {name: draft for result in results for name, draft in result.drafts.items()}
-    keys = {name: own for result in results for name, own in result.cache_keys.items()}
+    cache_keys = {name: keys for result in results for name, keys in result.cache_keys.items()}
+    # A file that a shard finished is stale if it can no longer be planned.
     stale = {file.path for file in work.plan.closed if file.state in ("edited", "unchanged")}
     for name in (*work.planned, *work.plan.unnamed):
         state = work.states[name]
-        listed = {path: files[path] for path in state.files_before if path in files}
-        stale |= {path for path, file in listed.items() if file.before_sha256 != hash_of(state.files_before[path])}
-        file = next(iter(listed.values()))
-        if name in work.planned or file.state == "failed":
-            offer = _patch_of(state, file, drafts.get(name), edits)
-            has_unfixed_work = offer.finished and (name in drafts or not work.context.task.fix)
-            work.states[name] = state.take(replace(offer, cache_keys=keys.get(name) if has_unfixed_work else None))
+        unit_files = [files[path] for path in state.files_before if path in files]
+        stale |= {file.path for file in unit_files if file.before_sha256 != hash_of(state.files_before[file.path])}
+        if name in work.planned or unit_files[0].state == "failed":
+            patch = _patch_of(state, unit_files[0], drafts.get(name), edits)
+            # The cache holds an editor's work from before `fix`, and a shard's own patch has been through `fix`.
+            is_cacheable = patch.finished and (name in drafts or not work.context.task.fix)
+            work.states[name] = state.take(replace(patch, cache_keys=cache_keys.get(name) if is_cacheable else None))
     _refuse_stale(stale)
 
 
@@ -214,28 +166,52 @@ def _refuse_stale(paths: Collection[str]) -> None:
 
 def _patch_of(state: UnitState, file: FileResult, stored: StoredWork | None, edits: Mapping[str, Change]) -> Patch:
     """Return a unit's work as its editor left it: the shard's `stored` draft, or else its part of the shard's patch."""
-    offer = Patch(notes=file.notes, author=file.subagent_id, origin="shard")
+    patch = Patch(notes=file.notes, author=file.subagent_id, origin="shard")
     if stored:
         changes = stored.changes_to(state.unit)
         if changes is None:
-            why = f"A shard was altered: its draft of {state.unit.name} is not the one that it made."
-            raise RunnerError("bad_shard", why)
-        offer = replace(offer, changes=changes, notes=stored.notes, problem=stored.unfinished)
-        return replace(offer, seen=stored.seen, imports=stored.imports)
+            message = f"A shard was altered: its draft of {state.unit.name} is not the one that it made."
+            raise RunnerError("bad_shard", message)
+        return replace(
+            patch,
+            changes=changes,
+            notes=stored.notes,
+            problem=stored.unfinished,
+            seen=stored.seen,
+            imports=stored.imports,
+        )
     if file.state == "failed":
         problem = Problem.model_validate({"kind": file.reason, "message": file.message or "", "final": True})
-        return replace(offer, finished=False, problem=problem)
-    own = [edits[path] for path in state.files if path in edits]
+        return replace(patch, finished=False, problem=problem)
+    unit_edits = [edits[path] for path in state.files if path in edits]
     # A moved file that was then deleted has no change at its new path.
-    in_patch = {source.path: None for source in state.unit.sources if source.old_path} | as_overlay(own)
-    return replace(offer, changes=draft_from(state.unit, in_patch, {change.path: change.summary for change in own}))
+    contents = {source.path: None for source in state.unit.sources if source.old_path} | as_overlay(unit_edits)
+    summaries = {change.path: change.summary for change in unit_edits}
+    return replace(patch, changes=draft_from(state.unit, contents, summaries))
 
 
-def _cache_offers(work: Work, *, ended: bool) -> None:
-    """Cache the shards' work. What the final pass rejected is left as a draft, for the next run's shards to repair."""
+def _first_error(results: Sequence[Result]) -> Problem | None:
+    """Return the first error that stopped a shard. A skipped required file stops none, and is found again later."""
+    for result in results:
+        if result.error and result.error.kind != "required_skipped":
+            return result.error
+    return None
+
+
+async def _run_final_pass(run: EditRun, context: RunContext) -> Problem | None:
+    try:
+        await run.prepare(context.shell.preflight)
+        await run.run()
+        return await context.repo.find_checkout_writes()
+    except (OSError, SplitMergeError) as error:
+        return Problem.of(error)
+
+
+def _cache_patches(work: Work, *, tested: bool) -> None:
+    """Cache the shards' work. A patch that the final pass rejected is cached as a draft, for the next run to repair."""
     for state in work.states.values():
         if not state.patch.cache_keys:
             continue
-        rejected = ended and state.phase == "withdrawn" and state.problem and state.problem.kind != "baseline_failed"
+        rejected = tested and state.phase == "withdrawn" and state.problem and state.problem.kind != "baseline_failed"
         patch = replace(state.patch, problem=state.problem if rejected else None)
         work.context.cache.put(state.patch.cache_keys.work, as_stored(patch, work.context))

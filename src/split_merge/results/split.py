@@ -1,11 +1,11 @@
 """Cutting a finished result into parts on today's checkout, for `split-merge split`."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from split_merge.context import RunContext
 from split_merge.edit.always_tested import files_to_check
-from split_merge.edit.check import checks_of, final_checks_of
+from split_merge.edit.check import checks_of
 from split_merge.edit.checks import Checks
 from split_merge.edit.final_pass import test_part
 from split_merge.edit.outcome import in_parts
@@ -13,6 +13,7 @@ from split_merge.git.repo import Selector
 from split_merge.git.selection import read_blobs
 from split_merge.model.errors import SplitMergeError
 from split_merge.model.events import Notice
+from split_merge.model.files import Change
 from split_merge.model.result import FullResult
 from split_merge.model.task import SplitBy
 from split_merge.plan.part_labels import labeller
@@ -30,29 +31,45 @@ class Split:
 
 
 async def split_result(context: RunContext, full: FullResult, by: SplitBy) -> Split:
-    repo, task, log = context.repo, context.task, context.log
+    """Cut a result's edits into parts that each pass the task's final checks on the checkout as it is now."""
+    repo, result = context.repo, full.result
     listing = await repo.list_files(Selector(everything=True))
-    label = await labeller(by, task, repo, listing.entries, log.warn)
+    label = await labeller(by, context.task, repo, listing.entries, context.log.warn)
 
-    units, here = units_of(full.result.files), await read_blobs(repo, full.changes)
-    moved_on = {path for path, c in full.changes.items() if here[path] != c.before}
-    due = {units[path] for path, c in full.changes.items() if here[path] != c.after}
-    left_out = {units[path] for path in moved_on}
-    changes = [change for path, change in full.changes.items() if units[path] not in left_out]
+    unit_of = units_of(result.files)
+    current = await read_blobs(repo, full.changes)
+    changed_since = {path for path, change in full.changes.items() if current[path] != change.before}
+    unapplied_units = {unit_of[path] for path, change in full.changes.items() if current[path] != change.after}
+    units_left_out = {unit_of[path] for path in changed_since}
+    changes = [change for path, change in full.changes.items() if unit_of[path] not in units_left_out]
 
-    selected = {file.path for file in full.result.files if not file.untouched}
-    checks, moved = Checks(context, listing.entries, selected), full.result.renames
-    under_test = files_to_check(task, {change.path: change for change in changes}, selected, moved)
-    if final_checks_of(task):
-        log.emit(Notice(f"Running verify with all {len(changes):,} changed files, and then with each part."))
-    if changes and (rejection := await test_part(checks, checks_of(task), changes, moved, set(under_test))):
+    selected = {file.path for file in result.files if not file.untouched}
+    checks = Checks(context, listing.entries, selected)
+    await _check_whole_patch(context, checks, changes, selected, result.renames)
+
+    unassigned = [file.model_copy(update={"part": ()}) for file in result.files]
+    files = await in_parts(unassigned, changes, label, checks)
+    result = result.model_copy(update={"files": tuple(files), "head": repo.head})
+    return Split(
+        parts_of(replace(full, result=result)),
+        stale=[path for path in changed_since if unit_of[path] in unapplied_units],
+        applied=[path for path in changed_since if unit_of[path] not in unapplied_units],
+    )
+
+
+async def _check_whole_patch(
+    context: RunContext, checks: Checks, changes: Sequence[Change], selected: set[str], renames: Mapping[str, str]
+) -> None:
+    """Raise unless all the changes pass together, since only then does a failure say something about one part."""
+    task, log = context.task, context.log
+    if task.final_checks:
+        names = " and ".join(task.final_checks)
+        log.emit(Notice(f"Running {names} with all {len(changes):,} changed files, and then with each part."))
+    if not changes:
+        return
+    under_test = files_to_check(task, {change.path: change for change in changes}, selected, renames)
+    if rejection := await test_part(checks, checks_of(task), changes, renames, set(under_test)):
         raise SplitMergeError(
             f"`{rejection.check.name}` fails on this checkout even with all the edits, so no part was written. "
-            f"Run again with --resume to repair them. {log.clean(rejection.message())}"
+            f"To repair them, give this result to `split-merge run --resume`. {log.clean(rejection.message())}"
         )
-    files = await in_parts([file.model_copy(update={"part": ()}) for file in full.result.files], changes, label, checks)
-    return Split(
-        parts_of(replace(full, result=full.result.model_copy(update={"files": tuple(files), "head": repo.head}))),
-        stale=[path for path in moved_on if units[path] in due],
-        applied=[path for path in moved_on if units[path] not in due],
-    )

@@ -1,6 +1,10 @@
-"""Applying a result to the checkout, whole or in part. A unit is never cut, and no edit goes without the lead's."""
+"""Applying a result's edits to the checkout: all of them, or those of some files.
 
-from collections.abc import Collection, Sequence
+The files of a unit are applied together or not at all, and every edit brings the lead's edits with it.
+"""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from split_merge.git.apply import Stale, apply_changes, find_stale
@@ -17,6 +21,25 @@ from split_merge.render.words import counted
 from split_merge.run.options import Options
 
 _MOST_NAMED = 50
+_ARGUMENT_BYTES = 50_000
+
+
+@dataclass(frozen=True)
+class _Outcome:
+    """What became of the edits, each as a collection of paths."""
+
+    requested: Collection[str]
+    """The files that the user asked for."""
+    applied: Collection[str]
+    """The files that now have their edit."""
+    written: Collection[str]
+    """The applied files that did not have their edit already."""
+    stale: set[str]
+    """The files that were skipped because they have changed since the run."""
+    skipped: set[str]
+    """The stale files, and the files that cannot be applied without them."""
+    ignored: Collection[str]
+    """The new files that git ignores."""
 
 
 async def apply_result(
@@ -27,72 +50,102 @@ async def apply_result(
     paths: Sequence[Path] = (),
     skip_stale: bool = False,
 ) -> str:
-    """Write the edits, or those of the units with a file in `paths`, and say what was done."""
-    result = full.result
-    if (result.has_failures or result.shard) and not partial:
-        why = f"This is only shard {result.shard}" if result.shard else "The run has failures"
-        cure = "Give --partial to apply the part that it finished" if full.changes else "It has no finished edits"
-        raise SplitMergeError(f"{why}, so nothing was written. {cure}.")
+    """Write the edits into the checkout, and return a report for the user. `paths` limits which edits are written."""
+    if not partial:
+        _check_is_complete(full)
     if not full.changes:
         return "The run has no edits to apply."
-    directory = options.directory
-    checkout = await Checkout.find(directory, options.environment)
-    named = _files_in([directory / path for path in paths], result, checkout) if paths else set(full.changes)
-    wanted = _with_their_units(named, result) & full.changes.keys()
-    # Any edit may call what the lead made.
-    led = _with_their_units([file.path for file in result.edited if file.by_lead], result) & full.changes.keys()
-    chosen = {path: full.changes[path] for path in sorted(wanted | led if wanted else wanted)}
-    if not chosen:
+    checkout = await Checkout.find(options.directory, options.environment)
+    requested = set(full.changes)
+    if paths:
+        requested = _files_under([options.directory / path for path in paths], full.result, checkout)
+    wanted = _edits_in_units_of(requested, full)
+    if not wanted:
         return "The run has no edits there."
+    # Any edit may call code that the lead added.
+    by_lead = _edits_in_units_of([file.path for file in full.result.edited if file.by_lead], full)
+    chosen = {path: full.changes[path] for path in sorted(wanted | by_lead)}
+
     with scratch_space() as scratch:
         stale = await find_stale(chosen, checkout, scratch) if skip_stale else set()
-        held_back = set(chosen) if led & stale else _with_their_units(stale, result) & chosen.keys()
-        changes = {path: change for path, change in chosen.items() if path not in held_back}
+        skipped = set(chosen) if by_lead & stale else _edits_in_units_of(stale, full)
+        changes = {path: change for path, change in chosen.items() if path not in skipped}
         try:
             written = await apply_changes(changes, checkout, scratch) if changes else []
         except Stale as error:
             raise Stale(f"{error} To apply the rest, use `split-merge apply --skip-stale`.") from None
-    ignored = await _ignored([path for path in written if not changes[path].before], checkout)
-
-    # A renamed file counts once, under its new name.
-    new_names = {old: new for new, old in result.renames.items()}
-    written, named = (
-        list({new_names.get(path, path) for path in written}),
-        {new_names.get(path, path) for path in named},
-    )
-    said = [f"Applied the edits to {counted(len(written), 'file')}." if written else "The edits were already applied."]
-    if not changes:
-        said = ["Nothing was written."]
-    if pulled_in := set(written) - named:
-        said.append(f"These belong with the files that you named: {some_of(pulled_in)}.")
-    if ignored:
-        said.append(f"git ignores these new files, so add them with `git add -f`: {some_of(ignored, _MOST_NAMED)}.")
-    if stale:
-        said.append(f"Skipped {counted(len(stale), 'stale file')}: {some_of(stale, _MOST_NAMED)}.")
-    if held_back - stale:
-        said.append(f"Also skipped, since they belong with those: {some_of(held_back - stale, _MOST_NAMED)}.")
-    if changes and result.config.verify and (len(changes) < len(full.changes) or is_untested(result)):
-        said.append("`verify` has not passed them: run it yourself.")
-    elif changes and result.config.checks_buckets and is_untested(result):
-        said.append("The checks have not passed them together: run them yourself.")
-    return " ".join(said)
+    ignored = await _find_ignored([path for path in written if not changes[path].before], checkout)
+    return " ".join(_report(_Outcome(requested, changes.keys(), written, stale, skipped, ignored), full))
 
 
-async def _ignored(paths: Collection[str], checkout: Checkout) -> list[str]:
-    """Return the new files that `git add` would leave out, although the checks passed with them."""
-    listing = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--")
-    return [path for some in batches(paths, len, 50_000) for path in await checkout.git.records(*listing, *some)]
+def _check_is_complete(full: FullResult) -> None:
+    result = full.result
+    if not (result.has_failures or result.shard):
+        return
+    cause = f"This is only shard {result.shard}" if result.shard else "The run has failures"
+    cure = "Give --partial to apply the part that it finished" if full.changes else "It has no finished edits"
+    raise SplitMergeError(f"{cause}, so nothing was written. {cure}.")
 
 
-def _files_in(paths: Sequence[Path], result: Result, checkout: Checkout) -> set[str]:
+def _files_under(paths: Sequence[Path], result: Result, checkout: Checkout) -> set[str]:
+    """Return the run's files that are at these paths or below them. Raises if a path has none."""
     names = {checkout.locate(path) or str(path) for path in paths}
-    lineages = {file.path: lineage(file.path) for file in result.files}
-    if unknown := names.difference(name for above in lineages.values() for name in above):
-        raise SplitMergeError(f"Nothing was written: the run has no file in {some_of(unknown)}. Check the path.")
-    return {path for path, above in lineages.items() if not names.isdisjoint(above)}
+    files: set[str] = set()
+    unmatched = set(names)
+    for file in result.files:
+        if matched := names.intersection(lineage(file.path)):
+            files.add(file.path)
+            unmatched -= matched
+    if unmatched:
+        raise SplitMergeError(f"Nothing was written: the run has no file in {some_of(unmatched)}. Check the path.")
+    return files
 
 
-def _with_their_units(paths: Collection[str], result: Result) -> set[str]:
-    units = units_of(result.files)
-    wanted = {units[path] for path in paths}
-    return {path for path, unit in units.items() if unit in wanted}
+def _edits_in_units_of(paths: Collection[str], full: FullResult) -> set[str]:
+    """Return the edited files of every unit that has a file in `paths`."""
+    unit_of = units_of(full.result.files)
+    units = {unit_of[path] for path in paths}
+    return {path for path in full.changes if unit_of[path] in units}
+
+
+async def _find_ignored(paths: Collection[str], checkout: Checkout) -> list[str]:
+    """Return the new files that `git add` would leave out, although the checks passed with them."""
+    list_ignored = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--")
+    ignored = []
+    for batch in batches(paths, len, _ARGUMENT_BYTES):
+        ignored += await checkout.git.records(*list_ignored, *batch)
+    return ignored
+
+
+def _report(outcome: _Outcome, full: FullResult) -> Iterator[str]:
+    # A renamed file counts once, under its new name.
+    new_names = {old: new for new, old in full.result.renames.items()}
+    written = {new_names.get(path, path) for path in outcome.written}
+    requested = {new_names.get(path, path) for path in outcome.requested}
+
+    if not outcome.applied:
+        yield "Nothing was written."
+    elif written:
+        yield f"Applied the edits to {counted(len(written), 'file')}."
+    else:
+        yield "The edits were already applied."
+    if unrequested := written - requested:
+        yield f"These belong with the files that you named: {some_of(unrequested)}."
+    if outcome.ignored:
+        yield f"git ignores these new files, so add them with `git add -f`: {some_of(outcome.ignored, _MOST_NAMED)}."
+    if outcome.stale:
+        yield f"Skipped {counted(len(outcome.stale), 'stale file')}: {some_of(outcome.stale, _MOST_NAMED)}."
+    if dependents := outcome.skipped - outcome.stale:
+        yield f"Also skipped, since they belong with those: {some_of(dependents, _MOST_NAMED)}."
+    if outcome.applied:
+        yield from _checks_to_run(full.result, is_whole_patch=len(outcome.applied) == len(full.changes))
+
+
+def _checks_to_run(result: Result, *, is_whole_patch: bool) -> Iterator[str]:
+    """Name the checks that have not passed on exactly the edits that were applied."""
+    task = result.config
+    if task.final_checks and (is_untested(result) or not is_whole_patch):
+        for key in task.final_checks:
+            yield f"`{key}` has not passed them: run it yourself."
+    elif task.checks_buckets and is_untested(result):
+        yield "The checks have not passed them together: run them yourself."

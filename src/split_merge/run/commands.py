@@ -1,4 +1,4 @@
-"""`run` and `merge` as the CLI and the action do them: with progress on the screen, and signals heeded."""
+"""The commands `run` and `merge`, as the CLI and the action do them: with progress, signals and publishing."""
 
 import contextlib
 import math
@@ -16,17 +16,19 @@ from split_merge.github.terms import Terms
 from split_merge.model.errors import SplitMergeError
 from split_merge.model.events import Event, RunFinished
 from split_merge.model.record import Discussion
-from split_merge.model.result import FullResult
+from split_merge.model.result import FullResult, Result
 from split_merge.model.task import Task
 from split_merge.process.policy import Grant
 from split_merge.results.folder import BadFolder, new_folder, read_folder
+from split_merge.results.shard_check import ShardFolder
 from split_merge.results.shards import join_shards
 from split_merge.run.destination import Destination, action_home
-from split_merge.run.engine import execute, find_programs
+from split_merge.run.engine import execute
 from split_merge.run.options import Options
+from split_merge.run.preflight import find_programs
 from split_merge.run.publish import NotStarted
 from split_merge.run.shutdown import until_interrupted
-from split_merge.run.startup import open_run
+from split_merge.run.startup import Load, open_run
 from split_merge.task.load import LoadedTask, already_loaded, load_task
 
 if TYPE_CHECKING:
@@ -37,9 +39,9 @@ OVERRIDDEN_SECONDS = 300
 
 
 def perform_run(options: Options, *, publish: bool) -> tuple[FullResult, Destination]:
-    """Run, write the folder and publish if asked to. A run that is interrupted half way does all three too.
+    """Run the task, write the result folder, and publish if asked to. An interrupted run still does the last two.
 
-    A caller that publishes hands a `SplitMergeError` to `report_failure_to_run`.
+    A caller that publishes should pass any `SplitMergeError` to `report_failure_to_run`.
     """
     command = _RunCommand(replace(options, out=options.out or new_folder()), publish)
     interrupted = False
@@ -49,16 +51,19 @@ def perform_run(options: Options, *, publish: bool) -> tuple[FullResult, Destina
         if not command.full:
             raise
         interrupted = True
-    assert command.full
-    assert command.destination
-    if not command.publisher:
-        return command.full, command.destination
-    # A cancelled job has only seconds left, which are for its comment.
-    return command.destination.publish(command.full, command.publisher, decide=not interrupted), command.destination
+    full, destination = command.full, command.destination
+    assert full
+    assert destination
+    if command.publisher:
+        # A cancelled job has only seconds left. It spends them on its comment, and does not read the dismissals.
+        full = destination.publish(full, command.publisher, decide=not interrupted)
+    return full, destination
 
 
 @dataclass
 class _RunCommand:
+    """The asynchronous part of `perform_run`. It leaves its outcome in its fields, which outlive a cancellation."""
+
     options: Options
     publish: bool
     destination: Destination | None = None
@@ -66,47 +71,48 @@ class _RunCommand:
     full: FullResult | None = None
 
     async def run(self) -> None:
-        if pull_requests_task := await self._run_task(None):
+        """Run the base's task. If that task cannot run and the pull request changes it, run the changed task."""
+        replacement = await self._run_task(load_task)
+        if replacement:
             self.full = None
-            await self._run_task(pull_requests_task)
+            await self._run_task(already_loaded(replacement))
 
-    async def _run_task(self, loaded: LoadedTask | None) -> LoadedTask | None:
-        """Run `loaded`, or else the base's task. Return the pull request's task if the base's task cannot run."""
-        assert self.options.folder
-        async with open_run(self.options, load=already_loaded(loaded) if loaded else load_task) as context:
+    async def _run_task(self, load: Load) -> LoadedTask | None:
+        """Run one task. Return the pull request's version of the task if that version should be run instead."""
+        async with open_run(self.options, load=load) as context:
             task, successor = context.task, context.loaded.successor
             if successor:
                 try:
                     find_programs(context, successor.base_paths)
                 except SplitMergeError as missing:
-                    return successor.because(str(missing))
-            self.destination = Destination(self.options, task.name, self.options.folder)
-            if self.publish or (self.options.job and action_home(self.options)):
-                self.publisher = self.destination.publisher(
-                    task.deliver if self.publish else "none", Terms.of(task).policy
-                )
-            options = replace(self.options, discussion=self._discussion(task, is_model=context.driver.is_model))
-            patience = OVERRIDDEN_SECONDS if self.publisher and self.publisher.is_overridden() else math.inf
-            with contextlib.ExitStack() as stack:
-                views = [options.progress()]
-                # Most runs of a repair find the build green, and are to leave no comment at all.
-                if self.publisher and task.kind != "repair":
-                    views.append(self.publisher.live())
-                context.log.subscribers += [self._keep_result, *map(stack.enter_context, views)]
-                try:
-                    with anyio.move_on_after(patience):
-                        await execute(context, options)
-                    if not self.full:
-                        raise SplitMergeError(f"The run had not started after {patience} seconds.")
-                except SplitMergeError as error:
-                    why = context.secrets.redact(str(error))
-                    if task.before and successor and "setup_failed" in successor.mends:
-                        return successor.because(why)
-                    raise NotStarted(why, task) from error
-        fault = self.full.result.error
-        return successor.because(fault.message) if successor and fault and fault.kind in successor.mends else None
+                    return successor.with_notice(str(missing))
+            self._choose_destination(task)
+            discussion = self._read_discussion(task, is_model=context.driver.is_model)
+            try:
+                full = await self._execute(context, replace(self.options, discussion=discussion))
+            except SplitMergeError as error:
+                message = context.secrets.redact(str(error))
+                # `before` runs ahead of the start of the run, so its failure is raised and is in no result.
+                if task.before and successor and "setup_failed" in successor.fixes:
+                    return successor.with_notice(message)
+                raise NotStarted(message, task) from error
+        problem = full.result.error
+        if successor and problem and problem.kind in successor.fixes:
+            return successor.with_notice(problem.message)
+        return None
 
-    def _discussion(self, task: Task, *, is_model: bool) -> Discussion:
+    def _choose_destination(self, task: Task) -> None:
+        options = self.options
+        assert options.folder
+        self.destination = Destination(options, task.name, options.folder)
+        if self.publish:
+            self.publisher = self.destination.publisher(task.deliver, Terms.of(task).policy)
+        elif options.job and action_home(options):
+            # Another job will deliver the result. This job still reads the dismissals and the override label.
+            self.publisher = self.destination.publisher("none", Terms.of(task).policy)
+
+    def _read_discussion(self, task: Task, *, is_model: bool) -> Discussion:
+        """Read what a review needs from GitHub: its earlier records, people's replies, and past dismissals."""
         if not (self.publisher and task.kind == "review"):
             return self.options.discussion
         try:
@@ -120,13 +126,32 @@ class _RunCommand:
             runner.warn(warning, self.options.environ)
         return replace(discussion, lessons=lessons)
 
+    async def _execute(self, context: RunContext, options: Options) -> FullResult:
+        """Execute the run, and show its progress in the log and in the pull request's comment."""
+        seconds = OVERRIDDEN_SECONDS if self.publisher and self.publisher.is_overridden() else math.inf
+        views = [options.progress()]
+        # Most runs of a repair find the build green, and must leave no comment at all.
+        if self.publisher and context.task.kind != "repair":
+            views.append(self.publisher.live())
+        with contextlib.ExitStack() as stack:
+            context.log.subscribers += [self._keep_result, *map(stack.enter_context, views)]
+            with anyio.move_on_after(seconds):
+                await execute(context, options)
+            if not self.full:
+                raise SplitMergeError(f"The run had not started after {seconds} seconds.")
+            return self.full
+
     def _keep_result(self, event: Event) -> None:
         if isinstance(event, RunFinished):
             self.full = event.full
 
 
 def perform_merge(options: Options, folders: Sequence[Path], *, trust_folders: bool) -> tuple[FullResult, Destination]:
-    """With `trust_folders`, the task may come from the folders, and one whole run is taken as it is."""
+    """Join the result folders of shards, and write the joined result.
+
+    With `trust_folders`, and no task in the options, the task is read from the folders. A single folder that holds a
+    whole run is then taken as it is.
+    """
     assert options.folder
     full = until_interrupted(lambda: _merge(options, folders, trust_folders))
     destination = Destination(options, full.result.task, options.folder)
@@ -135,22 +160,14 @@ def perform_merge(options: Options, folders: Sequence[Path], *, trust_folders: b
 
 
 async def _merge(options: Options, folders: Sequence[Path], trust_folders: bool) -> FullResult:
-    shards: list[tuple[Path, FullResult]] = []
-    unreadable = []
-    for folder in folders:
-        try:
-            shards.append((folder, await read_folder(folder, options.git)))
-        except BadFolder as error:
-            unreadable.append(str(error))
+    shards, unreadable = await _read_shards(folders, options)
+    results = [shard.full.result for shard in shards]
     if trust_folders and not shards:
         raise SplitMergeError("\n".join(unreadable))
     if trust_folders and not options.config and not options.keys:
-        results = [full.result for _, full in shards]
         if len(folders) == 1 and not results[0].shard:
-            return shards[0][1]
-        tasks = Counter(result.task_sha256 for result in results)
-        task = max(results, key=lambda result: tasks[result.task_sha256]).config
-        options = replace(options, task=task, grant=Grant())
+            return shards[0].full
+        options = replace(options, task=_most_common_task(results), grant=Grant())
 
     async def join(context: RunContext) -> FullResult:
         with options.progress() as view:
@@ -159,8 +176,24 @@ async def _merge(options: Options, folders: Sequence[Path], trust_folders: bool)
 
     async with open_run(options) as context:
         successor = context.loaded.successor
-        if not (successor and {full.result.task_sha256 for _, full in shards} == {successor.loaded.sha256}):
+        if not successor or {result.task_sha256 for result in results} != {successor.loaded.sha256}:
             return await join(context)
-    # Every shard found that the base's task cannot run.
+    # Every shard found that the base's task cannot run, and ran the pull request's task instead.
     async with open_run(options, load=already_loaded(successor.loaded)) as context:
         return await join(context)
+
+
+async def _read_shards(folders: Sequence[Path], options: Options) -> tuple[list[ShardFolder], list[str]]:
+    """Return the folders that can be read, and a message about each of the others."""
+    shards, unreadable = [], []
+    for folder in folders:
+        try:
+            shards.append(ShardFolder(folder, await read_folder(folder, options.git)))
+        except BadFolder as error:
+            unreadable.append(str(error))
+    return shards, unreadable
+
+
+def _most_common_task(results: Sequence[Result]) -> Task:
+    counts = Counter(result.task_sha256 for result in results)
+    return max(results, key=lambda result: counts[result.task_sha256]).config

@@ -32,18 +32,19 @@ class Destination:
     task: str
     folder: Path
     writable: bool = True
-    """The folder is this job's own, so dismissals are recorded in it."""
+    """Whether the folder is this job's own. If so, it is written again when a dismissal changes the result."""
 
     @property
     def setting(self) -> ChangelogSetting:
-        apply_here = f"split-merge apply {shlex.quote(str(self.folder))}"
-        if not (job := self.options.job):
-            return ChangelogSetting(apply_here)
-        # Only the action uploads the folder, and it says so by naming itself.
-        source = self.options.environ.get("SPLIT_MERGE_SOURCE")
-        command = self._apply_from_artifact(job.source_run_id, source) if source else apply_here
-        trigger = self.options.trigger
-        setting = ChangelogSetting(command, job.run_url, job.repository_url)
+        """What the changelog must know of this job, such as its links and the command that applies the edits."""
+        job, trigger = self.options.job, self.options.trigger
+        apply_command = f"split-merge apply {shlex.quote(str(self.folder))}"
+        if not job:
+            return ChangelogSetting(apply_command)
+        # Only the action sets this variable, and only the action uploads the folder as an artifact.
+        if source := self.options.environ.get("SPLIT_MERGE_SOURCE"):
+            apply_command = self._apply_from_artifact(job.source_run_id, source)
+        setting = ChangelogSetting(apply_command, job.run_url, job.repository_url)
         if trigger is None:
             return setting
         return replace(setting, on_pull_request=bool(trigger.conversation), queued=trigger.queued, fork=trigger.fork)
@@ -54,7 +55,7 @@ class Destination:
         write_folder(self.folder, full, self.setting)
 
     def publisher(self, deliver: Deliver, policy: Policy) -> "Publisher":
-        """`policy` says who may overrule the run, so it must not come from another job's result."""
+        """Make the job's publisher. `policy` says who may overrule the run, so never take it from a result folder."""
         from split_merge.github.publish import Publisher
 
         job, trigger = self.options.job, self.options.trigger
@@ -68,10 +69,14 @@ class Destination:
     def publish(
         self, full: FullResult, publisher: "Publisher", *, decide: bool = True, announce: bool = True
     ) -> FullResult:
-        """Apply people's decisions, deliver, and tell the runner. Returns the run as it was decided."""
-        decided, notes = publisher.decide(full) if decide else (full, Published())
-        has_changed = decided.override or decided.result.findings != full.result.findings
-        if self.writable and (has_changed or decided.result.error != full.result.error):
+        """Deliver a result to GitHub, and return it with people's decisions applied.
+
+        `decide` reads the dismissals and the override label. `announce` writes the job's summary and annotations.
+        """
+        decided, notes = full, Published()
+        if decide:
+            decided, notes = publisher.decide(full)
+        if self.writable and _changed_by_decisions(full, decided):
             write_folder(self.folder, decided, self.setting)
         published = notes.then(publisher.publish(decided, notes))
         for warning in published.warnings:
@@ -81,16 +86,18 @@ class Destination:
         return decided
 
     def announce(self, full: FullResult) -> FullResult:
-        """As `publish`, for a job's own result that another job delivers."""
+        """Apply people's decisions and write the job's summary, but leave the delivery to another job."""
         return self.publish(full, self.publisher("none", Terms.of(full.result.config).policy))
 
     def show(self, full: FullResult, *, as_json: bool, applied: bool = False) -> None:
+        """Print the result. `applied` leaves out the command that applies the edits."""
         if as_json:
             runner.print_json(result_json(full.result))
         else:
+            apply_command = None if applied else self.setting.apply_command
             # The notices were printed as they arose.
-            click.echo(summary(full, None if applied else self.setting.apply_command, notices=False).rstrip("\n"))
-        # On a terminal, the summary has just said it.
+            click.echo(summary(full, apply_command, notices=False).rstrip("\n"))
+        # An error belongs on standard error too, unless a terminal has just shown the summary.
         if full.exit_status == 2 and full.result.error and (as_json or not sys.stdout.isatty()):
             click.echo(printable(f"error: {full.result.error.message}"), err=True)
         click.echo(printable(f"Result folder: {self.folder}"), err=True)
@@ -103,9 +110,16 @@ class Destination:
         )
 
 
+def _changed_by_decisions(before: FullResult, after: FullResult) -> bool:
+    if after.override:
+        return True
+    return after.result.findings != before.result.findings or after.result.error != before.result.error
+
+
 def action_home(options: Options) -> Path | None:
-    """The action's own directory, if the action is what runs."""
-    return Path(home) if (home := options.environ.get("SPLIT_MERGE_HOME")) else None
+    """Return the action's own directory, or None if this process was not started by the action."""
+    home = options.environ.get("SPLIT_MERGE_HOME")
+    return Path(home) if home else None
 
 
 def artifact_name(task: str) -> str:

@@ -1,9 +1,11 @@
-"""A whole run. However it ends once it has started, it accounts for every file and writes its result folder."""
+"""A whole run: plan the work, do it, and save the result.
 
-from collections.abc import Awaitable, Callable, Collection
-from dataclasses import replace
+A run that cannot start raises `SplitMergeError`. A run that has started saves a result however it ends, and that result
+accounts for every planned file.
+"""
+
+from collections.abc import Awaitable, Callable
 from functools import partial
-from typing import TYPE_CHECKING
 
 import anyio
 
@@ -11,222 +13,173 @@ from split_merge.context import Pipeline, PipelineResult, RunContext
 from split_merge.drivers.base import MissingKey
 from split_merge.edit.before import run_before
 from split_merge.git.command import GitError
-from split_merge.git.selection import with_bases, with_diffs
-from split_merge.model.diff import hunk_ranges
 from split_merge.model.errors import RunnerError, SplitMergeError
 from split_merge.model.events import FindingsSettled, RunFinished, RunStarted
-from split_merge.model.files import Source
 from split_merge.model.report import Problem
-from split_merge.model.result import FileResult, FullResult
-from split_merge.model.task import COMMAND_KEYS
-from split_merge.plan.build import as_failed
+from split_merge.model.result import FullResult
 from split_merge.plan.planning import Plan
 from split_merge.pool.pool import CANCELLED
 from split_merge.results.folder import clear_folder, write_folder
 from split_merge.results.record import make_result
+from split_merge.run.accounting import ENDED_EARLY, account_for_files
 from split_merge.run.destination import Destination
+from split_merge.run.forks import Refusal, refusal_for_untrusted_code, refusal_for_withheld_key
 from split_merge.run.options import Options
+from split_merge.run.preflight import preflight
 from split_merge.run.startup import log_plan_warnings, plan_work
-
-if TYPE_CHECKING:
-    from split_merge.autofix.pipeline import Autofix
-
-_UNEXPLAINED = Problem(kind="system", message="The run ended before this was done.")
-# The base's version of these files is in memory together.
-_DIFFS_AT_ONCE = 1000
 
 
 async def execute(context: RunContext, options: Options) -> FullResult:
-    """Run the task, and write the folder if there is to be one. Raises `SplitMergeError` if it cannot start.
+    """Run the task, and write the result folder if the options name one.
 
-    A cancelled run still writes its finished work and emits `RunFinished`, before it raises.
+    A cancelled run saves its finished work and emits `RunFinished`, and only then raises.
     """
-    task, trigger = context.task, context.repo.trigger
-    if context.repo.untrusted and task.forks != "run":
-        why = f"This is a fork's code, and a {trigger and trigger.event} job holds the repository's secrets."
-        return await _refuse(context, options, why, "Use the pull_request event, or set `forks` to `skip` or `run`.")
-    if options.driver and (task.reproduce or task.autofix):
+    if refusal := refusal_for_untrusted_code(context):
+        return await _refuse(context, options, refusal)
+    if options.driver and (context.task.reproduce or context.task.autofix):
         raise SplitMergeError("`reproduce` and `autofix` need the driver claude or api. Remove them, or your driver.")
+
     context = await run_before(context)
     plan, pipeline = await plan_work(context, options)
+    check_needs = partial(preflight, context, plan.listing.entries, own_driver=bool(options.driver))
     try:
-        has_work = await pipeline.prepare(partial(_preflight, context, plan, own_driver=bool(options.driver)))
+        has_work = await pipeline.prepare(check_needs)
     except MissingKey:
-        if not (excuse := _why_no_key(context)):
-            raise
-        return await _refuse(context, options, *excuse)
-
-    clear_folder(options.folder)
-    context.log.emit(RunStarted(task, context.repo.head, sum(len(unit.paths) for unit in plan.units)))
-    log_plan_warnings(context, plan)
-    error: Problem | None = _UNEXPLAINED
-    result_so_far: Callable[[], PipelineResult] = pipeline.result
-    try:
-        error = await _work(context, pipeline.run) if has_work else None
-        if not error and (autofix := _autofix_after(context, pipeline, options)):
-            result_so_far, error = autofix.result, _UNEXPLAINED
-            if autofix.has_work:
-                context.log.emit(FindingsSettled(await _account_for_files(context, plan, autofix.reviewed, None)))
-            error = await _work(context, autofix.run)
-    except MissingKey:
-        # A repair finds out only now that it needs a key, and `forks: skip` then passes it without checking.
-        why, _ = _why_no_key(context) or ("", "")
-        result_so_far, error = partial(PipelineResult, (), fields={"unchecked": why}), None
-    except (anyio.get_cancelled_exc_class(), KeyboardInterrupt):
-        error, context.scratch.patience = CANCELLED, 1
+        if refusal := refusal_for_withheld_key(context):
+            return await _refuse(context, options, refusal)
         raise
+
+    run = _Run(context, options, plan, pipeline)
+    run.start()
+    try:
+        await run.work(has_work=has_work)
     finally:
         with anyio.CancelScope(shield=True):
-            work = result_so_far()
-            try:
-                full = _save(context, options, await _account_for_files(context, plan, work, error))
-            except (OSError, GitError):
-                # If the disk is full, the finished work is worth more than the workspaces.
-                context.workspaces.discard()
-                full = _save(context, options, await _account_for_files(context, plan, work, error))
+            full = await run.save()
     context.cache.prune()
     return full
 
 
-def _autofix_after(context: RunContext, pipeline: Pipeline, options: Options) -> "Autofix | None":
-    """Return the step that proves and fixes a finished review's findings, if the task asks for either."""
-    if not (context.task.reproduce or context.task.autofix):
-        return None
-    from split_merge.autofix.pipeline import Autofix
-    from split_merge.review.pipeline import ReviewPipeline
-
-    assert isinstance(pipeline, ReviewPipeline)
-    return Autofix(pipeline.review, pipeline.result(), options.discussion)
+class _SkipFork(Exception):
+    """Ends a run that turns out to need a key which GitHub withheld, under `forks: skip`. The text is the cause."""
 
 
-def _why_no_key(context: RunContext) -> tuple[str, str] | None:
-    """Return the cause and the cure, if GitHub has withheld the model key from this job."""
-    trigger, task = context.repo.trigger, context.task
-    if not trigger or not (trigger.fork or trigger.dependabot):
-        return None
-    if trigger.fork:
-        author, cure = "a fork", "Push the commits to a branch of this repository"
-        if not any(map(task.commands, COMMAND_KEYS)):
-            cure = "Run `split-merge init --forks`, push the commits to a branch of this repository"
-    else:
-        name = next(iter(context.driver.key_variables(task, next(iter(task.models), None))), "NAME")
-        author, cure = "Dependabot", f"Add the key as a Dependabot secret (`gh secret set {name} --app dependabot`)"
-    why = f"GitHub gives no secrets to a pull request from {author}, so there is no model key."
-    return why, f"{cure}, or merge `forks: skip` into the task to pass without checking."
+class _Run:
+    """A run from its start to its result. At every moment it knows what to save, since it may stop at any moment."""
 
+    def __init__(self, context: RunContext, options: Options, plan: Plan, pipeline: Pipeline) -> None:
+        self._context = context
+        self._options = options
+        self._plan = plan
+        self._pipeline = pipeline
+        self._work_so_far: Callable[[], PipelineResult] = pipeline.result
+        # Success must be shown, so the run has this error until a stage has come to its end.
+        self._error: Problem | None = ENDED_EARLY
 
-async def _preflight(context: RunContext, plan: Plan, *, own_driver: bool) -> None:
-    """Say now, rather than in every attempt, that a program or a key is missing."""
-    context.shell.environment.named(context.task.env)
-    find_programs(context, plan.listing.entries, own_driver=own_driver, before_ran=True)
-    # A repair needs a key only once something has failed.
-    if context.task.kind != "repair":
-        await context.driver.preflight()
-    await context.shell.preflight()
+    def start(self) -> None:
+        """Remove any earlier result from the folder, and announce the run."""
+        context = self._context
+        clear_folder(self._options.folder)
+        files = sum(len(unit.paths) for unit in self._plan.units)
+        context.log.emit(RunStarted(context.task, context.repo.head, files))
+        log_plan_warnings(context, self._plan)
 
-
-def find_programs(
-    context: RunContext, tracked: Collection[str], *, own_driver: bool = False, before_ran: bool = False
-) -> None:
-    """Raise if one of the task's programs is missing."""
-    for key in COMMAND_KEYS:
-        shell = context.driver.shell if key == "command" else context.shell
-        if key == "command" and own_driver:
-            continue
-        for command in context.task.commands(key):
-            shell.find_program(key, command, tracked, before_ran=before_ran)
-
-
-async def _work(context: RunContext, run: Callable[[], Awaitable[None]]) -> Problem | None:
-    """Return what ended the work early, or else any write to a tree that had to stay as it was."""
-    try:
-        error = await _until_stopped(run)
-        if written := await context.workspaces.find_tree_writes():
-            return written
-        if not context.driver.confined or any(map(context.task.commands, COMMAND_KEYS)):
-            return await context.repo.find_checkout_writes() or error
-        return error
-    except MissingKey as missing:
-        excuse = _why_no_key(context)
-        if excuse and context.task.forks == "skip":
+    async def work(self, *, has_work: bool) -> None:
+        """Run the pipeline, and then prove and fix a review's findings if the task asks for that."""
+        task = self._context.task
+        try:
+            if has_work:
+                self._error = await self._run_stage(self._pipeline.run)
+            else:
+                self._error = None
+            if not self._error and (task.reproduce or task.autofix):
+                await self._prove_and_fix()
+        except _SkipFork as skip:
+            self._work_so_far = partial(PipelineResult, (), fields={"unchecked": str(skip)})
+            self._error = None
+        except (anyio.get_cancelled_exc_class(), KeyboardInterrupt):
+            self._error = CANCELLED
+            # A cancelled job has only seconds left, so it waits for one second at most to remove its workspaces.
+            self._context.scratch.patience = 1
             raise
-        return Problem(kind="auth", message=" ".join(excuse or [str(missing)]))
-    except (OSError, SplitMergeError) as broken:
-        # If the disk is full, this makes room for the result.
-        context.workspaces.discard()
-        return Problem(kind="system", message=str(broken))
+
+    async def _prove_and_fix(self) -> None:
+        from split_merge.autofix.pipeline import Autofix
+        from split_merge.review.pipeline import ReviewPipeline
+
+        context, pipeline = self._context, self._pipeline
+        assert isinstance(pipeline, ReviewPipeline)
+        self._error = ENDED_EARLY
+        autofix = Autofix(pipeline.review, pipeline.result(), self._options.discussion)
+        self._work_so_far = autofix.result
+        if autofix.has_work:
+            # The findings can be published now, while their tests and fixes are being written.
+            context.log.emit(FindingsSettled(await account_for_files(context, self._plan, autofix.reviewed, None)))
+        self._error = await self._run_stage(autofix.run)
+
+    async def _run_stage(self, stage: Callable[[], Awaitable[None]]) -> Problem | None:
+        """Run one stage of the work, and return the problem that fails the whole run, if there is one."""
+        try:
+            stopped_by = await _run_until_stopped(stage)
+            return await self._find_stray_writes() or stopped_by
+        except MissingKey as missing:
+            # Only a repair finds out this late that it needs a key.
+            refusal = refusal_for_withheld_key(self._context)
+            if refusal and self._context.task.forks == "skip":
+                raise _SkipFork(refusal.cause) from missing
+            return Problem(kind="auth", message=str(refusal or missing))
+        except (OSError, SplitMergeError) as error:
+            # If the disk is full, this makes room for the result.
+            self._context.workspaces.discard()
+            return Problem(kind="system", message=str(error))
+
+    async def _find_stray_writes(self) -> Problem | None:
+        """Look for a write outside the workspaces: to the run's shared tree, or to the user's checkout."""
+        context = self._context
+        if problem := await context.workspaces.find_tree_writes():
+            return problem
+        if context.task.has_commands or not context.driver.confined:
+            return await context.repo.find_checkout_writes()
+        return None
+
+    async def save(self) -> FullResult:
+        """Make the result from the work done so far, and write it."""
+        work = self._work_so_far()
+        try:
+            return await self._save_work(work)
+        except (OSError, GitError):
+            # If the disk is full, the finished work is worth more than the workspaces.
+            self._context.workspaces.discard()
+            return await self._save_work(work)
+
+    async def _save_work(self, work: PipelineResult) -> FullResult:
+        full = await account_for_files(self._context, self._plan, work, self._error)
+        _write_and_announce(self._context, self._options, full)
+        return full
 
 
-async def _until_stopped(run: Callable[[], Awaitable[None]]) -> Problem | None:
+async def _run_until_stopped(stage: Callable[[], Awaitable[None]]) -> Problem | None:
+    """Run a stage, and return why it stopped early. A failure of the machine, such as a full disk, is raised."""
     try:
-        await run()
-    except RunnerError as stopped:
-        if stopped.kind == "system":
+        await stage()
+    except RunnerError as error:
+        if error.kind == "system":
             raise
-        return Problem.of(stopped)
+        return Problem.of(error)
     return None
 
 
-async def _refuse(context: RunContext, options: Options, why: str, cure: str) -> FullResult:
-    """Raise, or under `forks: skip` pass without looking at anything."""
+async def _refuse(context: RunContext, options: Options, refusal: Refusal) -> FullResult:
+    """Raise the refusal as an error. Under `forks: skip`, pass with a result that says that nothing was checked."""
     if context.task.forks != "skip":
-        raise SplitMergeError(f"{why} {cure}")
+        raise SplitMergeError(str(refusal))
     clear_folder(options.folder)
-    return _save(context, options, await make_result(context, PipelineResult(()), None, unchecked=why))
-
-
-def _save(context: RunContext, options: Options, full: FullResult) -> FullResult:
-    if options.folder:
-        write_folder(options.folder, full, Destination(options, context.task.name, options.folder).setting)
-    context.log.emit(RunFinished(full))
+    full = await make_result(context, PipelineResult(()), None, unchecked=refusal.cause)
+    _write_and_announce(context, options, full)
     return full
 
 
-async def _account_for_files(
-    context: RunContext, plan: Plan, work: PipelineResult, error: Problem | None
-) -> FullResult:
-    task, trigger = context.task, context.repo.trigger
-    undone = context.log.clean_problem(error or _UNEXPLAINED)
-    # An edit run lists every file itself, since it plans again after its lead.
-    planned = _as_undone(plan, work, undone) if task.kind == "review" else []
-    files = {file.path: file for file in (*planned, *work.files)}
-    why = {"reason": undone.kind, "message": undone.message}
-    files |= {
-        path: file.model_copy(update=why) for path, file in files.items() if file.state == "failed" and not file.reason
-    }
-    if not error and not work.changes:
-        _warn_if_stuck(context, plan)
-    may_suggest = task.deliver == "suggest" or (trigger and trigger.pull_request)
-    if may_suggest and plan.listing.merge_base and not (error and error.kind in ("cancelled", "system")):
-        noteworthy = {thing.path for thing in (*work.changes, *work.fields.get("findings", ()))}
-        for path, hunks in (await _hunks(context, plan, noteworthy & files.keys())).items():
-            files[path] = files[path].model_copy(update={"hunks": hunks})
-    whole = replace(work, files=list(files.values()))
-    return await make_result(
-        context, whole, error, base=plan.listing.merge_base, selection_sha256=plan.selection_sha256
-    )
-
-
-def _as_undone(plan: Plan, work: PipelineResult, why: Problem) -> list[FileResult]:
-    """List the plan's files as they stand if no subagent gets to them."""
-    subagent_id = next(iter(work.problems), None)
-    return [*plan.closed, *(as_failed(file, why, subagent_id) for unit in plan.units for file in plan.files_of(unit))]
-
-
-def _warn_if_stuck(context: RunContext, plan: Plan) -> None:
-    if context.task.kind == "edit" and not context.shard and any(file.reason == "limit" for file in plan.closed):
-        without = "With a cache, the next run takes the ones after them; without, `exclude` them."
-        context.log.warn(f"No file within `limit` needed an edit. {without}")
-
-
-async def _hunks(context: RunContext, plan: Plan, paths: Collection[str]) -> dict[str, tuple[tuple[int, int], ...]]:
-    """Find where a pull request's diff can take a comment."""
-    at_head = {s.path: s for unit in (*plan.units, *plan.unnamed.values()) for s in unit.sources}
-    at_head |= {path: Source(path, change.before) for path, change in context.before.items()}
-    sources = [source for path, source in at_head.items() if path in paths and path in plan.listing.paths]
-    hunks = {}
-    for start in range(0, len(sources), _DIFFS_AT_ONCE):
-        batch = await with_bases(sources[start : start + _DIFFS_AT_ONCE], context.repo, plan.listing)
-        for path, source in (await with_diffs(batch.values(), context.repo, context.scratch)).items():
-            hunks[path] = hunk_ranges(source.diff or "")
-    return hunks
+def _write_and_announce(context: RunContext, options: Options, full: FullResult) -> None:
+    if options.folder:
+        write_folder(options.folder, full, Destination(options, context.task.name, options.folder).setting)
+    context.log.emit(RunFinished(full))

@@ -36,18 +36,18 @@ def run_task(
     if the run cannot start; what stops one that has started is in the result's `error`.
     """
     if driver:
-        # The defaults of these keys are those for a built-in driver, which this one replaces.
-        defaults = {"workspace": "full", **({} if task.command else {"bucket_files": 40})}
-        task = task.model_copy(update={key: defaults[key] for key in defaults.keys() - task.model_fields_set})
+        task = _with_defaults_for_own_driver(task)
+    if isinstance(paths, str | Path):
+        paths = [paths]
     options = Options(
         dict(os.environ if environ is None else environ),
         Path(directory).absolute(),
         follows_event=False,
         task=task,
-        paths=[Path(path) for path in ([paths] if isinstance(paths, str | Path) else paths)],
+        paths=[Path(path) for path in paths],
         base=base,
         everything=everything,
-        cache=cache and bool(cache_dir or not driver),
+        cache=cache and (bool(cache_dir) or not driver),
         cache_dir=Path(cache_dir).absolute() if cache and cache_dir else None,
         out=Path(out).absolute() if out else None,
         resume=Path(resume).absolute() if resume else None,
@@ -59,3 +59,11 @@ def run_task(
             return (await execute(context, options)).result
 
     return anyio.run(run)
+
+
+def _with_defaults_for_own_driver(task: Task) -> Task:
+    """Replace the defaults that suit a built-in model driver. A key that the caller has set stays as it is."""
+    defaults: dict[str, object] = {"workspace": "full"}
+    if not task.command:
+        defaults["bucket_files"] = 40
+    return task.model_copy(update={key: value for key, value in defaults.items() if key not in task.model_fields_set})

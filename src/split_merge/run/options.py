@@ -51,7 +51,7 @@ class Options:
     may_ask: bool = field(default=False, kw_only=True)
     """Whether the user may be asked a question on the terminal."""
     grant: Grant | None = field(default=None, kw_only=True)
-    """If the task came from a result folder: what its commands are allowed."""
+    """What the task's commands are allowed, if the task came from a result folder and so is not trusted."""
     cache: bool = True
     cache_dir: Path | None = None
     out: Path | None = None
@@ -60,7 +60,7 @@ class Options:
     discussion: Discussion = field(default_factory=Discussion, kw_only=True)
     """What the pull request holds for a review: the records of the last one, and what people have said."""
     driver: Driver | None = None
-    """A library user's own, in place of the one that the task names."""
+    """A library user's own driver, which replaces the driver that the task names."""
 
     @cached_property
     def environment(self) -> Environment:
@@ -88,6 +88,7 @@ class Options:
 
     @contextlib.contextmanager
     def progress(self) -> Iterator[Subscriber]:
+        """Open the view of the run's progress that suits standard error: a live view, plain lines, or only warnings."""
         if self.quiet:
             yield warnings_view(sys.stderr)
         elif sys.stderr.isatty() and not self.environment.in_ci and self.environ.get("TERM") != "dumb":
@@ -110,8 +111,11 @@ class Options:
     def cache_folder(self) -> Path | None:
         if self.cache_dir and not self.cache:
             raise SplitMergeError("--cache-dir and --no-cache contradict each other. Give one.")
-        return self.directory / (self.cache_dir or user_cache_path("split-merge")) if self.cache else None
+        if not self.cache:
+            return None
+        return self.directory / (self.cache_dir or user_cache_path("split-merge"))
 
     @property
     def folder(self) -> Path | None:
-        return self.out and Path(os.path.normpath(self.directory / self.out))
+        """The absolute path of the result folder, if there is to be one."""
+        return Path(os.path.normpath(self.directory / self.out)) if self.out else None

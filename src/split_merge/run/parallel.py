@@ -17,7 +17,7 @@ from split_merge.plan.split import verify_disjoint
 async def run_parallel_async(
     buckets: Iterable[Bucket], driver: Driver | SubagentRunner, *, workers: int | None = None, prompt: str = ""
 ) -> list[SubagentReport]:
-    """One report for each bucket, in their order, from at most `workers` at once. A crash becomes a failed report."""
+    """Run at most `workers` buckets at once, and return their reports in order. A crash becomes a failed report."""
     listed = list(buckets)
     verify_disjoint(listed)
     if workers is not None and workers < 1:
@@ -28,7 +28,7 @@ async def run_parallel_async(
 
     async def run(number: int, bucket: Bucket) -> None:
         async with slots:
-            reports[number] = await _report(runner, bucket, prompt)
+            reports[number] = await _run_bucket(runner, bucket, prompt)
 
     async with anyio.create_task_group() as group:
         for number, bucket in enumerate(listed):
@@ -39,18 +39,19 @@ async def run_parallel_async(
 def run_parallel(
     buckets: Iterable[Bucket], driver: Driver | SubagentRunner, *, workers: int | None = None, prompt: str = ""
 ) -> list[SubagentReport]:
-    """`run_parallel_async` for callers without an event loop."""
+    """Do what `run_parallel_async` does, for a caller that has no event loop."""
     return anyio.run(partial(run_parallel_async, buckets, driver, workers=workers, prompt=prompt))
 
 
 def run_sequential(
     buckets: Iterable[Bucket], driver: Driver | SubagentRunner, *, prompt: str = ""
 ) -> list[SubagentReport]:
-    """The baseline: the same work, one bucket at a time."""
+    """Do the same work one bucket at a time, as a baseline for comparison."""
     return run_parallel(buckets, driver, workers=1, prompt=prompt)
 
 
-async def _report(runner: SubagentRunner, bucket: Bucket, prompt: str) -> SubagentReport:
+async def _run_bucket(runner: SubagentRunner, bucket: Bucket, prompt: str) -> SubagentReport:
+    """Run one subagent, and check that its report covers exactly the files of its bucket."""
     started = time.monotonic()
     try:
         report = await runner.run(bucket, prompt)

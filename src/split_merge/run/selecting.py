@@ -20,6 +20,7 @@ from split_merge.run.options import Options
 
 
 async def plan_files(context: RunContext, options: Options, only: Collection[str] | None = None) -> Plan:
+    """Select the files and group them into units. With `only`, no other path is selected."""
     task = context.task
     return await make_plan(
         context.repo,
@@ -29,7 +30,7 @@ async def plan_files(context: RunContext, options: Options, only: Collection[str
         context.scratch,
         finished=FinishedFiles(context.cache, context.loaded).recall(),
         applies_to=context.loaded.applies_to,
-        find=partial(_find, context),
+        find=partial(_run_find, context),
         cut_large=task.kind == "review" and context.driver.is_model,
         only=only,
         begun=context.lead,
@@ -37,14 +38,17 @@ async def plan_files(context: RunContext, options: Options, only: Collection[str
 
 
 async def open_edit_run(context: RunContext, plan: Plan, options: Options, hooks: Hooks | None = None) -> EditRun:
+    """Make the pipeline of an edit or a repair."""
+
     async def replan(after_lead: RunContext, earlier: Plan) -> Plan:
-        # A file goes to no editor just because the lead has created it, or has made `contains` match it.
+        # A file must not be selected only because the lead created it, or made `contains` match it.
         return await plan_files(after_lead, options, only={*earlier.selected, *earlier.text_files})
 
     return await open_edit(context, plan, replan, hooks, await _read_resumed(context, options))
 
 
 async def _read_resumed(context: RunContext, options: Options) -> FullResult | None:
+    """Read the result that `--resume` names, if it names one."""
     if not options.resume:
         return None
     task, folder = context.task, options.directory / options.resume
@@ -61,10 +65,15 @@ async def _read_resumed(context: RunContext, options: Options) -> FullResult | N
     return resumed
 
 
-async def _find(context: RunContext, sources: Mapping[str, Source], listing: Listing) -> Mapping[str, Sequence[str]]:
+async def _run_find(
+    context: RunContext, sources: Mapping[str, Source], listing: Listing
+) -> Mapping[str, Sequence[str]]:
+    """Run the task's `find`, and return the lines that it prints about each file."""
     await may_run_commands(context)
     check = find_of(context.task)
+    if not check:
+        return {}
     try:
-        return await Checks(context, listing.entries, sources).find(check, sources) if check else {}
+        return await Checks(context, listing.entries, sources).find(check, sources)
     except RunnerError as error:
         raise SplitMergeError(context.log.clean(error.message)) from None

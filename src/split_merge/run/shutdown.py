@@ -5,7 +5,7 @@ import io
 import signal
 import sys
 from collections.abc import Awaitable, Callable, Mapping
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NoReturn, TextIO, TypeVar
 
 import click
 
@@ -15,7 +15,7 @@ T = TypeVar("T")
 
 
 class _Output(io.FileIO):
-    """A reader that leaves early, as `head` does, neither stops the work nor changes the exit status."""
+    """An output that ignores a closed pipe, so that `| head` neither stops the work nor changes the exit status."""
 
     def write(self, data: Any) -> int:
         try:
@@ -24,17 +24,15 @@ class _Output(io.FileIO):
             return len(data)
 
 
+def _ignoring_closed_pipe(stream: TextIO) -> TextIO:
+    output = io.BufferedWriter(_Output(stream.fileno(), "w", closefd=False))
+    return io.TextIOWrapper(output, stream.encoding, "backslashreplace", line_buffering=True)
+
+
 def exit_with(command: Callable[[], int | None], environ: Mapping[str, str]) -> NoReturn:
-    """Exit with a command's status. Only a bug gets a traceback."""
-    sys.stdout, sys.stderr = (
-        io.TextIOWrapper(
-            io.BufferedWriter(_Output(one.fileno(), "w", closefd=False)),
-            one.encoding,
-            "backslashreplace",
-            line_buffering=True,
-        )
-        for one in (sys.stdout, sys.stderr)
-    )
+    """Run a command, and exit with its status. An expected error is printed, and only a bug gets a traceback."""
+    sys.stdout = _ignoring_closed_pipe(sys.stdout)
+    sys.stderr = _ignoring_closed_pipe(sys.stderr)
     try:
         status = command() or 0
         sys.stdout.flush()
@@ -49,12 +47,13 @@ def exit_with(command: Callable[[], int | None], environ: Mapping[str, str]) -> 
 
         complain(str(error), environ)
         status = 2
+    # This spares the interpreter a last search for garbage, which would only delay the exit.
     gc.freeze()
     sys.exit(status)
 
 
 def until_interrupted(work: Callable[[], Awaitable[T]]) -> T:
-    """Run `work` on an event loop. A signal cancels it, lets it clear up, and then raises `KeyboardInterrupt`."""
+    """Run `work` on an event loop. A signal cancels it, lets it clean up, and then raises `KeyboardInterrupt`."""
     import anyio
 
     results: list[T] = []

@@ -87,10 +87,11 @@ class Successor:
 
     loaded: LoadedTask
     base_paths: Collection[str]
-    mends: Collection[ErrorKind]
+    fixes: Collection[ErrorKind]
     """The failures after which this task may be used. The pull request cannot have caused them on purpose."""
 
-    def because(self, fault: str) -> LoadedTask:
+    def with_notice(self, fault: str) -> LoadedTask:
+        """Return the task, with a notice that it was used because the base's task failed with `fault`."""
         notice = f"The base branch's task cannot run, and this pull request changes it, so its own was used. {fault}"
         return replace(self.loaded, notices=(notice, *self.loaded.notices))
 
@@ -147,14 +148,14 @@ async def load_task(source: TaskSource, repo: Repo, vet: Vet = lambda _: None) -
 
 def _successor(loaded: LoadedTask, later: LoadedTask, base: CommitTree, head: CommitTree) -> Successor:
     only_the_task = base.differences(head) <= base.consulted
-    mends: list[ErrorKind] = ["bad_command", "setup_failed"] if only_the_task else []
+    fixes: list[ErrorKind] = ["bad_command", "setup_failed"] if only_the_task else []
     if only_the_task or not loaded.task.command:
-        mends.append("unknown_model")
+        fixes.append("unknown_model")
         # Some providers refuse a model as they refuse a key.
         if later.task.model != loaded.task.model:
-            mends.append("auth")
+            fixes.append("auth")
     # The comment, the cache and the artifact are already known by the base's name.
-    return Successor(replace(later, task=later.task.model_copy(update={"name": loaded.task.name})), base.entries, mends)
+    return Successor(replace(later, task=later.task.model_copy(update={"name": loaded.task.name})), base.entries, fixes)
 
 
 def already_loaded(loaded: LoadedTask) -> Callable[..., Awaitable[LoadedTask]]:
