@@ -1,6 +1,8 @@
-"""Reading and writing single files without following links."""
+"""Reading and writing a workspace's files without following symbolic links."""
 
 import contextlib
+import os
+import shutil
 import stat
 from collections.abc import Mapping
 from pathlib import Path
@@ -28,6 +30,12 @@ def remove(path: Path) -> None:
     else:
         with contextlib.suppress(FileNotFoundError, NotADirectoryError):
             path.unlink()
+
+
+def link_tree(source: Path, target: Path) -> None:
+    """Fill `target` with hard links to the files of a work tree, leaving out its `.git`."""
+    ignore = shutil.ignore_patterns(".git")
+    shutil.copytree(source, target, symlinks=True, ignore=ignore, copy_function=os.link, dirs_exist_ok=True)
 
 
 def write_blob(root: Path, path: str, blob: Blob | None) -> None:

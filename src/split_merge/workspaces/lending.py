@@ -6,7 +6,7 @@ Without a sandbox it runs in each workspace, since what it installs holds absolu
 
 import contextlib
 import shutil
-from collections.abc import AsyncIterator, Collection
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
@@ -58,6 +58,7 @@ class Workspaces:
         self._run, self._installation = _Run(), _Installation()
         self._idle_full: list[Workspace] = []
         self._idle_sparse: list[Workspace] = []
+        self._idle_linked: list[Workspace] = []
         self._homes: list[Path] = []
         self._others: dict[str, Self] = {}
         self._blueprint: Blueprint | None = None
@@ -94,29 +95,34 @@ class Workspaces:
         `writable` are the paths that may be edited besides the overlay's, and `under` other edits to build on. A full
         tree has what `setup` installs, unless `set_up` is false.
         """
-        set_up = set_up and only is None and bool(self._task.setup)
-        idle = self._idle_full if only is None else self._idle_sparse
-        if set_up:
-            idle = self._installation.idle
-        writable, blueprint = {*writable, *overlay}, await self._find_blueprint()
-        if under:
-            idle.sort(key=lambda one: -one.distance(under))
-        workspace = idle.pop() if idle else None
-        try:
-            if workspace:
-                workspace.move_to(blueprint)
-                await workspace.reset(only, writable, under)
-        except (GitError, OSError):
-            # Its last user left it beyond repair.
-            workspace = None
-        if not workspace:
-            workspace = await (self._new_set_up() if set_up else self._new())
-            await workspace.reset(only, writable, under)
+        if only is not None:
+            idle, make = self._idle_sparse, self._new
+        elif set_up and self._task.setup:
+            idle, make = self._installation.idle, self._new_set_up
+        else:
+            idle, make = self._idle_full, self._new
+        workspace = await self._take(idle, make, only, {*writable, *overlay}, under)
         try:
             workspace.lay(overlay)
             yield workspace
         finally:
             idle.append(workspace)
+
+    @contextlib.asynccontextmanager
+    async def lend_linked(
+        self, overlay: Overlay, writable: Collection[str], under: Overlay
+    ) -> AsyncIterator[Workspace]:
+        """Lend a full tree in which every file that may not be edited is a hard link into the shared tree.
+
+        This is for a model's file tools. A command may write into any file, so it must get a tree from `lend`.
+        """
+        workspace = await self._take(self._idle_linked, self._new_linked, None, {*writable, *overlay}, under)
+        try:
+            workspace.lay(overlay)
+            workspace.unlink_from_original(writable)
+            yield workspace
+        finally:
+            self._idle_linked.append(workspace)
 
     @contextlib.asynccontextmanager
     async def lend_once(self, overlay: Overlay, under: Overlay = _NOTHING) -> AsyncIterator[Workspace]:
@@ -158,10 +164,8 @@ class Workspaces:
         return workspace
 
     async def tree(self) -> Path:
-        """One full copy for all sparse workspaces to read."""
-        async with self._tree_lock:
-            self._tree = self._tree or await self.bare()
-        return self._tree.root
+        """The directory of the shared tree: one full copy of the commit, for all subagents to read."""
+        return (await self._shared_tree()).root
 
     async def installed(self) -> Installed | None:
         """One copy of what `setup` installs, for all editors to read. A repair does without if `setup` is broken."""
@@ -187,6 +191,34 @@ class Workspaces:
         for home in self._homes:
             shutil.rmtree(home, ignore_errors=True)
         self._installation = _Installation()
+
+    async def _take(
+        self,
+        idle: list[Workspace],
+        make: Callable[[], Awaitable[Workspace]],
+        only: Collection[str] | None,
+        writable: Collection[str],
+        under: Overlay,
+    ) -> Workspace:
+        """Take the idle workspace that is quickest to reset, or make a new one, and reset it."""
+        blueprint = await self._find_blueprint()
+        if under:
+            idle.sort(key=lambda workspace: -workspace.distance(under))
+        if idle:
+            workspace = idle.pop()
+            # If its last user left the workspace beyond repair, a new one takes its place.
+            with contextlib.suppress(GitError, OSError):
+                workspace.move_to(blueprint)
+                await workspace.reset(only, writable, under)
+                return workspace
+        workspace = await make()
+        await workspace.reset(only, writable, under)
+        return workspace
+
+    async def _shared_tree(self) -> Workspace:
+        async with self._tree_lock:
+            self._tree = self._tree or await self.bare()
+        return self._tree
 
     async def _copy_installed(self) -> Installed | None:
         sources = downloaded_sources(self._shell.sandbox.downloads) if self._shell.sandbox else {}
@@ -223,6 +255,9 @@ class Workspaces:
 
     async def _new(self) -> Workspace:
         return Workspace(await self._find_blueprint(), self._new_home())
+
+    async def _new_linked(self) -> Workspace:
+        return await (await self._shared_tree()).link_to(self._new_home())
 
     async def _new_set_up(self) -> Workspace:
         """A new workspace that has what `setup` installs."""

@@ -14,6 +14,8 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Self
 
+import anyio
+
 from split_merge.git.checkout import behind_link
 from split_merge.git.command import (
     GitError,
@@ -31,7 +33,7 @@ from split_merge.model.files import Blob
 from split_merge.process.child import run_child
 from split_merge.workspaces.blueprint import Blueprint
 from split_merge.workspaces.dot_git import copy_settings, restore
-from split_merge.workspaces.files import Overlay, deletions_first, read_blob, remove, write_blob
+from split_merge.workspaces.files import Overlay, deletions_first, link_tree, read_blob, remove, write_blob
 
 # A new .gitignore could ignore itself. Only one in a hidden directory may, as those of .venv and .ruff_cache do.
 _IGNORING = ("--exclude-standard", "--exclude=!.gitignore", "--exclude=**/.*/.gitignore")
@@ -82,6 +84,24 @@ class Workspace:
         # Otherwise git would write every file again, and build tools would take them all for changed.
         await twin._git("update-index", "-q", "--ignore-submodules", "--refresh")
         return twin
+
+    async def link_to(self, home: Path) -> Self:
+        """Make a workspace whose files are hard links to these, which is far quicker than checking them out.
+
+        git and `write` replace a file rather than write into it, so they never change the original through a link.
+        """
+        twin = type(self)(self._blueprint, home)
+        await anyio.to_thread.run_sync(link_tree, self.root, twin.root)
+        shutil.copy2(self._control / "index", twin._control / "index")
+        # Each new link changes a file's ctime, which would make git read every file again.
+        twin._git = twin._git.with_config([("core.trustctime", "false")])
+        return twin
+
+    def unlink_from_original(self, paths: Collection[str]) -> None:
+        """Replace hard links by copies, so that writing into these files cannot reach another workspace."""
+        for path in paths:
+            if blob := read_blob(self.root, path):
+                write_blob(self.root, path, blob)
 
     def move_to(self, blueprint: Blueprint) -> None:
         """Have the next reset check out another commit, and keep what `setup` installed."""

@@ -47,7 +47,11 @@ async def lend_tree(job: Job, evidence: Evidence) -> AsyncIterator[Path]:
     workspaces, overlay = job.view.workspaces, job.view.overlay
     if isinstance(job, WritingJob):
         owned = [source.path for source in job.sources]
-        async with workspaces.lend(None, job.start, owned, overlay, set_up=False) as workspace:
+        if job.works_alone:
+            lent = workspaces.lend(None, job.start, (), overlay, set_up=False)
+        else:
+            lent = workspaces.lend_linked(job.start, owned, overlay)
+        async with lent as workspace:
             with workspace.stored_form(owned):
                 try:
                     yield workspace.root
@@ -55,7 +59,7 @@ async def lend_tree(job: Job, evidence: Evidence) -> AsyncIterator[Path]:
                     with anyio.CancelScope(shield=True):
                         evidence.work = await read_work(job, workspace, evidence.edited)
     elif overlay:
-        async with workspaces.lend(None, {}, (), overlay, set_up=False) as workspace:
+        async with workspaces.lend_linked({}, (), overlay) as workspace:
             yield workspace.root
     else:
         yield await workspaces.tree()
