@@ -5,7 +5,7 @@ _ROUNDING_USD = 1e-9
 _FEWEST_SHARES = 10
 # Until a real cost is known, an attempt starts only if this many times its forecast is free. Otherwise the first
 # buckets could spend the whole budget between them and finish nothing.
-_BLIND_MARGIN = 5
+_BLIND_MARGIN = 3
 # After that, an attempt needs 1.25 times its expected cost to start, and gets up to twice that cost.
 _LEAST_MARGIN = 1.25
 _MARGIN = 2
