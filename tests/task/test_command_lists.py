@@ -7,6 +7,9 @@ import pytest
 
 from split_merge import SplitMergeError, Task
 from split_merge.model.spelling import stored_commands
+from split_merge.task.task_file import command_list_warnings
+from split_merge.task.yaml_file import read_keys
+from tests.support.agents import APPEND
 from tests.task.test_task_file import load
 
 KEYS = ["before", "setup", "find", "fix", "check", "no-new-errors", "verify"]
@@ -114,3 +117,24 @@ def test_one_command_that_looks_like_two_survives_being_stored():
 
     assert Task.model_validate_json(task.model_dump_json()) == task
     assert Task(prompt="Do it.", verify=stored_commands(["./run.sh", "./test.sh"])) == task
+
+
+@pytest.mark.parametrize(
+    ("key", "first", "status"),
+    [("check", "false", 1), ("check", "true", 0), ("check", "mylint", 2), ("before", "false", 2)],
+    ids=["it fails", "it ignores its argument", "it is missing", "it fails before the run starts"],
+)
+def test_a_run_says_that_a_list_of_unknown_programs_is_one_command(repo, key, first, status):
+    repo.change({"a.py": "a\n"})
+    task = repo.task_file(driver="command", command=APPEND, **{key: [first, "mytest"]})
+
+    ran = repo.cli("run", *task)
+
+    assert ran.status == status
+    assert f"{key}: this list is read as the one command `{first} mytest`" in ran.stderr
+    assert f"write `{key}: [[{first}], [mytest]]`" in ran.stderr
+
+
+@pytest.mark.parametrize("text", ["[npm, test]", "[make, lint]", "[mylint, --all]", "mylint all", "[[mylint], [mine]]"])
+def test_a_command_that_reads_one_way_gets_no_warning(text):
+    assert not list(command_list_warnings(read_keys(f"check: {text}".encode(), "task.yml"), ()))

@@ -158,6 +158,18 @@ def _reads_both_ways(items: Sequence[str]) -> bool:
     )
 
 
+def could_be_programs(value: object) -> bool:
+    """Whether a list that is read as one command, such as `[mylint, mytest]`, could be meant as several programs.
+
+    Such a list cannot be refused, because `[mytool, check]` looks just the same.
+    """
+    if not isinstance(value, list) or len(value) < 2:
+        return False
+    if not all(isinstance(item, str) and re.fullmatch(r"[A-Za-z][\w-]*", item) for item in value):
+        return False
+    return not (_LAUNCHERS.fullmatch(value[0]) or _CHECKERS.fullmatch(value[0]))
+
+
 def _is_own_script(program: str) -> bool:
     """Whether a program is the repository's own. Unlike an installed tool, it may well ignore its arguments."""
     return "/" in program and not program.startswith("/") and not _CHECKERS.fullmatch(posixpath.basename(program))

@@ -39,14 +39,19 @@ async def execute(context: RunContext, options: Options) -> FullResult:
     if options.driver and (context.task.reproduce or context.task.autofix):
         raise SplitMergeError("`reproduce` and `autofix` need the driver claude or api. Remove them, or your driver.")
 
-    context = await run_before(context)
-    plan, pipeline = await plan_work(context, options)
-    check_needs = partial(preflight, context, plan.listing.entries, own_driver=bool(options.driver))
     try:
+        context = await run_before(context)
+        plan, pipeline = await plan_work(context, options)
+        check_needs = partial(preflight, context, plan.listing.entries, own_driver=bool(options.driver))
         has_work = await pipeline.prepare(check_needs)
     except MissingKey:
         if refusal := refusal_for_withheld_key(context):
             return await _refuse(context, options, refusal)
+        raise
+    except SplitMergeError:
+        # A warning about the task may be the very reason why one of its commands could not run.
+        for notice in context.loaded.notices:
+            context.log.warn(notice)
         raise
 
     run = _Run(context, options, plan, pipeline)

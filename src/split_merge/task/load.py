@@ -21,7 +21,7 @@ from split_merge.task.lint import reject_mistakes
 from split_merge.task.rule_files import is_named_rule
 from split_merge.task.rule_places import MARKDOWN, convention_for
 from split_merge.task.rules import Rulebook
-from split_merge.task.task_file import DEFAULT_FILES, build_task, name_despite_errors
+from split_merge.task.task_file import DEFAULT_FILES, build_task, command_list_warnings, name_despite_errors
 from split_merge.task.tree import CommitTree
 from split_merge.task.yaml_file import read_keys
 
@@ -200,7 +200,11 @@ async def _read_task(source: TaskSource, files: TaskFiles) -> Task:
         return build_task(None, overrides)
     names = [str(source.config)] if source.config else DEFAULT_FILES
     if found := await files.read_task_file(names):
-        return build_task(read_keys(found[1], found[0]), overrides)
+        path, content = found
+        keys = read_keys(content, path)
+        task = build_task(keys, overrides)
+        files.notices += command_list_warnings(keys, overrides)
+        return task
     if source.config:
         raise SplitMergeError(f"The task file {files.name(names[0])} {files.absence}")
     if "command" in overrides or "rules" in overrides or spelling.word(overrides.get("kind")) == "repair":

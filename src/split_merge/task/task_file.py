@@ -1,7 +1,7 @@
 """From a task file and its overrides to a `Task`, or to a message with file, line and cause."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from itertools import pairwise
 from pathlib import PurePath
@@ -12,8 +12,8 @@ from pydantic_core import ErrorDetails
 
 from split_merge.model.errors import SplitMergeError
 from split_merge.model.files import as_text
-from split_merge.model.spelling import did_you_mean, starts_a_command
-from split_merge.model.task import COMMAND_KEYS, KEYS, Task
+from split_merge.model.spelling import could_be_programs, did_you_mean, starts_a_command
+from split_merge.model.task import COMMAND_KEYS, KEYS, STEPS, Task
 from split_merge.task.errors import BadOverride
 from split_merge.task.yaml_file import Keys
 
@@ -53,6 +53,18 @@ def _refuse_joined_commands(file: Keys, overrides: Collection[str]) -> None:
                     f"{file.place(key)}: {key}: YAML joins these lines into one command. For a command on each line, "
                     f"write `{key}: |`; for one command, put it on one line."
                 )
+
+
+def command_list_warnings(file: Keys, overrides: Collection[str]) -> Iterator[str]:
+    """Warn of each list of bare words that is read as one command, and that may be meant as several."""
+    for key, words in file.values.items():
+        if key.replace("-", "_") in STEPS and key not in overrides and could_be_programs(words):
+            line = " ".join(words)
+            several = ", ".join(f"[{word}]" for word in words)
+            yield (
+                f"{file.place(key)}: {key}: this list is read as the one command `{line}`. "
+                f"For several commands, write `{key}: [{several}]`; for one, write `{key}: {line}`."
+            )
 
 
 def name_despite_errors(given: object, file: tuple[str, bytes] | None) -> str:
