@@ -23,7 +23,7 @@ _IN_PROPERTY = _IN_MESSAGE | str.maketrans({":": "%3A", ",": "%2C"})
 
 
 def command(level: str, message: str, **properties: str | int | None) -> str:
-    """One workflow command, on one line. A property that is None is left out."""
+    """Write one workflow command, on one line. A property that is None is left out."""
     pairs = ",".join(
         f"{name}={printable(str(value)).translate(_IN_PROPERTY)}"
         for name, value in properties.items()
@@ -34,28 +34,33 @@ def command(level: str, message: str, **properties: str | int | None) -> str:
 
 
 def annotations(result: Result, *, on_pull_request: bool = False) -> list[str]:
-    """As many as GitHub shows for one step, the most pressing first."""
+    """Return as many annotations as GitHub shows for one step, the most pressing first."""
     levels: dict[Level, list[str]] = {"error": list(_failures(result, on_pull_request)), "warning": [], "notice": []}
     for standing, findings in by_standing(result).items():
-        if standing != "waived":
-            for finding in findings:
-                level = _level(finding, result)
-                levels[level].append(_finding(level, finding, standing, result.task))
+        if standing == "waived":
+            continue
+        for finding in findings:
+            level = _level(finding, result)
+            levels[level].append(_finding(level, finding, standing, result.task))
+
+    errors, warnings, notices = levels.values()
+    everything = [*errors, *warnings, *notices]
     if all(len(lines) <= _MOST_OF_A_LEVEL for lines in levels.values()):
-        return [line for lines in levels.values() for line in lines]
+        return everything
     # The count of the rest takes the last notice's place.
-    shown = [line for level, lines in levels.items() for line in lines[: _MOST_OF_A_LEVEL - (level == "notice")]]
-    rest = counted(sum(map(len, levels.values())) - len(shown), "more annotation")
+    shown = [*errors[:_MOST_OF_A_LEVEL], *warnings[:_MOST_OF_A_LEVEL], *notices[: _MOST_OF_A_LEVEL - 1]]
+    rest = counted(len(everything) - len(shown), "more annotation")
     return [*shown, command("notice", f"{rest} did not fit. The changelog has them all.", title=result.task)]
 
 
 def _failures(result: Result, on_pull_request: bool) -> Iterator[str]:
     def failure(kind: str | None, message: str | None, path: str | None = None) -> str:
-        meaning, cure = known = advice(kind)
-        if on_pull_request and known.changes_task:
+        explanation = advice(kind, result.config)
+        cure = explanation.cure
+        if on_pull_request and explanation.changes_task:
             cure += f" {MERGE_FIRST}"
         text = "\n".join(filter(None, [clipped(printable(message or ""), _CAUSE_LENGTH), cure]))
-        return command("error", text, file=path, title=f"{result.task}: {meaning} ({kind})")
+        return command("error", text, file=path, title=f"{result.task}: {explanation.meaning} ({kind})")
 
     if result.error:
         yield failure(result.error.kind, result.error.message)
@@ -77,5 +82,5 @@ def _finding(level: Level, finding: Candidate, standing: Standing, task: str) ->
         title += f", {standing}"
     if finding.reproduced:
         title += ", reproduced"
-    said = [*finding.messages, *(f"Also at {place(other)}." for other in finding.also)]
-    return command(level, "\n".join(said), file=finding.path or None, line=head_line(finding), title=title)
+    lines = [*finding.messages, *(f"Also at {place(other)}." for other in finding.also)]
+    return command(level, "\n".join(lines), file=finding.path or None, line=head_line(finding), title=title)

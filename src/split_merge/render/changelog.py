@@ -9,7 +9,8 @@ from dataclasses import dataclass, field
 from split_merge.model.events import Progress
 from split_merge.model.markup import code, prose
 from split_merge.model.result import FullResult, Result
-from split_merge.render.advice import MERGE_FIRST, REJECTED_PATCH, advice
+from split_merge.model.task import WhoMayWaive
+from split_merge.render.advice import MERGE_FIRST, REJECTED_PATCH
 from split_merge.render.document import Block, Node, Rank, folded, paragraph, written
 from split_merge.render.edits import changes, how_it_was_made, how_to_apply
 from split_merge.render.failures import failures, skipped
@@ -28,7 +29,7 @@ _BAR_WIDTH = 20
 
 @dataclass(frozen=True)
 class ChangelogSetting:
-    """What a changelog says that the result does not know. All of it is trusted."""
+    """The facts that a changelog needs and that are not in the result. All of them are trusted."""
 
     apply_command: str | None = None
     run_url: str | None = None
@@ -47,14 +48,14 @@ class ChangelogSetting:
     ongoing: bool = False
     """A review's findings are settled, and their tests and fixes are yet to come."""
     spent_usd: float = 0
-    """By all of the task's runs on the pull request."""
+    """The cost of all of the task's runs on the pull request."""
 
 
-_NOWHERE = ChangelogSetting()
+_NO_SETTING = ChangelogSetting()
 
 
-def changelog(full: FullResult, setting: ChangelogSetting = _NOWHERE, limit: int | None = None) -> str:
-    """At most `limit` bytes of UTF-8, for any limit from 2,000 up. The verdict always stays."""
+def changelog(full: FullResult, setting: ChangelogSetting = _NO_SETTING, limit: int | None = None) -> str:
+    """Write a result as Markdown, in at most `limit` bytes. A limit must be 2,000 or more. The verdict is never cut."""
     result = full.result
     parts: list[Node] = [
         _verdict(full, setting),
@@ -68,13 +69,13 @@ def changelog(full: FullResult, setting: ChangelogSetting = _NOWHERE, limit: int
         skipped(result),
         *(paragraph(sentence, Rank.CONTEXT) for sentence in by_model(result, code)),
         folded("How the run went", [*funnel(result, setting.repository_url), *subagents(result), *_digest(result)]),
-        _footer(setting, result.head, *(totals(result) if result.files else ()), *_spent(setting)),
+        _footer(setting, result.head, *_totals_and_spending(result, setting)),
     ]
     return written(parts, limit, rest="All of it is in `changelog.md` in the result folder.")
 
 
 def in_progress(progress: Progress, setting: ChangelogSetting, limit: int) -> str:
-    """The comment while a run is going."""
+    """Write the comment of a run that is still going."""
     start = progress.start
     finished = [Row(attempt_cells(attempt, finished_status(attempt) or "unfinished")) for attempt in progress.finished]
     running = [Row(bucket_cells(name, paths, "running"), Rank.CONTEXT) for name, paths in progress.running.items()]
@@ -99,7 +100,7 @@ def _verdict(full: FullResult, setting: ChangelogSetting) -> Block:
 
 
 def _work(full: FullResult, setting: ChangelogSetting) -> list[Node]:
-    """The findings and their fixes, or else the edits."""
+    """Show a review's findings and their fixes, or the edits of any other run."""
     result = full.result
     apply_command = None if setting.committed or result.shard else setting.apply_command
     if result.kind != "review":
@@ -110,6 +111,7 @@ def _work(full: FullResult, setting: ChangelogSetting) -> list[Node]:
 
 
 def _opening(full: FullResult, setting: ChangelogSetting) -> Iterator[str]:
+    """Yield the paragraphs under the verdict, which tell the reader what to do next."""
     result = full.result
     if setting.queued and not full.passed:
         yield "The queue checked this change merged with all that is ahead of it. Settle this, then queue it again."
@@ -124,13 +126,18 @@ def _opening(full: FullResult, setting: ChangelogSetting) -> Iterator[str]:
     elif setting.committed and result.failing_findings:
         yield "This check stays red. The new commit gets a review of its own."
     elif findings := [*result.blocking, *result.failing_findings]:
-        waivers = result.config.waivers
         yield how_to_resolve(
             result,
             on_pull_request=setting.on_pull_request,
             in_threads=all(finding.name in setting.threads for finding in findings),
-            may_waive=not setting.on_pull_request or waivers == "anyone" or (waivers == "writers" and not setting.fork),
+            may_waive=_author_may_waive(result.config.waivers, setting),
         )
+
+
+def _author_may_waive(waivers: WhoMayWaive, setting: ChangelogSetting) -> bool:
+    if not setting.on_pull_request or waivers == "anyone":
+        return True
+    return waivers == "writers" and not setting.fork
 
 
 def _after_failures(full: FullResult, setting: ChangelogSetting) -> Iterator[str]:
@@ -139,9 +146,10 @@ def _after_failures(full: FullResult, setting: ChangelogSetting) -> Iterator[str
         yield REJECTED_PATCH
     if not setting.on_pull_request:
         return
-    if any(advice(problem.kind).changes_task for problem in problems(result)):
+    if any(problem.advice.changes_task for problem in problems(result)):
         yield MERGE_FIRST
-    if result.has_failures and (label := result.config.override_label) and not full.override:
+    label = result.config.override_label
+    if label and result.has_failures and not full.override:
         yield f"If this cannot wait, a person with write access can let it through with the label {code(label)}."
 
 
@@ -149,8 +157,11 @@ def _digest(result: Result) -> list[Block]:
     return [paragraph(f"The result's digest is {code(result.digest[:12])}.", Rank.CONTEXT)] if result.files else []
 
 
-def _spent(setting: ChangelogSetting) -> list[str]:
-    return [f"{dollars(setting.spent_usd)} on this pull request so far"] if setting.spent_usd else []
+def _totals_and_spending(result: Result, setting: ChangelogSetting) -> Iterator[str]:
+    if result.files:
+        yield from totals(result)
+    if setting.spent_usd:
+        yield f"{dollars(setting.spent_usd)} on this pull request so far"
 
 
 def _heading(glyph: str, task: str, verdict: str) -> Block:

@@ -4,12 +4,13 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import IntEnum, auto
+from typing import NamedTuple
 
 from split_merge.render.words import counted
 
 
 class Rank(IntEnum):
-    """What stays longest comes first."""
+    """How important a block is. When a document must be cut, the last ranks are left out first."""
 
     VERDICT = auto()
     SUMMARY = auto()
@@ -24,18 +25,18 @@ class Rank(IntEnum):
 
 @dataclass(frozen=True, eq=False)
 class Block:
-    """Text that is shown whole or not at all. `noun` counts it once it is left out."""
+    """Text that is shown whole or not at all. `noun` names the block in the count of what was left out."""
 
     text: str
     rank: Rank
     noun: str
     replaces: "Block | None" = None
-    """A shorter form of a higher rank, which is shown when this one is not."""
+    """A shorter and more important form of this block, which is shown if this block does not fit."""
 
 
 @dataclass(frozen=True, eq=False)
 class Section:
-    """Its opening and closing are shown if any of its parts is."""
+    """Parts between an opening and a closing. A section with no part to show is left out whole."""
 
     opening: str
     parts: Sequence["Node"]
@@ -43,7 +44,12 @@ class Section:
 
 
 Node = Block | Section
-_Placed = tuple[Block, tuple[Section, ...]]
+
+
+class _Placed(NamedTuple):
+    block: Block
+    sections: tuple[Section, ...]
+    """The sections that the block lies in, the outermost first."""
 
 
 def paragraph(text: str, rank: Rank, noun: str = "note") -> Block:
@@ -67,12 +73,12 @@ def titled(title: str, parts: Sequence[Node]) -> Section:
 
 
 def folded(summary: str, parts: Sequence[Node]) -> Section:
-    """`summary` is HTML."""
+    """Hide parts behind a line that the reader can click. `summary` is that line, in HTML."""
     return Section(f"<details><summary>{summary}</summary>\n\n", parts, "</details>\n\n")
 
 
 def written(parts: Sequence[Node], limit: int | None = None, rest: str = "") -> str:
-    """The document in at most `limit` bytes. If it was cut, it ends by saying what is missing, and then `rest`."""
+    """Write a document in at most `limit` bytes. A cut document ends with a count of what is missing, and `rest`."""
     placed = list(_placed(parts, ()))
     blocks = [block for block, _ in placed]
     whole = _text(parts, set(blocks)).removesuffix("\n")
@@ -86,30 +92,36 @@ def _size(text: str) -> int:
     return len(text.encode())
 
 
-def _placed(parts: Sequence[Node], around: tuple[Section, ...]) -> Iterator[_Placed]:
+def _placed(parts: Sequence[Node], sections: tuple[Section, ...]) -> Iterator[_Placed]:
+    """Yield every block of the tree, and every shorter form of a block."""
     for part in parts:
         if isinstance(part, Section):
-            yield from _placed(part.parts, (*around, part))
-        else:
-            yield from ((block, around) for block in (part.replaces, part) if block)
+            yield from _placed(part.parts, (*sections, part))
+            continue
+        if part.replaces:
+            yield _Placed(part.replaces, sections)
+        yield _Placed(part, sections)
 
 
 def _most_important(placed: list[_Placed], room: int) -> set[Block]:
+    """Choose the blocks that fit in `room` bytes, by rank. A section costs its bytes when its first block is kept."""
     kept: set[Block] = set()
     opened: set[Section] = set()
-    free, last_rank = room, max(Rank)
-    for block, around in sorted(placed, key=lambda pair: pair[0].rank):
+    free = room
+    last_rank = max(Rank)
+    for block, sections in sorted(placed, key=lambda entry: entry.block.rank):
         if block.rank > last_rank:
             break
-        size = _size(block.text) + sum(_size(s.opening + s.closing) for s in around if s not in opened)
+        size = _size(block.text)
+        size += sum(_size(section.opening + section.closing) for section in sections if section not in opened)
         if block.replaces and block.replaces in kept:
             size -= _size(block.replaces.text)
         if size <= free or block.rank is Rank.VERDICT:
             free -= size
             kept.add(block)
-            opened.update(around)
+            opened.update(sections)
         elif size <= room // 2:
-            # The room is used up. One outsize block, though, must not take all lesser ones with it.
+            # A block of ordinary size does not fit, so stop after this rank. A huge block is only skipped.
             last_rank = block.rank
     return kept
 

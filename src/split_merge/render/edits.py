@@ -6,7 +6,7 @@ from split_merge.model.diff import hunks_of
 from split_merge.model.errors import FATAL
 from split_merge.model.markup import code, fence, html_code, html_prose, prose
 from split_merge.model.repair import is_test_file
-from split_merge.model.result import FileResult, FullResult, Result
+from split_merge.model.result import FileResult, FullResult, Result, TestRuns
 from split_merge.model.values import first_few
 from split_merge.render.document import Block, Rank, Section, folded, paragraph, titled
 from split_merge.render.overview import apply_line
@@ -28,21 +28,26 @@ def how_it_was_made(result: Result, show: Callable[[str], str]) -> Iterator[str]
     def named(paths: Collection[str]) -> str:
         return f"{counted(len(paths), 'file')}: {first_few(sorted(paths), _OPEN_FILES, show)}"
 
-    if ahead := [file for file in result.edited if file.by_before]:
-        further = sum(file.by_lead or file.sha256 != file.start_sha256 for file in ahead)
-        also = f", and subagents went on to edit {further:,} of them" if further else ""
-        yield f"`before` changed {counted(len(ahead), 'file')}{also}."
-    if led := [file.path for file in result.edited if file.by_lead]:
+    if by_before := [file for file in result.edited if file.by_before]:
+        edited_again = sum(file.by_lead or file.sha256 != file.start_sha256 for file in by_before)
+        also = f", and subagents went on to edit {edited_again:,} of them" if edited_again else ""
+        yield f"`before` changed {counted(len(by_before), 'file')}{also}."
+    if by_lead := [file.path for file in result.edited if file.by_lead]:
         why = "" if result.config.lead else ", called because editors needed something shared,"
-        yield f"The lead{why} changed {named(led)}."
+        yield f"The lead{why} changed {named(by_lead)}."
     if result.joint_paths:
         yield f"A joint repair touched {named(result.joint_paths)}."
-    if tests := result.tests:
-        # A repair is compared with the base if the broken commit could not run all its tests.
-        baseline = "before" if result.kind == "repair" else "on the commit"
-        totals = f"{show(tests.before)} {baseline}, and " if tests.before else ""
-        tree = " with the patch" if result.edited else ""
-        yield f"`verify`: {totals}{show(tests.after)}{tree}. Its output is in `runs/verify.log`."
+    if result.tests:
+        yield f"{_test_totals(result, result.tests, show)} Its output is in `runs/verify.log`."
+
+
+def _test_totals(result: Result, tests: TestRuns, show: Callable[[str], str]) -> str:
+    """Say how many tests passed without the patch and with it. `verify` is the only check whose tests are counted."""
+    if not tests.before:
+        return f"`verify`{' with the patch' if result.edited else ''}: {show(tests.after)}."
+    # A repair is compared with the base if the broken commit could not run all its tests.
+    baseline = "before" if result.kind == "repair" else "on the commit"
+    return f"`verify` {baseline}: {show(tests.before)}. With the patch: {show(tests.after)}."
 
 
 def how_to_apply(result: Result, command: str | None) -> list[Section]:
@@ -60,6 +65,7 @@ def is_untested(result: Result) -> bool:
 
 
 def _change(file: FileResult, full: FullResult) -> Block:
+    """Show one file's diff, folded under its caption. If the diff does not fit, only the caption is shown."""
     steps = {
         "changed by the before step": file.by_before,
         "changed by the lead": file.by_lead,
@@ -89,14 +95,15 @@ def listed_edits(result: Result) -> list[FileResult]:
     old_paths = set(result.renames.values())
 
     def order(file: FileResult) -> tuple[bool, bool]:
+        is_repaired_test = result.kind == "repair" and is_test_file(file.path)
         is_new_or_deleted = not file.renamed_from and not (file.before_sha256 and file.sha256)
-        return not (result.kind == "repair" and is_test_file(file.path)), not is_new_or_deleted
+        return not is_repaired_test, not is_new_or_deleted
 
     return sorted((file for file in result.edited if file.path not in old_paths), key=order)
 
 
 def diffstat(file: FileResult, full: FullResult, show_path: Callable[[str], str]) -> str:
-    """Lines added and removed, and whatever else became of the file."""
+    """Count the lines added and removed, and say if the file was renamed, deleted, created or given a new mode."""
     hunks = hunks_of(full.patches.get(file.path, b""))
     added, removed = hunks.count(b"\n+"), hunks.count(b"\n-")
     phrases = [f"+{added:,} -{removed:,}"] if hunks else []

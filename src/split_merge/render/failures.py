@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from split_merge.model.markup import code, fence, html_prose, prose
 from split_merge.model.result import FileResult, Result
 from split_merge.model.values import first_few
-from split_merge.render.advice import SKIP_REASONS, advice
+from split_merge.render.advice import SKIP_REASONS
 from split_merge.render.document import Node, Rank, Section, folded, item, listed, paragraph, titled
 from split_merge.render.problems import ProblemGroup, problems
 from split_merge.render.words import counted
@@ -39,15 +39,19 @@ def _why_skipped(file: FileResult) -> str:
 
 
 def _problem(problem: ProblemGroup) -> Iterator[Node]:
-    meaning, cure = advice(problem.kind)
+    meaning, cure = problem.advice
     yield paragraph(f"**{meaning}** ({code(problem.kind)}). {cure}", Rank.CURE, "failure")
     for message, names in problem.causes.items():
         yield from _cause(message, names)
 
 
 def _cause(message: str, names: list[str]) -> Iterator[Node]:
+    """Show one message with the files that failed with it. A long message is a tool's output, and is set apart."""
     is_output = "\n" in message or len(message) > _SENTENCE_LENGTH
-    if line := ": ".join(filter(None, [first_few(names, _NAMED, code), "" if is_output else prose(message)])):
+    phrases = [first_few(names, _NAMED, code)]
+    if not is_output:
+        phrases.append(prose(message))
+    if line := ": ".join(filter(None, phrases)):
         yield paragraph(f"- {line}", Rank.CAUSE, "failure")
     if is_output:
         output = paragraph(fence(message, "text"), Rank.CONTEXT, "error output")

@@ -1,4 +1,4 @@
-"""The changelog on findings: those that count, and the others apart."""
+"""The changelog's sections on findings: those that need an answer, and then those that do not count."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -24,7 +24,9 @@ from split_merge.render.standing import by_standing, gravest_first
 from split_merge.render.words import clipped, counted
 
 SEVERITY = {"high": "🔴 **High**", "medium": "🟠 **Medium**", "low": "🟡 **Low**"}
-_REASON_LENGTH, _RULING_LENGTH, _PLACES_SHOWN = 300, 1000, 10
+_REASON_LENGTH = 300
+_RULING_LENGTH = 1000
+_PLACES_SHOWN = 10
 _HEADLINE_LENGTH = 90
 _AGENT_BRIEF = """\
 A review of this branch reported the findings below. They are a model's claims, so check each one
@@ -47,7 +49,7 @@ class Findings:
     """The address of each finding's thread, by the finding's name."""
 
     def open(self) -> list[Node]:
-        """The findings that call for an answer."""
+        """Show the findings that need an answer."""
         groups = by_standing(self.result)
         failing = [finding for finding in groups["counts"] if self.result.fails_gate(finding)]
         advisory = [finding for finding in groups["counts"] if not self.result.fails_gate(finding)]
@@ -59,9 +61,11 @@ class Findings:
         ]
 
     def others(self) -> list[Node]:
-        """The findings that do not count, or no longer do."""
+        """Show the findings that do not count, or no longer do."""
         groups = by_standing(self.result)
-        rejected = [self._aside(one, Rank.ROUTINE, "rejected candidate") for one in gravest_first(self.result.rejected)]
+        rejected = [
+            self._aside(finding, Rank.ROUTINE, "rejected candidate") for finding in gravest_first(self.result.rejected)
+        ]
         too_mild = f"below <code>min-severity: {self.result.config.min_severity}</code>"
         not_counted = [
             listed([self._waived(finding) for finding in groups["waived"]]),
@@ -73,7 +77,7 @@ class Findings:
         return [titled("Not counted", not_counted)]
 
     def _listing(self, findings: Sequence[Candidate]) -> list[Node]:
-        """One line for each finding that has a thread, and the whole of each other one."""
+        """Show each finding in full, unless it has a thread. Then one line links to the thread."""
         threaded = [finding for finding in findings if finding.name in self.threads]
         parts: list[Node] = [listed([self._line(finding) for finding in threaded])]
         for finding in threaded:
@@ -102,7 +106,9 @@ class Findings:
         about = [SEVERITY[finding.severity], self._link(finding), *linked_rules(finding, self.repository_url)]
         heading = " · ".join([*about, *marks(finding)])
         messages = list(filter(None, map(prose, finding.messages)))
-        paragraphs = [heading, *messages] if len(messages) == 1 else ["\n- ".join([heading, *messages])]
+        paragraphs = [heading, *messages]
+        if len(messages) > 1:
+            paragraphs = ["\n- ".join(paragraphs)]
         if finding.quote.strip():
             paragraphs.append(fence(dedent(finding.quote)))
         return "\n\n".join([*paragraphs, *evidence(finding, self.result, self.repository_url)])
@@ -119,19 +125,22 @@ class Findings:
         return item(f"{' · '.join(phrases)}\n\n  {who_and_why(finding.waiver)}", Rank.FINDING, "waiver")
 
     def _ended(self) -> Node:
-        """The findings of earlier runs that are no longer open."""
+        """Show the findings of earlier runs that are no longer open."""
         rejected = {finding.name for finding in self.result.rejected}
         items = []
         for record in (self.result.records or Records()).findings:
             if record.raised and record.status != "open" and record.name not in rejected:
                 finding = record.finding
                 claims = [prose(clipped(message, _REASON_LENGTH)) for message in finding.messages[:1]]
-                what = " · ".join([f"At {code(place(finding))}", *claims])
-                items.append(item(f"{what}\n\n  {ending(record, self.repository_url)}", Rank.ROUTINE, "ended finding"))
+                title = " · ".join([f"At {code(place(finding))}", *claims])
+                items.append(item(f"{title}\n\n  {ending(record, self.repository_url)}", Rank.ROUTINE, "ended finding"))
         return folded(f"{counted(len(items), 'earlier finding has', 'earlier findings have')} ended", [listed(items)])
 
     def _for_a_coding_agent(self) -> list[Node]:
-        findings = [one for one in gravest_first(self.result.findings) if not (one.waived or one.unreviewed)]
+        """List the findings as plain text, for the author to paste into a coding agent."""
+        findings = [
+            finding for finding in gravest_first(self.result.findings) if not (finding.waived or finding.unreviewed)
+        ]
         if not (findings and self.on_pull_request):
             return []
         findings.sort(key=lambda finding: not self.result.fails_gate(finding))
@@ -167,22 +176,22 @@ def _for_agent(number: int, finding: Candidate, *, blocks: bool) -> Iterator[str
 
 
 def evidence(finding: Candidate, result: Result, repository_url: str | None) -> Iterator[str]:
-    """Markdown paragraphs on where else the defect is, and on what the judge made of it."""
+    """Yield Markdown paragraphs on where else the defect is, and on what the judge made of it."""
     if finding.unplaced:
         yield "Its quote was not found in the file, so the line may be wrong."
     if places := [linked_place(other, result, repository_url) + removal(other) for other in finding.also]:
         yield f"Also at {first_few(places, _PLACES_SHOWN, str)}."
     if finding.reason or finding.unsettled:
-        lead = "The judge could not settle this:" if finding.unsettled else "Judge:"
+        label = "The judge could not settle this:" if finding.unsettled else "Judge:"
         reason = prose(clipped(finding.reason or "It gave no reason.", _RULING_LENGTH))
-        yield f"> **{lead}** {reason}{linked_lesson(finding, repository_url)}"
+        yield f"> **{label}** {reason}{linked_lesson(finding, repository_url)}"
     yield from why_unproved(finding)
     if finding.waiver_refused:
         yield f"Its `split-merge: ignore` does not count: {_REFUSALS[finding.waiver_refusal or 'reviewers_only']}."
 
 
 def who_and_why(waiver: Waiver | None) -> str:
-    """Markdown that says how a finding was set aside. A name is set as code, so that nobody is notified."""
+    """Say in Markdown who set a finding aside, and why. A name is set as code, so that nobody is notified."""
     reason = f": {prose(clipped(waiver.reason, _REASON_LENGTH))}" if waiver and waiver.reason else ""
     if not waiver or waiver.how == "code":
         return f"**Waived** in the code{reason}"
@@ -190,7 +199,7 @@ def who_and_why(waiver: Waiver | None) -> str:
 
 
 def ending(record: Record, repository_url: str | None) -> str:
-    """Markdown that says how a finding ended."""
+    """Say in Markdown how a finding ended."""
     finding = record.finding
     where = f" in {linked_commit(record.ended_at, repository_url)}" if record.ended_at else ""
     reason = prose(clipped(finding.reason or "", _RULING_LENGTH))

@@ -9,23 +9,23 @@ from split_merge.render.proofs import fix_command
 
 
 def fixes(full: FullResult, apply_command: str | None, *, may_commit: bool) -> list[Node]:
-    """`apply_command` is None once they are committed."""
+    """Show how to take a review's fixes, and their diff. `apply_command` is None once the fixes are committed."""
     result = full.result
     fixed = [finding for finding in result.findings if finding.fix]
     if not fixed:
         return []
     has_tests = any(finding.proof and finding.proof.path in full.changes for finding in fixed)
-    what = "the fix" if len(fixed) == 1 else f"the {len(fixed):,} fixes"
+    subject = "the fix" if len(fixed) == 1 else f"the {len(fixed):,} fixes"
     if has_tests:
-        what += " and its test" if len(fixed) == 1 else " and their tests"
+        subject += " and its test" if len(fixed) == 1 else " and their tests"
 
     parts: list[Node] = []
     if may_commit:
-        how = f"To commit {what}, have someone with write access comment {fix_command(result.task)}."
+        how = f"To commit {subject}, have someone with write access comment {fix_command(result.task)}."
         until = " Until a fix is on the branch, its finding blocks." if result.failing_findings else ""
         parts.append(paragraph(how + until, Rank.SUMMARY))
     if apply_command:
         command = paragraph(fence(apply_line(result, apply_command), "sh"), Rank.SUMMARY)
         parts.append(folded("Apply the patch on your own machine", [command]) if may_commit else command)
-    parts.append(folded(f"The diff of {what}", changes(full).parts))
+    parts.append(folded(f"The diff of {subject}", changes(full).parts))
     return [titled("Fixes", parts)]

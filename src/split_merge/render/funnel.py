@@ -1,4 +1,6 @@
-"""The changelog on how a review went: the funnel, the duplicates and the branches."""
+"""The changelog on how a review went: how many findings each stage let through, and how the searchers overlapped."""
+
+from collections.abc import Iterator
 
 from split_merge.model.finding import Funnel
 from split_merge.model.markup import code, prose
@@ -9,60 +11,77 @@ from split_merge.render.places import linked_place
 from split_merge.render.standing import gravest_first
 from split_merge.render.words import counted
 
-_STAGES = ("raw", "invented", "duplicates", "candidates", "kept")
+# From this share of duplicates on, more searchers would mostly find the same defects again.
+_HIGH_DUPLICATE_RATE = 1 / 3
 
 
 def funnel(result: Result, repository_url: str | None) -> list[Node]:
-    if not (review := result.review):
+    """Describe a review's search. A branch is one concern, with the files that were searched for it."""
+    if not result.review:
         return []
-    parts: list[Node] = []
+    return [
+        *(paragraph(text, Rank.CONTEXT) for text in _statistics(result.review, result)),
+        _shared_places(result, repository_url),
+        _branches(result),
+    ]
+
+
+def _statistics(review: Funnel, result: Result) -> Iterator[str]:
     if review.raw:
-        # Only the results of earlier releases have invented findings.
-        stages = [stage for stage in _STAGES if stage != "invented" or review.invented]
-        counts = (f"{getattr(review, stage):,}" for stage in stages)
-        table = row(map(str.capitalize, stages)) + row("--:" for _ in stages) + row(counts)
-        parts.append(paragraph(table.rstrip(), Rank.CONTEXT))
+        yield _table(review)
     if review.invented:
-        parts.append(paragraph("A finding that names no real place counts as invented, and is dropped.", Rank.CONTEXT))
+        yield "A finding that names no real place counts as invented, and is dropped."
     if review.candidates and len(result.branches) > 1 and not result.config.rules:
         rate = f"Duplicate rate {review.duplicate_rate:.0%}: {_duplicate_rate_in_words(review)}."
-        parts.append(paragraph(f"{rate} {_advice_on_widening(review, result)}", Rank.CONTEXT))
+        yield f"{rate} {_advice_on_more_branches(review, result)}"
     if result.dropped_paths:
-        dropped = f"Dropped {counted(result.dropped_paths, 'path')} that the scoper named but had not been offered."
-        parts.append(paragraph(dropped, Rank.CONTEXT))
-    return [*parts, _shared_places(result, repository_url), _branches(result)]
+        yield f"Dropped {counted(result.dropped_paths, 'path')} that the scoper named but had not been offered."
 
 
-def _crowded(review: Funnel) -> bool:
-    return review.duplicate_rate >= 1 / 3
+def _table(review: Funnel) -> str:
+    counts = {
+        "Raw": review.raw,
+        "Invented": review.invented,
+        "Duplicates": review.duplicates,
+        "Candidates": review.candidates,
+        "Kept": review.kept,
+    }
+    # Only the stored results of earlier releases have invented findings.
+    if not review.invented:
+        del counts["Invented"]
+    header, alignment = row(counts), row("--:" for _ in counts)
+    return (header + alignment + row(f"{count:,}" for count in counts.values())).rstrip()
 
 
 def _duplicate_rate_in_words(review: Funnel) -> str:
     if not review.duplicates:
         return "the branches covered separate ground"
-    return "the branches are treading on each other" if _crowded(review) else "a healthy overlap"
+    if review.duplicate_rate >= _HIGH_DUPLICATE_RATE:
+        return "the branches are treading on each other"
+    return "a healthy overlap"
 
 
-def _advice_on_widening(review: Funnel, result: Result) -> str:
+def _advice_on_more_branches(review: Funnel, result: Result) -> str:
+    """Say whether searching for more concerns is likely to find more defects."""
     task = result.config
-    widening = "Adding to `concerns`" if task.concerns else "Raising `branches`"
-    if _crowded(review):
-        return f"{widening} is unlikely to pay."
-    if not task.concerns and 0 < len(result.branches) < task.branches:
-        return f"{widening} is unlikely to pay, as the scoper used fewer than the {task.branches} allowed."
-    return f"{widening} may find a little more." if review.duplicates else f"{widening} is likely to pay."
+    change = "Adding to `concerns`" if task.concerns else "Raising `branches`"
+    if review.duplicate_rate >= _HIGH_DUPLICATE_RATE:
+        return f"{change} is unlikely to pay."
+    if not task.concerns and len(result.branches) < task.branches:
+        return f"{change} is unlikely to pay, as the scoper used fewer than the {task.branches} allowed."
+    if review.duplicates:
+        return f"{change} may find a little more."
+    return f"{change} is likely to pay."
 
 
 def _shared_places(result: Result, repository_url: str | None) -> Node:
-    items = [
-        item(
-            f"At {linked_place(finding, result, repository_url)}: {'; '.join(map(prose, finding.concerns))}",
-            Rank.ROUTINE,
-            "shared place",
-        )
-        for finding in gravest_first((*result.findings, *result.rejected))
-        if len(finding.concerns) > 1
-    ]
+    """List the places that the searchers of several concerns reported."""
+    items = []
+    for finding in gravest_first((*result.findings, *result.rejected)):
+        if len(finding.concerns) > 1:
+            place = linked_place(finding, result, repository_url)
+            concerns = "; ".join(map(prose, finding.concerns))
+            items.append(item(f"At {place}: {concerns}", Rank.ROUTINE, "shared place"))
     return folded(f"{counted(len(items), 'place')} found by several searchers", [listed(items)])
 
 

@@ -1,9 +1,8 @@
-"""A result in a line or two of plain text. Nothing untrusted is in them."""
+"""A result's verdict and totals, as plain text. They hold nothing untrusted, so they need no escaping."""
 
 from collections import Counter
 
 from split_merge.model.result import Result, State
-from split_merge.render.advice import advice
 from split_merge.render.problems import problems
 from split_merge.render.repair import repair_verdict
 from split_merge.render.words import counted, dollars, duration, token_count
@@ -12,15 +11,17 @@ _STATES: tuple[State, ...] = ("edited", "unchanged", "reviewed", "failed", "skip
 
 
 def verdict(result: Result, *, committed: bool = False, overridden: bool = False, queued: bool = False) -> str:
-    """Whether the gate passed, and why."""
+    """Say in one line whether the gate passed, and why."""
     if result.repair and not (result.has_failures or overridden or queued):
         return repair_verdict(result, committed=committed)
     if overridden:
         word = "overridden"
     elif result.passed:
         word = "passed"
+    elif _cancelled(result):
+        word = "cancelled"
     else:
-        word = "cancelled" if _cancelled(result) else "failed"
+        word = "failed"
     opening = f"Shard {result.shard} alone {word}" if result.shard else word.capitalize()
     if queued:
         opening += " in the merge queue"
@@ -34,11 +35,11 @@ def glyph(result: Result, *, committed: bool = False) -> str:
         return "🔧"
     if not result.passed:
         return "⏹️" if _cancelled(result) else "❌"
-    return "✅" if result.repair or _worked_on(result) else "⚪"
+    return "✅" if result.repair or _count_worked_on(result) else "⚪"
 
 
 def totals(result: Result) -> list[str]:
-    """Files, time and cost, a phrase each."""
+    """Return a phrase each for the files, the time and the cost."""
     phrases = [_files(result)] if result.files or not result.repair else []
     if cached := sum(file.cached and not file.renamed_from for file in result.files):
         phrases.append(f"{cached:,} from the cache")
@@ -54,8 +55,8 @@ def apply_line(result: Result, command: str) -> str:
     return f"{command} --partial" if result.has_failures else command
 
 
-def _states(result: Result) -> Counter[State]:
-    """Count each file by what became of its own bytes. A moved one counts once, and a companion if written."""
+def _count_states(result: Result) -> Counter[State]:
+    """Count the files by state. A renamed file counts once, and a companion counts only if it was changed."""
     moved = set(result.renames.values())
     states: Counter[State] = Counter()
     for file in result.files:
@@ -68,6 +69,7 @@ def _states(result: Result) -> Counter[State]:
         elif file.changed and file.state != "failed":
             states["edited"] += 1
         elif file.state == "edited":
+            # Only its companion was changed.
             states["unchanged"] += 1
         else:
             states[file.state] += 1
@@ -75,7 +77,7 @@ def _states(result: Result) -> Counter[State]:
 
 
 def _files(result: Result) -> str:
-    states = _states(result)
+    states = _count_states(result)
     files = counted(states.total(), "file")
     if len(states) <= 1:
         return " ".join([files, *states])
@@ -86,19 +88,19 @@ def _cancelled(result: Result) -> bool:
     return result.error is not None and result.error.kind == "cancelled"
 
 
-def _worked_on(result: Result) -> int:
-    states = _states(result)
+def _count_worked_on(result: Result) -> int:
+    states = _count_states(result)
     return states.total() - states["skipped"]
 
 
 def _why_unfinished(result: Result) -> str:
-    failed, files = _states(result)["failed"], _worked_on(result)
+    failed, files = _count_states(result)["failed"], _count_worked_on(result)
     if _cancelled(result):
         return f"{files - failed:,} of {counted(files, 'file')} finished"
     if failed and not result.error:
         return f"{counted(failed, 'file')} could not be finished"
-    if found := problems(result):
-        meaning = advice(found[0].kind).meaning
+    if groups := problems(result):
+        meaning = groups[0].advice.meaning
         return meaning[0].lower() + meaning[1:]
     return f"{counted(len(result.failed_subagents), 'subagent')} could not finish"
 
@@ -113,21 +115,29 @@ def _proved_and_fixed(result: Result, committed: bool) -> str:
 
 
 def _outcome(result: Result, committed: bool) -> str:
-    if result.kind == "review" and (failing := len(result.failing_findings)):
-        return f"{counted(failing, 'finding')} to resolve{_proved_and_fixed(result, committed)}"
-    if result.kind == "review" and result.blocking:
+    """Say what a run without failures found or changed."""
+    if result.failing_findings:
+        return f"{counted(len(result.failing_findings), 'finding')} to resolve{_proved_and_fixed(result, committed)}"
+    if result.blocking:
         return counted(len(result.blocking), "advisory finding") + _proved_and_fixed(result, committed)
-    if edited := _states(result)["edited"]:
-        if committed:
-            return f"{counted(edited, 'file')} needed edits, which are now committed"
-        if result.passed:
-            return f"edits to {counted(edited, 'file')} are proposed, not enforced"
-        return f"{counted(edited, 'file needs', 'files need')} edits"
+    edited = _count_states(result)["edited"]
+    if not edited:
+        return _nothing_found(result)
+    if committed:
+        return f"{counted(edited, 'file')} needed edits, which are now committed"
+    if result.passed:
+        return f"edits to {counted(edited, 'file')} are proposed, not enforced"
+    return f"{counted(edited, 'file needs', 'files need')} edits"
+
+
+def _nothing_found(result: Result) -> str:
+    """Say how much a run without edits or blocking findings looked at, so that an empty pass shows as one."""
     if result.unchecked is not None:
         return "nothing was checked"
     if not result.files:
         return "no files fell to it" if result.shard else "no files match the task"
-    if not (files := _worked_on(result)):
+    files = _count_worked_on(result)
+    if not files:
         return "every selected file was skipped"
     if result.kind != "review":
         return f"no edits needed in {counted(files, 'file')}"

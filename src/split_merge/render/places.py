@@ -18,7 +18,7 @@ def place(finding: Candidate) -> str:
 
 
 def removal(finding: Candidate) -> str:
-    """What follows the place of text that is no longer there."""
+    """Return the words that follow a finding's place if the change removed that text, and else nothing."""
     return " (removed)" if finding.removed else ""
 
 
@@ -30,7 +30,10 @@ def uri(path: str) -> str:
 
 
 def linked_place(finding: Candidate, result: Result, repository_url: str | None) -> str:
-    """Markdown. It must not open a paragraph, where a path with `]:` in it would make it a link definition."""
+    """Write a finding's place as a Markdown link.
+
+    The link must not open a paragraph, where a path with `]:` in it would turn the link into a link definition.
+    """
     if not finding.path:
         return place(finding)
     commit = result.base if finding.removed else result.head
@@ -38,7 +41,7 @@ def linked_place(finding: Candidate, result: Result, repository_url: str | None)
 
 
 def linked_rules(finding: Candidate, repository_url: str | None) -> list[str]:
-    """Markdown for each rule that a finding breaks, linked to where the rule is written."""
+    """Name each rule that a finding breaks, with a Markdown link to where the rule is written."""
     return [
         f"rule {_linked(code(clipped(rule.name, _RULE_LENGTH)), repository_url, rule.commit, rule.path, rule.line)}"
         for rule in finding.rules[:_RULES_SHOWN]
@@ -50,7 +53,7 @@ def linked_commit(commit: str, repository_url: str | None) -> str:
 
 
 def linked_lesson(finding: Candidate, repository_url: str | None) -> str:
-    """A sentence that links the dismissal for whose reason the judge dropped a finding, to follow the judge's words."""
+    """Link the earlier dismissal that the judge followed in dropping a finding. The sentence starts with a space."""
     # The address comes from a result folder, so it may point only at this repository's pull requests.
     if repository_url and re.fullmatch(rf"{re.escape(repository_url)}/pull/\d+(#[\w-]+)?", finding.lesson or ""):
         return f" It follows [an earlier dismissal]({finding.lesson})."
@@ -65,5 +68,5 @@ def _linked(text: str, repository_url: str | None, commit: str | None, path: str
 
 
 def head_line(finding: Candidate) -> int | None:
-    """Where to point in the head's version of the file, if there is one."""
+    """Return the finding's line in the head's version of its file, or None if the head has no such file."""
     return finding.head_line if finding.removed or not finding.path else finding.line

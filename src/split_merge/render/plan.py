@@ -13,42 +13,51 @@ _MOST_ROWS = 40
 
 
 def plan_text(plan: Preview) -> str:
-    due = {path for bucket in plan.buckets for path in bucket.paths}
     lines = _rules(plan)
     if plan.before:
         lines.append(f"`before` changes {counted(len(plan.before), 'file')}.")
     if plan.places is not None:
         lines += _places(plan.places)
-    lines.append(
-        f"{plan.task}: {counted(len(due), 'file')} to run in {counted(len(plan.buckets), 'bucket')}, "
+    lines += [*_buckets(plan), *_left_out(plan), _cost(plan)]
+    if plan.matrix:
+        lines.append(f"Shards: {' '.join(plan.matrix['shard'])}")
+    lines += [f"warning: {notice}" for notice in plan.notices]
+    return printable("\n".join(lines))
+
+
+def _buckets(plan: Preview) -> Iterator[str]:
+    paths = {path for bucket in plan.buckets for path in bucket.paths}
+    yield (
+        f"{plan.task}: {counted(len(paths), 'file')} to run in {counted(len(plan.buckets), 'bucket')}, "
         f"{len(plan.cached):,} cached, {len(plan.skipped):,} skipped"
     )
     width = max((len(bucket.subagent_id) for bucket in plan.buckets), default=0)
-    lines += [_row(bucket, width) for bucket in plan.buckets[:_MOST_ROWS]]
+    for bucket in plan.buckets[:_MOST_ROWS]:
+        yield _row(bucket, width)
     if len(plan.buckets) > _MOST_ROWS:
-        lines.append(f"  and {len(plan.buckets) - _MOST_ROWS:,} more; --json lists them all")
-    if plan.skipped:
-        for reason, number in Counter(str(file.reason) for file in plan.skipped).most_common():
-            lines.append(f"Skipped {counted(number, 'file')}: {SKIP_REASONS.get(reason, reason)}")
-    lines += [f"Would fail ({file.reason}): {one_line(file.path)}. {file.message}" for file in plan.failed[:_MOST_ROWS]]
+        yield f"  and {len(plan.buckets) - _MOST_ROWS:,} more; --json lists them all"
+
+
+def _left_out(plan: Preview) -> Iterator[str]:
+    for reason, number in Counter(str(file.reason) for file in plan.skipped).most_common():
+        yield f"Skipped {counted(number, 'file')}: {SKIP_REASONS.get(reason, reason)}"
+    for file in plan.failed[:_MOST_ROWS]:
+        yield f"Would fail ({file.reason}): {one_line(file.path)}. {file.message}"
+
+
+def _cost(plan: Preview) -> str:
     if plan.cost_usd is None:
-        lines.append(f"Cost: no forecast, since {plan.cost_basis}")
-    else:
-        lines.append(
-            f"Cost: roughly {dollars(plan.cost_usd)} of a budget of ${plan.budget_usd:.2f} ({plan.cost_basis})"
-        )
-    if plan.matrix:
-        lines.append(f"Shards: {' '.join(plan.matrix['shard'])}")
-    return printable("\n".join([*lines, *(f"warning: {notice}" for notice in plan.notices)]))
+        return f"Cost: no forecast, since {plan.cost_basis}"
+    return f"Cost: roughly {dollars(plan.cost_usd)} of a budget of ${plan.budget_usd:.2f} ({plan.cost_basis})"
 
 
-def _places(places: Sequence[Places]) -> Iterator[str]:
-    def totals(some: Sequence[Places]) -> str:
-        return f"{counted(sum(one.count for one in some), 'place')} in {counted(len(some), 'file')}"
+def _places(files: Sequence[Places]) -> Iterator[str]:
+    def totals(group: Sequence[Places]) -> str:
+        return f"{counted(sum(file.count for file in group), 'place')} in {counted(len(group), 'file')}"
 
-    yield f"`find` names {totals(places)}."
-    for part in sorted({one.part for one in places if one.part}):
-        yield f"  {one_line(part)}: {totals([one for one in places if one.part == part])}"
+    yield f"`find` names {totals(files)}."
+    for part in sorted({file.part for file in files if file.part}):
+        yield f"  {one_line(part)}: {totals([file for file in files if file.part == part])}"
 
 
 def _rules(plan: Preview) -> list[str]:

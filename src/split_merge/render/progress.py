@@ -23,7 +23,7 @@ _ERROR_LINES = 6
 
 
 def advanced(progress: Progress | None, event: Event) -> Progress | None:
-    """The progress after one more event. None until the run has started."""
+    """Update the progress with one more event, and return it. The progress is None until the run has started."""
     if isinstance(event, RunStarted):
         return Progress(event)
     if progress:
@@ -32,6 +32,7 @@ def advanced(progress: Progress | None, event: Event) -> Progress | None:
 
 
 def tally(progress: Progress) -> str:
+    """Say how far the run is, and what it has cost so far."""
     phrases = [f"{max(0, progress.done):,} of {counted(progress.start.files, progress.start.noun)} done"]
     if progress.repairing:
         phrases = ["repairing"]
@@ -60,26 +61,36 @@ def notice_line(notice: Notice) -> str:
 
 
 def log_view(stream: TextIO, *, groups: bool) -> Subscriber:
-    """With `groups`, GitHub's log folds the details of each attempt."""
-    progress: Progress | None = None
-    counted_all = False
+    """Show a run as plain lines. With `groups`, GitHub's log folds the details of each attempt."""
+    return _LogView(stream, groups=groups).show
 
-    def show(event: Event) -> None:
-        nonlocal progress, counted_all
-        progress = advanced(progress, event)
-        lines = list(_lines(event, groups=groups))
-        if progress and progress.done + progress.failed < progress.start.files:
-            counted_all = False  # After a lead, the editors start again.
-        if progress and isinstance(event, AttemptFinished):
-            # Judges and provers come after the last file. To repeat the full count would suggest that the run is over.
-            all_ended = progress.done + progress.failed >= progress.start.files
-            if progress.repairing or not (all_ended and counted_all):
-                lines.append(tally(progress))
-            counted_all = all_ended
-        stream.write("".join(f"{line}\n" for line in lines))
-        stream.flush()
 
-    return show
+class _LogView:
+    def __init__(self, stream: TextIO, *, groups: bool) -> None:
+        self._stream = stream
+        self._groups = groups
+        self._progress: Progress | None = None
+        self._showed_full_count = False
+
+    def show(self, event: Event) -> None:
+        self._progress = advanced(self._progress, event)
+        lines = list(_lines(event, groups=self._groups))
+        if self._progress and self._should_show_tally(self._progress, event):
+            lines.append(tally(self._progress))
+        self._stream.write("".join(f"{line}\n" for line in lines))
+        self._stream.flush()
+
+    def _should_show_tally(self, progress: Progress, event: Event) -> bool:
+        """Show the tally after each attempt, but the full count only once, since judges and provers come after it."""
+        all_ended = progress.done + progress.failed >= progress.start.files
+        if not all_ended:
+            # The count falls again when the editors start anew after a lead.
+            self._showed_full_count = False
+        if not isinstance(event, AttemptFinished):
+            return False
+        is_repeat = self._showed_full_count and not progress.repairing
+        self._showed_full_count = all_ended
+        return not is_repeat
 
 
 def warnings_view(stream: TextIO) -> Subscriber:
@@ -103,19 +114,23 @@ def _lines(event: Event, *, groups: bool) -> Iterator[str]:
             yield printable(f"{one_line(subagent_id)} started{owned}")
         case AttemptFinished(attempt) if groups:
             yield command("group", attempt_line(attempt))
-            yield from _indented(*map(one_line, attempt.paths), attempt.notes, _error(attempt))
+            yield from _indented(
+                *map(one_line, attempt.paths), attempt.notes, attempt.error.message if attempt.error else None
+            )
             yield command("endgroup", "")
         case AttemptFinished(attempt):
             yield printable(attempt_line(attempt))
-            yield from _indented(_error(attempt, _ERROR_LINES))
+            yield from _indented(error_excerpt(attempt))
         case Notice():
             yield printable(notice_line(event))
 
 
-def _error(attempt: Attempt, most: int | None = None) -> str:
+def error_excerpt(attempt: Attempt) -> str:
+    """Return the first lines of an attempt's error, with a count of the rest."""
     lines = attempt.error.message.split("\n") if attempt.error else []
-    rest = [f"... and {counted(len(lines) - most, 'more line')}"] if most and len(lines) > most else []
-    return "\n".join([*lines[:most], *rest])
+    if len(lines) > _ERROR_LINES:
+        lines[_ERROR_LINES:] = [f"... and {counted(len(lines) - _ERROR_LINES, 'more line')}"]
+    return "\n".join(lines)
 
 
 def _indented(*texts: str | None) -> Iterator[str]:

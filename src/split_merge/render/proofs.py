@@ -9,22 +9,26 @@ from split_merge.model.values import first_few
 from split_merge.render.places import place
 from split_merge.render.words import clipped
 
-_TEST_LENGTH, _OUTPUT_LENGTH, _SENTENCE_LENGTH, _COMMAND_LENGTH = 8000, 4000, 500, 80
+_TEST_LENGTH = 8000
+_OUTPUT_LENGTH = 4000
+_SENTENCE_LENGTH = 500
+_COMMAND_LENGTH = 80
 
 
 def marks(finding: Candidate) -> list[str]:
-    """A few words for the line that names a finding."""
-    found = ["🧪 **Reproduced**"] if finding.reproduced else []
+    """Return the labels that say whether a finding is reproduced, and whether it has a fix."""
+    labels = ["🧪 **Reproduced**"] if finding.reproduced else []
     if finding.fix:
-        found.append("🔧 Fix ready" if finding.fix.checked_by else "🔧 Fix ready, checked only by the judge")
+        labels.append("🔧 Fix ready" if finding.fix.checked_by else "🔧 Fix ready, checked only by the judge")
     elif finding.needs_decision:
-        found.append("Needs a design decision")
-    return found
+        labels.append("Needs a design decision")
+    return labels
 
 
 def proof_fold(finding: Candidate) -> Iterator[str]:
-    """The test and what it printed, folded away. Nothing if the finding has no test."""
-    if not (proof := finding.proof):
+    """Yield the finding's test and its output as one folded block, if the finding has a test."""
+    proof = finding.proof
+    if not proof:
         return
     verb = "reproduces" if finding.reproduced else "failed to show"
     extension = PurePosixPath(proof.path).suffix.removeprefix(".")
@@ -48,7 +52,7 @@ def why_unproved(finding: Candidate) -> Iterator[str]:
 
 
 def about_fix(finding: Candidate) -> Iterator[str]:
-    """What the fix does and what checked it, or why there is none."""
+    """Say what the fix does and what checked it, or why there is no fix."""
     if finding.fix:
         yield " ".join(filter(None, ["**Fix:**", _sentence(finding.fix.summary), _checked(finding.fix)]))
     elif finding.needs_decision:
@@ -58,7 +62,7 @@ def about_fix(finding: Candidate) -> Iterator[str]:
 
 
 def fix_command(task: str) -> str:
-    """The comment that commits a task's fixes."""
+    """Return the comment that commits a task's fixes."""
     return code("/split-merge fix" if task == "split-merge" else f"/split-merge fix {task}")
 
 

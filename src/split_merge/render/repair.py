@@ -18,10 +18,11 @@ _MOST_TESTS = 25
 _COMMAND_CHARACTERS = 200
 
 Show = Callable[[str], str]
+"""Escapes untrusted text, for Markdown or for a terminal."""
 
 
 def repair_verdict(result: Result, *, committed: bool) -> str:
-    """The headline of a repair that has no failures."""
+    """Return the headline of a repair that has no failures."""
     if not result.edited:
         return "Passed: nothing to repair"
     files = counted(len(result.edited), "file")
@@ -33,12 +34,12 @@ def repair_verdict(result: Result, *, committed: bool) -> str:
 
 
 def repair_account(result: Result) -> list[Node]:
-    """The opening of a repair's changelog. The list of failures has the output of a run that was not repaired."""
+    """Write the opening of a repair's changelog. If the repair failed, the section on failures shows the output."""
     if not result.repair:
         return []
     if not result.repair.failure:
-        return [paragraph(sentence, Rank.SUMMARY) for sentence in _passing(result, code)]
-    broke: list[Node] = [paragraph(sentence, Rank.CAUSE) for sentence in _moved(result.repair.versions, code)]
+        return [paragraph(sentence, Rank.SUMMARY) for sentence in _passing_commands(result, code)]
+    broke: list[Node] = [paragraph(sentence, Rank.CAUSE) for sentence in _version_changes(result.repair.versions, code)]
     if not result.has_failures:
         broke.append(folded("The failure", [paragraph(fence(result.repair.failure), Rank.CONTEXT)]))
     why = [paragraph(f"> {prose(note)}", Rank.CAUSE) for note in _diagnosis(result)]
@@ -46,22 +47,22 @@ def repair_account(result: Result) -> list[Node]:
         *(paragraph(f"**{sentence}**", Rank.SUMMARY) for sentence in _to_read_first(result, code)),
         titled("What broke", broke),
         titled("Why, in the model's words", why),
-        titled("What passes now", [paragraph(sentence, Rank.SUMMARY) for sentence in _passing(result, code)]),
+        titled("What passes now", [paragraph(sentence, Rank.SUMMARY) for sentence in _passing_commands(result, code)]),
     ]
 
 
 def repair_summary(result: Result) -> list[str]:
-    """The same as paragraphs of plain text."""
+    """Say what `repair_account` says, as paragraphs of plain text."""
     if not result.repair:
         return []
-    paragraphs = [*_to_read_first(result, one_line), *_moved(result.repair.versions, one_line)]
+    paragraphs = [*_to_read_first(result, one_line), *_version_changes(result.repair.versions, one_line)]
     if notes := _diagnosis(result):
         paragraphs.append("\n".join(["Why it broke, in the model's words:", *(indent(note, "  ") for note in notes)]))
-    return [*paragraphs, *_passing(result, lambda command: f"`{one_line(command)}`")]
+    return [*paragraphs, *_passing_commands(result, lambda command: f"`{one_line(command)}`")]
 
 
 def commit_title(result: Result) -> str | None:
-    """The subject of a repair's commit. It has no name from the pull request, since GitHub acts on words there."""
+    """Return the subject of a repair's commit. It quotes no untrusted text, since GitHub acts on words in a subject."""
     return f"Repair the build in {counted(len(result.edited), 'file')}" if result.repair else None
 
 
@@ -75,8 +76,8 @@ def _to_read_first(result: Result, show: Show) -> Iterator[str]:
         yield f"The repair edits settings. Make sure that no check is switched off in {named}."
 
 
-def _moved(versions: tuple[VersionChange, ...], show: Show) -> Iterator[str]:
-    """Name the direct dependencies that moved. If there are none, the others are all that there is to go by."""
+def _version_changes(versions: tuple[VersionChange, ...], show: Show) -> Iterator[str]:
+    """Name the direct dependencies that moved. If none did, name the indirect ones."""
     named = [version for version in versions if version.direct] or list(versions)
     if not named:
         return
@@ -103,7 +104,7 @@ def _diagnosis(result: Result) -> list[str]:
     return list(dict.fromkeys(note for file in files for note in file.notes))[:_MOST_NOTES]
 
 
-def _passing(result: Result, show: Show) -> Iterator[str]:
+def _passing_commands(result: Result, show: Show) -> Iterator[str]:
     if result.has_failures:
         return
     commands = [command for key in ("setup", *CHECKS) for command in result.config.commands(key)]

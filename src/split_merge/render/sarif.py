@@ -21,67 +21,87 @@ _NOT_REVIEWED = "The review of this file did not finish, so it may have faults t
 
 
 def sarif(result: Result) -> Json:
-    """Return one SARIF run, with one rule for the task's findings and one for the files that it failed to review.
+    """Return a SARIF log with an alert for each finding, and an alert for each file whose review failed.
 
-    It has no fingerprints, because `upload-sarif` computes its own and warns of each that differs.
+    The alerts have no fingerprints, because `upload-sarif` computes its own and warns of each that differs.
     """
-    rule = {
-        "id": result.task,
-        "shortDescription": {"text": f"split-merge review: {result.task}"},
-        "fullDescription": {"text": clipped(_text(result.config.prompt or result.task), _DESCRIPTION_LENGTH)},
-        "help": {"text": how_to_waive(result.task)},
-    }
-    unfinished: Json = {
-        "id": f"{result.task}/not-reviewed",
-        "shortDescription": {"text": f"split-merge could not review this file: {result.task}"},
-        "fullDescription": {"text": _NOT_REVIEWED},
-        "help": {"text": "The job's summary gives the cause. Run the job again."},
-    }
-    gaps = [_result(unfinished["id"], "error", _NOT_REVIEWED, _location(path, 1)) for path in _not_reviewed(result)]
+    rules = [_findings_rule(result)]
+    alerts = []
+    unreviewed = _unreviewed_paths(result)
+    if unreviewed:
+        rule = _not_reviewed_rule(result)
+        rules.append(rule)
+        alerts += [_alert(rule["id"], "error", _NOT_REVIEWED, _location(path, 1)) for path in unreviewed]
     # Code scanning ignores `suppressions`, and would open an alert for a waived finding.
-    findings = [_finding(finding, result) for finding in gravest_first(result.findings) if not finding.waived]
+    alerts += [_finding_alert(finding, result) for finding in gravest_first(result.findings) if not finding.waived]
+
+    # Code scanning rejects an unsuccessful run whole, so a failed review counts as successful if alerts show the gap.
+    is_complete = not (result.has_failures or result.unchecked)
     run = {
-        "tool": {"driver": {"name": "split-merge", "rules": [rule, unfinished] if gaps else [rule]}},
-        # The category, which keeps one task's upload from closing another's alerts.
+        "tool": {"driver": {"name": "split-merge", "rules": rules}},
+        # This is the category, which keeps one task's upload from closing another task's alerts.
         "automationDetails": {"id": f"split-merge/{result.task}/"},
-        # Code scanning rejects an unsuccessful run whole. That is right only if no alert can say what is missing.
-        "invocations": [{"executionSuccessful": bool(gaps) or not (result.has_failures or result.unchecked)}],
-        "results": [*gaps, *findings][:_MOST_RESULTS],
+        "invocations": [{"executionSuccessful": is_complete or bool(unreviewed)}],
+        "results": alerts[:_MOST_RESULTS],
     }
     return {"$schema": _SCHEMA, "version": "2.1.0", "runs": [run]}
 
 
-def _not_reviewed(result: Result) -> list[str]:
-    """Return the failed files. A failure that names none, such as the judge's, puts all of them in doubt."""
+def _findings_rule(result: Result) -> Json:
+    return {
+        "id": result.task,
+        "shortDescription": {"text": f"split-merge review: {result.task}"},
+        "fullDescription": {"text": clipped(_escaped(result.config.prompt or result.task), _DESCRIPTION_LENGTH)},
+        "help": {"text": how_to_waive(result.task)},
+    }
+
+
+def _not_reviewed_rule(result: Result) -> Json:
+    return {
+        "id": f"{result.task}/not-reviewed",
+        "shortDescription": {"text": f"split-merge could not review this file: {result.task}"},
+        "fullDescription": {"text": _NOT_REVIEWED},
+        "help": {"text": "The job's summary gives the cause, and says what to do."},
+    }
+
+
+def _unreviewed_paths(result: Result) -> list[str]:
+    """Return the failed files. After a failure that names no file, such as the judge's, return every reviewed file."""
     if not result.has_failures:
         return []
-    return [file.path for file in result.in_state("failed") or result.in_state("reviewed")]
+    files = result.in_state("failed") or result.in_state("reviewed")
+    return [file.path for file in files]
 
 
-def _finding(finding: Candidate, result: Result) -> Json:
-    message = "\n\n".join(map(_text, finding.messages)) or "No message."
+def _finding_alert(finding: Candidate, result: Result) -> Json:
+    message = "\n\n".join(map(_escaped, finding.messages)) or "No message."
     if finding.removed:
         message = f"On text that the change removed: {message}"
     if not finding.path:
         message = f"On the change as a whole: {message}"
     level = _LEVELS[finding.severity] if finding.in_scope else "note"
-    # Code scanning refuses a result without a place, so one on the whole change is put at the top of a reviewed file.
-    anywhere = next((file.path for file in result.files if file.state == "reviewed" and file.sha256), ".")
-    first, *others = (_location(one.path or anywhere, head_line(one) or 1) for one in (finding, *finding.also))
-    entry = _result(result.task, level, message, first)
-    if others:
-        entry["relatedLocations"] = [{"id": number, **other} for number, other in enumerate(others, 1)]
-    return entry
+    alert = _alert(result.task, level, message, _location_of(finding, result))
+    if finding.also:
+        alert["relatedLocations"] = [
+            {"id": number, **_location_of(other, result)} for number, other in enumerate(finding.also, 1)
+        ]
+    return alert
 
 
-def _result(rule: str, level: str, message: str, location: Json) -> Json:
-    return {"ruleId": rule, "level": level, "message": {"text": message}, "locations": [location]}
+def _alert(rule_id: str, level: str, message: str, location: Json) -> Json:
+    return {"ruleId": rule_id, "level": level, "message": {"text": message}, "locations": [location]}
+
+
+def _location_of(finding: Candidate, result: Result) -> Json:
+    """Locate a finding. Code scanning needs a file, so a finding on the whole change goes on any reviewed file."""
+    path = finding.path or next((file.path for file in result.in_state("reviewed") if file.sha256), ".")
+    return _location(path, head_line(finding) or 1)
 
 
 def _location(path: str, line: int) -> Json:
     return {"physicalLocation": {"artifactLocation": {"uri": uri(path)}, "region": {"startLine": line}}}
 
 
-def _text(text: str) -> str:
+def _escaped(text: str) -> str:
     """Escape text for a SARIF message, which reads brackets as links and braces as placeholders."""
     return prose(text).replace("{", "{{").replace("}", "}}")

@@ -1,4 +1,4 @@
-"""How each finding stands with the gate."""
+"""Sorting a review's findings by their standing: whether each counts against the gate, and if not, why not."""
 
 from collections.abc import Iterable
 from typing import Literal, get_args
@@ -11,7 +11,7 @@ Standing = Literal["counts", "unjudged", "waived", "outside the change", "below 
 
 
 def by_standing(result: Result) -> dict[Standing, list[Candidate]]:
-    """The kept findings, the most pressing first."""
+    """Group the kept findings by their standing, with the most severe first in each group."""
     groups: dict[Standing, list[Candidate]] = {standing: [] for standing in get_args(Standing)}
     for finding in gravest_first(result.findings):
         groups[_standing(finding, result.config)].append(finding)
@@ -19,7 +19,7 @@ def by_standing(result: Result) -> dict[Standing, list[Candidate]]:
 
 
 def unreviewed(result: Result) -> set[str]:
-    """The files that were not looked at, so that nothing is known of their earlier findings."""
+    """Return the files that were not reviewed. The result says nothing about their earlier findings."""
     return {file.path for file in result.files if file.state in ("skipped", "failed") and file.reason != "deleted"}
 
 

@@ -1,4 +1,4 @@
-"""The table of subagents: one row an attempt."""
+"""The changelog's table of subagents, with one row for each attempt, and their notes."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -17,10 +17,15 @@ _ALIGNMENT = {
 
 
 class Row(NamedTuple):
-    """Cells by their column."""
+    """A row of the table. Its cells are keyed by the titles of their columns."""
 
     cells: dict[str, str]
     rank: Rank = Rank.ROUTINE
+
+
+class Note(NamedTuple):
+    author: str
+    text: str
 
 
 def subagents(result: Result) -> list[Section]:
@@ -28,40 +33,54 @@ def subagents(result: Result) -> list[Section]:
     rows = [_row(attempt, failed=attempt.subagent_id in failed) for attempt in result.subagents]
     if len(rows) > 1:
         rows.append(Row({"Subagent": "**Total**", **_bill(result.wall_seconds, result)}))
-    notes = [item(f"{code(who)}: {prose(note)}", Rank.ROUTINE, "note") for who, note in notes_of(result)]
+    notes = [item(f"{code(note.author)}: {prose(note.text)}", Rank.ROUTINE, "note") for note in notes_of(result)]
     return [table(rows), folded(f"Notes from {counted(len(notes), 'subagent')}", [listed(notes)])]
 
 
-def notes_of(result: Result) -> list[tuple[str, str]]:
-    """Each subagent's note with its id, and then those of earlier runs, each with a file that it is about."""
-    said = [(attempt.subagent_id, attempt.notes) for attempt in result.subagents if attempt.notes]
-    new = {note for _, note in said}
-    earlier = {note: file.path for file in reversed(result.files) for note in file.notes if note not in new}
-    return said + [(f"earlier, on {path}", note) for note, path in reversed(earlier.items())]
+def notes_of(result: Result) -> list[Note]:
+    """Return the subagents' notes. Notes from earlier runs come last, and name a file in place of a subagent."""
+    notes = [Note(attempt.subagent_id, attempt.notes) for attempt in result.subagents if attempt.notes]
+    known = {note.text for note in notes}
+    for file in result.files:
+        for text in file.notes:
+            if text not in known:
+                known.add(text)
+                notes.append(Note(f"earlier, on {file.path}", text))
+    return notes
 
 
 def by_model(result: Result, show: Callable[[str], str]) -> list[str]:
-    """What each model finished and cost, a sentence each, if the task lists several. `show` writes a model's name."""
+    """Say what each model did and cost, if the task lists several models. `show` escapes a model's name."""
     if len(result.config.models) < 2:
         return []
-    moved = set(result.renames.values())
-    inputs = (file for file in result.files if not file.companion_of and file.path not in moved)
-    finished = Counter(file.subagent_id for file in inputs if file.state not in ("failed", "skipped"))
+    old_paths = set(result.renames.values())
+    inputs = [file for file in result.files if not file.companion_of and file.path not in old_paths]
+    files_finished = Counter(file.subagent_id for file in inputs if file.state not in ("failed", "skipped"))
     sentences = []
     for model in dict.fromkeys(attempt.model for attempt in result.subagents if attempt.model):
         attempts = [attempt for attempt in result.subagents if attempt.model == model]
-        files = counted(sum(finished[attempt.subagent_id] for attempt in attempts), "file")
-        roles = {attempt.role for attempt in attempts}
-        deeds = {"editor": f"finished {files}", "searcher": f"searched {files}", "judge": "judged"}
-        work = " and ".join(deed for role, deed in deeds.items() if role in roles) or "chose the concerns"
-        costs = [attempt.cost_usd for attempt in attempts if attempt.cost_usd is not None]
-        price = f"for {dollars(sum(costs))}" if costs else "at an unknown price"
-        sentences.append(f"{show(clipped(model, _CONCERN_LENGTH))} {work} {price}.")
+        files = sum(files_finished[attempt.subagent_id] for attempt in attempts)
+        sentences.append(f"{show(clipped(model, _CONCERN_LENGTH))} {_work_done(attempts, files)} {_price(attempts)}.")
     return sentences
 
 
+def _work_done(attempts: Sequence[Attempt], files: int) -> str:
+    roles = {attempt.role for attempt in attempts}
+    phrases = {
+        "editor": f"finished {counted(files, 'file')}",
+        "searcher": f"searched {counted(files, 'file')}",
+        "judge": "judged",
+    }
+    return " and ".join(phrase for role, phrase in phrases.items() if role in roles) or "chose the concerns"
+
+
+def _price(attempts: Sequence[Attempt]) -> str:
+    costs = [attempt.cost_usd for attempt in attempts if attempt.cost_usd is not None]
+    return f"for {dollars(sum(costs))}" if costs else "at an unknown price"
+
+
 def table(rows: Sequence[Row]) -> Section:
-    """A column with nothing in it is left out."""
+    """Write the rows as a table. A column with nothing in it is left out."""
     columns = [column for column in _ALIGNMENT if any(cells.get(column) for cells, _ in rows)]
     lines = [Block(row(cells.get(column, "") for column in columns), rank, "subagent row") for cells, rank in rows]
     return Section(row(columns) + row(_ALIGNMENT[column] for column in columns), lines, "\n")
@@ -84,7 +103,7 @@ def attempt_cells(attempt: Attempt, status: str) -> dict[str, str]:
 
 
 def finished_status(attempt: Attempt) -> str | None:
-    """None unless it did all of its work."""
+    """Return the status cell of an attempt that did all of its work, and None for any other attempt."""
     if attempt.status in ("failed", "partial"):
         return None
     return f"✓ {attempt.status if attempt.role == 'editor' else 'ok'}"
@@ -93,8 +112,10 @@ def finished_status(attempt: Attempt) -> str | None:
 def _row(attempt: Attempt, *, failed: bool) -> Row:
     if failed:
         return Row(attempt_cells(attempt, "❌ partial" if attempt.status == "partial" else "❌ failed"), Rank.CONTEXT)
-    stopped = attempt.error and attempt.error.kind == "cancelled"
-    return Row(attempt_cells(attempt, finished_status(attempt) or ("stopped" if stopped else "↻ retried")))
+    if status := finished_status(attempt):
+        return Row(attempt_cells(attempt, status))
+    was_cancelled = attempt.error and attempt.error.kind == "cancelled"
+    return Row(attempt_cells(attempt, "stopped" if was_cancelled else "↻ retried"))
 
 
 def _bill(seconds: float, spender: Attempt | Result) -> dict[str, str]:

@@ -8,7 +8,7 @@ from split_merge.model.finding import Candidate
 from split_merge.model.markup import one_line, printable
 from split_merge.model.result import FullResult, Result
 from split_merge.model.values import first_few
-from split_merge.render.advice import REJECTED_PATCH, advice
+from split_merge.render.advice import REJECTED_PATCH
 from split_merge.render.edits import diffstat, how_it_was_made, listed_edits
 from split_merge.render.overview import apply_line, totals, verdict
 from split_merge.render.places import place, removal
@@ -49,14 +49,14 @@ def summary(full: FullResult, apply_command: str | None, *, notices: bool = True
 
 
 def _problem(problem: ProblemGroup) -> str:
-    meaning, cure = advice(problem.kind)
+    meaning, cure = problem.advice
     causes = [_cause(message, names) for message, names in problem.causes.items()]
     title = f"{meaning} ({one_line(problem.kind)}). {cure}"
     return _under(title, causes, _MOST_CAUSES)
 
 
 def _diagnosis(result: Result) -> str:
-    """What the joint repair of an edit run said. A run of `kind: repair` opens with that."""
+    """Quote the joint repair of an edit run. The summary of a `kind: repair` run has already opened with this."""
     if not result.diagnosis or result.repair:
         return ""
     return _under("Why it could not be repaired, in the model's words:", [result.diagnosis])
@@ -104,16 +104,17 @@ def _rules(finding: Candidate) -> str:
 def _changes(full: FullResult) -> str:
     files = listed_edits(full.result)
     width = max((len(one_line(file.path)) for file in files[:_MOST_ENTRIES]), default=0)
-    entries = [f"{one_line(f.path):{width}}  {diffstat(f, full, one_line)}" for f in files]
-    return _under("The fixes change:" if full.result.kind == "review" else "Changed:", entries) if entries else ""
+    entries = [f"{one_line(file.path):{width}}  {diffstat(file, full, one_line)}" for file in files]
+    title = "The fixes change:" if full.result.kind == "review" else "Changed:"
+    return _under(title, entries) if entries else ""
 
 
 def _notes(result: Result) -> str:
-    """Those that go with the edits. A codemod's only say where its output is."""
+    """List the notes that belong to the edits. A codemod's notes only say where its output is, and are left out."""
     if result.repair:
         return ""  # A repair's notes are its diagnosis, which is shown already.
     kept = {note for file in result.files for note in file.notes}
-    entries = [f"{one_line(who)}: {one_line(note)}" for who, note in notes_of(result) if note in kept]
+    entries = [f"{one_line(note.author)}: {one_line(note.text)}" for note in notes_of(result) if note.text in kept]
     return _under("Notes:", entries, _MOST_CAUSES) if entries else ""
 
 
@@ -124,5 +125,6 @@ def _parts(result: Result) -> str:
 
 
 def _under(title: str, entries: Sequence[str], most: int = _MOST_ENTRIES) -> str:
+    """Indent at most `most` entries under a title, and count the rest."""
     rest = [f"... and {len(entries) - most:,} more in changelog.md"] if len(entries) > most else []
     return "\n".join([title, *(indent(entry, "  ") for entry in [*entries[:most], *rest] if entry)])

@@ -15,26 +15,33 @@ from rich.text import Text
 from split_merge.model.events import AttemptFinished, Event, Notice, Progress, Subscriber
 from split_merge.model.markup import one_line, printable
 from split_merge.model.result import Attempt
-from split_merge.render.progress import advanced, attempt_line, notice_line, some_paths, tally
+from split_merge.render.progress import advanced, attempt_line, error_excerpt, notice_line, some_paths, tally
 from split_merge.render.words import clipped
 
 _BAR_WIDTH = 24
 _MOST_ROWS = 12
-_REASON_LENGTH = 200
+_LINE_LENGTH = 200
 
 
 @contextmanager
 def terminal_view(stream: TextIO) -> Iterator[Subscriber]:
     # Standard output is for the result, and must not be drawn into this stream.
-    live = Live(console=Console(file=stream), transient=True, redirect_stdout=False, refresh_per_second=8)
+    live = _Live(console=Console(file=stream), transient=True, redirect_stdout=False, refresh_per_second=8)
     try:
         yield _LiveView(live).show
     finally:
         live.stop()
 
 
+class _Live(Live):
+    def print_above(self, text: Text) -> None:
+        """Print above the live view. Without the lock, Rich's thread could draw the view in the middle of the text."""
+        with self._lock:
+            self.console.print(text)
+
+
 class _LiveView:
-    def __init__(self, live: Live) -> None:
+    def __init__(self, live: _Live) -> None:
         self._live = live
         self._spinner = Spinner("dots", style="cyan")
         self._progress: Progress | None = None
@@ -44,16 +51,16 @@ class _LiveView:
             case Notice(warning=warning):
                 self._print(notice_line(event), "yellow" if warning else "")
             case AttemptFinished(attempt) if attempt.status in ("failed", "partial"):
-                self._print(_failure_line(attempt), "yellow")
+                self._print(_failure_lines(attempt), "yellow")
         self._progress = advanced(self._progress, event)
         if self._progress:
-            # Started any earlier, it would draw over a question to the user.
+            # If the view started any earlier, it would draw over a question to the user.
             self._live.start()
             # Rich draws on a thread of its own, so it gets a picture and never the changing state.
             self._live.update(Group(self._headline(self._progress), self._running(self._progress)))
 
     def _print(self, text: str, style: str) -> None:
-        self._live.console.print(Text(printable(text), style))
+        self._live.print_above(Text(printable(text), style))
 
     def _headline(self, progress: Progress) -> Table:
         bar = ProgressBar(progress.start.files, progress.done + progress.failed, _BAR_WIDTH, complete_style="cyan")
@@ -68,10 +75,12 @@ class _LiveView:
             rows.add_row(self._spinner, Text(one_line(subagent_id)), files)
         if (rest := len(progress.running) - _MOST_ROWS) > 0:
             rows.add_row("", Text(f"and {rest} more", "dim"))
+        if not progress.running and progress.start.task.has_commands:
+            # The checks may take minutes after the bar is full, and the run must not look hung.
+            rows.add_row(self._spinner, Text("running the task's commands", "dim"))
         return rows
 
 
-def _failure_line(attempt: Attempt) -> str:
-    if not attempt.error:
-        return attempt_line(attempt)
-    return f"{attempt_line(attempt)}\n  {clipped(' '.join(attempt.error.message.split()), _REASON_LENGTH)}"
+def _failure_lines(attempt: Attempt) -> str:
+    error_lines = [f"  {clipped(line, _LINE_LENGTH)}" for line in error_excerpt(attempt).splitlines()]
+    return "\n".join([attempt_line(attempt), *error_lines])
