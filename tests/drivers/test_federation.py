@@ -71,7 +71,7 @@ class _Exchange(_Handler):
 
 @pytest.fixture
 def run(repo, driver, monkeypatch):
-    monkeypatch.setattr(federation, "PAUSES", (0, 0))
+    monkeypatch.setattr(federation, "RETRY_PAUSES", (0, 0))
     repo.change({"a.py": "a\n", "b.py": "b\n"})
     return lambda services, environ=(), **keys: repo.run(
         driver=driver, environ={**services.env, **dict(environ)}, **{"retries": 0, "workers": 1, **keys}

@@ -10,9 +10,9 @@ import pytest
 
 from split_merge import RunnerError
 from split_merge.drivers import prompts
-from split_merge.drivers.base import Meter
 from split_merge.drivers.job import ReadingJob, View, Words, WritingJob
 from split_merge.drivers.lookups import repeat
+from split_merge.drivers.meter import Meter
 from split_merge.drivers.tools import calls
 from split_merge.model.files import Blob, Source
 from split_merge.model.finding import Findings

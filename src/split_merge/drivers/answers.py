@@ -1,4 +1,7 @@
-"""Reading a model's answer, and holding it against the files and against what the model saw and did."""
+"""Checking a model's answer against the files, and against what the model really read and edited.
+
+A file counts as done only if nothing speaks against it. Anything doubtful becomes a `Problem` in the report.
+"""
 
 import textwrap
 from collections.abc import Mapping, Sequence
@@ -19,9 +22,12 @@ from split_merge.model.values import Shape, Value, first_problem
 
 _CUT_OFF = "The response with the answer was cut off at the output limit."
 _NO_REASON = "The model did not say why."
+_UNNEEDED_SCHEMA_KEYS = ("$defs", "title", "description", "default")
 
 
 class Claim(Value):
+    """What an editor says that it did to one file."""
+
     path: str
     outcome: Literal["edited", "unchanged", "unfinished"]
     summary: str = ""
@@ -35,6 +41,8 @@ class Claims(Value):
 
 
 class LoneClaim(Value):
+    """A `Claim` by a subagent that works alone, which may also delete a file."""
+
     path: str
     outcome: Literal["edited", "unchanged", "unfinished", "deleted"]
     summary: str = ""
@@ -48,7 +56,7 @@ class LoneClaims(Value):
 
 
 def form_of(job: Job) -> type[BaseModel]:
-    """The type of a model's answer to a job."""
+    """Return the type of a model's answer to a job."""
     if isinstance(job, ReadingJob):
         return job.form
     return Claims if job.sources else LoneClaims
@@ -56,56 +64,60 @@ def form_of(job: Job) -> type[BaseModel]:
 
 @cache
 def schema_of(form: type[BaseModel]) -> dict[str, Any]:
-    """The JSON schema of an answer, with nothing in it that a model does not need."""
+    """Return the JSON schema of an answer, with references inlined and without the keys that a model does not need."""
     schema = form.model_json_schema()
-
-    def plain(node: dict[str, Any]) -> dict[str, Any]:
-        if "$ref" in node:
-            return plain(schema["$defs"][node["$ref"].rpartition("/")[2]])
-        kept = {key: value for key, value in node.items() if key not in ("$defs", "title", "description", "default")}
-        if "properties" in kept:
-            kept["properties"] = {name: plain(field) for name, field in kept["properties"].items()}
-        if "items" in kept:
-            kept["items"] = plain(kept["items"])
-        if "anyOf" in kept:
-            kept["anyOf"] = [plain(choice) for choice in kept["anyOf"]]
-        return kept
-
-    return plain(schema)
+    return _simplify_schema(schema, schema.get("$defs", {}))
 
 
-def read_answer(job: ReadingJob[Shape], given: object, evidence: Evidence) -> Answered[Shape]:
-    """Check a model's answer to a reading job."""
-    answer = _validate(job.form, given, evidence)
+def _simplify_schema(node: dict[str, Any], definitions: dict[str, Any]) -> dict[str, Any]:
+    if "$ref" in node:
+        name = node["$ref"].rpartition("/")[2]
+        return _simplify_schema(definitions[name], definitions)
+    simple = {key: value for key, value in node.items() if key not in _UNNEEDED_SCHEMA_KEYS}
+    if "properties" in node:
+        properties = node["properties"]
+        simple["properties"] = {name: _simplify_schema(field, definitions) for name, field in properties.items()}
+    if "items" in node:
+        simple["items"] = _simplify_schema(node["items"], definitions)
+    if "anyOf" in node:
+        simple["anyOf"] = [_simplify_schema(choice, definitions) for choice in node["anyOf"]]
+    return simple
+
+
+def check_reading_answer(job: ReadingJob[Shape], raw_answer: object, evidence: Evidence) -> Answered[Shape]:
+    """Validate a model's answer to a reading job, and report each file that the model did not read."""
+    answer = _validate(job.form, raw_answer, evidence)
     if evidence.cut_off:
         raise RunnerError("invalid_report", _CUT_OFF)
     if evidence.prompt_lost and not job.sources:
         raise RunnerError("invalid_report", "The model answered from a summary, after its context had run full.")
-    unread = [_unread(source, evidence) for source in job.sources]
-    return Answered(answer, evidence.lookups, [problem for problem in unread if problem])
+    problems = [_problem_if_unread(source, evidence) for source in job.sources]
+    return Answered(answer, evidence.lookups, [problem for problem in problems if problem])
 
 
-async def read_claims(job: WritingJob, subagent_id: str, given: object, evidence: Evidence) -> Written:
-    """Make a writing job's report from the model's answer and from the files."""
-    files = dict(evidence.work.files)
-    if not job.works_alone:
-        changes = await disk.find_changes(job, files)
-        disk.check_limits(job, evidence.work, changes)
-        return Written(_editor_report(job, subagent_id, _validate(Claims, given, evidence), changes, evidence), changes)
-    answer = _validate(LoneClaims, given, evidence)
-    for claim in answer.files:
-        if claim.outcome == "deleted":
-            files[claim.path] = None
-    changes = await disk.find_changes(job, files)
+async def check_writing_answer(job: WritingJob, subagent_id: str, raw_answer: object, evidence: Evidence) -> Written:
+    """Validate a model's answer to a writing job, and make a report from the answer and the files."""
+    if job.works_alone:
+        return await _check_lone_answer(job, subagent_id, raw_answer, evidence)
+    changes = await disk.find_changes(job, evidence.work.files)
+    disk.check_limits(job, evidence.work, changes)
+    answer = _validate(Claims, raw_answer, evidence)
+    return Written(_editor_report(job, subagent_id, answer, changes, evidence), changes)
+
+
+async def _check_lone_answer(job: WritingJob, subagent_id: str, raw_answer: object, evidence: Evidence) -> Written:
+    answer = _validate(LoneClaims, raw_answer, evidence)
+    deletions = {claim.path: None for claim in answer.files if claim.outcome == "deleted"}
+    changes = await disk.find_changes(job, {**evidence.work.files, **deletions})
     disk.check_limits(job, evidence.work, changes)
     summaries = {claim.path: claim.summary for claim in answer.files}
     changes = {path: replace(change, summary=summaries.get(path) or None) for path, change in changes.items()}
     return Written(_lone_report(subagent_id, answer, changes, evidence), changes)
 
 
-def _validate(form: type[Shape], given: object, evidence: Evidence) -> Shape:
+def _validate(form: type[Shape], raw_answer: object, evidence: Evidence) -> Shape:
     try:
-        return form.model_validate(_with_relative_paths(given, evidence))
+        return form.model_validate(_with_relative_paths(raw_answer, evidence))
     except ValidationError as error:
         raise RunnerError("invalid_report", f"The model's answer is not valid: {first_problem(error)}.") from None
 
@@ -126,36 +138,42 @@ def _with_relative_paths(value: object, evidence: Evidence) -> object:
 def _editor_report(
     job: WritingJob, subagent_id: str, answer: Claims, changes: Mapping[str, Change], evidence: Evidence
 ) -> SubagentReport:
+    """Report each of an editor's files as edited, as unchanged, or as a problem."""
     owned = {source.path: source for source in job.sources}
-    claims: dict[str, list[Claim]] = {}
+    claims_by_path: dict[str, list[Claim]] = {}
     for claim in answer.files:
-        claims.setdefault(claim.path, []).append(claim)
-    check_within(owned, claims, "reported on")
+        claims_by_path.setdefault(claim.path, []).append(claim)
+    check_within(owned, claims_by_path, "reported on")
     # An edit with a mistyped path, or with none, could have been meant for any file.
     stray_failure = next((why for path, why in evidence.failed_edits.items() if path not in owned), None)
 
-    edited, unchanged, problems = [], [], list(evidence.work.unreadable)
+    edited = []
+    unchanged = []
+    problems = list(evidence.work.unreadable)
     for path, change in changes.items():
-        problem = _why_not_done(change, claims.get(path, []), evidence, stray_failure) or _unread(owned[path], evidence)
+        claims = claims_by_path.get(path, [])
+        problem = _why_not_done(change, claims, evidence, stray_failure) or _problem_if_unread(owned[path], evidence)
         if problem:
             problems.append(problem)
-            continue
-        claim = claims[path][0]
-        is_edited = claim.outcome == "edited"
-        if job.start.get(path, change.before) != change.before:
-            # Over a draft, a model may mean its claim against the draft or against the original.
-            is_edited = change.before != change.after
-        if is_edited:
-            edited.append(replace(change, summary=claim.summary))
+        elif _counts_as_edited(job, change, claims[0]):
+            edited.append(replace(change, summary=claims[0].summary))
         else:
             unchanged.append(path)
     return disk.make_report(subagent_id, edited, unchanged, problems, answer.notes or None)
 
 
+def _counts_as_edited(job: WritingJob, change: Change, claim: Claim) -> bool:
+    started_from_draft = job.start.get(change.path, change.before) != change.before
+    if started_from_draft:
+        # The model may mean "unchanged from the draft" or "unchanged from the original", so go by the bytes.
+        return change.before != change.after
+    return claim.outcome == "edited"
+
+
 def _why_not_done(
     change: Change, claims: Sequence[Claim], evidence: Evidence, stray_failure: str | None
 ) -> Problem | None:
-    """Find the reason, if there is any, not to believe that an editor's file is done."""
+    """Return the problem that keeps an editor's file from counting as done, or None."""
     path = change.path
     outcomes = {claim.outcome for claim in claims}
     if path in evidence.refused and change.before == change.after:
@@ -164,7 +182,8 @@ def _why_not_done(
         return Problem(kind="unfinished", message=claims[0].summary or _NO_REASON, path=path, final=True)
     if evidence.cut_off:
         return Problem(kind="unfinished", message=_CUT_OFF, path=path)
-    if failure := evidence.failed_edits.get(path, stray_failure):
+    failure = evidence.failed_edits.get(path, stray_failure)
+    if failure:
         return _edit_not_made(path, failure)
     if not claims:
         return Problem(kind="unfinished", message="The model left it out of its answer.", path=path)
@@ -177,12 +196,12 @@ def _why_not_done(
 def _lone_report(
     subagent_id: str, answer: LoneClaims, changes: Mapping[str, Change], evidence: Evidence
 ) -> SubagentReport:
-    """Report every changed file, listed or not, and a problem for each claim that the files do not bear out."""
+    """Report every changed file, whether the answer lists it or not, and a problem for each claim that is not true."""
     problems = list(evidence.work.unreadable)
     if evidence.cut_off:
         problems.append(Problem(kind="unfinished", message=_CUT_OFF))
     problems += [_edit_not_made(path, why) for path, why in evidence.failed_edits.items()]
-    unchanged: dict[str, None] = {}
+    unchanged: list[str] = []
     for claim in answer.files:
         path = claim.path
         if path in evidence.refused and path not in changes:
@@ -192,7 +211,8 @@ def _lone_report(
         elif path in changes or path in evidence.failed_edits:
             continue
         elif claim.outcome == "unchanged":
-            unchanged[path] = None
+            if path not in unchanged:
+                unchanged.append(path)
         elif path not in evidence.work.files:
             message = f"It reported {path} as {claim.outcome}, but nothing changed there."
             problems.append(Problem(kind="phantom_edit", message=message, path=path))
@@ -204,9 +224,11 @@ def _edit_not_made(path: str, why: str) -> Problem:
     return Problem(kind="unfinished", message=message, path=path)
 
 
-def _unread(source: Source, evidence: Evidence) -> Problem | None:
-    shown = is_inlined(source) and not evidence.prompt_lost
-    if shown or evidence.read_in_full(source.path) or not (source.blob or source.base):
+def _problem_if_unread(source: Source, evidence: Evidence) -> Problem | None:
+    """Return a problem if the model answered for a file that it has seen neither in its prompt nor through Read."""
+    is_in_prompt = is_inlined(source) and not evidence.prompt_lost
+    has_content = source.blob or source.base
+    if is_in_prompt or evidence.read_in_full(source.path) or not has_content:
         return None
     since = " since its context ran full and was summarised" if evidence.prompt_lost else ""
     message = f"The model answered for this file without having read it in full{since}."

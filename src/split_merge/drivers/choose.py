@@ -8,7 +8,7 @@ from importlib import import_module
 from split_merge.drivers.base import BaseDriver
 from split_merge.model.task import Task
 
-# Each is imported only when it is used, which keeps the start of the others quick.
+# The module and the class of each driver. Only the driver in use is imported, which keeps start-up quick.
 _CLASSES = {
     "claude": ("claude.driver", "ClaudeDriver"),
     "api": ("api.driver", "ApiDriver"),
@@ -18,6 +18,7 @@ _CLASSES = {
 
 
 def driver_class(task: Task) -> type[BaseDriver]:
-    module, name = _CLASSES[task.driver]
-    found: type[BaseDriver] = getattr(import_module(f"split_merge.drivers.{module}"), name)
-    return found
+    module_name, class_name = _CLASSES[task.driver]
+    module = import_module(f"split_merge.drivers.{module_name}")
+    driver: type[BaseDriver] = getattr(module, class_name)
+    return driver

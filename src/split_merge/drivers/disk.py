@@ -1,4 +1,4 @@
-"""What a subagent really wrote: reading it back, holding it to the job's limits, and making a report of it."""
+"""Finding out what a subagent really wrote, checking that it was allowed to, and making a report from the files."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -18,15 +18,15 @@ class Work:
     """The files as a subagent left them."""
 
     files: Overlay = field(default_factory=dict)
-    """The job's sources, or for a job that works alone each file that it may have changed."""
+    """The content of the job's sources. For a job that works alone, of each file that it may have changed."""
     unreadable: Sequence[Problem] = ()
-    """The files that are no longer plain files, or are too large."""
+    """A problem for each file that is no longer a plain file, or is too large."""
     strays: Collection[str] = ()
-    """The changed files that are not among the job's sources, if it has any."""
+    """The changed files that the job does not own. A job that works alone has no strays."""
 
 
 async def read_work(job: WritingJob, workspace: Workspace, written: Collection[str] = ()) -> Work:
-    """Read back a workspace. `written` are files that are known to have been written, even if git ignores them."""
+    """Read a job's files from its workspace. The files in `written` are read too, even if git ignores them."""
     changed = await workspace.changed()
     if job.works_alone:
         return read_files(sorted({*changed, *written, *job.start}), workspace.read)
@@ -47,14 +47,22 @@ def read_files(paths: Iterable[str], read: Callable[[Collection[str]], Overlay])
 
 
 async def find_changes(job: WritingJob, files: Overlay) -> dict[str, Change]:
-    """Pair each file with what it was before the job: every source, or for a job that works alone each changed file."""
+    """Compare `files` with their content before the job.
+
+    The result lists all the job's sources, changed or not. For a job that works alone, it lists only changed files.
+    """
     if not job.works_alone:
         return compare_with_sources(job.sources, files)
     before = await _read_view(job.view, files)
-    return {path: Change.between(path, before[path], after) for path, after in files.items() if before[path] != after}
+    changes = {}
+    for path, after in files.items():
+        if after != before[path]:
+            changes[path] = Change.between(path, before[path], after)
+    return changes
 
 
 def compare_with_sources(sources: Iterable[Source], files: Overlay) -> dict[str, Change]:
+    """Make a `Change` for each source that is in `files`, even if its content is the same."""
     readable = [source for source in sources if source.path in files]
     return {source.path: Change.between(source.path, source.blob, files[source.path]) for source in readable}
 
@@ -88,13 +96,18 @@ def make_report(
     problems: Sequence[Problem],
     notes: str | None = None,
 ) -> SubagentReport:
-    """A report for a subagent that cannot write its own. The hashes and line ranges come from the files."""
+    """Make the report for a subagent that does not write its own. The hashes and line ranges come from the files."""
     edits = tuple(change.as_edit() for change in edited)
-    done = "ok" if edits else "unchanged"
+    if problems:
+        status = "partial"
+    elif edits:
+        status = "ok"
+    else:
+        status = "unchanged"
     return SubagentReport.model_validate(
         {
             "subagent_id": subagent_id,
-            "status": "partial" if problems else done,
+            "status": status,
             "edits": edits,
             "unchanged": tuple(unchanged),
             "problems": tuple(problems),
@@ -109,10 +122,10 @@ async def _read_view(view: View, paths: Collection[str]) -> dict[str, Blob | Non
     entries = await repo.store.entries(repo.commit)
     stored = {path: entries[path] for path in paths if path in entries and path not in view.overlay}
     contents = await repo.store.whole_contents(entry for entry in stored.values() if entry.is_file)
-    found = {path: view.overlay.get(path) for path in paths}
+    blobs = {path: view.overlay.get(path) for path in paths}
     for path, entry in stored.items():
         if not entry.is_file or entry.oid not in contents:
-            what = f"a link, a submodule or larger than {limits.FILE_BYTES:,} bytes"
-            raise RunnerError("out_of_bucket", f"It may not change {path}, which is {what}.")
-        found[path] = entry.as_blob(contents[entry.oid])
-    return found
+            obstacle = f"a link, a submodule or larger than {limits.FILE_BYTES:,} bytes"
+            raise RunnerError("out_of_bucket", f"It may not change {path}, which is {obstacle}.")
+        blobs[path] = entry.as_blob(contents[entry.oid])
+    return blobs

@@ -1,21 +1,31 @@
-"""What a model really saw and did with its tools. Its answer is held against this."""
+"""The log of what a model really read and edited with its tools. `answers.py` checks the model's answer against it."""
 
 import json
 import os
 from collections.abc import Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 from split_merge.drivers.disk import Work
 from split_merge.model.finding import Lookup
 
 ANSWER = "StructuredOutput"
-"""The tool with which a model answers."""
+"""The name of the tool that a model calls to give its final answer."""
 LOOKING = ("Read", "Glob", "Grep")
+"""The tools that only read. A call of one is a look-up."""
 OLD = "/old"
-"""Where our tools, and the records of look-ups, have the old versions of files. No path of a repository is absolute."""
+"""The virtual directory of the files as they were before the change. It is absolute, so no tracked path can clash."""
+
+
+class _Read(NamedTuple):
+    path: str
+    lines: range
+    total_lines: int
 
 
 class Evidence:
+    """Logs the tool calls of one attempt. Both the `claude` and the `api` driver fill it in."""
+
     def __init__(self) -> None:
         self.root: Path | None = None
         """Where the repository is on disk, if the model's tools read it there."""
@@ -26,57 +36,63 @@ class Evidence:
         self.edited: set[str] = set()
         """The files on which Claude Code's Edit or Write succeeded."""
         self.failed_edits: dict[str, str] = {}
-        """Why an edit failed that the model has not heard of, by path. Its answer takes that edit for done."""
+        """The error, by path, of each failed edit whose result the model has not seen. Its answer assumes success."""
         self.refused: dict[str, str] = {}
-        """Why a file can never be edited."""
+        """The reason, by path, why no edit of a file can ever succeed."""
         self.cut_off = False
         """The response with the answer ended at the output limit, so more was to follow."""
         self.prompt_lost = False
         """A summary has replaced the conversation, so the model no longer has the files that it was shown."""
         self.lookups: list[Lookup] = []
-        self._reads: list[tuple[str, range, int]] = []
-        self._unread: dict[str, set[int]] = {}
+        self._undelivered_reads: list[_Read] = []
+        self._unread_lines: dict[str, set[int]] = {}
 
     def relative(self, path: str) -> str:
-        """A path as our own tools name it, given the path as a model wrote it."""
-        full = Path(os.path.normpath(self.root / path if self.root else path))
-        if self.root and full.is_relative_to(self.root):
-            return full.relative_to(self.root).as_posix()
-        if self.old_root and full.is_relative_to(self.old_root):
-            return Path(OLD, full.relative_to(self.old_root)).as_posix()
-        return path if full.is_absolute() else full.as_posix()
+        """Convert a path as a model wrote it to the form that our own tools use: from the root, or under `OLD`."""
+        full_path = Path(os.path.normpath(self.root / path if self.root else path))
+        if self.root and full_path.is_relative_to(self.root):
+            return full_path.relative_to(self.root).as_posix()
+        if self.old_root and full_path.is_relative_to(self.old_root):
+            return Path(OLD, full_path.relative_to(self.old_root)).as_posix()
+        return path if full_path.is_absolute() else full_path.as_posix()
 
     def saw(self, path: str, first_line: int, count: int, total_lines: int) -> None:
-        """Record a Read. It counts once `results_seen` says that the model got it."""
-        self._reads.append((path, range(first_line, first_line + count), total_lines))
+        """Record a Read of `count` lines. They count as read only once the result has gone back to the model."""
+        self._undelivered_reads.append(_Read(path, range(first_line, first_line + count), total_lines))
 
     def looked_up(self, tool: str, arguments: Mapping[str, object], *, failed: bool) -> None:
         """Record a call of Read, Grep or Glob in a form that can be repeated in another run."""
         portable = dict(arguments)
-        for name in ("file_path", "path", "pattern" if tool == "Glob" else "glob"):
+        glob_argument = "pattern" if tool == "Glob" else "glob"
+        for name in ("file_path", "path", glob_argument):
             value = portable.get(name)
             if isinstance(value, str) and value.startswith(("/", "../")):
                 portable[name] = self.relative(value)
         self.lookups.append(Lookup(tool=tool, arguments=json.dumps(portable, sort_keys=True), failed=failed))
 
     def edit_failed(self, path: str, why: str) -> None:
+        """Record a failed edit. The model may still correct it, once it has seen the error."""
         self.failed_edits.setdefault(path, why)
 
     def refuse(self, path: str, why: str) -> None:
+        """Record that no edit of this file can succeed."""
         self.refused[path] = why
 
     def results_seen(self) -> None:
         """Record that the results of all tool calls so far have gone back to the model."""
-        for path, lines, total in self._reads:
-            self._unread.setdefault(path, set(range(1, total + 1))).difference_update(lines)
-        self._reads.clear()
+        for read in self._undelivered_reads:
+            if read.path not in self._unread_lines:
+                self._unread_lines[read.path] = set(range(1, read.total_lines + 1))
+            self._unread_lines[read.path].difference_update(read.lines)
+        self._undelivered_reads.clear()
         self.failed_edits.clear()
 
     def forget(self) -> None:
         """Record that a summary has replaced the conversation."""
         self.prompt_lost = True
-        self._reads.clear()
-        self._unread.clear()
+        self._undelivered_reads.clear()
+        self._unread_lines.clear()
 
     def read_in_full(self, path: str) -> bool:
-        return self._unread.get(path) == set()
+        """Whether the model has been sent every line of a file by Read."""
+        return self._unread_lines.get(path) == set()

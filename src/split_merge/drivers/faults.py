@@ -1,25 +1,23 @@
-"""What a provider may do besides answering: refuse the request or the account, or answer with another model."""
+"""Interpreting a provider's errors, and noticing when a model other than the requested one answers."""
 
-import contextlib
 import re
-from collections.abc import AsyncIterator, Collection
 from dataclasses import dataclass
 
-import anyio
-
-from split_merge.drivers.base import Meter
+from split_merge.drivers.meter import Meter
+from split_merge.drivers.rejections import RejectedRequest
 from split_merge.model.errors import ErrorKind, RunnerError
 
 # A provider that asks for a longer wait has put the account under an hourly, daily or monthly cap.
-LONGEST_WAIT = 300
-_UNRELATED_REJECTIONS = 3
-_ACCOUNT = (
+MAX_RETRY_AFTER_SECONDS = 300
+
+_ACCOUNT_BLOCKED = (
     r"(?<!not your )(spend|spending|usage)[ _](limit|cap)|out of (extra usage|credits)|insufficient_quota"
     r"|billing_(hard_limit|not_active|error)|(organi[sz]ation|account) (has been|is) (disabled|deactivated|suspended)"
     r"|org_disabled|hit your [\w -]*limit|(monthly|weekly|daily|5-hour) (\w+ )?(limit|quota)|free-models-per-day"
 )
-# The first row that matches holds. A pattern is searched for in `STATUS CODES MESSAGE`, since providers send a spent
-# account, a bad request and a passing limit with the same few statuses. Names in CamelCase are pydantic-ai's classes.
+# Each row is a pattern, the kind of error, and what to tell the user. The first row that matches wins.
+# The pattern is searched for in `STATUS CODES MESSAGE`, since providers use the same few statuses for an empty account,
+# a bad request and a brief rate limit. Names in CamelCase are pydantic-ai's exception classes.
 _MEANINGS: tuple[tuple[str, ErrorKind, str], ...] = (
     (
         r"ContextWindowExceeded|context_length_exceeded|exceeds? the (available )?context|exceed_context_size"
@@ -50,7 +48,7 @@ _MEANINGS: tuple[tuple[str, ErrorKind, str], ...] = (
         "The provider has no such model: check `model` and {url}.",
     ),
     (
-        rf"^402|ModelQuotaExceededError|^(?!5).*({_ACCOUNT})"
+        rf"^402|ModelQuotaExceededError|^(?!5).*({_ACCOUNT_BLOCKED})"
         r"|^403.*(subscription|your plan|organi[sz]ation|org_not_allowed|country|region)",
         "account",
         "The provider refuses this account, whatever is sent.",
@@ -68,24 +66,24 @@ _MEANINGS: tuple[tuple[str, ErrorKind, str], ...] = (
 
 @dataclass(frozen=True)
 class ProviderError:
-    """An error as a provider gave it, to either driver."""
+    """An error as a provider sent it, to the `claude` or the `api` driver."""
 
     status: int | None
     message: str
     codes: str = ""
-    """Any names that it gave the error."""
+    """The provider's names for the error, such as `insufficient_quota`."""
     retry_after: float = 0
 
     def __str__(self) -> str:
         return f"It says (HTTP {self.status}): {self.message}" if self.status else self.message
 
     def explain(self, key: str = "the key", url: str = "the base URL") -> RunnerError | None:
-        """Say what the error means for the run, if known. `key` and `url` name those two settings for the user."""
-        words = " ".join(f"{self.status} {self.codes} {self.message}".split())
+        """Classify the error, or return None if it is unknown. `key` and `url` name settings for the user to check."""
+        description = " ".join(f"{self.status} {self.codes} {self.message}".split())
         for pattern, kind, meaning in _MEANINGS:
-            if not re.search(pattern, words, re.IGNORECASE):
+            if not re.search(pattern, description, re.IGNORECASE):
                 continue
-            if kind == "rate_limited" and self.retry_after > LONGEST_WAIT:
+            if kind == "rate_limited" and self.retry_after > MAX_RETRY_AFTER_SECONDS:
                 minutes = round(self.retry_after / 60)
                 capped = f"The provider takes no more from this account for {minutes} minutes."
                 return RunnerError("account", f"{capped} {self}")
@@ -95,49 +93,8 @@ class ProviderError:
         return None
 
 
-class RejectedRequest(RunnerError):
-    """A lasting failure of no known kind. It may be due to one file, or to nothing that a retry could change."""
-
-
-class RejectionWatch:
-    """Stops a run whose requests a model rejects whichever files they hold."""
-
-    def __init__(self) -> None:
-        self._working: set[str] = set()
-        self._running: set[anyio.Event] = set()
-        self._rejected: dict[tuple[str, str], list[set[str]]] = {}
-
-    @contextlib.asynccontextmanager
-    async def watch(self, model: str, paths: Collection[str]) -> AsyncIterator[None]:
-        """Wrap one attempt. A rejection becomes fatal if unrelated attempts had the same, and none has succeeded."""
-        ended = anyio.Event()
-        self._running.add(ended)
-        try:
-            try:
-                yield
-                self._working.add(model)
-            finally:
-                self._running.remove(ended)
-                ended.set()
-        except RejectedRequest as error:
-            # Without the request's id, and the position of the message at fault.
-            key = model, re.sub(r"(?=[\w-]*\d)[\w-]{12,}|[.\[]\d+", "", error.message)
-            unrelated = [earlier for earlier in self._rejected.get(key, ()) if earlier.isdisjoint(paths)]
-            self._rejected[key] = [*unrelated, set(paths)]
-            if len(self._rejected[key]) < _UNRELATED_REJECTIONS:
-                raise
-            # A rejection comes sooner than an answer, so wait to see whether a running attempt succeeds.
-            for other in list(self._running):
-                if model not in self._working:
-                    await other.wait()
-            if model in self._working:
-                raise
-            cure = "It did so for unrelated files, so check `model`, the base URL and any custom headers."
-            raise RunnerError("bad_request", f"{error.message.rstrip('.')}. {cure}") from None
-
-
 def note_model(meter: Meter, asked: str, answered: str) -> None:
-    """Record the model that answered, and say so if it is not the one that was asked for."""
+    """Record the model that answered, and warn if it is not the model that was asked for."""
     if answered != meter.model and not is_same_model(asked, answered):
         meter.warn(f"The task asks for {asked}, but {answered} answered.")
     meter.model = answered
@@ -145,9 +102,11 @@ def note_model(meter: Meter, asked: str, answered: str) -> None:
 
 def is_same_model(asked: str, answered: str) -> bool:
     """Whether `answered` is the model that was asked for, perhaps with its date, or without a provider's prefix."""
+    return _bare_model_name(asked) == _bare_model_name(answered)
 
-    def bare(model: str) -> str:
-        name = re.sub(r"^.*(?=claude-)|^.*/|\[\w+\]$", "", model.lower())
-        return re.sub(r"([-@](\d{8}|\d{4}-\d\d-\d\d)|[-:]latest)?(-v\d+(:\d+)?)?$", "", name, count=1)
 
-    return bare(asked) == bare(answered)
+def _bare_model_name(model: str) -> str:
+    # First strip a prefix such as `us.anthropic.` or `openai/`, and a variant such as `[1m]`.
+    name = re.sub(r"^.*(?=claude-)|^.*/|\[\w+\]$", "", model.lower())
+    # Then strip a date or `latest`, and a revision such as `-v1:0`.
+    return re.sub(r"([-@](\d{8}|\d{4}-\d\d-\d\d)|[-:]latest)?(-v\d+(:\d+)?)?$", "", name, count=1)

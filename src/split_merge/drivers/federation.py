@@ -1,6 +1,6 @@
-"""Trading the job's OIDC token for a short-lived token of Anthropic's, so that no key need be stored.
+"""Exchanging a GitHub job's OIDC token for a short-lived Anthropic token, so that no API key need be stored.
 
-The run's own process does it for all subagents: each OIDC token works once, and no child may be able to ask for one.
+The run's own process does this for all subagents: each OIDC token works once, and no child may be able to ask for one.
 """
 
 import asyncio
@@ -8,7 +8,7 @@ import contextlib
 import json
 import math
 import time
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -25,10 +25,13 @@ from split_merge.process.environment import FEDERATION, FEDERATION_RULE
 from split_merge.process.secrets import Secrets
 
 OAUTH_BETA = "oauth-2025-04-20"
-PAUSES = (1, 4)
+RETRY_PAUSES = (1, 4)
 _ANTHROPIC = "https://api.anthropic.com"
-_GITHUB_URL, _GITHUB_TOKEN = "ACTIONS_ID_TOKEN_REQUEST_URL", "ACTIONS_ID_TOKEN_REQUEST_TOKEN"
-_CLAUDE_CODE_MARGIN = 30
+_GITHUB_URL = "ACTIONS_ID_TOKEN_REQUEST_URL"
+_GITHUB_TOKEN = "ACTIONS_ID_TOKEN_REQUEST_TOKEN"
+# Claude Code stops using a token this long before it expires, even if it has no other.
+_CLAUDE_CODE_MARGIN_SECONDS = 30
+_RETRY_RENEWAL_SECONDS = 20
 
 
 @dataclass(frozen=True)
@@ -39,12 +42,14 @@ class Token:
 
 
 class _Refused(RunnerError):
-    """Asking again would not help."""
+    """A request for a token failed in a way that a retry would not fix."""
 
 
 class Federation:
+    """Obtains and renews the one token that all of a run's subagents share."""
+
     def __init__(self, variables: Mapping[str, str], secrets: Secrets) -> None:
-        """Raises `MissingKey` if GitHub gives this job no OIDC token, and `SplitMergeError` for a mistake."""
+        """Raises `MissingKey` if GitHub gives this job no OIDC token, and `SplitMergeError` for a wrong setting."""
         self._variables = variables
         self._secrets = secrets
         self._ids = {name: variables[name].strip() for name in FEDERATION if variables.get(name, "").strip()}
@@ -62,54 +67,61 @@ class Federation:
             )
 
     async def token(self, refused: Token | None = None) -> Token:
-        """Return a token with half its life left. While no new token can be had, the last serves to its end."""
+        """Return the current token, renewing it once half its life is over, or if it is the `refused` one.
+
+        If a renewal fails, the current token is used until it expires.
+        """
         async with self._lock:
-            held = self._token
-            if held and refused and held.value == refused.value:
-                held = None
-            if held and time.time() < held.renew_at:
-                return held
+            current = self._token
+            if current and refused and current.value == refused.value:
+                current = None
+            if current and time.time() < current.renew_at:
+                return current
             try:
-                self._token = await self._obtain()
+                self._token = await self._exchange_with_retries()
             except RunnerError:
-                if not held or time.time() >= held.expires_at:
+                if not current or time.time() >= current.expires_at:
                     raise
-                self._token = replace(held, renew_at=min(time.time() + 20, held.expires_at))
+                retry_at = min(time.time() + _RETRY_RENEWAL_SECONDS, current.expires_at)
+                self._token = replace(current, renew_at=retry_at)
             return self._token
 
     @contextlib.asynccontextmanager
     async def profile(self, directory: Path) -> AsyncIterator[dict[str, str]]:
-        """Keep a current token in a profile, which Claude Code reads again as it goes. Yields the variables for it."""
-
-        async def write() -> Token:
-            token = await self.token()
-            # Claude Code gives a token up this long before its end, even if it has no other.
-            stored = {"access_token": token.value, "expires_at": math.ceil(token.expires_at) + _CLAUDE_CODE_MARGIN}
-            _write_private(directory / "credentials/run.json", {"type": "oauth_token", **stored})
-            return token
-
-        async def renew(token: Token) -> None:
-            while True:
-                await anyio.sleep(token.renew_at - time.time())
-                token = await write()
-
+        """Keep a current token in a Claude Code profile. Yields the variables that point Claude Code to the profile."""
         _write_private(directory / "configs/run.json", {"authentication": {"type": "user_oauth"}})
-        first = await write()
-        renewing = asyncio.create_task(renew(first))
+        first_token = await self._write_credentials(directory)
+        renewing = asyncio.create_task(self._keep_credentials_current(directory, first_token))
         try:
             yield {"ANTHROPIC_CONFIG_DIR": str(directory), "ANTHROPIC_PROFILE": "run"}
         except RunnerError as error:
-            # Claude Code says this for a 401 too. If no new token can be had, `token` says why.
-            if "profile login expired" in error.message and (await self.token()).value == first.value:
-                raise RunnerError(
-                    "auth", f"The provider refused the federated token. Check {FEDERATION_RULE}."
-                ) from None
-            raise
+            if "profile login expired" not in error.message:
+                raise
+            # Claude Code also says "expired" after a 401. If the token did expire and cannot be renewed, this raises.
+            current_token = await self.token()
+            if current_token.value != first_token.value:
+                raise
+            raise RunnerError("auth", f"The provider refused the federated token. Check {FEDERATION_RULE}.") from None
         finally:
             renewing.cancel()
 
-    async def _obtain(self) -> Token:
-        for pause in PAUSES:
+    async def _write_credentials(self, directory: Path) -> Token:
+        token = await self.token()
+        credentials = {
+            "type": "oauth_token",
+            "access_token": token.value,
+            "expires_at": math.ceil(token.expires_at) + _CLAUDE_CODE_MARGIN_SECONDS,
+        }
+        _write_private(directory / "credentials/run.json", credentials)
+        return token
+
+    async def _keep_credentials_current(self, directory: Path, token: Token) -> None:
+        while True:
+            await anyio.sleep(token.renew_at - time.time())
+            token = await self._write_credentials(directory)
+
+    async def _exchange_with_retries(self) -> Token:
+        for pause in RETRY_PAUSES:
             try:
                 return await self._exchange()
             except _Refused:
@@ -119,28 +131,38 @@ class Federation:
         return await self._exchange()
 
     async def _exchange(self) -> Token:
+        return await self._request_anthropic_token(await self._request_oidc_token())
+
+    async def _request_oidc_token(self) -> str:
         url = httpx2.URL(self._variables[_GITHUB_URL]).copy_merge_params({"audience": _ANTHROPIC})
         request = httpx2.Request("GET", url, headers={"authorization": f"Bearer {self._variables[_GITHUB_TOKEN]}"})
-        jwt, _ = await self._ask(request, "value", "GitHub gave no OIDC token", "The job needs `id-token: write`.")
-        body = {name.removeprefix("ANTHROPIC_").lower(): value for name, value in self._ids.items()}
+        failure = "GitHub gave no OIDC token"
+        response = await self._send(request, failure, advice="The job needs `id-token: write`.")
+        with _refuse_if_malformed(request, failure):
+            return self._read_secret(response, "value")
+
+    async def _request_anthropic_token(self, oidc_token: str) -> Token:
+        ids = {name.removeprefix("ANTHROPIC_").lower(): value for name, value in self._ids.items()}
         request = httpx2.Request(
             "POST",
             f"{self._url}/v1/oauth/token",
-            json={"grant_type": "urn:ietf:params:oauth:grant-type:jwt-bearer", "assertion": jwt, **body},
+            json={"grant_type": "urn:ietf:params:oauth:grant-type:jwt-bearer", "assertion": oidc_token, **ids},
             headers={"anthropic-beta": f"{OAUTH_BETA},oidc-federation-2026-04-01"},
         )
-        cure = (
+        failure = "Anthropic gave no token for the job's identity"
+        advice = (
             "Check that the federation rule matches this workflow, and set ANTHROPIC_WORKSPACE_ID if it has several "
             "workspaces. The Workload identity page of the Claude Console shows each attempt."
         )
-        asked = time.time()
-        value, seconds = await self._ask(
-            request, "access_token", "Anthropic gave no token for the job's identity", cure
-        )
-        return Token(value, asked + max(seconds / 2, 1), asked + seconds)
+        requested_at = time.time()
+        response = await self._send(request, failure, advice)
+        with _refuse_if_malformed(request, failure):
+            value = self._read_secret(response, "access_token")
+            lifetime = float(response.json()["expires_in"])
+        return Token(value, renew_at=requested_at + max(lifetime / 2, 1), expires_at=requested_at + lifetime)
 
-    async def _ask(self, request: httpx2.Request, name: str, failure: str, cure: str) -> tuple[str, float]:
-        """Send a request, and return the response's secret of that name, with its life in seconds."""
+    async def _send(self, request: httpx2.Request, failure: str, advice: str) -> httpx2.Response:
+        """Send a request, and raise unless it succeeds. `failure` opens the error's message, and `advice` ends it."""
         try:
             transport = transport_to(str(request.url), self._variables)
             async with httpx2.AsyncClient(transport=transport, trust_env=False) as http:
@@ -148,24 +170,33 @@ class Federation:
                 response = await http.send(request)
         except httpx2.HTTPError as error:
             raise RunnerError("system", f"{failure}: cannot reach {request.url.host} ({error!r}).") from None
-        if not response.is_success:
-            words = " ".join(self._secrets.redact(response.text).split())[:300]
-            said = f"{failure} (HTTP {response.status_code}): {words}"
-            passing = response.is_server_error or response.status_code in (408, 429)
-            raise RunnerError("system", said) if passing else _Refused("auth", f"{said} {cure}")
-        try:
-            body = response.json()
-            secret = body[name].strip()
-            self._secrets.add(secret)
-            return secret, float(body["expires_in"]) if name == "access_token" else 0
-        except (ValueError, LookupError, TypeError, AttributeError):
-            raise _Refused("system", f"{failure}: the response of {request.url.host} is not a token's.") from None
+        if response.is_success:
+            return response
+        body = " ".join(self._secrets.redact(response.text).split())[:300]
+        message = f"{failure} (HTTP {response.status_code}): {body}"
+        if response.is_server_error or response.status_code in (408, 429):
+            raise RunnerError("system", message)
+        raise _Refused("auth", f"{message} {advice}")
+
+    def _read_secret(self, response: httpx2.Response, name: str) -> str:
+        """Read a field of a JSON response, and have its value redacted from all output."""
+        secret: str = response.json()[name].strip()
+        self._secrets.add(secret)
+        return secret
+
+
+@contextlib.contextmanager
+def _refuse_if_malformed(request: httpx2.Request, failure: str) -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, LookupError, TypeError, AttributeError):
+        raise _Refused("system", f"{failure}: the response of {request.url.host} is not a token's.") from None
 
 
 def _write_private(path: Path, content: Mapping[str, Any]) -> None:
     """Write a file that only we can read. The file is replaced whole, since subagents read it at any moment."""
     path.parent.mkdir(0o700, exist_ok=True)
-    new = path.with_suffix(".new")
-    new.touch(0o600)
-    new.write_text(json.dumps(content))
-    new.replace(path)
+    temporary = path.with_suffix(".new")
+    temporary.touch(0o600)
+    temporary.write_text(json.dumps(content))
+    temporary.replace(path)

@@ -3,18 +3,16 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from split_merge.drivers.prompts import WORTH_WAITING
+from split_merge.drivers.prompts import CACHEABLE_CHARACTERS
 from split_merge.model.files import FILE_OVERHEAD
 from split_merge.model.result import Tokens
 from split_merge.model.task import Role
 
-# An attempt is taken to be two requests with a prompt cache, and 1,000 tokens of thinking. An edit writes back a tenth
-# of its files, and a review has one finding.
 BASIS = "at list prices, with no retries"
-CHARACTERS_A_TOKEN = 2.5
+_CHARACTERS_PER_TOKEN = 2.5
 """For source code, which has more tokens than prose of the same length."""
 _THINKING_TOKENS = 1000
-# What a role writes for each file, or the judge for each finding. Most files give a searcher nothing to say.
+# The length of a role's answer for each file, or the judge's for each finding. A searcher finds nothing in most files.
 _ANSWER_BYTES: dict[Role, int] = {"editor": 200, "prover": 1500, "scoper": 50, "searcher": 40, "judge": 200}
 
 
@@ -32,7 +30,7 @@ class Price:
         return (tokens.input * self.input + tokens.output * self.output + cached) / 1e6
 
 
-# From the tested Claude Code's own table. An alias stands for the newest model of its family.
+# The newest model of each family, with the price from the tested Claude Code's own table.
 _PRICES = {
     "claude-haiku-5-5": Price(0.1, 0.5, 0.125, 0.01),
     "claude-sonnet-5-6": Price(2, 10, 2.5, 0.1),
@@ -44,16 +42,21 @@ _LONG_PROMPT_PRICES = {"claude-haiku-5-5": Price(0.5, 2.5, 0.625, 0.05)}
 
 
 def claude_price(model: str, prompt_tokens: int) -> Price | None:
-    """The list price of a request of this length, if `model` is exactly one of the ids that we know."""
+    """Return the list price for a prompt of this length, or None unless `model` is exactly an id that we know."""
     if prompt_tokens > _LONG_PROMPT_TOKENS and model in _LONG_PROMPT_PRICES:
         return _LONG_PROMPT_PRICES[model]
     return _PRICES.get(model)
 
 
 def nearest_claude_price(model: str, prompt_tokens: int) -> Price:
-    """The price of the model's family. Like Claude Code, this takes an unknown model for an Opus."""
-    known = next((known for known in _PRICES if known.split("-")[1] in model), "claude-opus-5-6")
-    return claude_price(known, prompt_tokens) or _PRICES[known]
+    """Return the price of the model's family. Like Claude Code, this prices an unknown model as an Opus."""
+    nearest = "claude-opus-5-6"
+    for known_model in _PRICES:
+        family = known_model.split("-")[1]
+        if family in model:
+            nearest = known_model
+            break
+    return claude_price(nearest, prompt_tokens) or _PRICES[nearest]
 
 
 def estimate(
@@ -67,24 +70,37 @@ def estimate(
     siblings: int = 0,
     peers: int = 1,
 ) -> float:
-    """US dollars for one attempt. `price_of` takes the tokens of a prompt.
+    """Estimate the US dollars for one attempt.
 
-    `instructions` and `own_bytes`, the driver's tools, are the bytes that every request has. `weight` is that of the
-    bucket's `files`. A bucket pays its share of one cache write: of the files with its `siblings`, and of long
-    instructions with all the `peers` that were planned together, itself included.
+    The attempt is assumed to make two requests with a prompt cache. An editor writes back a tenth of its files.
+
+    - `price_of` returns the price for a prompt of a given number of tokens.
+    - `instructions` and `own_bytes` are the sizes of the task's text and of what the driver adds, such as its tools.
+    - `weight` is the total weight of the bucket's `files`.
+    - `siblings` other subagents get the same files, and share the cost of writing them to the cache.
+    - `peers` buckets, including this one, share the cost of writing long instructions to the cache.
     """
-    content = weight
+    content_bytes = weight
     if role in ("editor", "searcher"):
-        content = max(weight - files * FILE_OVERHEAD, 0)
-    answer = files * _ANSWER_BYTES[role]
+        content_bytes = max(weight - files * FILE_OVERHEAD, 0)
+    answer_bytes = files * _ANSWER_BYTES[role]
     if role == "editor":
-        answer += content // 10
-    sharers = peers if instructions >= WORTH_WAITING else 1
-    prompt = tokens_in(own_bytes + instructions + content)
-    written = tokens_in(((own_bytes + instructions) // sharers + content) // (siblings + 1))
-    output = tokens_in(answer) + _THINKING_TOKENS
-    return price_of(prompt).of(Tokens(input=0, output=output, cache_write=written, cache_read=2 * prompt - written))
+        answer_bytes += content_bytes // 10
+
+    prefix_bytes = own_bytes + instructions
+    prefix_sharers = peers if instructions >= CACHEABLE_CHARACTERS else 1
+    cache_write_bytes = (prefix_bytes // prefix_sharers + content_bytes) // (siblings + 1)
+
+    prompt_tokens = tokens_in(prefix_bytes + content_bytes)
+    cache_write = tokens_in(cache_write_bytes)
+    tokens = Tokens(
+        input=0,
+        output=tokens_in(answer_bytes) + _THINKING_TOKENS,
+        cache_write=cache_write,
+        cache_read=2 * prompt_tokens - cache_write,
+    )
+    return price_of(prompt_tokens).of(tokens)
 
 
 def tokens_in(characters: int) -> int:
-    return int(characters / CHARACTERS_A_TOKEN)
+    return int(characters / _CHARACTERS_PER_TOKEN)

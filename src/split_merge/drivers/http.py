@@ -1,4 +1,7 @@
-"""Reaching a server through the proxy, and with the certificates, that the run's own environment names."""
+"""Making HTTP connections with the proxy and the certificates that the run's environment names.
+
+The HTTP library would take both from `os.environ`, but a library caller may give the run another environment.
+"""
 
 import ssl
 from collections.abc import Mapping
@@ -13,8 +16,9 @@ from split_merge.model.errors import RunnerError
 
 
 def transport_to(url: str, variables: Mapping[str, str]) -> httpx2.AsyncHTTPTransport:
+    """Make the transport for requests to `url`. Raises `RunnerError` if a proxy or certificate setting is unusable."""
     try:
-        verify = _certificates(variables.get("SSL_CERT_FILE") or None, variables.get("SSL_CERT_DIR") or None)
+        verify = _load_certificates(variables.get("SSL_CERT_FILE") or None, variables.get("SSL_CERT_DIR") or None)
         return httpx2.AsyncHTTPTransport(proxy=proxy_for(url, variables), verify=verify, trust_env=False)
     except OSError as error:
         raise RunnerError("system", f"SSL_CERT_FILE names no file of certificates: {error}") from None
@@ -25,20 +29,21 @@ def transport_to(url: str, variables: Mapping[str, str]) -> httpx2.AsyncHTTPTran
 
 
 def proxy_for(url: str, variables: Mapping[str, str]) -> str | None:
-    named = {
+    """Return the address of the proxy to use for `url`, or None to connect directly."""
+    settings = {
         name: variables.get(f"{name}_proxy") or variables.get(f"{name.upper()}_PROXY", "")
         for name in ("http", "https", "all", "no")
     }
     parts = urlsplit(url)
-    proxy = named[parts.scheme] or named["all"]
-    local = parts.hostname in LOOPBACK
-    if not proxy or local or proxy_bypass_environment(parts.netloc.rpartition("@")[2], named):
+    proxy = settings[parts.scheme] or settings["all"]
+    host_and_port = parts.netloc.rpartition("@")[2]
+    if not proxy or parts.hostname in LOOPBACK or proxy_bypass_environment(host_and_port, settings):
         return None
     return proxy if "://" in proxy else f"http://{proxy}"
 
 
 @cache
-def _certificates(file: str | None, directory: str | None) -> ssl.SSLContext:
+def _load_certificates(file: str | None, directory: str | None) -> ssl.SSLContext:
     """Load certificates once. Loading is slow, and each attempt has a client of its own."""
     if file or directory:
         return ssl.create_default_context(cafile=file, capath=directory)

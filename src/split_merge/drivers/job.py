@@ -1,4 +1,4 @@
-"""What a subagent is asked to do. Each kind of job is a small subclass, so a new one changes no driver."""
+"""A `Job` is what one subagent is asked to do. Each kind is a small subclass, so a new kind changes no driver."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
@@ -14,7 +14,7 @@ from split_merge.workspaces.files import Overlay
 from split_merge.workspaces.lending import Workspaces
 
 if TYPE_CHECKING:
-    from split_merge.drivers.base import Assignment
+    from split_merge.drivers.assignment import Assignment
 
 Action = Literal["edit", "create", "delete"]
 
@@ -30,7 +30,7 @@ class View:
     """The files that a subagent's tools see."""
 
     workspaces: Workspaces
-    """Their repository's commit is the one that the tools read."""
+    """The tools read the commit `workspaces.repo.commit`."""
     overlay: Overlay = field(default_factory=dict)
     """Edits that lie on top of that commit."""
     old_commit: str | None = None
@@ -39,14 +39,14 @@ class View:
 
 @dataclass(frozen=True)
 class Words:
-    """A job as a model reads it. What requests share comes first, so that a provider's prompt cache serves them all."""
+    """A job's text for a model. Shared text comes first, so that a provider's prompt cache serves many requests."""
 
     system: str
-    """Follows the agent file's instructions. It holds the task and the rules."""
+    """The task and the rules. They follow the agent file's instructions in the system prompt."""
     shared: str
-    """Opens the message. It holds the files, which are the same for each concern that is looked for in them."""
+    """The start of the user message. It holds the files, and is the same for all searchers of those files."""
     own: str = ""
-    """Ends the message. It holds what only this attempt is told, such as why the last attempt failed."""
+    """The end of the user message, which only this attempt gets. It may say why the last attempt failed."""
     reused: bool = False
     """Other requests will start with the same `system` and `shared`, so it pays to cache them."""
 
@@ -54,7 +54,7 @@ class Words:
 @dataclass(frozen=True, kw_only=True)
 class Job(ABC):
     role: ClassVar[Role]
-    """Whose agent file gives the instructions, the tools and the model."""
+    """The role whose agent file gives the instructions, the tools and the model."""
 
     view: View
     tier: int = 0
@@ -70,7 +70,7 @@ class Job(ABC):
 
     @property
     def sources(self) -> Sequence[Source]:
-        """The files that the answer vouches for. A model must read in full any that `words` cannot show."""
+        """The files that the answer must cover. A model must Read all of any such file that is not in its prompt."""
         return ()
 
 
@@ -88,8 +88,8 @@ class ReadingJob(Job, Generic[Shape]):
 class WritingJob(Job):
     """A job that changes files.
 
-    A job with `sources` owns exactly those files, and answers for each. A job without any works alone: it chooses its
-    files within `may`, and lists only those that it touched.
+    A job with `sources` owns exactly those files, and must report on each. A job without sources *works alone*, as the
+    lead and the joint repair do: it may change any file that `may` allows, and reports only on the files it touched.
     """
 
     role: ClassVar[Role] = "editor"
@@ -97,20 +97,20 @@ class WritingJob(Job):
     """How many files a job that works alone may change."""
 
     start: Overlay = field(default_factory=dict)
-    """What is in place at the start and counts as the job's own work: the last attempt's draft, and moved files."""
+    """Edits that are in place at the start but count as the job's own: the last attempt's draft, and moved files."""
 
     @property
     def works_alone(self) -> bool:
         return not self.sources
 
     def may(self, action: Action, path: str) -> bool:
-        """Whether the job may do this to a file. To write a file that `view` lacks is to create it."""
+        """Whether the job may do this to a file. Writing a file that `view` lacks counts as creating it."""
         return any(source.path == path for source in self.sources)
 
 
 @dataclass(frozen=True)
 class Answered(Generic[Shape]):
-    """How a reading job ended."""
+    """The result of a reading job."""
 
     answer: Shape
     lookups: Sequence[Lookup] = ()
@@ -121,9 +121,9 @@ class Answered(Generic[Shape]):
 
 @dataclass(frozen=True)
 class Written:
-    """How a writing job ended."""
+    """The result of a writing job."""
 
     report: SubagentReport
     """What the subagent says that it did. Its `problems` also name the files that cannot be read back."""
     changes: Mapping[str, Change]
-    """What it really did: each source, changed or not, or for a job that works alone each changed file."""
+    """What the subagent really did. This lists all the job's sources, or if it works alone each changed file."""

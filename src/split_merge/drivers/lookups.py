@@ -1,4 +1,4 @@
-"""Repeating a model's look-up, to learn at no cost whether the model would see the same today."""
+"""Repeating a model's recorded Read, Grep or Glob, to learn at no cost whether its result would be the same today."""
 
 import json
 
@@ -16,4 +16,5 @@ async def repeat(view: View, lookup: Lookup) -> str:
         arguments = dict(json.loads(lookup.arguments))
     except (ValueError, TypeError):
         raise ToolError("The arguments are not a JSON object.") from None
-    return await Toolbox(Files(view), LOOKING, (), Evidence()).call(lookup.tool, arguments)
+    toolbox = Toolbox(Files(view), offered=LOOKING, allowed_damage=(), evidence=Evidence())
+    return await toolbox.call(lookup.tool, arguments)

@@ -1,4 +1,7 @@
-"""What the `claude` and `api` drivers share: a model is given a job's words and tools, and its answer is checked."""
+"""`ModelDriver`, the base of the `claude` and `api` drivers.
+
+A subclass holds the conversation with the model. This class then checks the answer against what the model really did.
+"""
 
 import contextlib
 import json
@@ -10,13 +13,14 @@ from typing import Any
 import anyio
 
 from split_merge.drivers import disk
-from split_merge.drivers.answers import form_of, read_answer, read_claims, schema_of
-from split_merge.drivers.base import BaseDriver, Meter
+from split_merge.drivers.answers import check_reading_answer, check_writing_answer, form_of, schema_of
+from split_merge.drivers.base import BaseDriver
+from split_merge.drivers.cache_warmup import CacheWarmup
 from split_merge.drivers.evidence import Evidence
-from split_merge.drivers.faults import RejectionWatch
-from split_merge.drivers.head_start import HeadStart
 from split_merge.drivers.job import Answered, Job, ReadingJob, WritingJob, Written
+from split_merge.drivers.meter import Meter
 from split_merge.drivers.prompts import Prompt
+from split_merge.drivers.rejections import RejectionWatch
 from split_merge.drivers.runner import as_runner_error
 from split_merge.model.errors import RunnerError
 from split_merge.model.files import Change
@@ -36,21 +40,24 @@ class ModelDriver(BaseDriver):
 
     @abstractmethod
     def describe(self, agent: Agent) -> Mapping[str, object]:
-        """Name the server and the model that would answer, and the tools as the model would be told of them."""
+        """Return the server, the model and the tool definitions that an agent would get. Cache keys include these."""
 
     async def ask(self, job: ReadingJob[Shape], subagent_id: str, meter: Meter) -> Answered[Shape]:
         evidence = Evidence()
-        return read_answer(job, await self._get_answer(job, subagent_id, meter, evidence), evidence)
+        answer = await self._get_answer(job, subagent_id, meter, evidence)
+        return check_reading_answer(job, answer, evidence)
 
     async def write(self, job: WritingJob, subagent_id: str, meter: Meter) -> Written:
         evidence = Evidence()
         try:
             answer = await self._get_answer(job, subagent_id, meter, evidence)
         finally:
+            # The edits so far are paid for, so keep them even if the attempt failed or was cancelled.
             with anyio.CancelScope(shield=True), contextlib.suppress(RunnerError):
-                meter.written = _permitted(job, await disk.find_changes(job, evidence.work.files))
+                changes = await disk.find_changes(job, evidence.work.files)
+                meter.written = _permitted_changes(job, changes)
         with as_runner_error():
-            return await read_claims(job, subagent_id, answer, evidence)
+            return await check_writing_answer(job, subagent_id, answer, evidence)
 
     def identity(self, role: Role, tier: int = 0) -> str:
         # `max-turns` is left out. It is in no request, and raising it for one file should not void the others' work.
@@ -59,9 +66,9 @@ class ModelDriver(BaseDriver):
 
     def request_key(self, job: Job) -> str:
         prompt = Prompt.of(job, instructions="")
-        form = schema_of(form_of(job))
+        schema = schema_of(form_of(job))
         has_old_versions = job.view.old_commit is not None
-        return fingerprint([self.identity(job.role, job.tier), prompt.system, prompt.user, form, has_old_versions])
+        return fingerprint([self.identity(job.role, job.tier), prompt.system, prompt.user, schema, has_old_versions])
 
     async def _get_answer(self, job: Job, subagent_id: str, meter: Meter, evidence: Evidence) -> dict[str, Any]:
         agent = self.agents[job.role].at(job.tier)
@@ -74,13 +81,13 @@ class ModelDriver(BaseDriver):
         return answer
 
     @cached_property
-    def head_start(self) -> HeadStart:
-        return HeadStart()
+    def head_start(self) -> CacheWarmup:
+        return CacheWarmup()
 
     @cached_property
     def _rejections(self) -> RejectionWatch:
         return RejectionWatch()
 
 
-def _permitted(job: WritingJob, changes: Mapping[str, Change]) -> dict[str, Change]:
+def _permitted_changes(job: WritingJob, changes: Mapping[str, Change]) -> dict[str, Change]:
     return {path: change for path, change in changes.items() if job.may(disk.action_of(change), path)}

@@ -1,4 +1,7 @@
-"""The drivers that run the user's own code: `command`, `envelope`, and a library user's function."""
+"""The drivers that run the user's own code: `command`, `envelope`, and a library user's function.
+
+`ProgramDriver` lends a workspace and reads back the changes. Each of its three subclasses only has to `run` the code.
+"""
 
 import contextlib
 import hashlib
@@ -15,11 +18,13 @@ from typing import Any
 import anyio
 
 from split_merge.drivers import disk
-from split_merge.drivers.base import Answer, Assignment, BaseDriver, Driver, Meter
+from split_merge.drivers.assignment import Answer, Assignment, Driver
+from split_merge.drivers.base import BaseDriver
 from split_merge.drivers.file_blocks import block, quoted
 from split_merge.drivers.job import LINES_RULE, Answered, Job, ReadingJob, WritingJob, Written
+from split_merge.drivers.meter import Meter
 from split_merge.drivers.prompts import paragraphs
-from split_merge.drivers.runner import SubagentRunner, as_runner_error
+from split_merge.drivers.runner import SubagentRunner, as_runner_error, record_answer
 from split_merge.git.store import Entry
 from split_merge.model import limits
 from split_merge.model.errors import ErrorKind, RunnerError
@@ -32,14 +37,16 @@ from split_merge.process.command import NOT_STARTED
 from split_merge.process.environment import is_model_key
 from split_merge.workspaces.workspace import Workspace
 
-_TROUBLE = re.compile(r"(?i)\b(errors?|fail\w*|could ?n[o']t|can ?not|can't|unable|invalid|skipp\w+)\b")
+_ERROR_WORDS = re.compile(r"(?i)\b(errors?|fail\w*|could ?n[o']t|can ?not|can't|unable|invalid|skipp\w+)\b")
+_SHELL_SEPARATORS = re.compile(r"[\s;&|'\"=]+")
 _SCRIPT = re.compile(r".*\.(py|[cm]?[jt]s|sh|rb|pl)")
 
 
-class _Unread(Value, extra="allow"):
-    """Any answer of a reviewing program. It may name files that the program did not get through."""
+class _RawAnswer(Value, extra="allow"):
+    """A program's answer to a reading job, before the fields that the job asks for are validated."""
 
     problems: tuple[Problem, ...] = ()
+    """The files that the program did not get through. Every kind of answer may list these."""
 
 
 class ProgramDriver(BaseDriver):
@@ -50,26 +57,28 @@ class ProgramDriver(BaseDriver):
         """Do one attempt. Raising `RunnerError` fails all of it."""
 
     async def ask(self, job: ReadingJob[Shape], subagent_id: str, meter: Meter) -> Answered[Shape]:
-        async with self._assign(job, subagent_id, meter) as (assignment, workspace):
-            given = await SubagentRunner(self.run, self.task.timeout).ask(assignment, _Unread)
+        async with self._prepare_assignment(job, subagent_id, meter) as (assignment, workspace):
+            answer = await SubagentRunner(self.run, self.task.timeout).ask(assignment, _RawAnswer)
             check_within((), await workspace.changed(), "is read-only, but changed")
         with as_runner_error():
-            return Answered(job.form.model_validate(given.model_dump()), problems=given.problems)
+            return Answered(job.form.model_validate(answer.model_dump()), problems=answer.problems)
 
     async def write(self, job: WritingJob, subagent_id: str, meter: Meter) -> Written:
-        async with self._assign(job, subagent_id, meter) as (assignment, workspace):
+        async with self._prepare_assignment(job, subagent_id, meter) as (assignment, workspace):
             try:
                 report = await SubagentRunner(self.run, self.task.timeout).run(assignment)
             except BaseException:
                 with anyio.CancelScope(shield=True), contextlib.suppress(RunnerError):
-                    meter.written = await disk.find_changes(job, (await disk.read_work(job, workspace)).files)
+                    unfinished = await disk.read_work(job, workspace)
+                    meter.written = await disk.find_changes(job, unfinished.files)
                 raise
             work = await disk.read_work(job, workspace)
         changes = await disk.find_changes(job, work.files)
-        # A program that reports its own failure is not blamed for what it left lying about.
+        # A program that reports its own failure is not blamed for any stray files that it left.
         if report.status != "failed":
             disk.check_limits(job, work, changes)
-        return Written(report.model_copy(update={"problems": (*work.unreadable, *report.problems)}), changes)
+        problems = (*work.unreadable, *report.problems)
+        return Written(report.model_copy(update={"problems": problems}), changes)
 
     def identity(self, role: Role, tier: int = 0) -> str:
         return fingerprint([self._program_identity, self.agents[role].instructions])
@@ -85,33 +94,43 @@ class ProgramDriver(BaseDriver):
 
     @cached_property
     def _command_words(self) -> list[str]:
-        """The words of the task's `command`, and those inside any of them that is a line of shell."""
+        """The words of the task's `command`, then the words inside any argument that is itself a line of shell."""
         words = [word for command in self.task.commands("command") for word in command]
-        return words + [part for word in words for part in re.split(r"[\s;&|'\"=]+", word) if part != word]
+        inner_words = []
+        for word in words:
+            if _SHELL_SEPARATORS.search(word):
+                inner_words += _SHELL_SEPARATORS.split(word)
+        return words + inner_words
 
     @cached_property
     def _program_identity(self) -> list[object]:
         """The command, its variables, and the hashes of the program and scripts that lie outside the repository."""
         # A new model key does the same work as the old key.
         variables = self.environment.named(name for name in self.task.env if not is_model_key(name))
-        # Any absolute argument but a script is as likely to be a log, which changes with every run.
-        files = [word for word in self._command_words[1:] if _SCRIPT.fullmatch(word)]
-        program = self._command_words[0] if self._command_words else ""
-        # With `setup`, the program may be one that is installed in the workspace, and not the one on PATH.
-        if program and "/" not in program and not self.task.setup:
-            program = shutil.which(program, path=self.shell.variables["PATH"]) or program
-        files.append(program)
-        hashes = [_hash_file(Path(name)) for name in files if name.startswith("/")]
+        # Of the arguments, only scripts are hashed. Another file may well be a log, which changes with every run.
+        scripts = [word for word in self._command_words[1:] if _SCRIPT.fullmatch(word)]
+        hashes = [_hash_file(Path(name)) for name in [*scripts, self._find_program()] if name.startswith("/")]
         return [self.task.driver, self.task.command, variables, hashes]
 
+    def _find_program(self) -> str:
+        """Return the command's first word, as an absolute path if it will be taken from PATH."""
+        program = self._command_words[0] if self._command_words else ""
+        # With `setup`, the program may be installed in the workspace, and so differ from the program on PATH.
+        if program and "/" not in program and not self.task.setup:
+            return shutil.which(program, path=self.shell.variables["PATH"]) or program
+        return program
+
     @contextlib.asynccontextmanager
-    async def _assign(self, job: Job, subagent_id: str, meter: Meter) -> AsyncIterator[tuple[Assignment, Workspace]]:
+    async def _prepare_assignment(
+        self, job: Job, subagent_id: str, meter: Meter
+    ) -> AsyncIterator[tuple[Assignment, Workspace]]:
+        """Borrow a workspace for a job, and yield it with the `Assignment` that points to it."""
         workspaces = job.view.workspaces
         owned = [source.path for source in job.sources]
         start = job.start if isinstance(job, WritingJob) else {}
         works_alone = isinstance(job, WritingJob) and job.works_alone
-        only = None if works_alone or self.task.workspace == "full" else owned
-        async with workspaces.lend(only, start, owned, job.view.overlay) as workspace:
+        paths_to_check_out = None if works_alone or self.task.workspace == "full" else owned
+        async with workspaces.lend(paths_to_check_out, start, owned, job.view.overlay) as workspace:
             assignment = replace(
                 job.assignment(subagent_id),
                 workspace=workspace.root,
@@ -124,7 +143,7 @@ class ProgramDriver(BaseDriver):
                 yield assignment, workspace
 
     def _envelope(self, assignment: Assignment) -> dict[str, object]:
-        """An assignment as JSON data."""
+        """Convert an assignment to the JSON object that an `envelope` program reads."""
         envelope: dict[str, object] = {
             "role": assignment.role,
             "subagent_id": assignment.subagent_id,
@@ -146,7 +165,7 @@ class ProgramDriver(BaseDriver):
             envelope["places"] = assignment.places
         return envelope
 
-    async def _start(self, assignment: Assignment, stdin: str, capture: int) -> Finished:
+    async def _run_command(self, assignment: Assignment, stdin: str, capture: int) -> Finished:
         """Run the task's `command`."""
         return await self.shell.run(
             self.task.commands("command")[0],
@@ -158,13 +177,13 @@ class ProgramDriver(BaseDriver):
             capture=capture,
         )
 
-    def _failure(self, finished: Finished) -> RunnerError:
+    def _explain_failure(self, finished: Finished) -> RunnerError:
         kind: ErrorKind = "bad_command" if finished.status == NOT_STARTED else "driver_failed"
         return RunnerError(kind, finished.explain(self.task.commands("command")[0][0]))
 
 
 class FunctionDriver(ProgramDriver):
-    """A library user's own async function."""
+    """Calls a library user's own async function."""
 
     def __init__(self, function: Driver, *arguments: Any) -> None:
         super().__init__(*arguments)
@@ -182,11 +201,11 @@ class FunctionDriver(ProgramDriver):
 
 
 class EnvelopeDriver(ProgramDriver):
-    """A program that reads one JSON object and writes one."""
+    """Runs a program that reads one JSON object from standard input, and prints one as its answer."""
 
     async def run(self, assignment: Assignment) -> str:
         meter = assignment.receipt
-        finished = await self._start(assignment, json.dumps(self._envelope(assignment)), limits.REPORT_BYTES)
+        finished = await self._run_command(assignment, json.dumps(self._envelope(assignment)), limits.REPORT_BYTES)
         meter.killed = finished.killed
         meter.output = excerpt(finished.stderr, limits.LOG_BYTES)
         if len(finished.stdout) > limits.REPORT_BYTES:
@@ -194,15 +213,15 @@ class EnvelopeDriver(ProgramDriver):
         answer = as_text(finished.stdout)
         if not finished.ok:
             # The program may have said what it spent, or that it met a rate limit, before it gave up.
-            meter.note(answer)
-            raise self._failure(finished)
+            record_answer(answer, meter)
+            raise self._explain_failure(finished)
         if not answer.strip():
             raise RunnerError("invalid_report", f"It exited without an answer. {excerpt(finished.stderr)}".strip())
         return answer
 
 
 class CommandDriver(ProgramDriver):
-    """Any program that edits files in place. Its exit status says whether it did the work."""
+    """Runs any program that edits files in place. The exit status says whether the program did the work."""
 
     spends = False
     takes_draft = False
@@ -211,23 +230,24 @@ class CommandDriver(ProgramDriver):
 
     @property
     def reuse(self) -> bool:
-        """Cache only a program that has a model key. A codemod is free, and no key could cover all that it reads."""
+        """Cache only a program that is given a model key. A codemod is free, and may read files that we cannot hash."""
         return bool(self.key_variables(self.task))
 
     async def run(self, assignment: Assignment) -> SubagentReport:
-        finished = await self._start(assignment, _standard_input(assignment), limits.OUTPUT_BYTES)
+        finished = await self._run_command(assignment, _standard_input(assignment), limits.OUTPUT_BYTES)
         output = excerpt(finished.stdout + finished.stderr, limits.LOG_BYTES)
         assignment.receipt.output = output
         if not finished.ok:
-            raise self._failure(finished)
+            raise self._explain_failure(finished)
         sources = [source for unit in assignment.units for source in unit.sources]
         work = disk.read_files([source.path for source in sources], assignment.read)
         changes = disk.compare_with_sources(sources, work.files)
         edited = [change for change in changes.values() if change.before != change.after]
         unchanged = [change.path for change in changes.values() if change.before == change.after]
         log = f"runs/{assignment.subagent_id}.log in the result folder"
-        if line := _find_trouble(unchanged, output):
-            assignment.receipt.warn(f"The command left a file unchanged, but said `{line}`. See {log}.")
+        error_line = _find_error_line(unchanged, output)
+        if error_line:
+            assignment.receipt.warn(f"The command left a file unchanged, but said `{error_line}`. See {log}.")
         notes = f"What it printed is in {log}." if output.strip() else None
         return disk.make_report(assignment.subagent_id, edited, unchanged, work.unreadable, notes)
 
@@ -241,12 +261,13 @@ def _hash_file(path: Path) -> str | None:
 
 
 def _standard_input(assignment: Assignment) -> str:
-    """The assignment in words, for a program that reads its files from disk."""
+    """Put an assignment into words, for a `command` program. The program reads its files from disk."""
     owned = "\n".join(f"- {quoted(path)}" for path in (*assignment.paths, *assignment.companions))
     parts = [assignment.prompt, assignment.rules, f"Change only these files:\n{owned}"]
     if assignment.diff is not None:
         parts += [LINES_RULE, block("diff", assignment.diff)]
-    if places := "\n".join(line for lines in assignment.places.values() for line in lines):
+    places = "\n".join(line for lines in assignment.places.values() for line in lines)
+    if places:
         parts.append(f"These places are still to do. Do each of them:\n{block('places', places)}")
     if assignment.feedback:
         failed = "The last attempt at these files failed, and nothing of it was kept. Do not repeat its mistake:"
@@ -254,10 +275,10 @@ def _standard_input(assignment: Assignment) -> str:
     return paragraphs(*parts) + "\n"
 
 
-def _find_trouble(paths: Sequence[str], output: str) -> str | None:
+def _find_error_line(paths: Sequence[str], output: str) -> str | None:
     """Find a line of output that speaks of an error in one of these files."""
-    for line in filter(_TROUBLE.search, output.splitlines()):
+    for line in filter(_ERROR_WORDS.search, output.splitlines()):
         # A file may itself be called errors.py.
-        if any(path in line and _TROUBLE.search(line.replace(path, "")) for path in paths):
+        if any(path in line and _ERROR_WORDS.search(line.replace(path, "")) for path in paths):
             return line.strip()
     return None

@@ -1,6 +1,6 @@
-"""A job's words as a request to a model.
+"""Assembling a model's prompt from an agent file and a job.
 
-What requests share comes first and never varies, so that a provider's prompt cache serves them all.
+The text that requests share comes first and never varies, so that a provider's prompt cache serves them all.
 """
 
 from dataclasses import dataclass, replace
@@ -10,31 +10,32 @@ from typing import Self
 
 from split_merge.drivers.job import Job
 
-# Claude Code derives a header from a prompt's first words, and takes a leading slash for a command.
-OPENING = "Here is your assignment, which is one part of a larger run."
-# The shortest prefix that every model caches is 4,096 tokens.
-WORTH_WAITING = 16_000
+# Every prompt opens alike: Claude Code derives a header from the first words, and takes a leading slash for a command.
+_OPENING = "Here is your assignment, which is one part of a larger run."
+# About 4,096 tokens, which is the shortest prefix that every model caches.
+CACHEABLE_CHARACTERS = 16_000
 
 
 @dataclass(frozen=True)
 class Prompt:
     system: str
-    """The same for all subagents of a role whose files have the same rules."""
+    """The system prompt. It is the same for all subagents of a role whose files have the same rules."""
     shared: str
-    """The files, which are the same for each concern that is looked for in them."""
+    """The start of the user message. It holds the files, and is the same for all searchers of those files."""
     own: str
+    """The end of the user message, which only this attempt gets."""
     reused: bool = False
     """Other requests will start with `system` and `shared`, so it pays to cache them."""
 
     @classmethod
     def of(cls, job: Job, instructions: str) -> Self:
-        """`instructions` are those of the role's agent file."""
+        """Build a job's prompt. `instructions` come from the agent file of the job's role."""
         words = job.words()
         system = paragraphs(instructions, words.system).removesuffix("\n") + "\n"
-        return cls(system, paragraphs(OPENING, words.shared), words.own, words.reused)
+        return cls(system, paragraphs(_OPENING, words.shared), words.own, words.reused)
 
     def with_surroundings(self, *sentences: str) -> Self:
-        """Tell the model the date, and where things are. Neither is part of a cache key."""
+        """Add today's date, and sentences on where the files are. Neither is part of a cache key."""
         surroundings = " ".join(filter(None, [f"Today is {date.today()}.", *sentences]))
         return replace(self, own=paragraphs(surroundings, self.own))
 
@@ -44,11 +45,11 @@ class Prompt:
 
     @property
     def long_prefixes(self) -> list[str]:
-        """The prefixes that other requests share, and that are worth waiting for a cache entry, shortest first."""
+        """The prefixes that other requests share and that are long enough for a provider to cache, shortest first."""
         prefixes = []
-        if len(self.system) >= WORTH_WAITING:
+        if len(self.system) >= CACHEABLE_CHARACTERS:
             prefixes.append(self.system)
-        if self.reused and len(self.shared) >= WORTH_WAITING:
+        if self.reused and len(self.shared) >= CACHEABLE_CHARACTERS:
             prefixes.append(self.system + self.shared)
         return prefixes
 
@@ -58,4 +59,5 @@ def point_to_old_versions(directory: Path | str) -> str:
 
 
 def paragraphs(*parts: str) -> str:
+    """Join the parts that are not empty, with a blank line between them."""
     return "\n\n".join(filter(None, parts))

@@ -13,7 +13,7 @@ def model(request):
 @pytest.fixture
 def run(repo, monkeypatch):
     """Run every file through a scripted model. Gives the result and the requests."""
-    monkeypatch.setattr(client, "PAUSES", (0.001,) * len(client.PAUSES))
+    monkeypatch.setattr(client, "RETRY_PAUSES", (0.001,) * len(client.RETRY_PAUSES))
 
     def run(script, model=MODELS["chat"], *, environ=None, select=None, **keys):
         with Providers(script) as server:

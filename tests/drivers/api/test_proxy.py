@@ -34,7 +34,7 @@ def certificate(repo):
 @pytest.fixture
 def through_proxy(repo, certificate, monkeypatch):
     """The proxy wants a login, and then plays the host itself."""
-    monkeypatch.setattr(client, "PAUSES", ())
+    monkeypatch.setattr(client, "RETRY_PAUSES", ())
     repo.commit({"a.py": "old\n"})
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.load_cert_chain(certificate)

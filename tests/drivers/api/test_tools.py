@@ -108,7 +108,7 @@ def test_grep_takes_claude_codes_arguments(repo, ask):
 
 
 def test_a_bad_or_slow_pattern_is_a_result_and_not_a_hang(repo, ask, monkeypatch):
-    monkeypatch.setattr(search, "SECONDS", 0.2)
+    monkeypatch.setattr(search, "TIME_LIMIT_SECONDS", 0.2)
     repo.commit({"own.py": "", "a.txt": "a" * 200 + "!\n"})
     found = ask(grep("("), grep("(a|aa)+$"), grep("(a{9999}){9999}"), grep("(" * 5000), call("Grep"))
     causes = ["not a regular expression", "took over", "too large", "not a regular expression", "pattern"]

@@ -1,4 +1,4 @@
-"""The `api` driver. Its library takes seconds to import, so nothing here imports it before a subagent starts."""
+"""`ApiDriver`. Its libraries take seconds to import, so this module imports none of them before a subagent starts."""
 
 import importlib.metadata
 import importlib.util
@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING, Any
 
 from split_merge.drivers import forecast
 from split_merge.drivers.answers import form_of
-from split_merge.drivers.api.endpoint import Endpoint, key_variable, url_variable
-from split_merge.drivers.api.prices import CAUTIOUS, has_list_price, price_of
-from split_merge.drivers.base import Meter, MissingKey
+from split_merge.drivers.api.endpoint import Endpoint, key_variable, parse_model, url_variable
+from split_merge.drivers.api.prices import FALLBACK_PRICE, has_list_price, price_of
+from split_merge.drivers.base import MissingKey
 from split_merge.drivers.disk import Work
 from split_merge.drivers.evidence import OLD, Evidence
 from split_merge.drivers.job import Job, WritingJob
+from split_merge.drivers.meter import Meter
 from split_merge.drivers.model_driver import ModelDriver
 from split_merge.drivers.prompts import Prompt, point_to_old_versions
 from split_merge.drivers.runner import as_runner_error, supervise
@@ -29,38 +30,41 @@ from split_merge.task.agent import Agent
 if TYPE_CHECKING:
     from split_merge.drivers.federation import Federation
 
-_MODULES = ("pydantic_ai", "genai_prices", "anthropic", "openai", "regex")
+_EXTRA_MODULES = ("pydantic_ai", "genai_prices", "anthropic", "openai", "regex")
 _NOT_INSTALLED = "The api driver's library was not found. Install split-merge with its `api` extra."
-# The definitions of the tools and of the answer.
+# What each request spends on the definitions of the tools and of the answer.
 _OWN_BYTES = 2000
-# Caching a prompt costs a quarter more, and saves nine tenths if a second request follows.
+# Caching a prompt costs a quarter more, and saves nine tenths if a second request follows. So it pays if more than
+# this share of conversations have a second request.
 _WORTH_CACHING_SHARE = 0.25 / 0.9
 
 
 class ApiDriver(ModelDriver):
+    """Calls a model's provider from the run's own process, and runs the model's tool calls on files in memory."""
+
     extra = "api"
     _federation: "Federation | None" = None
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
-        self._finished: Counter[Role] = Counter()
-        self._took_more_turns: Counter[Role] = Counter()
+        self._conversations: Counter[Role] = Counter()
+        self._multi_turn_conversations: Counter[Role] = Counter()
 
     @cached_property
     def endpoints(self) -> Mapping[str, Endpoint]:
         return {model: Endpoint.find(model, self.environment.variables) for model in self.models}
 
     async def locate(self) -> str | None:
-        models = " and ".join(dict.fromkeys(f"{one.model} at {one.server}" for one in self.endpoints.values()))
-        if not _installed():
+        models = dict.fromkeys(f"{endpoint.model} at {endpoint.server}" for endpoint in self.endpoints.values())
+        if not _extra_is_installed():
             return None
         for endpoint in self.endpoints.values():
             if not endpoint.is_local and not has_list_price(endpoint):
                 self.warnings.append(_guessed_price_warning(endpoint))
-        return f"pydantic-ai {importlib.metadata.version('pydantic-ai-slim')}, for {models}"
+        return f"pydantic-ai {importlib.metadata.version('pydantic-ai-slim')}, for {' and '.join(models)}"
 
     async def preflight(self) -> str:
-        if not _installed():
+        if not _extra_is_installed():
             raise SplitMergeError(_NOT_INSTALLED)
         for endpoint in self.endpoints.values():
             if endpoint.federated:
@@ -78,7 +82,7 @@ class ApiDriver(ModelDriver):
     def vet(cls, agents: Mapping[Role, Agent]) -> None:
         for agent in agents.values():
             for model in agent.models:
-                key_variable(model)
+                parse_model(model)
 
     @classmethod
     def key_variables(cls, task: Task, model: str | None = None) -> Sequence[str]:
@@ -89,17 +93,18 @@ class ApiDriver(ModelDriver):
 
     @property
     def cost_basis(self) -> str:
-        if not _installed():
+        if not _extra_is_installed():
             return "the `api` extra is not installed"
-        if local := [endpoint.model for endpoint in self.endpoints.values() if endpoint.is_local]:
-            return f"{' and '.join(local)} runs on your own server"
+        local_models = [endpoint.model for endpoint in self.endpoints.values() if endpoint.is_local]
+        if local_models:
+            return f"{' and '.join(local_models)} runs on your own server"
         return forecast.BASIS
 
     def forecast(
         self, role: Role, prompt: str, weight: int, units: int, siblings: int = 0, peers: int = 1, tier: int = 0
     ) -> float | None:
         endpoint = self.endpoints[self.agents[role].at(tier).model]
-        if not _installed() or endpoint.is_local:
+        if not _extra_is_installed() or endpoint.is_local:
             return None
         return forecast.estimate(
             partial(price_of, endpoint),
@@ -123,14 +128,8 @@ class ApiDriver(ModelDriver):
         from split_merge.drivers.api.conversation import Conversation
 
         endpoint = self.endpoints[agent.model]
-        installed = await job.view.workspaces.installed() if isinstance(job, WritingJob) else None
-        files = Files(job.view, job, installed)
-        evidence.work = Work(files.written)
-        toolbox = Toolbox(files, agent.tools, self.task.allow_damage, evidence)
-        prompt = Prompt.of(job, agent.instructions).with_surroundings(
-            point_to_old_versions(OLD) if job.view.old_commit and agent.tools else "",
-            installed.directions(absolute=False) if installed else "",
-        )
+        toolbox = await self._make_toolbox(job, agent, evidence)
+        prompt = _make_prompt(job, agent, toolbox.files)
         # Each request is metered, so an attempt that is stopped before its first must not be charged its allowance.
         meter.unpriced = endpoint.is_local
         meter.cost_usd = None if endpoint.is_local else 0
@@ -140,25 +139,48 @@ class ApiDriver(ModelDriver):
             with as_runner_error():
                 model = library_model(endpoint, http, meter.warn)
             with supervise(meter, self.task.timeout):
-                async with self.head_start.wait(prompt, agent.model, meter) as begun:
-                    client = Client(http, model, endpoint, meter, begun)
-                    goes_on = self._took_more_turns[job.role] > _WORTH_CACHING_SHARE * self._finished[job.role]
-                    conversation = Conversation(client, toolbox, form_of(job), agent.max_turns, goes_on)
+                async with self.head_start.wait(prompt, agent.model, meter) as on_response_start:
+                    client = Client(http, model, endpoint, meter, on_response_start)
+                    expects_more_turns = self._expects_more_turns(job.role)
+                    conversation = Conversation(client, toolbox, form_of(job), agent.max_turns, expects_more_turns)
                     answer = await conversation.run(prompt)
-        self._finished[job.role] += 1
-        if conversation.turns > 1:
-            self._took_more_turns[job.role] += 1
+        self._count_conversation(job.role, conversation.turns)
         return answer
+
+    async def _make_toolbox(self, job: Job, agent: Agent, evidence: Evidence) -> Toolbox:
+        installed = await job.view.workspaces.installed() if isinstance(job, WritingJob) else None
+        files = Files(job.view, job, installed)
+        # The two share one dictionary, so every edit is on record even if the attempt is stopped.
+        evidence.work = Work(files.written)
+        return Toolbox(files, agent.tools, self.task.allow_damage, evidence)
+
+    def _expects_more_turns(self, role: Role) -> bool:
+        """Whether this role's conversations so far went past one turn often enough for caching to pay."""
+        return self._multi_turn_conversations[role] > _WORTH_CACHING_SHARE * self._conversations[role]
+
+    def _count_conversation(self, role: Role, turns: int) -> None:
+        self._conversations[role] += 1
+        if turns > 1:
+            self._multi_turn_conversations[role] += 1
+
+
+def _make_prompt(job: Job, agent: Agent, files: Files) -> Prompt:
+    directions = []
+    if job.view.old_commit and agent.tools:
+        directions.append(point_to_old_versions(OLD))
+    if files.installed:
+        directions.append(files.installed.directions(absolute=False))
+    return Prompt.of(job, agent.instructions).with_surroundings(*directions)
 
 
 def _guessed_price_warning(endpoint: Endpoint) -> str:
     return (
-        f"The price of {endpoint.model} is not known, so `budget` counts it at a cautious ${CAUTIOUS.input:g} a "
-        f"million tokens in and ${CAUTIOUS.output:g} out. If the server is your own, write vllm:{endpoint.name} and "
-        "set VLLM_BASE_URL, and nothing is counted."
+        f"The price of {endpoint.model} is not known, so `budget` counts it at a cautious "
+        f"${FALLBACK_PRICE.input:g} a million tokens in and ${FALLBACK_PRICE.output:g} out. If the server is your "
+        f"own, write vllm:{endpoint.name} and set VLLM_BASE_URL, and nothing is counted."
     )
 
 
 @cache
-def _installed() -> bool:
-    return all(map(importlib.util.find_spec, _MODULES))
+def _extra_is_installed() -> bool:
+    return all(map(importlib.util.find_spec, _EXTRA_MODULES))

@@ -1,4 +1,4 @@
-"""Which server answers for a `provider:name`, and with which key. Everything comes from the run's environment."""
+"""Working out which server and key to use for a model that is named `provider:name`, from the run's environment."""
 
 import re
 from collections.abc import Mapping
@@ -11,10 +11,11 @@ from split_merge.model.spelling import did_you_mean
 from split_merge.process.environment import FEDERATION_RULE
 
 Dialect = Literal["messages", "responses", "chat"]
+"""The protocol: Anthropic's Messages, OpenAI's Responses, or OpenAI's Chat Completions, which most servers speak."""
 LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
-# The providers that the library serves with no further package. Their addresses are given here, since it would
-# otherwise look for them in the process's environment.
+# The providers that pydantic-ai supports with no further package. Without these addresses, the library would look for
+# them in the process's environment.
 URLS = {
     "anthropic": "https://api.anthropic.com",
     "openai": "https://api.openai.com/v1",
@@ -31,14 +32,14 @@ URLS = {
 }
 _SELF_HOSTED = ("ollama", "vllm")
 _OPENAI_DIALECTS: dict[str, Dialect] = {"openai-chat": "chat", "openai-responses": "responses"}
-# What Claude Code makes of these, so that one agent file serves both drivers.
+# The aliases mean what they mean to Claude Code, so that one agent file serves both drivers.
 _ALIASES = {
     "haiku": "claude-haiku-5-5",
     "sonnet": "claude-sonnet-5-6",
     "opus": "claude-opus-5-6",
     "fable": "claude-fable-5-2",
 }
-_HEADERS = {
+_HEADER_OF_VARIABLE = {
     "OPENAI_ORG_ID": "openai-organization",
     "OPENAI_PROJECT_ID": "openai-project",
     "ANTHROPIC_WORKSPACE_ID": "anthropic-workspace-id",
@@ -56,25 +57,25 @@ class Endpoint:
     headers: Mapping[str, str] = field(repr=False)
     """The key, and whatever else the environment adds to each request."""
     lacks_key: bool
-    """There is no key for a server that is known to need one."""
+    """The server is known to need a key, and none is set."""
     federated: bool
-    """The job's identity stands in for a key."""
+    """A token from `federation.py` is used in place of a key."""
 
     @classmethod
     def find(cls, model: str, variables: Mapping[str, str]) -> Self:
         """Find a model's server. Raises `SplitMergeError` if the name or a variable of its provider is malformed."""
-        prefix, name = _split(model)
+        prefix, name = parse_model(model)
         provider = _provider(prefix)
-        given = {key: value.strip() for key, value in variables.items() if key.startswith(f"{provider.upper()}_")}
-        url = given.get(url_variable(model), "").rstrip("/") or URLS[provider]
+        settings = {key: value.strip() for key, value in variables.items() if key.startswith(f"{provider.upper()}_")}
+        url = settings.get(url_variable(model), "").rstrip("/") or URLS[provider]
         _check_url(url, url_variable(model))
         if provider == "ollama" and not urlsplit(url).path:
             url += "/v1"
         is_usual_server = url == URLS[provider]
-        headers = _headers(provider, given)
+        headers = _make_headers(provider, settings)
         lacks_key = not _has_key(headers) and is_usual_server and provider not in _SELF_HOSTED
-        federated = bool(given.get(FEDERATION_RULE)) and not _has_key(headers)
-        dialect = _dialect(prefix, is_usual_server=is_usual_server)
+        federated = bool(settings.get(FEDERATION_RULE)) and not _has_key(headers)
+        dialect = _choose_dialect(prefix, is_usual_server=is_usual_server)
         return cls(provider, name, dialect, url, headers, lacks_key, federated)
 
     @property
@@ -83,10 +84,12 @@ class Endpoint:
 
     @property
     def credentials(self) -> str:
-        """In words, for `doctor`."""
+        """A description of the credentials, for `doctor`."""
         if self.federated:
             return f"the job's identity, by federation, for {self.model}"
-        return f"{'a key is set' if _has_key(self.headers) else 'no key is needed'} for {self.model}"
+        if _has_key(self.headers):
+            return f"a key is set for {self.model}"
+        return f"no key is needed for {self.model}"
 
     @property
     def is_local(self) -> bool:
@@ -112,16 +115,21 @@ class Endpoint:
 
 
 def key_variable(model: str) -> str:
-    """The name of the variable that holds the key for a model's provider."""
-    return f"{_provider(_split(model)[0]).upper()}_API_KEY"
+    """Name the variable that holds the key for a model's provider."""
+    return f"{_variable_prefix(model)}_API_KEY"
 
 
 def url_variable(model: str) -> str:
-    """The name of the variable that gives another address for a model's provider."""
-    return f"{_provider(_split(model)[0]).upper()}_BASE_URL"
+    """Name the variable that overrides the address of a model's provider."""
+    return f"{_variable_prefix(model)}_BASE_URL"
 
 
-def _dialect(prefix: str, *, is_usual_server: bool) -> Dialect:
+def _variable_prefix(model: str) -> str:
+    prefix, _ = parse_model(model)
+    return _provider(prefix).upper()
+
+
+def _choose_dialect(prefix: str, *, is_usual_server: bool) -> Dialect:
     if prefix == "anthropic":
         return "messages"
     # OpenAI's newer models take tools only through Responses, which most compatible servers lack.
@@ -138,8 +146,8 @@ def _provider(prefix: str) -> str:
     return "openai" if prefix in _OPENAI_DIALECTS else prefix
 
 
-def _split(model: str) -> tuple[str, str]:
-    """Split `provider:name`. A bare Claude model or alias is Anthropic's."""
+def parse_model(model: str) -> tuple[str, str]:
+    """Split `provider:name`, and raise `SplitMergeError` if it is not valid. A bare Claude model is Anthropic's."""
     prefix, colon, name = (part.strip() for part in model.partition(":"))
     if not colon and (prefix in _ALIASES or prefix.startswith("claude-")):
         prefix, name = "anthropic", prefix
@@ -154,7 +162,9 @@ def _split(model: str) -> tuple[str, str]:
             f"model: {prefix!r} is not a provider. {did_you_mean(prefix, URLS)} For any other server that speaks "
             "OpenAI's protocol, write openai:NAME and set OPENAI_BASE_URL."
         )
-    return prefix, _ALIASES.get(name, name) if prefix == "anthropic" else name
+    if prefix == "anthropic":
+        name = _ALIASES.get(name, name)
+    return prefix, name
 
 
 def _check_url(url: str, variable: str) -> None:
@@ -167,23 +177,33 @@ def _check_url(url: str, variable: str) -> None:
         raise SplitMergeError(f"{variable} is not an address. Write it like http://localhost:8080/v1.")
 
 
-def _headers(provider: str, given: Mapping[str, str]) -> dict[str, str]:
+def _make_headers(provider: str, settings: Mapping[str, str]) -> dict[str, str]:
+    """Make the headers of every request. `settings` are the variables that start with the provider's name."""
     prefix = provider.upper()
-    headers = {header: given[variable] for variable, header in _HEADERS.items() if given.get(variable)}
-    key, token = given.get(f"{prefix}_API_KEY"), given.get("ANTHROPIC_AUTH_TOKEN")
+    headers = {header: settings[variable] for variable, header in _HEADER_OF_VARIABLE.items() if settings.get(variable)}
+    key = settings.get(f"{prefix}_API_KEY")
+    token = settings.get("ANTHROPIC_AUTH_TOKEN")
     if key and provider == "anthropic":
         headers["x-api-key"] = key
     elif key or token:
         headers["authorization"] = f"Bearer {key or token}"
-    for line in filter(str.strip, given.get(f"{prefix}_CUSTOM_HEADERS", "").splitlines()):
-        name, colon, value = line.partition(":")
-        if not colon or not re.fullmatch(r"[\w-]+", name.strip(), re.ASCII):
-            raise SplitMergeError(f"Each line of {prefix}_CUSTOM_HEADERS should be `Name: value`.")
-        headers[name.strip().lower()] = value.strip()
+    headers |= _parse_custom_headers(f"{prefix}_CUSTOM_HEADERS", settings)
     # The HTTP library would refuse these too, but with the secret in its message.
     if not all(value.isascii() and value.isprintable() for value in headers.values()):
         raise SplitMergeError(
             f"{prefix}_API_KEY, or another {prefix}_ variable, holds a line break or a character that is not ASCII. "
             "Copy it again."
         )
+    return headers
+
+
+def _parse_custom_headers(variable: str, settings: Mapping[str, str]) -> dict[str, str]:
+    headers = {}
+    for line in settings.get(variable, "").splitlines():
+        if not line.strip():
+            continue
+        name, colon, value = line.partition(":")
+        if not colon or not re.fullmatch(r"[\w-]+", name.strip(), re.ASCII):
+            raise SplitMergeError(f"Each line of {variable} should be `Name: value`.")
+        headers[name.strip().lower()] = value.strip()
     return headers

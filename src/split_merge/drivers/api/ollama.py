@@ -5,21 +5,21 @@ from pydantic import BaseModel, ValidationError
 from pydantic_ai.messages import ModelMessage, ModelResponse
 
 from split_merge.drivers.api.endpoint import Endpoint
-from split_merge.drivers.api.transcript import texts
-from split_merge.drivers.base import Meter
+from split_merge.drivers.api.transcript import texts_in
+from split_merge.drivers.meter import Meter
 from split_merge.model.errors import RunnerError
 
-# Few texts have more tokens for their size.
-_BYTES_A_TOKEN = 2
+# A low figure, so that tokens are rather overcounted than undercounted.
+_BYTES_PER_TOKEN = 2
 
 
-class _Loaded(BaseModel):
+class _LoadedModel(BaseModel):
     name: str
     context_length: int
 
 
-class _Running(BaseModel):
-    models: list[_Loaded]
+class _RunningModels(BaseModel):
+    models: list[_LoadedModel]
 
 
 def is_ollama(endpoint: Endpoint, response: ModelResponse) -> bool:
@@ -37,13 +37,7 @@ async def check_context(
             "longer prompt without an error, and this run could not check for that."
         )
         return
-    needed = response.usage.total_tokens
-    # A long first prompt is cut to the context's length. Later prompts lose whole messages, which no count shows.
-    previous = messages[-2] if len(messages) > 1 else None
-    if isinstance(previous, ModelResponse):
-        added = sum(len(text.encode()) for text in texts([previous, messages[-1]])) // _BYTES_A_TOKEN
-        needed = max(needed, previous.usage.input_tokens + added)
-    if needed >= context:
+    if _tokens_needed(messages, response) >= context:
         raise RunnerError(
             "too_large",
             f"It does not fit the {context:,} tokens of context that Ollama gives {endpoint.name}, so the model may "
@@ -51,9 +45,23 @@ async def check_context(
         )
 
 
+def _tokens_needed(messages: list[ModelMessage], response: ModelResponse) -> int:
+    """Estimate how long the conversation was before Ollama cut anything."""
+    # A long first prompt is cut to the context's length, which the reported count shows.
+    reported = response.usage.total_tokens
+    previous_response = messages[-2] if len(messages) > 1 else None
+    if not isinstance(previous_response, ModelResponse):
+        return reported
+    # A later prompt loses whole messages, which the count does not show. So add the new text to the previous count.
+    added_bytes = sum(len(text.encode()) for text in texts_in(messages[-2:]))
+    return max(reported, previous_response.usage.input_tokens + added_bytes // _BYTES_PER_TOKEN)
+
+
 async def _context_length(http: httpx2.AsyncClient, endpoint: Endpoint) -> int | None:
+    """Ask Ollama how many tokens of context it has given the model. Returns None if it does not say."""
     try:
-        running = _Running.model_validate_json((await http.get(f"{endpoint.url.removesuffix('/v1')}/api/ps")).content)
+        response = await http.get(f"{endpoint.url.removesuffix('/v1')}/api/ps")
+        running = _RunningModels.model_validate_json(response.content)
     except (httpx2.HTTPError, ValidationError):
         return None
     names = (endpoint.name.lower(), f"{endpoint.name.lower()}:latest")

@@ -1,4 +1,4 @@
-"""Measuring a conversation's text."""
+"""Measuring the text of a conversation, for when a server reports no token counts or wrong ones."""
 
 from collections.abc import Iterable, Iterator
 
@@ -8,11 +8,13 @@ from split_merge.drivers.forecast import tokens_in
 
 
 def guess_tokens(messages: Iterable[ModelMessage]) -> int:
-    return tokens_in(sum(map(len, texts(messages))))
+    return tokens_in(sum(len(text) for text in texts_in(messages)))
 
 
-def texts(messages: Iterable[ModelMessage]) -> Iterator[str]:
+def texts_in(messages: Iterable[ModelMessage]) -> Iterator[str]:
+    """Yield each piece of text that is sent for these messages."""
     for number, message in enumerate(messages):
+        # Every request object repeats the system prompt, but it is sent only once.
         if number == 0 and isinstance(message, ModelRequest):
             yield message.instructions or ""
         for part in message.parts:

@@ -1,6 +1,6 @@
-"""The tools' names and arguments. They are Claude Code's, so that one agent file serves both drivers.
+"""The tools' names and arguments. They match Claude Code's, so that one agent file serves both drivers.
 
-Every request carries these, so each word here is paid for many times.
+The classes' docstrings are the descriptions that a model reads. Every request carries them, so keep them short.
 """
 
 from functools import cache
@@ -36,7 +36,7 @@ class Grep(BaseModel):
     ignore_case: bool = Field(False, alias="-i")
     around: Count = Field(0, alias="-C")
     after: Count = Field(0, alias="-A")
-    # Models that know Claude Code send these too. They work, and are not worth describing.
+    # Models that know Claude Code send these too. They work, but `exclude` keeps them out of the schema.
     before: Count = Field(0, alias="-B", exclude=True)
     context: Count = Field(0, exclude=True)
     head_limit: Count = Field(250, exclude=True)
@@ -65,8 +65,13 @@ TOOLS: dict[str, type[BaseModel]] = {tool.__name__: tool for tool in (Read, Glob
 
 @cache
 def schema_of_tool(tool: type[BaseModel]) -> dict[str, Any]:
-    """The JSON schema of a tool's arguments, without titles, defaults or bounds."""
-    whole = tool.model_json_schema()
-    shown = (field.alias or name for name, field in tool.model_fields.items() if not field.exclude)
-    properties = {name: {k: v for k, v in whole["properties"][name].items() if k in ("type", "enum")} for name in shown}
-    return {"type": "object", "properties": properties, "required": whole["required"]}
+    """Return the JSON schema of a tool's arguments, without titles, defaults or bounds."""
+    full_schema = tool.model_json_schema()
+    properties = {}
+    for field_name, field in tool.model_fields.items():
+        if field.exclude:
+            continue
+        name = field.alias or field_name
+        described = full_schema["properties"][name]
+        properties[name] = {key: value for key, value in described.items() if key in ("type", "enum")}
+    return {"type": "object", "properties": properties, "required": full_schema["required"]}

@@ -4,24 +4,25 @@ import contextlib
 import itertools
 import re
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
 
 import anyio
 import regex
 from pathspec import GitIgnoreSpec
 
-from split_merge.drivers.text import ToolError, split_lines
+from split_merge.drivers.text import split_lines
 from split_merge.drivers.tools.calls import Glob, Grep
+from split_merge.drivers.tools.errors import ToolError
 from split_merge.drivers.tools.files import Files
 from split_merge.task.globs import expand_braces
 
-SECONDS = 20.0
-_MOST_PATHS = 200
-_MOST_ROWS = 1000
-_MOST_ALTERNATIVES = 64
+TIME_LIMIT_SECONDS = 20.0
+_MAX_PATHS = 200
+_MAX_ROWS = 1000
+_MAX_ALTERNATIVES = 64
 _LINE_CHARACTERS = 500
 # The `regex` module unrolls counted repeats as it compiles, before any time limit applies.
-_MOST_REPEATS = 100_000
+_MAX_REPEATS = 100_000
 
 
 class _Matcher:
@@ -31,11 +32,11 @@ class _Matcher:
     """
 
     def __init__(self, pattern: str, flags: int = 0) -> None:
-        self._seconds_left = SECONDS
+        self._seconds_left = TIME_LIMIT_SECONDS
         repeats = 1
         for count in regex.findall(r"\{(\d{1,12})[,}]", pattern):
             repeats *= int(count) or 1
-        if repeats > _MOST_REPEATS:
+        if repeats > _MAX_REPEATS:
             raise ToolError("The pattern's counted repeats are too large. Use * or +.")
         try:
             self._compiled = regex.compile(pattern, flags)
@@ -43,21 +44,23 @@ class _Matcher:
             raise ToolError(f"The pattern is not a regular expression: {error}") from None
 
     def find(self, text: str, start: int = 0) -> tuple[int, int] | None:
-        """Where the first match at or after `start` begins and ends."""
-        began = time.thread_time()
+        """Return the span of the first match at or after `start`."""
+        started = time.thread_time()
         try:
-            found = self._compiled.search(text, start, timeout=max(self._seconds_left, 0), concurrent=True)
+            match = self._compiled.search(text, start, timeout=max(self._seconds_left, 0), concurrent=True)
         except (TimeoutError, MemoryError):
-            raise ToolError(f"The search took over {SECONDS:g} s. Simplify the pattern, or give a path.") from None
-        self._seconds_left -= time.thread_time() - began
-        return found.span() if found else None
+            raise ToolError(
+                f"The search took over {TIME_LIMIT_SECONDS:g} s. Simplify the pattern, or give a path."
+            ) from None
+        self._seconds_left -= time.thread_time() - started
+        return match.span() if match else None
 
 
 async def glob(call: Glob, files: Files) -> str:
-    found = await _select(files, call.path, call.pattern)
-    if len(found) > _MOST_PATHS:
-        found[_MOST_PATHS:] = [f"({len(found) - _MOST_PATHS} more. Narrow the pattern.)"]
-    return "\n".join(found) or "No file matches."
+    rows = await _select_files(files, call.path, call.pattern)
+    if len(rows) > _MAX_PATHS:
+        rows = [*rows[:_MAX_PATHS], f"({len(rows) - _MAX_PATHS} more. Narrow the pattern.)"]
+    return "\n".join(rows) or "No file matches."
 
 
 async def grep(call: Grep, files: Files) -> str:
@@ -67,75 +70,90 @@ async def grep(call: Grep, files: Files) -> str:
     if call.multiline:
         flags |= regex.DOTALL
     matcher = _Matcher(call.pattern, flags)
-    paths = await _select(files, call.path, call.glob)
-    wanted = call.offset + min(call.head_limit or _MOST_ROWS, _MOST_ROWS)
+    paths = await _select_files(files, call.path, call.glob)
+    row_limit = call.offset + min(call.head_limit or _MAX_ROWS, _MAX_ROWS)
     rows: list[str] = []
-    async with contextlib.aclosing(files.texts(paths)) as texts:
-        async for batch in texts:
-            found = itertools.islice(_rows(call, matcher, batch), min(wanted + 1 - len(rows), 2**31))
-            await anyio.to_thread.run_sync(rows.extend, found, abandon_on_cancel=True)
-            if len(rows) > wanted:
-                rows[wanted:] = ["(There are more. Narrow the search.)"]
+    async with contextlib.aclosing(files.texts(paths)) as batches:
+        async for texts in batches:
+            # One row past the limit shows that there are more. The cap is for a huge `offset`, which `islice` rejects.
+            rows_wanted = min(row_limit + 1 - len(rows), 2**31)
+            # The rows are lazy, so the matching happens in the thread.
+            new_rows = itertools.islice(_grep_rows(call, matcher, texts), rows_wanted)
+            await anyio.to_thread.run_sync(rows.extend, new_rows, abandon_on_cancel=True)
+            if len(rows) > row_limit:
+                rows[row_limit:] = ["(There are more. Narrow the search.)"]
                 break
     return "\n".join(rows[call.offset :]) or "No matches."
 
 
-async def _select(files: Files, under: str, pattern: str) -> list[str]:
-    """The files below a directory that match a pattern, which is a gitignore pattern with braces."""
-    wanted = pattern.removeprefix("!").removeprefix("./")
+async def _select_files(files: Files, under: str, pattern: str) -> list[str]:
+    """List the files below a directory that match a pattern. It is a gitignore pattern, with braces and `!` allowed."""
+    is_negated = pattern.startswith("!")
+    plain_pattern = pattern.removeprefix("!").removeprefix("./")
     if under == ".":
-        under = files.directory_named_by(wanted)
+        under = files.directory_named_by(plain_pattern)
     root = files.locate(under)
     paths = await files.paths(root)
     if not pattern:
         return paths
     try:
-        spec = GitIgnoreSpec.from_lines(expand_braces(wanted, _MOST_ALTERNATIVES))
+        spec = GitIgnoreSpec.from_lines(expand_braces(plain_pattern, _MAX_ALTERNATIVES))
     except (ValueError, re.error) as error:
         raise ToolError(f"{pattern} is not a pattern of paths: {error}.") from None
-    matchers = [_Matcher(one.regex.pattern) for one in spec.patterns if one.regex]
+    matchers = [_Matcher(alternative.regex.pattern) for alternative in spec.patterns if alternative.regex]
 
     def matches(path: str) -> bool:
+        # A model may write its pattern from the repository's root, or from the directory that it searches.
         names = {path.removeprefix("/"), path.removeprefix(f"{root}/")}
         return any(matcher.find(name) for matcher in matchers for name in names)
 
-    chosen = (path for path in paths if matches(path) != pattern.startswith("!"))
-    return await anyio.to_thread.run_sync(list, chosen, abandon_on_cancel=True)
+    def filter_paths() -> list[str]:
+        return [path for path in paths if matches(path) != is_negated]
+
+    return await anyio.to_thread.run_sync(filter_paths, abandon_on_cancel=True)
 
 
-def _rows(call: Grep, matcher: _Matcher, texts: Sequence[tuple[str, str]]) -> Iterator[str]:
-    """The lines of Grep's result."""
+def _grep_rows(call: Grep, matcher: _Matcher, texts: Mapping[str, str]) -> Iterator[str]:
+    """Yield the rows of Grep's result for some files."""
     before = call.before or call.around or call.context
     after = call.after or call.around or call.context
     is_first_group = True
-    for path, text in texts:
+    for path, text in texts.items():
         hits = _matching_lines(matcher, text, multiline=call.multiline)
-        first = next(hits, None)
-        if first is None:
+        first_hit = next(hits, None)
+        if first_hit is None:
             continue
         if call.output_mode == "files_with_matches":
             yield path
             continue
-        matching = {first, *hits}
+        matching = {first_hit, *hits}
         if call.output_mode == "count":
             yield f"{path}:{len(matching)}"
             continue
         lines = split_lines(text)
-        shown = 0
-        for hit in sorted(matching):
-            start = max(shown, hit - before)
-            follows_gap = start > shown or not shown
-            if (before or after) and follows_gap and not is_first_group:
+        for group in _groups_with_context(matching, before, after, len(lines)):
+            if (before or after) and not is_first_group:
                 yield "--"
             is_first_group = False
-            shown = min(hit + after + 1, len(lines))
-            for index in range(start, shown):
+            for index in group:
                 mark = ":" if index in matching else "-"
                 yield f"{path}{mark}{index + 1}{mark}{lines[index][:_LINE_CHARACTERS]}"
 
 
+def _groups_with_context(matching: set[int], before: int, after: int, line_count: int) -> list[range]:
+    """Return the ranges of lines to show around the matching lines. Ranges that touch are merged."""
+    groups: list[range] = []
+    for index in sorted(matching):
+        start = max(index - before, 0)
+        stop = min(index + after + 1, line_count)
+        if groups and start <= groups[-1].stop:
+            start = groups.pop().start
+        groups.append(range(start, stop))
+    return groups
+
+
 def _matching_lines(matcher: _Matcher, text: str, *, multiline: bool) -> Iterator[int]:
-    """The indexes of the lines that match. The whole text is searched, which is far quicker than each line apart."""
+    """Yield the index of each line that matches. The whole text is searched, which is far quicker than each line."""
     index = 0
     line_start = 0
     while line_start < len(text):
@@ -147,13 +165,13 @@ def _matching_lines(matcher: _Matcher, text: str, *, multiline: bool) -> Iterato
         line_start = text.rfind("\n", 0, start) + 1
         if line_start == len(text):
             return
-        last = max(start, end - 1) if multiline else start
-        line_end = text.find("\n", last)
+        in_last_line = max(start, end - 1) if multiline else start
+        line_end = text.find("\n", in_last_line)
         if line_end < 0:
             line_end = len(text)
-        count = text.count("\n", line_start, line_end) + 1
+        line_count = text.count("\n", line_start, line_end) + 1
         # A match that runs on into the next line counts only if the line also matches by itself.
         if multiline or end <= line_end or matcher.find(text[line_start:line_end]):
-            yield from range(index, index + count)
-        index += count
+            yield from range(index, index + line_count)
+        index += line_count
         line_start = line_end + 1

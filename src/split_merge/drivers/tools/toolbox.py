@@ -1,4 +1,4 @@
-"""Running a model's tool calls. Whatever is wrong with a call becomes a result that the model can act on."""
+"""Running a model's tool calls. A bad call raises `ToolError`, whose message tells the model what to do instead."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
@@ -9,9 +9,11 @@ from anyio.lowlevel import RunVar
 from pydantic import BaseModel, ValidationError
 
 from split_merge.drivers.evidence import ANSWER, LOOKING, Evidence
-from split_merge.drivers.text import ToolError, Uneditable, replace_text, rewrite_text, split_lines
+from split_merge.drivers.text import split_lines
 from split_merge.drivers.tools import search
 from split_merge.drivers.tools.calls import TOOLS, Edit, Glob, Grep, Read, Write
+from split_merge.drivers.tools.editing import replace_text, rewrite_text
+from split_merge.drivers.tools.errors import ToolError, UneditableFile
 from split_merge.drivers.tools.files import Files
 from split_merge.model import limits
 from split_merge.model.files import Blob, as_text, is_binary
@@ -30,34 +32,36 @@ class Toolbox:
 
     files: Files
     offered: Collection[str]
+    """The names of the tools that the model was given."""
     allowed_damage: Collection[Damage]
     evidence: Evidence
-    _room: int = TURN_CHARACTERS
+    _characters_left: int = TURN_CHARACTERS
+    """How many more characters the results of this turn may have."""
 
     async def call(self, name: str, arguments: Mapping[str, Any]) -> str:
-        """Run one call and give its result. Raises `ToolError`."""
+        """Run one call, log it, and return its result. Raises `ToolError`."""
         try:
             if name not in self.offered:
                 raise ToolError(f"There is no tool {name}. Yours are {', '.join([*self.offered, ANSWER])}.")
-            result = await self._run(_parse(name, arguments))
+            result = await self._run(_parse_call(name, arguments))
         except ToolError as error:
             self._record_failure(name, arguments, error)
             raise
         if name in LOOKING:
             self.evidence.looked_up(name, arguments, failed=False)
-        self._room -= len(result)
+        self._characters_left -= len(result)
         return result
 
-    def results_sent(self) -> None:
-        """Note that the results so far go back to the model, and that a new turn begins."""
+    def start_next_turn(self) -> None:
+        """Record that the results so far go back to the model, and reset the limit on a turn's results."""
         self.evidence.results_seen()
-        self._room = TURN_CHARACTERS
+        self._characters_left = TURN_CHARACTERS
 
     def _record_failure(self, name: str, arguments: Mapping[str, Any], error: ToolError) -> None:
         path = self.evidence.relative(str(arguments.get("file_path")))
         if name in LOOKING:
             self.evidence.looked_up(name, arguments, failed=True)
-        elif isinstance(error, Uneditable):
+        elif isinstance(error, UneditableFile):
             self.evidence.refuse(path, str(error))
         else:
             # A call of a tool that does not exist may have been meant as an edit too.
@@ -65,22 +69,25 @@ class Toolbox:
 
     async def _run(self, call: BaseModel) -> str:
         if isinstance(call, Edit | Write):
-            return await self._change(call)
-        if self._room <= 0:
+            return await self._edit_or_write(call)
+        if self._characters_left <= 0:
             raise ToolError("This turn's results are already as long as they may be. Ask again in the next.")
         if isinstance(call, Read):
             return await self._read(call)
         assert isinstance(call, Glob | Grep)
+        return await self._search(call)
+
+    async def _search(self, call: Glob | Grep) -> str:
         async with _search_limiter():
             if isinstance(call, Glob):
-                found = await search.glob(call, self.files)
+                result = await search.glob(call, self.files)
             else:
-                found = await search.grep(call, self.files)
-        if len(found) > RESULT_CHARACTERS:
-            return f"{found[:RESULT_CHARACTERS]}\n(Cut. Narrow the search.)"
-        return found
+                result = await search.grep(call, self.files)
+        if len(result) > RESULT_CHARACTERS:
+            return f"{result[:RESULT_CHARACTERS]}\n(Cut. Narrow the search.)"
+        return result
 
-    async def _change(self, call: Edit | Write) -> str:
+    async def _edit_or_write(self, call: Edit | Write) -> str:
         path = self.files.locate(call.file_path)
         before = await self.files.open_for_writing(path) or Blob(b"")
         try:
@@ -97,38 +104,47 @@ class Toolbox:
 
     async def _read(self, call: Read) -> str:
         path = self.files.locate(call.file_path)
-        content = (await self.files.read(path)).content
-        if is_binary(content):
+        blob = await self.files.read(path)
+        if is_binary(blob.content):
             raise ToolError(f"{path} is not text.")
-        lines = split_lines(as_text(content))
-        first = max(call.offset, 1)
-        if first > len(lines):
+        lines = split_lines(as_text(blob.content))
+        first_line = max(call.offset, 1)
+        if first_line > len(lines):
             return f"{path} has {len(lines)} lines."
-        rows = []
-        room = RESULT_CHARACTERS
-        for number, line in enumerate(lines[first - 1 :][: call.limit or None], first):
-            row = f"{number}\t{line}"
-            room -= len(row) + 1
-            if room < 0:
-                break
-            rows.append(row)
+        wanted = lines[first_line - 1 :]
+        if call.limit:
+            wanted = wanted[: call.limit]
+        rows = _number_lines(wanted, first_line)
         if not rows:
-            return f"{first}\t{lines[first - 1][:RESULT_CHARACTERS]}\n(Cut: the line is too long to show.)"
-        self.evidence.saw(path, first, len(rows), len(lines))
-        following = first + len(rows)
-        if following <= len(lines):
-            rows.append(f"(Of {len(lines)} lines. Go on at offset {following}.)")
+            return f"{first_line}\t{wanted[0][:RESULT_CHARACTERS]}\n(Cut: the line is too long to show.)"
+        self.evidence.saw(path, first_line, len(rows), len(lines))
+        next_line = first_line + len(rows)
+        if next_line <= len(lines):
+            rows.append(f"(Of {len(lines)} lines. Go on at offset {next_line}.)")
         return "\n".join(rows)
 
 
+def _number_lines(lines: list[str], first_number: int) -> list[str]:
+    """Put a number before each line, for as many lines as fit in one result."""
+    rows = []
+    characters = 0
+    for number, line in enumerate(lines, first_number):
+        row = f"{number}\t{line}"
+        characters += len(row) + 1
+        if characters > RESULT_CHARACTERS:
+            break
+        rows.append(row)
+    return rows
+
+
 def _search_limiter() -> anyio.CapacityLimiter:
-    """One limiter for the whole run, since each search holds a batch of files in memory."""
+    """Return the limiter that all attempts share. Each running search holds a batch of files in memory."""
     if _SEARCHES.get(None) is None:
         _SEARCHES.set(anyio.CapacityLimiter(_SEARCHES_AT_ONCE))
     return _SEARCHES.get()
 
 
-def _parse(name: str, arguments: Mapping[str, Any]) -> BaseModel:
+def _parse_call(name: str, arguments: Mapping[str, Any]) -> BaseModel:
     try:
         # Some models send null for each argument that they mean to leave out.
         return TOOLS[name].model_validate({key: value for key, value in arguments.items() if value is not None})

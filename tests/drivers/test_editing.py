@@ -6,7 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from split_merge.drivers.text import ToolError, Uneditable, replace_text, rewrite_text
+from split_merge.drivers.tools.editing import replace_text, rewrite_text
+from split_merge.drivers.tools.errors import ToolError, UneditableFile
 
 ENCODINGS = [(b"", "utf-8"), (codecs.BOM_UTF8, "utf-8"), (codecs.BOM_UTF16_LE, "utf-16-le"), (b"\xfe\xff", "utf-16-be")]
 LINES = st.lists(st.text("ab \\1é.*", max_size=5), max_size=4).map(lambda lines: "".join(f"{one}\n" for one in lines))
@@ -50,7 +51,7 @@ def test_replace_all_takes_every_place():
 
 
 def test_a_legacy_encoding_is_rewritten_only_by_a_task_that_may_change_it():
-    with pytest.raises(Uneditable):
+    with pytest.raises(UneditableFile):
         rewrite_text(b"caf\xe9\r\n", "café\n", ())
     assert rewrite_text(b"caf\xe9\r\n", "café\n", ("encoding",)) == "café\r\n".encode()
     assert rewrite_text(b"caf\xe9\r\n", "café\n", ("encoding", "line-endings")) == "café\n".encode()
