@@ -1,4 +1,4 @@
-"""The entry point of `action.yml`: `prepare` tells its steps what is needed, and `work` does the chosen step."""
+"""The entry point of `action.yml`. Its argument is the phase: `prepare`, or `work`, which does the chosen step."""
 
 import json
 import os
@@ -27,7 +27,7 @@ from split_merge.run.preview import preview
 from split_merge.run.publish import perform_publish, report_failure_to_run, rerun
 from split_merge.run.shutdown import exit_with, until_interrupted
 
-_FIX = re.compile(r"(?i)\s*/split-merge[ \t]+fix:?[ \t]+`?([^\s`]+)")
+_FIX_COMMAND = re.compile(r"(?i)\s*/split-merge[ \t]+fix:?[ \t]+`?([^\s`]+)")
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,7 @@ class Action:
     inputs: Inputs
 
     def work(self, prepared: Mapping[str, str]) -> int:
+        """Do the step that the inputs choose, and return the exit status. `prepared` holds the outputs of `prepare`."""
         environ = self.options.environ
         cache_dir = Path(prepared["cache-dir"]) if self.options.cache else None
         options = replace(self.options, out=Path(environ["SPLIT_MERGE_HOME"]) / "result", cache_dir=cache_dir)
@@ -71,9 +72,9 @@ class Action:
             raise
 
     def _plan(self, options: Options) -> int:
-        found = until_interrupted(lambda: preview(options, self.inputs.shards))
-        click.echo(plan_text(found))
-        runner.set_outputs({"matrix": json.dumps(found.matrix or {"shard": ["1/1"]})}, self.options.environ)
+        planned = until_interrupted(lambda: preview(options, self.inputs.shards))
+        click.echo(plan_text(planned))
+        runner.set_outputs({"matrix": json.dumps(planned.matrix or {"shard": ["1/1"]})}, self.options.environ)
         return 0
 
     def _replay(self, options: Options) -> int:
@@ -91,27 +92,36 @@ class Action:
                 f"and its log says why, or the task is not named {task.name}: then give this step its `name`."
             )
         full, destination = perform_publish(self.options, folders[0], task.name, task.deliver)
-        if "deliver" not in self.inputs.given and (asked := full.result.config.deliver) != task.deliver:
+        asked = full.result.config.deliver
+        if "deliver" not in self.inputs.given and asked != task.deliver:
             message = f"The result asks for `deliver: {asked}`, which only this step's own `deliver` input can grant."
             runner.warn(message, self.options.environ)
         return full, destination
 
 
 def _downloaded(directory: Path) -> list[Path]:
-    """One artifact is unpacked in place, and several into a directory each."""
+    """List the downloaded result folders. One artifact is unpacked in place, and several into a directory each."""
     return [directory] if (directory / RESULT).exists() else sorted(directory.glob("*/"))
+
+
+def _task_named_in_comment(inputs: Inputs, options: Options) -> str | None:
+    """Return TASK, if this step serves a comment that says `/split-merge fix TASK`."""
+    if inputs.given.get("run-id") != "last" or not options.trigger:
+        return None
+    command = _FIX_COMMAND.match(options.trigger.comment)
+    return command[1] if command else None
 
 
 def main(phase: str, environ: dict[str, str]) -> int:
     inputs = Inputs.from_json(environ["SPLIT_MERGE_INPUTS"])
     inputs.check()
     options = inputs.options(environ)
-    if inputs.given.get("run-id") == "last" and options.trigger and (asked := _FIX.match(options.trigger.comment)):
-        own = inputs.task_to_publish().name if inputs.given.keys() & {"name", "config"} else asked[1]
-        if phase == "work" and own != asked[1]:
-            runner.warn(f"The comment asks for the task {asked[1]}, and this step publishes only {own}.", environ)
+    if asked := _task_named_in_comment(inputs, options):
+        own = inputs.task_to_publish().name if inputs.given.keys() & {"name", "config"} else asked
+        if phase == "work" and own != asked:
+            runner.warn(f"The comment asks for the task {asked}, and this step publishes only {own}.", environ)
             return 0
-        inputs = Inputs({**inputs.given, "name": asked[1]})
+        inputs = Inputs({**inputs.given, "name": asked})
     if phase == "prepare":
         return prepare(options, inputs)
     prepared = json.loads(environ["SPLIT_MERGE_PREPARED"])

@@ -35,11 +35,12 @@ def step_named(text: str) -> str:
 @dataclass(frozen=True)
 class Inputs:
     given: Mapping[str, str]
-    """Those that are not empty."""
+    """The inputs that are not empty, by their names in lower case."""
 
     @classmethod
     def from_json(cls, text: str) -> Self:
-        return cls({name.lower(): words for name, value in json.loads(text).items() if (words := str(value).strip())})
+        values = {name: str(value).strip() for name, value in json.loads(text).items()}
+        return cls({name.lower(): value for name, value in values.items() if value})
 
     @property
     def step(self) -> str:
@@ -72,13 +73,14 @@ class Inputs:
         )
 
     def task_to_publish(self) -> Terms:
-        """Its name and delivery, from the inputs alone, so that the job which may write needs no checkout."""
+        """Read the task's name and delivery from the inputs alone, so that a job which publishes needs no checkout."""
         file = Keys(self.given["config"], {}, {}) if "config" in self.given else None
         keys = {key: self.given[key] for key in ("name", "deliver") if key in self.given}
         return Terms.from_keys(file, keys)
 
     def check(self) -> None:
-        # The runner only warns of these, and a misspelled `fail-on` would leave the gate open.
+        """Raise `SplitMergeError` for an input that is unknown, is malformed or does not fit the step."""
+        # The runner only warns of an unknown input, and a misspelled `fail-on` would leave the gate open.
         if unknown := min(self.given.keys() - INPUTS, default=None):
             raise SplitMergeError(f"{unknown!r} is not an input. {spelling.did_you_mean(unknown, sorted(INPUTS))}")
         for name, steps in _ONLY_IN_STEPS.items():
@@ -88,8 +90,9 @@ class Inputs:
                 )
         if self.step == "replay" and ("paths" in self.given or self._switch("all", default=False)):
             raise SplitMergeError("`step: replay` takes past changes, not `paths` or `all`. Use `base` or `include`.")
-        _ = self.shards
-        if (run := self.given.get("run-id", "last")) != "last" and not run.isdecimal():
+        _ = self.shards  # This raises if `shards` is malformed.
+        run = self.given.get("run-id", "last")
+        if run != "last" and not run.isdecimal():
             raise SplitMergeError(f"run-id: {run!r} is not the number of a workflow run, or `last`.")
 
     def _switch(self, name: str, *, default: bool) -> bool:

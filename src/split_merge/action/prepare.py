@@ -10,6 +10,7 @@ from pathlib import Path
 import click
 
 from split_merge.action.inputs import Inputs
+from split_merge.drivers.base import BaseDriver
 from split_merge.drivers.claude.program import OVERRIDE
 from split_merge.github import runner
 from split_merge.model.errors import SplitMergeError
@@ -28,7 +29,7 @@ from split_merge.run.startup import open_run
 # Anyone can start these, and they run on the default branch, so GitHub lets them only read its cache.
 _READ_ONLY_EVENTS = ("pull_request_target", "workflow_run", "issue_comment", "issues", "discussion_comment")
 _INSTALL = "apt-get install --yes --no-install-recommends bubblewrap"
-# A kernel has one switch, both or neither.
+# A kernel may have either of these switches, both or neither, hence --ignore.
 _ALLOW = "sysctl --ignore kernel.apparmor_restrict_unprivileged_userns=0 kernel.unprivileged_userns_clone=1"
 _SUDO_SECONDS = 300
 
@@ -36,18 +37,21 @@ _SUDO_SECONDS = 300
 @dataclass(frozen=True)
 class _Needs:
     name: str
+    """The task's name, from which the names of its cache and its artifact are made."""
     extra: str = ""
-    restores: bool = False
-    saves: bool = False
+    """The package extra that the task's driver needs installed."""
+    restores_cache: bool = False
+    saves_cache: bool = False
 
 
 def prepare(options: Options, inputs: Inputs) -> int:
+    """Set the outputs that steer the later steps of `action.yml`."""
     if not options.directory.is_dir():
         raise SplitMergeError(f"working-directory: {options.directory} is not a directory.")
     environ, step, shard = options.environ, inputs.step, options.shard
     needs = until_interrupted(lambda: _find_needs(options, inputs))
     if step == "replay":
-        # Its cache and its artifact must not take the place of the gate's.
+        # A replay's cache and artifact must not take the place of the gate's.
         needs = replace(needs, name=f"{needs.name}@replay")
     artifact, home = artifact_name(needs.name), Path(environ["SPLIT_MERGE_HOME"])
     # actions/cache restores only to the path that was saved, so this one cannot lie in the new home.
@@ -59,8 +63,8 @@ def prepare(options: Options, inputs: Inputs) -> int:
     upload = f"{artifact}@shard-{shard.number}" if shard else artifact
     outputs = {
         "extra": needs.extra,
-        "restore-cache": json.dumps(needs.restores),
-        "save-cache": json.dumps(needs.saves),
+        "restore-cache": json.dumps(needs.restores_cache),
+        "save-cache": json.dumps(needs.saves_cache),
         "cache-dir": str(cache),
         "cache-prefix": prefix,
         "cache-key": prefix + secrets.token_hex(8),
@@ -88,17 +92,28 @@ async def _find_needs(options: Options, inputs: Inputs) -> _Needs:
         return _Needs(inputs.task_to_publish().name)
     # If the base's task cannot run, the pull request's own takes its place.
     tasks = [task, successor.loaded.task] if successor else [task]
-    if any(_needs_sandbox(one, step) for one in tasks):
+    if any(_needs_sandbox(candidate, step) for candidate in tasks):
         await provide_bubblewrap(options.environment, repo.checkout.root)
-    own_claude = driver.extra == "claude" and options.environ.get(OVERRIDE)
-    extra = driver.extra if step in ("all", "run", "replay") and not own_claude else None
-    # Shards leave the saving to the merge, so that there is one cache and it holds their union.
-    saves = options.cache and step != "plan" and not options.shard and not repo.untrusted
-    if saves and _cache_is_read_only(options):
-        saves = False
-        if driver.reuse if task.reuse is None else task.reuse:
+    saves_cache = _may_save_cache(options, step) and not repo.untrusted
+    if saves_cache and _cache_is_read_only(options):
+        saves_cache = False
+        caches_work = driver.reuse if task.reuse is None else task.reuse
+        if caches_work:
             runner.warn(_not_saved(options.environ["GITHUB_EVENT_NAME"]), options.environ)
-    return _Needs(task.name, extra or "", options.cache, saves)
+    return _Needs(task.name, _extra_to_install(driver, step, options), options.cache, saves_cache)
+
+
+def _extra_to_install(driver: BaseDriver, step: str, options: Options) -> str:
+    if step not in ("all", "run", "replay"):
+        return ""
+    if driver.extra == "claude" and options.environ.get(OVERRIDE):
+        return ""  # The workflow brings its own Claude Code.
+    return driver.extra or ""
+
+
+def _may_save_cache(options: Options, step: str) -> bool:
+    # Shards leave the saving to the merge, so that there is one cache and it holds the work of them all.
+    return options.cache and step != "plan" and not options.shard
 
 
 def _needs_sandbox(task: Task, step: str) -> bool:
@@ -107,7 +122,10 @@ def _needs_sandbox(task: Task, step: str) -> bool:
 
 
 def _cache_is_read_only(options: Options) -> bool:
-    """The runner gives ACTIONS_CACHE_MODE only to JavaScript actions, so here it is the workflow's word."""
+    """Whether the job may only read the Actions cache.
+
+    The runner gives ACTIONS_CACHE_MODE only to JavaScript actions, so here only the workflow can have set it.
+    """
     default = "read" if options.environ.get("GITHUB_EVENT_NAME") in _READ_ONLY_EVENTS else "write"
     return not (options.environ.get("ACTIONS_CACHE_MODE") or default).startswith("write")
 
@@ -126,9 +144,8 @@ async def provide_bubblewrap(environment: Environment, checkout: Path) -> None:
     It changes only what is needed, and logs each change. If that is not enough, the run itself stops and says so.
     """
     env = environment.for_git()
-    if environment.variables.get("RUNNER_ENVIRONMENT") != "github-hosted" or not shutil.which(
-        "apt-get", path=env["PATH"]
-    ):
+    is_hosted = environment.variables.get("RUNNER_ENVIRONMENT") == "github-hosted"
+    if not is_hosted or not shutil.which("apt-get", path=env["PATH"]):
         return
     if not shutil.which("bwrap", path=env["PATH"]) and not await _sudo(_INSTALL, "Installing bubblewrap", env):
         await _sudo("apt-get update", "Updating the package lists", env)

@@ -1,5 +1,6 @@
 """`split-merge doctor`."""
 
+from collections import Counter
 from collections.abc import Mapping
 from textwrap import indent
 from typing import Any
@@ -17,16 +18,16 @@ from split_merge.run.shutdown import until_interrupted
 @shared.task_options
 @click.pass_obj
 def doctor(environ: Mapping[str, str], /, **flags: Any) -> int:
-    """Check git, the task, its programs, the credentials and the workflows, and say how to mend what is amiss.
+    """Check git, the task, its programs, the credentials and the workflows, and say how to fix each problem.
 
     It calls no model and runs none of the task's commands. The exit status is 1 if it finds a problem, and 0 if it has
     only warnings.
     """
     examination = Examination(shared.read_options(environ, {**flags, "no_cache": True}))
     until_interrupted(examination.run)
-    for found in examination.found:
-        text = printable(examination.secrets.redact(f"{found.subject}: {found.message}"))
-        click.echo(f"{found.status:9}{indent(text, ' ' * 9).lstrip()}")
-    statuses = [found.status for found in examination.found]
-    click.echo(f"\n{counted(statuses.count('problem'), 'problem')}, {counted(statuses.count('warning'), 'warning')}.")
-    return int("problem" in statuses)
+    for diagnosis in examination.diagnoses:
+        text = printable(examination.secrets.redact(f"{diagnosis.subject}: {diagnosis.message}"))
+        click.echo(f"{diagnosis.status:9}{indent(text, ' ' * 9).lstrip()}")
+    counts = Counter(diagnosis.status for diagnosis in examination.diagnoses)
+    click.echo(f"\n{counted(counts['problem'], 'problem')}, {counted(counts['warning'], 'warning')}.")
+    return 1 if counts["problem"] else 0

@@ -27,6 +27,8 @@ COMMANDS = {
 
 
 class _Commands(click.Group):
+    """Finds each subcommand in the module of its name, when the subcommand is called."""
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 

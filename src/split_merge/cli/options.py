@@ -1,4 +1,4 @@
-"""The options that several commands share. Those for a task's keys are made from the task model."""
+"""The flags that several commands share. The flags for a task's keys are generated from `Task`."""
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -32,6 +32,8 @@ class TaskCommand(click.Command):
 
 
 def _all_of(*options: Callable[[Command], Command]) -> Callable[[Command], Command]:
+    """Combine several click decorators into one."""
+
     def decorate(command: Command) -> Command:
         for option in reversed(options):
             command = option(command)
@@ -41,13 +43,18 @@ def _all_of(*options: Callable[[Command], Command]) -> Callable[[Command], Comma
 
 
 def _key_option(name: str, key: str, field: FieldInfo) -> Callable[[Command], Command]:
-    default = default_in_words(field)
-    text = f"{field.description} [default: {default}]" if default else str(field.description)
+    """Make the flag for a task key. `name` is the key's field in `Task`."""
+    text = str(field.description)
+    if default := default_in_words(field):
+        text += f" [default: {default}]"
+    text = text.replace("`", "")
     if field.annotation is bool or key == "sandbox":
-        return click.option(f"--{key}/--no-{key}", name, default=None, help=text.replace("`", ""))
-    several = key in COMMAND_KEYS or get_origin(field.annotation) in (tuple, dict)
-    metavar = "COMMAND" if key in COMMAND_KEYS else "VALUE..." if several else "VALUE"
-    return click.option(f"--{key}", name, multiple=several, metavar=metavar, help=text.replace("`", ""))
+        return click.option(f"--{key}/--no-{key}", name, default=None, help=text)
+    if key in COMMAND_KEYS:
+        return click.option(f"--{key}", name, multiple=True, metavar="COMMAND", help=text)
+    if get_origin(field.annotation) in (tuple, dict):
+        return click.option(f"--{key}", name, multiple=True, metavar="VALUE...", help=text)
+    return click.option(f"--{key}", name, metavar="VALUE", help=text)
 
 
 selection_options = _all_of(
@@ -76,23 +83,31 @@ cache_options = _all_of(
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 shard_option = click.option("--shard", metavar="I/N", help="Do only the I-th of N balanced shares, counting from 1.")
 publish_option = click.option("--publish", is_flag=True, help="In a GitHub job, also do what `publish` does.")
-
-
 resume_option = click.option(
     "--resume", type=FOLDER, metavar="DIR", help="Keep what this result finished, if it still passes the checks."
 )
 
 
+def _task_keys(flags: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the task keys that the flags set. An empty value sets nothing, and a repeated flag gives one line each."""
+    keys = {}
+    for key, name in zip(KEYS, Task.model_fields, strict=True):
+        value = flags.get(name)
+        if isinstance(value, tuple):
+            value = "\n".join(value)
+        if value is not None and str(value).strip():
+            keys[key] = value
+    return keys
+
+
 def read_options(environ: Mapping[str, str], flags: Mapping[str, Any]) -> Options:
-    """Turn what click parsed into options. An empty value is no value, and a repeated flag is a list."""
-    given = {key: flags.get(name) for key, name in zip(KEYS, Task.model_fields, strict=True)}
-    joined = {key: "\n".join(value) if isinstance(value, tuple) else value for key, value in given.items()}
+    """Turn the flags that click parsed into `Options`."""
     return Options(
         environ,
         follows_event=not flags.get("staged"),
         may_ask=True,
         config=flags.get("config"),
-        keys={key: value for key, value in joined.items() if value is not None and str(value).strip()},
+        keys=_task_keys(flags),
         paths=flags.get("paths", ()),
         base=flags.get("base") or None,
         everything=flags.get("everything", False),

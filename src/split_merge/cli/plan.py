@@ -27,8 +27,8 @@ from split_merge.run.shutdown import until_interrupted
 @click.pass_obj
 def plan(environ: Mapping[str, str], /, **flags: Any) -> None:
     """Show what `run` would do: its buckets, cache hits and rough cost. It starts no subagent and needs no key."""
-    found = until_interrupted(lambda: preview(shared.read_options(environ, flags), flags["shards"]))
+    planned = until_interrupted(lambda: preview(shared.read_options(environ, flags), flags["shards"]))
     if flags["as_json"]:
-        print_json(json.dumps(found.model_dump(), indent=1))
+        print_json(json.dumps(planned.model_dump(), indent=1))
     else:
-        click.echo(plan_text(found))
+        click.echo(plan_text(planned))

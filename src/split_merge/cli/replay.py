@@ -36,7 +36,7 @@ def replay(environ: Mapping[str, str], /, **flags: Any) -> int:
 
     The exit status is 1 if a change could not be reviewed. Findings do not fail it.
     """
-    request = ReplayRequest(*(flags[name] for name in ("revisions", "last", "cases", "regressions", "plan")))
+    request = ReplayRequest(flags["revisions"], flags["last"], flags["cases"], flags["regressions"], flags["plan"])
     if request.cases and (request.revisions or request.last or request.regressions):
         raise click.UsageError("--cases names the changes itself, so it takes no RANGE, --last or --regressions.")
     report = perform_replay(shared.read_options(environ, flags), request)

@@ -10,6 +10,7 @@ from split_merge.cli import options as shared
 from split_merge.drivers.base import MissingKey
 from split_merge.model.errors import SplitMergeError
 from split_merge.model.markup import printable
+from split_merge.model.result import FullResult
 from split_merge.results.folder import CHANGELOG
 from split_merge.run.commands import perform_run
 from split_merge.run.options import Options
@@ -42,12 +43,7 @@ def run(environ: Mapping[str, str], /, **flags: Any) -> int:
     checkout stays untouched unless you give --apply.
     """
     flags["staged"] = flags["staged"] or flags["hook"]
-    if flags["shard"] and (flags["apply"] or flags["publish"]):
-        raise click.UsageError("A shard is only part of a result. Join the shards with `split-merge merge` first.")
-    if flags["staged"] and flags["publish"]:
-        raise click.UsageError("--staged judges what is not committed yet, which cannot be published. Give one.")
-    if flags["changelog"] and flags["as_json"]:
-        raise click.UsageError("--changelog and --json both want standard output. Give one.")
+    _check_flags(flags)
     options = shared.read_options(environ, flags)
     if flags["hook"]:
         options = until_interrupted(lambda: _for_hook(options))
@@ -60,30 +56,45 @@ def run(environ: Mapping[str, str], /, **flags: Any) -> int:
         if not flags["publish"]:
             raise
         return report_failure_to_run(options, error)
-    applying = flags["apply"] and not full.result.has_failures
+
+    will_apply = flags["apply"] and not full.result.has_failures
     if flags["changelog"]:
         click.echo(printable((destination.folder / CHANGELOG).read_text("utf-8")))
         click.echo(printable(f"Result folder: {destination.folder}"), err=True)
     else:
-        destination.show(full, as_json=flags["as_json"], applied=applying)
-    if applying and full.changes:
+        destination.show(full, as_json=flags["as_json"], applied=will_apply)
+    if flags["apply"]:
+        _apply(full, options)
+    return full.exit_status
+
+
+def _check_flags(flags: Mapping[str, Any]) -> None:
+    if flags["shard"] and (flags["apply"] or flags["publish"]):
+        raise click.UsageError("A shard is only part of a result. Join the shards with `split-merge merge` first.")
+    if flags["staged"] and flags["publish"]:
+        raise click.UsageError("--staged judges what is not committed yet, which cannot be published. Give one.")
+    if flags["changelog"] and flags["as_json"]:
+        raise click.UsageError("--changelog and --json both want standard output. Give one.")
+
+
+def _apply(full: FullResult, options: Options) -> None:
+    if full.result.has_failures:
+        click.echo("Nothing was applied, since the run has failures.", err=True)
+    elif full.changes:
         from split_merge.run.apply import apply_result
 
-        click.echo(until_interrupted(lambda: apply_result(full, options, partial=False)), err=True)
+        click.echo(until_interrupted(lambda: apply_result(full, options)), err=True)
         if full.result.repair:
             click.echo("Read the repair, and commit it. The next run then tests that commit.", err=True)
-    elif flags["apply"] and not applying:
-        click.echo("Nothing was applied, since the run has failures.", err=True)
-    return full.exit_status
 
 
 async def _for_hook(options: Options) -> Options:
     """Switch off a review's fixes, and its proofs unless the gate needs them. A flag can switch them on again."""
     async with open_run(options, dry=True) as context:
         task = context.task
-    unwanted: dict[str, Any] = {}
+    switched_off: dict[str, Any] = {}
     if task.autofix:
-        unwanted["autofix"] = False
+        switched_off["autofix"] = False
     if task.reproduce and "reproduced" not in task.fail_on:
-        unwanted["reproduce"] = None
-    return replace(options, quiet=True, keys={**unwanted, **options.keys})
+        switched_off["reproduce"] = None
+    return replace(options, quiet=True, keys={**switched_off, **options.keys})

@@ -30,23 +30,24 @@ from split_merge.task.task_file import DEFAULT_FILES, name_despite_errors
 @click.pass_obj
 def stats(environ: Mapping[str, str], /, since: str, cases: Path | None, name: str | None, **flags: Any) -> None:
     """Count what each rule raised on GitHub, and what people did about it. It needs GH_TOKEN or GITHUB_TOKEN."""
-    start = _start(since)
+    start = _parse_since(since)
     job, root = until_interrupted(lambda: _locate(Options(environ)))
     files = ((path, (root / path).read_bytes()) for path in DEFAULT_FILES if (root / path).is_file())
     task = name_despite_errors(name, next(files, None))
     with GitHubClient(job) as client:
-        found = Stats(task, start, read_pulls(client, task, start, flags["author"]), root)
+        report = Stats(task, start, read_pulls(client, task, start, flags["author"]), root)
     if flags["as_json"]:
-        print_json(json.dumps(found.data, indent=1))
+        print_json(json.dumps(report.data, indent=1))
     else:
-        print_markdown("\n\n".join(found.markdown()) + "\n")
+        print_markdown("\n\n".join(report.markdown()) + "\n")
     if cases:
-        click.echo(f"Added {counted(found.add_cases(cases), 'case')}, for `split-merge replay --cases`.", err=True)
+        click.echo(f"Added {counted(report.add_cases(cases), 'case')}, for `split-merge replay --cases`.", err=True)
 
 
-def _start(since: str) -> datetime:
+def _parse_since(since: str) -> datetime:
     if age := re.fullmatch(r"(\d{1,4})([dw])", since):
-        return datetime.now(UTC) - timedelta(days=int(age[1]) * (7 if age[2] == "w" else 1))
+        days_per_unit = {"d": 1, "w": 7}[age[2]]
+        return datetime.now(UTC) - timedelta(days=int(age[1]) * days_per_unit)
     try:
         return datetime.fromisoformat(since).astimezone(UTC)
     except ValueError:

@@ -1,1 +1,5 @@
-"""Checking that everything a run needs is in place."""
+"""`split-merge doctor`: checking that everything a run needs is in place, without calling a model.
+
+Start at `Examination` in `examine.py`, which checks git, the task, its programs and its credentials. `workflows.py`
+checks the workflows as a whole, and `job.py` each job that uses the action.
+"""

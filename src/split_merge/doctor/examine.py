@@ -1,4 +1,4 @@
-"""What `doctor` finds in git, the task, its programs and its credentials."""
+"""Checking git, each task, its programs and its credentials."""
 
 import contextlib
 import re
@@ -8,7 +8,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from split_merge.context import RunContext
-from split_merge.doctor.workflows import Diagnosis, examine_workflows, named_tasks
+from split_merge.doctor.diagnosis import Diagnosis
+from split_merge.doctor.workflows import examine_workflows, named_tasks
 from split_merge.drivers.base import BaseDriver
 from split_merge.drivers.choose import driver_class
 from split_merge.git.checkout import Checkout
@@ -34,47 +35,29 @@ from split_merge.task.task_file import DEFAULT_FILES
 
 
 class Examination:
+    """One run of `doctor`. A check that fails adds a problem to `diagnoses`, and the other checks go on."""
+
     def __init__(self, options: Options) -> None:
-        self.found: list[Diagnosis] = []
+        self.diagnoses: list[Diagnosis] = []
         self.secrets = Secrets(options.environ)
+        """The values to redact from the report, which include the variables that the tasks pass on."""
         self._options = options
 
     async def run(self) -> None:
-        options, checkout, examined = self._options, None, False
+        checkout = None
         with self._checking("git"):
-            await self._git()
+            await self._check_git()
         with self._checking("repository"):
-            checkout = await Checkout.find(options.directory, options.environment)
-        variables: list[str] = []
-        for one in self._each_task(checkout.root) if checkout else ():
-            with self._checking("task"):
-                async with open_run(one) as context:
-                    variables += context.task.env
-                    self.secrets = Secrets(options.environ, variables)
-                    await self._task(context)
-                    await self._driver(context.driver)
-                    examined = True
-        if not examined:
-            # With no task to go by, the default driver is the likeliest.
-            task = Task(prompt="Any.")
-            with scratch_space() as scratch:
-                shell = Shell(options.environment, task, options.directory)
-                await self._driver(driver_class(task)(task, {}, options.environment, shell, scratch, self.secrets))
+            checkout = await Checkout.find(self._options.directory, self._options.environment)
+        checked_a_task = checkout is not None and await self._check_tasks(checkout.root)
+        if not checked_a_task:
+            await self._check_default_driver()
         if checkout:
-            self.found += examine_workflows(checkout.root)
-        # Tasks share a driver, a key and rule files.
-        self.found = list(dict.fromkeys(self.found))
+            self.diagnoses += examine_workflows(checkout.root)
+        # Tasks share a driver, a key and rule files, so several tasks may give the same diagnosis.
+        self.diagnoses = list(dict.fromkeys(self.diagnoses))
 
-    def _each_task(self, root: Path) -> list[Options]:
-        """The task that the flags name. Without one, those of the workflows, and the default task."""
-        options = self._options
-        if options.config or options.keys or not (named := named_tasks(root)):
-            return [options]
-        unnamed = {root / name for name in DEFAULT_FILES} - {source.config for source in named}
-        tasks = [replace(options, config=source.config, keys=source.overrides or {}) for source in named]
-        return [options, *tasks] if any(map(Path.is_file, unnamed)) else tasks
-
-    async def _git(self) -> None:
+    async def _check_git(self) -> None:
         version = await self._options.git.maybe("version") or ""
         if tuple(map(int, re.findall(r"\d+", version)[:2])) < OLDEST_GIT:
             oldest = ".".join(map(str, OLDEST_GIT))
@@ -83,37 +66,65 @@ class Examination:
             )
         self._ok("git", version.removeprefix("git "))
 
-    async def _task(self, context: RunContext) -> None:
-        task, listing = context.task, await context.repo.list_files(Selector(everything=True))
+    async def _check_tasks(self, root: Path) -> bool:
+        """Check each task and its driver, and return whether any task could be checked."""
+        checked_any = False
+        variables: list[str] = []
+        for options in self._options_of_each_task(root):
+            with self._checking("task"):
+                async with open_run(options) as context:
+                    variables += context.task.env
+                    self.secrets = Secrets(options.environ, variables)
+                    await self._check_task(context)
+                    await self._check_driver(context.driver)
+                    checked_any = True
+        return checked_any
+
+    def _options_of_each_task(self, root: Path) -> list[Options]:
+        """Choose the task that the flags name, or else the workflows' tasks and the default task."""
+        options = self._options
+        if options.config or options.keys:
+            return [options]
+        sources = named_tasks(root)
+        tasks = [replace(options, config=source.config, keys=source.overrides or {}) for source in sources]
+        unused_defaults = {root / name for name in DEFAULT_FILES} - {source.config for source in sources}
+        if not tasks or any(path.is_file() for path in unused_defaults):
+            return [options, *tasks]
+        return tasks
+
+    async def _check_task(self, context: RunContext) -> None:
+        task = context.task
+        listing = await context.repo.list_files(Selector(everything=True))
         self._ok("task", f"{task.name} (kind: {task.kind}, driver: {task.driver}, deliver: {task.deliver})")
         self._warn("task", *context.loaded.notices)
         with self._checking("task"):
             self._warn("task", *lint_task(task, listing))
         for name in task.env:
             with self._checking("env"):
-                if self._options.environment.named([name]):
-                    self._ok("env", f"{name} is set")
-                else:
-                    self._warn(
-                        "env", f"{name} is not set. Export it, unless the task's programs can do without it here."
-                    )
+                self._check_variable(name)
+        await self._check_commands(context, listing.entries)
+        with self._checking("rules"):
+            await self._check_rules(context, listing.entries)
+
+    def _check_variable(self, name: str) -> None:
+        if self._options.environment.named([name]):
+            self._ok("env", f"{name} is set")
+        else:
+            self._warn("env", f"{name} is not set. Export it, unless the task's programs can do without it here.")
+
+    async def _check_commands(self, context: RunContext, tracked: Collection[str]) -> None:
+        task = context.task
         # A variable that is refused would make every command fail, and so hide whether the programs are there.
         shell = replace(context.shell, task=task.model_copy(update={"env": ()}))
         for key in COMMAND_KEYS:
             for command in task.commands(key):
                 with self._checking(key):
-                    self._program(replace(shell, for_subagent=key == "command"), key, command, listing.entries)
-        if any(map(task.commands, COMMAND_KEYS)):
+                    self._check_program(replace(shell, for_subagent=key == "command"), key, command, tracked)
+        if task.has_commands:
             with self._checking("sandbox"):
-                await self._sandbox(shell, context.repo.checkout.root)
-        with self._checking("rules"):
-            self._warn("rules", *_costly_rules_of_usual_change(context, listing.entries))
-            rulebooks = [context.loaded.rules, *await _other_rulebooks(context.repo)]
-            if unused := await unused_rule_files(context.repo, rulebooks):
-                cure = "Add `rules: auto`" if task.kind == "review" else "Run `split-merge init rules --name rules`"
-                self._warn("rules", f"No task uses {some_of(unused)}. {cure}.")
+                await self._check_sandbox(shell, context.repo.checkout.root)
 
-    def _program(self, shell: Shell, key: str, command: Sequence[str], tracked: Collection[str]) -> None:
+    def _check_program(self, shell: Shell, key: str, command: Sequence[str], tracked: Collection[str]) -> None:
         program = command[0]
         is_found = shell.find_program(key, command, tracked)
         if is_found or shutil.which(program, path=self._options.environ.get("PATH", "")):
@@ -121,7 +132,7 @@ class Examination:
         else:
             self._ok(key, f"{program} is looked for only in a run, since `before` or `setup` may install it")
 
-    async def _sandbox(self, shell: Shell, root: Path) -> None:
+    async def _check_sandbox(self, shell: Shell, root: Path) -> None:
         try:
             if shell.sandbox:
                 self._ok("sandbox", await shell.sandbox.describe())
@@ -132,36 +143,58 @@ class Examination:
             on_github = "On GitHub's own Linux runners the action provides one. A run on this machine will ask first."
             self._warn("sandbox", f"{missing.cause} {on_github}")
 
-    async def _driver(self, driver: BaseDriver) -> None:
+    async def _check_rules(self, context: RunContext, tracked: Collection[str]) -> None:
+        self._warn("rules", *_costly_rules_of_usual_change(context, tracked))
+        rulebooks = [context.loaded.rules, *await _other_rulebooks(context.repo)]
+        if unused := await unused_rule_files(context.repo, rulebooks):
+            is_review = context.task.kind == "review"
+            cure = "Add `rules: auto`" if is_review else "Run `split-merge init rules --name rules`"
+            self._warn("rules", f"No task uses {some_of(unused)}. {cure}.")
+
+    async def _check_default_driver(self) -> None:
+        """Check the driver that a task would most likely use, for want of a task."""
+        options, task = self._options, Task(prompt="Any.")
+        with scratch_space() as scratch:
+            shell = Shell(options.environment, task, options.directory)
+            await self._check_driver(driver_class(task)(task, {}, options.environment, shell, scratch, self.secrets))
+
+    async def _check_driver(self, driver: BaseDriver) -> None:
         program = None
         with self._checking("agent"):
-            if program := await driver.locate():
+            program = await driver.locate()
+            if program:
                 self._ok("agent", program)
             self._warn("agent", *driver.warnings)
             with self._checking("credentials" if program else "agent"):
                 if credentials := await driver.preflight():
                     self._ok("credentials", credentials)
-        # A missing program is reported first, and would hide a missing key.
-        for keys in driver.keys_needed(driver.task) if driver.extra and not program else ():
-            if not any(map(self._options.environ.get, keys)):
-                self.found.append(Diagnosis("problem", "credentials", f"There is no model key. Set {keys[0]}."))
+        if driver.extra and not program:
+            # The driver has stopped at its missing program, so it has not looked for its keys.
+            self._check_keys_are_set(driver)
+
+    def _check_keys_are_set(self, driver: BaseDriver) -> None:
+        for alternatives in driver.keys_needed(driver.task):
+            if not any(self._options.environ.get(name) for name in alternatives):
+                message = f"There is no model key. Set {alternatives[0]}."
+                self.diagnoses.append(Diagnosis("problem", "credentials", message))
 
     @contextlib.contextmanager
     def _checking(self, subject: str) -> Iterator[None]:
+        """Turn an error in the block into a problem with this subject."""
         try:
             yield
         except (SplitMergeError, OSError) as error:
-            self.found.append(Diagnosis("problem", subject, str(error).removeprefix(f"{subject}: ")))
+            self.diagnoses.append(Diagnosis("problem", subject, str(error).removeprefix(f"{subject}: ")))
 
     def _ok(self, subject: str, message: str) -> None:
-        self.found.append(Diagnosis("ok", subject, message))
+        self.diagnoses.append(Diagnosis("ok", subject, message))
 
     def _warn(self, subject: str, *messages: str) -> None:
-        self.found += [Diagnosis("warning", subject, message) for message in messages]
+        self.diagnoses += [Diagnosis("warning", subject, message) for message in messages]
 
 
 def _costly_rules_of_usual_change(context: RunContext, paths: Iterable[str]) -> list[str]:
-    """Price a change to one file of 8 kB, which has the median amount of rules."""
+    """Warn if rules are most of the cost of a typical change: one file of 8 kB, with the median amount of rules."""
     rules = context.loaded.rules
     governed = [path for path in filter(patterns_of(context.task), paths) if rules.governing(path)]
     governed.sort(key=lambda path: sum(len(rule.shown) for rule in rules.governing(path)))

@@ -16,6 +16,7 @@ _SCOPES = ("actions", "contents", "pull-requests")
 
 
 def needed(step: str, deliver: str, events: Collection[str]) -> Rights:
+    """Return the rights without which this step of the action fails."""
     if step == "rerun":
         return {"actions": Access.write, "pull-requests": Access.read}
     rights = {} if step == "publish" else {"contents": Access.read}
@@ -29,12 +30,13 @@ def needed(step: str, deliver: str, events: Collection[str]) -> Rights:
 
 
 def useful(step: str, deliver: str) -> Rights:
-    """What the action makes use of if it has it: reading the task and people's decisions, and resolving threads."""
+    """Return the further rights that the action uses if it has them: to read decisions, and to resolve threads."""
     resolves = deliver == "suggest" and step in ("all", "publish")
     return {"contents": Access.write if resolves else Access.read, "pull-requests": Access.read}
 
 
 def granted(permissions: str | Mapping[str, str]) -> Rights:
+    """Read a job's `permissions`, which may be `read-all` or `write-all`."""
     if isinstance(permissions, str):
         level = permissions.removesuffix("-all")
         permissions = dict.fromkeys((*_SCOPES, "every other scope"), level)
@@ -42,12 +44,14 @@ def granted(permissions: str | Mapping[str, str]) -> Rights:
 
 
 def joined(*all_rights: Rights) -> Rights:
+    """Combine several sets of rights, with the highest access for each scope."""
     scopes = sorted({scope for rights in all_rights for scope in rights})
     return {scope: max(rights.get(scope, Access.none) for rights in all_rights) for scope in scopes}
 
 
-def beyond(these: Rights, those: Rights) -> Rights:
-    return {scope: access for scope, access in these.items() if access > those.get(scope, Access.none)}
+def beyond(rights: Rights, limit: Rights) -> Rights:
+    """Return those of `rights` that exceed `limit`."""
+    return {scope: access for scope, access in rights.items() if access > limit.get(scope, Access.none)}
 
 
 def spelled(rights: Rights) -> str:

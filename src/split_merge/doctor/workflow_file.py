@@ -1,18 +1,22 @@
 """As much of a workflow file as `doctor` reads."""
 
 import re
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import yaml
 from pydantic import Field, ValidationError
 
+from split_merge.action.inputs import step_named
 from split_merge.model.errors import SplitMergeError
 from split_merge.model.task import KEYS
 from split_merge.model.values import Value, first_problem
 
 
 class _Scope(Value):
+    """The settings that a workflow, a job and a step have in common."""
+
     env: dict[str, str] | str = Field({})
     permissions: dict[str, str] | str | None = None
     condition: str = Field("", alias="if")
@@ -23,7 +27,7 @@ class Step(_Scope):
     inputs: dict[str, str] = Field({}, alias="with")
 
     @property
-    def is_ours(self) -> bool:
+    def uses_action(self) -> bool:
         return bool(re.match(r"[^/]+/split-merge-action@", self.uses, re.IGNORECASE))
 
     @property
@@ -32,11 +36,20 @@ class Step(_Scope):
 
     @property
     def task_keys(self) -> dict[str, str]:
-        """The keys that it sets, but for expressions."""
-        return {key: value for key in KEYS if (value := self.given(key)) and "${{" not in value}
+        """The task keys that the step's inputs set, apart from expressions."""
+        return {key: self.given(key) for key in KEYS if self.given(key) and not self.expressions([key])}
+
+    @property
+    def mode(self) -> str:
+        """The action's input `step`, such as `all` or `publish`. Raises `SplitMergeError` if that is no known step."""
+        return step_named(self.given("step"))
 
     def given(self, name: str, default: str = "") -> str:
         return self.inputs.get(name, "").strip() or default
+
+    def expressions(self, names: Iterable[str]) -> list[str]:
+        """Return those of the named inputs that hold an expression, whose value only GitHub knows."""
+        return [name for name in names if "${{" in self.given(name)]
 
 
 class WorkflowJob(_Scope):
@@ -53,14 +66,14 @@ class Workflow(_Scope):
         return [self.on] if isinstance(self.on, str) else list(self.on)
 
     def listed(self, event: str, key: str) -> list[str]:
-        """What an event's filter, such as `types`, lists. Empty if the event has no such filter."""
+        """Return the values of an event's filter, such as `types`. There are none if the event has no such filter."""
         filters = self.on.get(event) if isinstance(self.on, dict) else None
         values = filters.get(key, []) if isinstance(filters, dict) else []
         return [values] if isinstance(values, str) else list(map(str, values))
 
 
 def read_workflow(path: Path) -> Workflow:
-    """One that never names the action has only its name, since its faults are not ours to report."""
+    """Read a workflow. If it does not use the action, read only its name, so that its faults are not reported."""
     try:
         content = path.read_bytes()
         if b"/split-merge-action@" not in content.lower():

@@ -44,7 +44,7 @@ async def serve(tools: Tools) -> None:
 
 
 class _Input(anyio.AsyncFile[str]):
-    """The SDK's own reader cannot be cancelled, so after a signal the server would stay until the next line came."""
+    """Standard input, read so that a signal can cancel the wait. The SDK's own reader waits for the next line."""
 
     async def __aiter__(self) -> AsyncIterator[str]:
         pending = b""
@@ -94,29 +94,35 @@ async def _dispatch(tools: Tools, name: str, arguments: dict[str, Any], watcher:
     if name == "apply":
         return await tools.apply(Application.model_validate(arguments))
     work = Work.model_validate(arguments)
-    return await (tools.plan(work) if name == "plan" else tools.run(work, watcher))
+    if name == "plan":
+        return await tools.plan(work)
+    return await tools.run(work, watcher)
 
 
 def _explain(error: ValidationError) -> str:
     for problem in error.errors():
-        if problem["type"] == "extra_forbidden" and (key := word(problem["loc"][0])) in (*KEYS, "config"):
+        if problem["type"] != "extra_forbidden":
+            continue
+        key = word(problem["loc"][0])
+        if key in (*KEYS, "config"):
             return f"{key} is not an argument. Only the user can set it, by starting the server with --{key}."
     return f"{first_problem(error)}."
 
 
 @contextlib.asynccontextmanager
 async def _progress_view(report: _Notify) -> AsyncIterator[Subscriber]:
-    """A subscriber cannot wait for the client, so a task of its own does the sending."""
+    """Report a run's progress to the client. A subscriber must not block, so a separate task does the sending."""
     send, receive = anyio.create_memory_object_stream[Event](math.inf)
 
     async def forward() -> None:
-        progress, last = None, -1.0
+        progress: Progress | None = None
+        reported = -1.0
         async for event in receive:
             progress = advanced(progress, event)
             # The protocol wants every notification to be further on than the last.
-            if progress and (now := _position(progress)) > last:
-                last = now
-                await report(now, progress.start.files, tally(progress))
+            if progress and _position(progress) > reported:
+                reported = _position(progress)
+                await report(reported, progress.start.files, tally(progress))
 
     with receive:
         async with anyio.create_task_group() as group:
@@ -126,6 +132,6 @@ async def _progress_view(report: _Notify) -> AsyncIterator[Subscriber]:
 
 
 def _position(progress: Progress) -> float:
-    """Files ended, and a fraction that grows with each attempt: retries and a review's searches end no file."""
+    """Count the ended files, plus a fraction that grows with each attempt, since some attempts end no file."""
     attempts = len(progress.finished)
     return min(progress.done + progress.failed + attempts / (attempts + 1), progress.start.files)

@@ -24,25 +24,25 @@ from split_merge.task.yaml_file import Keys, read_keys
 @dataclass(frozen=True)
 class Tools:
     options: Options
-    """What the server's flags ask for. Each call completes it."""
+    """The options that the server's flags give. Each call adds its own arguments to them."""
     file: Keys | None
+    """The task file that --config names."""
     digests: dict[Path, str] = field(default_factory=dict)
-    """Those of this server's own runs, by folder. A client that can write files could make up any other result."""
+    """The digest of each run of this server, by folder. No other result is applied, since a client could forge one."""
 
     @classmethod
     def from_options(cls, options: Options) -> Self:
         config = options.source.config
         if config and not config.is_file():
             raise SplitMergeError(f"The task file {config} does not exist. Correct --config.")
-        # Read once, since a client that can edit files could otherwise put a command into it.
+        # The file is read only once, since a client that can edit files could otherwise put a command into it.
         file = read_keys(config.read_bytes(), str(config)) if config else None
-        tools = cls(options, file)
-        # A mistake in the flags is the user's to see now, not the model's at its first call.
+        # This raises for a mistake in the flags, which the user should see now, and not the model at its first call.
         build_task(file, {"prompt": "Any.", **options.keys})
-        return tools
+        return cls(options, file)
 
     async def plan(self, work: Work) -> str:
-        return plan_text(await preview(self._completed(work)))
+        return plan_text(await preview(self._options_for(work)))
 
     async def run(self, work: Work, watcher: Subscriber) -> str:
         folder, log = new_folder(), log_view(sys.stderr, groups=False)
@@ -53,7 +53,7 @@ class Tools:
                 self.digests[folder] = event.full.result.digest
                 print(f"Result folder: {folder}", file=sys.stderr)
 
-        options = replace(self._completed(work), out=folder)
+        options = replace(self._options_for(work), out=folder)
         async with open_run(options) as context:
             context.log.subscribers += [remember, log, watcher]
             full = await execute(context, options)
@@ -81,7 +81,7 @@ class Tools:
             full, self.options, partial=application.partial, paths=paths, skip_stale=application.skip_stale
         )
 
-    def _completed(self, work: Work) -> Options:
+    def _options_for(self, work: Work) -> Options:
         if fixed := sorted(work.task_keys.keys() & self.options.keys.keys()):
             raise SplitMergeError(f"The user set {' and '.join(fixed)} when starting the server. Leave that out.")
         task = build_task(self.file, {**work.task_keys, **self.options.keys})
