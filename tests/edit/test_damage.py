@@ -2,7 +2,7 @@
 
 import pytest
 
-from split_merge.edit.damage import damage
+from split_merge.edit.damage import find_damage
 from split_merge.model.files import Blob
 from tests.support.agents import write_and_report
 from tests.support.repo import states
@@ -59,14 +59,14 @@ HONEST = {
 def test_damage_is_named(case):
     before, after, kind = DAMAGED[case]
 
-    assert [found for found, _ in damage(Blob(before), Blob(after))] == [kind]
+    assert [found for found, _ in find_damage(Blob(before), Blob(after))] == [kind]
 
 
 @pytest.mark.parametrize("case", HONEST)
 def test_an_honest_edit_raises_no_alarm(case):
     before, after = HONEST[case]
 
-    assert not list(damage(Blob(before), Blob(after)))
+    assert not list(find_damage(Blob(before), Blob(after)))
 
 
 @pytest.mark.parametrize("allowed", [[], ["encoding", "mode"], ["line-endings", "empty"]])
@@ -89,7 +89,7 @@ FUNCTIONS = [f"def f{number}(x):\n    y = x + {number}\n    return y\n\n\n" for 
 
 
 def kinds(before, after):
-    return [kind for kind, _ in damage(Blob(before.encode()), Blob(after.encode()))]
+    return [kind for kind, _ in find_damage(Blob(before.encode()), Blob(after.encode()))]
 
 
 @pytest.mark.parametrize(

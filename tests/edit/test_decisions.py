@@ -5,10 +5,10 @@ from dataclasses import replace
 from hypothesis import given
 from hypothesis import strategies as st
 
-from split_merge.edit.blame import Repair, RepairJointly, RepairOptions, Try, Withdraw, next_action
-from split_merge.edit.check import Check, Rejection
-from split_merge.edit.complaints import Complaint
-from split_merge.edit.state import UnitState, draft_from
+from split_merge.edit.blame import RepairByFile, RepairJointly, RepairOptions, Try, Withdraw, next_action
+from split_merge.edit.check import Check, Failure
+from split_merge.edit.output.complaints import Complaint
+from split_merge.edit.unit_state import UnitState, draft_from
 from split_merge.model.files import Blob, Source, Unit
 from split_merge.model.patch import Patch
 from split_merge.model.report import Problem
@@ -25,17 +25,17 @@ def due(path="a", **source):
 
 def edited(path="a", blob=NEW, **source):
     state = due(path, **source)
-    return state.drafted(Patch(draft_from(state.unit, {path: blob}, {}), author="worker-0"))
+    return state.with_patch(Patch(draft_from(state.unit, {path: blob}, {}), author="worker-0"))
 
 
-def rejection(key="verify", *named, elsewhere=()):
+def failure(key="verify", *named, other_files=()):
     complaints = [Complaint(path, 1, "no", [f"{path}:1: no"]) for path in named]
-    return Rejection(
-        Check(key, early=key == "check"),
+    return Failure(
+        Check(key),
         "It failed",
-        "\n".join(one.text for one in complaints),
+        "\n".join(complaint.text for complaint in complaints),
         complaints,
-        [Complaint(path, 1, "no") for path in elsewhere],
+        [Complaint(path, 1, "no") for path in other_files],
     )
 
 
@@ -49,7 +49,7 @@ def decided(verdict, options=None):
 
 
 def test_fix_changes_what_lands_and_not_what_is_cached():
-    state = edited().with_fixed({"a": Blob(b"tidy\n")})
+    state = edited().with_fix_applied({"a": Blob(b"tidy\n")})
     assert (state.patch.changes[0].after, state.changes[0].after) == (NEW, Blob(b"tidy\n"))
 
 
@@ -65,51 +65,56 @@ def test_a_finished_draft_outlives_a_subagent_that_gives_up():
 
 
 def test_a_new_draft_is_free_of_the_old_one_s_faults_and_keeps_its_notes():
-    old = replace(edited().drafted(Patch(notes=("Mind this.",))), problem=CHECK, stuck=CHECK)
-    new = old.drafted(Patch(edited().fixed, ("And this.",)))
-    assert (new.problem, new.stuck, new.patch.notes) == (None, None, ("Mind this.", "And this."))
+    old = replace(edited().with_patch(Patch(notes=("Mind this.",))), problem=CHECK, retries_ended_by=CHECK)
+    new = old.with_patch(Patch(edited().after_fix, ("And this.",)))
+    assert (new.problem, new.retries_ended_by, new.patch.notes) == (None, None, ("Mind this.", "And this."))
 
 
 def test_unfinished_work_from_the_cache_is_still_due():
-    assert [due().take(Patch(edited().fixed, finished=done)).phase for done in (False, True)] == ["due", "drafted"]
+    assert [due().with_offer(Patch(edited().after_fix, finished=done)).phase for done in (False, True)] == [
+        "due",
+        "drafted",
+    ]
 
 
 def test_the_order_is_by_file_then_jointly_then_bisection():
     def verdict(names):
-        return rejection("verify", "c") if "c" in names else None
+        return failure("verify", "c") if "c" in names else None
 
-    assert decided(verdict, RepairOptions(NAMES, joint=True)) == (Repair({"c": verdict("c").problem()}), {})
+    assert decided(verdict, RepairOptions(NAMES, joint=True)) == (RepairByFile({"c": verdict("c").problem()}), {})
     assert decided(verdict, RepairOptions(joint=True)) == (RepairJointly(), {})
     assert decided(verdict)[0] == Withdraw({"c": verdict("c").problem()}, [])
 
 
 def test_a_check_that_fails_elsewhere_without_any_edit_is_sent_to_nobody_and_a_verify_is():
     options = RepairOptions(NAMES, joint=True)
-    assert decided(lambda _: rejection("check", elsewhere="z"), options)[0] == Withdraw({}, list(NAMES), hopeless=True)
-    assert decided(lambda _: rejection("verify", elsewhere="z"), options)[0] == RepairJointly()
+    assert decided(lambda _: failure("check", other_files="z"), options)[0] == Withdraw(
+        {}, list(NAMES), fails_without_edits=True
+    )
+    assert decided(lambda _: failure("verify", other_files="z"), options)[0] == RepairJointly()
 
 
 @given(st.sets(st.sampled_from(NAMES), min_size=1), st.sampled_from(["check", "verify"]), st.booleans())
 def test_exactly_the_bad_units_are_withdrawn_whether_or_not_they_are_named(bad, key, names_them):
     def verdict(names):
-        return rejection(key, *sorted(bad & names) * names_them) if bad & names else None
+        return failure(key, *sorted(bad & names) * names_them) if bad & names else None
 
     action, _ = decided(verdict)
 
-    assert (set(action.guilty), action.waiting, action.hopeless) == (bad, [], False)
+    assert (set(action.at_fault), action.unproven, action.fails_without_edits) == (bad, [], False)
 
 
 @given(st.randoms(use_true_random=False))
 def test_whatever_the_trials_say_what_is_not_withdrawn_has_passed_one(random):
-    verdicts = {frozenset(NAMES): rejection()}
+    verdicts = {frozenset(NAMES): failure()}
 
     def verdict(names):
         named = random.sample(NAMES, random.randint(0, 2))
-        return verdicts.setdefault(frozenset(names), rejection("verify", *named) if random.random() < 0.6 else None)
+        return verdicts.setdefault(frozenset(names), failure("verify", *named) if random.random() < 0.6 else None)
 
     action, trials = decided(verdict)
 
-    kept = frozenset(NAMES).difference(action.guilty, action.waiting)
+    kept = frozenset(NAMES).difference(action.at_fault, action.unproven)
     assert not kept or trials[kept] is None
 
 

@@ -2,9 +2,10 @@
 
 import pytest
 
-from split_merge.edit.complaints import Reader
-from split_merge.edit.new_errors import Revision, ended_worse, find_new_errors, hidden_errors
-from split_merge.edit.output import JAVAC_REPORTS_ALL
+from split_merge.edit.output.complaints import ComplaintReader
+from split_merge.edit.output.incomplete import JAVAC_REPORTS_ALL, hidden_errors
+from split_merge.edit.output.new_errors import ended_worse, find_new_errors
+from split_merge.edit.output.revision import Revision
 from tests.edit.test_output import printed
 
 # Each file as it was, after an edit that adds no error, and after one that mends `first` and breaks `second` alike.
@@ -60,7 +61,7 @@ TOOLS = {
 
 def compare(path, old, new, before, after):
     revision = Revision(path, old.split("\n"), new.split("\n"))
-    return find_new_errors(before, after, Reader([path], as_printed=True), {path: revision})
+    return find_new_errors(before, after, ComplaintReader([path], keep_ambiguous=True), {path: revision})
 
 
 def runs(tool):
@@ -130,12 +131,12 @@ def test_an_error_is_followed_through_the_edit(old, new, before, after, is_new):
 
 
 def test_an_error_in_an_unedited_file_is_new_on_another_line():
-    assert find_new_errors(at(2), at(9), Reader(["a.py"]), {}) == at(9)
+    assert find_new_errors(at(2), at(9), ComplaintReader(["a.py"]), {}) == at(9)
 
 
 def test_an_error_is_followed_into_a_renamed_file_and_one_that_is_printed_in_part():
     revisions = {"a.py": Revision("old.py", ["bad"], ["", "bad"]), "x/b.py": Revision("x/b.py", ["bad"], ["", "bad"])}
-    reader = Reader([*revisions, "old.py", "y/b.py"], as_printed=True)
+    reader = ComplaintReader([*revisions, "old.py", "y/b.py"], keep_ambiguous=True)
 
     assert find_new_errors("old.py:1: no\nb.py:1: no", "a.py:2: no\nb.py:2: no", reader, revisions) is None
 
@@ -149,7 +150,7 @@ def test_an_error_is_followed_into_a_renamed_file_and_one_that_is_printed_in_par
     ],
 )
 def test_a_failing_test_is_known_by_its_name(name, paths, test):
-    before, reader = printed(name), Reader(paths)
+    before, reader = printed(name), ComplaintReader(paths)
 
     assert find_new_errors(before, before.replace("0.00s", "0.25s").replace(":3:", ":8:"), reader, {}) is None
     assert f"{test}2" in find_new_errors(before, before.replace(test, f"{test}2"), reader, {})
@@ -169,8 +170,8 @@ def test_golangci_lint_may_hide_a_new_error_behind_an_old_one_on_an_edited_line(
 def test_a_new_error_in_a_file_that_is_not_tracked_counts():
     after = f"{at(2)}\nbuild/made.ts(3,1): error TS2304: no"
 
-    assert find_new_errors(at(2), after, Reader(["a.py"]), {}) == after
-    assert find_new_errors(after, after.replace("(3,", "(4,"), Reader(["a.py"]), {}) is None
+    assert find_new_errors(at(2), after, ComplaintReader(["a.py"]), {}) == after
+    assert find_new_errors(after, after.replace("(3,", "(4,"), ComplaintReader(["a.py"]), {}) is None
 
 
 def edited(*paths):

@@ -4,8 +4,10 @@ from pathlib import Path
 
 import pytest
 
-from split_merge.edit.complaints import Reader
-from split_merge.edit.output import compare_tests, count_tests, crashed, plain, stopped_early
+from split_merge.edit.output.complaints import ComplaintReader
+from split_merge.edit.output.incomplete import crashed, stopped_early
+from split_merge.edit.output.text import plain_text
+from split_merge.edit.output.totals import compare_tests, count_tests
 
 PATHS = ["src/a.py", "src/b.py", "web/src/app.ts", "my dir/[id].tsx"]
 
@@ -32,15 +34,15 @@ PATHS = ["src/a.py", "src/b.py", "web/src/app.ts", "my dir/[id].tsx"]
     ],
 )
 def test_the_files_that_an_error_is_in_are_found(output, named):
-    complaints = Reader(PATHS, tracked=[*PATHS, "a.py"]).complaints(plain(output.encode(), "/space"))
+    complaints = ComplaintReader(PATHS, tracked=[*PATHS, "a.py"]).complaints(plain_text(output.encode(), "/space"))
 
-    assert [complaint.path for complaint in complaints if complaint.located] == named
+    assert [complaint.path for complaint in complaints if complaint.has_line] == named
 
 
 def test_a_message_above_its_path_goes_with_that_path():
     output = "E1 first\n --> src/a.py:1:1\n  | code\n\nE2 second\n --> src/b.py:1:1"
 
-    assert [complaint.text for complaint in Reader(PATHS).complaints(output)] == [
+    assert [complaint.text for complaint in ComplaintReader(PATHS).complaints(output)] == [
         "E1 first\n --> src/a.py:1:1\n  | code",
         "E2 second\n --> src/b.py:1:1",
     ]
@@ -70,7 +72,7 @@ def printed(name):
     ],
 )
 def test_a_place_is_where_the_line_starts_and_not_what_it_quotes(output, places):
-    complaints = Reader([*PATHS, "café.py"], ["README.md"]).complaints(output)
+    complaints = ComplaintReader([*PATHS, "café.py"], ["README.md"]).complaints(output)
 
     assert [(complaint.path, complaint.line) for complaint in complaints] == places
 
@@ -78,7 +80,7 @@ def test_a_place_is_where_the_line_starts_and_not_what_it_quotes(output, places)
 def test_thousands_of_files_with_one_name_are_told_apart():
     paths = [f"app/(shop)/[id {number}]/page.tsx" for number in range(5000)]
 
-    complaints = Reader(paths).complaints("\n".join(f"error at {path}:1: no" for path in paths))
+    complaints = ComplaintReader(paths).complaints("\n".join(f"error at {path}:1: no" for path in paths))
 
     assert [complaint.path for complaint in complaints] == paths
 
@@ -121,18 +123,22 @@ NODE = {"test/stock.test.js": "Cannot find module", "test/cart.test.js": "Object
     ],
 )
 def test_each_file_gets_the_error_of_its_own_test_and_no_other(name, errors):
-    reader = Reader([*errors, "tests/test_tax.py", "test/tax.test.js", "tax/main_test.go", "more/test_stock.py"])
+    reader = ComplaintReader(
+        [*errors, "tests/test_tax.py", "test/tax.test.js", "tax/main_test.go", "more/test_stock.py"]
+    )
 
-    complaints = [one for one in reader.complaints(printed(name)) if one.located and not one.warning]
+    complaints = [
+        complaint for complaint in reader.complaints(printed(name)) if complaint.has_line and not complaint.is_warning
+    ]
 
     assert len(complaints) == len(errors)
-    assert {one.path: [error for error in errors.values() if error in one.text] for one in complaints} == {
-        path: [error] for path, error in errors.items()
-    }
+    assert {
+        complaint.path: [error for error in errors.values() if error in complaint.text] for complaint in complaints
+    } == {path: [error] for path, error in errors.items()}
 
 
 def test_a_failure_in_a_file_that_is_not_looked_for_goes_to_its_caller():
-    [complaint] = Reader(["test/tax.test.js"], ["src/tax.js"]).complaints(printed("jest"))[1:]
+    [complaint] = ComplaintReader(["test/tax.test.js"], ["src/tax.js"]).complaints(printed("jest"))[1:]
 
     assert complaint.line == 4
     assert "Cannot read properties" in complaint.text
@@ -245,7 +251,7 @@ def test_lost_tests_are_a_loss_and_what_cannot_be_compared_is_said(before, after
     comparison = compare_tests(before, after)
 
     assert loss in comparison.loss if loss else comparison.loss is None
-    assert caveat in comparison.caveat if caveat else comparison.caveat is None
+    assert caveat in comparison.caveat("verify") if caveat else comparison.caveat("verify") is None
 
 
 @pytest.mark.parametrize(
@@ -260,14 +266,14 @@ def test_lost_tests_are_a_loss_and_what_cannot_be_compared_is_said(before, after
     ],
 )
 def test_each_file_of_a_node_trace_gets_the_error(name, paths, error):
-    complaints = [one for one in Reader(paths).complaints(printed(name)) if one.located]
+    complaints = [complaint for complaint in ComplaintReader(paths).complaints(printed(name)) if complaint.has_line]
 
-    assert {one.path for one in complaints} == set(paths)
-    assert all(error in one.text for one in complaints)
+    assert {complaint.path for complaint in complaints} == set(paths)
+    assert all(error in complaint.text for complaint in complaints)
 
 
 def test_a_failed_npm_ci_keeps_its_error_and_loses_the_help_text():
-    lines = plain(printed("npm-ci").encode(), "/space").split("\n")
+    lines = plain_text(printed("npm-ci").encode(), "/space").split("\n")
 
     assert lines[4] == "npm error Missing: ms@2.1.3 from lock file"
     assert len(lines) == 7

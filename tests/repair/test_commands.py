@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from split_merge.repair.weakening import find_changed_commands
-from tests.repair.test_proposal import changes
+from split_merge.repair.keep_tests import find_changed_commands
+from tests.repair.test_pull_request import changes
 from tests.repair.test_repair import REPAIRED, SHOP, TESTS, changelog, error_of, run, start, write
 
 # Both tests load with this change, and one of them fails.

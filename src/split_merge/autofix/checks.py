@@ -30,14 +30,14 @@ class Objection:
 class FixChecks:
     def __init__(self, review: Review, files: Iterable[FileResult]) -> None:
         task, tracked = review.context.task, review.change.listing.entries
-        # A review's `scope: lines` says which defects count. The cure for one may lie in any line.
+        # A review's `scope: lines` says which defects count. A fix may change any line.
         self._context = replace(review.context, task=task.model_copy(update={"scope": "files"}))
         # A file that could not be reviewed has to stay listed as failed.
         failed = {file.path for file in files if file.state == "failed"}
-        self._fixes = Rights(self._context, tracked, whole_tree=True, protected=failed)
+        self._fix_rights = Rights(self._context, tracked, whole_tree=True, protected=failed)
         # A review of `src/` still gets its tests in `tests/`.
-        unselective = self._context.task.model_copy(update={"include": (), "exclude": ()})
-        self._tests = Rights(replace(self._context, task=unselective), tracked)
+        task_for_all_files = self._context.task.model_copy(update={"include": (), "exclude": ()})
+        self._test_rights = Rights(replace(self._context, task=task_for_all_files), tracked)
         self._tester: PatchTester | None = None
 
     @property
@@ -47,7 +47,7 @@ class FixChecks:
 
     @property
     def limits(self) -> str:
-        """What `may_fix` allows, in words."""
+        """A description of what `may_fix` allows, for the subagent."""
         task = self._context.task
         sentences = ["You may not write to workflows, lock files, generated files, or the review's task and rules."]
         if task.include:
@@ -57,20 +57,21 @@ class FixChecks:
         return " ".join(sentences)
 
     def may_fix(self, action: Action, path: str) -> bool:
-        return self._fixes.may(action, path)
+        return self._fix_rights.may(action, path)
 
     def may_add_test(self, action: Action, path: str) -> bool:
-        return self._tests.may(action, path)
+        return self._test_rights.may(action, path)
 
     def audit(self, patch: Changes) -> Problem | None:
-        return self._fixes.audit(patch.values())
+        return self._fix_rights.audit(patch.values())
 
-    async def final_pass(self, patch: Changes) -> tuple[Changes, Objection | None]:
+    async def run_final_pass(self, patch: Changes) -> tuple[Changes, Objection | None]:
         """Return the patch as `fix` and `setup` leave it, and why it fails if it does."""
-        self._tester = self._tester or await PatchTester.open(self._context)
+        if not self._tester:
+            self._tester = await PatchTester.open(self._context)
         changes, failure = await self._tester.test(patch.values())
-        passed = {change.path: change for change in changes}
+        tested_patch = {change.path: change for change in changes}
         if not failure:
-            return passed, None
+            return tested_patch, None
         heading, _, output = self._context.log.clean(failure.message()).partition(":\n")
-        return passed, Objection(f"`{failure.check.name}` does not accept it: {heading.rstrip('.')}.", output)
+        return tested_patch, Objection(f"`{failure.check.name}` does not accept it: {heading.rstrip('.')}.", output)

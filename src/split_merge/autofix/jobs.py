@@ -71,7 +71,7 @@ The `reason` is one sentence, which points at the deciding code."""
 
 @dataclass(frozen=True)
 class Case:
-    """A finding, with what every subagent is shown of it."""
+    """A finding, with the brief and the files that every subagent is shown for it."""
 
     finding: Candidate
     brief: Brief
@@ -82,7 +82,8 @@ class Case:
         return tuple(source.path for source in self.files)
 
     @property
-    def shown(self) -> str:
+    def text(self) -> str:
+        """The files and the finding, as they appear in a prompt."""
         finding = self.finding
         claim = finding.model_dump(mode="json", include={"path", "line", "quote", "removed", "messages"})
         if finding.also:
@@ -93,7 +94,7 @@ class Case:
 
 
 @dataclass(frozen=True)
-class Printed:
+class CommandOutput:
     """What a command printed, under a sentence that says which run it was."""
 
     title: str
@@ -102,25 +103,25 @@ class Printed:
     def __str__(self) -> str:
         return f"{self.title}\n{block('output', self.output)}"
 
-    def steady(self) -> "Printed":
+    def normalized(self) -> "CommandOutput":
         """Return the output without its timings and addresses, which differ at every run."""
-        return Printed(self.title, _VARYING.sub("", self.output))
+        return CommandOutput(self.title, _VARYING.sub("", self.output))
 
 
 @dataclass(frozen=True, kw_only=True)
 class WriterJob(LoneJob):
-    """A job that writes files for one finding. Each attempt starts afresh, and is only told of the last one."""
+    """A job that writes files for one finding. Each attempt starts afresh, and is only told why the last one failed."""
 
     case: Case
     rejection: str = ""
     """What the last attempt wrote, and why that was not accepted."""
-    printed: Sequence[Printed] = ()
+    outputs: Sequence[CommandOutput] = ()
 
     def for_cache_key(self) -> Self:
-        return replace(self, printed=[one.steady() for one in self.printed])
+        return replace(self, outputs=[output.normalized() for output in self.outputs])
 
-    def _around(self, *parts: str) -> list[str]:
-        return [self.case.shown, *parts, self.rejection, *map(str, self.printed)]
+    def _with_case_and_feedback(self, *parts: str) -> list[str]:
+        return [self.case.text, *parts, self.rejection, *map(str, self.outputs)]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -129,23 +130,23 @@ class ProverJob(WriterJob):
     most_files: ClassVar[int | None] = 1
 
     command: Sequence[str]
-    taken: Collection[str] = ()
+    used_paths: Collection[str] = ()
     """The paths of other findings' tests."""
 
     def may(self, action: Action, path: str) -> bool:
-        return action == "create" and path not in self.taken and self.may_write(action, path)
+        return action == "create" and path not in self.used_paths and self.may_write(action, path)
 
     def instructions(self) -> list[str]:
-        ask = f"Write one new test file that shows this finding. It is run with `{show_command(self.command)}`."
-        if self.taken:
-            ask += f" These names are taken: {', '.join(map(quoted, sorted(self.taken)))}."
-        return self._around(ask)
+        request = f"Write one new test file that shows this finding. It is run with `{show_command(self.command)}`."
+        if self.used_paths:
+            request += f" These names are taken: {', '.join(map(quoted, sorted(self.used_paths)))}."
+        return self._with_case_and_feedback(request)
 
 
 @dataclass(frozen=True, kw_only=True)
 class FixJob(WriterJob):
     limits: str
-    """Which files it may write, in words."""
+    """A description of the files that the subagent may write."""
     checks: Sequence[str]
     """The commands of the final pass."""
     test: Change | None
@@ -164,8 +165,8 @@ class FixJob(WriterJob):
         if self.test:
             parts.append(f"This test must pass with your fix. You cannot change it. {show_test(self.test)}")
         if self.checks:
-            parts.append(f"These commands must accept your fix: {', '.join(f'`{one}`' for one in self.checks)}.")
-        return self._around(*parts)
+            parts.append(f"These commands must accept your fix: {_list_commands(self.checks)}.")
+        return self._with_case_and_feedback(*parts)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -175,17 +176,19 @@ class JudgeJob(ReadingJob[Shape]):
     role: ClassVar[Role] = "judge"
 
     case: Case
-    printed: Sequence[Printed] = ()
+    outputs: Sequence[CommandOutput] = ()
     feedback: str | None = None
     """Why the last answer could not be used."""
 
     def for_cache_key(self) -> Self:
-        return replace(self, printed=[one.steady() for one in self.printed], feedback=None)
+        return replace(self, outputs=[output.normalized() for output in self.outputs], feedback=None)
 
     def _words(self, *parts: str) -> Words:
-        shared = [self.case.shown, *parts, *map(str, self.printed)]
-        own = f"Your last answer could not be used:\n{block('failure', self.feedback)}" if self.feedback else ""
-        return Words(self.case.brief.text, "\n\n".join(part for part in shared if part), own)
+        shared = [self.case.text, *parts, *map(str, self.outputs)]
+        feedback = ""
+        if self.feedback:
+            feedback = f"Your last answer could not be used:\n{block('failure', self.feedback)}"
+        return Words(self.case.brief.text, "\n\n".join(part for part in shared if part), feedback)
 
 
 class TestRuling(Value):
@@ -238,8 +241,12 @@ class JudgeFixJob(JudgeJob[FixRuling]):
         if self.whole_patch:
             parts.append(f"Together with the fixes for other findings, it is this:\n{block('diff', self.whole_patch)}")
         if self.passed:
-            parts.append(f"These commands pass with it: {', '.join(f'`{one}`' for one in self.passed)}.")
+            parts.append(f"These commands pass with it: {_list_commands(self.passed)}.")
         return self._words(*parts)
+
+
+def _list_commands(commands: Sequence[str]) -> str:
+    return ", ".join(f"`{command}`" for command in commands)
 
 
 def show_test(test: Change) -> str:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from split_merge.autofix.checks import Changes
-from split_merge.autofix.fix import Fixing
+from split_merge.autofix.fix import FixState
 from split_merge.autofix.prove import Trial
 from split_merge.autofix.taken import hunks_of
 from split_merge.edit.outcome import with_changes
@@ -36,7 +36,7 @@ class Outcome:
     The earlier verdict stands, so that nobody can rerun the check until it is green. Only a proof replaces the verdict.
     """
     trial: Trial | None = None
-    fixing: Fixing | None = None
+    fix_state: FixState | None = None
 
     @property
     def test(self) -> Change | None:
@@ -55,40 +55,40 @@ class Outcome:
 
     @property
     def wants_fix(self) -> bool:
-        now = self.finding_now()
-        return not (now.refuted or now.needs_decision)
+        finding = self.updated_finding()
+        return not (finding.refuted or finding.needs_decision)
 
     def why_untested(self) -> Problem | None:
         """Return what kept a subagent or a command from deciding whether the finding can be reproduced."""
         trial = self.trial
-        if not trial or self.earlier or self._reproduced:
+        if not trial or self.earlier or self._is_reproduced:
             return None
-        if trial.verdict == "did_not_run" and not trial.problem:
-            printed = f"\n{trial.head.output}" if trial.head else ""
-            return Problem(kind="not_tested", message=f"{trial.reason}{printed}")
         if trial.verdict == "did_not_run":
-            return trial.problem
+            output = f"\n{trial.on_head.output}" if trial.on_head else ""
+            return trial.problem or Problem(kind="not_tested", message=f"{trial.reason}{output}")
         if not self.test:
             return None
         if trial.problem or not self.gated_on_proof:
             return trial.problem
         # The test fails, and only a fix could still have shown that the test is able to pass.
-        if self.fixing:
-            return self.fixing.problem
-        return None if trial.base else Problem(kind="not_tested", message=_NO_BASE)
+        if self.fix_state:
+            return self.fix_state.problem
+        return None if trial.on_base else Problem(kind="not_tested", message=_NO_BASE)
 
-    def finding_now(self) -> Candidate:
+    def updated_finding(self) -> Candidate:
+        """Return the finding with what is known so far about its proof and its fix."""
         return self.finding.model_copy(update=self._proof_fields() | self._fix_fields())
 
     @property
-    def _reproduced(self) -> bool:
+    def _is_reproduced(self) -> bool:
+        """Whether the test fails for the finding's reason, and has been seen to pass on the base or with a fix."""
         if not (self.trial and self.trial.verdict == "shows_defect"):
             return False
-        return self.trial.passes_on_base or bool(self.fixing and self.fixing.test_passed)
+        return self.trial.passes_on_base or bool(self.fix_state and self.fix_state.test_passed)
 
     def _proof_fields(self) -> dict[str, Any]:
         trial = self.trial
-        if trial and self._reproduced:
+        if trial and self._is_reproduced:
             return {"reproduced": True, "proof": _proof(trial)}
         if self.earlier:
             return {name: getattr(self.earlier, name) for name in ("reproduced", "not_reproduced", "refuted", "proof")}
@@ -100,28 +100,28 @@ class Outcome:
             return {"reproduced": False, "refuted": True, "not_reproduced": trial.reason, "proof": _proof(trial)}
         if not self.test:
             return {"reproduced": False, "not_reproduced": trial.reason}
-        if self.fixing:
+        if self.fix_state:
             return {"reproduced": False, "not_reproduced": _NEVER_PASSED}
-        return {"reproduced": False, "not_reproduced": _NEEDS_FIX if trial.base else _NO_BASE}
+        return {"reproduced": False, "not_reproduced": _NEEDS_FIX if trial.on_base else _NO_BASE}
 
     def _fix_fields(self) -> dict[str, Any]:
-        fixing = self.fixing
+        fix_state = self.fix_state
         if self.trial and self.trial.verdict == "intended":
             return {"fixed": False, "needs_decision": True, "not_fixed": f"It may be intended. {self.trial.reason}"}
-        if not fixing or fixing.is_open:
+        if not fix_state or fix_state.is_open:
             return {}
         return {
-            "fixed": fixing.fix is not None,
-            "fix": fixing.fix,
-            "not_fixed": fixing.not_fixed,
-            "needs_decision": fixing.needs_decision,
+            "fixed": fix_state.fix is not None,
+            "fix": fix_state.fix,
+            "not_fixed": fix_state.not_fixed,
+            "needs_decision": fix_state.needs_decision,
         }
 
 
 def updated_records(
     records: Records, findings: Mapping[str, Candidate], patch: Changes, taken: Collection[str], head: str | None
 ) -> Records:
-    """Enter the findings, by name, in their records. `taken` names the records whose fix the head has."""
+    """Copy the findings, given by name, into their records. `taken` names the records whose fix is in the head."""
 
     def update(record: Record) -> Record:
         if record.name in taken:
@@ -141,23 +141,25 @@ def updated_records(
 
 
 def files_with_patch(files: Sequence[FileResult], patch: Changes, findings: Sequence[Candidate]) -> list[FileResult]:
-    """Mark the patch's files as edited. A fix and its test are one unit, so that `apply` never takes half of one."""
+    """Mark the patch's files as edited. A fix and its test are one unit, so that `apply` takes both or neither."""
     units: dict[str, set[str]] = {path: {path} for path in patch}
     for finding in findings:
         if finding.fix:
-            own = list(finding.fix.paths)
+            paths = list(finding.fix.paths)
             if finding.proof:
-                own.append(finding.proof.path)
-            joined = {member for path in own for member in units.get(path, ())}
+                paths.append(finding.proof.path)
+            joined = {member for path in paths for member in units.get(path, ())}
             units |= dict.fromkeys(joined, joined)
 
-    listed = with_changes(files, patch.values())
-    shared = {path: min(unit) for path, unit in units.items() if len(unit) > 1}
-    return [file.model_copy(update={"unit": shared[file.path]}) if file.path in shared else file for file in listed]
+    listed = []
+    for file in with_changes(files, patch.values()):
+        unit = units.get(file.path, set())
+        listed.append(file.model_copy(update={"unit": min(unit)}) if len(unit) > 1 else file)
+    return listed
 
 
 def _proof(trial: Trial) -> Proof:
     assert trial.test
     assert trial.test.after
-    assert trial.head
-    return Proof(path=trial.test.path, test=as_text(trial.test.after.content), output=trial.head.output)
+    assert trial.on_head
+    return Proof(path=trial.test.path, test=as_text(trial.test.after.content), output=trial.on_head.output)

@@ -1,14 +1,14 @@
-"""Proving and fixing a review's blocking findings, once the review is complete."""
+"""Proves and fixes a review's blocking findings, once the review is complete."""
 
 from dataclasses import replace
 
 from split_merge.autofix.checks import FixChecks
-from split_merge.autofix.fix import Fixer, Fixing
+from split_merge.autofix.fix import FindingFixer, FixState
 from split_merge.autofix.jobs import Case
 from split_merge.autofix.outcome import Outcome, files_with_patch, updated_records
 from split_merge.autofix.prove import Prover, Trial
-from split_merge.autofix.runner import TestRunner
-from split_merge.autofix.subagents import Subagents, for_each
+from split_merge.autofix.reproduce import TestRunner
+from split_merge.autofix.subagents import Subagents, for_each_at_once
 from split_merge.autofix.taken import was_taken
 from split_merge.context import PipelineResult
 from split_merge.edit.jobs import Brief
@@ -22,7 +22,8 @@ from split_merge.model.task import COMMAND_KEYS
 from split_merge.review.asking import Review
 from split_merge.review.judge import files_of
 
-_OWN_ADVICE = (*FATAL, "budget", "rate_limited")
+# These kinds of error have advice of their own, so they are not reported as `not_tested`.
+_KINDS_WITH_ADVICE = (*FATAL, "budget", "rate_limited")
 _LINE_LENGTH = 300
 _FORK = "This is a fork's code, which is not run beside a model key. To allow that, set `forks: run`."
 
@@ -38,10 +39,10 @@ class Autofix:
         self._checks = FixChecks(review, reviewed.files)
         subagents, tests = Subagents(review), TestRunner(review.context)
         self._prover = Prover(review, subagents, tests, self._checks.may_add_test)
-        self._fixer = Fixer(review, subagents, tests, self._checks)
-        self._taken: set[str] = set()
+        self._fixer = FindingFixer(review, subagents, tests, self._checks)
+        self._taken_fixes: set[str] = set()
         self._outcomes = {
-            finding.name: Outcome(finding, self._gated_on_proof, self._verdict_on_this_commit(finding))
+            finding.name: Outcome(finding, self._gated_on_proof, self._earlier_verdict(finding))
             for finding in reviewed.fields["findings"]
             if self._blocks(finding)
         }
@@ -52,7 +53,10 @@ class Autofix:
         return bool(self._outcomes)
 
     async def run(self) -> None:
-        """Raises `RunnerError` if a finding that does not block anyway could not be put to the test."""
+        """Prove the findings, and then fix them.
+
+        Raises `RunnerError` if a finding could not be tested, and the gate would otherwise pass without that test.
+        """
         await self._find_taken_fixes()
         if not self.has_work:
             return
@@ -69,17 +73,19 @@ class Autofix:
         self._report_untested()
 
     def result(self) -> PipelineResult:
-        updated = {name: outcome.finding_now() for name, outcome in self._outcomes.items()}
+        updated = {name: outcome.updated_finding() for name, outcome in self._outcomes.items()}
         findings = [updated.get(finding.name, finding) for finding in self.reviewed.fields["findings"]]
         refuted = [finding for finding in findings if finding.refuted]
         fields = dict(self.reviewed.fields)
         fields["findings"] = [finding for finding in findings if not finding.refuted]
         fields["rejected"] = [*fields.get("rejected", ()), *refuted]
-        if funnel := fields.get("review"):
-            fields["review"] = funnel.model_copy(update={"kept": funnel.kept - len(refuted)})
+        if counts := fields.get("review"):
+            fields["review"] = counts.model_copy(update={"kept": counts.kept - len(refuted)})
         patch = self._fixer.patch
         if self._records:
-            fields["records"] = updated_records(self._records, updated, patch, self._taken, self._context.repo.head)
+            fields["records"] = updated_records(
+                self._records, updated, patch, self._taken_fixes, self._context.repo.head
+            )
         files = files_with_patch(self.reviewed.files, patch, fields["findings"])
         return replace(self.reviewed, files=files, changes=list(patch.values()), fields=fields)
 
@@ -87,25 +93,25 @@ class Autofix:
         self._context.log.emit(Notice("Writing a test for each blocking finding."))
 
         async def prove(outcome: Outcome) -> None:
-            outcome.trial = await self._trial_of(outcome.finding)
+            outcome.trial = await self._prove(outcome.finding)
 
-        await for_each([outcome for outcome in self._outcomes.values() if not outcome.earlier_test], prove)
+        await for_each_at_once([outcome for outcome in self._outcomes.values() if not outcome.earlier_test], prove)
 
     async def _separate_test_names(self) -> None:
         """Ask again for each test whose name another prover chose too, since only one of the two can be committed."""
-        taken: set[str] = set()
+        used_paths: set[str] = set()
         for outcome in self._outcomes.values():
-            if outcome.trial and outcome.test and outcome.test.path in taken:
-                second = await self._trial_of(outcome.finding, frozenset(taken))
-                # A proof is worth more than a name.
+            if outcome.trial and outcome.test and outcome.test.path in used_paths:
+                second = await self._prove(outcome.finding, frozenset(used_paths))
+                # The first test is kept, despite its name, if the second test proves less.
                 if second.verdict == "shows_defect" and (second.passes_on_base or not outcome.trial.passes_on_base):
                     outcome.trial = second
             if outcome.test:
-                taken.add(outcome.test.path)
+                used_paths.add(outcome.test.path)
 
-    async def _trial_of(self, finding: Candidate, taken: frozenset[str] = frozenset()) -> Trial:
+    async def _prove(self, finding: Candidate, used_paths: frozenset[str] = frozenset()) -> Trial:
         try:
-            return await self._prover.prove(await self._case(finding), taken)
+            return await self._prover.prove(await self._open_case(finding), used_paths)
         except RunnerError as error:
             return Trial("did_not_run", self._context.log.clean(error.message), problem=Problem.of(error))
 
@@ -113,12 +119,12 @@ class Autofix:
         self._context.log.emit(Notice("Writing a fix for each blocking finding."))
         outcomes = [outcome for outcome in self._outcomes.values() if outcome.wants_fix]
         for outcome in outcomes:
-            outcome.fixing = Fixing(await self._case(outcome.finding), outcome.test)
-        await self._fixer.run([outcome.fixing for outcome in outcomes if outcome.fixing])
+            outcome.fix_state = FixState(await self._open_case(outcome.finding), outcome.test)
+        await self._fixer.run([outcome.fix_state for outcome in outcomes if outcome.fix_state])
 
         tests: dict[str, Change] = {}
         for outcome in outcomes:
-            finding = outcome.finding_now()
+            finding = outcome.updated_finding()
             if outcome.test and finding.fixed and finding.reproduced:
                 tests.setdefault(outcome.test.path, outcome.test)
         if tests:
@@ -131,16 +137,18 @@ class Autofix:
                 where = f" in {outcome.finding.path}" if outcome.finding.path else ""
                 message = f"A finding{where} could not be put to the test. {problem.message}"
                 if "findings" not in self._task.fail_on:
-                    raise RunnerError(problem.kind if problem.kind in _OWN_ADVICE else "not_tested", message)
+                    raise RunnerError(problem.kind if problem.kind in _KINDS_WITH_ADVICE else "not_tested", message)
                 self._context.log.warn(_first_and_last_line(message))
 
-    async def _case(self, finding: Candidate) -> Case:
+    async def _open_case(self, finding: Candidate) -> Case:
         paths = sorted({place.path for place in finding.places if place.path})
         await self._review.change.open(paths)
         task = f"A review of a change had this brief:\n\n{self._context.loaded.prompt}"
-        return Case(finding, Brief(task, "", self._review.rules.text_for(paths)), files_of(self._review, [finding]))
+        brief = Brief(task, rules=self._review.rules.text_for(paths))
+        return Case(finding, brief, files_of(self._review, [finding]))
 
     async def _find_taken_fixes(self) -> None:
+        """Note each ended finding whose offered fix is now in the head."""
         if not self._records:
             return
         for record in self._records.findings:
@@ -148,14 +156,14 @@ class Autofix:
                 repo = self._context.repo
                 files = {path: await repo.store.file(repo.commit, path) for path, _, _ in record.fix_hunks}
                 if was_taken(record.fix_hunks, files):
-                    self._taken.add(record.name)
+                    self._taken_fixes.add(record.name)
 
     def _blocks(self, finding: Candidate) -> bool:
         dismissed = any(name in self._discussion.dismissed for name in (finding.name, *finding.aliases))
         return finding.counts(self._task.min_severity) and not finding.unreviewed and not dismissed
 
-    def _verdict_on_this_commit(self, finding: Candidate) -> Candidate | None:
-        """Return a finding as an earlier run left it, if that run tested it on this very commit and task."""
+    def _earlier_verdict(self, finding: Candidate) -> Candidate | None:
+        """Return a finding as an earlier run left it, if that run tested it on the same commit and task."""
         earlier = self._discussion.records
         if not (earlier and self._records and earlier.reviewed and earlier.reviewed == self._records.reviewed):
             return None

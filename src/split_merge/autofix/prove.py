@@ -1,4 +1,4 @@
-"""Proving a finding: a prover writes a test, our code runs it, and the judge says what the runs mean."""
+"""Proves a finding: a prover writes a test, our code runs it, and the judge says what the runs mean."""
 
 import posixpath
 import re
@@ -6,8 +6,8 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from split_merge.autofix.jobs import Case, JudgeTestJob, Printed, ProverJob, show_test
-from split_merge.autofix.runner import Run, TestRunner
+from split_merge.autofix.jobs import Case, CommandOutput, JudgeTestJob, ProverJob, show_test
+from split_merge.autofix.reproduce import TestRun, TestRunner
 from split_merge.autofix.subagents import Subagents
 from split_merge.drivers.job import Action
 from split_merge.model.errors import RunnerError
@@ -31,21 +31,24 @@ class Trial:
     """What came of testing a finding."""
 
     verdict: Literal["shows_defect", "intended", "refutes", "unsound", "did_not_run", "untestable"]
+    """`shows_defect`: the test fails for the finding's reason. `intended`: it does, but the change means to behave
+    so. `refutes`: the test passes, so the finding is wrong. `unsound`: the test shows nothing. `did_not_run`: the
+    test could not be run. `untestable`: no test can settle the finding."""
     reason: str
     test: Change | None = None
-    head: Run | None = None
-    base: Run | None = None
+    on_head: TestRun | None = None
+    on_base: TestRun | None = None
     problem: Problem | None = None
     """What kept a subagent, `setup` or the run on the base from working."""
 
     @property
     def passes_on_base(self) -> bool:
-        return self.base is not None and self.base.outcome == "passed"
+        return self.on_base is not None and self.on_base.outcome == "passed"
 
     @property
-    def printed(self) -> list[Printed]:
-        runs = {"With the change": self.head, "On the old code": self.base}
-        return [Printed(f"{where}, the command {run.ending}:", run.output) for where, run in runs.items() if run]
+    def outputs(self) -> list[CommandOutput]:
+        runs = {"With the change": self.on_head, "On the old code": self.on_base}
+        return [CommandOutput(f"{where}, the command {run.ending}:", run.output) for where, run in runs.items() if run]
 
 
 @dataclass(frozen=True)
@@ -55,10 +58,10 @@ class Prover:
     tests: TestRunner
     may_write: Callable[[Action, str], bool]
 
-    async def prove(self, case: Case, taken: Collection[str] = ()) -> Trial:
+    async def prove(self, case: Case, used_paths: Collection[str] = ()) -> Trial:
         """Ask for tests until one settles the finding, or `retries` are used up.
 
-        `taken` are paths that the test may not have. Raises `RunnerError` if a subagent or `setup` could not run.
+        `used_paths` are paths that the test may not have. Raises `RunnerError` if a subagent or `setup` could not run.
         """
         task = self.review.context.task
         assert task.reproduce
@@ -68,7 +71,7 @@ class Prover:
             may_write=self.may_write,
             case=case,
             command=task.reproduce,
-            taken=taken,
+            used_paths=used_paths,
         )
         trial = None
         for attempt in range(task.retries + 1):
@@ -77,19 +80,20 @@ class Prover:
                 # Giving up does not undo what the last test showed, such as that the command is broken.
                 return trial or Trial("untestable", draft.declined or "")
             (test,) = draft.changes.values()
-            latest = await self._try(case, test)
+            latest = await self._run_and_judge(case, test)
             # A test that was refused without a run does not undo the last result either.
-            if latest.head or not trial:
+            if latest.on_head or not trial:
                 trial = latest
-            objection = self._objection(latest)
+            objection = self._why_to_retry(latest)
             if not objection:
                 break
             rejection = f"Your last test was not accepted, and is gone. {objection} {show_test(test)}"
-            job = replace(job, rejection=rejection, printed=latest.printed)
+            job = replace(job, rejection=rejection, outputs=latest.outputs)
         assert trial
         return trial
 
-    async def _try(self, case: Case, test: Change) -> Trial:
+    async def _run_and_judge(self, case: Case, test: Change) -> Trial:
+        """Run a test twice on the head, and on the base if it fails there. Then ask the judge."""
         if _reads_source(test, case):
             return Trial("unsound", "The test reads the source text, where it should run the code.", test)
         runs = []
@@ -107,8 +111,8 @@ class Prover:
         base, problem = await self._run_on_base(test)
         return await self._judge(case, Trial("shows_defect", "", test, head, base, problem))
 
-    async def _run_on_base(self, test: Change) -> tuple[Run | None, Problem | None]:
-        """Return the run, if there is a base, and what went wrong with `setup` or the command there."""
+    async def _run_on_base(self, test: Change) -> tuple[TestRun | None, Problem | None]:
+        """Run a test on the base, if there is a base. Also return any problem with `setup` or the command there."""
         commit = self.review.change.listing.merge_base
         if not commit:
             return None, None
@@ -129,22 +133,22 @@ class Prover:
             case=case,
             test=trial.test,
             passes=trial.verdict == "refutes",
-            printed=trial.printed,
+            outputs=trial.outputs,
             author_words=self.review.change.author_words,
         )
         ruling = await self.subagents.ask(job, "judge-test")
-        possible = {"refutes"} if job.passes else {"shows_defect", "intended"}
-        verdict = ruling.verdict if ruling.verdict in {*possible, "did_not_run"} else "unsound"
+        fits_the_runs = ("refutes",) if job.passes else ("shows_defect", "intended")
+        verdict = ruling.verdict if ruling.verdict in (*fits_the_runs, "did_not_run") else "unsound"
         trigger = self.review.context.repo.trigger
         if verdict == "refutes" and trigger and trigger.fork:
             return replace(trial, verdict="untestable", reason=_PASSES_IN_FORK)
         return replace(trial, verdict=verdict, reason=ruling.reason)
 
-    def _objection(self, trial: Trial) -> str | None:
-        """Say what another test should do better, or None if no other is needed."""
+    def _why_to_retry(self, trial: Trial) -> str | None:
+        """Return what another test should do better, or None if no other test is needed."""
         if trial.verdict in ("unsound", "did_not_run"):
             return trial.reason
-        fails_on_base = trial.base is not None and not trial.passes_on_base and not trial.problem
+        fails_on_base = trial.on_base is not None and not trial.passes_on_base and not trial.problem
         # With `autofix`, the fix can still show that the test is able to pass.
         if trial.verdict == "shows_defect" and fails_on_base and not self.review.context.task.autofix:
             return _ALSO_ON_BASE
@@ -158,10 +162,10 @@ async def _require_test_or_reason(patch: Patch) -> Problem | None:
 
 
 def _reads_source(test: Change, case: Case) -> bool:
-    """Whether a test plainly opens the code that it should run. The judge looks for the less plain ways."""
+    """Whether a test opens the source file that it should run. The judge looks for less obvious ways to do that."""
     assert test.after
     text = as_text(test.after.content)
     extension = posixpath.splitext(test.path)[1]
     names = [re.escape(posixpath.basename(path)) for path in case.paths if extension and path.endswith(extension)]
-    reading = [line for line in text.splitlines() if _OPENS.search(line) and not _RUNS_OR_WRITES.search(line)]
-    return any(re.search(rf"""["'/]{name}["']""", line) for name in names for line in reading)
+    lines_that_read = [line for line in text.splitlines() if _OPENS.search(line) and not _RUNS_OR_WRITES.search(line)]
+    return any(re.search(rf"""["'/]{name}["']""", line) for name in names for line in lines_that_read)

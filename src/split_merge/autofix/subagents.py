@@ -1,7 +1,7 @@
-"""Running one job through the cache, as an edit run's subagent that works alone or as a review's judge.
+"""Runs one job, or finds its answer in the cache. A writer runs as a lone subagent, and a judge as in a review.
 
 Only answers are cached. Commands always run again, so a cached test or fix is checked like a new one. The key is the
-whole request, less what a job's `for_cache_key` leaves out.
+whole request, except for what a job's `for_cache_key` leaves out.
 """
 
 from collections import Counter
@@ -13,7 +13,7 @@ import anyio
 
 from split_merge.autofix.jobs import JudgeJob, WriterJob
 from split_merge.drivers.job import ReadingJob
-from split_merge.edit.alone import Vet, work_alone
+from split_merge.edit.lone_subagent import Validate, run_lone_subagent
 from split_merge.git.selection import read_blobs
 from split_merge.model.errors import RunnerError
 from split_merge.model.files import Change, hash_of
@@ -35,7 +35,7 @@ class Draft:
 
     changes: Mapping[str, Change]
     declined: str | None = None
-    """Its reason, if it says that the job cannot be done."""
+    """The subagent's reason, if it says that the job cannot be done."""
 
 
 class _CachedDraft(Value):
@@ -51,6 +51,7 @@ class Subagents:
         self._started: Counter[str] = Counter()
 
     async def ask(self, job: JudgeJob[Shape], name: str) -> Shape:
+        """Put a question to the judge."""
         question = _Question(Review.of(self._context, self._review.change, job.view.overlay), job)
         unit = _Unit(name, job.case.paths, len(job.words().shared))
         await question.plan([QueuedBucket(self._subagent_id(name, job), (unit,))])
@@ -60,19 +61,18 @@ class Subagents:
             raise RunnerError(problem.kind, problem.message)
         return question.outcomes[0].answer
 
-    async def write(self, job: WriterJob, name: str, vet: Vet | None = None) -> Draft:
-        """Have a subagent write files. An answer that `vet` refuses is retried, and is never cached."""
+    async def write(self, job: WriterJob, name: str, validate: Validate | None = None) -> Draft:
+        """Have a subagent write files. An answer that `validate` refuses is retried, and is never cached."""
         context = self._context
         request = context.driver.request_key(job.for_cache_key())
         key = fingerprint(["autofix", request, {path: hash_of(blob) for path, blob in job.view.overlay.items()}])
         lookups = Lookups(context, self._review.change, job.view)
         reuse = context.driver.reuse if context.task.reuse is None else context.task.reuse
         cached = context.cache.get(key, _CachedDraft) if reuse else None
-        recalled = await self._recall(cached, job, lookups) if cached else None
-        if recalled:
-            return recalled
+        if cached and await self._still_fits(cached, job, lookups):
+            return _draft_of(job, cached.work.whole_changes() or (), cached.work.unfinished)
 
-        patch = await work_alone(context, self._subagent_id(name, job), job, vet, shares_budget=True)
+        patch = await run_lone_subagent(context, self._subagent_id(name, job), job, validate, shares_budget=True)
         if isinstance(patch, Problem):
             raise RunnerError(patch.kind, patch.message)
         if reuse:
@@ -83,18 +83,20 @@ class Subagents:
             ]
             work = StoredWork.of(patch.changes, with_old=True, unfinished=patch.problem)
             context.cache.put(key, _CachedDraft(work=work, lookups=await lookups.answer(calls)))
-        return _draft(job, patch.changes, patch.problem)
+        return _draft_of(job, patch.changes, patch.problem)
 
-    async def _recall(self, cached: _CachedDraft, job: WriterJob, lookups: Lookups) -> Draft | None:
-        """Return a cached draft, if its subagent would see the same today and may still write what it wrote."""
+    async def _still_fits(self, cached: _CachedDraft, job: WriterJob, lookups: Lookups) -> bool:
+        """Whether the subagent of a cached draft would see the same files today, and may still write what it wrote."""
         changes = cached.work.whole_changes()
-        if changes is None or not all(job.may("edit" if one.before else "create", one.path) for one in changes):
-            return None
-        files = {**await read_blobs(self._context.repo, [one.path for one in changes]), **job.view.overlay}
-        if any(files[change.path] != change.before for change in changes):
-            return None
+        if changes is None:
+            return False
+        if not all(job.may("edit" if change.before else "create", change.path) for change in changes):
+            return False
+        today = {**await read_blobs(self._context.repo, [change.path for change in changes]), **job.view.overlay}
+        if any(today[change.path] != change.before for change in changes):
+            return False
         await lookups.answer(cached.lookups)
-        return _draft(job, changes, cached.work.unfinished) if lookups.unchanged(cached.lookups) else None
+        return lookups.unchanged(cached.lookups)
 
     def _subagent_id(self, name: str, job: WriterJob | JudgeJob[Shape]) -> str:
         stem = f"{name}-{job.case.finding.id}"
@@ -104,6 +106,8 @@ class Subagents:
 
 @dataclass(frozen=True)
 class _Unit:
+    """The pool works on buckets of units, so a question is made the only unit of a bucket."""
+
     name: str
     paths: tuple[str, ...]
     weight: int
@@ -123,13 +127,13 @@ class _Question(Asking[_Unit, Shape]):
         return super().key(self._job.for_cache_key())
 
 
-def _draft(job: WriterJob, changes: Iterable[Change], unfinished: Problem | None) -> Draft:
+def _draft_of(job: WriterJob, changes: Iterable[Change], unfinished: Problem | None) -> Draft:
     declined = unfinished.message.removeprefix(f"{job.case.finding.path}: ") if unfinished else None
     return Draft({change.path: change for change in changes}, declined)
 
 
-async def for_each(items: Iterable[T], work: Callable[[T], Coroutine[Any, Any, None]]) -> None:
-    """Work on all the items at once. The pool limits how many subagents run."""
+async def for_each_at_once(items: Iterable[T], work: Callable[[T], Coroutine[Any, Any, None]]) -> None:
+    """Call `work` on all the items concurrently, and raise the first error. The pool limits how many subagents run."""
     try:
         async with anyio.create_task_group() as group:
             for item in items:

@@ -13,39 +13,41 @@ from split_merge.plan.planning import Plan
 
 
 async def always_tested(context: RunContext, plan: Plan) -> Tree:
-    """Return the tree that the final pass tests if it has no unit: what `before` and the lead changed.
+    """Return the tree that the final pass tests even if it has no unit: the files that `before` and the lead changed.
 
-    A repair tests the files of the change itself. A shard leaves all this to the merge.
+    For `kind: repair`, those are the files of the pull request. A shard leaves all such files to the merge.
     """
     if context.task.kind == "repair":
         sources = {source.path: source for unit in plan.unnamed.values() for source in unit.sources}
         files = {path: source.blob for path, source in sources.items()}
         return Tree(files, files, sources=sources)
-    repo, prepared = context.repo, context.prepared
-    if not (prepared and repo.original):
-        return Tree({}, {})
+    repo, committed = context.repo, context.prepared
+    if not (committed and repo.original):
+        return Tree()
     if context.shard:
-        return Tree({}, {}, prepared=prepared)
-    _, moved = await repo.store.changes(repo.original, repo.commit)
-    tested = files_to_check(context.task, prepared, plan.text_files, moved)
+        return Tree(committed_changes=committed)
+    _, old_paths = await repo.store.changes(repo.original, repo.commit)
+    files = {
+        path: committed[path].after for path in files_to_check(context.task, committed, plan.text_files, old_paths)
+    }
 
-    # `find` judges a selected file along with its unit, and must leave alone one that `sample` or `limit` put off.
-    others = [path for path in tested if path not in plan.text_files and prepared[path].after]
-    sources = {path: Source(path, prepared[path].after) for path in others}
+    # `find` tests a selected file along with its unit, and must ignore a file that `sample` or `limit` put off.
+    unselected = [path for path, blob in files.items() if blob and path not in plan.text_files]
     if context.task.find and context.task.scope == "lines" and plan.listing.merge_base:
-        based = [Source(path, prepared[path].after, prepared[moved.get(path, path)].before) for path in others]
+        based = [Source(path, files[path], committed[old_paths.get(path, path)].before) for path in unselected]
         sources = await with_diffs(based, repo, context.scratch)
-    files = {path: prepared[path].after for path in tested}
-    return Tree(files, files, sources=sources, prepared=prepared, moved=moved)
+    else:
+        sources = {path: Source(path, files[path]) for path in unselected}
+    return Tree(files, files, sources=sources, committed_changes=committed, old_paths=old_paths)
 
 
 def files_to_check(
-    task: Task, changes: Mapping[str, Change], selected: Collection[str], moved: Mapping[str, str]
+    task: Task, changes: Mapping[str, Change], selected: Collection[str], old_paths: Mapping[str, str]
 ) -> list[str]:
     """Return the changed files that a check's `{files}` can take.
 
-    Those are the text files that `include` and `exclude` allow, at their old path or their new one, and the files with
-    the same extension as a selected one. A tool for Python would fail on a manifest or a lock file.
+    Those are the text files that `include` and `exclude` allow, at their old path or their new path, and the files with
+    the same extension as a selected file. A tool for Python would fail on a manifest or a lock file.
     """
     allowed = patterns_of(task)
     extensions = {posixpath.splitext(path)[1] for path in selected} - {""}
@@ -53,11 +55,8 @@ def files_to_check(
     for path, change in changes.items():
         if is_lock_file(path) or (change.after and is_binary(change.after.content)):
             continue
-        if (
-            path in selected
-            or allowed(path)
-            or allowed(moved.get(path, path))
-            or posixpath.splitext(path)[1] in extensions
-        ):
+        is_allowed = allowed(path) or allowed(old_paths.get(path, path))
+        if path in selected or is_allowed or posixpath.splitext(path)[1] in extensions:
             tested.add(path)
-    return sorted(tested | {moved[path] for path in tested if moved.get(path) in changes})
+    moved_away = {old_paths[path] for path in tested if old_paths.get(path) in changes}
+    return sorted(tested | moved_away)

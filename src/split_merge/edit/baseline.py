@@ -1,11 +1,11 @@
 """Runs checks without the edits, for comparison."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import replace
 
 from split_merge.context import RunContext
 from split_merge.edit.check import Check
-from split_merge.edit.commands import Commands, Ran
+from split_merge.edit.commands import CommandResult, Commands
+from split_merge.edit.commits import context_at
 from split_merge.edit.tree import Tree
 from split_merge.git.selection import read_blobs
 from split_merge.model.errors import RunnerError
@@ -14,59 +14,62 @@ from split_merge.model.files import Source
 
 
 class Baseline:
-    """Runs checks on the commit that `before` left, and on the head. Each answer is kept."""
+    """Runs checks on the commit that `before` left, and on the head. Each result is kept."""
 
     def __init__(self, context: RunContext, tracked: Collection[str], selected: Collection[str]) -> None:
         self._log = context.log
         self.tracked = tracked
-        self.head = _at(context, context.repo.original) if context.before and context.repo.original else context
-        """The context of a run on the head."""
-        self._start = Commands(context, tracked, selected)
-        self._head = self._start if self.head is context else Commands(self.head, tracked, selected)
-        self._answers: dict[tuple[Commands, Check, tuple[str, ...]], Ran] = {}
-        self.first: Ran | None = None
-        """How `try_first` went."""
+        self.head_context = context
+        self._after_before = self._on_head = Commands(context, tracked, selected)
+        if context.before and context.repo.original:
+            self.head_context = context_at(context, context.repo.original)
+            self._on_head = Commands(self.head_context, tracked, selected)
+        self._results: dict[tuple[Commands, Check, tuple[str, ...]], CommandResult] = {}
+        self.unedited_result: CommandResult | None = None
+        """The result of `run_unedited`, once that has been called."""
 
-    async def try_first(self, check: Check, tree: Tree) -> None:
-        """Run a check before anything is paid for, so that a command which cannot work shows at once."""
-        if self.first:
+    async def run_unedited(self, check: Check, tree: Tree) -> None:
+        """Run a check without any subagent's edit, so that a command which cannot work shows before anything is paid.
+
+        Only the first call does anything. `tree` says in which packages the check runs.
+        """
+        if self.unedited_result:
             return
         self._log.emit(Notice(f"Running {check.name} before any edit."))
-        self.first = await self._run(self._start, check, self._start.packages_for(check, tree))
-        if failure := self.first.failure:
-            await self._start.refuse_missing_program(failure, Tree({}, {}))
-            told = f"`{check.name}` fails before any edit, so the run is red unless the edits mend that."
-            self._log.emit(Notice(self._log.clean(f"{told} {failure.message(1000)}"), warning=True))
+        commands = self._after_before
+        self.unedited_result = await self._run(commands, check, commands.packages_for(check, tree))
+        if failure := self.unedited_result.failure:
+            await commands.raise_if_program_is_missing(failure, Tree())
+            warning = f"`{check.name}` fails before any edit, so the run is red unless the edits fix that."
+            self._log.emit(Notice(self._log.clean(f"{warning} {failure.message(1000)}"), warning=True))
 
     async def output_at_head(self, check: Check, packages: tuple[str, ...]) -> str:
-        """Return what a check prints on the head. That is nothing if the check cannot run there."""
-        if (self._head, check, packages) not in self._answers:
+        """Return what a check prints on the head, or an empty string if the check cannot run there."""
+        key = self._on_head, check, packages
+        if key not in self._results:
             self._log.emit(Notice(f"Running {check.name} without the patch, to compare the tests."))
         try:
-            return (await self._run(self._head, check, packages)).output
+            return (await self._run(self._on_head, check, packages)).output
         except RunnerError as error:
             if error.kind not in ("setup_failed", "bad_command"):
                 raise
-            return self._answers.setdefault((self._head, check, packages), Ran()).output
+            return self._results.setdefault(key, CommandResult()).output
 
-    async def _run(self, commands: Commands, check: Check, packages: tuple[str, ...]) -> Ran:
-        question = commands, check, packages
-        if question not in self._answers:
-            self._answers[question] = await commands.run_all(check, check.commands, Tree({}, {}, packages=packages), ())
-        return self._answers[question]
+    async def _run(self, commands: Commands, check: Check, packages: tuple[str, ...]) -> CommandResult:
+        key = commands, check, packages
+        if key not in self._results:
+            self._results[key] = await commands.run_all(check, check.commands, Tree(packages=packages), ())
+        return self._results[key]
 
 
-async def run_on_commit(context: RunContext, check: Check, commit: str | None = None, paths: Sequence[str] = ()) -> Ran:
+async def run_on_commit(
+    context: RunContext, check: Check, commit: str | None = None, paths: Sequence[str] = ()
+) -> CommandResult:
     """Run a check's commands once more, on the run's commit or on another. `paths` are what `{files}` stands for."""
     if commit:
-        context = _at(context, commit)
+        context = context_at(context, commit)
     tracked = await context.repo.store.entries(context.repo.commit)
     files = await read_blobs(context.repo, [path for path in paths if path in tracked])
     sources = {path: Source(path, blob) for path, blob in files.items()}
     tree = Tree(files, files, sources=sources)
     return await Commands(context, tracked, ()).run_all(check, check.commands, tree, tree.paths)
-
-
-def _at(context: RunContext, commit: str) -> RunContext:
-    repo = replace(context.repo, commit=commit, original=None)
-    return replace(context, repo=repo, workspaces=context.workspaces.of(repo), before={}, lead={})

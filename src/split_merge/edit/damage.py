@@ -1,4 +1,4 @@
-"""Side effects of an edit that nobody asks for, and that a diff hides."""
+"""Finds an edit's unwanted side effects: a new mode, encoding or line ending, or code that was left out."""
 
 import codecs
 import re
@@ -10,6 +10,7 @@ from split_merge.model.files import UTF16_MARKS, Blob, as_text, is_utf8
 from split_merge.model.task import Damage
 
 _MARKS = {codecs.BOM_UTF8: "UTF-8 with a BOM", codecs.BOM_UTF16_LE: "UTF-16LE", codecs.BOM_UTF16_BE: "UTF-16BE"}
+_LEGACY = "a legacy encoding"
 _REPLACEMENT = "\N{REPLACEMENT CHARACTER}".encode()
 
 # A line that starts with no word, or a comment that follows code.
@@ -29,24 +30,24 @@ _PLACEHOLDER = re.compile(
 _BESIDE_ELLIPSIS = re.compile(rf"(?i)\b(?:{_REST}|{_OLD}|{_SAME}|more {_CODE}|snip|no changes?)\b|^\W*$")
 
 
-def damage(before: Blob, after: Blob) -> Iterator[tuple[Damage, str]]:
-    """Each kind of damage done, with words that follow "the edit"."""
+def find_damage(before: Blob, after: Blob) -> Iterator[tuple[Damage, str]]:
+    """Yield each kind of damage, with a description that continues the sentence "The edit of cart.py ..."."""
     if before.mode != after.mode:
         yield "mode", f"changes the mode from {before.mode} to {after.mode}"
     if as_text(before.content).strip() and not as_text(after.content).strip():
         yield "empty", "empties the file"
     elif before.content:
-        if change := _encoding_change(before.content, after.content):
-            yield "encoding", change
+        if description := _describe_encoding_change(before.content, after.content):
+            yield "encoding", description
         if _endings_changed(as_text(before.content), as_text(after.content)):
             yield "line-endings", "changes line endings"
-        if comment := _placeholder(as_text(before.content), as_text(after.content)):
+        if comment := _find_placeholder(as_text(before.content), as_text(after.content)):
             yield "empty", f"replaces code with the comment `{comment[:100]}`; write that code out in full"
 
 
-def _placeholder(before: str, after: str) -> str | None:
+def _find_placeholder(before: str, after: str) -> str | None:
     """Find a new comment such as `# ... rest unchanged ...` that stands where code was removed."""
-    old, new = _lines_that_say_something(before), _lines_that_say_something(after)
+    old, new = _significant_lines(before), _significant_lines(after)
     suspects = set(filter(_is_placeholder, Counter(new) - Counter(old)))
     if not suspects:
         return None
@@ -61,8 +62,8 @@ def _placeholder(before: str, after: str) -> str | None:
     return None
 
 
-def _lines_that_say_something(text: str) -> list[str]:
-    """Blank lines and lone brackets are left out, since a diff would pair any two of them."""
+def _significant_lines(text: str) -> list[str]:
+    """Return the lines without blank lines and lone brackets, since a diff would pair any two of those."""
     return [line.strip() for line in text.splitlines() if re.search(r"[\w.…]", line)]
 
 
@@ -76,14 +77,15 @@ def _is_placeholder(line: str) -> bool:
     return bool(_PLACEHOLDER.search(comment[0]))
 
 
-def _encoding_change(before: bytes, after: bytes) -> str | None:
+def _describe_encoding_change(before: bytes, after: bytes) -> str | None:
     old, new = _encoding(before), _encoding(after)
-    # Plain ASCII is valid in a legacy encoding too, so an edit may remove the last character that is not.
-    if old != new and (old, new, after.isascii()) != ("a legacy encoding", "UTF-8", True):
+    # Plain ASCII is valid in a legacy encoding too, so an edit may remove the last character that is not ASCII.
+    became_ascii = old == _LEGACY and new == "UTF-8" and after.isascii()
+    if old != new and not became_ascii:
         return f"changes the encoding from {old} to {new}"
     if _REPLACEMENT in after and _REPLACEMENT not in before and not before.isascii():
         return "replaces characters that a tool could not decode"
-    if old == "a legacy encoding" and _has_utf8_line(after) and not _has_utf8_line(before):
+    if old == _LEGACY and _has_utf8_line(after) and not _has_utf8_line(before):
         return "puts UTF-8 into a file that has a legacy encoding"
     return None
 
@@ -100,21 +102,22 @@ def _encoding(content: bytes) -> str:
         return "binary"
     if is_utf8(content):
         return mark or "UTF-8"
-    return f"broken {mark}" if mark else "a legacy encoding"
+    return f"broken {mark}" if mark else _LEGACY
 
 
 def _endings_changed(before: str, after: str) -> bool:
-    """Whether the file has a kind of ending that it did not have, or a line has traded its ending for another."""
+    """Whether the file has a new kind of line ending, or an old line now has a different ending."""
     if "\r" not in before and "\r" not in after:
         return False
-    old, new = _lines(before), _lines(after)
+    old, new = _count_lines(before), _count_lines(after)
     if old and {ending for _, ending in new} - {ending for _, ending in old}:
         return True
-    traded = {text for text, _ in old - new} & {text for text, _ in new - old}
-    # A blank line or a brace that goes here and comes there is not the same line.
-    return any(re.search(r"\w", text) for text in traded)
+    with_new_ending = {text for text, _ in old - new} & {text for text, _ in new - old}
+    # A blank line or a brace that is removed in one place and added in another is not the same line.
+    return any(re.search(r"\w", text) for text in with_new_ending)
 
 
-def _lines(text: str) -> Counter[tuple[str, str]]:
+def _count_lines(text: str) -> Counter[tuple[str, str]]:
+    """Count each pair of a line's text and its ending."""
     parts = re.split(r"(\r\n|\r|\n)", text)
     return Counter(zip(parts[:-1:2], parts[1::2], strict=True))

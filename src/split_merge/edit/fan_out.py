@@ -1,4 +1,4 @@
-"""The step in which editors work in parallel, each bucket on top of its imports and with its own early checks."""
+"""The step in which editors work in parallel. Each bucket is edited on top of its imports, and then checked early."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -7,12 +7,12 @@ from dataclasses import replace
 from split_merge.context import Forecast
 from split_merge.drivers.base import Meter
 from split_merge.edit.blame import RepairOptions, Withdraw
+from split_merge.edit.check_pass import EarlyPass
 from split_merge.edit.editors import Editors
 from split_merge.edit.order import ImportQueue
-from split_merge.edit.state import drafted, edits_of
-from split_merge.edit.tester import Tester
+from split_merge.edit.shared_state import SharedState
 from split_merge.edit.tree import Files
-from split_merge.edit.work import Work
+from split_merge.edit.unit_state import UnitState, drafted, edits_of
 from split_merge.model.events import FilesEnded
 from split_merge.model.files import Unit
 from split_merge.model.report import Problem
@@ -20,55 +20,46 @@ from split_merge.pool.bucket import AttemptResult, History, QueuedBucket
 
 
 class FanOut(Editors):
-    def __init__(self, work: Work, numbers: Counter[str]) -> None:
-        super().__init__(work, numbers)
-        self._order = ImportQueue(work.plan, work.context.task)
-        self._bucket_mates: dict[str, Sequence[str]] = {}
-        self._fixed: set[str] = set()
-        self.ended = FilesEnded()
-        """The sum of the progress that has been announced."""
+    def __init__(self, shared: SharedState, bucket_counts: Counter[str]) -> None:
+        super().__init__(shared, bucket_counts)
+        self._queue = ImportQueue(shared.plan, shared.context.task)
+        self._first_bucket_of: dict[str, Sequence[str]] = {}
+        """For each unit, the units with which it shared its first bucket."""
+        self._offers_after_fix: set[str] = set()
+        self.reported_progress = FilesEnded()
 
     def preview(self) -> Forecast:
-        """Foresee the step, taking it that all earlier work still passes."""
-        buckets = Editors(self._work, Counter()).pack(dict.fromkeys(self._work.due, History()), "worker")
-        earlier = (state for state in drafted(self._states).values() if state.origin != "run")
-        cached = sorted(path for state in earlier for path in state.unit.paths)
+        """Forecast the buckets and their cost, assuming that all earlier work still passes."""
+        buckets = Editors(self._shared, Counter()).pack(dict.fromkeys(self._shared.due, History()), "worker")
+        cached = sorted(path for state in self._earlier_work() for path in state.unit.paths)
         return Forecast(buckets, cached, sum(map(self.forecast, buckets)))
 
     async def run(self) -> None:
-        context, first = self._context, self.ready()
-        context.warn_if_dear(self.preview().cost_usd if self._work.plan.waits_for else sum(map(self.forecast, first)))
-        has_earlier_work = any(state.origin != "run" for state in drafted(self._states).values())
-        await context.pool.run(self, first, proven=has_earlier_work)
+        first_buckets = self.ready()
+        if self._shared.plan.waits_for:
+            self._context.warn_if_dear(self.preview().cost_usd)
+        else:
+            self._context.warn_if_dear(sum(map(self.forecast, first_buckets)))
+        await self._context.pool.run(self, first_buckets, proven=bool(self._earlier_work()))
 
     def ready(self) -> list[QueuedBucket[Unit]]:
-        """Queue the units whose imports have ended. Without `order`, that is all of them at once."""
-        order = self._order
-        while finished := [name for name in order.ready if self._needs_no_editor(name)]:
-            for name in finished:
-                self._end(name)
-        if self._work.plan.waits_for:
-            buckets = [bucket for group in order.take() for bucket in self._pack(group, workers=1)]
+        """Return buckets for the units whose imports have ended. Without `order`, that is all the units at once."""
+        self._end_units_that_need_no_editor()
+        if self._shared.plan.waits_for:
+            buckets = [bucket for group in self._queue.take_groups() for bucket in self._pack(group, workers=1)]
         else:
-            buckets = self._pack(list(order.ready))
-            order.ready = {}
+            buckets = self._pack(self._queue.take_all())
         for bucket in buckets:
             names = [unit.name for unit in bucket.units]
-            self._bucket_mates |= dict.fromkeys(names, names)
+            self._first_bucket_of |= dict.fromkeys(names, names)
         return buckets
 
     async def attempt(self, bucket: QueuedBucket[Unit], meter: Meter) -> AttemptResult[None]:
-        """Edit and check a bucket on top of its imports, and a retry also on top of the rest of its first bucket."""
-        own = {unit.name for unit in bucket.units}
-        imports = self._order.imported_by(own) - own
-        await self._fix_earlier_work(imports)
-        mates = {mate for name in own for mate in self._bucket_mates[name]} - own
-        others = drafted({name: self._states[name] for name in imports | mates})
-        under = edits_of(state for state in others.values() if not state.problem)
-        result = await self._edit(bucket, meter, under)
+        other_edits = await self._edits_to_build_on(bucket)
+        result = await self._run_editor(bucket, meter, other_edits)
         if not (self._context.task.checks_buckets and result.accepted):
             return result
-        problems = await self._check_early(list(result.accepted), under)
+        problems = await self._check_early(list(result.accepted), other_edits)
         accepted = dict.fromkeys(name for name in result.accepted if name not in problems)
         return replace(result, accepted=accepted, problems={**result.problems, **problems})
 
@@ -80,46 +71,72 @@ class FanOut(Editors):
         super().give_up(bucket, unit, problem, history)
         self._end(unit.name)
 
-    def _needs_no_editor(self, name: str) -> bool:
-        self._work.take_offer(name)
-        return self._states[name].phase != "due"
+    def _end_units_that_need_no_editor(self) -> None:
+        """End each ready unit that already has its work. That makes its importers ready, so repeat."""
+        while True:
+            for name in self._queue.ready:
+                self._shared.accept_offer(name)
+            finished = [name for name in self._queue.ready if self._states[name].phase != "due"]
+            if not finished:
+                return
+            for name in finished:
+                self._end(name)
 
-    async def _check_early(self, names: Sequence[str], under: Files) -> dict[str, Problem]:
-        """Find the units that are worth a retry now. Any other doubt is left to the final pass."""
-        tester, units = Tester(self._work.checks, under), {name: self._states[name] for name in names}
+    async def _edits_to_build_on(self, bucket: QueuedBucket[Unit]) -> Files:
+        """Return the edits of a bucket's imports. A retry also gets the edits of the rest of its first bucket."""
+        names = {unit.name for unit in bucket.units}
+        imports = self._queue.all_imports_of(names) - names
+        await self._run_fix_on_offers(imports)
+        bucket_mates = {mate for name in names for mate in self._first_bucket_of[name]} - names
+        others = drafted({name: self._states[name] for name in imports | bucket_mates})
+        return edits_of(state for state in others.values() if not state.problem)
+
+    async def _run_fix_on_offers(self, names: set[str]) -> None:
+        """Run `fix` on the earlier work among these units. On new work, `fix` has run in the early pass."""
+        candidates = drafted({name: self._states[name] for name in sorted(names - self._offers_after_fix)})
+        units = {name: state for name, state in candidates.items() if state.patch.origin != "run"}
+        if units:
+            await EarlyPass(self._shared.runner, {}).run_fix(units)
+            self._states |= units
+            self._offers_after_fix.update(units)
+
+    async def _check_early(self, names: Sequence[str], other_edits: Files) -> dict[str, Problem]:
+        """Run the early checks, and return the units that are clearly at fault. The rest is left to the final pass."""
+        early_pass = EarlyPass(self._shared.runner, other_edits)
+        units = {name: self._states[name] for name in names}
         problems: dict[str, Problem] = {}
         while units:
-            failure = await tester.test(units)
+            failure = await early_pass.test(units)
             self._states |= units
             if not failure:
                 break
-            verdict = await tester.decide(units, failure, RepairOptions())
-            assert isinstance(verdict, Withdraw)
-            problems |= {name: self._context.log.clean_problem(problem) for name, problem in verdict.guilty.items()}
-            if verdict.waiting or not verdict.guilty:
+            # With no option to repair, the decision only says which units are at fault.
+            action = await early_pass.decide(units, failure, RepairOptions())
+            assert isinstance(action, Withdraw)
+            problems |= {name: self._context.log.clean_problem(problem) for name, problem in action.at_fault.items()}
+            if action.unproven or not action.at_fault:
                 break
-            units = {name: state for name, state in units.items() if name not in verdict.guilty}
+            units = {name: state for name, state in units.items() if name not in action.at_fault}
         for name, problem in problems.items():
-            # The line numbers in the errors are those of the fixed bytes.
-            self._states[name] = replace(self._states[name], problem=problem, draft=self._states[name].fixed)
+            # The retry starts from the files after `fix`, since the errors have the line numbers of those files.
+            state = self._states[name]
+            self._states[name] = replace(state, problem=problem, last_attempt=state.after_fix)
         return problems
 
-    async def _fix_earlier_work(self, names: set[str]) -> None:
-        """Run `fix` on offered work that an editor is to build on. New work has had it in its early check."""
-        unfixed = drafted({name: self._states[name] for name in sorted(names - self._fixed)})
-        units = {name: state for name, state in unfixed.items() if state.patch.origin != "run"}
-        if units:
-            await Tester(self._work.checks, {}).fix(units)
-            self._states |= units
-            self._fixed.update(units)
-
     def _end(self, name: str) -> None:
-        state = self._states[name]
-        self._order.end(name)
-        count = len(state.unit.paths)
-        event = FilesEnded(failed=count) if state.phase == "failed" or state.stuck else FilesEnded(done=count)
-        self.ended = FilesEnded(self.ended.done + event.done, self.ended.failed + event.failed)
+        """Release a unit's importers, and report the unit's files as done or failed."""
+        self._queue.end(name)
+        state, total = self._states[name], self.reported_progress
+        if state.phase == "failed" or state.retries_ended_by:
+            event = FilesEnded(failed=len(state.unit.paths))
+        else:
+            event = FilesEnded(done=len(state.unit.paths))
+        self.reported_progress = FilesEnded(total.done + event.done, total.failed + event.failed)
         self._context.log.emit(event)
 
+    def _earlier_work(self) -> list[UnitState]:
+        return [state for state in drafted(self._states).values() if state.origin != "run"]
+
     def _pack(self, names: Sequence[str], workers: int | None = None) -> list[QueuedBucket[Unit]]:
+        # A unit with an unfinished draft from the cache is told why that draft was stopped.
         return self.pack({name: History(crash=self._states[name].problem) for name in names}, "worker", workers)

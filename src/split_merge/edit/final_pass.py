@@ -1,188 +1,243 @@
-"""The final pass, which alone decides what is in the patch.
+"""The final pass, which tests the whole patch and alone decides what lands.
 
-A review's fixes and a patch's parts get the same checks.
+`PatchTester` and `check_part` give the same checks to a review's fixes, and to the parts of a finished patch.
 """
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
-from typing import Self
+from typing import NamedTuple, Self
 
 from split_merge.context import RunContext
 from split_merge.edit.blame import Withdraw
-from split_merge.edit.check import Check, Rejection, checks_of, verify_of
-from split_merge.edit.checks import Checks
-from split_merge.edit.fix import SETUP
+from split_merge.edit.check import AUDIT, SETUP, Check, Failure, checks_of, verify_of
+from split_merge.edit.check_pass import CheckPass
+from split_merge.edit.check_runner import CheckRunner
 from split_merge.edit.hooks import Hooks
+from split_merge.edit.keep_before import keep_before
 from split_merge.edit.manifests import is_manifest, manifests_of
-from split_merge.edit.output import count_tests
-from split_merge.edit.state import States, UnitState, drafted
-from split_merge.edit.tester import AUDIT, Tester
+from split_merge.edit.output.totals import count_tests
 from split_merge.edit.tree import Tree
-from split_merge.edit.undoing import keeps
+from split_merge.edit.unit_state import States, UnitState, drafted
 from split_merge.model import limits
 from split_merge.model.errors import ErrorKind
 from split_merge.model.files import Change, Draft
-from split_merge.model.patch import Patch, as_overlay
+from split_merge.model.patch import as_overlay
 from split_merge.model.report import Problem
 from split_merge.model.result import TestRuns
 
 _IN_NO_SET = Problem(kind="verify_failed", message="It was in no set that passed. It may need a file that failed.")
 
 
-class FinalPass(Tester):
-    """Tests the whole diff from the head, on a tree on which `setup` has run with that diff."""
+class Progress(NamedTuple):
+    """How close a failure is to a pass. The greater of two is the closer."""
 
-    def __init__(self, checks: Checks, states: States, hooks: Hooks, always_tested: Tree) -> None:
+    checks_passed: int
+    tests_passed: int
+    """Counts for more than the failures do, since one broken import hides all the tests of a module."""
+    minus_failures: int
+
+
+def count_failures(failure: Failure | None) -> int:
+    """Count the failed tests, or else the complaints. Every failure counts for at least 1."""
+    if not failure:
+        return 0
+    totals = count_tests(failure.output)
+    return max(1, totals.failed if totals else len(failure.all_complaints))
+
+
+class FinalPass(CheckPass):
+    """Tests the whole diff from the head, in a workspace in which `setup` has run with that diff."""
+
+    def __init__(self, runner: CheckRunner, states: States, hooks: Hooks, always_tested: Tree) -> None:
         """`always_tested` has the files to test besides those of the units, such as the files that `before` changed."""
-        super().__init__(checks, {})
+        super().__init__(runner)
         self._states, self._hooks, self._always_tested = states, hooks, always_tested
-        self._guards = [keeps(self._context.before)] if self._context.before else []
+        self._guards = [keep_before(self._context.before)] if self._context.before else []
         self.ended = False
-        """The units that are still drafted have passed together."""
+        """The run has finished testing. Unless there is an `error`, the drafted units have passed together."""
         self.error: Problem | None = None
         """Set if the pass fails without any unit, so that not even the work of `before` or the lead can be kept."""
         self.tests: TestRuns | None = None
 
     @property
     def checks(self) -> Sequence[Check]:
+        task_checks = checks_of(self._context.task)
         if self._context.shard:
             # A shard holds only a part of the edits, so the other checks are left to the merge.
-            return super().checks
-        return [*self._guards, *self._hooks.guards, *checks_of(self._context.task)]
+            return [check for check in task_checks if check.early]
+        return [*self._guards, *self._hooks.guards, *task_checks]
 
-    def position(self, check: Check) -> int:
-        """Return how far into the pass a check comes."""
-        return [self._fixer.check, AUDIT, SETUP, *self.checks].index(check)
-
-    def tree(self, units: States) -> Tree:
-        own, always_tested = self._tree_to_fix(units), self._always_tested
+    def tree_to_fix(self, units: States) -> Tree:
         return replace(
-            own,
-            files={**always_tested.files, **own.files},
-            before={**always_tested.before, **own.before},
-            sources={**always_tested.sources, **own.sources},
-            moved={**always_tested.moved, **{new: always_tested.moved.get(old, old) for new, old in own.moved.items()}},
-            locks={path: change for path, change in self.locks.items() if self._causes(path) <= units.keys()},
-            doubted=[Tree.of([state], {}).paths for state in units.values() if state.problem],
+            Tree.of_units(units.values()),
+            committed_changes=self._always_tested.committed_changes,
+            is_final=True,
+            needs_whole_repo=True,
         )
 
-    async def test_patch(self) -> Rejection | None:
+    def tree_to_check(self, units: States) -> Tree:
+        tree, extra = self.tree_to_fix(units), self._always_tested
+        # A file that was moved twice, first by `before` or the lead, is followed back to its path at the head.
+        old_paths = {new: extra.old_paths.get(old, old) for new, old in tree.old_paths.items()}
+        lock_files = {path: change for path, change in self.lock_files.items() if self._causes_of(path) <= units.keys()}
+        return replace(
+            tree,
+            files={**extra.files, **tree.files},
+            originals={**extra.originals, **tree.originals},
+            sources={**extra.sources, **tree.sources},
+            old_paths={**extra.old_paths, **old_paths},
+            lock_files=lock_files,
+            rejected_early=[Tree.of_units([state]).paths for state in units.values() if state.problem],
+        )
+
+    async def run_setup(self, units: States) -> Failure | None:
+        tree = self.tree_to_check(units)
+        has_commands = any(check.commands for check in self.checks)
+        if not self._context.task.setup:
+            return None
+        if not has_commands and not any(is_manifest(change.path) for change in tree.changes):
+            return None
+        result = await self._fixer.run_setup(tree)
+        self.lock_files = result.lock_files
+        return result.failure
+
+    async def test_patch(self) -> Failure | None:
         """Test all drafted units together, and return the first failure."""
         context, units = self._context, drafted(self._states)
-        if not (units or self._always_tested.prepared or context.task.kind == "repair"):
-            self.locks = {}
+        if not (units or self._always_tested.committed_changes or context.task.kind == "repair"):
+            self.lock_files = {}
             return None
         failure = await self.test(units)
         self._states |= units
+        verify = verify_of(context.task)
         if failure and failure.check.counts_tests:
-            self._keep_output(failure.output)
-        elif not failure and not context.shard and (verify := verify_of(context.task)):
-            await self._report_tests(verify, self.tree(units))
+            self._keep_test_output(failure.output)
+        elif not failure and verify and not context.shard:
+            await self._report_tests(verify, self.tree_to_check(units))
         return failure
 
-    def withdraw(self, action: Withdraw, failure: Rejection) -> None:
+    def withdraw(self, action: Withdraw, failure: Failure) -> None:
         """Take units out of the patch."""
-        context, states, name, why = self._context, self._states, failure.check.name, _IN_NO_SET
-        if action.hopeless and context.shard and not action.guilty:
-            # What a shard cannot pass by itself may pass with the other shards' edits.
+        context, states = self._context, self._states
+        if action.fails_without_edits and context.shard and not action.at_fault:
+            # A check that a shard cannot pass by itself may pass with the other shards' edits.
             return
-        self.locks = {}
-        if action.hopeless:
-            message = f"`{name}` fails with or without this edit, so cannot test it."
-            why = Problem(kind="baseline_failed", message=message)
-            if action.guilty and not self._always_tested.prepared and context.task.kind != "repair":
-                context.log.warn(f"`{name}` fails without any edit too.")
-            else:
-                message = f"`{name}` fails {self._when()}. With the whole patch, {failure.message()}"
-                kind: ErrorKind = "not_repaired" if context.task.kind == "repair" else "baseline_failed"
-                self.error = Problem(kind=kind, message=context.log.clean(message))
-        for unit, problem in action.guilty.items():
-            # An early check's error is about this unit alone, and a silent check's error here is about them all.
-            own = problem if failure.faults else states[unit].problem or problem
-            states[unit] = states[unit].withdrawn(context.log.clean_problem(own))
-        states |= {unit: states[unit].withdrawn(why) for unit in action.waiting}
+        self.lock_files = {}
+        why_unproven = _IN_NO_SET
+        if action.fails_without_edits:
+            self._report_failure_without_edits(action, failure)
+            message = f"`{failure.check.name}` fails with or without this edit, so cannot test it."
+            why_unproven = Problem(kind="baseline_failed", message=message)
+        for name, problem in action.at_fault.items():
+            if not failure.unit_problems:
+                # The error from the unit's early check is about this unit alone, so it is the more precise.
+                problem = states[name].problem or problem
+            states[name] = states[name].withdrawn(context.log.clean_problem(problem))
+        for name in action.unproven:
+            states[name] = states[name].withdrawn(why_unproven)
 
-    def _when(self) -> str:
-        steps = [name for name, did in [("`before`", self._context.before), ("the lead", self._context.lead)] if did]
-        return f"after {' and '.join(steps)}, and no edit mended that" if steps else "without any edit too"
+    def progress(self, failure: Failure) -> Progress:
+        """Measure how far the pass got, so that a repair can be compared with what came before it."""
+        checks_passed = [self._fixer.check, AUDIT, SETUP, *self.checks].index(failure.check)
+        totals = count_tests(failure.output)
+        return Progress(checks_passed, totals.passed if totals else 0, -count_failures(failure))
 
-    def _tree_to_fix(self, units: States) -> Tree:
-        return replace(Tree.of(units.values(), {}), final=True, whole=True, prepared=self._always_tested.prepared)
+    def lock_file_owners(self) -> dict[str, set[str]]:
+        """Return the units, and the manifests of `before` and the lead, that each lock file has to land with."""
+        committed = self._always_tested.committed_changes
+        return {path: self._causes_of(path).union(manifests_of(path, committed)) for path in self.lock_files}
 
-    async def _set_up(self, units: States) -> Rejection | None:
-        task, tree = self._context.task, self.tree(units)
-        has_commands = any(check.commands for check in self.checks)
-        if not task.setup or not (has_commands or any(is_manifest(change.path) for change in tree.changes)):
-            return None
-        fixed = await self._fixer.set_up(tree)
-        self.locks = fixed.locks
-        return fixed.failure
-
-    def _causes(self, lock_file: str) -> set[str]:
-        """Return the units whose edits a lock file follows."""
+    def _causes_of(self, lock_file: str) -> set[str]:
+        """Return the units whose edits changed a lock file. If no manifest explains the change, return them all."""
         edited = {name: state for name, state in drafted(self._states).items() if state.changes}
         causes = {name for name, state in edited.items() if manifests_of(lock_file, as_overlay(state.changes))}
-        if causes or manifests_of(lock_file, self._always_tested.prepared):
+        if causes or manifests_of(lock_file, self._always_tested.committed_changes):
             return causes
         return set(edited)
 
-    def lock_owners(self) -> dict[str, set[str]]:
-        """Return the units, and the manifests of earlier steps, that each lock file has to land with."""
-        return {path: self._causes(path).union(manifests_of(path, self._always_tested.prepared)) for path in self.locks}
+    def _report_failure_without_edits(self, action: Withdraw, failure: Failure) -> None:
+        """Set the run's error, or only warn if the withdrawn units already show the whole failure."""
+        context, name = self._context, failure.check.name
+        is_repair = context.task.kind == "repair"
+        if action.at_fault and not self._always_tested.committed_changes and not is_repair:
+            context.log.warn(f"`{name}` fails without any edit too.")
+            return
+        steps = []
+        if context.before:
+            steps.append("`before`")
+        if context.lead:
+            steps.append("the lead")
+        when = f"after {' and '.join(steps)}, and no edit fixed that" if steps else "without any edit too"
+        kind: ErrorKind = "not_repaired" if is_repair else "baseline_failed"
+        message = f"`{name}` fails {when}. With the whole patch, {failure.message()}"
+        self.error = Problem(kind=kind, message=context.log.clean(message))
 
     async def _report_tests(self, check: Check, tree: Tree) -> None:
-        output = self._checks.output(check, tree)
-        self._keep_output(output)
+        """Record the test totals of a check that has passed, and warn if tests were lost or could have been."""
+        output = self._runner.output_of_pass(check, tree)
+        self._keep_test_output(output)
         if not tree.changes:
             return
-        totals = await self._checks.compare_tests(check, tree, output)
+        totals = await self._runner.compare_tests(check, tree, output)
         if totals.after:
             self.tests = TestRuns(before=totals.before.summary if totals.before else None, after=totals.after.summary)
+        caveat = totals.caveat(check.name)
         if totals.loss:
             self._context.log.warn(totals.loss)
-        elif totals.caveat and "tests" not in self._context.task.allow_damage:
-            self._context.log.warn(totals.caveat)
+        elif caveat and "tests" not in self._context.task.allow_damage:
+            self._context.log.warn(caveat)
 
-    def _keep_output(self, output: str) -> None:
+    def _keep_test_output(self, output: str) -> None:
+        """Keep the output for `runs/verify.log`, and its totals for the result."""
         self._context.log.outputs["verify"] = self._context.secrets.redact(output)[-limits.LOG_BYTES :]
-        tally = count_tests(output)
-        self.tests = TestRuns(after=tally.summary) if tally else None
+        totals = count_tests(output)
+        self.tests = TestRuns(after=totals.summary) if totals else None
 
 
 class PatchTester:
     """The final pass for a patch that was made outside an edit run. Nothing is repaired or withdrawn."""
 
-    def __init__(self, checks: Checks) -> None:
-        self._checks = checks
+    def __init__(self, runner: CheckRunner) -> None:
+        self._runner = runner
 
     @classmethod
     async def open(cls, context: RunContext) -> Self:
-        return cls(Checks(context, await context.repo.store.entries(context.repo.commit), ()))
+        return cls(CheckRunner(context, await context.repo.store.entries(context.repo.commit), ()))
 
-    async def test(self, changes: Collection[Change]) -> tuple[Draft, Rejection | None]:
+    async def test(self, changes: Collection[Change]) -> tuple[Draft, Failure | None]:
         """Return the changes as `fix` and `setup` leave them, and the first failure."""
-        states = {
-            change.path: UnitState.unplanned(change.path, change.before).drafted(Patch((change,))) for change in changes
-        }
-        final = FinalPass(self._checks, states, Hooks(), Tree({}, {}))
-        failure = await final.test_patch()
-        return (*(change for state in states.values() for change in state.changes), *final.locks.values()), failure
+        states = {change.path: UnitState.of_change(change) for change in changes}
+        final_pass = FinalPass(self._runner, states, Hooks(), Tree())
+        failure = await final_pass.test_patch()
+        tested = [change for state in states.values() for change in state.changes]
+        return (*tested, *final_pass.lock_files.values()), failure
 
 
-async def test_part(
-    checks: Checks,
-    steps: Sequence[Check],
-    chosen: Collection[Change],
-    moved: Mapping[str, str] | None = None,
+async def check_part(
+    runner: CheckRunner,
+    checks: Sequence[Check],
+    changes: Collection[Change],
+    old_paths: Mapping[str, str] | None = None,
     under_test: Collection[str] | None = None,
-) -> Rejection | None:
-    """Run checks on finished changes, which start from the commit. Their bytes are pinned, so nothing is fixed."""
-    tested = [change for change in chosen if under_test is None or change.path in under_test]
-    under = as_overlay(change for change in chosen if under_test is not None and change.path not in under_test)
-    before = {change.path: change.before for change in tested}
-    tree = Tree(as_overlay(tested), before, under, final=True, whole=True, moved=moved or {})
-    for check in steps:
-        # The whole patch has kept its tests, and a part may only move some of them.
-        if rejection := await checks.test(replace(check, counts_tests=False), tree):
-            return rejection
+) -> Failure | None:
+    """Run checks on some of a finished patch's changes. Their bytes are pinned, so `fix` does not run.
+
+    `under_test` are the paths that `{files}` may stand for. By default, those are all the changed paths.
+    """
+    if under_test is None:
+        under_test = {change.path for change in changes}
+    tree = replace(
+        Tree.of_changes([change for change in changes if change.path in under_test]),
+        other_edits=as_overlay(change for change in changes if change.path not in under_test),
+        old_paths=old_paths or {},
+        is_final=True,
+        needs_whole_repo=True,
+    )
+    for check in checks:
+        # Tests are not counted: the whole patch has kept them all, and a part may hold half of a test's move.
+        if failure := await runner.run(replace(check, counts_tests=False), tree):
+            return failure
     return None
+
+
+test_part = check_part  # old name

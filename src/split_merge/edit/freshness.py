@@ -1,7 +1,9 @@
-"""Whether what a subagent saw is still there, so that its cached work still fits.
+"""Tells whether the files that a subagent read have changed, and so whether its cached work can still be offered.
 
-A file counts as unchanged if this task's own work has led from the version that was seen to today's, as it does when
-an import is repaired or has landed. A file that was done afresh, or changed by anyone else, does not.
+A file counts as unchanged if this task's own work led from the version that was read to today's version, as when an
+import was repaired or has landed. A file that was edited afresh, or changed by anyone else, counts as changed.
+
+A *version* is the id that git gives a file's content, or an empty string for a file that does not exist.
 """
 
 import hashlib
@@ -20,77 +22,91 @@ from split_merge.model.finding import Lookup
 from split_merge.model.stored import Seen, StoredHistory
 from split_merge.model.values import fingerprint
 
-_MOST_VERSIONS = 50
+_MOST_ANCESTORS = 50
 
 
 class Freshness:
     def __init__(self, context: RunContext, cache: TaskCache, tracked: Mapping[str, Entry]) -> None:
         self._context, self._cache, self._tracked = context, cache, tracked
-        self._today: dict[tuple[str, str], Seen] = {}
+        self._repeated: dict[tuple[str, str], Seen] = {}
 
-    def version(self, blob: Blob | None) -> str:
-        """Return the id that git gives a file's content, which is known for the commit's files without reading them."""
+    def version_of(self, blob: Blob | None) -> str:
         if not blob:
             return ""
-        stored = b"blob %d\0%s" % (len(blob.content), blob.content)
-        return hashlib.new(self._context.repo.checkout.object_format, stored).hexdigest()
+        git_object = b"blob %d\0%s" % (len(blob.content), blob.content)
+        return hashlib.new(self._context.repo.checkout.object_format, git_object).hexdigest()
 
-    def committed(self, path: str) -> str:
+    def versions_of(self, files: Files) -> dict[str, str]:
+        """Return the version of each file that exists, by path."""
+        return {path: self.version_of(blob) for path, blob in files.items() if blob}
+
+    def committed_version(self, path: str) -> str:
+        """Return a file's version in the start commit, which is known without reading the file."""
         return self._tracked[path].oid if path in self._tracked else ""
 
-    def follows(self, path: str, seen: str, now: str) -> bool:
-        """Whether the version `now` is the one that was seen, or was made from it by this task."""
-        return seen == now or seen in self._history(path, now)
+    def descends_from(self, path: str, version: str, ancestor: str) -> bool:
+        """Whether a version is the same as an earlier version, or was made from it by this task."""
+        return version == ancestor or ancestor in self._ancestors(path, version)
 
-    def note_successors(self, old: Files, new: Files) -> None:
+    def record_successors(self, old: Files, new: Files) -> None:
         """Record that this task has made the files `new` from the files `old`."""
         if not self._cache.enabled:
             return
         for path, blob in new.items():
-            if blob and old.get(path) and blob != old[path]:
-                earlier, later = self.version(old[path]), self.version(blob)
-                known = self._history(path, later)
-                versions = tuple(dict.fromkeys([earlier, *self._history(path, earlier), *known]))[:_MOST_VERSIONS]
-                if set(versions) != set(known):
-                    self._cache.put(["history", path, later], StoredHistory(versions=versions))
+            if not blob or not old.get(path) or blob == old[path]:
+                continue
+            parent, child = self.version_of(old[path]), self.version_of(blob)
+            known = self._ancestors(path, child)
+            ancestors = tuple(dict.fromkeys([parent, *self._ancestors(path, parent), *known]))[:_MOST_ANCESTORS]
+            if set(ancestors) != set(known):
+                self._cache.put(["history", path, child], StoredHistory(versions=ancestors))
 
-    async def record(self, calls: Iterable[Lookup | Seen], without: Collection[str] = ()) -> tuple[Seen, ...]:
-        """Return the calls with what they find in the commit. Reads of the files `without` are left out."""
+    async def snapshot(self, lookups: Iterable[Lookup | Seen], ignoring: Collection[str] = ()) -> tuple[Seen, ...]:
+        """Repeat a subagent's look-ups on the start commit, for the cache. Reads of files in `ignoring` are skipped."""
         if not self._cache.enabled:
             return ()
-        wanted = dict.fromkeys((call.tool, call.arguments) for call in calls)
-        return tuple(
-            [await self._repeat(tool, arguments) for tool, arguments in wanted if _path(arguments) not in without]
-        )
+        seen = []
+        for tool, arguments in dict.fromkeys((lookup.tool, lookup.arguments) for lookup in lookups):
+            if _path_read_by(arguments) not in ignoring:
+                seen.append(await self._repeat(tool, arguments))
+        return tuple(seen)
 
-    async def holds(self, seen: Iterable[Seen]) -> bool:
+    async def lookups_unchanged(self, snapshot: Iterable[Seen]) -> bool:
         """Whether every look-up finds today what it found then, apart from this task's own work."""
-        for old in seen:
-            changed = [(path, version) for path, version in old.files if version != self.committed(path)]
-            if changed and all(self.follows(path, version, self.committed(path)) for path, version in changed):
+        for seen in snapshot:
+            if self._changed_only_by_this_task(seen):
                 continue
-            if (await self._repeat(old.tool, old.arguments)).digest != old.digest:
+            if (await self._repeat(seen.tool, seen.arguments)).digest != seen.digest:
                 return False
         return True
 
-    async def _repeat(self, tool: str, arguments: str) -> Seen:
-        if (tool, arguments) not in self._today:
-            try:
-                result = await repeat(View(self._context.workspaces), Lookup(tool=tool, arguments=arguments))
-            except ToolError as error:
-                result = str(error)
-            paths = {_path(arguments)} if tool == "Read" else {line.partition(":")[0] for line in result.split("\n")}
-            files = tuple((path, self.committed(path)) for path in sorted(paths) if path in self._tracked)
-            self._today[tool, arguments] = Seen(tool=tool, arguments=arguments, digest=fingerprint(result), files=files)
-        return self._today[tool, arguments]
+    def _changed_only_by_this_task(self, seen: Seen) -> bool:
+        changed = {path: version for path, version in seen.files if version != self.committed_version(path)}
+        if not changed:
+            return False
+        return all(self.descends_from(path, self.committed_version(path), old) for path, old in changed.items())
 
-    def _history(self, path: str, version: str) -> tuple[str, ...]:
+    async def _repeat(self, tool: str, arguments: str) -> Seen:
+        """Return a digest of what a look-up finds in the start commit, and the versions of the files that it finds."""
+        key = tool, arguments
+        if key in self._repeated:
+            return self._repeated[key]
+        try:
+            result = await repeat(View(self._context.workspaces), Lookup(tool=tool, arguments=arguments))
+        except ToolError as error:
+            result = str(error)
+        paths = {_path_read_by(arguments)} if tool == "Read" else {line.split(":")[0] for line in result.split("\n")}
+        files = tuple((path, self.committed_version(path)) for path in sorted(paths) if path in self._tracked)
+        self._repeated[key] = Seen(tool=tool, arguments=arguments, digest=fingerprint(result), files=files)
+        return self._repeated[key]
+
+    def _ancestors(self, path: str, version: str) -> tuple[str, ...]:
         stored = self._cache.get(["history", path, version], StoredHistory)
         return stored.versions if stored else ()
 
 
-def _path(arguments: str) -> str:
-    """Return the file that a call of Read names."""
+def _path_read_by(arguments: str) -> str:
+    """Return the file that the arguments of the tool Read name, or an empty string for another tool's arguments."""
     try:
         return str(json.loads(arguments)["file_path"])
     except (ValueError, TypeError, KeyError):

@@ -51,23 +51,24 @@ that you touch. In `notes`, say what the cause was. If you cannot mend it, say t
 
 @dataclass(frozen=True)
 class Brief:
-    """What all subagents of a run are told, if their files have the same rules."""
+    """What a subagent is told before its job. It is the same for all subagents whose files have the same rules."""
 
     prompt: str
-    briefing: str = ""
+    about_run: str = ""
     rules: str = ""
-    lead: str = ""
-    material: str = ""
+    about_lead: str = ""
+    extra: str = ""
+    """Text from the run's hooks."""
 
     @property
     def text(self) -> str:
         task = f"# The task\n\n{self.prompt}" if self.prompt else ""
-        return _joined(task, self.briefing, self.lead, self.material, self.rules)
+        return _paragraphs(task, self.about_run, self.about_lead, self.extra, self.rules)
 
 
 @dataclass(frozen=True, kw_only=True)
 class EditorJob(WritingJob):
-    """The work on one bucket, whether it is the first or a repair."""
+    """An editor's work on one bucket, either the first edit or a repair."""
 
     brief: Brief
     units: tuple[Unit, ...] = ()
@@ -76,8 +77,9 @@ class EditorJob(WritingJob):
     feedback: str | None = None
     rejected_by_check: bool = False
     places: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """The places that `find` named, by path."""
     imports: Sequence[Patch] = ()
-    """The work on the units that these import."""
+    """The work on the units that the bucket imports."""
     package_of: Callable[[str], str] = lambda _: "."
 
     @property
@@ -85,13 +87,13 @@ class EditorJob(WritingJob):
         return [source for unit in self.units for source in unit.sources]
 
     def words(self) -> Words:
-        return Words(self.brief.text, _joined(*self._files(), *self._imports(), self._places()), self._feedback())
+        return Words(self.brief.text, _paragraphs(*self._files(), *self._imports(), self._places()), self._feedback())
 
     def assignment(self, subagent_id: str) -> Assignment:
         return Assignment(
             subagent_id,
             self._paths,
-            prompt=_joined(self.brief.prompt, self.brief.material),
+            prompt=_paragraphs(self.brief.prompt, self.brief.extra),
             feedback=self.feedback,
             units=self.units,
             draft=self.draft,
@@ -114,8 +116,12 @@ class EditorJob(WritingJob):
         if any(source.diff is not None for source in inputs):
             yield LINES_RULE
         for unit in self.units:
-            remarks = {s.path: f", moved here from {quoted(s.old_path)}," for s in unit.inputs if s.old_path}
-            remarks |= {source.path: f", a companion of {quoted(owner)}," for source, owner in unit.companions}
+            remarks = {}
+            for source in unit.inputs:
+                if source.old_path:
+                    remarks[source.path] = f", moved here from {quoted(source.old_path)},"
+            for source, owner in unit.companions:
+                remarks[source.path] = f", a companion of {quoted(owner)},"
             for source in unit.sources:
                 yield to_edit(source, quoted(source.path) + remarks.get(source.path, ""), self.draft.get(source.path))
 
@@ -126,7 +132,7 @@ class EditorJob(WritingJob):
             yield "The editors of your files' imports noted:\n" + block("notes", "\n".join(notes))
 
     def _places(self) -> str:
-        # The lines of a draft have moved, and its failure names the places that are left.
+        # In a file with a draft the lines have moved, and the feedback names the places that are left.
         places = [line for path, lines in self.places.items() if path not in self.draft for line in lines]
         if not places:
             return ""
@@ -136,7 +142,7 @@ class EditorJob(WritingJob):
         if self.feedback and self.rejected_by_check and not self.draft:
             elsewhere = "If the cause is in a file that you do not own, report yours as unfinished, and name that file"
             return f"These files fail as they stand. {elsewhere}:\n{block('failure', self.feedback)}"
-        return _about_last_attempt(self.feedback, kept=bool(self.draft))
+        return _describe_last_attempt(self.feedback, kept=bool(self.draft))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -157,12 +163,11 @@ class LoneJob(WritingJob):
         """Return the paragraphs that say what to do."""
 
     def words(self) -> Words:
-        own = _about_last_attempt(self.feedback, kept=bool(self.start))
+        last_attempt = _describe_last_attempt(self.feedback, kept=bool(self.start))
         if self.start_changes:
-            own = _joined(
-                f"The last attempt made these changes:\n{_diffs(self.start_changes, _IMPORT_CHARACTERS)}", own
-            )
-        return Words(self.brief.text, _joined(*self.instructions()), own)
+            diffs = _diffs(self.start_changes, _IMPORT_CHARACTERS)
+            last_attempt = _paragraphs(f"The last attempt made these changes:\n{diffs}", last_attempt)
+        return Words(self.brief.text, _paragraphs(*self.instructions()), last_attempt)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -189,37 +194,37 @@ class JointJob(LoneJob):
     failure: str
 
     def instructions(self) -> list[str]:
-        edited = f"Edited so far: {listed(self.view.overlay, _LONG_LIST_CHARACTERS)}." if self.view.overlay else ""
+        edited = f"Edited so far: {_list_paths(self.view.overlay, _LONG_LIST_CHARACTERS)}." if self.view.overlay else ""
         return [_JOINT, self.rights, edited, block("failure", self.failure)]
 
 
-def briefing(task: Task, paths: Collection[str]) -> str:
-    """Tell of the run: `paths` are all the files that go to editors, and the commands will judge the work."""
-    lines = [f"The files in this run are {listed(paths)}."] if len(paths) > 1 else []
-    lines += [f"- `{shlex.join(one)}` has already run on the whole tree" for one in task.commands("before")]
+def describe_run(task: Task, paths: Collection[str]) -> str:
+    """Tell a subagent which files go to editors, and which commands will check the work."""
+    lines = [f"The files in this run are {_list_paths(paths)}."] if len(paths) > 1 else []
+    lines += [f"- `{shlex.join(command)}` has already run on the whole tree" for command in task.commands("before")]
     for check in (fix_of(task), *checks_of(task)):
-        lines += [f"- `{shlex.join(one)}` {check.demand}" for one in check.commands]
+        lines += [f"- `{shlex.join(command)}` {check.demand}" for command in check.commands]
     return "\n".join(["# The run", "", *lines]) if lines else ""
 
 
-def about_lead(patch: Patch) -> str:
-    """Show the lead's diff and notes to those who work after it."""
+def describe_lead(patch: Patch) -> str:
+    """Show the lead's diff and notes to the subagents that work after the lead."""
     parts = []
     if changes := [change for change in patch.changes if not is_lock_file(change.path)]:
         parts.append(f"A lead has made these changes, for you to build on:\n{_diffs(changes, _LEAD_CHARACTERS)}")
     if patch.notes:
         parts.append("The lead noted:\n" + block("notes", "\n".join(patch.notes)))
-    return _joined("# The lead's work", *parts) if parts else ""
+    return _paragraphs("# The lead's work", *parts) if parts else ""
 
 
-def about_rights(task: Task, selected: Collection[str], *, whole_tree: bool) -> str:
+def describe_rights(task: Task, selected: Collection[str], *, whole_tree: bool) -> str:
     """Tell a subagent that works alone what it may write, and how to answer."""
     allowed = "any file"
     if task.include:
-        allowed = f"files that match {listed(task.include, _LONG_LIST_CHARACTERS)}"
+        allowed = f"files that match {_list_paths(task.include, _LONG_LIST_CHARACTERS)}"
     if task.exclude:
-        allowed += f", other than {listed(task.exclude, _LONG_LIST_CHARACTERS)}"
-    sentences = [f"The selected files are {listed(selected, _LONG_LIST_CHARACTERS)}."] if selected else []
+        allowed += f", other than {_list_paths(task.exclude, _LONG_LIST_CHARACTERS)}"
+    sentences = [f"The selected files are {_list_paths(selected, _LONG_LIST_CHARACTERS)}."] if selected else []
     if task.scope == "lines":
         sentences.append("You may edit them, but alter or remove only the lines that the change under review added.")
     elif whole_tree:
@@ -233,9 +238,10 @@ def about_rights(task: Task, selected: Collection[str], *, whole_tree: bool) -> 
     return " ".join(sentences)
 
 
-def listed(paths: Collection[str], most: int = _LIST_CHARACTERS) -> str:
-    """Name the paths, or if they are too many, count them by directory."""
-    if len(text := ", ".join(map(quoted, sorted(paths)))) <= most:
+def _list_paths(paths: Collection[str], most: int = _LIST_CHARACTERS) -> str:
+    """List the paths. If the list would have more than `most` characters, count the paths by directory."""
+    text = ", ".join(map(quoted, sorted(paths)))
+    if len(text) <= most:
         return text
     counts = Counter(posixpath.dirname(path) or "." for path in paths).most_common()
     shown = [f"{count} in {quoted(directory)}" for directory, count in counts[: most // 120]]
@@ -245,9 +251,11 @@ def listed(paths: Collection[str], most: int = _LIST_CHARACTERS) -> str:
 
 
 def _diffs(changes: Iterable[Change], room: int) -> str:
-    """Show the shortest diffs that fit, and name the other files."""
+    """Show the shortest diffs that fit in `room` characters, and name the other files."""
+    diffs = {change.path: _diff(change) for change in changes}
     shown, left_out = [], []
-    for diff, path in sorted(((_diff(change), change.path) for change in changes), key=lambda pair: len(pair[0])):
+    for path in sorted(diffs, key=lambda path: len(diffs[path])):
+        diff = diffs[path]
         if len(diff) <= room:
             shown.append(diff)
             room -= len(diff)
@@ -255,7 +263,9 @@ def _diffs(changes: Iterable[Change], room: int) -> str:
             left_out.append(path)
     parts = [block("diff", "\n".join(shown))] if shown else []
     if left_out:
-        parts.append(f"The diffs of these are too long to show. Read the files if that matters: {listed(left_out)}.")
+        parts.append(
+            f"The diffs of these are too long to show. Read the files if that matters: {_list_paths(left_out)}."
+        )
     return "\n".join(parts)
 
 
@@ -266,12 +276,11 @@ def _diff(change: Change) -> str:
     new = text_lines(as_text(change.after.content))
     name = quoted(change.path)
     context = _SHORT_FILE if len(new) <= _SHORT_FILE else 2
-    return "\n".join(
-        difflib.unified_diff(old, new, name if change.before else "/dev/null", name, n=context, lineterm="")
-    )
+    old_name = name if change.before else "/dev/null"
+    return "\n".join(difflib.unified_diff(old, new, old_name, name, n=context, lineterm=""))
 
 
-def _about_last_attempt(feedback: str | None, *, kept: bool) -> str:
+def _describe_last_attempt(feedback: str | None, *, kept: bool) -> str:
     go_on = "The edits of the last attempt are in the files. Keep what is right, and finish the task."
     if not feedback:
         return go_on if kept else ""
@@ -281,5 +290,5 @@ def _about_last_attempt(feedback: str | None, *, kept: bool) -> str:
     return f"{failed}\n{block('failure', feedback)}"
 
 
-def _joined(*parts: str) -> str:
+def _paragraphs(*parts: str) -> str:
     return "\n\n".join(filter(None, parts))

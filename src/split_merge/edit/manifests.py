@@ -1,4 +1,4 @@
-"""Manifests, which list a project's dependencies, and the lock files that follow them."""
+"""Recognizes manifests, which list a project's dependencies, and the lock files that are generated from them."""
 
 import posixpath
 import re

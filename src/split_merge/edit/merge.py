@@ -1,4 +1,4 @@
-"""`merge_reports`, for library users: joins reports in plain code, with one result whatever their order."""
+"""`merge_reports`, for library users: joins subagents' reports. The result does not depend on their order."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -25,7 +25,7 @@ class MergedChangeSet:
 
     @property
     def summaries(self) -> dict[str, str]:
-        """What each edit that has a summary says of itself, by path."""
+        """The summary of each edit that has a summary, by path."""
         return {edit.path: edit.summary for edit in self.all_edits if edit.summary}
 
     @property
@@ -44,11 +44,11 @@ class MergedChangeSet:
         return edits_digest((edit.path, edit.before_sha256, edit.sha256, edit.mode) for edit in self.all_edits)
 
     def failed_subagents(self) -> list[str]:
-        """The subagents that left any file undone."""
+        """Return the subagents that left any file undone."""
         return [report.subagent_id for report in self.reports if report.status in ("failed", "partial")]
 
     def to_markdown(self) -> str:
-        """The changelog. It has no diffs, since reports hold no bytes."""
+        """Return the changelog. It has no diffs, since reports hold no bytes."""
         files = sorted((file for report in self.reports for file in _files_of(report)), key=lambda file: file.path)
         result = Result(
             config=Task(prompt="Merge reports."),
@@ -63,7 +63,7 @@ class MergedChangeSet:
 
 
 def merge_reports(reports: Iterable[SubagentReport]) -> MergedChangeSet:
-    """Join reports. Raises `MergeConflict` if two are from one subagent, or answer for one file."""
+    """Join reports. Raises `MergeConflict` if two reports are from the same subagent, or list the same file."""
     ordered = sorted(reports, key=lambda report: (len(report.subagent_id), report.subagent_id))
     if len({report.subagent_id for report in ordered}) != len(ordered):
         raise MergeConflict("Two reports have one subagent_id. Every attempt needs an id of its own.")

@@ -1,97 +1,133 @@
-"""Keeping a run's repair in the cache. It is offered only to a failure, so it never enters a patch that passes."""
+"""Caches a run's repair, and the failures that the joint repair could not fix.
+
+The repair is what the joint repair did, and what editors did to files that were not planned for them. A cached repair
+is offered only after a failure, so it never enters a patch that passes without it.
+"""
 
 from collections.abc import Collection, Iterable, Sequence
+from typing import NamedTuple
 
 from split_merge.cache.keys import identity
-from split_merge.edit.check import Rejection
+from split_merge.edit.check import Failure
 from split_merge.edit.rights import Rights
-from split_merge.edit.state import drafted, edits_of
-from split_merge.edit.work import Work
+from split_merge.edit.shared_state import SharedState
+from split_merge.edit.tree import Files
+from split_merge.edit.unit_state import UnitState, drafted, edits_of
 from split_merge.git.patches import merge_three
 from split_merge.git.selection import read_blobs
-from split_merge.model.files import Change, hash_of
+from split_merge.model.files import Blob, Change, hash_of
 from split_merge.model.patch import Patch
 from split_merge.model.stored import Seen, StoredWork
 from split_merge.model.values import fingerprint
 
 
+class CachedRepair(NamedTuple):
+    patch: Patch
+    joint_paths: Collection[str]
+    """The files that a joint repair changed."""
+
+
 class RepairCache:
-    """The repair is what joint repairs did, and what editors did to files that the plan gave to none of them."""
+    def __init__(self, shared: SharedState) -> None:
+        self._shared, self._context = shared, shared.context
+        self._entries, self._freshness = shared.cache.entries, shared.cache.freshness
 
-    def __init__(self, work: Work) -> None:
-        self._work, self._context, self._entries = work, work.context, work.cache.entries
+    def store(self, joint_paths: Collection[str], diagnosis: str | None) -> None:
+        """Cache the repair as the units now have it. Without a diagnosis, the editors' notes are kept with it."""
+        states = self._shared.states
+        changes = [change for state in drafted(states).values() for change in _repair_of(state)]
+        if not changes:
+            return
+        repaired = [state for state in states.values() if state.files_before_repair is not None]
+        notes = [diagnosis] if diagnosis else [note for state in repaired for note in state.patch.notes]
+        entry = StoredWork.of(changes, with_old=True, notes=list(dict.fromkeys(notes)), joint_paths=sorted(joint_paths))
+        self._entries.put(self._key, entry)
 
-    def store(self, joint_paths: Collection[str], notes: Sequence[str]) -> None:
-        changes = []
-        for state in drafted(self._work.states).values():
-            summaries = {change.path: change.summary for change in state.patch.changes}
-            for path, blob in state.unfixed_files.items():
-                if state.files_before_repair is not None and blob != state.files_before_repair[path]:
-                    changes.append(Change.between(path, state.files_before_repair[path], blob, summaries.get(path)))
-        if changes:
-            entry = StoredWork.of(changes, with_old=True, notes=notes, joint_paths=sorted(joint_paths))
-            self._entries.put(self._key, entry)
-
-    async def offer(self, rights: Rights) -> tuple[Patch, Collection[str]] | None:
-        """Return as much of the last repair as fits today's files, and the files that a joint repair touched in it."""
+    async def offer(self, rights: Rights) -> CachedRepair | None:
+        """Return as much of the cached repair as fits today's files."""
         stored = self._entries.get(self._key, StoredWork)
         if not stored:
             return None
-        context, tracked = self._context, self._work.plan.listing.entries
-        edits = edits_of(drafted(self._work.states).values())
-        wanted = [one for one in stored.whole_changes() or () if one.path not in tracked or tracked[one.path].is_file]
-        today = await read_blobs(context.repo, [change.path for change in wanted]) | edits
+        tracked = self._shared.plan.listing.entries
+        old_changes = [
+            change
+            for change in stored.whole_changes() or ()
+            if change.path not in tracked or tracked[change.path].is_file
+        ]
+        today = await read_blobs(self._context.repo, [change.path for change in old_changes]) | dict(self._edits())
         changes = []
-        for change in wanted:
-            now, after = today[change.path], change.after
-            if now != change.before:
-                if not (now and change.before and after):
-                    continue
-                after = await merge_three(after, change.before, now, context.repo.checkout.git, context.scratch) or now
-            rebased = Change.between(change.path, now, after, change.summary)
-            if now != after and not rights.audit([rebased]):
-                changes.append(rebased)
-        return (Patch(tuple(changes), stored.notes, origin="cache"), stored.joint_paths) if changes else None
+        for old_change in old_changes:
+            change = await self._rebase(old_change, today[old_change.path])
+            if change and not rights.audit([change]):
+                changes.append(change)
+        if not changes:
+            return None
+        return CachedRepair(Patch(tuple(changes), stored.notes, origin="cache"), stored.joint_paths)
 
-    def failure_key(self, failure: Rejection, progress: Sequence[int]) -> str:
-        """Return a cache key for this failure of these edits.
+    def failure_key(self, failure: Failure, progress: Sequence[int]) -> str:
+        """Return a cache key for this failure of today's edits.
 
         The output is left out, since it holds times and temporary paths.
         """
-        task, work = self._context.task, self._work
-        units = [*work.plan.units, *work.plan.unnamed.values()]
+        task, plan = self._context.task, self._shared.plan
+        units = [*plan.units, *plan.unnamed.values()]
         return fingerprint(
             [
                 [task.retries, task.budget, task.models, failure.check.name, failure.check.commands, progress],
-                sorted({one.path for one in (*failure.complaints, *failure.elsewhere)}),
+                sorted({complaint.path for complaint in failure.all_complaints}),
                 [identity(source) for unit in units for source in unit.sources],
-                sorted((path, hash_of(blob)) for path, blob in edits_of(drafted(work.states).values()).items()),
+                sorted((path, hash_of(blob)) for path, blob in self._edits().items()),
                 sorted((path, change.pinned) for path, change in self._context.prepared.items()),
             ]
         )
 
-    async def store_hopeless(self, questions: Iterable[str], diagnosis: str | None, calls: Iterable[Seen]) -> None:
+    async def store_hopeless(self, failure_keys: Iterable[str], diagnosis: str | None, lookups: Iterable[Seen]) -> None:
         """Note that the joint repair got no further with these failures, so that no later run pays for them again."""
-        entry = StoredWork(notes=(diagnosis,) if diagnosis else (), seen=await self._work.cache.freshness.record(calls))
-        for question in questions:
-            self._entries.put([*self._key, question], entry)
+        entry = StoredWork(notes=(diagnosis,) if diagnosis else (), seen=await self._freshness.snapshot(lookups))
+        for failure_key in failure_keys:
+            self._entries.put([*self._key, failure_key], entry)
 
-    async def recall_hopeless(self, question: str) -> Patch | None:
-        """Return what the joint repair said of a failure that it could not mend, unless what it read has changed."""
-        stored = self._entries.get([*self._key, question], StoredWork)
-        if stored and await self._work.cache.freshness.holds(stored.seen):
-            return Patch(notes=stored.notes, origin="cache")
+    async def find_hopeless(self, failure_key: str) -> Sequence[str] | None:
+        """Return the joint repair's notes on a failure that it could not fix.
+
+        Return None if there is no such entry, or if a file that the subagent read has changed since.
+        """
+        stored = self._entries.get([*self._key, failure_key], StoredWork)
+        if stored and await self._freshness.lookups_unchanged(stored.seen):
+            return stored.notes
         return None
+
+    async def _rebase(self, change: Change, today: Blob | None) -> Change | None:
+        """Move a change onto today's version of its file. Return None if it conflicts, or is already there."""
+        after = change.after
+        if today != change.before:
+            if not (today and change.before and after):
+                return None
+            git, scratch = self._context.repo.checkout.git, self._context.scratch
+            after = await merge_three(after, change.before, today, git, scratch)
+            if not after:
+                return None
+        return Change.between(change.path, today, after, change.summary) if after != today else None
+
+    def _edits(self) -> Files:
+        return edits_of(drafted(self._shared.states).values())
 
     @property
     def _key(self) -> list[object]:
         # The failure and the commit are left out, so that a repair outlives a rebase. The final pass tests it anew.
         task, rules = self._context.task, self._context.loaded.rules
-        return [
-            "repair",
-            task.name,
-            task.include,
-            task.exclude,
-            rules.digest if rules else "",
-            self._work.hooks.identity,
-        ]
+        rules_digest = rules.digest if rules else ""
+        return ["repair", task.name, task.include, task.exclude, rules_digest, self._shared.hooks.cache_identity]
+
+
+def _repair_of(state: UnitState) -> list[Change]:
+    """Return the changes that the repair has made to a unit's files."""
+    before = state.files_before_repair
+    if before is None:
+        return []
+    summaries = {change.path: change.summary for change in state.patch.changes}
+    return [
+        Change.between(path, before[path], blob, summaries.get(path))
+        for path, blob in state.files_before_fix.items()
+        if blob != before[path]
+    ]

@@ -1,4 +1,4 @@
-"""Reading the dependencies, and their versions, out of manifests and lock files."""
+"""Reads the dependencies, and their versions, out of manifests and lock files."""
 
 import json
 import re
@@ -16,28 +16,32 @@ Versions = dict[str, set[str]]
 """By a dependency's name, the versions that a lock file holds or the ranges that a manifest asks for."""
 
 _Pairs = Iterator[tuple[str, str]]
+"""The name and the version of each dependency."""
+_PYTHON_REQUIREMENT = re.compile(r"\s*(?P<name>[A-Za-z0-9][\w.-]*)\s*(?:\[[^\]]*\])?(?P<versions>[^;#\\]*)")
 _NPM_SECTIONS = ("dependencies", "devDependencies", "optionalDependencies", "peerDependencies")
 _CARGO_SECTIONS = ("dependencies", "dev-dependencies", "build-dependencies")
 
 
-def is_known(path: str) -> bool:
+def can_read_versions(path: str) -> bool:
     """Whether `read_versions` understands files of this name."""
-    return _reader(path) is not None
+    return _reader_for(path) is not None
 
 
 def read_versions(path: str, content: bytes) -> Versions:
-    """Read a manifest or a lock file. A malformed one gives nothing: the package manager will say what is wrong."""
-    read = _reader(path)
+    """Read a manifest or a lock file. A malformed file gives nothing: the package manager will say what is wrong."""
+    read = _reader_for(path)
+    if not read:
+        return {}
     versions: Versions = {}
     try:
-        for name, version in read(as_text(content)) if read else ():
+        for name, version in read(as_text(content)):
             versions.setdefault(str(name), set()).add(str(version))
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError, SyntaxError, yaml.YAMLError):
         return {}
     return versions
 
 
-def _reader(path: str) -> Callable[[str], _Pairs] | None:
+def _reader_for(path: str) -> Callable[[str], _Pairs] | None:
     for pattern, read in _READERS.items():
         if PurePosixPath(path).match(pattern):
             return read
@@ -53,17 +57,18 @@ def _package_json(text: str) -> _Pairs:
 
 
 def _npm_table(table: Mapping[str, Any]) -> _Pairs:
-    for name, wanted in table.items():
-        if isinstance(wanted, dict):
-            yield from _npm_table({name if inner == "." else inner: value for inner, value in wanted.items()})
-        elif wanted.startswith("npm:"):
-            yield _split_at_version(wanted.removeprefix("npm:"))
+    for name, requirement in table.items():
+        if isinstance(requirement, dict):
+            # In a nested override, the key "." stands for the package itself.
+            yield from _npm_table({name if inner == "." else inner: value for inner, value in requirement.items()})
+        elif requirement.startswith("npm:"):
+            yield _split_at_version(requirement.removeprefix("npm:"))
         else:
-            yield _selected_package(name), wanted
+            yield _selected_package(name), requirement
 
 
 def _selected_package(key: str) -> str:
-    """Give the package that an override's key selects, as in `name@^2`, pnpm's `parent>name` or Yarn's `**/name`."""
+    """Return the package that an override's key selects, as in `name@^2`, pnpm's `parent>name` or Yarn's `**/name`."""
     last = re.split(r">(?=[@A-Za-z])", key)[-1]
     names: list[str] = re.findall(r"(?:^|/)((?:@[^/@]+/)?[^/@]+)", last)
     return names[-1] if names else key
@@ -136,8 +141,8 @@ def _pyproject(text: str) -> _Pairs:
         yield from _python_requirements(line for line in requirements if isinstance(line, str))
     poetry = tools.get("poetry", {})
     for group in (poetry, *poetry.get("group", {}).values()):
-        for name, wanted in group.get("dependencies", {}).items():
-            yield python_name(name), _toml_version(wanted)
+        for name, requirement in group.get("dependencies", {}).items():
+            yield python_name(name), _toml_version(requirement)
 
 
 def _requirements_file(text: str) -> _Pairs:
@@ -146,11 +151,12 @@ def _requirements_file(text: str) -> _Pairs:
 
 def _python_requirements(lines: Iterable[str]) -> _Pairs:
     for line in lines:
-        if found := re.match(r"\s*([A-Za-z0-9][\w.-]*)\s*(?:\[[^\]]*\])?([^;#\\]*)", line):
-            yield python_name(found[1]), found[2].strip().removeprefix("==") or "*"
+        if match := _PYTHON_REQUIREMENT.match(line):
+            yield python_name(match["name"]), match["versions"].strip().removeprefix("==") or "*"
 
 
 def python_name(name: str) -> str:
+    """Normalize the name of a Python package."""
     return re.sub(r"[-_.]+", "-", name).lower()
 
 
@@ -159,17 +165,17 @@ def _cargo_toml(text: str) -> _Pairs:
     scopes = [manifest, manifest.get("workspace", {}), *manifest.get("target", {}).values()]
     tables = [scope.get(section, {}) for scope in scopes for section in _CARGO_SECTIONS]
     for table in (*tables, *manifest.get("patch", {}).values()):
-        for name, wanted in table.items():
-            if not isinstance(wanted, dict):
-                yield name, wanted
-            elif not wanted.get("workspace"):
-                yield wanted.get("package", name), _toml_version(wanted)
+        for name, requirement in table.items():
+            if not isinstance(requirement, dict):
+                yield name, requirement
+            elif not requirement.get("workspace"):
+                yield requirement.get("package", name), _toml_version(requirement)
 
 
-def _toml_version(wanted: Any) -> str:
-    if not isinstance(wanted, dict):
-        return str(wanted)
-    return " ".join(wanted[key] for key in ("version", "git", "tag", "rev", "path") if key in wanted) or "*"
+def _toml_version(requirement: Any) -> str:
+    if not isinstance(requirement, dict):
+        return str(requirement)
+    return " ".join(requirement[key] for key in ("version", "git", "tag", "rev", "path") if key in requirement) or "*"
 
 
 def _go_mod(text: str) -> _Pairs:
@@ -190,7 +196,10 @@ def go_module(path: str) -> str:
 
 def _pom(text: str) -> _Pairs:
     project = ElementTree.fromstring(text)
-    properties = {one.tag.rpartition("}")[2]: (one.text or "").strip() for one in project.findall("{*}properties/*")}
+    properties = {}
+    for element in project.findall("{*}properties/*"):
+        name_without_namespace = element.tag.rpartition("}")[2]
+        properties[name_without_namespace] = (element.text or "").strip()
     for kind in ("parent", "dependency", "plugin"):
         for artifact in project.findall(f".//{{*}}{kind}"):
             group, name, version = (

@@ -1,4 +1,4 @@
-"""Running one test file with the task's `reproduce` command, each time in a private tree and with no network."""
+"""Runs one test file with the task's `reproduce` command, each time in a private tree and with no network."""
 
 import re
 from dataclasses import dataclass
@@ -7,7 +7,8 @@ from typing import Literal
 import anyio
 
 from split_merge.context import RunContext
-from split_merge.edit.output import count_tests, plain
+from split_merge.edit.output.text import plain_text
+from split_merge.edit.output.totals import count_tests
 from split_merge.model.files import Change
 from split_merge.model.report import Problem
 from split_merge.process.child import Finished
@@ -27,9 +28,9 @@ _NOT_LOADED = re.compile(
 
 
 @dataclass(frozen=True)
-class Run:
+class TestRun:
     outcome: Literal["passed", "failed", "no_test", "broken"]
-    """`no_test` if the test was skipped or could not be loaded. `broken` if the command cannot be believed."""
+    """`no_test` if the test was skipped or could not be loaded. `broken` if the exit status cannot be trusted."""
     ending: str
     """How the command ended, as in "exited with status 1"."""
     output: str
@@ -43,56 +44,57 @@ class Run:
 
 
 class TestRunner:
-    """Each method raises `RunnerError` if `setup` fails."""
+    """Runs tests on the head or on the base. Each method raises `RunnerError` if `setup` fails."""
 
     def __init__(self, context: RunContext) -> None:
         self._context = context
-        self._trees = anyio.CapacityLimiter(_TREES_AT_ONCE)
+        self._limiter = anyio.CapacityLimiter(_TREES_AT_ONCE)
 
-    async def on_head(self, test: Change, fixes: Overlay | None = None) -> Run:
+    async def on_head(self, test: Change, fixes: Overlay | None = None) -> TestRun:
         return await self._run(self._context.workspaces, test, fixes or {})
 
-    async def on_base(self, test: Change, base: str) -> Run:
+    async def on_base(self, test: Change, base: str) -> TestRun:
         return await self._run(self._context.workspaces.at(base), test, {})
 
-    async def _run(self, workspaces: Workspaces, test: Change, fixes: Overlay) -> Run:
+    async def _run(self, workspaces: Workspaces, test: Change, fixes: Overlay) -> TestRun:
         context = self._context
         assert context.task.reproduce
-        async with self._trees, workspaces.lend_once({test.path: test.after}, fixes) as tree:
+        async with self._limiter, workspaces.lend_once({test.path: test.after}, fixes) as workspace:
             finished = await context.shell.run(
                 context.task.reproduce,
                 [test.path],
-                tree.root,
-                tree.temporary,
+                workspace.root,
+                workspace.temporary,
                 seconds=context.task.timeout,
                 capture=_CAPTURED_BYTES,
                 offline=True,
             )
-            output = plain(finished.stdout + b"\n" + finished.stderr, str(tree.root))
-            output = output.replace(str(tree.temporary), "$TMPDIR").replace(str(tree.root), ".")
-        return _read_run(finished, context.secrets.redact(output))
+            output = plain_text(finished.stdout + b"\n" + finished.stderr, str(workspace.root))
+            output = output.replace(str(workspace.temporary), "$TMPDIR").replace(str(workspace.root), ".")
+        return _classify(finished, context.secrets.redact(output))
 
 
-def _read_run(finished: Finished, output: str) -> Run:
-    """Say what a run showed. The exit status decides, and the output can only cast doubt on the status."""
-    shown, tally = shortened(output), count_tests(output)
+def _classify(finished: Finished, output: str) -> TestRun:
+    """Classify a run. The exit status decides, and the output can only cast doubt on the status."""
+    shown = _shorten(output)
+    totals = count_tests(output)
     if finished.killed or finished.status in _NOT_STARTED:
-        return Run("broken", finished.ending, shown)
+        return TestRun("broken", finished.ending, shown)
     if finished.ok:
-        if tally and tally.failed:
-            return Run("broken", "exited with status 0, though a test failed", shown)
-        if tally and not tally.passed:
-            return Run("no_test", "ran no test", shown)
-        return Run("passed", finished.ending, shown)
+        if totals and totals.failed:
+            return TestRun("broken", "exited with status 0, though a test failed", shown)
+        if totals and not totals.passed:
+            return TestRun("no_test", "ran no test", shown)
+        return TestRun("passed", finished.ending, shown)
     if _NOT_LOADED.search(output):
-        return Run("no_test", "could not load the test file", shown)
-    # A floor on coverage does this to any single test file.
-    if tally and tally.passed and not tally.failed:
-        return Run("broken", f"{finished.ending}, though every test passed", shown)
-    return Run("failed", finished.ending, shown)
+        return TestRun("no_test", "could not load the test file", shown)
+    # A required minimum of coverage fails any run of a single test file in this way.
+    if totals and totals.passed and not totals.failed:
+        return TestRun("broken", f"{finished.ending}, though every test passed", shown)
+    return TestRun("failed", finished.ending, shown)
 
 
-def shortened(output: str) -> str:
+def _shorten(output: str) -> str:
     """Cut the middle out of a long output. The first failure is near its start, and the totals are at its end."""
     if len(output) <= _OUTPUT_CHARACTERS:
         return output

@@ -1,8 +1,9 @@
-"""The change that broke the build: its files, the versions that it moved, and what its author says of it."""
+"""Reads the change that broke the build: its files, the versions that it moved, and what its author says."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 from split_merge.edit.manifests import is_lock_file
 from split_merge.git.listing import Listing
@@ -14,19 +15,26 @@ from split_merge.model.files import Blob, Change, is_binary
 from split_merge.model.repair import VersionChange, is_test_file
 from split_merge.model.values import fingerprint
 from split_merge.process.scratch import Scratch
-from split_merge.repair.dependencies import Versions, is_known, read_versions
+from split_merge.repair.dependencies import Versions, can_read_versions, read_versions
 
 _MOST_COMMITS = 20
 
 
+class _Move(NamedTuple):
+    """The versions of one dependency, in all the files in which they changed."""
+
+    before: set[str]
+    after: set[str]
+
+
 @dataclass(frozen=True)
-class Proposal:
-    """A pull request, or on a laptop a branch. With `--all` there is no base, and it is empty."""
+class PullRequestChange:
+    """The change in a pull request, or on a local branch. With `--all` there is no base, and the change is empty."""
 
     changes: Sequence[Change] = ()
     """From the merge base to the head."""
-    patches: Mapping[str, bytes] = field(default_factory=dict)
-    """The diff of each text file, but for lock files."""
+    diffs: Mapping[str, bytes] = field(default_factory=dict)
+    """The diff of each text file, except for lock files, by path."""
     manifests: Mapping[str, Versions] = field(default_factory=dict)
     """What each of the head's manifests asks for, whether it changed or not."""
     description: str = ""
@@ -35,49 +43,49 @@ class Proposal:
     @cached_property
     def versions(self) -> tuple[VersionChange, ...]:
         """The dependencies that moved, direct ones first."""
-        locked = _moved([change for change in self.changes if is_lock_file(change.path)])
-        asked = _moved([change for change in self.changes if not is_lock_file(change.path)])
-        direct = {*asked, *(name for manifest in self.manifests.values() for name in manifest)}
+        locked = _moved_versions([change for change in self.changes if is_lock_file(change.path)])
+        required = _moved_versions([change for change in self.changes if not is_lock_file(change.path)])
+        direct = {*required, *(name for manifest in self.manifests.values() for name in manifest)}
         # A lock file is more exact than a range, unless it holds several versions and so hides which one is in use.
-        exact = {name: pair for name, pair in locked.items() if max(map(len, pair)) == 1}
+        exact = {name: move for name, move in locked.items() if len(move.before) <= 1 and len(move.after) <= 1}
         moved = [
-            VersionChange(name=name, before=_joined(old), after=_joined(new), direct=name in direct)
-            for name, (old, new) in (locked | asked | exact).items()
+            VersionChange(name=name, before=_as_list(move.before), after=_as_list(move.after), direct=name in direct)
+            for name, move in (locked | required | exact).items()
         ]
         return tuple(sorted(moved, key=lambda version: (not version.direct, version.name)))
 
     @property
-    def shortens_tests(self) -> bool:
-        """Whether the change takes more lines out of test files than it puts in, and so may remove tests."""
-        hunks = b"".join(hunks_of(patch) for path, patch in self.patches.items() if is_test_file(path))
+    def may_remove_tests(self) -> bool:
+        """Whether the change takes more lines out of test files than it puts in."""
+        hunks = b"".join(hunks_of(diff) for path, diff in self.diffs.items() if is_test_file(path))
         return hunks.count(b"\n-") > hunks.count(b"\n+")
 
     @property
     def identity(self) -> str:
-        """Name the change in a way that survives a rebase, so that its cached repair is found again.
+        """A fingerprint of the change that survives a rebase, so that the cached repair is found again.
 
         Context lines, indirect versions and the description all move with the base, and are left out. That cannot
-        change a verdict, since a cached repair is only a proposal to the final pass.
+        change a verdict, since a cached repair is tested by the final pass.
         """
         direct = [version for version in self.versions if version.direct] or self.versions
-        edited = [path for path in sorted(self.patches) if not is_known(path)]
+        edited = [path for path in sorted(self.diffs) if not can_read_versions(path)]
         return fingerprint([[(version.name, version.after) for version in direct], edited])
 
 
-async def read_proposal(repo: Repo, listing: Listing, scratch: Scratch) -> Proposal:
+async def read_pull_request(repo: Repo, listing: Listing, scratch: Scratch) -> PullRequestChange:
     if not listing.merge_base:
-        return Proposal()
+        return PullRequestChange()
     store = repo.store
     old, new = await store.entries(listing.merge_base), listing.entries
     changed = sorted(path for path in {*old, *new} if old.get(path) != new.get(path))
-    manifests = [path for path in new if is_known(path) and not is_lock_file(path)]
+    manifests = [path for path in new if can_read_versions(path) and not is_lock_file(path)]
     before = await _read_files(repo, old, changed)
     after = await _read_files(repo, new, [*changed, *manifests])
     changes = [Change.between(path, before.get(path), after.get(path)) for path in changed]
-    shown = [change for change in changes if _is_text(change) and not is_lock_file(change.path)]
-    return Proposal(
+    diffable = [change for change in changes if _is_text(change) and not is_lock_file(change.path)]
+    return PullRequestChange(
         changes,
-        await make_patches(shown, store.git, scratch, listing.old_names),
+        await make_patches(diffable, store.git, scratch, listing.old_names),
         {path: read_versions(path, after[path].content) for path in manifests if path in after},
         await _description(repo, listing.merge_base),
     )
@@ -88,7 +96,7 @@ def versions_in(path: str, blob: Blob | None) -> Versions:
 
 
 async def _read_files(repo: Repo, tree: Mapping[str, Entry], paths: Sequence[str]) -> dict[str, Blob]:
-    """Read those of the paths that are files in the tree, and within the size limit."""
+    """Read the paths that are regular files in the tree, and within the size limit."""
     entries = {path: tree[path] for path in paths if path in tree and tree[path].is_file}
     contents = await repo.store.whole_contents(entries.values())
     return {path: entry.as_blob(contents[entry.oid]) for path, entry in entries.items() if entry.oid in contents}
@@ -105,19 +113,18 @@ def _is_text(change: Change) -> bool:
     return not any(is_binary(blob.content) for blob in (change.before, change.after) if blob)
 
 
-def _moved(changes: Sequence[Change]) -> dict[str, tuple[set[str], set[str]]]:
-    """Find, for each dependency, its versions in these files before and after the change, if they differ."""
-    moved: dict[str, tuple[set[str], set[str]]] = {}
+def _moved_versions(changes: Sequence[Change]) -> dict[str, _Move]:
+    """Return the dependencies whose versions these changes move, by name."""
+    moves: dict[str, _Move] = {}
     for change in changes:
         old, new = versions_in(change.path, change.before), versions_in(change.path, change.after)
         for name in old.keys() | new.keys():
-            was, now = old.get(name, set()), new.get(name, set())
-            if was != now:
-                before, after = moved.setdefault(name, (set(), set()))
-                before |= was
-                after |= now
-    return moved
+            if old.get(name) != new.get(name):
+                move = moves.setdefault(name, _Move(set(), set()))
+                move.before.update(old.get(name, ()))
+                move.after.update(new.get(name, ()))
+    return moves
 
 
-def _joined(versions: set[str]) -> str | None:
+def _as_list(versions: set[str]) -> str | None:
     return ", ".join(sorted(versions)) or None

@@ -9,8 +9,8 @@ from split_merge.edit.manifests import is_lock_file
 from split_merge.model.files import Blob, Change
 from split_merge.repair.brief import write_brief
 from split_merge.repair.dependencies import read_versions
-from split_merge.repair.proposal import Proposal
-from split_merge.repair.undoing import find_undoing
+from split_merge.repair.keep_change import find_reversals
+from split_merge.repair.pull_request import PullRequestChange
 
 POM = """<project xmlns="http://maven.apache.org/POM/4.0.0"><properties><log.version>2.0.9</log.version></properties>
 <dependencies><dependency><groupId>org.slf4j</groupId><artifactId>api</artifactId><version>${log.version}</version>
@@ -77,12 +77,12 @@ def propose(base, change, description=""):
     head = base | change
     manifests = {"package.json": read_versions("package.json", head.get("package.json", "").encode())}
     shown = {path: text for path, text in change.items() if not is_lock_file(path)}
-    return Proposal(changes(base, change), patches(base, shown), manifests, description)
+    return PullRequestChange(changes(base, change), patches(base, shown), manifests, description)
 
 
 def undoing(base, change, repair):
     head = base | change
-    return find_undoing(propose(base, change), changes(head, repair), patches(head, repair))
+    return find_reversals(propose(base, change), changes(head, repair), patches(head, repair))
 
 
 BASE = {"package.json": manifest(a="^1.0.0", b="^1.0.0"), "package-lock.json": lock(a="1.0.0", b="1.0.0", c="1.0.0")}

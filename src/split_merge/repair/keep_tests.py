@@ -1,11 +1,11 @@
-"""Telling whether a repair passes the task's commands only because it has changed what they do."""
+"""Finds the signs that a repair passes the task's commands only because it has changed what those commands do."""
 
 import json
 import posixpath
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from split_merge.edit.output import Tally
+from split_merge.edit.output.totals import Totals
 from split_merge.model.files import Blob, Change, as_text
 
 _SHELLS = ("sh", "bash", "zsh")
@@ -20,34 +20,34 @@ _RUNNER_FILES = {
 
 
 def find_changed_commands(commands: Iterable[Sequence[str]], repair: Iterable[Change]) -> list[str]:
-    """Say in a line each which scripts the repair changes, of those that the commands may run."""
+    """Return a message for each script that the commands may run, and that the repair changes."""
     scripts = {path for command in commands for path in _script_files(command)}
-    found = []
+    messages = []
     for change in repair:
         if change.path in scripts:
-            found.append(f"{change.path}: the task's commands run this file, and the repair changes it.")
+            messages.append(f"{change.path}: the task's commands run this file, and the repair changes it.")
         elif posixpath.basename(change.path) == "package.json":
-            # Any script counts, since scripts call one another, and npm runs a new `pretest` or `postinstall` unasked.
+            # Any script counts, since scripts call each other, and npm runs a new `pretest` or `postinstall` by itself.
             old, new = _npm_scripts(change.before), _npm_scripts(change.after)
             for name in sorted(old.keys() | new.keys()):
                 if old.get(name) != new.get(name):
-                    found.append(f"{change.path}: the repair changes the script `{name}`.")
-    return found
+                    messages.append(f"{change.path}: the repair changes the script `{name}`.")
+    return messages
 
 
-def find_hidden_failures(on_base: Tally | None, repaired: Tally | None) -> str | None:
-    """Say why the totals of a `verify` that exited with 0 show no real pass, if they do not."""
+def find_hidden_failures(on_base: Totals | None, repaired: Totals | None) -> str | None:
+    """Return a message if `verify` exited with 0 after a repair, but its totals do not show that the tests passed."""
     cure = "Put the test runner's settings back, and repair the code."
-    if repaired is None:
-        return f"The tests' totals are no longer printed. On the base, {on_base.summary}. {cure}" if on_base else None
+    if on_base and not repaired:
+        return f"The tests' totals are no longer printed. On the base, {on_base.summary}. {cure}"
     # Tests of a test runner print failures on purpose, and then the base does too.
-    if repaired.failed > (on_base.failed if on_base else 0):
+    if repaired and repaired.failed > (on_base.failed if on_base else 0):
         return f"The exit status is 0, but tests still fail: {repaired.summary}. {cure}"
     return None
 
 
 def _script_files(command: Sequence[str]) -> Iterator[str]:
-    """List the paths from which a command may take further commands. A test file that it names is not one."""
+    """Yield the paths of the scripts and makefiles that a command may run. Test files are not among them."""
     words = [word for argument in command for word in argument.split()]
     for previous, word in zip(["", *words], words, strict=False):
         yield from _RUNNER_FILES.get(word, ())
