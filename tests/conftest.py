@@ -3,6 +3,7 @@ import gc
 import pytest
 from hypothesis import settings
 
+from tests.support import no_sandbox
 from tests.support.repo import Repo
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -24,6 +25,19 @@ QUICK = (
     *("task/test_agent_file.py", "task/test_task_file.py", "run/test_library.py"),
     *("review/test_merge.py", "review/test_placing.py", "git/test_generated.py", "github/test_threads.py"),
 )
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_setup():
+    no_sandbox.marks.clear()
+    with no_sandbox.skip_if_a_sandbox_is_missed():
+        return (yield)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call():
+    with no_sandbox.skip_if_a_sandbox_is_missed():
+        return (yield)
 
 
 def pytest_collection_modifyitems(items):

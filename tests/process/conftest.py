@@ -8,7 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.act import program, unavailable
+from tests.support.act import program
+from tests.support.no_sandbox import unavailable, why_no_sandbox
 from tests.support.repo import PROGRAMS, PROJECT, Ran
 
 NOBODY = 65534
@@ -16,9 +17,9 @@ NOBODY = 65534
 
 @pytest.fixture
 def bwrap(repo):
+    if reason := why_no_sandbox():
+        unavailable(reason)
     path = program("bwrap")
-    if subprocess.run([path, "--unshare-all", "--ro-bind", "/", "/", "true"], capture_output=True).returncode:
-        unavailable("this user may not make namespaces")
     repo.env["PATH"] += f":{Path(path).parent}"
     return path
 

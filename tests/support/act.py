@@ -10,8 +10,6 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-import pytest
-
 from split_merge.process.environment import Environment
 from tests.support import github_events
 from tests.support.act_checkout import check_out_test_merge
@@ -20,9 +18,9 @@ from tests.support.bytecode import compiled
 from tests.support.github_api import REPOSITORY, Api
 from tests.support.github_server import TOKEN
 from tests.support.model import KEY, editor
+from tests.support.no_sandbox import unavailable
 from tests.support.repo import PROJECT
 
-REQUIRED = "SPLIT_MERGE_TEST_ALL"
 STUBS = Path(__file__).with_name("act_stubs")
 _UV = """#!/bin/sh
 {command} "$@" || exit
@@ -30,10 +28,6 @@ case $UV_PROJECT_ENVIRONMENT in */split-merge.*/venv) ;; *) exit 0 ;; esac
 cd "$UV_PROJECT_ENVIRONMENT"/lib/python*/site-packages
 for package in *; do if test -d {bytecode}/"$package"; then cp -Rlf {bytecode}/"$package" .; fi; done
 """
-
-
-def unavailable(reason):
-    (pytest.fail if os.environ.get(REQUIRED) else pytest.skip)(reason)
 
 
 def program(name):

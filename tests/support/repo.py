@@ -8,10 +8,9 @@ import sys
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import pytest
-
 from split_merge import Task, run_task
 from tests.support import forks
+from tests.support.no_sandbox import make_failing_bwrap, why_no_sandbox
 
 PROGRAMS = Path(sys.executable).parent
 PROJECT = Path(__file__).parents[2]
@@ -63,6 +62,8 @@ class Repo:
         for name in ("repo", "home", "tmp"):
             (beside / name).mkdir()
         env = {"PATH": _path(), "HOME": str(beside / "home"), "TMPDIR": str(beside / "tmp"), "LANG": "C.UTF-8"}
+        if why_no_sandbox():
+            env["PATH"] = f"{make_failing_bwrap(beside / 'no-sandbox')}{os.pathsep}{env['PATH']}"
         repo = cls(beside / "repo", beside, env, forked)
         repo.git("init", "-q", "-b", "main", "--template=")
         return repo
@@ -142,8 +143,6 @@ class Repo:
             with self.start(*arguments, env=env) as process:
                 stdout, stderr = process.communicate()
         assert "Traceback" not in stderr, stderr
-        if "sandbox: bubblewrap is not installed" in stderr and not shutil.which("bwrap"):
-            pytest.skip("the task needs a sandbox, and bubblewrap is not installed")
         out = Path(arguments[arguments.index("--out") + 1]) if "--out" in arguments else self.out
         return Ran(process.returncode, stdout, stderr, out)
 

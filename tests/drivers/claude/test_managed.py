@@ -2,15 +2,15 @@
 
 import json
 import shlex
-import shutil
 
 import pytest
 
 from split_merge.drivers.claude.program import OVERRIDE, _pinned
 from tests.support.model import Model, editor
+from tests.support.no_sandbox import why_no_sandbox
 from tests.support.repo import states
 
-pytestmark = pytest.mark.skipif(not shutil.which("bwrap"), reason="Giving a program its own /etc takes bubblewrap.")
+pytestmark = pytest.mark.skipif(bool(why_no_sandbox()), reason="Giving a program its own /etc takes bubblewrap.")
 
 
 def run_managed(repo, settings):
