@@ -1,4 +1,6 @@
-"""Runs subagents at once, within the budget and the rate limit, retries those that fail, and logs every attempt.
+"""Runs subagents in parallel, within the budget and the rate limit, and retries those that fail.
 
-The pool only schedules. What an attempt produces is kept by its `Stage`.
+The pool only schedules. Each kind of work, such as editing or judging, is a `Stage`, which makes the attempts and keeps
+their results. Start reading at `_Scheduler.run` in `pool.py`. `retry.py` decides what follows an attempt, `budget.py`
+and `throttle.py` decide when the next attempt may start, and `log.py` records them all.
 """

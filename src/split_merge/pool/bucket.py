@@ -1,4 +1,4 @@
-"""What the pool runs, and what comes of running it."""
+"""The buckets that the pool runs, and the result of one attempt at a bucket."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -14,7 +14,7 @@ LEAST_WEIGHT = 3 * FILE_OVERHEAD
 
 
 class AnyUnit(Protocol):
-    """What succeeds or fails as one: a unit of files, or a candidate for the judge."""
+    """The smallest piece of work that can succeed or fail: a unit of files, or a question for the judge."""
 
     @property
     def name(self) -> str: ...
@@ -33,7 +33,7 @@ class History:
     """How the attempts at one unit have gone so far."""
 
     problem: Problem | None = None
-    """What was wrong with the last attempt's work on it."""
+    """What was wrong with the last attempt's work on the unit."""
     crash: Problem | None = None
     """Why the last attempt ended without a report."""
     failures: int = 0
@@ -46,18 +46,19 @@ class QueuedBucket(Generic[U]):
     """The units for one subagent."""
 
     stem: str
+    """The subagent's id, without the number of the try."""
     units: tuple[U, ...]
     concern: str | None = None
     histories: Mapping[str, History] = field(default_factory=dict)
     siblings: int = 0
     """How many other buckets have the very same units, under another concern."""
     peers: int = 1
-    """How many buckets were packed along with it, and so share the start of its prompt."""
+    """How many buckets were packed together with this bucket. Their prompts all start with the same text."""
     repeats: int = 0
     interruptions: int = 0
     """How often an attempt was stopped by a limit and then continued."""
     use_remaining_budget: bool = False
-    """Nothing runs beside it, so its allowance is all that is left."""
+    """No other bucket runs at the same time, so the allowance can be all of the budget that is left."""
 
     @property
     def id(self) -> str:
@@ -77,21 +78,21 @@ class QueuedBucket(Generic[U]):
 
 @dataclass(frozen=True)
 class AttemptResult(Generic[R]):
-    """All that comes out of an attempt but its usage. Unless it crashed, each unit is accepted or has a problem."""
+    """How an attempt ended. Unless the attempt crashed, each of its units is accepted or has a problem."""
 
     accepted: Mapping[str, R] = field(default_factory=dict)
     problems: Mapping[str, Problem] = field(default_factory=dict)
     crash: Problem | None = None
     """A problem of the whole attempt, for which no one unit is to blame."""
     advanced: bool = False
-    """It crashed, but got further than the attempt before it, and the stage has kept that work."""
+    """The attempt crashed, but got further than the previous attempt, and the stage has kept its work."""
     notes: str | None = None
     unchanged: bool = False
     """The subagent found nothing to edit."""
     escalates: bool = False
-    """A stronger model is next in line, so a file that this one calls unfinished gets another attempt."""
+    """A stronger model is next in line, so a file that this model calls unfinished gets another attempt."""
     paths: tuple[str, ...] | None = None
-    """The files to record for it, if those are not its bucket's."""
+    """The files to record for the attempt, if they differ from the bucket's files."""
 
 
 def pack(
@@ -110,14 +111,16 @@ def pack(
     named = {unit.name: unit for unit in units}
     weights = {unit.name: min(unit.weight, task.bucket_bytes) for unit in units}
     groups: list[Sequence[str]] = []
-    for group in ([member for member in members if member in weights] for members in together):
+    for members in together:
+        group = [member for member in members if member in weights]
         if 1 < len(group) <= task.bucket_files and sum(weights[member] for member in group) <= task.bucket_bytes:
             groups.append(group)
     alone = weights.keys() - {member for group in groups for member in group}
     buckets = split_plan(
         alone, workers, weights, max_files=task.bucket_files, max_weight=task.bucket_bytes, min_weight=LEAST_WEIGHT
     )
+    groups += [bucket.paths for bucket in buckets]
     return [
-        QueuedBucket(f"{name}-{number}", tuple(named[member] for member in group), peers=len(groups) + len(buckets))
-        for number, group in enumerate([*groups, *(bucket.paths for bucket in buckets)], first)
+        QueuedBucket(f"{name}-{number}", tuple(named[member] for member in group), peers=len(groups))
+        for number, group in enumerate(groups, first)
     ]

@@ -1,11 +1,12 @@
 """One budget for the run, from which each attempt reserves an allowance."""
 
 _ROUNDING_USD = 1e-9
-# No attempt gets more than this share for being alone, or one that hangs would be charged the whole budget.
+# The budget is cut into at least this many shares, even for one worker. A killed attempt is charged its whole
+# allowance, so a single attempt that hangs must not hold all the money.
 _FEWEST_SHARES = 10
 # Until a real cost is known, an attempt starts only if this many times its forecast is free. Otherwise the first
 # buckets could spend the whole budget between them and finish nothing.
-_BLIND_MARGIN = 3
+_FIRST_MARGIN = 3
 # After that, an attempt needs 1.25 times its expected cost to start, and gets up to twice that cost.
 _LEAST_MARGIN = 1.25
 _MARGIN = 2
@@ -15,7 +16,7 @@ _LEAST_SHARE_WITHOUT_FORECAST = 1 / 3
 
 class Budget:
     def __init__(self, total: float, workers: int, ratio: float | None = None) -> None:
-        """`ratio` is what earlier runs of the task cost, over what was forecast for them."""
+        """`ratio` is the real cost of the task's earlier runs, divided by their forecast."""
         self.total = total
         self._shares = max(workers, _FEWEST_SHARES)
         self._spent = 0.0
@@ -29,15 +30,15 @@ class Budget:
 
     @property
     def ratio(self) -> float | None:
-        """Real cost over forecast, as far as it is known."""
+        """The real cost divided by the forecast, or None if no cost is known yet."""
         return self._costs / self._forecasts if self._forecasts else self._earlier_ratio
 
     def covers(self, forecast: float) -> bool:
-        """Whether an attempt would probably finish on what is left."""
+        """Whether an attempt would probably finish on the money that is left."""
         return self._needed(forecast) <= self.total - self._spent
 
     def reserve(self, forecast: float, overruns: int, buckets: int, *, generous: bool = False) -> float | None:
-        """Set an allowance aside. None if the attempt should wait for others to hand back what they do not use.
+        """Set an allowance aside. Returns None if the attempt must wait for running attempts to return money.
 
         The allowance doubles with each overrun. After an overrun, or if `generous`, it is also at least an even share
         among the `buckets` that remain.
@@ -55,14 +56,15 @@ class Budget:
         return self._reserved[-1]
 
     def settle(self, allowance: float, cost: float) -> None:
+        """Release an attempt's allowance, and charge its real cost."""
         self._reserved.remove(allowance)
         self._spent += cost
 
     def learn(self, forecast: float, cost: float, *, overran: bool) -> None:
-        """Count what an attempt really cost. One that overran is taken to have been half way."""
+        """Update the ratio with an attempt's real cost. An attempt that ran out of money counts as half done."""
         if forecast and cost:
             self._forecasts += forecast
             self._costs += 2 * cost if overran else cost
 
     def _needed(self, forecast: float) -> float:
-        return forecast * (_LEAST_MARGIN * self.ratio if self.ratio else _BLIND_MARGIN)
+        return forecast * (_LEAST_MARGIN * self.ratio if self.ratio else _FIRST_MARGIN)

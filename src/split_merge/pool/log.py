@@ -1,4 +1,4 @@
-"""What a run remembers of its attempts. Text from subagents enters here, so here its secrets are taken out."""
+"""Records a run's attempts and warnings. All text from subagents passes through here, and has its secrets removed."""
 
 import json
 from typing import Any
@@ -34,8 +34,9 @@ class RunLog:
             subscriber(event)
 
     def warn(self, text: str) -> None:
-        """Tell whoever is watching, and whoever reads the result."""
-        if (text := self.clean(text)) not in self.notices:
+        """Show a warning now, and keep it for the result. A repeated warning is dropped."""
+        text = self.clean(text)
+        if text not in self.notices:
             self.notices.append(text)
             self.emit(Notice(text, warning=True))
 
@@ -52,9 +53,13 @@ class RunLog:
     ) -> None:
         problems = [result.problems[unit.name] for unit in bucket.units if unit.name in result.problems]
         error = result.crash or next(iter(problems), None)
-        status: Status = "unchanged" if result.unchanged else "ok"
-        if error:
-            status = "failed" if result.crash or len(problems) == len(bucket.units) else "partial"
+        status: Status
+        if not error:
+            status = "unchanged" if result.unchanged else "ok"
+        elif result.crash or len(problems) == len(bucket.units):
+            status = "failed"
+        else:
+            status = "partial"
         attempt = Attempt(
             subagent_id=bucket.id,
             role=role,
@@ -70,13 +75,14 @@ class RunLog:
             model=self.clean(meter.model) if meter.model else None,
         )
         self.attempts.append(attempt)
-        self.reports[bucket.id] = self._secrets.redact(meter.answer or "") or _in_place_of_answer(attempt)
+        self.reports[bucket.id] = self._secrets.redact(meter.answer or "") or _substitute_report(attempt)
         if meter.output:
             self.outputs[bucket.id] = self._secrets.redact(meter.output)
         self.emit(AttemptFinished(attempt))
 
 
-def _in_place_of_answer(attempt: Attempt) -> str:
+def _substitute_report(attempt: Attempt) -> str:
+    """Write a report for a subagent that gave none, so that every attempt has a file in the result folder."""
     report = SubagentReport(
         subagent_id=attempt.subagent_id, status="failed", error=attempt.error, elapsed_seconds=attempt.elapsed_seconds
     )

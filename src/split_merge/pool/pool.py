@@ -21,7 +21,7 @@ from split_merge.pool.stage import Stage
 from split_merge.pool.throttle import Throttle
 
 CANCELLED = Problem(kind="cancelled", message="The run was cancelled before this was done.")
-_ALIKE_FAILURES = 5
+_MOST_SIMILAR_FAILURES = 5
 _RATE_LIMIT_PATIENCE = 300
 
 
@@ -39,7 +39,7 @@ class _Load:
 
 
 class Pool:
-    """What all stages of a run share. `budget` is None for a driver that spends nothing."""
+    """The workers, budget and rate limit that all stages of a run share. `budget` is None if the driver is free."""
 
     def __init__(self, log: RunLog, *, workers: int, retries: int, timeout: float, budget: Budget | None) -> None:
         self.log, self.workers, self.retries, self.budget = log, workers, retries, budget
@@ -47,25 +47,26 @@ class Pool:
         self.load = _Load()
 
     def shared_with(self, log: RunLog) -> Self:
-        """The same workers, budget and rate limit, for another run."""
+        """Make a pool for another run, with the same workers, budget and rate limit."""
         shared = copy.copy(self)
         shared.log = log
         return shared
 
     async def run(self, stage: Stage[U, R], buckets: Iterable[QueuedBucket[U]], *, proven: bool = False) -> None:
-        """Return when every unit is accepted or given up. Raises `RunnerError` for a problem that ends the run.
+        """Run buckets until every unit is accepted or given up. Raises `RunnerError` for a fatal problem.
 
-        `proven` says that some units have succeeded before, so the task as such is not hopeless.
+        `proven` says that some units have already succeeded, so repeated failures do not stop the run early.
         """
         await _Scheduler(self, stage, proven).run(buckets)
 
 
 class _Scheduler(Generic[U, R]):
     def __init__(self, pool: Pool, stage: Stage[U, R], proven: bool) -> None:
-        self._pool, self._stage, self._proven = pool, stage, proven
+        self._pool, self._stage, self._has_succeeded = pool, stage, proven
         self._queue: deque[QueuedBucket[U]] = deque()
         self._running = 0
         self._stop: Problem | None = None
+        """Why no further attempt may start. Running attempts are cancelled too if the problem is fatal."""
         self._failures: Counter[str] = Counter()
         self._load = pool.load
 
@@ -74,10 +75,11 @@ class _Scheduler(Generic[U, R]):
         try:
             async with anyio.create_task_group() as group:
                 while not self._fatal and (self._running or self._queue):
-                    if started := self._next():
+                    meter = self._admit_next()
+                    if meter:
                         self._running += 1
                         self._load.running += 1
-                        group.start_soon(self._attempt, *started)
+                        group.start_soon(self._attempt, self._queue.popleft(), meter)
                     elif self._stop and not self._running:
                         self._abandon(self._queue.popleft(), self._stop)
                     else:
@@ -94,14 +96,15 @@ class _Scheduler(Generic[U, R]):
     def _fatal(self) -> Problem | None:
         return self._stop if self._stop and self._stop.kind in FATAL else None
 
-    def _next(self) -> tuple[QueuedBucket[U], Meter] | None:
+    def _admit_next(self) -> Meter | None:
+        """Return a meter for the first bucket in the queue, or None if no bucket may start now."""
         budget = self._pool.budget
         if self._queue and not self._stop and budget and budget.spent_up:
             self._stop = Problem(kind="budget", message=f"The budget of ${budget.total:.2f} was spent first.")
         if not self._queue or self._stop or not self._pool.throttle.admits(self._load.running, anyio.current_time()):
             return None
         if not budget:
-            return self._queue.popleft(), Meter()
+            return Meter()
         # If the money that is left cannot finish a whole bucket, spend it on finishing a part.
         while not self._load.running and len(self._queue[0].units) > 1 and not budget.covers(self._forecast()):
             self._queue.extendleft(reversed(halve(self._queue.popleft())))
@@ -109,7 +112,7 @@ class _Scheduler(Generic[U, R]):
         allowance = budget.reserve(
             self._forecast(), bucket.interruptions, remaining, generous=bucket.use_remaining_budget
         )
-        return None if allowance is None else (self._queue.popleft(), Meter(allowance))
+        return None if allowance is None else Meter(allowance)
 
     def _forecast(self) -> float:
         return self._stage.forecast(self._queue[0])
@@ -146,16 +149,20 @@ class _Scheduler(Generic[U, R]):
             self._load.end_attempt()
 
     def _charge(self, bucket: QueuedBucket[U], result: AttemptResult[R], meter: Meter) -> AttemptResult[R]:
-        if (budget := self._pool.budget) and meter.allowance_usd is not None:
-            if meter.killed and meter.cost_usd is None and not meter.unpriced:
-                meter.cost_usd = meter.allowance_usd
-                result = replace(result, notes="Killed without reporting, so charged its allowance.")
-            budget.settle(meter.allowance_usd, meter.cost_usd or 0)
-            if not result.crash or result.crash.kind == "budget":
-                budget.learn(self._stage.forecast(bucket), meter.cost_usd or 0, overran=bool(result.crash))
+        """Charge an attempt to the budget. Returns its result, with a note if the cost had to be assumed."""
+        budget = self._pool.budget
+        if not budget or meter.allowance_usd is None:
+            return result
+        if meter.killed and meter.cost_usd is None and not meter.unpriced:
+            meter.cost_usd = meter.allowance_usd
+            result = replace(result, notes="Killed without reporting, so charged its allowance.")
+        budget.settle(meter.allowance_usd, meter.cost_usd or 0)
+        if not result.crash or result.crash.kind == "budget":
+            budget.learn(self._stage.forecast(bucket), meter.cost_usd or 0, overran=bool(result.crash))
         return result
 
     def _follow_up(self, bucket: QueuedBucket[U], result: AttemptResult[R], started: float) -> None:
+        """Hand the finished units to the stage, and queue the others again."""
         self._update_stop_and_throttle(result, started)
         after = follow_up(bucket, result, self._pool.retries)
         for unit in bucket.units:
@@ -179,7 +186,7 @@ class _Scheduler(Generic[U, R]):
         else:
             self._pool.throttle.ease()
         if result.accepted:
-            self._proven = True
+            self._has_succeeded = True
             # An early stop waits for the attempts under way, and one success among them lifts it.
             if self._stop and self._stop.kind == "unfinished":
                 self._stop = None
@@ -188,8 +195,8 @@ class _Scheduler(Generic[U, R]):
         """Stop the run if files keep failing in the same way, and none has succeeded."""
         if not problem.final:
             self._failures[problem.kind] += 1
-        if not self._proven and not self._stop and self._failures[problem.kind] >= _ALIKE_FAILURES:
-            why = f"nothing had succeeded, and {_ALIKE_FAILURES} files had failed for good with {problem.kind}."
+        if not self._has_succeeded and not self._stop and self._failures[problem.kind] >= _MOST_SIMILAR_FAILURES:
+            why = f"nothing had succeeded, and {_MOST_SIMILAR_FAILURES} files had failed for good with {problem.kind}."
             self._stop = Problem(kind="unfinished", message=f"The run stopped early: {why}")
 
     def _slow_down(self, started: float) -> None:

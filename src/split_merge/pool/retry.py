@@ -1,4 +1,4 @@
-"""What to queue after an attempt: a pure function of its result."""
+"""Decides what to queue after an attempt. The decision is a pure function of the attempt's result."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -16,12 +16,12 @@ class FollowUp(Generic[U]):
     buckets: list[QueuedBucket[U]]
     given_up: list[U]
     histories: Mapping[str, History]
-    """Those of all the bucket's units, brought up to date."""
+    """The updated history of each unit in the bucket."""
 
 
 def follow_up(bucket: QueuedBucket[U], result: AttemptResult[Any], retries: int) -> FollowUp[U]:
-    """Retry the units at fault, continue an attempt that met a limit, and halve one that crashed."""
-    histories = {unit.name: _updated(bucket, unit, result) for unit in bucket.units}
+    """Retry the units at fault, continue an attempt that reached a limit, and halve a bucket that crashed."""
+    histories = {unit.name: _updated_history(bucket, unit, result) for unit in bucket.units}
     again = replace(bucket, histories=histories, repeats=bucket.repeats + 1)
     if _is_outage(result):
         return FollowUp([again], [], histories)
@@ -71,7 +71,7 @@ def _is_outage(result: AttemptResult[Any]) -> bool:
     return bool(result.crash and not handling(result.crash.kind).costs_retry)
 
 
-def _updated(bucket: QueuedBucket[U], unit: U, result: AttemptResult[Any]) -> History:
+def _updated_history(bucket: QueuedBucket[U], unit: U, result: AttemptResult[Any]) -> History:
     old = bucket.history(unit)
     problem = old.problem if result.crash else result.problems.get(unit.name)
     # After an outage, a subagent need only be told that its draft is unfinished, if it has one.
@@ -80,7 +80,11 @@ def _updated(bucket: QueuedBucket[U], unit: U, result: AttemptResult[Any]) -> Hi
 
 
 def _may_continue(bucket: QueuedBucket[U], result: AttemptResult[Any], retries: int) -> bool:
-    """An attempt that spent its allowance gets more. One out of time or turns goes on while it gets further."""
+    """Whether to continue an interrupted attempt.
+
+    An attempt that spent its allowance gets more money. An attempt that ran out of time or turns continues only if it
+    made progress.
+    """
     if not result.crash or not handling(result.crash.kind).interrupts or bucket.interruptions >= _MOST_INTERRUPTIONS:
         return False
     return result.crash.kind == "budget" or (retries > 0 and result.advanced)

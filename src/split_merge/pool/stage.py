@@ -1,4 +1,4 @@
-"""What the pool needs to know of one kind of work."""
+"""The interface between the pool and one kind of work."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -11,12 +11,12 @@ from split_merge.pool.bucket import AttemptResult, History, QueuedBucket, R, U
 
 
 class Stage(ABC, Generic[U, R]):
-    """Work on units of type `U`, each of which gives an `R`. The pool ends each with `accept` or `give_up`."""
+    """Work on units of type `U`, each of which gives an `R`. The pool ends each unit with `accept` or `give_up`."""
 
     role: Role = "editor"
 
     def forecast(self, bucket: QueuedBucket[U]) -> float:
-        """US dollars for one attempt; 0 if that is not known."""
+        """Estimate the cost of one attempt in US dollars, or return 0 if the cost is unknown."""
         return 0
 
     def ready(self) -> Sequence[QueuedBucket[U]]:
@@ -28,7 +28,9 @@ class Stage(ABC, Generic[U, R]):
         """Try the bucket once. Raising `RunnerError` is short for a result with that `crash`."""
 
     @abstractmethod
-    def accept(self, bucket: QueuedBucket[U], unit: U, value: R, history: History) -> None: ...
+    def accept(self, bucket: QueuedBucket[U], unit: U, value: R, history: History) -> None:
+        """Keep the result of a unit that succeeded."""
 
     @abstractmethod
-    def give_up(self, bucket: QueuedBucket[U], unit: U, problem: Problem, history: History) -> None: ...
+    def give_up(self, bucket: QueuedBucket[U], unit: U, problem: Problem, history: History) -> None:
+        """Record that a unit has failed and will not be tried again."""

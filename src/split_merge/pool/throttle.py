@@ -7,10 +7,10 @@ _LONGEST_PAUSE = 30.0
 
 
 class Throttle:
-    """How many subagents may run at once: halved at a rate limit, and raised again as they get through."""
+    """How many subagents may run at once: halved at a rate limit, and raised again as requests succeed."""
 
     def __init__(self, workers: int, patience: float) -> None:
-        """After `patience` seconds in which nothing gets through, it is time to give up."""
+        """`patience` is how many seconds every request may be rate limited before the run gives up."""
         self.resume_at = -math.inf
         self._workers, self._patience = workers, patience
         self._limit = float(workers)
@@ -26,7 +26,10 @@ class Throttle:
         return running < self.limit and now >= self.resume_at
 
     def lower(self, running: int, started: float, now: float) -> bool:
-        """Count a rate limit, unless its attempt started before the last lowering and so says nothing new."""
+        """Halve the limit and pause, after a rate limit. Returns whether the limit was lowered.
+
+        An attempt that `started` before the limit was last lowered is ignored, because it says nothing new.
+        """
         if self._limited_since is None:
             self._limited_since = now
         if started < self._lowered_at:
@@ -37,6 +40,7 @@ class Throttle:
         return True
 
     def ease(self) -> None:
+        """Raise the limit a little, after an attempt that was not rate limited."""
         self._limit = min(self._limit + 0.5, self._workers)
         self._pause, self._limited_since = _FIRST_PAUSE, None
 

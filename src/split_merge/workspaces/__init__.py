@@ -1,1 +1,4 @@
-"""The private trees in which subagents and commands work."""
+"""The private trees in which subagents and commands work.
+
+`lending.py` hands them out, and `workspace.py` is one tree.
+"""

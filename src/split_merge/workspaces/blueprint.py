@@ -22,7 +22,7 @@ class Blueprint:
     """The tree as git stores it."""
     support: SupportFiles
     commit: str
-    """The repository's commit, or one like it whose files are in the checkout's form."""
+    """The repository's commit, or a copy of it whose files have the checkout's line endings and encodings."""
     converted: Mapping[str, Entry] = field(default_factory=dict)
     """The files in which those two commits differ, as `commit` has them."""
     forms: Mapping[str, Form] = field(default_factory=dict)
@@ -39,7 +39,10 @@ class Blueprint:
         listing = await repo.list_files(Selector(everything=True))
         entries = listing.entries
         plain = cls(repo, settings, entries, SupportFiles(store, listing, commands), repo.commit)
-        if not convert or not await may_convert(store, files := attribute_files(entries), settings):
+        if not convert:
+            return plain
+        files = attribute_files(entries)
+        if not await may_convert(store, files, settings):
             return plain
         forms = await find_forms(store, files, [path for path, entry in entries.items() if entry.is_file], settings)
         commit, forms = await _commit_converted(store, repo.commit, entries, forms)
@@ -48,7 +51,8 @@ class Blueprint:
 
     async def forms_with(self, paths: Collection[str]) -> Mapping[str, Form]:
         """The forms of the tree's files, and of those among `paths` that are new."""
-        if self.attribute_files is None or not (new := [path for path in paths if path not in self.entries]):
+        new = [path for path in paths if path not in self.entries]
+        if self.attribute_files is None or not new:
             return self.forms
         return {**self.forms, **await find_forms(self.repo.store, self.attribute_files, new, self.settings)}
 
@@ -62,7 +66,10 @@ async def _commit_converted(
         holders.setdefault(entries[path].oid, []).append(path)
     commands, applied = [], {}
     async for oid, size, stored in store.contents(holders):
-        for path in holders[oid] if size == len(stored) else ():
+        if size != len(stored):
+            # The file is too large to have been read whole.
+            continue
+        for path in holders[oid]:
             if (content := forms[path].checked_out(stored)) is not None:
                 applied[path] = forms[path]
                 commands.append(file_command(path, entries[path].as_blob(content)))

@@ -45,7 +45,7 @@ class _Installation:
 
 @dataclass
 class _Run:
-    """What the workspaces of all the commits of a run have in common."""
+    """State that is shared by the workspaces of every commit in a run."""
 
     last_set_up: Workspace | None = None
 

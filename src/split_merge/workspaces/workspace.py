@@ -12,7 +12,7 @@ import posixpath
 import shutil
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
 import anyio
 
@@ -39,6 +39,14 @@ from split_merge.workspaces.files import Overlay, deletions_first, link_tree, re
 _IGNORING = ("--exclude-standard", "--exclude=!.gitignore", "--exclude=**/.*/.gitignore")
 
 
+class _EditsCommit(NamedTuple):
+    """A commit that lays edits over its parent."""
+
+    parent: str
+    commit: str
+    edits: Overlay
+
+
 class Workspace:
     """Blobs go in and come out as git stores them. On disk they have the checkout's line endings and encodings."""
 
@@ -49,7 +57,7 @@ class Workspace:
         self._forms: Mapping[str, Form] = {}
         self._as_stored: set[str] = set()
         self._used = False
-        self._last: tuple[str, str, Overlay] = "", "", {}
+        self._last = _EditsCommit("", "", {})
         self.lock_files: Overlay = {}
         """The lock files that `setup` changed or created, as it left them. A reset puts the tracked ones back."""
         self._kept: set[str] = set()
@@ -270,21 +278,21 @@ class Workspace:
         return await self._git.import_commit(self._blueprint.repo.commit, [b"deleteall\n", *files])
 
     async def _commit_with(self, parent: str, under: Overlay) -> str:
-        """A commit of `parent` with these edits. It goes on from the last one, if that has no others."""
-        last_parent, start, had = self._last
-        if parent != last_parent or not had.keys() <= under.keys():
+        """Commit these edits on `parent`. If they include the previous call's edits, build on that call's commit."""
+        start, had = self._last.commit, self._last.edits
+        if parent != self._last.parent or not had.keys() <= under.keys():
             start, had = parent, {}
         new = [
             self._file_command(path, blob) for path, blob in deletions_first(under) if had.get(path, ...) is not blob
         ]
         if new:
             start = await self._git.with_config([("core.compression", "0")]).import_commit(start, new, "--depth=0")
-        self._last = parent, start, under
+        self._last = _EditsCommit(parent, start, under)
         return start
 
     def distance(self, under: Overlay) -> int:
         """About how many files a reset to these edits would write or remove."""
-        return len(self._last[2].keys() ^ under.keys())
+        return len(self._last.edits.keys() ^ under.keys())
 
     def _file_command(self, path: str, blob: Blob | None) -> bytes:
         """Tell `git fast-import` of a file in the checkout's form: in full the first time, and by its id after that."""
@@ -298,8 +306,10 @@ class Workspace:
         return file_command(path, Blob(content, blob.mode))
 
     def _stop_keeping(self, paths: Collection[str]) -> None:
-        """See that resets reach these paths, even in a directory that `setup` made."""
-        for path in paths if self._kept else ():
+        """Make resets restore these paths, even inside a directory that `setup` made."""
+        if not self._kept:
+            return
+        for path in paths:
             for directory in reversed(lineage(path)[1:-1]):
                 if directory in self._kept and self._is_directory(directory):
                     self._kept = self._kept - {directory} | set(self._inside(directory))
@@ -331,13 +341,13 @@ class Workspace:
                 yield path
 
     def _hidden_from_git(self) -> set[str]:
-        """What has appeared where git does not look."""
+        """Find files that have appeared where git does not look: in a submodule, or in a nested `.git`."""
         there = (path for path in self._blind_spots if os.path.lexists(f"{self.root}/{path}"))
         filled = (path for path in there if path.endswith("/.git") or any((self.root / path).glob("*")))
         return {path for path in filled if not behind_link((self.root / path).parent)} - self._kept
 
 
 def _dot_gits(paths: Iterable[str]) -> set[str]:
-    """Where git never looks: the `.git` of each directory above these files."""
+    """List the `.git` of each directory above these files. git never looks at such a path."""
     directories = {path.rpartition("/")[0] for path in paths}
     return {f"{above}/.git" for directory in directories for above in lineage(directory)[:-1]}

@@ -1,4 +1,4 @@
-"""Following the model's tool calls through Claude Code's events, to know what it saw and what it changed."""
+"""Follows the tool calls in Claude Code's events, to record what the model saw and what it changed."""
 
 import glob
 import re
@@ -24,7 +24,7 @@ class Call:
 
     @property
     def writes(self) -> bool:
-        """A tool that does not exist counts, since the model may take it for a tool that edits."""
+        """Whether the call may be an edit. A call of an unknown tool counts, since the model may have meant to edit."""
         return self.tool not in (*LOOKING, ANSWER)
 
 
@@ -81,7 +81,7 @@ class Calls:
         self.evidence.looked_up(call.tool, arguments, failed=not call.succeeded)
         if call.tool == "Read" and call.succeeded:
             file = event["tool_use_result"]["file"]
-            # The last line that Claude Code counts is the nothing after a final newline.
+            # Claude Code counts one line too many: the empty text after the final newline.
             self.evidence.saw(call.path, file["startLine"], file["numLines"], max(file["totalLines"] - 1, 1))
 
     def _record_failed_edit(self, call: Call, why: str) -> None:
@@ -90,15 +90,15 @@ class Calls:
         self.evidence.edit_failed(call.path, why)
 
 
-def _explain_refusal(path: str, said: str) -> str | None:
+def _explain_refusal(path: str, error: str) -> str | None:
     """Say why Claude Code refused to edit a file that our rules allow, if no second try could get past that."""
-    if "File is not valid UTF-8" in said:
+    if "File is not valid UTF-8" in error:
         return "Claude Code refuses to edit a file that is not UTF-8."
-    if "File is a Jupyter Notebook" in said:
+    if "File is a Jupyter Notebook" in error:
         return _PROTECTED_NAME
-    if "denied by your permission settings" in said:
+    if "denied by your permission settings" in error:
         return f"A permission rule forbids Claude Code to edit this file. {MANAGED_SETTINGS}"
-    if not re.search(r"Permission to use \w+ has been denied", said):
+    if not re.search(r"Permission to use \w+ has been denied", error):
         return None
     # Claude Code protects hidden configuration, and no rule can match a name with ? or a last space.
     if re.search(r"(^|/)\.|\?| $", path):

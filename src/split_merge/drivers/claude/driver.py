@@ -173,5 +173,5 @@ class ClaudeDriver(ModelDriver):
 
     @cached_property
     def _profile(self) -> Path:
-        """Apart from the attempts' own directories, which their checks can read."""
+        """The directory for a federated token. It is outside the attempts' directories, which checks can read."""
         return self.scratch.directory("profile")

@@ -1,4 +1,4 @@
-"""Starting Claude Code so that nothing in the repository configures it and it can edit only what it owns."""
+"""Builds Claude Code's command line, so that the repository cannot configure it and it edits only its own files."""
 
 import json
 import re
@@ -33,7 +33,7 @@ _SETTINGS = {
 def arguments(
     job: Job, agent: Agent, prompt: Prompt, directories: Directories, allowance_usd: float | None
 ) -> list[str | Path]:
-    """The command line after the program. This writes the files that it names."""
+    """Build Claude Code's arguments, and write the system prompt and the settings file that they name."""
     system = directories.temporary / "system.md"
     system.write_text(prompt.system, "utf-8", "replace")
     settings = directories.temporary / "settings.json"
@@ -56,7 +56,7 @@ def arguments(
 
 
 def variables(temporary: Path, environment: Environment, named: Sequence[str], *, login: bool) -> dict[str, str]:
-    """Claude Code's environment. `named` are the task's `env`. With `login`, it keeps the user's configuration."""
+    """Build Claude Code's environment. `named` is the task's `env`. With `login`, the user's configuration is kept."""
     env = {"HOME": str(temporary), **environment.for_claude(named, as_user=login or bool(environment.provider))}
     # Claude Code sends no workspace with a key, and a federated token names its own.
     workspace = env.pop("ANTHROPIC_WORKSPACE_ID", "").strip()
@@ -70,9 +70,9 @@ def variables(temporary: Path, environment: Environment, named: Sequence[str], *
 
 
 def message(prompt: Prompt, *, tested: bool) -> bytes:
-    """Standard input: the prompt as two blocks, so that the first can be cached by itself.
+    """Build standard input: the prompt as two blocks, so that the first block can be cached by itself.
 
-    A request may have four cache marks. Only of the `tested` version do we know that it leaves us one.
+    A request may have four cache marks. We add a mark only for the `tested` version, which is known to use three.
     """
     mark = {"cache_control": {"type": "ephemeral"}} if prompt.reused and tested else {}
     content = [{"type": "text", "text": prompt.shared, **mark}, {"type": "text", "text": prompt.own}]
@@ -81,7 +81,7 @@ def message(prompt: Prompt, *, tested: bool) -> bytes:
 
 
 def _permissions(job: Job, tree: Path | None) -> dict[str, list[str]]:
-    """The rules for the settings file. On the command line, a name with a comma could grant other rights."""
+    """Build the permission rules. They go in a file, since on the command line a comma in a name could grant more."""
     if not tree:
         return {}
     if not isinstance(job, WritingJob):

@@ -1,4 +1,4 @@
-"""Finding the Claude Code binary, and the credentials to run it with."""
+"""Finds the Claude Code binary, and the credentials to run it with."""
 
 import contextlib
 import importlib.util
@@ -92,7 +92,7 @@ async def needs_login(program: Program, environment: Environment, home: Path) ->
 
 
 def _pinned() -> Program | None:
-    # Importing the package takes over a second, and all that is wanted of it is a file.
+    # Importing the package takes over a second, and we only need the path of its binary.
     spec = importlib.util.find_spec("claude_agent_sdk")
     path = Path(spec.origin).parent / "_bundled/claude" if spec and spec.origin else None
     if path and path.exists() and path.with_suffix(".version").exists():

@@ -1,4 +1,4 @@
-"""Reading Claude Code's events, which say what happened more reliably than its exit status does."""
+"""Reads Claude Code's events, which say what happened more reliably than its exit status does."""
 
 import contextlib
 import json
@@ -25,12 +25,14 @@ _TOKENS = {
 
 
 class Stream:
-    def __init__(self, meter: Meter, evidence: Evidence, tools: Collection[str], begun: Callable[[], None]) -> None:
-        """`begun` is called when a response begins."""
+    def __init__(
+        self, meter: Meter, evidence: Evidence, tools: Collection[str], on_response: Callable[[], None]
+    ) -> None:
+        """`on_response` is called when a response begins."""
         self.calls = Calls(evidence)
         self._meter = meter
         self._tools = {*tools, ANSWER}
-        self._begun = begun
+        self._on_response = on_response
         self._asked_model = ""
         self._error_name = ""
         self._refusals = 0
@@ -40,41 +42,44 @@ class Stream:
 
     def take(self, line: bytes) -> bool:
         """Read one event, and say whether the program should go on."""
-        # An event of a shape that we do not know can only withhold evidence, never supply it.
+        # An event of an unknown shape is skipped. That is safe, because an attempt without evidence of success fails.
         with contextlib.suppress(ValueError, KeyError, TypeError, AttributeError):
             event = json.loads(line)
             match event["type"]:
                 case "system":
-                    self._system(event)
+                    self._take_system_event(event)
                 case "stream_event":
-                    self._begun()
+                    self._on_response()
                 case "assistant":
-                    self._assistant(event)
+                    self._take_response(event)
                 case "user" if event.get("refusal_retry"):
                     self._refusals += 1
                 case "user":
                     self.calls.take_results(event)
                 case "result":
-                    self._finish(event)
+                    self._take_result(event)
         return not self._fatal
 
     def answer(self, finished: Finished) -> dict[str, Any]:
-        """The model's structured answer. Exit status 0 and `subtype: success` both occur without one."""
+        """Return the model's structured answer, or raise the reason why there is none.
+
+        Claude Code can exit with 0 and report `subtype: success` although the model never answered.
+        """
         if self._fatal:
             raise self._fatal
         result = self._result
         if result is None:
             raise RunnerError("driver_failed", finished.explain("Claude Code"))
-        said = str(result.get("result") or "; ".join(map(str, result.get("errors", ()))))
-        self._check_provider(result, said)
+        final_text = str(result.get("result") or "; ".join(map(str, result.get("errors", ()))))
+        self._check_provider(result, final_text)
         answers = [call.arguments for call in self.calls.latest if call.tool == ANSWER and call.succeeded is not False]
         # When its last response crosses the allowance, Claude Code drops an answer that has been paid for.
         # The answer stands if every edit that came with it was tried.
         is_paid_for = answers and result.get("subtype") == "error_max_budget_usd" and not self.calls.pending_edits
         if not is_paid_for:
-            self._check_ending(result, said, finished)
+            self._check_ending(result, final_text, finished)
         if not answers:
-            self._meter.answer = said
+            self._meter.answer = final_text
             raise RunnerError("invalid_report", "The model ended without calling StructuredOutput.")
         for call in self.calls.pending_edits:
             self.calls.evidence.edit_failed(call.path, "Claude Code stopped before it had made the edit.")
@@ -83,34 +88,34 @@ class Stream:
         self.calls.evidence.cut_off = result.get("stop_reason") in ("max_tokens", "model_context_window_exceeded")
         return answers[0]
 
-    def _check_provider(self, result: dict[str, Any], said: str) -> None:
+    def _check_provider(self, result: dict[str, Any], final_text: str) -> None:
         status = result.get("api_error_status")
         names = " ".join(str(result.get(key, "")) for key in ("api_error", "api_error_code", "api_error_type"))
-        fault = ProviderError(status, said, f"{names} {self._error_name}").explain() if status else None
+        fault = ProviderError(status, final_text, f"{names} {self._error_name}").explain() if status else None
         if fault:
             raise fault
         if self._error_name in _NO_ACCESS:
-            raise RunnerError("auth", said)
+            raise RunnerError("auth", final_text)
         if result.get("stop_reason") == "refusal":
-            raise RunnerError("refused", f"The model refused. {said if result.get('is_error') else ''}".strip())
+            raise RunnerError("refused", f"The model refused. {final_text if result.get('is_error') else ''}".strip())
         # After a refusal the model is told not to repeat itself, so what it answers next may leave out a finding.
         if max(self._refusals, result.get("safety_stops", 0)) > self._withdrawn_refusals:
             raise RunnerError(
                 "refused", "The provider's safeguards stopped a response, so the answer may not be whole."
             )
 
-    def _check_ending(self, result: dict[str, Any], said: str, finished: Finished) -> None:
+    def _check_ending(self, result: dict[str, Any], final_text: str, finished: Finished) -> None:
         match result.get("subtype"):
             case "error_max_budget_usd":
                 raise RunnerError("budget", f"It spent its allowance of ${self._meter.allowance_usd:.2f}.")
             case "error_max_turns":
-                raise RunnerError("max_turns", f"It had not answered when it reached `max-turns`. {said}")
+                raise RunnerError("max_turns", f"It had not answered when it reached `max-turns`. {final_text}")
             case "error_max_structured_output_retries":
-                raise RunnerError("invalid_report", f"The model's answers did not fit the schema. {said}")
+                raise RunnerError("invalid_report", f"The model's answers did not fit the schema. {final_text}")
         if result.get("is_error") is not False or not finished.ok:
-            raise RunnerError("driver_failed", f"Claude Code failed ({result.get('terminal_reason')}): {said}")
+            raise RunnerError("driver_failed", f"Claude Code failed ({result.get('terminal_reason')}): {final_text}")
 
-    def _system(self, event: dict[str, Any]) -> None:
+    def _take_system_event(self, event: dict[str, Any]) -> None:
         match event["subtype"]:
             case "init":
                 self._check_tools(set(event["tools"]))
@@ -120,13 +125,13 @@ class Stream:
                 self._meter.extend(event["retry_delay_ms"] / 1000)
                 if event["error_status"] in _BUSY:
                     self._meter.slow_down()
-                # One refusal may be a login or a cloud credential that is about to be renewed.
+                # The first refusal is tolerated, because Claude Code may be about to renew a login or a credential.
                 elif event["error"] in _NO_ACCESS and event["attempt"] > 1:
                     self._fatal = RunnerError("auth", f"The provider refused the key (HTTP {event['error_status']}).")
             case "compact_boundary":
                 self.calls.evidence.forget()
             case "model_refusal_fallback":
-                # What was refused is withdrawn, and another model answers afresh.
+                # Claude Code withdraws the refused response, and another model answers afresh.
                 self._refusals += 1
                 self._withdrawn_refusals = self._refusals
                 self.calls.latest = []
@@ -144,15 +149,15 @@ class Stream:
             else:
                 self._meter.warn(message)
 
-    def _assistant(self, event: dict[str, Any]) -> None:
+    def _take_response(self, event: dict[str, Any]) -> None:
         self._error_name = event.get("error", "")
         model = event["message"]["model"]
         if model != "<synthetic>":
-            self._begun()
+            self._on_response()
             self.calls.take_response(event["message"])
             note_model(self._meter, self._asked_model, model)
 
-    def _finish(self, event: dict[str, Any]) -> None:
+    def _take_result(self, event: dict[str, Any]) -> None:
         self._result = event
         self._meter.cost_usd = float(event["total_cost_usd"])
         # `usage` leaves out the last request of a run that its budget stopped; `modelUsage` does not.
