@@ -4,8 +4,8 @@ import os
 
 import pytest
 
-from split_merge.edit.complaints import Complaint
-from split_merge.edit.find import places_in_scope
+from split_merge.edit.find_scope import places_in_scope
+from split_merge.edit.output.complaints import Complaint
 from split_merge.git.command import Git
 from split_merge.model.files import Blob, Source
 from split_merge.process.scratch import scratch_space
