@@ -24,8 +24,8 @@ from split_merge.model.task import KEY_GROUPS, KEYS
 from split_merge.recipes import RECIPES
 from split_merge.task.task_file import build_task
 from split_merge.task.yaml_file import read_keys
-from tests.autofix.shop import job
-from tests.support.act import program
+from tests.autofix.shop import Reviewer, job, start
+from tests.support.act import Act, program
 from tests.support.model import Model, answer, call, claims, together
 from tests.support.repo import PROJECT
 
@@ -41,6 +41,7 @@ COMMANDS = [line for block in blocks("sh") for line in block.replace("\\\n", " "
 WORKFLOWS = [block for block in blocks("yaml") if "jobs:" in block]
 STEPS = [block for block in blocks("yaml") if block.startswith("- uses:")]
 (HOOK,) = (block for block in blocks("yaml") if block.startswith("repos:"))
+REVIEWER = Reviewer()
 
 
 def parse(arguments):
@@ -104,7 +105,7 @@ def test_the_pre_commit_hook_is_one_that_ships():
 
 @pytest.mark.parametrize("block", STEPS)
 def test_a_step_gives_only_real_inputs(block):
-    (step,) = yaml.safe_load(block)
+    (step,) = (step for step in yaml.safe_load(block) if step["uses"] == "org/split-merge-action@v1")
     assert step["with"].keys() <= yaml.safe_load((PROJECT / "action.yml").read_text())["inputs"].keys()
 
 
@@ -118,6 +119,26 @@ def test_a_workflow_passes_actionlint_and_gives_only_real_inputs(block):
     assert build_task(None, {"prompt": "From the file.", **keys})
     linted = subprocess.run([program("actionlint"), "-"], input=block, capture_output=True, text=True)
     assert linted.returncode == 0, linted.stdout
+
+
+def reviewer(talk):
+    """`Act.run` takes a script only as a function at the top level of a module."""
+    return REVIEWER(talk)
+
+
+def test_the_readmes_workflow_as_it_stands_blocks_a_bug_and_suggests_its_fix(repo):
+    workflow = WORKFLOWS[0]
+    assert workflow in (PROJECT / "README.md").read_text()
+    start(repo)
+    act = Act(repo)
+
+    run = act.run(workflow, model=reviewer)
+
+    assert run.status == 1, run.log
+    (comment,) = run.comments
+    assert "Failed: 1 finding to resolve, 1 fix ready" in comment["body"]
+    (thread,) = act.github.threads
+    assert "```suggestion\ndef add_1(x): return x + 1\n" in thread["body"]
 
 
 @pytest.mark.parametrize("block", blocks("python"), ids=lambda block: block.split("\n")[0])
@@ -198,11 +219,17 @@ def without_figures(output):
     return re.sub(r"(\d+m )?[\d.]+s\b|\$[\d.]+|[\d,]+ tokens", "#", output)
 
 
+def assert_shown(sample, printed):
+    """The output has the sample's lines, in their order. A line of `...` stands for any that the sample leaves out."""
+    parts = (re.escape(part) for part in re.split(r"(?m)^\.\.\.\n", without_figures(sample)))
+    assert re.search(".*".join(parts), without_figures(printed), re.DOTALL), printed
+
+
 def follow(repo, guide, script):
     """Do what a guide says, in order, with the real Claude Code. Gives each command with its exit status and output.
 
     A Markdown block is AGENTS.md, a YAML block says in its first line where it goes, and a text block is output of
-    the last block of commands.
+    the last block of commands. A console block shows a program that the test does not run.
     """
     steps, printed = [], ""
     with Model(script) as model:
@@ -215,8 +242,8 @@ def follow(repo, guide, script):
                 verb, path = re.match(r"# (Add to|Replace) (\S+)", block).groups()
                 repo.write({path: (repo.read(path).decode() if verb == "Add to" else "") + block})
             elif language == "text":
-                assert without_figures(block) in without_figures(printed), printed
-            else:
+                assert_shown(block, printed)
+            elif language != "console":
                 printed = ""
                 for line in block.splitlines():
                     env = {**repo.env, **model.env}
@@ -245,21 +272,22 @@ def editing(rewrite):
 
 
 def test_the_guide_to_reviews_finds_a_broken_rule_on_the_branch_and_in_its_history(repo):
-    hole = 'db.execute("SELECT * FROM users WHERE id = " + user_id)'
-    repo.change({"app.py": f"{hole}\n"})
+    hole = 'db.execute("SELECT * FROM orders WHERE customer = " + customer)'
+    message = "The value goes into the SQL text, so a quote in it changes the query. Pass it as a parameter."
+    repo.change({"shop/orders.py": f"def find_orders(db, customer):\n    return {hole}\n"})
     finding = {
-        "path": "app.py",
-        "line": 1,
+        "path": "shop/orders.py",
+        "line": 2,
         "quote": hole,
         "severity": "high",
-        "message": "Pass user_id as a parameter.",
+        "message": message,
         "rule": "AGENTS.md:3",
     }
 
     def script(talk):
         assert "Never build SQL" in talk.text
         if talk.role == "searcher":
-            return answer(findings=[finding for path in talk.paths if path == "app.py"])
+            return answer(findings=[finding for path in talk.paths if path == "shop/orders.py"])
         (candidate,) = talk.candidates
         return answer(rulings=[{"id": candidate["id"], "keep": True, "reason": "It breaks the rule."}])
 
@@ -267,19 +295,21 @@ def test_the_guide_to_reviews_finds_a_broken_rule_on_the_branch_and_in_its_histo
 
     assert failures(steps) == {"split-merge run --base main --no-autofix": 1}
     assert steps[-1][0].startswith("split-merge replay")
-    assert "Pass user_id as a parameter." in steps[-1][2]
+    assert message in steps[-1][2]
 
 
 def test_the_guide_to_fixing_repairs_a_slip_and_applies_the_edits(repo):
-    repo.change({"a.py": "def double(n):\n    return n * 2\n"})
+    source = "def double(n):\n    return n * 2\n"
+    repo.change({f"shop/{name}.py": source for name in ("receipt", "stock", "tax")})
 
     def rewrite(talk, path, content):
         if "one-line docstring" in talk.text:
             return content.replace(":\n", ":\n    '''Double it.'''\n")
-        return f"def double(n: int) -> {'int' if 'Incompatible' in talk.prompt else 'str'}:\n    return n * 2\n"
+        slips = path == "shop/tax.py" and "Incompatible" not in talk.prompt
+        return f"def double(n: float) -> {'int' if slips else 'float'}:\n    return n * 2\n"
 
     assert failures(follow(repo, "guide-fix.md", editing(rewrite))) == {}
-    assert repo.read("a.py") == b'def double(n: int) -> int:\n    """Double it."""\n    return n * 2\n'
+    assert repo.read("shop/tax.py") == b'def double(n: float) -> float:\n    """Double it."""\n    return n * 2\n'
 
 
 def test_the_guide_to_migrating_ends_with_every_file_done_and_none_paid_for_twice(repo):
@@ -308,11 +338,11 @@ def test_the_guide_to_proofs_shows_what_its_task_prints(repo):
     shown = next(block for block in re.findall(r"(?ms)^```text\n(.*?)^```", guide) if "fix ready" in block)
     source = 'def page_count(items, size):\n    """Count the pages."""\n    return {}\n'
     right, wrong = "-(-len(items) // size)", "len(items) // size + 1"
-    test = "from paging import page_count\n\n\ndef test_count():\n    assert page_count(range({}), 10) == 2\n"
-    base = {"paging.py": source.format(right), "conftest.py": "", "tests/test_paging.py": test.format(15)}
-    repo.change({"paging.py": source.format(wrong)}, {".gitignore": "__pycache__\n", **base})
+    test = "from shop.paging import page_count\n\n\ndef test_count():\n    assert page_count(range({}), 10) == 2\n"
+    base = {"shop/paging.py": source.format(right), "conftest.py": "", "tests/test_paging.py": test.format(15)}
+    repo.change({"shop/paging.py": source.format(wrong)}, {".gitignore": "__pycache__\n", **base})
     message = "When the items fill their pages exactly, this counts an empty page too."
-    finding = {"path": "paging.py", "line": 3, "quote": wrong, "severity": "high", "message": message}
+    finding = {"path": "shop/paging.py", "line": 3, "quote": wrong, "severity": "high", "message": message}
 
     def write(path, content, summary):
         done = answer(files=claims([path], summary=summary))
@@ -331,9 +361,9 @@ def test_the_guide_to_proofs_shows_what_its_task_prints(repo):
             case "judge-fix":
                 return answer(verdict="fixed", reason="It rounds up.")
         if not talk.turn:
-            return call("Read", file_path="paging.py")
+            return call("Read", file_path="shop/paging.py")
         summary = "Round the number of pages up, so that a full last page adds none."
-        return write("paging.py", source.format(right), summary)
+        return write("shop/paging.py", source.format(right), summary)
 
     # pytest is on PATH already, so there is nothing for `setup` to install.
     del task["setup"]
@@ -342,4 +372,4 @@ def test_the_guide_to_proofs_shows_what_its_task_prints(repo):
 
     assert ran.status == 1
     assert [part for part in shown.split("\n\n") if part not in ran.stdout] == []
-    assert repo.read("paging.py").decode() == source.format(right)
+    assert repo.read("shop/paging.py").decode() == source.format(right)
