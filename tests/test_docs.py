@@ -225,11 +225,12 @@ def assert_shown(sample, printed):
     assert re.search(".*".join(parts), without_figures(printed), re.DOTALL), printed
 
 
-def follow(repo, guide, script):
+def follow(repo, guide, script, by_hand=None):
     """Do what a guide says, in order, with the real Claude Code. Gives each command with its exit status and output.
 
     A Markdown block is AGENTS.md, a YAML block says in its first line where it goes, and a text block is output of
-    the last block of commands. A console block shows a program that the test does not run.
+    the last block of commands. A console block shows a program that the test does not run. `by_hand` maps a
+    command to a function that does what the guide's prose asks for before that command.
     """
     steps, printed = [], ""
     with Model(script) as model:
@@ -246,6 +247,8 @@ def follow(repo, guide, script):
             elif language != "console":
                 printed = ""
                 for line in block.splitlines():
+                    if by_hand and line in by_hand:
+                        by_hand[line]()
                     env = {**repo.env, **model.env}
                     ran = subprocess.run(shlex.split(line), cwd=repo.root, env=env, capture_output=True, text=True)
                     steps.append((line, ran.returncode, ran.stdout + ran.stderr))
@@ -291,7 +294,13 @@ def test_the_guide_to_reviews_finds_a_broken_rule_on_the_branch_and_in_its_histo
         (candidate,) = talk.candidates
         return answer(rulings=[{"id": candidate["id"], "keep": True, "reason": "It breaks the rule."}])
 
-    steps = follow(repo, "guide-rules.md", script)
+    def commit_the_task_to_main():
+        repo.git("switch", "-q", "main")
+        repo.commit()
+        repo.git("switch", "-q", "feature")
+        repo.git("merge", "-q", "--no-edit", "main")
+
+    steps = follow(repo, "guide-rules.md", script, {"split-merge plan --base main": commit_the_task_to_main})
 
     assert failures(steps) == {"split-merge run --base main --no-autofix": 1}
     assert steps[-1][0].startswith("split-merge replay")
