@@ -79,9 +79,13 @@ def _count_states(result: Result) -> Counter[State]:
 def _files(result: Result) -> str:
     states = _count_states(result)
     files = counted(states.total(), "file")
-    if len(states) <= 1:
-        return " ".join([files, *states])
-    return f"{files} ({', '.join(f'{states[state]:,} {state}' for state in _STATES if states[state])})"
+    names: dict[State, str] = {state: state for state in _STATES if states[state]}
+    if "failed" in names and _cancelled(result):
+        names["failed"] = "unfinished"
+    if len(names) <= 1:
+        return " ".join([files, *names.values()])
+    counts = ", ".join(f"{states[state]:,} {name}" for state, name in names.items())
+    return f"{files} ({counts})"
 
 
 def _cancelled(result: Result) -> bool:

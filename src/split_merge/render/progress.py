@@ -107,6 +107,8 @@ def _lines(event: Event, *, groups: bool) -> Iterator[str]:
     match event:
         case RunStarted(task) if task.kind == "repair":
             yield f"{task.name}: checking whether anything is broken"
+        case RunStarted(task, _, 0, noun):
+            yield f"{task.name}: {counted(0, noun)}"
         case RunStarted(task, _, files, noun):
             yield f"{task.name}: {counted(files, noun)}, up to {counted(task.workers, 'subagent')} at once"
         case AttemptStarted(subagent_id, paths):

@@ -70,6 +70,8 @@ class _LiveView:
 
     def _running(self, progress: Progress) -> Table:
         rows = Table.grid(Column(width=1), Column(no_wrap=True), Column(ratio=1), padding=(0, 1), expand=True)
+        # A terminal echoes Ctrl-C after the last row. If that wrapped, erasing the view would leave its first line.
+        rows.width = self._live.console.width - len("^C ")
         for subagent_id, paths in islice(progress.running.items(), _MOST_ROWS):
             files = Text(some_paths(paths), "dim", no_wrap=True, overflow="ellipsis")
             rows.add_row(self._spinner, Text(one_line(subagent_id)), files)
