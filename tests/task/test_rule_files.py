@@ -8,9 +8,10 @@ from hypothesis import strategies as st
 
 from split_merge.task.front_matter import split_front_matter
 from split_merge.task.globs import patterns_from
+from split_merge.task.reach import Reach
 from split_merge.task.rule_places import Convention
 from split_merge.task.rule_text import parse_rule
-from split_merge.task.rules import Reach, Rule, Rulebook
+from split_merge.task.rules import Rule, Rulebook
 from split_merge.task.tree import TreeFile
 
 PATHS = ["a.sql", "db/b.sql", "src/c.ts", "src/ui/d.tsx", "app/[id]/e.js", "docs/My Notes/f.md"]

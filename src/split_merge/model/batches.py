@@ -9,7 +9,7 @@ T = TypeVar("T")
 def batches(
     items: Iterable[T], size_of: Callable[[T], int], most_bytes: int, most_items: int | None = None
 ) -> Iterator[list[T]]:
-    """Runs of `items` within both limits. An item that is too large by itself goes alone."""
+    """Cut `items` into batches within both limits, in order. An item that is too large gets a batch of its own."""
     batch: list[T] = []
     total = 0
     for item in items:

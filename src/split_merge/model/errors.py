@@ -1,4 +1,4 @@
-"""What can go wrong, by name."""
+"""The kinds of failure, how each is handled, and the exceptions that carry them."""
 
 from typing import Literal, NamedTuple
 
@@ -54,10 +54,10 @@ class Handling(NamedTuple):
     fatal: bool = False
     """The run cannot be done: it stops at once, and exits 2."""
     interrupts: bool = False
-    """The attempt was stopped half way, so what it had written is worth going on with."""
+    """The attempt was stopped half way, so the next attempt can continue its draft."""
     costs_retry: bool = True
     keeps_draft: bool = True
-    """False if the draft has lost what a subagent would need to mend it. The next one starts from the original."""
+    """False if the draft has lost content that a repair would need. The next attempt then starts from the original."""
 
 
 _HANDLING: dict[ErrorKind, Handling] = {
@@ -69,7 +69,7 @@ _HANDLING: dict[ErrorKind, Handling] = {
     **dict.fromkeys(("budget", "max_turns", "timeout"), Handling(interrupts=True)),
     **dict.fromkeys(("damaged_file", "out_of_scope", "not_read"), Handling(keeps_draft=False)),
 }
-FATAL = tuple(kind for kind, how in _HANDLING.items() if how.fatal)
+FATAL = tuple(kind for kind in _HANDLING if _HANDLING[kind].fatal)
 
 
 def handling(kind: ErrorKind) -> Handling:

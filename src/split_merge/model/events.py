@@ -30,7 +30,7 @@ class AttemptFinished:
 
 @dataclass(frozen=True)
 class FilesEnded:
-    """More files are through with their first subagents. An edit's final pass may yet change their state."""
+    """The first subagents of more files have ended. An edit's final pass may yet change their state."""
 
     done: int = 0
     failed: int = 0
@@ -65,7 +65,7 @@ Subscriber = Callable[[Event], None]
 
 @dataclass
 class Progress:
-    """What the events so far add up to."""
+    """The state of a run, as the events so far show it."""
 
     start: RunStarted
     done: int = 0

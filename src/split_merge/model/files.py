@@ -18,7 +18,8 @@ FILE_OVERHEAD = 2000
 UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 # Up to these sizes a changed file is shown whole. An editor needs more of a file, such as its imports, and reading it
 # later costs another request.
-_WHOLE_FOR_SEARCHER, _WHOLE_FOR_EDITOR = 3_000, 32_000
+_WHOLE_FOR_SEARCHER = 3_000
+_WHOLE_FOR_EDITOR = 32_000
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ def encoding_of(content: bytes) -> str:
 
 
 def as_text(content: bytes) -> str:
-    """Content to show or to search. It is never written back, so what cannot be decoded is replaced."""
+    """Decode content to show or to search. The text is never written back, so undecodable bytes are replaced."""
     return content.decode(encoding_of(content), errors="replace").removeprefix("\ufeff")
 
 
@@ -58,18 +59,18 @@ def is_utf8(content: bytes) -> bool:
 
 
 def lines_of(content: bytes) -> list[bytes]:
-    """Lines with their endings, counted as git counts them: a lone carriage return ends none."""
+    """Split content into lines with their endings, as git does: a lone carriage return does not end a line."""
     *whole, rest = content.split(b"\n")
     return [line + b"\n" for line in whole] + ([rest] if rest else [])
 
 
 def shared_ends(old: list[bytes], new: list[bytes]) -> tuple[int, int]:
-    """How many lines at the start are the same, and how many of the rest at the end."""
-    head = _alike(old, new)
-    return head, _alike(old[head:][::-1], new[head:][::-1])
+    """Count the lines that two files share at the start, and then the other lines that they share at the end."""
+    head = _count_shared_start(old, new)
+    return head, _count_shared_start(old[head:][::-1], new[head:][::-1])
 
 
-def _alike(old: list[bytes], new: list[bytes]) -> int:
+def _count_shared_start(old: list[bytes], new: list[bytes]) -> int:
     differing = (index for index, (ours, theirs) in enumerate(zip(old, new, strict=False)) if ours != theirs)
     return next(differing, min(len(old), len(new)))
 
@@ -106,7 +107,7 @@ class Source:
 
     @property
     def size(self) -> int:
-        """What a subagent has to read. A new file's diff says nothing that its content does not."""
+        """The bytes that a subagent has to read. A new file's diff only repeats its content, and is not counted."""
         if self.hunks_only:
             return len(self.excerpt.encode())
         return len(self.content) + (len(self.diff or "") if self.base else 0)
@@ -167,7 +168,8 @@ class Change:
         return self.pinned == (sha256(self.after.content) if self.after else None)
 
     def as_edit(self) -> FileEdit:
-        old, new = (blob.content.removesuffix(b"\n").split(b"\n") if blob else [] for blob in (self.before, self.after))
+        """Describe the change as a report does, with the span of new lines from its first difference to its last."""
+        old, new = _bare_lines(self.before), _bare_lines(self.after)
         head, tail = shared_ends(old, new)
         start = max(1, min(head + 1, len(new)))
         return FileEdit(
@@ -181,10 +183,14 @@ class Change:
         )
 
 
+def _bare_lines(blob: Blob | None) -> list[bytes]:
+    return blob.content.removesuffix(b"\n").split(b"\n") if blob else []
+
+
 Draft = tuple[Change, ...]
 """A unit's changes that are not accepted yet."""
 
 
 def edits_digest(edits: Iterable[tuple[str, str | None, str | None, str | None]]) -> str:
-    """One hash for a set of edits, each given as its path, its hashes before and after, and its mode."""
+    """Hash a set of edits, each given as its path, its hashes before and after, and its mode."""
     return fingerprint(sorted(edits, key=lambda edit: edit[0]))

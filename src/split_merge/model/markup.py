@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import count, groupby
 from operator import itemgetter
 
-# Controls but for tab and newline, whatever reorders or hides text, and what UTF-8 cannot encode.
+# Control characters other than tab and newline, characters that reorder or hide text, and lone surrogates.
 _INVISIBLE = re.compile(
     r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200b\u200e\u200f\u2028-\u202e\u2060-\u2069\ufeff"
     r"\ud800-\udfff\U000e0000-\U000e007f]"
@@ -15,7 +15,7 @@ _INVISIBLE = re.compile(
 _TOO_MANY_BACKTICKS = re.compile(r"`{33,}")
 _SPAN = re.compile(r"(?<!`)(`{1,3})(?!`)(.+?)(?<!`)\1(?!`)")
 _WORD = re.compile(r"""([^\s|.,;!?()"'](?:[^\s|]*[^\s|.,;!?)"'])?)""")
-# GitHub looks for these in the rendered text, where no escape is left. Only code is spared.
+# Mentions, references, links, emoji and maths. GitHub finds these after escapes are resolved, except inside code.
 # A match at a word's end allows for the dot or colon that may follow it.
 _LIVE = re.compile(r"@|#\d|gh-\d|:/|www(?:\.|$)|:[\w+-]+(?::|$)|\$(?!\d)|\b[0-9a-f]{7,}\b", re.IGNORECASE)
 _SYNTAX = re.compile(r"[\\`*\[\]<>&~|#]|(?<![^\W_])_|_(?![^\W_])")
@@ -23,7 +23,7 @@ _BLOCK_MARKER = re.compile(r"^(?=[-+=:])|^\d+(?=[.)](?: |$))")
 
 
 def code(text: str) -> str:
-    """Inline code."""
+    """Write text as inline code."""
     shown = _delimitable(one_line(text)) or " "
     runs = set(re.findall(r"`+", shown))
     ticks = next("`" * length for length in count(1) if "`" * length not in runs)
@@ -32,40 +32,40 @@ def code(text: str) -> str:
 
 
 def cell(text: str) -> str:
-    """Inline code for a table cell."""
+    """Write text as inline code in a table cell."""
     return code(text).replace("|", r"\|")
 
 
 def fence(text: str, language: str = "") -> str:
-    """A block of code. It must start at the start of a line, and `language` is trusted."""
+    """Write text as a block of code. The block must start at the start of a line, and `language` is trusted."""
     shown = _delimitable(_visible(text)).removesuffix("\n")
     ticks = "`" * max([3, *(len(run) + 1 for run in re.findall(r"`{3,}", shown))])
     return f"{ticks}{language}\n{shown}\n{ticks}"
 
 
 def prose(text: str) -> str:
-    """A sentence on one line, fit for any place in Markdown. What GitHub would act on is set as code."""
+    """Write a sentence on one line, safe anywhere in Markdown. Mentions, links and references are set as code."""
     shown = "".join(_span(piece) if is_code else _escaped(piece) for is_code, piece in _pieces(text))
     return _BLOCK_MARKER.sub(r"\g<0>\\", shown)
 
 
 def html_code(text: str) -> str:
-    """`code` for the inside of an HTML block such as a `<summary>`, where Markdown is not read."""
+    """Do what `code` does, inside an HTML block such as a `<summary>`, where Markdown is not read."""
     return f"<code>{html.escape(one_line(text))}</code>"
 
 
 def html_prose(text: str) -> str:
-    """`prose` for the inside of an HTML block."""
+    """Do what `prose` does, inside an HTML block."""
     return "".join(html_code(piece) if is_code else html.escape(piece) for is_code, piece in _pieces(text))
 
 
 def printable(text: str) -> str:
-    """Lines that neither a terminal nor GitHub's runner will obey."""
+    """Disarm terminal escapes and workflow commands in text that is to be printed."""
     return re.sub(r"(?m)^[^\S\n]*:(?=:)|##(?=\[)", r"\g<0> ", _visible(text))
 
 
 def one_line(text: str) -> str:
-    """A name with its line breaks and invisible characters spelled out, so that it cannot pass for another."""
+    """Spell out a name's line breaks and invisible characters, so that the name cannot pass for another."""
     return _visible(re.sub(r"[\t\n]", _spelled, text))
 
 
@@ -94,7 +94,7 @@ def _span(text: str) -> str:
 
 
 def _pieces(text: str) -> Iterator[tuple[bool, str]]:
-    """A sentence as stretches of code and of plain text. They alternate, as the delimiters of neighbours would fuse."""
+    """Cut a sentence into code and plain text. Adjacent pieces of code are joined, or their backticks would fuse."""
     *parts, last = _SPAN.split(" ".join(_visible(text).split()))
     pieces: list[tuple[bool, str]] = []
     for before, span in zip(parts[::3], parts[2::3], strict=True):
@@ -104,5 +104,6 @@ def _pieces(text: str) -> Iterator[tuple[bool, str]]:
 
 
 def _words(text: str) -> Iterator[tuple[bool, str]]:
+    """Yield each word, and each stretch between words, with whether it must be set as code."""
     for word in filter(None, _WORD.split(text)):
         yield bool(_LIVE.search(word)), word

@@ -19,22 +19,23 @@ class Patch:
     changes: Draft = ()
     notes: tuple[str, ...] = ()
     author: str | None = None
-    """The subagent that made it, if the result lists that subagent."""
+    """The subagent that made the patch, if the result lists that subagent."""
     origin: Origin = "run"
     """Work from anywhere but this run is only an offer, and is tested like new work."""
     finished: bool = True
     """False for a draft that a subagent is to go on with."""
     problem: Problem | None = None
-    """Why it is not finished, or why a check has rejected it."""
+    """Why the patch is not finished, or why a check has rejected it."""
     seen: tuple[Seen, ...] = ()
-    """What its author looked up."""
+    """The look-ups that the patch's author made."""
     imports: Mapping[str, str] = field(default_factory=dict)
     """The version of each imported file that it was built on, by path."""
     cache_keys: CacheKeys | None = None
-    """Where a shard would have cached it."""
+    """The keys under which the merge caches a shard's patch."""
 
 
 def as_overlay(changes: Iterable[Change]) -> dict[str, Blob | None]:
+    """Return the new content of each changed file by path, with None for a deleted file."""
     return {change.path: change.after for change in changes}
 
 

@@ -35,7 +35,7 @@ class Problem(Value):
 
     @classmethod
     def of(cls, error: Exception) -> Self:
-        """A `RunnerError` names its kind. Any other error is the machine's."""
+        """Turn an exception into a problem. Its kind is `system`, unless the exception is a `RunnerError`."""
         return cls(kind=error.kind if isinstance(error, RunnerError) else "system", message=str(error))
 
 
@@ -94,7 +94,7 @@ class SubagentReport(Value):
 
     @property
     def claims_all(self) -> bool:
-        """Whether it vouches for files that it does not name. One that lists unchanged files is held to its list."""
+        """Whether the unlisted files count as unchanged. A report that lists any unchanged file must list all."""
         return self.status in ("ok", "unchanged") and not self.unchanged
 
 

@@ -59,7 +59,7 @@ class Attempt(Value):
     error: Problem | None = None
     notes: str | None = None
     started_seconds: Amount = 0
-    """From the start of its run."""
+    """When the attempt started, counted from the start of its run."""
     elapsed_seconds: Amount = 0
     cost_usd: Amount | None = None
     tokens: Tokens | None = None
@@ -86,7 +86,7 @@ class FileResult(Value):
     unit: RepoPath | None = None
     """Shared by the files that stand or fall together. None for a file that stands alone."""
     subagent_id: str | None = None
-    """The last attempt at it."""
+    """The last subagent that had the file."""
     hunks: tuple[tuple[int, int], ...] = ()
     """The head's lines that the selection's diff shows, for a file with an edit or a finding."""
     notes: tuple[str, ...] = ()
@@ -102,18 +102,18 @@ class FileResult(Value):
 
     @property
     def changed(self) -> bool:
-        """An input is `edited` also when only its companion changed. This says whether the file itself did."""
+        """Whether the patch changes this file. A file's state is also `edited` if only its companion changed."""
         differs = (self.before_sha256, self.before_mode) != (self.sha256, self.mode)
         return differs and (self.state == "edited" or self.by_before or self.by_lead)
 
     @property
     def untouched(self) -> bool:
-        """Whether no subagent has had it, in this run or an earlier one."""
+        """Whether no subagent has had the file, in this run or an earlier one."""
         return not (self.subagent_id or self.cached)
 
 
 class CacheKeys(Value):
-    """Where a unit's work is cached, and where its result is once `verify` has passed."""
+    """Where a unit's work is cached, and where its result is once the final pass has accepted it."""
 
     work: Sha256
     settled: Sha256
@@ -150,13 +150,13 @@ class Result(Value):
     review: Funnel | None = None
     branches: tuple[Branch, ...] = ()
     records: Records | None = None
-    """For the next review of this change. None if this one did not get that far, so that the last one's stands."""
+    """What the next review of this change starts from. If None, the records of the previous review stay in force."""
     dropped_paths: Count = 0
     """How many paths the scoper named that it had not been offered."""
     cache_keys: dict[str, CacheKeys] = Field(default_factory=dict)
     """A shard's finished units by name, so that the merge can cache them."""
     drafts: dict[str, StoredWork] = Field(default_factory=dict)
-    """A shard's raw drafts by unit name, where its patch does not show them: before `fix`, or rejected."""
+    """The editors' own work by unit name, where a shard's patch does not show it: before `fix`, or rejected."""
     before: StoredWork | None = None
     """What `before` changed in a shard, whose own patch starts from that."""
     lead: StoredWork | None = None
@@ -249,6 +249,7 @@ class Result(Value):
         return [finding for finding in self.findings if self.fails_gate(finding)]
 
     def fails_gate(self, finding: Candidate) -> bool:
+        # A file that was too large to review fails the gate whatever `fail-on` says.
         if finding.unreviewed:
             return not finding.waived
         if not finding.counts(self.config.min_severity):
@@ -271,14 +272,14 @@ class Result(Value):
 
 
 def selection_digest(files: Iterable[FileResult]) -> str:
-    """One hash for what a run set out to do. The files of all its shards together give it again."""
+    """Hash the files that a run selected. The files of all the run's shards together give the same hash."""
     inputs = (file for file in files if not file.companion_of and not file.renamed_from)
     return fingerprint(sorted((file.path, file.before_sha256 or "") for file in inputs))
 
 
 @dataclass(frozen=True)
 class Override:
-    """A writer's label, which lets a failing pull request through."""
+    """A label that someone with write access added, to let a failing pull request through."""
 
     label: str
     by: str
@@ -299,7 +300,7 @@ class FullResult:
     rejected_patch: bytes = b""
     """The last drafts of the files that failed, for a person to finish."""
     override: Override | None = None
-    """Only GitHub can tell of one. It is never written to a result folder, so no folder can claim it."""
+    """Read only from GitHub. It is never stored in a result folder, so that no folder can claim an override."""
 
     @property
     def passed(self) -> bool:

@@ -1,4 +1,4 @@
-"""The ways in which people write a value, each brought to one form before it is validated."""
+"""The many ways in which people write a key's value. Each function brings a value to one form, ahead of validation."""
 
 import difflib
 import json
@@ -24,36 +24,40 @@ _LAUNCHERS = re.compile(
 
 
 def word(value: object) -> object:
-    """`Edit`, `max_turns` and `maxTurns` become `edit`, `max-turns` and `max-turns`."""
+    """Normalise a word: `Edit` becomes `edit`, and both `max_turns` and `maxTurns` become `max-turns`."""
     if not isinstance(value, str):
         return value
     return re.sub(r"(?<=[a-z])(?=[A-Z])|[_ ]", "-", value.strip()).lower()
 
 
 def lines(value: object) -> object:
-    """One string where a list is expected holds an item a line."""
+    """Read a string as a list with one item on each line."""
     return [line.strip() for line in value.splitlines() if line.strip()] if isinstance(value, str) else value
 
 
 def items(value: object) -> object:
-    """As `lines`, and commas part items too, except between braces. A real list keeps its commas."""
+    """Split a string at line breaks, and at commas outside braces. The items of a real list keep their commas."""
     return lines(re.sub(r",(?![^{}]*\})", "\n", value)) if isinstance(value, str) else value
 
 
 def models(value: object) -> object:
-    """One model as its name, and several as a list. A flag or an action input may spell that `a, b` or `[a, b]`."""
-    if isinstance(value, str) and (listed := re.fullmatch(r"\s*\[(.*)\]\s*", value, re.DOTALL)):
-        value = re.sub("[\"']", "", listed[1])
+    """Read one model as its name, and several as a list. A flag or an input may spell a list `a, b` or `[a, b]`."""
+    if isinstance(value, str):
+        bracketed = re.fullmatch(r"\s*\[(.*)\]\s*", value, re.DOTALL)
+        if bracketed:
+            value = re.sub("[\"']", "", bracketed[1])
     names = [] if value is None else items(value)
     if not isinstance(names, list | tuple) or not all(isinstance(name, str) and name.strip() for name in names):
         raise ValueError(
             "give a model's name, or a list such as [haiku, sonnet]; no space may follow a provider's colon"
         )
-    return names[0] if len(names) == 1 else names or None
+    if len(names) == 1:
+        return names[0]
+    return names or None
 
 
 def pairs(value: object) -> object:
-    """A mapping with `word` keys, which a flag or an action input spells `key=value` or `key: value`."""
+    """Read a mapping, which a flag or an action input spells `key=value` or `key: value`."""
     listed = items(value)
     if isinstance(listed, list | tuple):
         parted = [re.split(r"\s*[=:]\s*", str(item), maxsplit=1) for item in listed]
@@ -68,7 +72,10 @@ def dollars(value: object) -> object:
 
 
 def seconds(value: object) -> object:
-    if isinstance(value, str) and (match := re.fullmatch(r"(\d+(?:\.\d+)?) ?([smh])", value.strip())):
+    """Read a duration such as `90s`, `10m` or `1h` as seconds."""
+    if not isinstance(value, str):
+        return value
+    if match := re.fullmatch(r"(\d+(?:\.\d+)?) ?([smh])", value.strip()):
         return float(match[1]) * {"s": 1, "m": 60, "h": 3600}[match[2]]
     return value
 
@@ -92,7 +99,7 @@ def argv(value: object) -> object:
 
 
 def commands(value: object) -> object:
-    """One command as a list of words, or several as a list of such lists.
+    """Read one command as a list of words, or several as a list of such lists.
 
     A single command that could be mistaken for several stays inside its outer list, so that it can be read again.
     """
@@ -105,7 +112,7 @@ def commands(value: object) -> object:
         words = [str(item) for item in value]
         if not _holds_whole_lines(words):
             if _reads_both_ways(words):
-                raise ValueError(_both_ways(words))
+                raise ValueError(_explain_both_readings(words))
             return value
     each = [argv(command) for command in value if str(command).strip()]
     if not all(isinstance(words, list | tuple) and all(isinstance(word, str) for word in words) for words in each):
@@ -121,6 +128,7 @@ def stored_commands(value: object) -> object:
 
 
 def _in_shortest_form(each: Sequence[Any]) -> object:
+    """Drop the outer list around a single command, if the command would still be read as one without it."""
     if len(each) == 1 and not _holds_whole_lines(each[0]) and not _reads_both_ways(each[0]):
         return each[0]
     return each
@@ -183,7 +191,7 @@ def starts_a_command(word: str) -> bool:
     return bool(re.fullmatch(r"\./[\w./-]*\w|.*\.(sh|bash)|(.*/)?(\.?bin|scripts?)/[\w.-]+", word))
 
 
-def _both_ways(items: Sequence[str]) -> str:
+def _explain_both_readings(items: Sequence[str]) -> str:
     several = json.dumps([shlex.split(item) for item in items], ensure_ascii=False)
     one = json.dumps([list(items)], ensure_ascii=False)
     if any(word.startswith("-") for word in items):
@@ -192,7 +200,7 @@ def _both_ways(items: Sequence[str]) -> str:
 
 
 def did_you_mean(given: str, known: Iterable[str]) -> str:
-    """A sentence to add to the complaint about a name that is not known."""
+    """Suggest a known name in place of an unknown one, in a sentence that ends an error message."""
     names = {name.lower(): name for name in known}
     if close := difflib.get_close_matches(given.lower(), names, n=1):
         return f"Did you mean {names[close[0]]!r}?"

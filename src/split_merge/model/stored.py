@@ -19,12 +19,13 @@ class StoredChange(Value):
     sha256: str | None
     summary: str | None
     old_content: str | None = None
-    """What the change starts from, in base64, if no unit says so."""
+    """The content before the change, in base64. It is stored only for changes that belong to no unit."""
     old_mode: Mode | None = None
 
     @classmethod
     def of(cls, change: Change, *, with_old: bool) -> Self:
-        new, old = change.after, change.before if with_old else None
+        new = change.after
+        old = change.before if with_old else None
         return cls(
             path=change.path,
             content=base64.b64encode(new.content).decode() if new else None,
@@ -47,6 +48,10 @@ class StoredChange(Value):
             raise ValueError(f"the content of {self.path} does not have its SHA-256")
         return blob
 
+    def on_top_of(self, before: Blob | None) -> Change:
+        """Restore the change, as one that starts from `before`. Raises `ValueError` as `blob` does."""
+        return Change(self.path, before, self.blob, self.sha256, self.summary)
+
 
 class Seen(Value):
     """A subagent's call of Read, Grep or Glob."""
@@ -54,7 +59,7 @@ class Seen(Value):
     tool: str
     arguments: str
     digest: str = ""
-    """Of the result."""
+    """A hash of the call's result."""
     files: tuple[tuple[str, str], ...] = ()
     """The path and the version of each file in the result."""
 
@@ -70,7 +75,7 @@ class StoredWork(Value):
     imports: dict[str, str] = Field(default_factory=dict)
     """The version of each imported file that it was built on, by path."""
     needs_lead: bool = False
-    """Its subagent left it unfinished for want of something that a lead then made."""
+    """The subagent stopped because it needed something shared, which a lead then made."""
     settled: bool = False
     """The files are the result of a run, and so need no edit."""
     joint_paths: tuple[str, ...] = ()
@@ -83,17 +88,18 @@ class StoredWork(Value):
     def whole_changes(self) -> Draft | None:
         """Return changes that were stored `with_old`, or None if they are not the bytes that were stored."""
         try:
-            return tuple(Change(one.path, one.old_blob, one.blob, one.sha256, one.summary) for one in self.changes)
+            return tuple(stored.on_top_of(stored.old_blob) for stored in self.changes)
         except ValueError:
             return None
 
     def changes_to(self, unit: Unit) -> tuple[Change, ...] | None:
-        """None if they are not this unit's, or not the bytes that were stored."""
+        """Restore the changes to a unit's files. Return None if they are not this unit's, or have been altered."""
         befores = {source.path: source.blob for source in unit.sources}
         moved = {source.old_path for source in unit.sources}
         try:
-            kept = (one for one in self.changes if one.path not in moved)
-            changes = [Change(one.path, befores.pop(one.path), one.blob, one.sha256, one.summary) for one in kept]
+            changes = [
+                stored.on_top_of(befores.pop(stored.path)) for stored in self.changes if stored.path not in moved
+            ]
         except (KeyError, ValueError):
             return None
         return tuple(change for change in changes if change.before != change.after)
@@ -106,6 +112,6 @@ class StoredHistory(Value):
 
 
 class StoredCost(Value):
-    """What a task's last run cost, over what was forecast for it."""
+    """The cost of a task's last run, divided by the forecast for that run."""
 
     ratio: Amount

@@ -41,8 +41,10 @@ class Trigger:
     @property
     def conversation(self) -> int | None:
         """The pull request whose dismissals and labels count. A merge queue names it only in its branch."""
-        queued = self.queued and re.search(r"/pr-(\d+)-\w+$", self.branch or "")
-        return int(queued[1]) if queued else self.pull_request
+        in_branch = re.search(r"/pr-(\d+)-\w+$", self.branch or "")
+        if self.queued and in_branch:
+            return int(in_branch[1])
+        return self.pull_request
 
     @property
     def proposed(self) -> bool:

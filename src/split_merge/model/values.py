@@ -1,4 +1,4 @@
-"""The base of the validated models, and the field types that they share."""
+"""The base class of the validated models, the field types that they share, and small helpers for hashes and lists."""
 
 import hashlib
 import json
@@ -21,12 +21,12 @@ class Packable(Value):
     most_unpacked_bytes: ClassVar[int]
 
     def _packed(self) -> str:
-        """As base64, which is safe in an HTML comment."""
+        """Compress the value and encode it as base64, which is safe in an HTML comment."""
         return b64encode(zlib.compress(json.dumps(self.model_dump(exclude_defaults=True)).encode(), 9)).decode()
 
     @classmethod
     def unpack(cls, text: str) -> Self | None:
-        """None if the text is empty or damaged."""
+        """Read a packed value. Return None if the text is empty or damaged."""
         try:
             data = zlib.decompressobj().decompress(b64decode(text), cls.most_unpacked_bytes)
             return cls.model_validate(json.loads(data))
@@ -72,7 +72,7 @@ def sha256(content: bytes) -> str:
 
 
 def fingerprint(value: object) -> str:
-    """The SHA-256 of a JSON value in one canonical spelling."""
+    """Return the SHA-256 of a JSON value in one canonical spelling."""
     return sha256(json.dumps(value, sort_keys=True, separators=(",", ":")).encode())
 
 
@@ -90,4 +90,5 @@ def first_few(names: Sequence[str], most: int, show: Callable[[str], str] = str)
 
 
 def some_of(names: Iterable[str], most: int = 5) -> str:
+    """Name the first few things in sorted order, and count the rest."""
     return first_few(sorted(names), most)

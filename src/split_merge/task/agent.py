@@ -52,7 +52,7 @@ class Agent:
         return (self.model, *self.repair_models)
 
     def at(self, tier: int) -> Self:
-        """The agent with the model for a job's `tier`."""
+        """Return the agent with one model: the first for tier 0, and a later one for each repair."""
         return replace(self, model=self.models[min(tier, len(self.repair_models))], repair_models=())
 
     def with_models(self, role: Role, models: Sequence[str]) -> Self:
@@ -74,7 +74,7 @@ def built_in_agent(role: Role) -> Agent:
 
 
 def read_agent(content: bytes, file: str, role: Role) -> Agent:
-    """A user's agent file. What it leaves out is as in the built-in one."""
+    """Read a user's agent file. A setting that the file leaves out comes from the built-in agent."""
     keys, body = _split(content, file)
     tools, warnings = _tools(keys, role)
     for key in keys.values:
@@ -93,7 +93,7 @@ def read_agent(content: bytes, file: str, role: Role) -> Agent:
 
 
 def decode(content: bytes, file: str) -> str:
-    """The text of a file that configures a task, with plain line endings."""
+    """Decode a file that configures a task, and give it plain line endings."""
     try:
         return io.TextIOWrapper(io.BytesIO(content), "utf-8-sig").read()
     except UnicodeDecodeError as error:
@@ -114,7 +114,7 @@ def _split(content: bytes, file: str) -> tuple[Keys, str]:
 
 
 def _tools(keys: Keys, role: Role) -> tuple[tuple[str, ...], list[str]]:
-    """The tools that an agent file gives a role, and a warning for each that it asks for in vain."""
+    """Return the tools that an agent file gives a role, and warnings about the tools that the role may not have."""
     allowed = _ALLOWED[role]
     place = keys.place("tools")
     refused = _tool_names(keys, "disallowed-tools")

@@ -19,7 +19,10 @@ class BrokenBaseTask(SplitMergeError):
 
 
 def broken_base(error: SplitMergeError, remaining: SplitMergeError | None, task_name: str) -> BrokenBaseTask:
-    """`remaining` is the error after the pull request's merge. None means a fork's repair."""
+    """Explain that the base's task does not load.
+
+    `remaining` is the error that would be left after the merge. It is None if a fork's pull request repairs the task.
+    """
     parts = [f"The task on the base branch does not load, so nothing was checked.\n{error}"]
     if not remaining:
         parts.append("This pull request would repair it, but a fork's task is never run.")

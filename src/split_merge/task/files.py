@@ -24,6 +24,7 @@ class TaskFiles:
         self.task_file: tuple[str, bytes] | None = None
         self._used_trusted = self._used_head = False
         self.absence = "does not exist."
+        """What an error says of a missing file, in words that follow the file's name."""
         if trusted and trusted.commit:
             self.absence = "is not on the base branch, and a pull request cannot supply it. Merge it first."
         self._repo = repo
@@ -38,6 +39,7 @@ class TaskFiles:
         return self._used_trusted and not self._used_head
 
     def name(self, given: str) -> str:
+        """Return a path from the repository's root, or an absolute path for a file outside the repository."""
         return self._repo.checkout.locate(self._root / given) or os.path.normpath(self._root / given)
 
     def mention_unused(self, names: Sequence[str]) -> None:
@@ -60,6 +62,7 @@ class TaskFiles:
         raise self._missing(given, key)
 
     async def rules(self, task: Task) -> Rulebook:
+        """Read the rules that the task's `rules` names."""
         if not task.rules:
             return Rulebook()
         repo = self._repo
@@ -79,15 +82,23 @@ class TaskFiles:
                 self.notices.append(_FROM_HEAD.format(AUTO))
         self.notices += [*reader.notices, *reader.idle_exclusions(tree)]
         if not any(rule.reaches for rule in reader.rulebook.rules):
-            where = " on the base branch" if tree.commit and self._trusted else ""
-            nothing = f"rules: there is no rule{where} for `{'`, `'.join(task.rules)}`."
-            if not task.prompt and task.kind != "repair":
-                cure = "Write an AGENTS.md, name other Markdown files, or give a prompt." if named else "Add `auto`."
-                raise SplitMergeError(" ".join([nothing, cure, *reader.notices]))
-            self.notices.append(f"{nothing} Only the prompt counts. Write an AGENTS.md, or remove `rules`.")
+            self._report_no_rules(task, reader, from_base=bool(tree.commit and self._trusted))
         return reader.rulebook
 
+    def _report_no_rules(self, task: Task, reader: RuleReader, *, from_base: bool) -> None:
+        """Raise if the task has nothing to do without rules, and otherwise add a notice."""
+        where = " on the base branch" if from_base else ""
+        cause = f"rules: there is no rule{where} for `{'`, `'.join(task.rules)}`."
+        if task.prompt or task.kind == "repair":
+            self.notices.append(f"{cause} Only the prompt counts. Write an AGENTS.md, or remove `rules`.")
+            return
+        cure = "Write an AGENTS.md, name other Markdown files, or give a prompt."
+        if all(given.startswith("!") for given in task.rules):
+            cure = "Add `auto`."
+        raise SplitMergeError(" ".join([cause, cure, *reader.notices]))
+
     async def _add_named(self, reader: RuleReader, tree: CommitTree, name: str, kind: str) -> None:
+        """Add one entry of `rules`: from the commit, else from the disk, else from the pull request."""
         outside = name.startswith("/")
         if not outside and await reader.add(tree, name):
             return
@@ -110,6 +121,7 @@ class TaskFiles:
         return SplitMergeError(f"{key}: {self.name(given)} {self.absence} Paths start at the repository's root.")
 
     async def _first(self, candidates: Sequence[str]) -> tuple[str, bytes] | None:
+        """Return the name and content of the first file that exists. The head is tried only if the base has none."""
         names = [self.name(given) for given in candidates]
         for name in names:
             tree = None if name.startswith("/") else self._trusted

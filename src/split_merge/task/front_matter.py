@@ -15,7 +15,7 @@ _COMMENT = re.compile(r"""("[^"]*"|'[^']*')|(?:^|\s)#(?:\s.*|[A-Za-z].*|$)""")
 
 
 def split_front_matter(text: str) -> tuple[dict[str, str], int]:
-    """Each key with its raw value, and the number of lines before the body.
+    """Return each key with its raw value, and the number of lines before the body.
 
     A key is in lower case without dashes or underscores. The items of a list are on lines of their own.
     Front matter is read line by line, as other tools read it, because `globs: *.sql` is common and is not YAML.
@@ -36,7 +36,7 @@ def split_front_matter(text: str) -> tuple[dict[str, str], int]:
 
 
 def ignored_keys(keys: Mapping[str, str]) -> list[str]:
-    """The keys that have a value and no effect, apart from those that only describe the file."""
+    """Return the keys that have a value and no effect, apart from those that only describe the file."""
     return [key for key, value in keys.items() if value and key not in _READ and key not in _DESCRIPTIVE]
 
 

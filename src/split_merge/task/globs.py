@@ -48,7 +48,7 @@ def _items(value: str) -> Iterator[str]:
 
 
 def expand_braces(glob: str, most: int = MOST_PATTERNS) -> list[str]:
-    """Each glob that `{a,b}` or `@(a|b)` stands for. Raises `ValueError` if there are more than `most`."""
+    """List each glob that `{a,b}` or `@(a|b)` stands for. Raises `ValueError` if there are more than `most`."""
     done: list[str] = []
     waiting = [glob]
     while waiting:
@@ -67,7 +67,9 @@ def as_meant_by(tool: str, pattern: str) -> str:
     """Widen a pattern to what its tool matches. Claude Code reads `a/**` as `a`, and Copilot `a/b` as `**/a/b`."""
     if tool == "claude":
         return re.sub(r"(?<=[^!/])/\*\*$", "", pattern)
-    return re.sub(r"^(!?+)(?!/|\*\*/)", r"\1**/", pattern) if tool == "copilot" else pattern
+    if tool == "copilot":
+        return re.sub(r"^(!?+)(?!/|\*\*/)", r"\1**/", pattern)
+    return pattern
 
 
 def _as_gitignore(glob: str) -> list[str]:

@@ -97,7 +97,7 @@ class _Script(NamedTuple):
 
 
 def _script_of(command: Sequence[str]) -> _Script | None:
-    """The script that a command gives to `sh -c` or its like, which may follow a launcher such as `uv run`."""
+    """Find the script that a command gives to `sh -c` or its like, which may follow a launcher such as `uv run`."""
     start = next((index for index, word in enumerate(command) if posixpath.basename(word) in _SHELLS), len(command))
     words, has_script = iter(command[start + 1 :]), False
     for word in words:
@@ -110,7 +110,7 @@ def _script_of(command: Sequence[str]) -> _Script | None:
 
 
 def _pattern_errors(task: Task, paths: Collection[str]) -> Iterator[str]:
-    """Mistakes in `include`, `exclude` and `require`. A pattern that matches nothing passes every pull request."""
+    """Find mistakes in `include`, `exclude` and `require`. A pattern that matches nothing passes every change."""
     for key, patterns in (("include", task.include), ("require", task.require)):
         if patterns and not _positive(patterns):
             cure = "Name what to leave out under `exclude`, without the !" if key == "include" else "Put `*` first"

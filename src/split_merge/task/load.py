@@ -67,8 +67,10 @@ class LoadedTask:
         return result.config.model_dump(include=keys) == self.task.model_dump(include=keys)
 
     def applies_to(self, path: str) -> bool:
-        """False for a file that no rule governs, in a task that is nothing but its rules."""
-        return not (_is_only_rules(self.task) and self.rules) or bool(self.rules.governing(path))
+        """Whether the task is about a file. A task that is only its rules needs a rule that governs the file."""
+        if _is_only_rules(self.task) and self.rules:
+            return bool(self.rules.governing(path))
+        return True
 
     @property
     def words(self) -> tuple[str, dict[Role, dict[str, Any]]]:
@@ -111,51 +113,58 @@ class TaskSource:
 
 
 async def load_task(source: TaskSource, repo: Repo, vet: Vet = lambda _: None) -> LoadedTask:
-    """Load the task. On a pull request, also see that merging it leaves a task that loads and that `vet` accepts."""
+    """Load the task. On a pull request, load it from the base, and check that the merge would not break it."""
     if not repo.trusted_base:
         return await _load(source, TaskFiles(repo))
     base = CommitTree(repo.store, await repo.store.entries(repo.trusted_base), repo.trusted_base)
     head = CommitTree(repo.store, await repo.store.entries(repo.commit), repo.commit)
     fork = bool(repo.trigger and repo.trigger.fork)
     files = TaskFiles(repo, base, None if fork else head)
-    loaded = await _try_load(source, files, {*base.entries, *head.entries}, vet)
+    current = await _try_load(source, files, {*base.entries, *head.entries}, vet)
 
+    # `future` is the task as it will load once the pull request is merged, or the error that it will give.
     merged = base
-    if isinstance(loaded, SplitMergeError) or _may_change(loaded.task, base, head):
+    if isinstance(current, SplitMergeError) or _may_change(current.task, base, head):
         merged = await _tree_after_merge(repo, base, head)
-    later_files = TaskFiles(repo, merged)
-    later = loaded
+    future_files = TaskFiles(repo, merged)
+    future = current
     if merged.entries != base.entries:
-        later = await _try_load(source, later_files, {*merged.entries}, vet)
+        future = await _try_load(source, future_files, {*merged.entries}, vet)
 
-    if isinstance(loaded, SplitMergeError):
-        if isinstance(later, LoadedTask) and not fork:
+    if isinstance(current, SplitMergeError):
+        if isinstance(future, LoadedTask) and not fork:
             notice = "The base branch's task does not load, and this pull request repairs it, so its own was used."
-            return replace(later, notices=(f"{notice} {loaded}", *later.notices))
-        if isinstance(loaded, BadOverride):
-            raise loaded
-        remaining = later if isinstance(later, SplitMergeError) else None
-        raise broken_base(loaded, remaining, _name(source, files)) if files.all_from_base else loaded
-    breakage = _lost_script(later.task, base, merged) if isinstance(later, LoadedTask) else str(later)
-    if isinstance(later, LoadedTask) and not (breakage or fork) and later.sha256 != loaded.sha256:
-        return replace(loaded, successor=_successor(loaded, later, base, head))
+            return replace(future, notices=(f"{notice} {current}", *future.notices))
+        if isinstance(current, BadOverride) or not files.all_from_base:
+            raise current
+        remaining = future if isinstance(future, SplitMergeError) else None
+        raise broken_base(current, remaining, _name(source, files))
+
+    breakage = _lost_script(future.task, base, merged) if isinstance(future, LoadedTask) else str(future)
     # Whoever removes a task file together with a workflow is retiring the task.
-    if not breakage or (files.task_file and not later_files.task_file and _changes_workflow(base, merged)):
-        return loaded
-    message = f"This change breaks the task: once it is merged, every run would stop with this error.\n{breakage}"
-    return replace(loaded, problem=Problem(kind="bad_task", message=message))
+    is_retired = files.task_file and not future_files.task_file and _changes_workflow(base, merged)
+    if breakage and not is_retired:
+        message = f"This change breaks the task: once it is merged, every run would stop with this error.\n{breakage}"
+        return replace(current, problem=Problem(kind="bad_task", message=message))
+    if isinstance(future, LoadedTask) and not (breakage or fork) and future.sha256 != current.sha256:
+        return replace(current, successor=_successor(current, future, base, head))
+    return current
 
 
-def _successor(loaded: LoadedTask, later: LoadedTask, base: CommitTree, head: CommitTree) -> Successor:
-    only_the_task = base.differences(head) <= base.consulted
-    fixes: list[ErrorKind] = ["bad_command", "setup_failed"] if only_the_task else []
-    if only_the_task or not loaded.task.command:
+def _successor(current: LoadedTask, future: LoadedTask, base: CommitTree, head: CommitTree) -> Successor:
+    """Decide after which failures of the base's task the pull request's version may run in its place."""
+    changes_only_the_task = base.differences(head) <= base.consulted
+    fixes: list[ErrorKind] = []
+    if changes_only_the_task:
+        fixes += ["bad_command", "setup_failed"]
+    if changes_only_the_task or not current.task.command:
         fixes.append("unknown_model")
         # Some providers refuse a model as they refuse a key.
-        if later.task.model != loaded.task.model:
+        if future.task.model != current.task.model:
             fixes.append("auth")
     # The comment, the cache and the artifact are already known by the base's name.
-    return Successor(replace(later, task=later.task.model_copy(update={"name": loaded.task.name})), base.entries, fixes)
+    renamed = replace(future, task=future.task.model_copy(update={"name": current.task.name}))
+    return Successor(renamed, base.entries, fixes)
 
 
 def already_loaded(loaded: LoadedTask) -> Callable[..., Awaitable[LoadedTask]]:
@@ -230,7 +239,7 @@ async def _try_load(
 
 
 def _name(source: TaskSource, files: TaskFiles) -> str:
-    """The name of a task that does not load, under which its comment is found."""
+    """Return the name of a task that does not load, under which its comment is found."""
     given = source.task.name if source.task else (source.overrides or {}).get("name")
     return name_despite_errors(given, files.task_file)
 
@@ -261,5 +270,5 @@ def _changes_workflow(base: CommitTree, merged: CommitTree) -> bool:
 
 
 def _scripts(task: Task) -> set[str]:
-    """The words of the task's commands that may name a script of the repository: a program, or its first argument."""
+    """Return the words of the task's commands that may name a script: each program, and its first argument."""
     return {word.removeprefix("./") for key in COMMAND_KEYS for command in task.commands(key) for word in command[:2]}

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from itertools import zip_longest
+from typing import NamedTuple
 from urllib.parse import unquote
 
 from split_merge.git.repo import Repo
@@ -14,6 +15,8 @@ from split_merge.model.files import as_text
 from split_merge.model.values import first_few, some_of
 from split_merge.task.front_matter import split_front_matter
 from split_merge.task.globs import expand_braces
+from split_merge.task.headings import headings, prose_lines, section
+from split_merge.task.reach import Reach
 from split_merge.task.rule_places import (
     MARKDOWN,
     Convention,
@@ -23,7 +26,7 @@ from split_merge.task.rule_places import (
     near_misses,
 )
 from split_merge.task.rule_text import parse_rule
-from split_merge.task.rules import Reach, Rule, Rulebook, headings, prose_lines, section
+from split_merge.task.rules import Rule, Rulebook
 from split_merge.task.tree import CommitTree, Folder, TreeFile
 
 AUTO = "auto"
@@ -40,6 +43,19 @@ _FILE_NAME = re.compile(
 )
 
 
+class _Exclusion(NamedTuple):
+    """An entry of `rules` that starts with `!`."""
+
+    matches: Callable[[str], bool]
+    heading: str
+    """The section to leave out of the matching files. If empty, the whole files are left out."""
+
+    @classmethod
+    def parse(cls, text: str) -> "_Exclusion":
+        pattern, _, heading = text.partition("#")
+        return cls(_path_matcher(pattern), heading)
+
+
 class RuleReader:
     """Collects a task's rules. A file that is reached twice is one rule with two reaches."""
 
@@ -49,15 +65,15 @@ class RuleReader:
         self._kind = kind
         self._rules: dict[str, Rule] = {}
         self._aliases: dict[str, str] = {}
-        self._suspects: dict[str, TreeFile | None] = {}
+        self._lookalikes: dict[str, TreeFile | None] = {}
         """The files that look like rules. Each gets a notice, unless its text is read after all."""
         self._left_out = tuple(left_out)
-        self._cuts = {given: (_chooser(given.partition("#")[0]), given.partition("#")[2]) for given in left_out}
-        self._used_cuts: set[str] = set()
+        self._exclusions = {given: _Exclusion.parse(given) for given in left_out}
+        self._used_exclusions: set[str] = set()
 
     @property
     def rulebook(self) -> Rulebook:
-        """The widest rules come first, so that prompts for different files start alike."""
+        """The rules collected so far. The widest come first, so that prompts for different files start alike."""
         rules = []
         for rule in self._rules.values():
             if not any(map(str.strip, rule.lines)):
@@ -71,7 +87,7 @@ class RuleReader:
     def notices(self) -> list[str]:
         known = {line.strip() for rule in self._rules.values() for line in rule.lines}
         unread = []
-        for path, file in self._suspects.items():
+        for path, file in self._lookalikes.items():
             was_read = file and (file.path in self._rules or _is_copy(file, known))
             if not self._is_left_out(path) and not was_read:
                 unread.append(f"`{path}`")
@@ -82,24 +98,24 @@ class RuleReader:
         return notices
 
     def idle_exclusions(self, tree: CommitTree) -> list[str]:
-        """A notice for each `!` that left nothing out, and names no file of the tree either."""
+        """Return a notice for each `!` that left nothing out, and names no file of the tree either."""
         return [
             f"rules: `!{given}` matches {'no section of a rule' if heading else 'no file'}. Correct it, or remove it."
-            for given, (matches, heading) in self._cuts.items()
-            if given not in self._used_cuts and (heading or not any(map(matches, tree.entries)))
+            for given, (matches, heading) in self._exclusions.items()
+            if given not in self._used_exclusions and (heading or not any(map(matches, tree.entries)))
         ]
 
     async def add_conventional(self, tree: CommitTree, checkout: Folder | None = None) -> None:
         """Add what `auto` stands for. `checkout` may have files that git ignores, and that no pull request will see."""
         paths = await conventional_files(tree)
-        suspects = await near_misses(tree)
-        await tree.fetch(suspects)
-        self._suspects |= {path: await tree.read(path) for path in suspects}
+        lookalikes = await near_misses(tree)
+        await tree.fetch(lookalikes)
+        self._lookalikes |= {path: await tree.read(path) for path in lookalikes}
         if checkout and not any(_convention(path).is_source for path in paths):
             for name in ("AGENTS.md", "CLAUDE.md"):
                 file = await checkout.read(f"{checkout.root}/{name}")
                 if file and name not in tree.entries:
-                    self._suspects[name] = file
+                    self._lookalikes[name] = file
         await self._add_found(tree, paths, asked=False)
 
     async def add(self, tree: CommitTree | Folder, name: str) -> bool:
@@ -112,7 +128,7 @@ class RuleReader:
         paths = await tree.files_under(name)
         start = before_wildcards(name)
         if not paths and start != name:
-            paths = list(filter(_chooser(f"/{name.lstrip('/')}"), await tree.files_under(start)))
+            paths = list(filter(_path_matcher(f"/{name.lstrip('/')}"), await tree.files_under(start)))
         paths = [path for path in paths if is_rule_in_directory(path) or name.endswith(f"/{posixpath.basename(path)}")]
         await self._add_found(tree, paths, asked=True)
         return bool(paths)
@@ -134,11 +150,12 @@ class RuleReader:
                 await self._add_with_includes(tree, rule, _LINK if convention.tool == "copilot" else _REFERENCE)
 
     def _is_left_out(self, path: str) -> bool:
-        cuts = {given for given, (matches, heading) in self._cuts.items() if not heading and matches(path)}
-        self._used_cuts |= cuts
-        return bool(cuts)
+        matching = {given for given, (matches, heading) in self._exclusions.items() if not heading and matches(path)}
+        self._used_exclusions |= matching
+        return bool(matching)
 
     def _has_generated_copy(self, source: Rule, directory: str) -> bool:
+        """Whether a rule that is already collected holds all of this rule's text, and reaches at least as far."""
         text = "\n".join(source.lines).strip()
         as_wide = {Reach(), Reach(directory)}
         wide = (rule for rule in self._rules.values() if as_wide.intersection(rule.reaches))
@@ -149,6 +166,7 @@ class RuleReader:
     async def _add_with_includes(
         self, tree: CommitTree | Folder, first: Rule, links: re.Pattern[str] = _REFERENCE
     ) -> None:
+        """Add a rule, and every file that it includes with `@path`. An included file gets the includer's reach."""
         waiting = [first]
         while waiting:
             rule = waiting.pop(0)
@@ -163,7 +181,7 @@ class RuleReader:
             for link in links.findall("\n".join(prose_lines(rule.lines))):
                 file = await _mentioned(tree, rule, link) if link.endswith(MARKDOWN) else None
                 if file:
-                    self._suspects[file.path] = file
+                    self._lookalikes[file.path] = file
 
     async def _included(self, tree: CommitTree | Folder, rule: Rule, mention: str, *, alone: bool) -> Rule | None:
         file = await _mentioned(tree, rule, mention)
@@ -198,17 +216,17 @@ class RuleReader:
         rule, notices = parse_rule(file, convention, self._kind, named=named)
         self._notices += notices
         cut: set[int] = set()
-        for given, (matches, heading) in self._cuts.items():
+        for given, (matches, heading) in self._exclusions.items():
             found = section(rule.lines, heading) if heading and matches(file.path) else None
             if found:
                 cut.update(found)
-                self._used_cuts.add(given)
+                self._used_exclusions.add(given)
         lines = tuple("" if index in cut else line for index, line in enumerate(rule.lines))
         return replace(rule, lines=lines, commit=commit)
 
 
 async def unused_rule_files(repo: Repo, rulebooks: Sequence[Rulebook]) -> list[str]:
-    """The conventional rule files that govern something, and that no rulebook holds or leaves out on purpose."""
+    """List the conventional rule files that govern something, and that no rulebook holds or leaves out on purpose."""
     tree = CommitTree(repo.store, await repo.store.entries(repo.commit))
     reader = RuleReader("review", [pattern for rulebook in rulebooks for pattern in rulebook.left_out])
     await reader.add_conventional(tree)
@@ -220,34 +238,37 @@ async def unused_rule_files(repo: Repo, rulebooks: Sequence[Rulebook]) -> list[s
 def is_named_rule(path: str, given: Sequence[str]) -> bool:
     """Whether a Markdown file at this path would be read for a directory or a glob in a task's `rules`."""
     names = [posixpath.normpath(name) for name in given if not name.startswith(("!", "/")) and name.lower() != AUTO]
-    return is_rule_in_directory(path) and any(name == "." or _chooser(f"/{name}")(path) for name in names)
+    return is_rule_in_directory(path) and any(name == "." or _path_matcher(f"/{name}")(path) for name in names)
 
 
 def before_wildcards(glob: str) -> str:
-    """The directory that holds all that a glob matches, or the path itself if it is no glob."""
+    """Return the directory that holds all that a glob matches, or the path itself if it is no glob."""
     return re.sub(r"(?s)/?[^/]*[*?\[{].*", "", glob) or ("/" if glob.startswith("/") else ".")
 
 
-def _chooser(pattern: str) -> Callable[[str], bool]:
+def _path_matcher(pattern: str) -> Callable[[str], bool]:
     """Match a gitignore-style pattern with braces. A file outside the repository needs one that starts with a slash."""
     try:
-        matches = matcher([re.sub(r"^\./", "/", one) for one in expand_braces(pattern)])
+        matches = matcher([re.sub(r"^\./", "/", glob) for glob in expand_braces(pattern)])
     except ValueError as error:
         raise SplitMergeError(f"rules: `{pattern}` cannot be read: {error}.") from None
     return lambda path: (pattern.startswith("/") or not path.startswith("/")) and matches(path)
 
 
 def _convention(path: str) -> Convention:
-    return (not path.startswith("/") and convention_for(path)) or Convention()
+    """Return the convention for a rule file. A file outside the repository follows none."""
+    if path.startswith("/"):
+        return Convention()
+    return convention_for(path) or Convention()
 
 
 def _only_section(rule: Rule, heading: str) -> Rule:
-    """The rule with all other lines left blank, so that those of the section keep their numbers."""
+    """Keep one section of a rule. The other lines are left blank, so that the section's lines keep their numbers."""
     if not heading:
         return rule
     kept = section(rule.lines, heading)
     if not kept:
-        titles = first_few([f"`{title}`" for _, _, title in headings(rule.lines)], 20) or "none"
+        titles = first_few([f"`{other.title}`" for other in headings(rule.lines)], 20) or "none"
         raise SplitMergeError(f"rules: {rule.path} has no heading `{heading}`. It has {titles}.")
     return replace(rule, lines=tuple(line if index in kept else "" for index, line in enumerate(rule.lines)))
 
@@ -260,7 +281,7 @@ def _is_copy(file: TreeFile, known: set[str]) -> bool:
 
 
 async def _mentioned(tree: CommitTree | Folder, rule: Rule, mention: str) -> TreeFile | None:
-    """The file that a rule names. On disk it must be Markdown, since what git does not track may be a secret."""
+    """Read the file that a rule names. On disk it must be Markdown, since what git does not track may be a secret."""
     if isinstance(tree, Folder) and not mention.endswith(MARKDOWN):
         return None
     beside, from_root = _places_of(rule, mention)
@@ -268,7 +289,7 @@ async def _mentioned(tree: CommitTree | Folder, rule: Rule, mention: str) -> Tre
 
 
 def _mentions(lines: Sequence[str]) -> Iterable[tuple[str, bool]]:
-    """Each `@path` outside code, and whether the mention has a line to itself."""
+    """Yield each `@path` outside code, and whether the mention has a line to itself."""
     for line in prose_lines(lines):
         for found in _MENTION.finditer(re.sub(r"`[^`]*`", "", line)):
             mention = found[1].replace("\\ ", " ").partition("#")[0].rstrip(".:!?_")
@@ -287,7 +308,7 @@ def _names_a_file(tree: CommitTree | Folder, rule: Rule, mention: str) -> bool:
 
 
 def _linked_files(tree: CommitTree | Folder, rule: Rule) -> list[str]:
-    """The files that a rule links to, apart from pictures. A link to Markdown counts even if the file is missing."""
+    """List the files that a rule links to, apart from pictures. A Markdown file counts even if it is missing."""
     paths = []
     for line in prose_lines(rule.lines):
         for link, quoted in _ANY_LINK.findall(re.sub(r"!\[[^\]]*\]\([^)]*\)", "", line)):
@@ -301,6 +322,6 @@ def _linked_files(tree: CommitTree | Folder, rule: Rule) -> list[str]:
 
 
 def _places_of(rule: Rule, name: str) -> list[str]:
-    """Where a name in a rule may point: beside the rule, or from the root."""
+    """Return the two paths that a name in a rule may mean: beside the rule, or from the root."""
     beside = posixpath.join(posixpath.dirname(rule.path), name)
     return [posixpath.normpath(beside), posixpath.normpath(name.lstrip("/"))]

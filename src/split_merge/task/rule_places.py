@@ -50,7 +50,7 @@ class Convention:
 
 
 def convention_for(path: str) -> Convention | None:
-    """None if `auto` does not look for rules at this path."""
+    """Return the convention for a rule file at this path, or None if `auto` does not look for rules there."""
     if found := _IN_FOLDER.fullmatch(path):
         directory = found[1] or ""
         tool = _TOOLS[found[2]]
@@ -59,7 +59,8 @@ def convention_for(path: str) -> Convention | None:
             return None
         if tool == "ruler" and name.startswith(("skills/", "agents/")):
             return None
-        return Convention(directory, tool != "ruler", tool == "copilot" or name.endswith(".mdc"), tool)
+        on_request = tool == "copilot" or name.endswith(".mdc")
+        return Convention(directory, has_globs=tool != "ruler", on_request=on_request, tool=tool)
     if found := _FILE.fullmatch(path):
         return Convention(found[1] or "", has_globs=False)
     return None
@@ -70,7 +71,7 @@ def is_rule_in_directory(path: str) -> bool:
 
 
 async def conventional_files(tree: CommitTree) -> list[str]:
-    """The files that `auto` reads. Sources come last, after any file that was generated from them."""
+    """List the files that `auto` reads. Sources come last, after any file that was generated from them."""
     paths = [path for path in tree.entries if path.lower().endswith((*MARKDOWN, ".cursorrules"))]
     for link in filter(tree.is_link, tree.entries):
         if _leads_to_rules(link):
@@ -83,14 +84,13 @@ async def conventional_files(tree: CommitTree) -> list[str]:
 
 
 async def near_misses(tree: CommitTree) -> list[str]:
-    """What looks like rules, and is not read by `auto`: files, submodules, and links that lead to nothing here."""
+    """List what looks like rules and is not read by `auto`: files, submodules, and links that lead to nothing."""
     found = []
     for path, entry in tree.entries.items():
         if convention_for(path) or path.lower().endswith("/readme.md") or "/skills/" in path:
             continue
-        if _NEAR_MISS.fullmatch(path) or (
-            not entry.is_file and _leads_to_rules(path) and not await tree.files_under(path)
-        ):
+        is_linked_folder = not entry.is_file and _leads_to_rules(path)
+        if _NEAR_MISS.fullmatch(path) or (is_linked_folder and not await tree.files_under(path)):
             found.append(path)
     return found
 

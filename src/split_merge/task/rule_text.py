@@ -9,8 +9,10 @@ from split_merge.model.files import as_text
 from split_merge.model.finding import Severity
 from split_merge.task.front_matter import GLOB_KEYS, ignored_keys, split_front_matter, unquoted
 from split_merge.task.globs import patterns_from
+from split_merge.task.headings import prose_lines, sections
+from split_merge.task.reach import Reach
 from split_merge.task.rule_places import Convention
-from split_merge.task.rules import Reach, Rule, Section, prose_lines, sections
+from split_merge.task.rules import Rule, Section
 from split_merge.task.tree import TreeFile
 
 _SEVERITIES: dict[str, Severity] = {
@@ -82,21 +84,26 @@ class _Parser:
 
     def sections_with_severity(self, lines: Sequence[str], first_line: int) -> tuple[Section, ...]:
         """Find the sections whose first line is `Severity: high` or the like."""
-        found = (_SEVERITY_LINE.fullmatch(line) for line in prose_lines(lines))
-        words = {index: match[1] for index, match in enumerate(found) if match}
-        own = []
-        spans = [span for _, span in sections(lines)] if words else []
+        words = {}
+        for index, line in enumerate(prose_lines(lines)):
+            if match := _SEVERITY_LINE.fullmatch(line):
+                words[index] = match[1]
+        if not words:
+            return ()
+        spans = [span for _, span in sections(lines)]
+        found = []
         for span in spans:
             opening = next((index for index in span[1:] if lines[index]), -1)
             if severity := self.severity(words.pop(opening, "")):
-                own.append(Section(range(span.start + first_line, span.stop + first_line), severity))
+                found.append(Section(range(span.start + first_line, span.stop + first_line), severity))
+        # The words that are left open no section.
         for index, word in words.items():
             if spans and index > spans[0].start and word.lower() in _SEVERITIES:
                 self.notices.append(
                     f"The severity on line {index + first_line} of `{self._path}` is ignored. To give a section a "
                     "severity, put that line right under the heading."
                 )
-        return tuple(own)
+        return tuple(found)
 
     def reaches(self, convention: Convention, kind: str, *, named: bool) -> tuple[Reach, ...]:
         """Say which files the rule governs. Empty if its own tool would not apply the rule unasked."""

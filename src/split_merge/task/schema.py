@@ -16,6 +16,7 @@ def task_schema() -> str:
 
 
 def _for_editors(key: str, field: dict[str, Any]) -> dict[str, Any]:
+    """Widen a key's schema to the spellings that a task file may use, such as a single item in place of a list."""
     notes = {name: field.pop(name) for name in ("description", "default") if name in field}
     del field["title"]
     field.pop("x-default", None)

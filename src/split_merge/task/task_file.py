@@ -25,7 +25,7 @@ _AWAITS_PROGRAM = re.compile(
 
 
 def build_task(file: Keys | None, overrides: Mapping[str, Any]) -> Task:
-    """`overrides` are flags or action inputs, by key."""
+    """Make a task from a file's keys and from `overrides`, which are flags or action inputs."""
     values = {**(file.values if file else {}), **overrides}
     if file:
         values.setdefault("name", _as_name(PurePath(file.file).stem))
@@ -68,7 +68,7 @@ def command_list_warnings(file: Keys, overrides: Collection[str]) -> Iterator[st
 
 
 def name_despite_errors(given: object, file: tuple[str, bytes] | None) -> str:
-    """The name that a task would have if it loaded. `file` is its file's path and content."""
+    """Return the name that a task would have if it loaded. `file` is its file's path and content."""
     if given or not file:
         return _as_name(str(given or "split-merge"))
     written = re.search(r"""(?m)^name *: *["']?([\w.-]+)""", as_text(file[1]))
@@ -83,13 +83,13 @@ def _overrides_at_fault(problem: ErrorDetails, values: Mapping[str, Any], overri
     if problem["loc"]:
         return [key for key in overrides if key == problem["loc"][0]]
 
-    def needless(key: str) -> bool:
+    def is_valid_without(key: str) -> bool:
         with suppress(ValidationError):
             return bool(Task.model_validate({name: value for name, value in values.items() if name != key}))
         return False
 
     # Keys disagree. An override is at fault if the message names it, or if the task is valid without it.
-    return [key for key in overrides if key in re.findall(r"[\w-]+", problem["msg"]) or needless(key)]
+    return [key for key in overrides if key in re.findall(r"[\w-]+", problem["msg"]) or is_valid_without(key)]
 
 
 def _explain(problem: ErrorDetails, file: Keys | None, overridden: list[str]) -> str:

@@ -34,7 +34,7 @@ class CommitTree:
     _contents: dict[str, tuple[int, bytes]] = field(default_factory=dict)
 
     def with_change(self, before: Mapping[str, Entry], after: Mapping[str, Entry]) -> Self:
-        """This tree as it will be once a change is merged. A file that both sides changed is the change's."""
+        """Return this tree as it will be once a change is merged. Where both sides changed a file, the change wins."""
         kept = {path: entry for path, entry in self.entries.items() if path in after or path not in before}
         return type(self)(self.store, kept | {path: new for path, new in after.items() if before.get(path) != new})
 
@@ -49,7 +49,7 @@ class CommitTree:
         return TreeFile(real, *self._contents[self.entries[real].oid])
 
     async def resolve(self, path: str) -> str | None:
-        """The path with no link in it. None if the links leave the tree or go in a circle."""
+        """Follow every link in a path. Return None if the links leave the tree or go in a circle."""
         for _ in range(_MOST_LINKS):
             path = posixpath.normpath(path)
             parts = path.split("/")
@@ -67,8 +67,9 @@ class CommitTree:
         return None
 
     async def files_under(self, directory: str) -> list[str]:
-        """The files in a directory at any depth, named as they are reached through it."""
-        if (real := await self.resolve(directory)) is None:
+        """List the files in a directory at any depth, named as they are reached through it."""
+        real = await self.resolve(directory)
+        if real is None:
             return []
         prefix = "" if real == "." else f"{real}/"
         inside = (path.removeprefix(prefix) for path in self.entries if path.startswith(prefix))
@@ -86,7 +87,8 @@ class CommitTree:
     async def fetch(self, paths: Iterable[str]) -> None:
         """Read several files in one call to git, ahead of `read`."""
         entries = (self.entries[path] for path in paths if path in self.entries)
-        if oids := {entry.oid for entry in entries if entry.is_file or entry.is_link}.difference(self._contents):
+        oids = {entry.oid for entry in entries if entry.is_file or entry.is_link}.difference(self._contents)
+        if oids:
             self._contents.update({oid: (size, data) async for oid, size, data in self.store.contents(oids)})
 
 

@@ -51,18 +51,18 @@ def read_keys(content: bytes | str, file: str) -> Keys:
 
 def _explain(error: yaml.MarkedYAMLError, file: str) -> str:
     mark = error.problem_mark or error.context_mark
-    said = f"{error.context} {error.problem}"
+    message = f"{error.context} {error.problem}"
     if mark and "\N{NO-BREAK SPACE}" in (mark.buffer or ""):
         cure = " The file has no-break spaces, as text copied from a web page does. Replace them with plain ones."
-    elif "'`'" in said:
+    elif "'`'" in message:
         cure = " Remove the Markdown fence, or put a value that starts with ` in quotes."
-    elif "flow sequence" in said and mark and re.search(r"[\[,]\s*!", mark.buffer or ""):
+    elif "flow sequence" in message and mark and re.search(r"[\[,]\s*!", mark.buffer or ""):
         cure = " Put a value that starts with ! in quotes."
-    elif "alias" in said:
+    elif "alias" in message:
         cure = " Put a value that starts with * in quotes."
-    elif "'\\t'" in said:
+    elif "'\\t'" in message:
         cure = " Indent with spaces, not tabs."
-    elif "mapping values" in said:
+    elif "mapping values" in message:
         cure = " Put a value that holds a colon in quotes, or on its own lines after `|`."
     else:
         cure = ""
