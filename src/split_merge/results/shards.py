@@ -9,13 +9,12 @@ from dataclasses import replace
 
 from split_merge.context import PipelineResult, RunContext
 from split_merge.edit.baseline import Baseline
-from split_merge.edit.before import after_before, patch_to
+from split_merge.edit.commits import commit_before, commit_lead, patch_to
 from split_merge.edit.hooks import Hooks
-from split_merge.edit.lead import after_lead
-from split_merge.edit.recall import as_stored
 from split_merge.edit.run import EditRun
-from split_merge.edit.state import UnitState, draft_from
-from split_merge.edit.work import Work
+from split_merge.edit.shared_state import SharedState
+from split_merge.edit.unit_cache import as_stored
+from split_merge.edit.unit_state import UnitState, draft_from
 from split_merge.git.listing import Listing
 from split_merge.git.repo import Selector
 from split_merge.git.selection import read_blobs
@@ -76,8 +75,8 @@ def _combine(shards: Sequence[FullResult], problems: list[str]) -> PipelineResul
     files: dict[str, FileResult] = {}
     changes: list[Change] = []
     for shard in shards:
-        if shared := files.keys() & {file.path for file in shard.result.files}:
-            problems.append(f"Shard {shard.result.shard} holds files of another shard: {some_of(shared)}.")
+        if doubled := files.keys() & {file.path for file in shard.result.files}:
+            problems.append(f"Shard {shard.result.shard} holds files of another shard: {some_of(doubled)}.")
         else:
             files |= {file.path: file for file in shard.result.files}
             changes += shard.changes.values()
@@ -90,12 +89,12 @@ async def _test_together(
     context: RunContext, results: Sequence[Result], combined: PipelineResult
 ) -> tuple[PipelineResult, Problem | None]:
     """Do an edit run in which the shards' work stands in for the subagents'. Return its work and its error."""
-    work = await _restore_work(context, results[0], combined.files)
-    _offer_patches(work, results, combined)
+    shared = await _restore_state(context, results[0], combined.files)
+    _offer_patches(shared, results, combined)
 
-    run = EditRun(work, has_subagents=False)
-    error = _first_error(results) or await _run_final_pass(run, work.context)
-    _cache_patches(work, tested=not error)
+    run = EditRun(shared, has_subagents=False)
+    error = _first_error(results) or await _run_final_pass(run, shared.context)
+    _cache_patches(shared, tested=not error)
 
     merged = run.result()
     hunks = {file.path: file.hunks for file in combined.files}
@@ -104,18 +103,18 @@ async def _test_together(
     return replace(merged, files=files, fields=fields), error
 
 
-async def _restore_work(context: RunContext, shard: Result, files: Sequence[FileResult]) -> Work:
+async def _restore_state(context: RunContext, shard: Result, files: Sequence[FileResult]) -> SharedState:
     """Bring the run to where the shards' editors started: after `before` and the lead, which all shards share."""
     if before := files_left_by(shard.before, shard):
-        context = await after_before(context, await patch_to(context, before))
+        context = await commit_before(context, await patch_to(context, before))
     baseline = Baseline(context, await context.repo.store.entries(context.repo.commit), ())
     lead = None
     if shard.lead:
         lead = Patch(shard.lead.whole_changes() or (), shard.lead.notes, origin="shard")
         current = await read_blobs(context.repo, as_overlay(lead.changes))
         _refuse_stale([change.path for change in lead.changes if change.before != current[change.path]])
-        context = await after_lead(context, lead.changes)
-    return Work(context, await _plan_again(context, shard.base, files), Hooks(), lead, baseline)
+        context = await commit_lead(context, lead.changes)
+    return SharedState(context, await _plan_again(context, shard.base, files), Hooks(), lead, baseline)
 
 
 async def _plan_again(context: RunContext, base: str | None, files: Sequence[FileResult]) -> Plan:
@@ -139,23 +138,25 @@ async def _plan_again(context: RunContext, base: str | None, files: Sequence[Fil
     )
 
 
-def _offer_patches(work: Work, results: Sequence[Result], combined: PipelineResult) -> None:
+def _offer_patches(shared: SharedState, results: Sequence[Result], combined: PipelineResult) -> None:
     """Give each unit the patch that its shard made. Raises `RunnerError` if the shards ran on other content."""
     files = {file.path: file for file in combined.files}
     edits = {change.path: change for change in combined.changes}
     drafts = {name: draft for result in results for name, draft in result.drafts.items()}
     cache_keys = {name: keys for result in results for name, keys in result.cache_keys.items()}
     # A file that a shard finished is stale if it can no longer be planned.
-    stale = {file.path for file in work.plan.closed if file.state in ("edited", "unchanged")}
-    for name in (*work.planned, *work.plan.unnamed):
-        state = work.states[name]
+    stale = {file.path for file in shared.plan.closed if file.state in ("edited", "unchanged")}
+    for name in (*shared.planned, *shared.plan.unnamed):
+        state = shared.states[name]
         unit_files = [files[path] for path in state.files_before if path in files]
         stale |= {file.path for file in unit_files if file.before_sha256 != hash_of(state.files_before[file.path])}
-        if name in work.planned or unit_files[0].state == "failed":
+        if name in shared.planned or unit_files[0].state == "failed":
             patch = _patch_of(state, unit_files[0], drafts.get(name), edits)
             # The cache holds an editor's work from before `fix`, and a shard's own patch has been through `fix`.
-            is_cacheable = patch.finished and (name in drafts or not work.context.task.fix)
-            work.states[name] = state.take(replace(patch, cache_keys=cache_keys.get(name) if is_cacheable else None))
+            is_cacheable = patch.finished and (name in drafts or not shared.context.task.fix)
+            shared.states[name] = state.with_offer(
+                replace(patch, cache_keys=cache_keys.get(name) if is_cacheable else None)
+            )
     _refuse_stale(stale)
 
 
@@ -207,11 +208,11 @@ async def _run_final_pass(run: EditRun, context: RunContext) -> Problem | None:
         return Problem.of(error)
 
 
-def _cache_patches(work: Work, *, tested: bool) -> None:
+def _cache_patches(shared: SharedState, *, tested: bool) -> None:
     """Cache the shards' work. A patch that the final pass rejected is cached as a draft, for the next run to repair."""
-    for state in work.states.values():
+    for state in shared.states.values():
         if not state.patch.cache_keys:
             continue
         rejected = tested and state.phase == "withdrawn" and state.problem and state.problem.kind != "baseline_failed"
         patch = replace(state.patch, problem=state.problem if rejected else None)
-        work.context.cache.put(state.patch.cache_keys.work, as_stored(patch, work.context))
+        shared.context.cache.put(state.patch.cache_keys.work, as_stored(patch, shared.context))

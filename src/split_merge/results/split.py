@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from split_merge.context import RunContext
 from split_merge.edit.always_tested import files_to_check
 from split_merge.edit.check import checks_of
-from split_merge.edit.checks import Checks
-from split_merge.edit.final_pass import test_part
-from split_merge.edit.outcome import in_parts
+from split_merge.edit.check_runner import CheckRunner
+from split_merge.edit.final_pass import check_part
+from split_merge.edit.outcome import assign_parts
 from split_merge.git.repo import Selector
 from split_merge.git.selection import read_blobs
 from split_merge.model.errors import SplitMergeError
@@ -44,11 +44,11 @@ async def split_result(context: RunContext, full: FullResult, by: SplitBy) -> Sp
     changes = [change for path, change in full.changes.items() if unit_of[path] not in units_left_out]
 
     selected = {file.path for file in result.files if not file.untouched}
-    checks = Checks(context, listing.entries, selected)
+    checks = CheckRunner(context, listing.entries, selected)
     await _check_whole_patch(context, checks, changes, selected, result.renames)
 
     unassigned = [file.model_copy(update={"part": ()}) for file in result.files]
-    files = await in_parts(unassigned, changes, label, checks)
+    files = await assign_parts(unassigned, changes, label, checks)
     result = result.model_copy(update={"files": tuple(files), "head": repo.head})
     return Split(
         parts_of(replace(full, result=result)),
@@ -58,7 +58,7 @@ async def split_result(context: RunContext, full: FullResult, by: SplitBy) -> Sp
 
 
 async def _check_whole_patch(
-    context: RunContext, checks: Checks, changes: Sequence[Change], selected: set[str], renames: Mapping[str, str]
+    context: RunContext, checks: CheckRunner, changes: Sequence[Change], selected: set[str], renames: Mapping[str, str]
 ) -> None:
     """Raise unless all the changes pass together, since only then does a failure say something about one part."""
     task, log = context.task, context.log
@@ -68,7 +68,7 @@ async def _check_whole_patch(
     if not changes:
         return
     under_test = files_to_check(task, {change.path: change for change in changes}, selected, renames)
-    if rejection := await test_part(checks, checks_of(task), changes, renames, set(under_test)):
+    if rejection := await check_part(checks, checks_of(task), changes, renames, set(under_test)):
         raise SplitMergeError(
             f"`{rejection.check.name}` fails on this checkout even with all the edits, so no part was written. "
             f"To repair them, give this result to `split-merge run --resume`. {log.clean(rejection.message())}"

@@ -4,9 +4,9 @@ from collections.abc import Collection, Mapping, Sequence
 from functools import partial
 
 from split_merge.context import RunContext
-from split_merge.edit.before import may_run_commands
 from split_merge.edit.check import find_of
-from split_merge.edit.checks import Checks
+from split_merge.edit.check_runner import CheckRunner
+from split_merge.edit.commands import require_commands_allowed
 from split_merge.edit.hooks import Hooks
 from split_merge.edit.run import EditRun, open_edit
 from split_merge.git.listing import Listing
@@ -69,11 +69,11 @@ async def _run_find(
     context: RunContext, sources: Mapping[str, Source], listing: Listing
 ) -> Mapping[str, Sequence[str]]:
     """Run the task's `find`, and return the lines that it prints about each file."""
-    await may_run_commands(context)
+    await require_commands_allowed(context)
     check = find_of(context.task)
     if not check:
         return {}
     try:
-        return await Checks(context, listing.entries, sources).find(check, sources)
+        return await CheckRunner(context, listing.entries, sources).find(check, sources)
     except RunnerError as error:
         raise SplitMergeError(context.log.clean(error.message)) from None
