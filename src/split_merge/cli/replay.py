@@ -32,9 +32,10 @@ from split_merge.replay.runs import ReplayRequest, perform_replay
 @shared.task_options
 @click.pass_obj
 def replay(environ: Mapping[str, str], /, **flags: Any) -> int:
-    """Run today's review task on the first-parent commits of RANGE, by default HEAD.
+    """Run the review task on past commits, to see what it would have blocked.
 
-    The exit status is 1 if a change could not be reviewed. Findings do not fail it.
+    It takes the first-parent commits of RANGE, which defaults to HEAD. The exit status is 1 if a change could not be
+    reviewed. Findings do not fail it.
     """
     request = ReplayRequest(flags["revisions"], flags["last"], flags["cases"], flags["regressions"], flags["plan"])
     if request.cases and (request.revisions or request.last or request.regressions):

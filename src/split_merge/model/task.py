@@ -163,7 +163,8 @@ class Task(Value):
         "shell runs. The word `{files}` expands to the bucket's paths."
     )
     reuse: bool | None = _key(
-        "Whether the driver's work is cached.", shown="`true`; for `command` without a model key `false`"
+        "Whether a subagent's finished work is cached and used again.",
+        shown="`true`; for `command` without a model key `false`",
     )
     agents: Annotated[dict[Role, str], BeforeValidator(spelling.pairs)] = _key(
         "An agent file for each role that is to be replaced: `editor`, `scoper`, `searcher`, `judge` or `prover`.",
@@ -181,7 +182,9 @@ class Task(Value):
         "Seconds for one attempt, and for each command.", 600.0
     )
     retries: Annotated[int, Field(ge=0, le=100)] = _key(
-        "Further attempts for a file that is at fault. With 0, a crashed bucket is not retried either.", 2
+        "How many more attempts a file gets after its edit fails. With 0, a subagent that crashed is not tried again "
+        "either.",
+        2,
     )
     before: CommandLines | None = _key(
         "Run once on the whole tree, ahead of `setup` and the subagents, such as a codemod. What they change is in the "
@@ -254,12 +257,14 @@ class Task(Value):
         shown="`failure`; for a review `findings`; for a repair `edits`",
     )
     deliver: Annotated[Deliver, Word] = _key(
-        "`comment`, `suggest`, `commit` or `none`. The middle two also comment.", "comment"
+        "`comment`, `suggest`, `commit` or `none`. `suggest` and `commit` also post the comment.", "comment"
     )
     split_by: Annotated[SplitBy, Word] | None = _key(
         "`codeowners`, `package` or `directory`: with `deliver: commit`, open one migration pull request for each."
     )
-    override_label: str | None = _key("A label with which a person who may write lets a failing pull request through.")
+    override_label: str | None = _key(
+        "A label that someone with write access adds to let a failing pull request through."
+    )
     waivers: Annotated[WhoMayWaive, Word] = _key(
         "Who may waive a finding with a new `split-merge: ignore` comment: `writers`, who have write access, or "
         "`anyone`. With `reviewers`, a pull request's author can neither waive nor dismiss a finding.",
@@ -271,7 +276,7 @@ class Task(Value):
         shown="the scoper decides",
     )
     branches: Annotated[int, Field(ge=1, le=50)] = _key(
-        "The most concerns, such as security, that a review may pick.", 3
+        "How many concerns, such as security, the scoper may choose for a large review.", 3
     )
     judge: bool = _key("Whether a judge rules on a review's findings.", True)
     min_severity: Annotated[Severity, Word] = _key(
