@@ -40,6 +40,17 @@ def test_a_check_that_passes_by_fixing_the_file_has_not_passed_the_edit(repo):
     assert "changed the files that it was to test" in result.files[0].message
 
 
+@pytest.mark.parametrize("key", ["fix", "check", "no-new-errors", "find", "verify"])
+def test_a_failed_file_names_the_check_that_failed_once(repo, key):
+    repo.change({"a.py": "old\n"})
+    command = "grep -Hn -e old -e bad {files}" if key == "find" else rejecting("bad")
+
+    result = repo.run(writing({"a.py": b"bad\n"}), retries=0, **{key.replace("-", "_"): command})
+
+    assert result.files[0].message.startswith(f"`{key}`")
+    assert result.files[0].message.count(f"`{key}`") == 1
+
+
 def test_a_check_that_hangs_fails(repo):
     repo.change({"a.py": "a\n"})
     assert "ran for more than 0.5 s" in repo.run(honest, check="sleep 60", timeout=0.5, retries=0).files[0].message
@@ -52,7 +63,10 @@ def test_verify_keeps_only_a_set_that_passed_together(repo):
     result = repo.run(writing(contents), verify=["sh", "-c", "! (grep -rq left d0 && grep -rq right d0 && echo clash)"])
 
     assert {path for path, state in states(result).items() if state != "edited"} == {"d0/f06.py"}
-    assert (result.files[6].reason, result.files[6].message) == ("verify_failed", "sh exited with status 1:\nclash")
+    assert (result.files[6].reason, result.files[6].message) == (
+        "verify_failed",
+        "`verify`: sh exited with status 1:\nclash",
+    )
     assert result.failed_subagents == (result.files[6].subagent_id,)
     assert b"right" not in (repo.out / "changes.patch").read_bytes()
 

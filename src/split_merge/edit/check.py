@@ -121,4 +121,4 @@ class Failure:
     def problem(self) -> Problem:
         """Return the failure as a unit's problem. The kind `verify_failed` stands for any final check."""
         kind: ErrorKind = "check_failed" if self.check.early else "verify_failed"
-        return Problem(kind=kind, message=self.message(), final=self.needs_person)
+        return Problem(kind=kind, message=self.message(), final=self.needs_person, check=self.check.name)

@@ -25,8 +25,6 @@ from split_merge.model.patch import as_overlay
 from split_merge.model.report import Problem
 from split_merge.model.result import TestRuns
 
-_IN_NO_SET = Problem(kind="verify_failed", message="It was in no set that passed. It may need a file that failed.")
-
 
 class Progress(NamedTuple):
     """How close a failure is to a pass. The greater of two is the closer."""
@@ -123,11 +121,13 @@ class FinalPass(CheckPass):
             # A check that a shard cannot pass by itself may pass with the other shards' edits.
             return
         self.lock_files = {}
-        why_unproven = _IN_NO_SET
         if action.fails_without_edits:
             self._report_failure_without_edits(action, failure)
             message = f"`{failure.check.name}` fails with or without this edit, so cannot test it."
             why_unproven = Problem(kind="baseline_failed", message=message)
+        else:
+            message = f"It was in no set of edits that passed `{failure.check.name}`. It may need a file that failed."
+            why_unproven = Problem(kind="verify_failed", message=message)
         for name, problem in action.at_fault.items():
             if not failure.unit_problems:
                 # The error from the unit's early check is about this unit alone, so it is the more precise.

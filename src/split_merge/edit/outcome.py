@@ -21,6 +21,7 @@ from split_merge.plan.build import as_failed
 from split_merge.plan.part_labels import Labeller
 from split_merge.plan.parts import find_parts, with_parts
 from split_merge.plan.planning import Plan
+from split_merge.render.words import quoted_keys
 
 
 def list_outcome(shared: SharedState, final: FinalPass) -> PipelineResult:
@@ -32,7 +33,7 @@ def list_outcome(shared: SharedState, final: FinalPass) -> PipelineResult:
         return outcome
 
     if not final.ended and not final.error and (outcome.changes or context.prepared) and context.task.has_checks:
-        last_checks = " and ".join(f"`{check.name}`" for check in final_checks_of(context.task)) or "the checks"
+        last_checks = quoted_keys(context.task.final_checks) or "the checks"
         context.log.warn(
             f"The run ended before {last_checks} had passed, so these edits have not been tested together."
         )
@@ -108,9 +109,17 @@ def _failed_files(plan: Plan, state: UnitState) -> Iterator[FileResult]:
         problem = state.retries_ended_by or problem
     for file in plan.files_of(state.unit):
         if problem and state.phase != "due":
-            yield as_failed(file, problem, state.patch.author)
+            yield as_failed(file, _with_check_name(problem), state.patch.author)
         else:
             yield file.model_copy(update={"state": "failed", "sha256": None, "mode": None})
+
+
+def _with_check_name(problem: Problem) -> Problem:
+    """Start a problem's message with the name of the check that failed, unless the first line has the name."""
+    name = f"`{problem.check}`"
+    if not problem.check or name in problem.message.partition("\n")[0]:
+        return problem
+    return problem.model_copy(update={"message": f"{name}: {problem.message}"})
 
 
 def _finished_files(plan: Plan, state: UnitState) -> Iterator[FileResult]:
