@@ -208,7 +208,7 @@ def test_one_that_changes_nothing_is_asked_once_and_its_diagnosis_is_shown(repo)
     (joint,) = filter(is_joint, server.heard)
     assert "failed in the very same way before any subagent's edit" in joint.prompt
     assert "`verify` fails before any edit" in runs[0].stderr
-    assert all("The database is gone." in ran.stderr for ran in runs)
+    assert all((ran.stderr + ran.stdout).count("The database is gone.") == 1 for ran in runs)
     assert runs[1].result["diagnosis"] == "The database is gone."
 
 

@@ -1,6 +1,7 @@
 """Runs checks without the edits, for comparison."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 
 from split_merge.context import RunContext
 from split_merge.edit.check import Check
@@ -12,12 +13,15 @@ from split_merge.model.errors import RunnerError
 from split_merge.model.events import Notice
 from split_merge.model.files import Source
 
+# In an upgrade the failure is expected, so the warning shows only the end of the output, where the totals are.
+_WARNING_LINES = 5
+
 
 class Baseline:
     """Runs checks on the commit that `before` left, and on the head. Each result is kept."""
 
     def __init__(self, context: RunContext, tracked: Collection[str], selected: Collection[str]) -> None:
-        self._log = context.log
+        self._log, self._secrets = context.log, context.secrets
         self.tracked = tracked
         self.head_context = context
         self._after_before = self._on_head = Commands(context, tracked, selected)
@@ -41,7 +45,9 @@ class Baseline:
         if failure := self.unedited_result.failure:
             await commands.raise_if_program_is_missing(failure, Tree())
             warning = f"`{check.name}` fails before any edit, so the run is red unless the edits fix that."
-            self._log.emit(Notice(self._log.clean(f"{warning} {failure.message(1000)}"), warning=True))
+            last_lines = self._secrets.redact(failure.output).strip().split("\n")[-_WARNING_LINES:]
+            excerpt = replace(failure, output="\n".join(last_lines)).message(1000)
+            self._log.emit(Notice(self._log.clean(f"{warning} {excerpt}"), warning=True))
 
     async def output_at_head(self, check: Check, packages: tuple[str, ...]) -> str:
         """Return what a check prints on the head, or an empty string if the check cannot run there."""

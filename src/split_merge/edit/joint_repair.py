@@ -42,7 +42,6 @@ class JointRepair:
         cure = "Raise `retries` or `budget` to try again."
         self._context.log.warn(f"An earlier joint repair got no further with this very failure. {cure}")
         self.diagnosis = " ".join(notes) or None
-        self._report_diagnosis()
         return True
 
     async def run(self, failure: Failure, *, has_whole_budget: bool) -> None:
@@ -85,7 +84,6 @@ class JointRepair:
         self._keep(best_states, unfinished)
         self._remember_failure(best)
         await self._cache.store_hopeless(self._failure_keys, self.diagnosis, self._lookups)
-        self._report_diagnosis()
 
     async def _run_baseline(self, failure: Failure) -> None:
         """Make sure that the tests have run without the edits, since the subagent is told how that went."""
@@ -119,10 +117,6 @@ class JointRepair:
         key = self._cache.failure_key(failure, self._final.progress(failure))
         self._failure_keys.append(key)
         return key
-
-    def _report_diagnosis(self) -> None:
-        if self.diagnosis:
-            self._context.log.emit(Notice(f"The joint repair said: {self.diagnosis}", warning=True))
 
     def _edits(self) -> Files:
         return edits_of(drafted(self._states).values())
