@@ -136,6 +136,13 @@ def test_a_base_that_is_broken_too_is_named_and_all_repairs_it_anyway(repo):
     assert ran.states["shop.py"] == "edited" and ran.result["error"] is None
 
 
+def test_a_registry_that_is_down_is_not_taken_for_a_broken_base(repo):
+    start(repo, setup=["sh", "-c", "echo 503 Service Unavailable; exit 1"])
+    ran, _ = run(repo)
+    assert ran.status != 0 and error_of(ran) == "setup_failed"
+    assert "run this again later" in changelog(ran) and "503 Service Unavailable" in changelog(ran)
+
+
 def test_a_setup_that_only_the_change_breaks_goes_to_the_model(repo):
     start(repo, {"requirements.txt": "rates==3.0\n"})
     ran, heard = run(repo, lambda talk: answer(files=[], notes="There is no version 3.0."))

@@ -31,6 +31,11 @@ from split_merge.repair.pull_request import PullRequestChange, read_pull_request
 # With fewer files, one subagent that sees the whole failure is as quick, and cheaper.
 _FILES_WORTH_SPLITTING = 4
 _EXCERPT_CHARACTERS = 3000
+# Nothing in the output tells an outage reliably from a base that cannot be installed, so the advice covers both.
+_SETUP_CURE = (
+    "If a package registry is down, run this again later. If the base cannot be installed, fix it first, or check it "
+    "out and repair it with --all."
+)
 _NO_TESTS = (
     "`verify` runs no test, so it cannot show whether the build is broken. Make it find your tests. If you have none, "
     "give it a command that builds the project."
@@ -117,6 +122,9 @@ class RepairHooks(Hooks):
         log = self._context.log
         log.emit(Notice(f"Running {check.name} on the base, {base[:7]}."))
         result = await self._run(check, paths, base)
+        if result.failure and not result.failure.command:
+            message = f"`setup` fails on the base, {base[:7]}. {_SETUP_CURE}\n{result.failure.output}"
+            raise RunnerError("setup_failed", log.clean(message))
         if result.failure:
             raise RunnerError("base_broken", f"On {base[:7]}, {log.clean(result.failure.message())}")
         head_ran_tests = self._totals_on_head and self._totals_on_head.ran
