@@ -1,11 +1,11 @@
-"""No model is called for work that is there, or for a fault that it could not mend."""
+"""No model is called for work that is there, or for a fault that it could not fix."""
 
 import shutil
 from collections import Counter
 
 import pytest
 
-from tests.support.agents import honest, numbered_files, write_and_report
+from tests.support.agents import honest, numbered_files, write_and_report, writing
 from tests.support.repo import states
 from tests.support.runs import ALL, handed, landed, sh
 
@@ -126,3 +126,20 @@ def test_resume_does_not_pay_again_for_a_file_that_has_landed(repo):
     result = repo.run(honest, select=ALL | {"resume": earlier}, **keys)
 
     assert (states(result), result.subagents) == ({"one.py": "unchanged", "two.py": "edited"}, ())
+
+
+def test_without_an_order_cached_callers_are_checked_against_a_helper_that_is_done_afresh(repo):
+    repo.commit({"app.py": "import util\n", "util.py": "x = 1\n"})
+    keys = {"verify": sh('test "$(grep -h call app.py | cut -c6-)" = "$(grep -h def util.py | cut -c5-)"')}
+    keys |= {"cached": True, "select": ALL, "workers": 1, "retries": 0}
+
+    def naming(helper):
+        return writing({"app.py": b"call " + helper + b"\n", "util.py": b"def " + helper + b"\n"})
+
+    assert repo.run(naming(b"first"), **keys).passed
+    repo.commit({"util.py": "x = 2\n"})
+
+    second = repo.run(naming(b"second"), **keys)
+
+    assert [attempt.paths for attempt in second.subagents] == [("util.py",), ("app.py",)]
+    assert (second.passed, landed(repo, "app.py")) == (True, "call second\n")
