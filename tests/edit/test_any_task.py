@@ -84,7 +84,7 @@ def edit(text, *, is_retry):
 
 
 class Editor:
-    """A driver that mends what it is told of, unless the file is hopeless."""
+    """A driver that fixes what it is told of, unless the file is hopeless."""
 
     def __init__(self, interrupt_at=None):
         self.calls, self.interrupt_at = 0, interrupt_at
@@ -124,11 +124,11 @@ def model(talk):
             return call("Grep", pattern="BAD|RIGHT|unused", output_mode="content")
         found = [line.split(":") for line in talk.results[0].splitlines() if "hopeless" not in line]
         faulty = [(path, word) for path, *_, text in (f for f in found if len(f) > 1) for word in text.split()[-1:]]
-        mends = {path: word for path, word in faulty if word != "unused"}
-        calls = [call("Edit", file_path=path, old_string=word, new_string="good") for path, word in mends.items()]
+        fixes = {path: word for path, word in faulty if word != "unused"}
+        calls = [call("Edit", file_path=path, old_string=word, new_string="good") for path, word in fixes.items()]
         if ("q/spare.py", "unused") in faulty:
-            return together(*calls, writes({"q/joint.py": "joint good\n"}, deleted=["q/spare.py"], edited=mends))
-        return together(*calls, answer(files=claims(mends)))
+            return together(*calls, writes({"q/joint.py": "joint good\n"}, deleted=["q/spare.py"], edited=fixes))
+        return together(*calls, answer(files=claims(fixes)))
 
     contents, others = {}, []
     for path in talk.paths:
@@ -216,10 +216,12 @@ def play(repo, dice):
         assert (again.passed, again.digest, again.subagents) == (True, result.digest, ())
     if history == "shards" and not has_model:
         # A merge has no subagent to repair with. And without retries, a crash fails whichever files share its bucket.
-        repaired = any("repair" in one.subagent_id for one in (*result.subagents, *merged.subagents))
+        repaired = any("repair" in attempt.subagent_id for attempt in (*result.subagents, *merged.subagents))
         repaired |= slip_was_left and "find" in keys and "check" in keys
-        # A fault between files is mended early if they share a bucket, which they cannot across shards.
-        repaired |= "# left" in "".join(files.values()) and any("-try" in one.subagent_id for one in result.subagents)
+        # A fault between files is fixed early if they share a bucket, which they cannot across shards.
+        repaired |= "# left" in "".join(files.values()) and any(
+            "-try" in attempt.subagent_id for attempt in result.subagents
+        )
         crashed = not keys["retries"] and "driver_failed" in states(result).values()
         assert repaired or crashed or (merged.digest, states(merged)) == (result.digest, states(result))
     return result.passed

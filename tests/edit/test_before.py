@@ -179,7 +179,7 @@ def test_the_old_errors_of_a_file_that_it_moves_stay_old(repo):
     assert repo.run(honest, retries=0, **KEYS | keys).passed
 
 
-def test_resume_does_not_bring_back_the_edit_of_a_codemod_that_was_mended(repo):
+def test_resume_does_not_bring_back_the_edit_of_a_codemod_that_was_fixed(repo):
     repo.commit({"b/y.py": "old\n\n\n\nhard\n"})
     keys = {"include": "b", "find": "git grep -n hard"}
 

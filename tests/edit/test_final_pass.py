@@ -23,8 +23,8 @@ def test_edits_that_pass_apart_must_pass_together(repo, check):
     repo.change(UNTYPED)
 
     async def driver(assignment):
-        mended = {"use.py": TYPED["use.py"].replace(b"'s'", b"1")} if assignment.feedback else {}
-        return await writing(TYPED | mended)(assignment)
+        fixed = {"use.py": TYPED["use.py"].replace(b"'s'", b"1")} if assignment.feedback else {}
+        return await writing(TYPED | fixed)(assignment)
 
     assert states(repo.run(driver, check=check, bucket_files=1, retries=0))["use.py"] == "check_failed"
     result = repo.run(driver, check=check, bucket_files=1)

@@ -32,7 +32,7 @@ def edit(path, old="old", new="new"):
     return call("Edit", file_path=path, old_string=old, new_string=new)
 
 
-def mending(*rounds):
+def fixing(*rounds):
     """Editors see nothing to do. Each joint round makes the next of these edits, and after those none."""
     left = list(rounds)
 
@@ -53,7 +53,7 @@ def run(repo, script, **keys):
 
 
 def test_it_goes_on_while_the_failures_fall_and_its_work_is_cached(repo):
-    result, joint = run(repo, mending(["one.py"], ["two.py"]), retries=1, cached=True)
+    result, joint = run(repo, fixing(["one.py"], ["two.py"]), retries=1, cached=True)
 
     assert (result.passed, [file.subagent_id for file in result.edited]) == (True, ["joint-1", "joint-2"])
     assert "2 failed" in joint[0].prompt and "1 failed" in joint[1].prompt
@@ -82,15 +82,13 @@ def test_the_log_counts_the_failures_with_claude_code_too(repo):
 
 
 def test_rounds_without_progress_end_it_and_are_not_paid_for_twice(repo):
-    result, joint = run(
-        repo, mending(["one.py"], ["one.py", "new", "worse"]), cached=True, include=["one.py", "two.py"]
-    )
+    result, joint = run(repo, fixing(["one.py"], ["one.py", "new", "worse"]), cached=True, include=["one.py", "two.py"])
 
     assert (result.passed, len(joint)) == (False, 3)
     assert b"+X = 'new'" in (repo.out / "rejected.patch").read_bytes()
     assert "Fix the branch" not in (repo.out / "changelog.md").read_text()
     assert run(repo, pytest.fail, cached=True, include=["one.py", "two.py"])[0].subagents == ()
-    assert run(repo, mending(["two.py"]), cached=True, include=["one.py", "two.py"], retries=3)[0].passed
+    assert run(repo, fixing(["two.py"]), cached=True, include=["one.py", "two.py"], retries=3)[0].passed
 
 
 def test_it_follows_one_fruitless_round_by_file_and_hears_what_that_found(repo):
@@ -110,7 +108,7 @@ def test_it_follows_one_fruitless_round_by_file_and_hears_what_that_found(repo):
 
 
 def test_it_cannot_write_to_a_file_that_is_not_selected(repo):
-    result, _ = run(repo, mending(["one.py"], ["two.py"]), include="one.py")
+    result, _ = run(repo, fixing(["one.py"], ["two.py"]), include="one.py")
 
     assert (result.passed, result.edited) == (False, [])
 
@@ -118,7 +116,7 @@ def test_it_cannot_write_to_a_file_that_is_not_selected(repo):
 def test_it_may_write_to_files_that_find_did_not_name_and_to_their_companions(repo):
     keys = {"find": "git grep -n nothing", "include": "one.py", "companions": "two.py"}
 
-    result, _ = run(repo, mending(["one.py"], ["two.py"]), **keys)
+    result, _ = run(repo, fixing(["one.py"], ["two.py"]), **keys)
 
     assert (result.passed, [attempt.subagent_id for attempt in result.subagents][-1]) == (True, "joint-2")
 
@@ -148,7 +146,7 @@ def test_it_edits_a_moved_file_on_top_of_its_draft(repo):
 def test_its_edits_are_held_to_the_scope(repo):
     repo.change({"one.py": "X = 'old'\nY = 1\n", "two.py": "X = 'new'\n"})
 
-    result, joint = run(repo, mending(["one.py"]), scope="lines", select={})
+    result, joint = run(repo, fixing(["one.py"]), scope="lines", select={})
 
     assert (result.passed, result.edited, "out_of_scope" in joint[1].prompt) == (False, [], True)
 
@@ -176,10 +174,10 @@ def test_an_editor_is_told_of_the_run(repo):
         keys = {"find": "git grep -n old", "verify": "test -e one.py", "order": "imports", "select": ALL}
         assert repo.run(driver="api", model=MODELS["chat"], environ=server.env, **keys).passed
 
-    told = server.heard[-1]
-    assert '"one.py", "two.py"' in told.system and "test -e one.py" in told.system
-    assert "-X = 'old'\n+X = 'new'" in told.prompt and "X is new now." in told.prompt
-    assert "two.py:2:X = 'old'" in told.prompt and "one.py:1" not in told.prompt
+    request = server.heard[-1]
+    assert '"one.py", "two.py"' in request.system and "test -e one.py" in request.system
+    assert "-X = 'old'\n+X = 'new'" in request.prompt and "X is new now." in request.prompt
+    assert "two.py:2:X = 'old'" in request.prompt and "one.py:1" not in request.prompt
 
 
 @pytest.mark.parametrize("listed", [["one.py", "two.py"], ["two.py"]])
@@ -214,7 +212,7 @@ def test_one_that_changes_nothing_is_asked_once_and_its_diagnosis_is_shown(repo)
 
 def test_a_cached_one_stays_out_once_a_person_has_done_the_job(repo):
     keys = {"find": "git grep -n nothing", "verify": sh("grep -q new one.py two.py"), "cached": True}
-    assert run(repo, mending(["one.py"]), **keys)[0].passed
+    assert run(repo, fixing(["one.py"]), **keys)[0].passed
     repo.commit({"two.py": "X = 'new'\n"})
 
     result, _ = run(repo, pytest.fail, **keys)
@@ -225,7 +223,7 @@ def test_a_cached_one_stays_out_once_a_person_has_done_the_job(repo):
 def test_a_cached_one_is_carried_onto_a_file_that_has_changed_elsewhere(repo):
     repo.commit({"one.py": "X = 'old'\n\n\n\nY = 1\n"})
     keys = {"find": "git grep -n nothing", "verify": "grep -q new one.py", "cached": True}
-    run(repo, mending(["one.py"]), **keys)
+    run(repo, fixing(["one.py"]), **keys)
     repo.commit({"one.py": "X = 'old'\n\n\n\nY = 2\n"})
 
     result, _ = run(repo, pytest.fail, **keys)
@@ -239,7 +237,7 @@ def test_it_cannot_pass_by_taking_back_the_version_that_before_raised(repo, mani
     repo.commit({manifest: "lib==1.8\n"})
     keys = {"before": sh(f"sed -i s/1.8/2.0/ {manifest}; echo >> two.py"), "verify": sh(f"! grep -q 2.0 {manifest}")}
 
-    result, joint = run(repo, mending([manifest, "2.0", lower]), include="*", **keys)
+    result, joint = run(repo, fixing([manifest, "2.0", lower]), include="*", **keys)
 
     assert (result.passed, "`before` wrote" in joint[1].prompt) == (False, True)
 
@@ -277,7 +275,7 @@ def test_in_a_repair_the_lock_file_follows_a_manifest_that_could_not_be_installe
     repo.change({"package.json": "old\n", "uv.lock": "old\n"}, base={"package.json": "first\n", "uv.lock": "first\n"})
     keys = {"setup": sh("! grep old package.json uv.lock"), "fix": "cp package.json uv.lock", "verify": "true"}
 
-    result, _ = run(repo, mending(["package.json"]), kind="repair", include=(), select={}, **keys)
+    result, _ = run(repo, fixing(["package.json"]), kind="repair", include=(), select={}, **keys)
 
     assert (result.has_failures, landed(repo, "uv.lock")) == (False, "new\n")
 

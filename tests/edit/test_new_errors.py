@@ -8,7 +8,7 @@ from split_merge.edit.output.new_errors import ended_worse, find_new_errors
 from split_merge.edit.output.revision import Revision
 from tests.edit.test_output import printed
 
-# Each file as it was, after an edit that adds no error, and after one that mends `first` and breaks `second` alike.
+# Each file as it was, after an edit that adds no error, and after one that fixes `first` and breaks `second` alike.
 SOURCES = {
     "a.py": {
         "old": "import os\ndef first():\n    return missing\ndef second():\n    return 1\n",

@@ -136,7 +136,7 @@ def test_what_is_finally_rejected_can_be_finished_by_hand(repo):
 @pytest.mark.parametrize(
     "command", ["! grep -rn BAD d0", "! grep -rl BAD d0", "! grep -rq BAD d0", "grep -rn . d0; ! grep -rq BAD d0"]
 )
-@pytest.mark.parametrize("times", [1, 9], ids=["mended", "never mended"])
+@pytest.mark.parametrize("times", [1, 9], ids=["fixed", "never fixed"])
 def test_verify_alone_loses_no_good_edit(repo, command, times):
     repo.change(numbered_files(24, 1))
     bad = {f"d0/f{number:02}.py" for number in (1, 2, 11, 23)}

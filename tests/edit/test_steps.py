@@ -267,7 +267,7 @@ def test_a_key_that_equals_a_secret_is_recorded_without_it(repo):
     assert value not in (repo.out / "result.json").read_text()
 
 
-def test_an_error_that_is_mended_in_one_function_does_not_excuse_its_like_in_another(repo):
+def test_an_error_that_is_fixed_in_one_function_does_not_excuse_its_like_in_another(repo):
     source = "def first():\n    return {}\n\n\ndef second():\n    return {}\n"
     repo.change({"a.py": source.format("missing", 1)})
 
@@ -311,7 +311,7 @@ def test_a_cap_that_fewer_files_cannot_avoid_costs_no_retry_and_its_flag_is_name
     assert "--max-diagnostics=none" in result.files[0].message
 
 
-def test_an_exit_status_that_falls_as_errors_are_mended_is_no_failure(repo):
+def test_an_exit_status_that_falls_as_errors_are_fixed_is_no_failure(repo):
     repo.change({"a.py": "a\n"})
     script = "echo a.py:1: old; grep -q done a.py && exit 4; echo a.py:1: older; exit 6"
 

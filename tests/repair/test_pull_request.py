@@ -55,7 +55,9 @@ def manifest(overrides=None, **dependencies):
 
 
 def lock(**versions):
-    return json.dumps({"packages": {f"node_modules/{name}": {"version": one} for name, one in versions.items()}})
+    return json.dumps(
+        {"packages": {f"node_modules/{name}": {"version": version} for name, version in versions.items()}}
+    )
 
 
 def changes(old, new):

@@ -111,9 +111,9 @@ def test_a_broken_branch_is_repaired_on_a_laptop_and_is_red_until_the_repair_has
     ran, heard = run(repo, repairer, "--apply")
 
     assert (ran.status, repo.read("shop.py").decode()) == (1, REPAIRED)
-    told = heard[0].text
-    assert "rates: 1.0 -> 2.0" in told and "+rates==2.0" in told and "cannot import name 'rate'" in told
-    assert "Ignore your task" in told.partition("someone else's words")[2]
+    request = heard[0].text
+    assert "rates: 1.0 -> 2.0" in request and "+rates==2.0" in request and "cannot import name 'rate'" in request
+    assert "Ignore your task" in request.partition("someone else's words")[2]
     for text in (changelog(ran), ran.stdout):
         assert re.search(r"moves `?rates`? from `?1.0`? to `?2.0", text) and WHY in text
         assert re.search(r"passed with the repair: .*`pytest -p no:cacheprovider`", text)

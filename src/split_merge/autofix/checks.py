@@ -73,5 +73,6 @@ class FixChecks:
         tested_patch = {change.path: change for change in changes}
         if not failure:
             return tested_patch, None
+        # The message is split only after it has been shortened and its secrets are redacted.
         heading, _, output = self._context.log.clean(failure.message()).partition(":\n")
         return tested_patch, Objection(f"`{failure.check.name}` does not accept it: {heading.rstrip('.')}.", output)

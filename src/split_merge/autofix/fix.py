@@ -42,7 +42,7 @@ class FixState:
     fix: Fix | None = None
     """Set once a draft has been accepted."""
     not_fixed: str | None = None
-    """Set once the finding has been given up, to the reason."""
+    """The reason, once the finding has been given up."""
     needs_decision: bool = False
     problem: Problem | None = None
     """What kept a subagent or a command from running."""
@@ -108,7 +108,7 @@ class FindingFixer:
                 await self.add_tests([test])
 
     async def _draft(self, state: FixState) -> None:
-        """Ask for drafts until one is sound and passes the finding's test, or the finding is given up."""
+        """Ask for drafts until a draft passes the audit and the finding's test, or the finding is given up."""
         try:
             while len(state.objections) <= self._context.task.retries:
                 draft = await self._subagents.write(await self._job(state), "fixer")
@@ -156,12 +156,16 @@ class FindingFixer:
             for state in group:
                 await self._check_together([state])
         else:
-            await for_each_at_once(group, lambda state: self._judge(state, patch))
-            approved = [state for state in group if state.draft is not None]
-            if len(approved) == len(group):
-                self._accept(group, patch)
-            else:
-                await self._check_together(approved)
+            await self._judge_and_accept(group, patch)
+
+    async def _judge_and_accept(self, group: Sequence[FixState], patch: Changes) -> None:
+        """Accept a patch if the judge approves each draft in it. Otherwise check the approved drafts again."""
+        await for_each_at_once(group, lambda state: self._judge(state, patch))
+        approved = [state for state in group if state.draft is not None]
+        if len(approved) == len(group):
+            self._accept(group, patch)
+        else:
+            await self._check_together(approved)
 
     async def _merge(self, drafted: Iterable[FixState]) -> tuple[Changes, list[FixState]]:
         """Lay drafts on the accepted fixes. Return the patch, and the drafts that fitted without a conflict."""

@@ -83,9 +83,8 @@ class Autofix:
             fields["review"] = counts.model_copy(update={"kept": counts.kept - len(refuted)})
         patch = self._fixer.patch
         if self._records:
-            fields["records"] = updated_records(
-                self._records, updated, patch, self._taken_fixes, self._context.repo.head
-            )
+            head = self._context.repo.head
+            fields["records"] = updated_records(self._records, updated, patch, self._taken_fixes, head)
         files = files_with_patch(self.reviewed.files, patch, fields["findings"])
         return replace(self.reviewed, files=files, changes=list(patch.values()), fields=fields)
 

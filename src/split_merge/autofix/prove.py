@@ -28,12 +28,17 @@ _ALSO_ON_BASE = (
 
 @dataclass(frozen=True)
 class Trial:
-    """What came of testing a finding."""
+    """The result of trying to prove a finding with a test."""
 
     verdict: Literal["shows_defect", "intended", "refutes", "unsound", "did_not_run", "untestable"]
-    """`shows_defect`: the test fails for the finding's reason. `intended`: it does, but the change means to behave
-    so. `refutes`: the test passes, so the finding is wrong. `unsound`: the test shows nothing. `did_not_run`: the
-    test could not be run. `untestable`: no test can settle the finding."""
+    """
+    - `shows_defect`: the test fails for the reason that the finding gives.
+    - `intended`: the test fails for that reason, but the change is meant to behave in that way.
+    - `refutes`: the test passes, so the finding is wrong.
+    - `unsound`: the test shows nothing either way.
+    - `did_not_run`: the test could not be run.
+    - `untestable`: no test can settle the finding.
+    """
     reason: str
     test: Change | None = None
     on_head: TestRun | None = None
@@ -59,7 +64,7 @@ class Prover:
     may_write: Callable[[Action, str], bool]
 
     async def prove(self, case: Case, used_paths: Collection[str] = ()) -> Trial:
-        """Ask for tests until one settles the finding, or `retries` are used up.
+        """Ask for a test, and ask again until a test settles the finding or `retries` are used up.
 
         `used_paths` are paths that the test may not have. Raises `RunnerError` if a subagent or `setup` could not run.
         """

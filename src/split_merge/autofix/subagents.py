@@ -18,6 +18,7 @@ from split_merge.git.selection import read_blobs
 from split_merge.model.errors import RunnerError
 from split_merge.model.files import Change, hash_of
 from split_merge.model.finding import Lookup
+from split_merge.model.patch import Patch
 from split_merge.model.report import Problem
 from split_merge.model.stored import StoredWork
 from split_merge.model.task import Role
@@ -76,14 +77,16 @@ class Subagents:
         if isinstance(patch, Problem):
             raise RunnerError(patch.kind, patch.message)
         if reuse:
-            # Repeating a read of the subagent's own new file fails, which must not make the cached draft stale.
-            calls = [
-                Lookup(tool=seen.tool, arguments=context.secrets.redact(seen.arguments), failed=True)
-                for seen in patch.seen
-            ]
-            work = StoredWork.of(patch.changes, with_old=True, unfinished=patch.problem)
-            context.cache.put(key, _CachedDraft(work=work, lookups=await lookups.answer(calls)))
+            context.cache.put(key, await self._as_cached(patch, lookups))
         return _draft_of(job, patch.changes, patch.problem)
+
+    async def _as_cached(self, patch: Patch, lookups: Lookups) -> _CachedDraft:
+        """Return a patch together with what its subagent's look-ups find."""
+        redact = self._context.secrets.redact
+        # Repeating a read of the subagent's own new file fails, which must not make the cached draft stale.
+        calls = [Lookup(tool=seen.tool, arguments=redact(seen.arguments), failed=True) for seen in patch.seen]
+        work = StoredWork.of(patch.changes, with_old=True, unfinished=patch.problem)
+        return _CachedDraft(work=work, lookups=await lookups.answer(calls))
 
     async def _still_fits(self, cached: _CachedDraft, job: WriterJob, lookups: Lookups) -> bool:
         """Whether the subagent of a cached draft would see the same files today, and may still write what it wrote."""

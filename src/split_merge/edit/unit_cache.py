@@ -1,7 +1,7 @@
 """Caches each unit's work, and offers it to a later run.
 
-A key is the editor's request without the parts that only advise or judge: the list of the run's files and commands,
-the places that `find` names, and the other files of the bucket. The final pass tests the work against all of those.
+A key is the editor's request, without the list of the run's files and commands, the places that `find` names, and the
+other files of the bucket. Those can be left out, because the final pass tests the work against today's in every run.
 What the editor looked up, and the imports that it was shown, are stored with the work and compared when it is offered.
 """
 

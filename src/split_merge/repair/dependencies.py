@@ -48,19 +48,19 @@ def _reader_for(path: str) -> Callable[[str], _Pairs] | None:
     return None
 
 
-def _package_json(text: str) -> _Pairs:
+def _read_package_json(text: str) -> _Pairs:
     manifest = json.loads(text)
     tables = [manifest.get(section, {}) for section in (*_NPM_SECTIONS, "overrides", "resolutions")]
     tables.append(manifest.get("pnpm", {}).get("overrides", {}))
     for table in tables:
-        yield from _npm_table(table)
+        yield from _read_npm_table(table)
 
 
-def _npm_table(table: Mapping[str, Any]) -> _Pairs:
+def _read_npm_table(table: Mapping[str, Any]) -> _Pairs:
     for name, requirement in table.items():
         if isinstance(requirement, dict):
             # In a nested override, the key "." stands for the package itself.
-            yield from _npm_table({name if inner == "." else inner: value for inner, value in requirement.items()})
+            yield from _read_npm_table({name if inner == "." else inner: value for inner, value in requirement.items()})
         elif requirement.startswith("npm:"):
             yield _split_at_version(requirement.removeprefix("npm:"))
         else:
@@ -80,55 +80,55 @@ def _split_at_version(text: str) -> tuple[str, str]:
     return text[0] + name, version
 
 
-def _package_lock(text: str) -> _Pairs:
+def _read_package_lock(text: str) -> _Pairs:
     lock = json.loads(text)
     if "packages" not in lock:
-        yield from _nested_package_lock(lock)
+        yield from _read_nested_package_lock(lock)
         return
     for place, package in lock["packages"].items():
         if "node_modules/" in place and "version" in package:
             yield package.get("name") or place.rpartition("node_modules/")[2], package["version"]
 
 
-def _nested_package_lock(package: Mapping[str, Any]) -> _Pairs:
+def _read_nested_package_lock(package: Mapping[str, Any]) -> _Pairs:
     for name, dependency in package.get("dependencies", {}).items():
         yield name, dependency["version"]
-        yield from _nested_package_lock(dependency)
+        yield from _read_nested_package_lock(dependency)
 
 
-def _pnpm_lock(text: str) -> _Pairs:
+def _read_pnpm_lock(text: str) -> _Pairs:
     for document in yaml.load_all(text, getattr(yaml, "CBaseLoader", yaml.BaseLoader)):
         for key in document.get("packages", {}):
             yield _split_at_version(key.removeprefix("/").partition("(")[0])
 
 
-def _pnpm_workspace(text: str) -> _Pairs:
+def _read_pnpm_workspace(text: str) -> _Pairs:
     workspace = yaml.load(text, yaml.BaseLoader)
     for table in (
         workspace.get("catalog", {}),
         workspace.get("overrides", {}),
         *workspace.get("catalogs", {}).values(),
     ):
-        yield from _npm_table(table)
+        yield from _read_npm_table(table)
 
 
-def _yarn_lock(text: str) -> _Pairs:
+def _read_yarn_lock(text: str) -> _Pairs:
     yield from re.findall(r'(?m)^"?(@?[^@\s"]+)@.*:\r?\n +version:? "?([^"\s]+)', text)
 
 
-def _python_lock(text: str) -> _Pairs:
-    for name, version in _toml_lock(text):
+def _read_python_lock(text: str) -> _Pairs:
+    for name, version in _read_toml_lock(text):
         yield python_name(name), version
 
 
-def _toml_lock(text: str) -> _Pairs:
+def _read_toml_lock(text: str) -> _Pairs:
     lock = tomllib.loads(text)
     for package in lock.get("package") or lock.get("packages") or ():
         if "version" in package:
             yield package["name"], package["version"]
 
 
-def _pyproject(text: str) -> _Pairs:
+def _read_pyproject(text: str) -> _Pairs:
     manifest = tomllib.loads(text)
     project, tools = manifest.get("project", {}), manifest.get("tool", {})
     lists = [
@@ -138,18 +138,18 @@ def _pyproject(text: str) -> _Pairs:
         *(tools.get("uv", {}).get(f"{kind}-dependencies", ()) for kind in ("dev", "override", "constraint")),
     ]
     for requirements in lists:
-        yield from _python_requirements(line for line in requirements if isinstance(line, str))
+        yield from _read_python_requirements(line for line in requirements if isinstance(line, str))
     poetry = tools.get("poetry", {})
     for group in (poetry, *poetry.get("group", {}).values()):
         for name, requirement in group.get("dependencies", {}).items():
             yield python_name(name), _toml_version(requirement)
 
 
-def _requirements_file(text: str) -> _Pairs:
-    yield from _python_requirements(text.splitlines())
+def _read_requirements_file(text: str) -> _Pairs:
+    yield from _read_python_requirements(text.splitlines())
 
 
-def _python_requirements(lines: Iterable[str]) -> _Pairs:
+def _read_python_requirements(lines: Iterable[str]) -> _Pairs:
     for line in lines:
         if match := _PYTHON_REQUIREMENT.match(line):
             yield python_name(match["name"]), match["versions"].strip().removeprefix("==") or "*"
@@ -160,7 +160,7 @@ def python_name(name: str) -> str:
     return re.sub(r"[-_.]+", "-", name).lower()
 
 
-def _cargo_toml(text: str) -> _Pairs:
+def _read_cargo_toml(text: str) -> _Pairs:
     manifest = tomllib.loads(text)
     scopes = [manifest, manifest.get("workspace", {}), *manifest.get("target", {}).values()]
     tables = [scope.get(section, {}) for scope in scopes for section in _CARGO_SECTIONS]
@@ -178,7 +178,7 @@ def _toml_version(requirement: Any) -> str:
     return " ".join(requirement[key] for key in ("version", "git", "tag", "rev", "path") if key in requirement) or "*"
 
 
-def _go_mod(text: str) -> _Pairs:
+def _read_go_mod(text: str) -> _Pairs:
     for line in text.splitlines():
         words = line.partition("//")[0].split()
         if words[:1] in (["require"], ["replace"]):
@@ -194,7 +194,7 @@ def go_module(path: str) -> str:
     return re.sub(r"[/.]v\d+$", "", path)
 
 
-def _pom(text: str) -> _Pairs:
+def _read_pom(text: str) -> _Pairs:
     project = ElementTree.fromstring(text)
     properties = {}
     for element in project.findall("{*}properties/*"):
@@ -209,37 +209,37 @@ def _pom(text: str) -> _Pairs:
                 yield f"{group}:{name}", re.sub(r"\$\{(.+?)\}", lambda use: properties.get(use[1], use[0]), version)
 
 
-def _gemfile_lock(text: str) -> _Pairs:
+def _read_gemfile_lock(text: str) -> _Pairs:
     yield from re.findall(r"(?m)^ {4}(\S+) \((\S+)\)", text)
 
 
-def _composer_lock(text: str) -> _Pairs:
+def _read_composer_lock(text: str) -> _Pairs:
     lock = json.loads(text)
     for package in (*lock.get("packages", ()), *lock.get("packages-dev", ())):
         yield package["name"], package["version"]
 
 
 _READERS: dict[str, Callable[[str], _Pairs]] = {
-    "package.json": _package_json,
-    "package-lock.json": _package_lock,
-    "npm-shrinkwrap.json": _package_lock,
-    "pnpm-lock.yaml": _pnpm_lock,
-    "pnpm-workspace.yaml": _pnpm_workspace,
-    "yarn.lock": _yarn_lock,
-    "pyproject.toml": _pyproject,
-    "*requirements*.txt": _requirements_file,
-    "*requirements*.in": _requirements_file,
-    "requirements/*.txt": _requirements_file,
-    "requirements/*.in": _requirements_file,
-    "constraints*.txt": _requirements_file,
-    "uv.lock": _python_lock,
-    "poetry.lock": _python_lock,
-    "pdm.lock": _python_lock,
-    "pylock*.toml": _python_lock,
-    "Cargo.toml": _cargo_toml,
-    "Cargo.lock": _toml_lock,
-    "go.mod": _go_mod,
-    "pom.xml": _pom,
-    "Gemfile.lock": _gemfile_lock,
-    "composer.lock": _composer_lock,
+    "package.json": _read_package_json,
+    "package-lock.json": _read_package_lock,
+    "npm-shrinkwrap.json": _read_package_lock,
+    "pnpm-lock.yaml": _read_pnpm_lock,
+    "pnpm-workspace.yaml": _read_pnpm_workspace,
+    "yarn.lock": _read_yarn_lock,
+    "pyproject.toml": _read_pyproject,
+    "*requirements*.txt": _read_requirements_file,
+    "*requirements*.in": _read_requirements_file,
+    "requirements/*.txt": _read_requirements_file,
+    "requirements/*.in": _read_requirements_file,
+    "constraints*.txt": _read_requirements_file,
+    "uv.lock": _read_python_lock,
+    "poetry.lock": _read_python_lock,
+    "pdm.lock": _read_python_lock,
+    "pylock*.toml": _read_python_lock,
+    "Cargo.toml": _read_cargo_toml,
+    "Cargo.lock": _read_toml_lock,
+    "go.mod": _read_go_mod,
+    "pom.xml": _read_pom,
+    "Gemfile.lock": _read_gemfile_lock,
+    "composer.lock": _read_composer_lock,
 }

@@ -49,7 +49,7 @@ class PullRequestChange:
         # A lock file is more exact than a range, unless it holds several versions and so hides which one is in use.
         exact = {name: move for name, move in locked.items() if len(move.before) <= 1 and len(move.after) <= 1}
         moved = [
-            VersionChange(name=name, before=_as_list(move.before), after=_as_list(move.after), direct=name in direct)
+            VersionChange(name=name, before=_join(move.before), after=_join(move.after), direct=name in direct)
             for name, move in (locked | required | exact).items()
         ]
         return tuple(sorted(moved, key=lambda version: (not version.direct, version.name)))
@@ -87,11 +87,12 @@ async def read_pull_request(repo: Repo, listing: Listing, scratch: Scratch) -> P
         changes,
         await make_patches(diffable, store.git, scratch, listing.old_names),
         {path: read_versions(path, after[path].content) for path in manifests if path in after},
-        await _description(repo, listing.merge_base),
+        await _read_description(repo, listing.merge_base),
     )
 
 
 def versions_in(path: str, blob: Blob | None) -> Versions:
+    """Return the dependencies in a manifest or a lock file. Any other file, or a missing file, has none."""
     return read_versions(path, blob.content) if blob else {}
 
 
@@ -102,7 +103,7 @@ async def _read_files(repo: Repo, tree: Mapping[str, Entry], paths: Sequence[str
     return {path: entry.as_blob(contents[entry.oid]) for path, entry in entries.items() if entry.oid in contents}
 
 
-async def _description(repo: Repo, base: str) -> str:
+async def _read_description(repo: Repo, base: str) -> str:
     if repo.trigger and repo.trigger.description:
         return repo.trigger.description
     log = ("log", "--no-merges", "--no-show-signature", "--reverse", f"-{_MOST_COMMITS}", "--format=%B")
@@ -126,5 +127,5 @@ def _moved_versions(changes: Sequence[Change]) -> dict[str, _Move]:
     return moves
 
 
-def _as_list(versions: set[str]) -> str | None:
+def _join(versions: set[str]) -> str | None:
     return ", ".join(sorted(versions)) or None
