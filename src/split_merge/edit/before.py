@@ -29,8 +29,3 @@ async def run_before(context: RunContext) -> RunContext:
         raise SplitMergeError(f"`before` must keep to its own directory. {problem.message}")
     context.workspaces.discard()
     return await commit_before(context, await patch_to(context, files))
-
-
-after_before = commit_before  # old name
-may_run_commands = require_commands_allowed  # old name
-__all__ = ["after_before", "may_run_commands", "patch_to", "run_before"]  # old name

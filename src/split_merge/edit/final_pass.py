@@ -238,6 +238,3 @@ async def check_part(
         if failure := await runner.run(replace(check, counts_tests=False), tree):
             return failure
     return None
-
-
-test_part = check_part  # old name

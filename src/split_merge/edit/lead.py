@@ -184,6 +184,3 @@ def needs_of(blocked: Collection[UnitState]) -> list[str]:
 def _without_lock_files(changes: Iterable[Change]) -> list[Change]:
     """Return the changes that the subagent wrote itself."""
     return [change for change in changes if not is_lock_file(change.path)]
-
-
-after_lead = commit_lead  # old name

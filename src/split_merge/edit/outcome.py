@@ -245,6 +245,3 @@ def _failed_imports(plan: Plan, failed_paths: set[str]) -> dict[str, set[str]]:
                 failed.add(imported)
         by_unit[name] = failed
     return {path: by_unit[name] for name, paths in paths_of.items() for path in paths}
-
-
-in_parts = assign_parts  # old name

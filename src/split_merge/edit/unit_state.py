@@ -63,8 +63,6 @@ class UnitState:
             return replace(state, phase="failed")
         return replace(state, phase="due")
 
-    take = with_offer  # old name
-
     def with_notes(self, notes: Iterable[str]) -> Self:
         """Add a subagent's notes, and keep only the latest few."""
         latest = tuple(dict.fromkeys([*self.patch.notes, *notes]))[-_MOST_NOTES:]
