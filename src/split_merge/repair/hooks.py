@@ -63,7 +63,7 @@ class RepairHooks(Hooks):
         """Make sure that the change is what broke the build, since a repair of anything else would hide the cause."""
         log, check = self._context.log, failure.check
         self._first_failure = log.clean(failure.message(_EXCERPT_CHARACTERS))
-        log.emit(Notice(f"{failure.heading}. Running {check.name} once more, to see whether it is flaky."))
+        log.emit(Notice(f"`{check.name}` fails. Running it once more, to see whether it is flaky."))
         again = await self._run(check, selected)
         if not again.failure and not _ran_no_test(check, again):
             raise RunnerError("flaky", f"It passed the second time. The first time, {self._first_failure}")
