@@ -79,35 +79,51 @@ class Client:
         self, messages: list[ModelMessage], settings: ModelSettings, parameters: ModelRequestParameters
     ) -> ModelResponse:
         """Send a request once, and charge for its response, even if that breaks off or is cancelled."""
-        stream = None
-        response = None
+        # Not all compatible servers parse tool calls, or count tokens, in a response that is streamed.
+        if self.endpoint.dialect == "chat":
+            return await self._request_whole(messages, settings, parameters)
+        return await self._request_streamed(messages, settings, parameters)
+
+    async def _request_whole(
+        self, messages: list[ModelMessage], settings: ModelSettings, parameters: ModelRequestParameters
+    ) -> ModelResponse:
         try:
-            # Not all compatible servers parse tool calls, or count tokens, in a response that is streamed.
-            if self.endpoint.dialect == "chat":
-                response = await model_request(
-                    self.model, messages, model_settings=settings, model_request_parameters=parameters
-                )
-                self.on_response_start()
-                return response
+            response = await model_request(
+                self.model, messages, model_settings=settings, model_request_parameters=parameters
+            )
+        except anyio.get_cancelled_exc_class():
+            self._charge_unanswered(messages)
+            raise
+        self.on_response_start()
+        self._charge(messages, response)
+        return response
+
+    async def _request_streamed(
+        self, messages: list[ModelMessage], settings: ModelSettings, parameters: ModelRequestParameters
+    ) -> ModelResponse:
+        stream = None
+        try:
             async with model_request_stream(
                 self.model, messages, model_settings=settings, model_request_parameters=parameters
             ) as stream:
                 self.on_response_start()
                 async for _ in stream:
                     pass
-            response = stream.get()
-            if response.state != "complete" or response.finish_reason == "error":
-                raise ModelConnectionError(self.endpoint.name, "The response broke off.")
-            return response
         except anyio.get_cancelled_exc_class():
-            # The provider bills a request that we stop waiting for.
-            response = stream.get() if stream else ModelResponse(parts=[])
+            if not stream:
+                self._charge_unanswered(messages)
             raise
         finally:
-            if stream and not response:
-                response = stream.get()
-            if response:
-                self._charge(messages, response)
+            if stream:
+                self._charge(messages, stream.get())
+        response = stream.get()
+        if response.state != "complete" or response.finish_reason == "error":
+            raise ModelConnectionError(self.endpoint.name, "The response broke off.")
+        return response
+
+    def _charge_unanswered(self, messages: list[ModelMessage]) -> None:
+        """Charge for the prompt of a request that we stopped waiting for. The provider bills it all the same."""
+        self._charge(messages, ModelResponse(parts=[]))
 
     def _charge(self, messages: list[ModelMessage], response: ModelResponse) -> None:
         """Add a response's tokens and cost to the meter."""
