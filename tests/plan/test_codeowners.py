@@ -1,7 +1,7 @@
 import pytest
 
 from split_merge.model.files import as_text
-from split_merge.plan.part_labels import CodeOwners
+from split_merge.plan.codeowners import CodeOwners
 
 
 @pytest.mark.parametrize(

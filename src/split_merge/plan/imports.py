@@ -1,4 +1,4 @@
-"""The import graph of the selected files, for `order: imports`."""
+"""Building the import graph of the selected files, for `order: imports`."""
 
 import posixpath
 from collections import Counter
@@ -14,39 +14,43 @@ from split_merge.plan.script_projects import Projects, is_settings
 
 
 class Imports:
-    """Reads which files of a tree a file imports."""
+    """Finds the files of a tree that a file imports, in any of the supported languages."""
 
     def __init__(self, tree: Collection[str], settings: Mapping[str, str]) -> None:
-        self.python, self.scripts = python_imports.PythonImports(tree), script_imports.ScriptImports(tree, settings)
+        """`settings` holds the text of each `package.json` and `tsconfig.json`, and of the files that they link to."""
+        self.python = python_imports.PythonImports(tree)
+        self.scripts = script_imports.ScriptImports(tree, settings)
 
     def of(self, texts: Mapping[str, str]) -> dict[str, set[str]]:
-        return {
-            path: set((self.python if path.endswith(python_imports.SUFFIXES) else self.scripts).of(path, text)) - {path}
-            for path, text in texts.items()
-            if _is_covered(path)
-        }
+        """Return what each file imports. A file in a language that is not supported is left out."""
+        graph = {}
+        for path, text in texts.items():
+            if _is_supported(path):
+                language = self.python if path.endswith(python_imports.SUFFIXES) else self.scripts
+                graph[path] = set(language.of(path, text)) - {path}
+        return graph
 
 
 async def read_imports(
     repo: Repo, listing: Listing, sources: Collection[Source], warn: Callable[[str], None]
 ) -> dict[str, set[str]]:
-    """The files that each source imports, and those that they import in turn."""
-
-    async def read(paths: Iterable[str]) -> dict[str, str]:
-        files = await read_sources(repo, listing, [path for path in paths if path in listing.entries])
-        return {path: as_text(file.content) for path, file in files.items()}
-
+    """Return the files that each source imports, and the files that those import in turn."""
     has_scripts = any(source.path.endswith(script_imports.SUFFIXES) for source in sources)
-    settings = await read(filter(is_settings, listing.entries) if has_scripts else ())
-    while linked := await read(Projects(settings).linked() - settings.keys()):
-        settings |= linked
-    imports, graph = Imports(listing.entries, settings), dict[str, set[str]]()
+    settings = await _read_script_settings(repo, listing) if has_scripts else {}
+    imports = Imports(listing.entries, settings)
+
+    graph: dict[str, set[str]] = {}
     texts = {source.path: as_text(source.content) for source in sources}
-    while found := imports.of(texts):
-        graph |= found
-        texts = await read({path for paths in found.values() for path in paths if _is_covered(path)} - graph.keys())
-    if uncovered := uncovered_notice([source.path for source in sources]):
-        warn(uncovered)
+    while texts:
+        new_imports = imports.of(texts)
+        graph |= new_imports
+        imported = {path for paths in new_imports.values() for path in paths}
+        texts = await _read_texts(
+            repo, listing, [path for path in imported if _is_supported(path) and path not in graph]
+        )
+
+    if notice := uncovered_notice([source.path for source in sources]):
+        warn(notice)
     if unreadable := imports.scripts.projects.unreadable:
         warn(
             "`order: imports` cannot read this configuration, which is not valid JSON or not in the repository, so it "
@@ -55,9 +59,26 @@ async def read_imports(
     return graph
 
 
+async def _read_script_settings(repo: Repo, listing: Listing) -> dict[str, str]:
+    """Read each `package.json` and `tsconfig.json`, and every file that they extend or refer to."""
+    settings = await _read_texts(repo, listing, filter(is_settings, listing.entries))
+    while True:
+        linked = await _read_texts(repo, listing, Projects(settings).linked() - settings.keys())
+        if not linked:
+            return settings
+        settings |= linked
+
+
+async def _read_texts(repo: Repo, listing: Listing, paths: Iterable[str]) -> dict[str, str]:
+    files = await read_sources(repo, listing, [path for path in paths if path in listing.entries])
+    return {path: as_text(file.content) for path, file in files.items()}
+
+
 def uncovered_notice(paths: Collection[str]) -> str | None:
-    """Say which files are in a language whose imports are not read."""
-    kinds = Counter(posixpath.splitext(path)[1] or posixpath.basename(path) for path in paths if not _is_covered(path))
+    """Return a notice of the files whose language is not supported, or None if there are none."""
+    kinds = Counter(
+        posixpath.splitext(path)[1] or posixpath.basename(path) for path in paths if not _is_supported(path)
+    )
     if not kinds:
         return None
     counts = first_few([f"{kind} ({count:,})" for kind, count in kinds.most_common()], 5)
@@ -67,5 +88,5 @@ def uncovered_notice(paths: Collection[str]) -> str | None:
     )
 
 
-def _is_covered(path: str) -> bool:
+def _is_supported(path: str) -> bool:
     return path.endswith((*python_imports.SUFFIXES, *script_imports.SUFFIXES))

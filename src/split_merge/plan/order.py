@@ -1,105 +1,91 @@
-"""Which units wait for which, given what their files import."""
+"""Working out which units wait for which, from what their files import."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Self
 
 from split_merge.model.files import Unit
-
-Graph = Mapping[str, Collection[str]]
+from split_merge.plan.graphs import Graph, connected_components, strongly_connected_components
 
 
 @dataclass(frozen=True)
 class Order:
-    """A cycle counts as one unit: its members wait for the same units, and its importers wait for all of it."""
+    """The order of work. A cycle counts as one unit: its members wait together, and importers wait for all of them."""
 
     waits_for: Mapping[str, frozenset[str]] = field(default_factory=dict)
-    """By unit name. Each unit comes after those that it waits for."""
+    """The names of the units that each unit waits for. Every key comes after the keys that it waits for."""
     cycles: Sequence[tuple[str, ...]] = ()
 
     @classmethod
     def of(cls, units: Collection[Unit], imports: Graph) -> Self:
-        owner = {source.old_path or source.path: unit.name for unit in units for source in unit.sources}
-        return cls.from_graph(
-            {unit.name: {owner[path] for path in imported_by(unit, imports) if path in owner} for unit in units}
-        )
+        """Order units, given the graph of imports between files."""
+        unit_of_file = {source.old_path or source.path: unit.name for unit in units for source in unit.sources}
+        graph = {}
+        for unit in units:
+            graph[unit.name] = {unit_of_file[path] for path in imported_by(unit, imports) if path in unit_of_file}
+        return cls.from_graph(graph)
 
     @classmethod
     def from_graph(cls, graph: Graph) -> Self:
-        groups = list(_strongly_connected(graph))
-        number = {name: index for index, group in enumerate(groups) for name in group}
+        components = list(strongly_connected_components(graph))
+        component_of = _number_components(components)
         waits_for: dict[str, frozenset[str]] = {}
-        for index, group in enumerate(groups):
-            imported = {number[other] for name in group for other in graph[name]} - {index}
-            waits_for |= dict.fromkeys(group, frozenset(name for other in imported for name in groups[other]))
-        return cls(waits_for, [group for group in groups if len(group) > 1])
+        for number, component in enumerate(components):
+            imported = {component_of[target] for name in component for target in graph[name]} - {number}
+            awaited = frozenset(name for other in imported for name in components[other])
+            waits_for |= dict.fromkeys(component, awaited)
+        return cls(waits_for, [component for component in components if len(component) > 1])
 
     def islands(self) -> list[tuple[str, ...]]:
-        """The groups of units that no import links to each other. A shard takes whole ones."""
-        cycles = {first: {*others, *self.waits_for[first]} for first, *others in self.cycles}
-        return linked_groups({**self.waits_for, **cycles})
-
-
-def linked_groups(graph: Graph) -> list[tuple[str, ...]]:
-    """The groups of nodes that edges link, whichever way those point. Groups and their members are sorted."""
-    links = {name: set(others) for name, others in graph.items()}
-    for name, others in graph.items():
-        for other in others:
-            links[other].add(name)
-    groups = []
-    for first in sorted(graph):
-        group, reached = [], [first]
-        while reached:
-            if (name := reached.pop()) in links:
-                group.append(name)
-                reached += links.pop(name)
-        if group:
-            groups.append(tuple(sorted(group)))
-    return groups
-
-
-def with_indirect_imports(imports: Graph, paths: Collection[str]) -> Graph:
-    """What each of `paths` imports, and also those of `paths` that it reaches through other files.
-
-    An indirect import that closes a cycle is left out. One `index.ts` would else undo the order of the direct ones.
-    """
-    others = {path: [one for one in imports[path] if one not in paths and one in imports] for path in imports}
-    reached: dict[str, set[str]] = {}
-    for group in _strongly_connected({path: others[path] for path in imports if path not in paths}):
-        found = {one for path in group for one in imports[path] if one in paths}
-        reached |= dict.fromkeys(group, found.union(*(reached.get(one, ()) for path in group for one in others[path])))
-    groups = _strongly_connected({path: [one for one in imports[path] if one in imports] for path in imports})
-    cycle = {path: number for number, group in enumerate(groups) for path in group}
-    return {
-        path: {*imports[path], *(far for one in others[path] for far in reached[one] if cycle.get(far) != cycle[path])}
-        for path in paths
-        if path in imports
-    }
+        """Return the groups of units that imports link together. No import leads from one group to another."""
+        links = dict(self.waits_for)
+        # The members of a cycle do not wait for each other, so link them to the first member.
+        for first, *others in self.cycles:
+            links[first] = links[first].union(others)
+        return connected_components(links)
 
 
 def imported_by(unit: Unit, imports: Graph) -> set[str]:
-    """`imports` is by the paths of the commit, from before any rename."""
+    """Return the files that a unit's inputs import. `imports` has the paths from before any rename."""
     return {path for source in unit.inputs for path in imports.get(source.old_path or source.path, ())}
 
 
-def _strongly_connected(graph: Graph) -> Iterator[tuple[str, ...]]:
-    """Each cycle, and each node outside one, after all that it points to. Tarjan's algorithm, without recursion."""
-    low: dict[str, int] = {}
-    stack: list[str] = []
-    for root in sorted(graph):
-        path: list[tuple[str, int, Iterator[str]]] = []
-        entering = None if root in low else root
-        while entering or path:
-            if entering:
-                low[entering] = len(stack)
-                path.append((entering, len(stack), iter(sorted(graph[entering]))))
-                stack.append(entering)
-            node, position, others = path[-1]
-            if entering := next((other for other in others if other not in low), None):
-                continue
-            path.pop()
-            low[node] = min([position, *(low[other] for other in graph[node])])
-            if low[node] == position:
-                group, stack[position:] = stack[position:], []
-                low |= dict.fromkeys(group, len(graph))
-                yield tuple(sorted(group))
+def with_indirect_imports(imports: Graph, paths: Collection[str]) -> Graph:
+    """Return what each of `paths` imports, plus those of `paths` that it reaches through files outside `paths`.
+
+    An indirect import that would close a cycle is left out. Otherwise one `index.ts` that re-exports everything would
+    put all files into one cycle, and undo the order that their direct imports give.
+    """
+    # Only files whose imports were read can lead anywhere.
+    known = {path: [target for target in targets if target in imports] for path, targets in imports.items()}
+    cycle_of = _number_components(list(strongly_connected_components(known)))
+    reached_through = _reached_from_outside(imports, paths)
+    graph = {}
+    for path in paths:
+        if path not in imports:
+            continue
+        indirect: set[str] = set()
+        for target in imports[path]:
+            indirect.update(reached_through.get(target, ()))
+        graph[path] = {*imports[path], *(target for target in indirect if cycle_of.get(target) != cycle_of[path])}
+    return graph
+
+
+def _reached_from_outside(imports: Graph, paths: Collection[str]) -> dict[str, set[str]]:
+    """For each file outside `paths`, find those of `paths` that it imports, directly or through other outside files."""
+    outside = {path for path in imports if path not in paths}
+    outside_graph = {path: outside.intersection(imports[path]) for path in outside}
+    reached: dict[str, set[str]] = {}
+    # A component comes after everything that it imports, so the results that it builds on are ready.
+    for component in strongly_connected_components(outside_graph):
+        targets = {target for path in component for target in imports[path]}
+        found = {target for target in targets if target in paths}
+        for target in targets:
+            found.update(reached.get(target, ()))
+        reached |= dict.fromkeys(component, found)
+    return reached
+
+
+def _number_components(components: Sequence[tuple[str, ...]]) -> dict[str, int]:
+    """Return the index of each node's component."""
+    return {node: number for number, component in enumerate(components) for node in component}

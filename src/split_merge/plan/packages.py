@@ -1,4 +1,4 @@
-"""Which package of a monorepo a file belongs to."""
+"""Finding the package of a monorepo that a file belongs to."""
 
 import posixpath
 from collections.abc import Collection
@@ -13,14 +13,20 @@ ROOT = "."
 
 @dataclass(frozen=True)
 class Packages:
+    """The directories that are packages."""
+
     directories: frozenset[str] = frozenset()
 
     @classmethod
     def marked_by(cls, markers: Collection[str], tree: Collection[str]) -> Self:
-        """A marker is a file's name, or a pattern for one such as `*.csproj`."""
-        marks = (path for marker in markers for path in tree if fnmatchcase(posixpath.basename(path), marker))
-        return cls(frozenset(posixpath.dirname(path) or ROOT for path in marks))
+        """Find each directory that holds a marker. A marker is a file name, or a pattern such as `*.csproj`."""
+        directories = set()
+        for marker in markers:
+            for path in tree:
+                if fnmatchcase(posixpath.basename(path), marker):
+                    directories.add(posixpath.dirname(path) or ROOT)
+        return cls(frozenset(directories))
 
     def of(self, path: str) -> str:
-        """The nearest package above `path`. Files outside all packages belong to the root."""
+        """Return the nearest package above `path`. A file outside all packages belongs to the root."""
         return next((directory for directory in lineage(path)[1:] if directory in self.directories), ROOT)

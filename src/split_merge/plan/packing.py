@@ -1,4 +1,6 @@
-"""Grouping weighted files while cutting few directories.
+"""Packing weighted files into groups of even weight, while splitting few directories.
+
+`balance` shares files among workers, and `cut` divides a share that is too large for one subagent.
 
 A *piece* is the part of one directory that lands in one group. Each further piece is context that another subagent
 pays to learn, so a slightly uneven plan is better than a scattered one.
@@ -13,8 +15,9 @@ from itertools import accumulate, count, groupby, islice, takewhile
 from operator import attrgetter, itemgetter
 from typing import NamedTuple
 
-# Both are fractions of the lower bound: the unevenness that passes for even, and the gain that pays for one more piece.
+# The heaviest group may be this share above its least possible weight, and the groups still count as even.
 TOLERANCE = 0.009
+# One more piece must lighten the heaviest group by this share of its least possible weight.
 PIECE_COST = 0.01
 
 # The search is quadratic, and larger changes have enough light files to come out even without it.
@@ -39,37 +42,42 @@ def weigh(files: Iterable[WeightedFile]) -> float:
 
 
 def in_order(files: Iterable[WeightedFile]) -> Group:
-    """By directory, then path, which puts neighbours side by side."""
+    """Sort files by directory and then by path, which puts neighbours side by side."""
     # Two stable sorts on strings are faster than one on tuples.
     return sorted(sorted(files, key=attrgetter("path")), key=attrgetter("directory"))
 
 
 def balance(files: Group, slots: int) -> list[Group]:
     """Share ordered files among at most `slots` groups, keeping the heaviest group light."""
+    # No packing can make its heaviest group lighter than this.
     bound = max(weigh(files) / slots, max(map(_weight, files)))
     packings = _packings(files, slots, bound)
-    if len(files) > MAX_FILES_TO_SEARCH:
-        groups = next(packings)
-    else:
-        goal = bound * (1 + TOLERANCE)
-        plans = (plan for packing in islice(packings, PACKINGS_TO_SEARCH) for plan in _trades(packing, goal))
-        groups = min(plans, key=lambda plan: max(map(weigh, plan)) + PIECE_COST * bound * _pieces(plan))
+    groups = next(packings) if len(files) > MAX_FILES_TO_SEARCH else _search_for_best(packings, bound)
     return [in_order(group) for group in groups if group]
 
 
+def _search_for_best(packings: Iterator[list[Group]], bound: float) -> list[Group]:
+    """Improve the first few packings by trading files. Return the best, counting both evenness and pieces."""
+    candidates: list[list[Group]] = []
+    for packing in islice(packings, PACKINGS_TO_SEARCH):
+        candidates += _trades(packing, goal=bound * (1 + TOLERANCE))
+    return min(candidates, key=lambda groups: max(map(weigh, groups)) + PIECE_COST * bound * _count_pieces(groups))
+
+
 def _packings(files: Group, slots: int, bound: float) -> Iterator[list[Group]]:
-    """Packings under ever looser caps. They never run out: under twice the bound, any file fits the lightest group."""
+    """Yield packings under ever looser caps on a group's weight. A cap of twice the bound always succeeds."""
     directories = [sorted(members, key=_weight) for _, members in groupby(files, key=attrgetter("directory"))]
     weights = sorted(map(_weight, files), reverse=True)
     # Some group gets n + 1 of the n * slots + 1 heaviest files, so tighter caps than this are not worth a try.
     floor = max(bound, *((n + 1) * weight for n, weight in enumerate(weights[::slots])))
     for step in count():
-        if groups := _pack(directories, slots, cap=floor * (1 + TOLERANCE * 1.5**step)):
+        groups = _pack(directories, slots, cap=floor * (1 + TOLERANCE * 1.5**step))
+        if groups:
             yield groups
 
 
 def _pack(directories: list[Group], slots: int, cap: float) -> list[Group] | None:
-    """Place directories heaviest first, cutting only those that fit nowhere. None if `cap` is too tight.
+    """Place directories heaviest first, and split only those that fit nowhere. Returns None if `cap` is too tight.
 
     Each directory's files must be in order of weight, lightest first.
     """
@@ -82,16 +90,18 @@ def _pack(directories: list[Group], slots: int, cap: float) -> list[Group] | Non
     while waiting:
         weight, files = waiting.pop()
         parent = files[0].directory.rpartition("/")[0]
+        # Join a sibling directory if there is room, and else the lightest group.
         slot = slot_of_parent.get(parent)
         if slot is None or loads[slot] + weight > cap:
-            slot = _lightest(by_load, loads)
+            slot = _lightest_slot(by_load, loads)
 
         room = cap - loads[slot]
         if weight <= room:
             slot_of_parent[parent] = slot
             piece = files
         elif files[-1].weight <= room:
-            piece = _take(files, room)
+            # Place as much of the directory as fits, and queue the rest.
+            piece = _take_what_fits(files, room)
             if files:
                 insort(waiting, (weight - weigh(piece), files), key=itemgetter(0))
         else:
@@ -101,7 +111,8 @@ def _pack(directories: list[Group], slots: int, cap: float) -> list[Group] | Non
     return groups
 
 
-def _lightest(by_load: list[tuple[float, int]], loads: list[float]) -> int:
+def _lightest_slot(by_load: list[tuple[float, int]], loads: list[float]) -> int:
+    """Return the slot with the least load. `by_load` is a heap of loads and slots, which may be out of date."""
     # Loads only grow, so a stale entry can wait until it reaches the top of the heap.
     while True:
         load, slot = by_load[0]
@@ -110,36 +121,49 @@ def _lightest(by_load: list[tuple[float, int]], loads: list[float]) -> int:
         heapq.heapreplace(by_load, (loads[slot], slot))
 
 
-def _take(files: Group, room: float) -> Group:
+def _take_what_fits(files: Group, room: float) -> Group:
     """Remove and return the heaviest files that fit: the light ones left over are easier to place."""
     taken = []
-    while fitting := bisect_right(files, room, key=_weight):
-        taken.append(files.pop(fitting - 1))
-        room -= taken[-1].weight
+    while files and files[0].weight <= room:
+        heaviest_that_fits = files.pop(bisect_right(files, room, key=_weight) - 1)
+        taken.append(heaviest_that_fits)
+        room -= heaviest_that_fits.weight
     return taken
 
 
+class _Trade(NamedTuple):
+    """An exchange of files between the heaviest group and another. Trades compare by their fields, the best first."""
+
+    extra_pieces: int
+    heavier_weight: float
+    new_groups: list[Group]
+    partner: Group
+
+
 def _trades(groups: list[Group], goal: float) -> Iterator[list[Group]]:
-    """The plan as given, then after each trade that lightens its heaviest group."""
+    """Yield the groups as given, and then again after each trade that lightens the heaviest group."""
     yield groups
     for _ in range(MAX_TRADES):
         heaviest = max(groups, key=weigh)
         if weigh(heaviest) <= goal:
             return
-        offers = (
-            (_pieces(pair) - _pieces([heaviest, other]), max(map(weigh, pair)), pair, other)
-            for other in groups
-            for pair in _exchanges(heaviest, other)
-        )
-        if (best := min(offers, default=None)) is None:
+        trade = min(_possible_trades(heaviest, groups), default=None)
+        if trade is None:
             return
-        *_rank, pair, partner = best
-        groups = [group for group in groups if group is not heaviest and group is not partner] + pair
+        untouched = [group for group in groups if group is not heaviest and group is not trade.partner]
+        groups = untouched + trade.new_groups
         yield groups
 
 
+def _possible_trades(heaviest: Group, groups: list[Group]) -> Iterator[_Trade]:
+    for partner in groups:
+        pieces_before = _count_pieces([heaviest, partner])
+        for new_groups in _exchanges(heaviest, partner):
+            yield _Trade(_count_pieces(new_groups) - pieces_before, max(map(weigh, new_groups)), new_groups, partner)
+
+
 def _exchanges(heavy: Group, light: Group) -> Iterator[list[Group]]:
-    """Each way to hand over one file, for one or none in return, that leaves both lighter than `heavy` was."""
+    """Yield each way to hand over one file, for one or none in return, that leaves both groups lighter than `heavy`."""
     gap = weigh(heavy) - weigh(light)
     for given in heavy:
         for returned in [[], *([file] for file in light)]:
@@ -150,7 +174,7 @@ def _exchanges(heavy: Group, light: Group) -> Iterator[list[Group]]:
                 ]
 
 
-def _pieces(groups: Iterable[Group]) -> int:
+def _count_pieces(groups: Iterable[Group]) -> int:
     return sum(len({file.directory for file in group}) for group in groups)
 
 
@@ -173,12 +197,17 @@ def cut(files: Group, max_files: int, max_weight: float) -> list[Group]:
     runs = []
     start = 0
     while earliest_ends:
-        even = start + (len(files) - start) / len(earliest_ends)
-        ends = takewhile(partial(fits, start), range(earliest_ends.pop(), len(files) + 1))
-        _, _, end = min((_splits_directory(files, end), abs(end - even), end) for end in ends)
+        even_end = start + (len(files) - start) / len(earliest_ends)
+        possible_ends = takewhile(partial(fits, start), range(earliest_ends.pop(), len(files) + 1))
+        end = _best_end(files, possible_ends, even_end)
         runs.append(files[start:end])
         start = end
     return runs
+
+
+def _best_end(files: Group, possible_ends: Iterable[int], even_end: float) -> int:
+    """Choose where a run ends: between two directories if possible, and as near to `even_end` as possible."""
+    return min(possible_ends, key=lambda end: (_splits_directory(files, end), abs(end - even_end)))
 
 
 def _splits_directory(files: Group, index: int) -> bool:

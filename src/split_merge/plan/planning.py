@@ -1,7 +1,7 @@
-"""From a selection to units of work, with everything that is decided before any subagent starts."""
+"""Making the `Plan`: the units of work, and everything else that is decided before any subagent starts."""
 
-from collections.abc import Awaitable, Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 from split_merge.git.listing import Listing
 from split_merge.git.repo import Repo, Selector
@@ -14,23 +14,26 @@ from split_merge.model.task import CHECKS, Task
 from split_merge.model.values import some_of
 from split_merge.plan.build import build_units, file_results, unnamed_units
 from split_merge.plan.choice import choose_inputs
-from split_merge.plan.order import Graph, Order, imported_by, with_indirect_imports
+from split_merge.plan.graphs import Graph
+from split_merge.plan.order import Order, imported_by, with_indirect_imports
 from split_merge.plan.packages import Packages
 from split_merge.plan.part_labels import Labeller, labeller
 from split_merge.plan.renames import rename_targets
 from split_merge.plan.split import split_plan
-from split_merge.plan.units import companions_of
+from split_merge.plan.units import Companions, companions_of
 from split_merge.process.scratch import Scratch
 from split_merge.task.lint import lint_task
 
 NOT_SHARDED = "Reviews are not sharded: one scoper and one judge see the whole change. Run this one in a single job."
 
 Find = Callable[[Mapping[str, Source], Listing], Awaitable[Mapping[str, Sequence[str]]]]
-"""Gives the places that the task's `find` names in these files, by path."""
+"""Runs the task's `find` on these files, and returns the lines that it printed about each, by path."""
 
 
 @dataclass(frozen=True)
 class Plan:
+    """What a run is to work on."""
+
     listing: Listing
     units: list[Unit]
     """The work of this run, or of this shard."""
@@ -40,27 +43,39 @@ class Plan:
     owned: Collection[str]
     """The files that a subagent may be given, other shards' included."""
     selection_sha256: str
+    """A hash of all the selected files. Shards that agree on it were planned from the same selection."""
     package_of: Callable[[str], str]
+    """Returns the directory of a path's package."""
     part_of: Labeller | None
-    """With `split-by`: the owners, package or directory of a path."""
+    """With `split-by`, returns the owners, package or directory of a path."""
     waits_for: Mapping[str, Collection[str]]
     """The units that each unit imports, and so waits for. There is no cycle among them."""
     cycles: Sequence[Sequence[str]]
     """Units that import each other. They share a bucket if they fit."""
     closed_imports: Mapping[str, Collection[str]]
-    """For each unit that has any, the files that it imports and that failed from the start."""
+    """By unit, the files that the unit imports and that failed from the start. Units with none are left out."""
     notices: Sequence[str]
     places: Mapping[str, Sequence[str]]
-    """What `find` says of each selected file that it names."""
+    """The lines that `find` printed about each selected file, by path."""
     unnamed: Mapping[str, Unit]
-    """The selected files that `find` does not name, or in a repair all of them. Only a repair may edit them."""
+    """The selected files that `find` does not name, or all of them under `kind: repair`. Only a repair edits them."""
     text_files: Collection[str]
-    """Every selected file that a subagent could edit, whatever `find`, `sample` or `limit` then take."""
+    """Every selected file that a subagent could edit, before `find`, `sample` or `limit` leave some out."""
     whole_tree: bool
     """The lead and the joint repair may change any file that `include` and `exclude` allow."""
 
     def files_of(self, unit: Unit, also: Collection[str] = ()) -> Iterator[FileResult]:
+        """List a unit's files as the result shows them. A companion is listed only if it is selected or in `also`."""
         return file_results(unit, self.selected, also)
+
+
+@dataclass(frozen=True)
+class _Inputs:
+    """The files that are to be handed to subagents, and what `find` had to say."""
+
+    companions: Companions
+    places: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    unnamed: Mapping[str, Unit] = field(default_factory=dict)
 
 
 async def make_plan(
@@ -76,151 +91,91 @@ async def make_plan(
     only: Collection[str] | None = None,
     begun: Collection[str] = (),
 ) -> Plan:
-    """Select the files and make the units. `applies_to` says whether any of the task's rules governs a path.
+    """Select the files, and make them into units.
 
-    `finished` is what `FinishedFiles` recalls. Shards do without it, since each runner's cache may differ. With
-    `cut_large`, a unit may be larger than a subagent takes.
-    `only` narrows the selection to files that are known already, however few. `sample` and `limit` do not put off the
-    files that are `begun`: they are in the patch already, and only a unit can be fixed and repaired.
+    - `finished` comes from `FinishedFiles.recall`. Shards ignore it, since each runner's cache may differ.
+    - `applies_to` says whether any of the task's rules governs a path.
+    - `cut_large` allows a unit that is larger than a subagent takes, because the caller will cut it up.
+    - `only` narrows the selection to these files, and allows it to be empty.
+    - `begun` are files that the patch already changes. `sample` and `limit` always take them, since only a file in a
+      unit can be fixed and repaired.
     """
     if shard and task.kind == "review":
         raise SplitMergeError(NOT_SHARDED)
+
+    # Select the files.
     offered = await repo.list_files(selector)
     notices = list(lint_task(task, offered))
     _check_output_place(repo, offered)
-    matches = patterns_of(task)
-    listing = offered.narrowed(
-        lambda path: matches(path) and not repo.is_output(path) and (only is None or path in only)
-    )
+    listing = _apply_patterns(repo, task, offered, only)
     selection = await select(repo, listing, task)
-    repairs = task.kind == "repair"
-    may_be_empty = repairs or repo.trigger or selector.staged or (repo.original and listing.paths) or only is not None
-    if not (selection.sources or selection.skipped or selection.oversized or may_be_empty):
+    if only is None and _is_empty_by_mistake(repo, task, selector, listing, selection):
         raise SplitMergeError(f"No files are selected: {_why_empty(offered, listing)}")
-
-    _skip_ungoverned(selection, applies_to)
-    packages = _packages(task, listing)
+    _skip_files_without_rule(selection, applies_to)
+    packages = _find_packages(task, listing)
     part_of = await labeller(task.split_by, task, repo, listing.entries, notices.append) if task.split_by else None
 
-    companions = companions_of(list(selection.sources), task.companions)
-    places: Mapping[str, Sequence[str]] = {}
-    unnamed: dict[str, Unit] = {}
-    text_files = {*selection.sources, *(path for own in companions.values() for path in own if path in listing.entries)}
-    if repairs or (task.find and find):
-        sources = selection.sources
-        if listing.merge_base and task.scope == "lines":
-            sources = await with_diffs(sources.values(), repo, scratch)
-        if find and not repairs:
-            places = await find({**sources, **{path: Source(path, None) for path in selection.oversized}}, listing)
-        named = {path: own for path, own in companions.items() if not places.keys().isdisjoint([path, *own])}
-        due = {path for name, own in named.items() for path in (name, *own)}
-        unnamed, companions = await unnamed_units(repo, listing, sources, companions, due), named
-        selection.sources = {path: source for path, source in selection.sources.items() if path in due}
-        selection.oversized = {path: size for path, size in selection.oversized.items() if path in places}
-    inputs = [selection.sources[path] for path in companions]
-    targets = (
-        rename_targets(companions, selection.sources, task.rename, listing, repo.checkout.root) if task.rename else {}
-    )
-    if task.rename and (staying := selection.sources.keys() - companions.keys()):
-        notices.append(f"These selected files are companions of others, and are not renamed: {some_of(staying)}.")
-    imports: Graph = {}
-    if task.order == "imports":
-        from split_merge.plan.imports import read_imports
+    # Decide which of them go to subagents.
+    inputs = _Inputs(companions_of(list(selection.sources), task.companions))
+    text_files = {*selection.sources, *_with_companions(inputs.companions).intersection(listing.entries)}
+    if task.kind == "repair" or (task.find and find):
+        inputs = await _set_unnamed_files_aside(repo, task, listing, selection, inputs.companions, find, scratch)
+    targets = _find_rename_targets(repo, task, listing, selection, inputs.companions, notices.append)
+    imports = await _read_import_graph(repo, task, listing, selection, inputs.companions, notices.append)
+    chosen = _apply_sample_or_limit(task, selection, inputs.companions, imports, None if shard else finished, begun)
 
-        imports = with_indirect_imports(await read_imports(repo, listing, inputs, notices.append), companions)
-    chosen = choose_inputs(inputs, task, imports, {} if shard else finished or {})
-    chosen.update(path for path, others in companions.items() if any(one in begun for one in (path, *others)))
-    taken = {path: others for path, others in companions.items() if path in chosen}
-    units, closed = await build_units(repo, task, listing, selection, taken, targets, scratch, cut_large)
+    # Make the units, and order them.
+    units, closed = await build_units(repo, task, listing, selection, chosen, targets, scratch, cut_large)
+    order = Order.of(units, with_indirect_imports(imports, chosen)) if task.order == "imports" else Order()
+    notices += _warn_of_imports_outside_sample(units, closed, imports)
 
     selected = {*selection.sources, *selection.skipped, *selection.oversized}
-    as_they_are = [file for unit in unnamed.values() for file in file_results(unit, selected)]
-    digest = selection_digest([*closed, *as_they_are, *(f for unit in units for f in file_results(unit, selected))])
-    owned = {path for unit in units for source in unit.sources for path in (source.path, source.old_path) if path}
-    # `find` has had its say on the files that it does not name, but any other check may yet need them repaired.
-    if task.before or any(task.commands(key) for key in CHECKS if key != "find"):
-        owned.update(unnamed)
-    order = Order.of(units, with_indirect_imports(imports, taken)) if task.order == "imports" else Order()
-    closed_imports = _importers(units, imports, {file.path for file in closed if file.state == "failed"})
-    notices += _notices(units, closed, imports)
-    if shard:
-        islands = order.islands() or [(unit.name,) for unit in units]
-        notices += _uneven_shards(islands, shard)
-        units = _units_of_shard(units, islands, shard)
-        # The first shard lists the files that no shard works on.
-        closed = [*closed, *as_they_are] if shard.number == 1 else []
-        unnamed = {}
-    return Plan(
+    plan = Plan(
         listing=listing,
         units=units,
         closed=closed,
         selected=selected,
-        owned=owned,
-        selection_sha256=digest,
+        owned=_owned_paths(task, units, inputs.unnamed),
+        selection_sha256=selection_digest([*closed, *_files_of([*inputs.unnamed.values(), *units], selected)]),
         package_of=packages.of,
         part_of=part_of,
         waits_for=order.waits_for,
         cycles=order.cycles,
-        closed_imports=closed_imports,
+        closed_imports=_imports_among({file.path for file in closed if file.state == "failed"}, units, imports),
         notices=notices,
-        places=places,
-        unnamed=unnamed,
+        places=inputs.places,
+        unnamed=inputs.unnamed,
         text_files=text_files,
-        whole_tree=repairs or (selector.everything and not selector.paths),
+        whole_tree=task.kind == "repair" or (selector.everything and not selector.paths),
     )
-
-
-def _units_of_shard(units: list[Unit], islands: Sequence[Sequence[str]], shard: Shard) -> list[Unit]:
-    """A shard's units. They follow from the selection alone, so every runner finds the same whatever it has cached."""
-    weights = {unit.name: unit.weight for unit in units}
-    by_first = {island[0]: island for island in islands}
-    totals = {first: sum(weights[name] for name in island) for first, island in by_first.items()}
-    ours = split_plan(by_first, shard.count, totals)[shard.number - 1 : shard.number]
-    names = {name for bucket in ours for first in bucket.paths for name in by_first[first]}
-    return [unit for unit in units if unit.name in names]
-
-
-def _uneven_shards(islands: Sequence[Sequence[str]], shard: Shard) -> Iterator[str]:
-    largest, total = max(map(len, islands), default=0), sum(map(len, islands))
-    if largest > max(1, 2 * total / (shard.count + 1)):
-        yield (
-            f"Imports link {largest:,} of the {total:,} files, and `order: imports` keeps those in one shard. More "
-            "`workers` would help where more shards do not."
-        )
-
-
-def _skip_ungoverned(selection: Selection, applies_to: Callable[[str], bool]) -> None:
-    for path in [path for path in (*selection.sources, *selection.oversized) if not applies_to(path)]:
-        selection.sources.pop(path, None)
-        selection.oversized.pop(path, None)
-        selection.skipped[path] = "no_rule"
-
-
-def _packages(task: Task, listing: Listing) -> Packages:
-    packages = Packages.marked_by(task.packages, listing.entries)
-    if task.packages and not packages.directories:
-        raise SplitMergeError(
-            f"`packages` marks no package: no file is called {some_of(task.packages)}. Give names without a directory."
-        )
-    return packages
-
-
-def _importers(units: Collection[Unit], imports: Graph, paths: set[str]) -> dict[str, set[str]]:
-    """Which of `paths` each unit imports, if any."""
-    return {unit.name: found for unit in units if (found := paths & imported_by(unit, imports))}
-
-
-def _notices(units: Collection[Unit], closed: Collection[FileResult], imports: Graph) -> Iterator[str]:
-    if lacking := _importers(units, imports, {file.path for file in closed if file.reason == "sample"}):
-        yield f"These import files outside the sample, and are checked against them unedited: {some_of(lacking)}."
+    return _narrow_to_shard(plan, order, shard) if shard else plan
 
 
 def _check_output_place(repo: Repo, listing: Listing) -> None:
-    """What lies in a result folder is not selected, so it must not be a way to hide a file."""
-    untracked = {} if repo.trigger else repo.survey.dirty
-    for path in listing.entries if repo.outputs else ():
-        if repo.is_output(path) and untracked.get(path) != "??":
+    """Raise if git tracks a file in the result folder. Files there are never selected, so it could hide a file."""
+    if not repo.outputs:
+        return
+    git_status = {} if repo.trigger else repo.survey.dirty
+    for path in listing.entries:
+        is_untracked = git_status.get(path) == "??"
+        if repo.is_output(path) and not is_untracked:
             raise SplitMergeError(f"The result would overwrite {path}, which git tracks. Give --out another place.")
+
+
+def _apply_patterns(repo: Repo, task: Task, offered: Listing, only: Collection[str] | None) -> Listing:
+    """Keep the files that `include`, `exclude` and `only` allow, and that are not in the result folder."""
+    matches = patterns_of(task)
+    return offered.narrowed(lambda path: matches(path) and not repo.is_output(path) and (only is None or path in only))
+
+
+def _is_empty_by_mistake(repo: Repo, task: Task, selector: Selector, listing: Listing, selection: Selection) -> bool:
+    if selection.sources or selection.skipped or selection.oversized:
+        return False
+    # A repair needs no selection, and a workflow or a hook runs whether or not any file matches.
+    if task.kind == "repair" or repo.trigger or selector.staged:
+        return False
+    # `before` may have done all that there was to do.
+    return not (repo.original and listing.paths)
 
 
 def _why_empty(offered: Listing, matching: Listing) -> str:
@@ -233,3 +188,165 @@ def _why_empty(offered: Listing, matching: Listing) -> str:
     else:
         why = "the repository is empty."
     return f"{why} Name a PATH or give --all to look beyond the change." if offered.merge_base else why
+
+
+def _skip_files_without_rule(selection: Selection, applies_to: Callable[[str], bool]) -> None:
+    for path in [*selection.sources, *selection.oversized]:
+        if not applies_to(path):
+            selection.sources.pop(path, None)
+            selection.oversized.pop(path, None)
+            selection.skipped[path] = "no_rule"
+
+
+def _find_packages(task: Task, listing: Listing) -> Packages:
+    packages = Packages.marked_by(task.packages, listing.entries)
+    if task.packages and not packages.directories:
+        raise SplitMergeError(
+            f"`packages` marks no package: no file is called {some_of(task.packages)}. Give names without a directory."
+        )
+    return packages
+
+
+async def _set_unnamed_files_aside(
+    repo: Repo,
+    task: Task,
+    listing: Listing,
+    selection: Selection,
+    companions: Companions,
+    find: Find | None,
+    scratch: Scratch,
+) -> _Inputs:
+    """Run `find`, and remove from `selection` the files that it does not name. A repair names no file at all."""
+    sources = selection.sources
+    if listing.merge_base and task.scope == "lines":
+        sources = await with_diffs(sources.values(), repo, scratch)
+    places: Mapping[str, Sequence[str]] = {}
+    if find and task.kind != "repair":
+        oversized = {path: Source(path, None) for path in selection.oversized}
+        places = await find({**sources, **oversized}, listing)
+    named_inputs = _inputs_touching(places, companions)
+    named_paths = _with_companions(named_inputs)
+    unnamed = await unnamed_units(repo, listing, sources, companions, named_paths)
+    selection.sources = {path: source for path, source in selection.sources.items() if path in named_paths}
+    selection.oversized = {path: size for path, size in selection.oversized.items() if path in places}
+    return _Inputs(named_inputs, places, unnamed)
+
+
+def _find_rename_targets(
+    repo: Repo, task: Task, listing: Listing, selection: Selection, inputs: Companions, warn: Callable[[str], None]
+) -> dict[str, str]:
+    if not task.rename:
+        return {}
+    targets = rename_targets(inputs, selection.sources, task.rename, listing, repo.checkout.root)
+    not_renamed = selection.sources.keys() - inputs.keys()
+    if not_renamed:
+        warn(f"These selected files are companions of others, and are not renamed: {some_of(not_renamed)}.")
+    return targets
+
+
+async def _read_import_graph(
+    repo: Repo, task: Task, listing: Listing, selection: Selection, inputs: Companions, warn: Callable[[str], None]
+) -> Graph:
+    if task.order != "imports":
+        return {}
+    from split_merge.plan.imports import read_imports
+
+    direct_imports = await read_imports(repo, listing, [selection.sources[path] for path in inputs], warn)
+    return with_indirect_imports(direct_imports, inputs)
+
+
+def _apply_sample_or_limit(
+    task: Task,
+    selection: Selection,
+    inputs: Companions,
+    imports: Graph,
+    finished: Mapping[str, str] | None,
+    begun: Collection[str],
+) -> Companions:
+    chosen = choose_inputs([selection.sources[path] for path in inputs], task, imports, finished or {})
+    chosen.update(_inputs_touching(begun, inputs))
+    return {path: companions for path, companions in inputs.items() if path in chosen}
+
+
+def _inputs_touching(paths: Collection[str], inputs: Companions) -> Companions:
+    """Keep the inputs that are among `paths`, or that have a companion among them."""
+    touching = {}
+    for path, companions in inputs.items():
+        if path in paths or any(companion in paths for companion in companions):
+            touching[path] = companions
+    return touching
+
+
+def _with_companions(inputs: Companions) -> set[str]:
+    return set(inputs).union(*inputs.values())
+
+
+def _files_of(units: Iterable[Unit], selected: Collection[str]) -> list[FileResult]:
+    return [file for unit in units for file in file_results(unit, selected)]
+
+
+def _owned_paths(task: Task, units: Iterable[Unit], unnamed: Collection[str]) -> set[str]:
+    owned = set()
+    for unit in units:
+        for source in unit.sources:
+            owned.add(source.path)
+            if source.old_path:
+                owned.add(source.old_path)
+    # `find` is content with the files that it does not name, but any other check may need them repaired.
+    if task.before or any(task.commands(key) for key in CHECKS if key != "find"):
+        owned.update(unnamed)
+    return owned
+
+
+def _imports_among(paths: set[str], units: Collection[Unit], imports: Graph) -> dict[str, set[str]]:
+    """Return, by unit, those of `paths` that the unit imports. Units that import none are left out."""
+    by_unit = {unit.name: paths & imported_by(unit, imports) for unit in units}
+    return {name: imported for name, imported in by_unit.items() if imported}
+
+
+def _warn_of_imports_outside_sample(units: Collection[Unit], closed: Iterable[FileResult], imports: Graph) -> list[str]:
+    importers = _imports_among({file.path for file in closed if file.reason == "sample"}, units, imports)
+    if not importers:
+        return []
+    return [f"These import files outside the sample, and are checked against them unedited: {some_of(importers)}."]
+
+
+def _narrow_to_shard(plan: Plan, order: Order, shard: Shard) -> Plan:
+    """Keep one shard's units. Units that imports link stay in the same shard."""
+    islands = order.islands() or [(unit.name,) for unit in plan.units]
+    # The first shard lists the files that no shard works on.
+    closed = [*plan.closed, *_files_of(plan.unnamed.values(), plan.selected)] if shard.number == 1 else []
+    return replace(
+        plan,
+        units=_units_of_shard(plan.units, islands, shard),
+        closed=closed,
+        unnamed={},
+        notices=[*plan.notices, *_warn_of_uneven_shards(islands, shard)],
+    )
+
+
+def _units_of_shard(units: list[Unit], islands: Sequence[Sequence[str]], shard: Shard) -> list[Unit]:
+    """Share the islands among the shards. Only the selection counts, so every runner comes to the same result."""
+    unit_weights = {unit.name: unit.weight for unit in units}
+    # `split_plan` shares out paths, so each island goes by the name of its first unit.
+    island_by_name = {island[0]: island for island in islands}
+    island_weights = {island[0]: sum(unit_weights[name] for name in island) for island in islands}
+    buckets = split_plan(island_by_name, shard.count, island_weights)
+    if shard.number > len(buckets):
+        return []
+    our_names: set[str] = set()
+    for island_name in buckets[shard.number - 1].paths:
+        our_names.update(island_by_name[island_name])
+    return [unit for unit in units if unit.name in our_names]
+
+
+def _warn_of_uneven_shards(islands: Sequence[Sequence[str]], shard: Shard) -> list[str]:
+    sizes = [len(island) for island in islands]
+    largest = max(sizes, default=0)
+    total = sum(sizes)
+    if largest <= max(1, 2 * total / (shard.count + 1)):
+        return []
+    return [
+        f"Imports link {largest:,} of the {total:,} files, and `order: imports` keeps those in one shard. More "
+        "`workers` would help where more shards do not."
+    ]

@@ -1,6 +1,6 @@
-"""Which files of the tree a Python file imports.
+"""Finding the files of the tree that a Python file imports.
 
-A regular expression reads the statements: it is twenty times quicker than `ast`, and takes Python 2 as well.
+A regular expression reads the statements. It is twenty times quicker than `ast`, and reads Python 2 as well.
 """
 
 import posixpath
@@ -17,6 +17,7 @@ _COMMENT_OR_STRING = re.compile(
     r"""|'(?:[^'\\\n]+|\\.)*+'|"(?:[^"\\\n]+|\\.)*+\"""",
     re.DOTALL,
 )
+# `from .package import a, b` or `import a, b`. The groups are the leading dots, the package, and the list of names.
 _STATEMENT = re.compile(
     r"(?:^|[;:])[ \t]*+(?:from\b[ \t]*+(\.*+)[ \t]*+([\w.]*?)[ \t]*+\b)?import\b[ \t]*+(\([^()]*+\)|[^\n;]*+)",
     re.MULTILINE,
@@ -24,41 +25,69 @@ _STATEMENT = re.compile(
 
 
 class PythonImports:
+    """Resolves import statements against the Python files of a tree."""
+
     def __init__(self, tree: Collection[str]) -> None:
-        self._modules: dict[str, list[str]] = {}
-        """The files of each module, by its path without a suffix. A stub and its source are one module."""
-        for path in tree:
-            if path.endswith(SUFFIXES):
-                self._modules.setdefault(path.rpartition(".")[0].removesuffix("/__init__"), []).append(path)
-        self._roots: dict[str, list[str]] = {}
-        """For each dotted name, the directories from which it can be imported."""
-        for module in self._modules:
-            for root in lineage(module)[1:]:
-                if root == "." or f"{root}/__init__.py" not in tree:
-                    name = module if root == "." else module[len(root) + 1 :]
-                    self._roots.setdefault(name.replace("/", "."), []).append(root)
+        self._files_of_module = _index_modules(tree)
+        self._roots_of_name = _index_import_roots(self._files_of_module, tree)
 
     def of(self, path: str, text: str) -> Iterator[str]:
+        """Yield the path of each file that this file imports."""
         code = _COMMENT_OR_STRING.sub("", text.replace("\r\n", "\n")).replace("\\\n", " ")
-        for dots, package, listed in _STATEMENT.findall(code):
-            for name in (words[0] for item in listed.strip("()").split(",") if (words := item.split())):
-                # `from a import b` names the module `a.b` if there is one, and else something in `a`.
-                dotted = f"{package}.{name}" if package else name
-                yield from self._find(path, dots, dotted) or self._find(path, dots, package)
+        for dots, package, name_list in _STATEMENT.findall(code):
+            for name in _imported_names(name_list):
+                # `from a import b` imports the module `a.b` if there is one, and otherwise a name from `a`.
+                dotted_name = f"{package}.{name}" if package else name
+                yield from self._resolve(path, dots, dotted_name) or self._resolve(path, dots, package)
 
-    def _find(self, importer: str, dots: str, name: str) -> list[str]:
-        root = posixpath.join(importer, *[".."] * len(dots)) if dots else self._root_of(name, importer)
+    def _resolve(self, importer: str, dots: str, name: str) -> list[str]:
+        """Return the files of a module. `dots` are the leading dots of a relative import."""
+        root = posixpath.join(importer, *(".." for _ in dots)) if dots else self._guess_root(name, importer)
         if root is None:
             return []
-        return self._modules.get(posixpath.normpath(posixpath.join(root, *name.split("."))), [])
+        module = posixpath.normpath(posixpath.join(root, *name.split(".")))
+        return self._files_of_module.get(module, [])
 
-    def _root_of(self, name: str, importer: str) -> str | None:
-        """The search path is not known, so take the root above the importer, or else the one nearest to it."""
-        if not (roots := self._roots.get(name)):
+    def _guess_root(self, name: str, importer: str) -> str | None:
+        """Guess the directory from which an absolute import is resolved, since `sys.path` is not known."""
+        roots = self._roots_of_name.get(name)
+        if not roots:
             return None
-        above = lineage(importer)[1:]
-        if own := next((directory for directory in above if directory in roots), None):
-            return own
+        parents = lineage(importer)[1:]
+        for parent in parents:
+            if parent in roots:
+                return parent
         if name.partition(".")[0] in sys.stdlib_module_names:
             return None
-        return min(roots, key=lambda root: (-len(set(above).intersection(lineage(root))), root.count("/"), root))
+
+        def distance(root: str) -> tuple[int, int, str]:
+            shared_parents = set(parents).intersection(lineage(root))
+            return -len(shared_parents), root.count("/"), root
+
+        return min(roots, key=distance)
+
+
+def _index_modules(tree: Collection[str]) -> dict[str, list[str]]:
+    """Return the files of each module, by its path without a suffix. A stub and its source are one module."""
+    files_of_module: dict[str, list[str]] = {}
+    for path in tree:
+        if path.endswith(SUFFIXES):
+            module = path.rpartition(".")[0].removesuffix("/__init__")
+            files_of_module.setdefault(module, []).append(path)
+    return files_of_module
+
+
+def _index_import_roots(modules: Collection[str], tree: Collection[str]) -> dict[str, list[str]]:
+    """Return, for each dotted name, the directories from which it can be imported. A package is no such directory."""
+    roots_of_name: dict[str, list[str]] = {}
+    for module in modules:
+        for root in lineage(module)[1:]:
+            if root == "." or f"{root}/__init__.py" not in tree:
+                relative_path = module if root == "." else module[len(root) + 1 :]
+                roots_of_name.setdefault(relative_path.replace("/", "."), []).append(root)
+    return roots_of_name
+
+
+def _imported_names(name_list: str) -> list[str]:
+    """Return the names in a list such as `(a as b, c)`, without their aliases."""
+    return [item.split()[0] for item in name_list.strip("()").split(",") if item.strip()]

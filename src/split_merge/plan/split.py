@@ -1,4 +1,4 @@
-"""Deciding which subagent owns which files."""
+"""Splitting files into buckets, so that each file has exactly one subagent."""
 
 import math
 from collections.abc import Iterable, Mapping
@@ -30,13 +30,14 @@ def split_plan(
         raise TypeError("paths is one string; give a list of paths")
     _check_arguments(workers, max_files, max_weight, min_weight)
     max_weight = math.inf if max_weight is None else max_weight
-    files = in_order(_file(path, weights, max_weight) for path in dict.fromkeys(paths))
+    files = in_order(_weighted_file(path, weights, max_weight) for path in dict.fromkeys(paths))
     if not files:
         return []
-    groups = _group(files, workers, max_files or len(files), max_weight, min_weight)
+    groups = _group_files(files, workers, max_files or len(files), max_weight, min_weight)
+    heaviest_first = sorted(groups, key=lambda group: (-weigh(group), group[0]))
     return [
         Bucket(subagent_id=f"worker-{number}", paths=tuple(sorted(file.path for file in group)))
-        for number, group in enumerate(sorted(groups, key=lambda group: (-weigh(group), group[0])))
+        for number, group in enumerate(heaviest_first)
     ]
 
 
@@ -52,16 +53,20 @@ def verify_disjoint(buckets: Iterable[Bucket]) -> None:
         owners.update(dict.fromkeys(bucket.paths, bucket.subagent_id))
 
 
-def _group(files: Group, workers: int, max_files: int, max_weight: float, min_weight: float) -> list[Group]:
-    affordable = int(min(weigh(files) // min_weight, len(files))) if min_weight else len(files)
-    fewest = cut(files, max_files, max_weight)
-    if len(fewest) <= affordable:
-        for slots in range(min(workers, affordable), 1, -1):
-            # Balancing before cutting keeps every worker busy to the end: never eleven full buckets for ten workers.
-            groups = [run for share in balance(files, slots) for run in cut(share, max_files, max_weight)]
-            if len(groups) <= affordable:
-                return groups
-    return fewest
+def _group_files(files: Group, workers: int, max_files: int, max_weight: float, min_weight: float) -> list[Group]:
+    """Spread the files over as many workers as their weight justifies, within the limits on one bucket."""
+    most_buckets = int(min(weigh(files) // min_weight, len(files))) if min_weight else len(files)
+    fewest_groups = cut(files, max_files, max_weight)
+    if len(fewest_groups) > most_buckets:
+        return fewest_groups
+    for slots in range(min(workers, most_buckets), 1, -1):
+        # Balancing before cutting keeps every worker busy to the end: never eleven full buckets for ten workers.
+        groups = []
+        for share in balance(files, slots):
+            groups += cut(share, max_files, max_weight)
+        if len(groups) <= most_buckets:
+            return groups
+    return fewest_groups
 
 
 def _check_arguments(workers: int, max_files: int | None, max_weight: float | None, min_weight: float) -> None:
@@ -71,11 +76,12 @@ def _check_arguments(workers: int, max_files: int | None, max_weight: float | No
         ("max_weight", max_weight, 0),
         ("min_weight", min_weight, 0),
     ]:
+        # Written with `not`, so that NaN is refused too.
         if value is not None and not value >= least:
             raise ValueError(f"{name} must be at least {least}, not {value}")
 
 
-def _file(path: str, weights: Mapping[str, float] | None, max_weight: float) -> WeightedFile:
+def _weighted_file(path: str, weights: Mapping[str, float] | None, max_weight: float) -> WeightedFile:
     weight = 1 if weights is None else weights.get(path)
     if weight is None:
         raise ValueError(f"{path} has no weight; give one for every path, or no weights at all")
