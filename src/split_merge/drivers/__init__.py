@@ -1,7 +1,7 @@
 """Running one subagent: a driver takes a job, has a model or a program do it, and returns the checked result.
 
 Start with `job.py`, which says what a subagent is asked to do, and `base.py`, which is the interface of every driver.
-`choose.py` picks the driver. `meter.py` is how a running attempt reports its cost, and `runner.py` limits its time.
+`choose.py` picks the driver. `runner.py` limits an attempt's time, and `meter.py` records its cost.
 
 There are two families of driver:
 
@@ -16,7 +16,11 @@ A model's attempt goes through these modules, in order:
 4. `disk.py` finds out what really changed, for a program too.
 5. `answers.py` checks the model's answer against the log and the changes.
 
-The rest is support. `faults.py` interprets a provider's errors, and `rejections.py` stops a run that meets nothing
-else. `federation.py` obtains a token without a stored key, `http.py` applies proxy and certificate settings, and
-`forecast.py` estimates costs. `lookups.py` repeats a recorded tool call, so that the cache can tell stale work.
+The other modules support those:
+
+- `faults.py` interprets a provider's errors.
+- `rejections.py` stops a run whose requests are all rejected.
+- `federation.py` obtains a token without a stored key, and `http.py` applies proxy and certificate settings.
+- `forecast.py` estimates what an attempt will cost.
+- `lookups.py` repeats a recorded tool call, which shows whether cached work is still current.
 """

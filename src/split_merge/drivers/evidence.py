@@ -48,7 +48,7 @@ class Evidence:
         self._unread_lines: dict[str, set[int]] = {}
 
     def relative(self, path: str) -> str:
-        """Convert a path as a model wrote it to the form that our own tools use: from the root, or under `OLD`."""
+        """Convert a path as a model wrote it to our own tools' form: from the root, or under `/old`."""
         full_path = Path(os.path.normpath(self.root / path if self.root else path))
         if self.root and full_path.is_relative_to(self.root):
             return full_path.relative_to(self.root).as_posix()

@@ -101,10 +101,7 @@ class Conversation:
         is_cut_off = response.finish_reason == "length"
         if not calls:
             self.client.meter.answer = response.text
-            self._count_invalid_turn(
-                "It was cut off at the output limit." if is_cut_off else f"It did not call {ANSWER}."
-            )
-            return _Turn([UserPromptPart(_CUT_OFF if is_cut_off else _REMINDER)])
+            return _Turn(results=[self._ask_for_tool_calls(is_cut_off=is_cut_off)])
         answer_count = sum(call.tool_name == ANSWER for call in calls)
         turn = _Turn(results=[])
         for call in calls:
@@ -123,6 +120,13 @@ class Conversation:
                     turn.edit_failed = True
                 turn.results.append(self._error_result(call, _valid_unicode(str(error))))
         return turn
+
+    def _ask_for_tool_calls(self, *, is_cut_off: bool) -> UserPromptPart:
+        if is_cut_off:
+            self._count_invalid_turn("It was cut off at the output limit.")
+            return UserPromptPart(_CUT_OFF)
+        self._count_invalid_turn(f"It did not call {ANSWER}.")
+        return UserPromptPart(_REMINDER)
 
     def _error_result(self, call: ToolCallPart, message: str) -> ToolReturnPart:
         if self.client.endpoint.dialect == "messages":
