@@ -33,7 +33,7 @@ inputs:
     description: "`all`, or one of `plan`, `run`, `merge`, `publish`, `rerun` and `replay`, each in a job of its own."
     default: all
   shards:
-    description: For `plan`, the most shards in `matrix`.
+    description: "For `step: plan`, the largest number of shards to put in the output `matrix`."
   shard:
     description: For `run`, the share to do, as `I/N`.
   run-id:
@@ -81,7 +81,7 @@ inputs:
   command:
     description: "The program of the `command` or `envelope` driver: a list, or a string split as a shell splits words. No shell runs. The word `{files}` expands to the bucket's paths."
   reuse:
-    description: "Whether the driver's work is cached. Default: `true`; for `command` without a model key `false`."
+    description: "Whether a subagent's finished work is cached and used again. Default: `true`; for `command` without a model key `false`."
   agents:
     description: "An agent file for each role that is to be replaced: `editor`, `scoper`, `searcher`, `judge` or `prover`. Default: built in."
   model:
@@ -93,7 +93,7 @@ inputs:
   timeout:
     description: "Seconds for one attempt, and for each command. Default: 600."
   retries:
-    description: "Further attempts for a file that is at fault. With 0, a crashed bucket is not retried either. Default: 2."
+    description: "How many more attempts a file gets after its edit fails. With 0, a subagent that crashed is not tried again either. Default: 2."
   before:
     description: "Run once on the whole tree, ahead of `setup` and the subagents, such as a codemod. What they change is in the patch."
   setup:
@@ -131,17 +131,17 @@ inputs:
   fail-on:
     description: "A list of what fails the gate: `edits` that have not landed, `findings`, or only findings that a test has `reproduced`. A `failure`, such as a file that could not be finished, always fails it. Default: `failure`; for a review `findings`; for a repair `edits`."
   deliver:
-    description: "`comment`, `suggest`, `commit` or `none`. The middle two also comment. Default: `comment`."
+    description: "`comment`, `suggest`, `commit` or `none`. `suggest` and `commit` also post the comment. Default: `comment`."
   split-by:
     description: "`codeowners`, `package` or `directory`: with `deliver: commit`, open one migration pull request for each."
   override-label:
-    description: "A label with which a person who may write lets a failing pull request through."
+    description: "A label that someone with write access adds to let a failing pull request through."
   waivers:
     description: "Who may waive a finding with a new `split-merge: ignore` comment: `writers`, who have write access, or `anyone`. With `reviewers`, a pull request's author can neither waive nor dismiss a finding. Default: `writers`."
   concerns:
     description: "What a review looks for. Every file gets every concern, and no scoper runs. Default: the scoper decides."
   branches:
-    description: "The most concerns, such as security, that a review may pick. Default: 3."
+    description: "How many concerns, such as security, the scoper may choose for a large review. Default: 3."
   judge:
     description: "Whether a judge rules on a review's findings. Default: `true`."
   min-severity:
@@ -150,7 +150,7 @@ inputs:
 
 outputs:
   passed:
-    description: "`true` if the gate passed or a writer overrode it, else `false`. `plan` has no gate, and gives `false`."
+    description: "`true` if the gate passed or someone with write access overrode it, else `false`. `plan` has no gate, and gives `false`."
     value: ${{ steps.work.outputs.passed == 'true' }}
   failed-subagents:
     description: A JSON list of the last attempt at each failed file.

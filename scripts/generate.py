@@ -8,6 +8,7 @@ import json
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import click
 import yaml
@@ -20,25 +21,31 @@ ROOT = Path(__file__).parents[1]
 FIELDS = dict(zip(KEYS, Task.model_fields.values(), strict=True))
 
 
+class Flag(NamedTuple):
+    usage: str
+    meaning: str
+
+
 def generated() -> dict[Path, str]:
-    """Each file as it should be."""
+    """Return the text that each generated file should have."""
     action_file, reference_file = ROOT / "action.yml", ROOT / "docs/reference.md"
-    action_text = filled(action_file.read_text(), {"task keys": task_inputs()})
+    action_text = fill_in(action_file.read_text(), {"task keys": task_inputs()})
     action = yaml.safe_load(action_text)
     tables = {
         "task keys": "\n".join(map(key_section, KEY_GROUPS)),
         "inputs": input_table(action["inputs"]),
-        "outputs": table(("Output", "Meaning"), ((f"`{n}`", o["description"]) for n, o in action["outputs"].items())),
+        "outputs": output_table(action["outputs"]),
         "commands": command_tables(),
     }
     return {
         action_file: action_text,
-        reference_file: filled(reference_file.read_text(), {name: f"\n{text}\n" for name, text in tables.items()}),
+        reference_file: fill_in(reference_file.read_text(), {name: f"\n{text}\n" for name, text in tables.items()}),
         ROOT / "split-merge.schema.json": task_schema(),
     }
 
 
-def filled(text: str, parts: Mapping[str, str]) -> str:
+def fill_in(text: str, parts: Mapping[str, str]) -> str:
+    """Put each part between the markers that have its name."""
     for name, part in parts.items():
         gap = re.search(rf"begin generated: {name}\b.*\n((?:.*\n)*?).*end generated", text)
         if not gap:
@@ -49,10 +56,10 @@ def filled(text: str, parts: Mapping[str, str]) -> str:
 
 def task_inputs() -> str:
     # An input with a default would override the task file.
-    return "".join(f"  {key}:\n    description: {json.dumps(described(key))}\n" for key in KEYS)
+    return "".join(f"  {key}:\n    description: {json.dumps(describe_key(key))}\n" for key in KEYS)
 
 
-def described(key: str) -> str:
+def describe_key(key: str) -> str:
     default = default_in_words(FIELDS[key])
     return f"{FIELDS[key].description} Default: {default}." if default else str(FIELDS[key].description)
 
@@ -71,27 +78,49 @@ def input_table(inputs: Mapping[str, Mapping[str, str]]) -> str:
     return table(("Input", "Default", "Meaning"), rows)
 
 
+def output_table(outputs: Mapping[str, Mapping[str, str]]) -> str:
+    return table(("Output", "Meaning"), ((f"`{name}`", about["description"]) for name, about in outputs.items()))
+
+
 def command_tables() -> str:
-    """A row for each command, and one for each flag that several have. `--help` explains a command's own flags."""
-    commands = {name: command for name in COMMANDS if (command := cli.get_command(click.Context(cli), name))}
-    flags = {name: flags_of(command) for name, command in commands.items()}
-    users = {flag: [name for name in flags if flag in flags[name]] for own in flags.values() for flag in own}
-    rows = (
-        command_row(name, command, [flag[0] for flag in flags[name] if len(users[flag]) == 1])
-        for name, command in commands.items()
-    )
-    shared = ((f"`{flag}`", ", ".join(names), meaning) for (flag, meaning), names in users.items() if len(names) > 1)
-    return f"{table(('Command', 'Does', 'Own flags'), rows)}\n{table(('Shared flag', 'Commands', 'Meaning'), shared)}"
+    """Make a table of the commands, and a table of the flags that several commands share."""
+    commands = {}
+    commands_by_flag: dict[Flag, list[str]] = {}
+    for name in COMMANDS:
+        command = cli.get_command(click.Context(cli), name)
+        assert command
+        commands[name] = command
+        for flag in flags_of(command):
+            commands_by_flag.setdefault(flag, []).append(name)
+
+    command_rows = []
+    for name, command in commands.items():
+        own_flags = [flag.usage for flag, users in commands_by_flag.items() if users == [name]]
+        command_rows.append(command_row(name, command, own_flags))
+    shared_rows = [
+        (f"`{flag.usage}`", ", ".join(users), flag.meaning)
+        for flag, users in commands_by_flag.items()
+        if len(users) > 1
+    ]
+    command_table = table(("Command", "Does", "Own flags"), command_rows)
+    shared_table = table(("Shared flag", "Commands", "Meaning"), shared_rows)
+    return f"{command_table}\n{shared_table}"
 
 
-def flags_of(command: click.Command) -> list[tuple[str, str]]:
-    """Each flag with its meaning. The task keys count as one."""
+def flags_of(command: click.Command) -> list[Flag]:
+    """List a command's flags. If the command takes the task keys, one entry stands for all of those."""
     context = click.Context(command)
-    options = [option for option in command.params if isinstance(option, click.Option)]
-    flags = {option.opts[0].removeprefix("--"): option for option in options}
-    takes_keys = flags.keys() >= set(KEYS)
-    records = (option.get_help_record(context) for flag, option in flags.items() if not (takes_keys and flag in KEYS))
-    return [*filter(None, records)] + [("--KEY VALUE", "Any [task key](#task-keys).")] * takes_keys
+    options = {param.opts[0].removeprefix("--"): param for param in command.params if isinstance(param, click.Option)}
+    takes_keys = options.keys() >= set(KEYS)
+    flags = []
+    for name, option in options.items():
+        if takes_keys and name in KEYS:
+            continue
+        if help_record := option.get_help_record(context):
+            flags.append(Flag(*help_record))
+    if takes_keys:
+        flags.append(Flag("--KEY VALUE", "Any [task key](#task-keys)."))
+    return flags
 
 
 def command_row(name: str, command: click.Command, flags: Sequence[str]) -> tuple[str, str, str]:

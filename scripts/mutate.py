@@ -21,9 +21,9 @@ _SECONDS = 1800
 
 
 def mutants(source: str) -> Iterator[tuple[int, str, str]]:
-    """Each guard's line and condition, and the source in which that guard never fires."""
+    """Yield each guard's line and condition, with a version of the source in which that guard never fires."""
     tree = ast.parse(source)
-    guards = [node for node in ast.walk(tree) if isinstance(node, ast.If) and any(map(_objects, node.body))]
+    guards = [node for node in ast.walk(tree) if isinstance(node, ast.If) and any(map(_is_refusal, node.body))]
     for guard in sorted(guards, key=lambda guard: guard.lineno):
         condition = guard.test
         # The condition still runs, since it may bind a name that is used further down.
@@ -32,8 +32,8 @@ def mutants(source: str) -> Iterator[tuple[int, str, str]]:
         guard.test = condition
 
 
-def _objects(statement: ast.stmt) -> bool:
-    """Whether this very statement, and not one nested in it, raises, leaves or makes a `Problem`."""
+def _is_refusal(statement: ast.stmt) -> bool:
+    """Whether the statement raises, leaves early or makes a `Problem`. Statements nested in it do not count."""
     if isinstance(statement, ast.Raise | ast.Return | ast.Continue):
         return True
     calls = (node for node in ast.walk(statement) if isinstance(node, ast.Call))
@@ -41,28 +41,33 @@ def _objects(statement: ast.stmt) -> bool:
 
 
 def survivors(project: Path, places: Sequence[str], tests: Sequence[str]) -> list[str]:
-    """The guards whose loss no test noticed. This rewrites the project's files, and puts them back."""
+    """Return the guards whose loss no test noticed. This rewrites the project's files, and puts them back."""
     if failure := _first_failure(project, tests):
         sys.exit(f"The tests fail with every guard in place: {failure}")
-    found, tried = [], 0
-    for name, _, only in (place.partition(":") for place in places):
+    unnoticed = []
+    tried = 0
+    for place in places:
+        name, _, wanted_line = place.partition(":")
         for path in sorted((project / name).rglob("*.py")) or [project / name]:
             source = path.read_text()
             for line, condition, mutant in mutants(source):
-                if only in ("", str(line)):
-                    path.write_text(mutant)
-                    failure, place = _first_failure(project, tests), f"{path.relative_to(project)}:{line}"
-                    path.write_text(source)
-                    print(f"{place}: if {condition}\n    {failure or 'SURVIVED'}", flush=True)
-                    found += [] if failure else [place]
-                    tried += 1
+                if wanted_line not in ("", str(line)):
+                    continue
+                path.write_text(mutant)
+                failure = _first_failure(project, tests)
+                path.write_text(source)
+                guard = f"{path.relative_to(project)}:{line}"
+                print(f"{guard}: if {condition}\n    {failure or 'SURVIVED'}", flush=True)
+                if not failure:
+                    unnoticed.append(guard)
+                tried += 1
     if not tried:
         sys.exit(f"There is no guard in {', '.join(places)}.")
-    return found
+    return unnoticed
 
 
 def _first_failure(project: Path, tests: Sequence[str]) -> str | None:
-    # Python takes bytecode for current if size and second agree, so none is written.
+    # Write no bytecode: Python would reuse it for another mutant of the same size, written in the same second.
     env = {**os.environ, "PYTHONDONTWRITEBYTECODE": "1"}
     python = project / ".venv/bin/python"
     try:
