@@ -59,7 +59,7 @@ def logged(events, *, groups):
     return stream.getvalue()
 
 
-def test_a_file_that_the_final_pass_may_mend_is_no_longer_counted_as_failed():
+def test_a_file_that_the_final_pass_may_repair_is_no_longer_counted_as_failed():
     repair = [AttemptStarted("joint-1", ("c.py",)), AttemptFinished(attempt("joint-1", "c.py", cost_usd=0.25))]
     assert logged([START, FilesEnded(3, 1), *repair], groups=False).endswith("\nrepairing, $0.25 so far\n")
 
@@ -142,3 +142,16 @@ def test_the_terminal_shows_progress_failures_and_notices(drawn):
 
 def test_the_terminal_gets_no_foreign_escape(drawn):
     assert not re.search("\x1b\\[2J|\x1b]|[\x07\x9b\u202e\udcff]", drawn([START, *HOSTILE[-8:]]))
+
+
+def test_the_terminal_keeps_the_first_lines_of_a_failure_as_lines(drawn):
+    output = "\n".join(f"line {number}" for number in range(10))
+    failure = AttemptFinished(attempt("worker-0", "a.py", kind="check_failed", message=output))
+    plain = re.sub(r"\x1b\[[\d;?]*\w", "", drawn([START, failure]))
+    assert "\n  line 0\n  line 1\n" in plain and "... and 4 more lines" in plain
+
+
+def test_the_terminal_says_that_commands_run_while_no_subagent_does(drawn):
+    start = RunStarted(START.task.model_copy(update={"verify": ("true",)}), HEAD, 1)
+    assert "running the task's commands" in drawn([start, FilesEnded(done=1)])
+    assert "running the task's commands" not in drawn([start, AttemptStarted("worker-0", ("a.py",))])
