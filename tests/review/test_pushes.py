@@ -169,6 +169,23 @@ def test_a_dismissed_finding_keeps_its_name_from_a_later_defect_and_is_judged_on
     assert [c["messages"] for talk in pull.heard if job(talk) == "judge" for c in talk.candidates] == [["A poor name."]]
 
 
+@pytest.mark.parametrize("driver", ["api"])
+@pytest.mark.parametrize("cached", [True, False], ids=["cache", "no cache"])
+@pytest.mark.parametrize(("fate", "status"), [("kept", 0), ("deleted", 1), ("edited", 1)])
+def test_only_the_comment_ties_a_dismissal_to_a_claim_in_new_words(repo, pull, cached, fate, status):
+    flags = ["--cache-dir", repo.cache] if cached else []
+    assert pull({}, scripted([UNTESTED]), *flags) == 1
+    dismiss_first(pull)
+    comment = pull.github.comments[0]
+    if fate == "deleted":
+        pull.github.comments.remove(comment)
+    elif fate == "edited":
+        pull.github.reword(comment, comment["body"].replace("In api.py.", "Tidied."), "someone")
+
+    reworded = scripted([UNTESTED | {"message": "In other words."}], judge=lambda _: {"same_as": "c1"})
+    assert pull({"api.py": f"{ENDPOINT['api.py']}x = 1\n"}, reworded, *flags) == status
+
+
 def dismiss_first(pull):
     name = pull.github.comments[0]["body"].partition("/split-merge dismiss ")[2][:16]
     pull.github.add_comment(1, f"/split-merge dismiss {name} It is fine here.")

@@ -10,7 +10,6 @@ from functools import partial
 from pathlib import Path
 
 import anyio
-from pydantic import BaseModel
 
 from split_merge.cache.store import Cache
 from split_merge.context import RunContext
@@ -21,9 +20,7 @@ from split_merge.git.store import Login, Store
 from split_merge.github import runner
 from split_merge.model.errors import FATAL, SplitMergeError
 from split_merge.model.events import AttemptFinished, AttemptStarted, Event, FilesEnded, Notice, RunStarted
-from split_merge.model.record import Records
 from split_merge.model.trigger import REPLAY, Trigger
-from split_merge.model.values import Shape
 from split_merge.pool.log import RunLog
 from split_merge.process.scratch import Scratch
 from split_merge.replay.cases import LAST, SHALLOW, Case, is_shallow, latest_changes, read_cases
@@ -152,17 +149,6 @@ async def _base_of_proposal(today: RunContext, trigger: Trigger | None) -> str |
     return base and await history.merge_base(store, base, head, may_fetch=False, name="the base")
 
 
-class _ForgetfulCache(Cache):
-    """Holds paid work, but hands no finding from one run to another."""
-
-    def get(self, key: str, shape: type[Shape]) -> Shape | None:
-        return None if issubclass(shape, Records) else super().get(key, shape)
-
-    def put(self, key: str, entry: BaseModel) -> None:
-        if not isinstance(entry, Records):
-            super().put(key, entry)
-
-
 @dataclass
 class _Replayer:
     today: RunContext
@@ -259,7 +245,7 @@ class _Replayer:
         log.subscribers.append(partial(self._relay, name))
         try:
             repo = await self._past_repo(Store(today.repo.checkout, scratch.root / "store", self.login), case)
-            cache = _ForgetfulCache(self.options.cache_folder, log.warn, read_only=not self.options.folder)
+            cache = Cache(self.options.cache_folder, log.warn, read_only=not self.options.folder)
             workspaces = Workspaces(repo, today.task, today.shell, scratch)
             pool = today.pool.shared_with(log)
             yield replace(today, repo=repo, cache=cache, workspaces=workspaces, pool=pool, log=log, scratch=scratch)
