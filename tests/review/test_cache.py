@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import pytest
 
 from split_merge.review.buckets import stable_buckets
-from tests.review.support import finding, job, scripted
+from tests.review.support import Reviewer, blind, finding, flagging, job, scripted
 from tests.support.model import Model, call
 
 HOLE = finding("a.py", "erase(user)")
@@ -55,6 +55,20 @@ def test_a_second_push_to_a_changed_file_searches_the_whole_change_again(repo, a
     repo.write({"a.py": "one()\nflag('new')\n"})
     repo.git("commit", "-qa", "--amend", "--no-edit")
     assert not ask(script, rules="rule.md")[0].passed
+
+
+@pytest.mark.parametrize("cached", [True, False], ids=["cache", "no cache"])
+def test_without_a_pull_request_the_scoper_chooses_for_the_change_as_it_is_now(repo, cached):
+    def scoper(given):
+        return {"branches": [{"concern": "injection" if "web.py" in given.paths else "names", "paths": given.paths}]}
+
+    def searcher(given):
+        return flagging()(given) if given.concern == "injection" else blind(given)
+
+    repo.change({"a.py": "eval(text)\n"})
+    assert repo.run(Reviewer(searcher, scoper=scoper), kind="review", cached=cached).passed
+    repo.commit({"web.py": "import a\n"})
+    assert not repo.run(Reviewer(searcher, scoper=scoper), kind="review", cached=cached).passed
 
 
 def test_another_server_with_the_same_model_name_is_asked(repo, ask, driver):

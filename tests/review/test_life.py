@@ -98,19 +98,21 @@ def test_another_branch_starts_afresh(push, repo):
     assert push({"a.py": f"\n{BAD}"}, Reviewer(blind)).passed
 
 
-def test_adding_a_file_pays_for_that_file_only(push):
+def test_adding_a_file_to_a_pull_request_pays_for_that_file_only(repo):
     def scoper(given):
         return {"branches": [{"concern": f"worded for {len(given.paths)} files", "paths": given.paths}]}
 
-    push({"a.py": BAD, "b.py": "pass\n"}, Reviewer(scoper=scoper))
+    repo.change({}, base={"a.py": OLD})
+    pull = PullRequest(repo, no_cache=False, cache_dir=repo.cache)
+    pull.run(Reviewer(scoper=scoper), {"a.py": BAD, "b.py": "pass\n"})
     second, third = Reviewer(scoper=scoper), Reviewer(scoper=scoper)
-    assert len(push({"c.py": "eval(c)\n"}, second).blocking) == 2
-    push({"b.py": None}, third)
+    assert len(pull.run(second, {"c.py": "eval(c)\n"}).blocking) == 2
+    pull.run(third, {"b.py": None})
     assert (second.searched, second.asked("scoper"), third.asked("scoper")) == (["c.py"], [], [])
     assert third.searched == ["a.py"]
 
     reworded = Reviewer(scoper=scoper)
-    push({}, reworded, prompt="Another brief.")
+    pull.run(reworded, prompt="Another brief.")
     assert len(reworded.asked("scoper")) == 1
 
 

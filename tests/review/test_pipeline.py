@@ -179,7 +179,8 @@ def test_a_second_run_calls_no_model_and_a_waiver_costs_one_file(review, repo):
 
     repo.write({"new.py": "eval(new)  # split-merge: ignore[split-merge]\n"})
     third = review(reviewer(), cached=True, bucket_files=1)
-    assert [(attempt.role, attempt.paths) for attempt in third.subagents] == [("searcher", ("new.py",))]
+    asked = [(attempt.role, attempt.paths) for attempt in third.subagents]
+    assert asked == [("scoper", tuple(sorted(CLAIMS))), ("searcher", ("new.py",))]
     assert [finding.path for finding in third.findings if finding.waived] == ["new.py"]
 
 

@@ -26,10 +26,15 @@ def save_records(context: RunContext, records: Records) -> None:
 
 
 def _read_cache(context: RunContext) -> Records:
+    """Return the cached records of the findings, and nothing that would steer the search.
+
+    The scoper's earlier concerns, or a note that the commit has been reviewed, would make a run with a warm cache
+    search for other things than a run with a cold cache.
+    """
     if not _keeps_records_in_cache(context.repo):
         return Records()
     cached = context.cache.get(_cache_key(context), Records) or Records()
-    return cached.model_copy(update={"reviewed": ""})
+    return Records(findings=cached.findings)
 
 
 def _keeps_records_in_cache(repo: Repo) -> bool:
