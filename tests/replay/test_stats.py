@@ -17,6 +17,8 @@ from tests.support.github_api import REPOSITORY
 from tests.support.github_reviews import record, reviewed
 from tests.support.github_server import TOKEN, GitHubServer
 
+ONLY_CHANGED = "The code changed, and no model has said whether that fixed the finding."
+
 
 @pytest.fixture
 def github(project, repo):
@@ -35,7 +37,7 @@ def stats(repo, github, *arguments):
 
 def counts(repo, github, *arguments):
     data = json.loads(stats(repo, github, "--json", *arguments).stdout)
-    keys = ("findings", "fixed", "dismissed", "merged_over", "open")
+    keys = ("findings", "fixed", "changed", "dismissed", "merged_over", "open")
     return {rule["rule"]: tuple(rule[key] for key in keys) for rule in data["rules"]}, data
 
 
@@ -85,7 +87,7 @@ def test_it_names_the_noisy_rule_among_fifty_pull_requests(repo, github):
 
     rules, data = counts(repo, github)
 
-    assert rules == {"No print": (40, 0, 30, 9, 1), "No eval": (10, 10, 0, 0, 0)}
+    assert rules == {"No print": (40, 0, 0, 30, 9, 1), "No eval": (10, 5, 5, 0, 0, 0)}
     assert (data["pull_requests"], data["overrides"], data["lacking_detail"]) == (50, [1, 26], [])
     text = stats(repo, github).stdout
     repo.write({"AGENTS.md": "---\nname: No print\n---\nNever write print.\n"})
@@ -93,6 +95,7 @@ def test_it_names_the_noisy_rule_among_fifty_pull_requests(repo, github):
     assert re.findall(r"Mostly dismissed\n\n- (.*?) \(`AGENTS.md`\): 30 of 40.*\n\n#", text) == ["No print"]
     assert '`"!AGENTS.md#No print"`' in text and "`Severity: low` on the line under its heading" in text
     assert "- a CLI `@prints` (15)\n" in text
+    assert "| Fixed | Changed | Dismissed |" in text and f"Changed: {ONLY_CHANGED}" in text
 
 
 def test_what_people_fixed_or_dismissed_becomes_cases_that_test_a_better_wording(project, repo, github):
@@ -104,10 +107,10 @@ def test_what_people_fixed_or_dismissed_becomes_cases_that_test_a_better_wording
 
     rules, data = counts(repo, github, "--cases", file)
 
-    assert rules == {"No eval": (1, 1, 0, 0, 0), "No print": (1, 0, 1, 0, 0)}
+    assert rules == {"No eval": (1, 0, 1, 0, 0, 0), "No print": (1, 0, 0, 1, 0, 0)}
     assert data["cost_usd"] == pytest.approx(len(project.calls) / 100)
     assert {case["head"]: case["expect"] for case in map(json.loads, file.read_text().splitlines())} == {
-        faulty: [{"path": "a.py", "line": 2, "rule": "No eval"}],
+        faulty: [{"path": "a.py", "line": 2, "rule": "No eval", "note": ONLY_CHANGED}],
         fine: [],
     }
     assert project.replay("--cases", file).status == 1
@@ -130,7 +133,7 @@ def test_withdrawn_findings_and_the_fixes_that_were_taken_are_counted(repo, gith
 
     rules, data = counts(repo, github)
 
-    assert (rules, data["rules"][0]["withdrawn"]) == ({"No eval": (4, 2, 0, 0, 1)}, 1)
+    assert (rules, data["rules"][0]["withdrawn"]) == ({"No eval": (4, 2, 0, 0, 0, 1)}, 1)
     assert data["fixes"] == {"offered": 3, "taken": 1}
     assert "Fixes: 3 offered, 1 taken." in stats(repo, github).stdout
 
@@ -151,7 +154,7 @@ def test_only_the_gates_own_recent_comments_count_on_any_page(repo, github):
 
     rules, data = counts(repo, github)
 
-    assert (rules, data["pull_requests"], data["lacking_detail"]) == ({"No eval": (1, 0, 0, 0, 1)}, 2, [3])
+    assert (rules, data["pull_requests"], data["lacking_detail"]) == ({"No eval": (1, 0, 0, 0, 0, 1)}, 2, [3])
     assert counts(repo, github, "--since", "2019-12-31")[1]["pull_requests"] == 3
     assert counts(repo, github, "--author", "guest")[1]["pull_requests"] == 1
     assert "another task's `--name`" in stats(repo, github, "--name", "other").stdout

@@ -29,9 +29,10 @@ from split_merge.replay.report import rule_label, rule_table, section
 from split_merge.replay.score import RuleRow, by_rule
 from split_merge.task import rules
 
-_OUTCOMES = ("fixed", "dismissed", "withdrawn", "merged_over", "open")
+_OUTCOMES = ("fixed", "changed", "dismissed", "withdrawn", "merged_over", "open")
 _FEWEST_DISMISSALS = 3
 _REASONS_SHOWN = 5
+_ONLY_CHANGED = "The code changed, and no model has said whether that fixed the finding."
 
 
 class _Listed(PullRequest):
@@ -61,7 +62,7 @@ class Pull:
             elif record.status == "open":
                 found.append((record, "merged_over" if self.merged else "open"))
             else:
-                found.append((record, "withdrawn" if record.status == "withdrawn" else "fixed"))
+                found.append((record, record.status))
         return found
 
 
@@ -161,6 +162,8 @@ class Stats:
             yield "Try a longer `--since`, another task's `--name`, or `--author` if an app posts its comments."
             return
         yield rule_table(self.rows, "Pull requests", *_OUTCOMES) if self.rows else "It raised no finding."
+        if any(row.outcomes["changed"] for row in self.rows):
+            yield f"Changed: {_ONLY_CHANGED}"
         if offered := data["fixes"]["offered"]:
             yield f"Fixes: {offered:,} offered, {data['fixes']['taken']:,} taken."
         yield f"Overrides: {_numbers(data['overrides']) or 'none'}. Cost: {dollars(data['cost_usd'])}."
@@ -184,9 +187,10 @@ class Stats:
                 cases[pull.memo.base, pull.head] = []
             for record, outcome in pull.outcomes:
                 raised, cited = record.raised, record.finding.rules
-                if outcome == "fixed" and raised and raised.path and raised.line:
+                if outcome in ("fixed", "changed") and raised and raised.path and raised.line:
                     rule = {"rule": cited[0].name} if cited else {}
-                    expected = {"path": raised.path, "line": raised.line, **rule}
+                    note = {"note": _ONLY_CHANGED} if outcome == "changed" else {}
+                    expected = {"path": raised.path, "line": raised.line, **rule, **note}
                     cases.setdefault((raised.base, raised.head), []).append(expected)
         old = as_text(file.read_bytes()) if file.exists() else ""
         new = [
