@@ -10,7 +10,7 @@ from split_merge import RunnerError
 from split_merge.model.files import Blob, Source
 from split_merge.model.finding import Scoping, findings_digest
 from split_merge.review.locate import Document, Documents
-from split_merge.review.scope import WHOLE_BRIEF, settle_scope
+from split_merge.review.scope import WHOLE_BRIEF, scope_from_answer
 from split_merge.review.waivers import Waivers
 from tests.review.support import Reviewer
 
@@ -120,7 +120,7 @@ def test_order_and_repeats_change_nothing_and_no_message_is_lost(merged, claims,
 
 def scope(branches, most=3, may_leave_out=False):
     answer = Scoping(branches=[{"concern": concern, "paths": list(paths)} for concern, paths in branches])
-    settled = settle_scope(answer, list("abcd"), most, may_leave_out=may_leave_out)
+    settled = scope_from_answer(answer, list("abcd"), most, may_leave_out=may_leave_out)
     return {b.concern: "".join(b.paths) for b in settled.branches}, "".join(settled.out_of_scope), settled.dropped_paths
 
 

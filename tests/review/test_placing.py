@@ -3,7 +3,8 @@
 import pytest
 
 from split_merge.model.files import Blob, Source
-from split_merge.review.locate import Document, Documents, resolve_path
+from split_merge.review.locate import Document, Documents
+from split_merge.review.spellings import resolve_path
 from split_merge.review.waivers import Waivers
 from tests.review.support import Reviewer, finding, ruling
 

@@ -1,4 +1,8 @@
-"""What the roles of a review answer, and what code makes of it."""
+"""The answers of a review's subagents, and the findings that code makes of those answers.
+
+A searcher reports a `Finding`. Code places it and merges its duplicates into a `Candidate`, on which the judge gives a
+`Ruling`. The result and the records hold candidates, so `Candidate` is the type that most code means by "finding".
+"""
 
 from collections.abc import Iterable
 from typing import Annotated, Any, Literal, Self
@@ -68,15 +72,15 @@ class Ruling(Value):
 
     @property
     def upholds(self) -> bool:
-        """What the judge cannot settle is kept."""
+        """Whether the finding is kept. A claim that the judge cannot settle is kept too."""
         return self.keep or bool(self.unsettled)
 
     @field_validator(
         "unsettled", "introduced", "severity", "rule", "same_as", "fixed", "path", "line", "lesson", mode="wrap"
     )
     @classmethod
-    def _or_unsaid(cls, value: object, validate: Any) -> Any:
-        """A program may have a field of the same name that means something else."""
+    def _none_if_invalid(cls, value: object, validate: Any) -> Any:
+        """Ignore an invalid optional field. A user's program may use the same name for something else."""
         try:
             return validate(value)
         except ValidationError:
@@ -94,10 +98,10 @@ class Lookup(Value):
 
     tool: str
     arguments: str = "{}"
-    """As JSON, with paths relative to the repository."""
+    """The arguments as JSON, with paths relative to the repository."""
     failed: bool = False
     digest: str = ""
-    """Of the result."""
+    """A digest of the result."""
 
 
 class CitedRule(Value):
@@ -141,14 +145,14 @@ class Fix(Value):
 
 
 class Candidate(Value):
-    """All that the searchers said of one defect."""
+    """One defect: the searchers' claims, the judge's ruling, and any waiver, proof or fix."""
 
     id: str
-    """Numbers the candidates of one run."""
+    """The candidate's number within one run, such as `c3`."""
     key: Name | None = None
-    """Names the finding across pushes, and no other finding ever. Read it as `name`."""
+    """The name that the finding keeps from push to push, and that no other finding ever gets. Read it as `name`."""
     aliases: tuple[Name, ...] = ()
-    """The names that earlier releases gave it, by which it may have been dismissed."""
+    """The names that earlier releases gave the finding. A dismissal may use one of them."""
     path: RepoPath | Literal[""]
     """Empty for a finding on the change as a whole, whose `line` is 1."""
     line: Annotated[int, Field(ge=1)]
@@ -156,7 +160,7 @@ class Candidate(Value):
     severity: Severity
     messages: tuple[str, ...]
     concerns: tuple[str, ...] = ()
-    """The branches that found it."""
+    """The concerns of the searchers that reported the finding."""
     removed: bool = False
     """The quote is text that the change removed, and `line` counts in the base's version of the file."""
     head_line: Annotated[int, Field(ge=1)] | None = None
@@ -164,35 +168,35 @@ class Candidate(Value):
     in_scope: bool = True
     """False under `scope: lines` for a defect that the change did not bring."""
     unplaced: bool = False
-    """Its quote is not in the file, so `line` is only what the searcher said."""
+    """The quote is not in the file, so `line` is only what the searcher said."""
     also: tuple["Candidate", ...] = ()
     """The same defect at other places."""
     rules: tuple[CitedRule, ...] = ()
     carried: bool = False
-    """An earlier run found it, and it stays because its line does, though no searcher named it this time."""
+    """No searcher reported the finding in this run. It comes from an earlier run, and its line is still there."""
     waived: bool = False
     waiver: Waiver | None = None
     waiver_refused: bool = False
-    """The code has a `split-merge: ignore` for it that does not count."""
+    """The code has a `split-merge: ignore` for the finding that does not count."""
     waiver_refusal: WaiverRefusal | None = None
     judged: bool = False
     reason: str | None = None
     """The judge's reason."""
     unsettled: bool = False
-    """The judge kept it because it could neither confirm nor refute it."""
+    """The judge could neither confirm nor refute the claim, and so kept the finding."""
     lesson: str | None = None
-    """The address of the past dismissal for whose reason the judge dropped it."""
+    """The address of the past dismissal for whose reason the judge dropped the finding."""
     unreviewed: bool = False
-    """It says that its file is too large to review. Until dismissed it fails the gate, whatever `fail-on` says."""
+    """The file is too large to review. Until the finding is dismissed the gate fails, whatever `fail-on` says."""
     reproduced: bool | None = None
-    """Whether a test shows the defect. None if that was not tried."""
+    """Whether a test shows the defect. None if no test was asked for."""
     proof: Proof | None = None
     not_reproduced: str | None = None
-    """Why no test shows it."""
+    """Why no test shows the defect."""
     refuted: bool = False
-    """It was dropped because a sound test passes on the head."""
+    """The finding was dropped because a sound test passes on the head."""
     fixed: bool | None = None
-    """Whether the run's patch has a checked fix for it. None if that was not tried."""
+    """Whether the run's patch has a checked fix for the finding. None if no fix was asked for."""
     fix: Fix | None = None
     not_fixed: str | None = None
     """Why there is no fix."""
@@ -205,12 +209,12 @@ class Candidate(Value):
 
     @property
     def name(self) -> str:
-        """What a person names the finding by. It is long, so that nobody can craft a line with a dismissed name."""
+        """The name to dismiss the finding by. It is long, so that nobody can craft a line with a dismissed name."""
         return self.key or fingerprint([self.path, self.quote.strip(), self.removed, self.line])[:16]
 
     def waive(self, waiver: Waiver) -> Self:
-        waived = {"waived": True, "waiver": waiver, "waiver_refused": False, "waiver_refusal": None}
-        return self.model_copy(update=waived)
+        fields = {"waived": True, "waiver": waiver, "waiver_refused": False, "waiver_refusal": None}
+        return self.model_copy(update=fields)
 
     def without_dismissal(self) -> Self:
         """Return the finding as if nobody had dismissed it. A waiver in the code stays."""
@@ -219,11 +223,13 @@ class Candidate(Value):
         return self
 
     def counts(self, min_severity: Severity) -> bool:
-        """Whether a kept candidate weighs on the gate."""
+        """Whether a finding that the judge kept counts against the gate."""
         return self.in_scope and not self.waived and SEVERITIES.index(self.severity) >= SEVERITIES.index(min_severity)
 
 
 class Funnel(Value):
+    """How many claims the searchers made, and how many were left after each step."""
+
     raw: Count
     invented: Count
     """Findings that earlier releases dropped for want of a real quote. Today those go to the judge."""
@@ -239,9 +245,12 @@ class Funnel(Value):
 
     @property
     def duplicate_rate(self) -> float:
-        """The share of real findings that named a place which another had named too."""
+        """The share of real findings that were duplicates of another finding."""
         return self.duplicates / (self.duplicates + self.candidates) if self.duplicates else 0
 
 
 def findings_digest(findings: Iterable[Candidate]) -> str:
-    return fingerprint(sorted((f.path, f.line, f.quote, f.severity, sorted(f.messages)) for f in findings))
+    parts = [
+        (finding.path, finding.line, finding.quote, finding.severity, sorted(finding.messages)) for finding in findings
+    ]
+    return fingerprint(sorted(parts))

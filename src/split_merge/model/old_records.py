@@ -1,7 +1,7 @@
-"""Reads what earlier releases stored in place of records.
+"""Converting what earlier releases stored about findings into `Records`.
 
-Their comments and result folders have a memory of the open findings. A comment may also have a ledger, which says
-what became of each finding.
+Their comments and result folders have a *memory*, with an entry for each place of each open finding. A comment may also
+have a *ledger*, which says what became of each finding.
 """
 
 from typing import Literal
@@ -16,7 +16,7 @@ class _Ruling(Value):
     """The name of the finding's first place, if this is another of its places."""
 
 
-class _Place(Value):
+class _MemoryEntry(Value):
     finding: Candidate
     text: str
     copies: Count = 1
@@ -29,10 +29,10 @@ class _Place(Value):
 class OldMemory(Packable):
     most_unpacked_bytes = 8_000_000
 
-    findings: tuple[_Place, ...] = ()
+    findings: tuple[_MemoryEntry, ...] = ()
 
 
-class _Entry(Raised):
+class _LedgerEntry(Raised):
     rules: tuple[tuple[str, str], ...] = ()
     state: Literal["open", "fixed", "dismissed"] = "open"
     reason: str = ""
@@ -41,7 +41,7 @@ class _Entry(Raised):
 class OldLedger(Packable):
     most_unpacked_bytes = 1_000_000
 
-    findings: dict[str, _Entry] = {}  # noqa: RUF012 (pydantic copies it)
+    findings: dict[str, _LedgerEntry] = {}  # noqa: RUF012 (pydantic copies it)
     base: str | None = None
     overridden: bool = False
     author_may_dismiss: bool = True
@@ -54,28 +54,33 @@ def records_from_memory(memory: object) -> Records:
 
 
 def old_records(memory: OldMemory, ledger: OldLedger) -> Records:
-    """Make a record for each finding in either. No ruling is carried over, so the judge is asked again."""
-    entries = dict(ledger.findings)
+    """Make a record for each finding in the memory or the ledger. No ruling is kept, so the judge is asked again."""
+    unmatched = dict(ledger.findings)
     records = []
-    for places in _by_finding(memory):
-        names = [name for place in places for name in (place.finding.name, *place.finding.aliases)]
-        found = [entries.pop(name) for name in names if name in entries]
-        records.append(_followed(places, found[0] if found else None))
-    records += [_history(name, entry) for name, entry in entries.items()]
+    for places in _group_by_finding(memory):
+        entries = []
+        for place in places:
+            for name in (place.finding.name, *place.finding.aliases):
+                if name in unmatched:
+                    entries.append(unmatched.pop(name))
+        records.append(_record_from_memory(places, entries[0] if entries else None))
+    records += [_record_from_ledger(name, entry) for name, entry in unmatched.items()]
     return Records(findings=tuple(records))
 
 
-def _by_finding(memory: OldMemory) -> list[list[_Place]]:
+def _group_by_finding(memory: OldMemory) -> list[list[_MemoryEntry]]:
     """Group the places of each finding, with its first place first."""
     groups = {place.finding.name: [place] for place in memory.findings}
     for place in memory.findings:
-        name, first = place.finding.name, place.ruling.same_as if place.ruling else None
+        name = place.finding.name
+        first = place.ruling.same_as if place.ruling else None
         if first and first != name and first in groups and name in groups:
             groups[first] += groups.pop(name)
     return list(groups.values())
 
 
-def _followed(places: list[_Place], entry: _Entry | None) -> Record:
+def _record_from_memory(places: list[_MemoryEntry], entry: _LedgerEntry | None) -> Record:
+    """Make the record of an open finding, which later runs can follow."""
     first, *others = places
     finding = first.finding.model_copy(update={"also": tuple(place.finding for place in others)})
     if entry and entry.state == "dismissed":
@@ -95,8 +100,8 @@ def _followed(places: list[_Place], entry: _Entry | None) -> Record:
     )
 
 
-def _history(name: str, entry: _Entry) -> Record:
-    """Make the record of a finding that only the ledger knows, which kept neither its claim nor its severity."""
+def _record_from_ledger(name: str, entry: _LedgerEntry) -> Record:
+    """Make the record of a finding that is only in the ledger. The ledger has neither the claim nor the severity."""
     finding = Candidate(
         id=name,
         key=name,
@@ -108,11 +113,11 @@ def _history(name: str, entry: _Entry) -> Record:
         rules=tuple(CitedRule(path=path, name=rule) for path, rule in entry.rules),
     )
     if entry.state == "dismissed":
-        # The ledger does not say who gave the reason, so it must not pass for that of someone with write access.
+        # The ledger does not say who gave the reason, so the reason must not count as a maintainer's.
         finding = finding.waive(Waiver(how="code", reason=entry.reason))
     # A ledger's "fixed" meant only that a push had ended the finding.
     return Record(finding=finding, status="open" if entry.state == "open" else "changed", raised=_raised(entry))
 
 
-def _raised(entry: _Entry) -> Raised:
+def _raised(entry: _LedgerEntry) -> Raised:
     return Raised(base=entry.base, head=entry.head, path=entry.path, line=entry.line)

@@ -1,7 +1,7 @@
 """What a review keeps of each finding from push to push, and what people have said about the findings.
 
-A run is handed a `Discussion`, and hands back `Records`. The gate, the comment, the threads and `stats` are views of
-those records.
+A review is given a `Discussion`, and returns `Records`. The gate, the comment, the threads and `stats` are all derived
+from those records. The records are stored in pull requests' comments, so the names of their fields cannot change.
 """
 
 from collections.abc import Collection, Iterable, Sequence
@@ -12,17 +12,17 @@ from split_merge.model.finding import Branch, Candidate, Lookup
 from split_merge.model.values import CommitId, Count, Packable, RepoPath, Value, fingerprint
 
 Status = Literal["open", "dropped", "withdrawn", "fixed", "changed"]
-"""What has become of a finding. One that a person has dismissed or waived is still `open`, and has a `waiver`.
+"""What has become of a finding. A finding that a person has dismissed or waived is still `open`, and has a `waiver`.
 
-- `dropped`: the judge does not uphold it, or its rule is gone.
-- `withdrawn`: the judge dropped it after a reply from someone with write access.
-- `fixed`: a model, as the judge, says that a push has fixed it.
-- `changed`: the code that it was about has changed, and no model has said whether that fixed it.
+- `dropped`: the judge does not uphold the finding, or its rule is gone.
+- `withdrawn`: the judge dropped the finding after a reply from someone with write access.
+- `fixed`: a model, as the judge, says that a push has fixed the defect.
+- `changed`: the quoted code has changed, and no model has said whether the change fixed the defect.
 """
 
 
 class Anchor(Value):
-    """What it takes to find a finding's line again after a push."""
+    """A description of a finding's line, by which the line is found again after a push."""
 
     text: str = ""
     """The whole line on which the quote starts, without white space. Empty if there is no quote."""
@@ -33,7 +33,7 @@ class Anchor(Value):
 
 
 class Basis(Value):
-    """What a ruling rests on. While all of it is the same, the judge is not asked again."""
+    """The evidence behind a ruling. While none of the evidence changes, the judge is not asked again."""
 
     question: str
     """A digest of the judge's model and instructions, the brief, the rules and the lessons."""
@@ -53,38 +53,38 @@ class Raised(Value):
 
 
 class Answer(Value):
-    """What the judge said to a reply in a finding's thread."""
+    """The judge's answer to a reply in a finding's thread."""
 
     to: int
-    """The id of the newest reply that it answers. The thread's earlier replies count as answered too."""
+    """The id of the newest reply that is answered. The thread's earlier replies count as answered too."""
     text: str = ""
     agrees: bool = False
-    """The judge no longer upholds the finding. That ends the finding only if the reply `may_end` it."""
+    """The judge no longer upholds the finding. The finding ends only if the reply has `may_end`."""
 
 
 class Record(Value):
     """One finding, for the life of a pull request."""
 
     finding: Candidate
-    """Its name, its places, the claim and the ruling, as of the last run that followed it."""
+    """The finding's name, places, claim and ruling, as of the last run that followed the finding."""
     status: Status = "open"
     anchors: tuple[Anchor, ...] = ()
-    """One for each of the finding's `places`. A record without anchors is only history: no run follows it."""
+    """An anchor for each of the finding's `places`. A record without anchors is only history, and is not followed."""
     wordings: tuple[str, ...] = ()
     """Short digests of the other words in which searchers have made the same claim."""
     elsewhere: bool = False
-    """It was found from outside its file, which need not be part of the change."""
+    """A searcher of other files reported the finding, so its file need not be part of the change."""
     searched: str = ""
-    """A digest of what the searchers of its file were shown when it was last reported or ruled on."""
+    """A digest of the files that the finding's searchers were shown, when it was last reported or ruled on."""
     rests_on: Basis | None = None
-    """None if that is not known, so that the judge is asked again."""
+    """The evidence behind the last ruling. If None, the judge is asked again."""
     raised: Raised | None = None
-    """None if it was never reported as part of the change, such as a claim that the judge dropped at once."""
+    """None if the finding was never reported as part of the change, such as a claim that the judge dropped at once."""
     ended_at: CommitId | None = None
-    """The head at which it stopped being open."""
+    """The head at which the finding stopped being open."""
     answers: tuple[Answer, ...] = ()
     heard: str = ""
-    """The `replies_digest` of its thread, as the last run found it."""
+    """The `replies_digest` of the finding's thread, as the last run read the thread."""
     fix: Literal["offered", "taken"] | None = None
     fix_hunks: tuple[tuple[str, int, str], ...] = ()
     """The path, the number of lines and a digest of each passage that the offered fix writes."""
@@ -94,7 +94,7 @@ class Record(Value):
         return self.finding.name
 
     def as_history(self) -> Self:
-        """Return the record without what it takes to follow the finding any further."""
+        """Return the record without the fields by which a later run would follow the finding."""
         return self.model_copy(update={"anchors": (), "wordings": (), "rests_on": None})
 
     def without_lookups(self) -> Self:
@@ -104,7 +104,7 @@ class Record(Value):
 
 
 class Records(Packable):
-    """What one review of a change hands to the next."""
+    """All that one review of a change passes on to the next review."""
 
     most_unpacked_bytes = 8_000_000
 
@@ -112,7 +112,7 @@ class Records(Packable):
     reviewed: str = ""
     """A digest of the head, the base and the task of the run that made these records. Empty unless that run finished.
 
-    A run with the same digest searches no file again. So whoever leaves out an open record must empty this.
+    A run with the same digest searches no file again. So code that leaves out an open record must empty this field.
     """
     author_words: str = ""
     """A digest of the author's words, as that run saw them."""
@@ -121,7 +121,7 @@ class Records(Packable):
     brief: str = ""
     """A digest of the brief and the scoper that chose `branches`."""
     branches: tuple[Branch, ...] = ()
-    """What the scoper chose. Each branch's paths are short digests, to save room."""
+    """The scoper's choice of concerns. Each path is stored as a short digest, to save room."""
 
 
 @dataclass(frozen=True)
@@ -135,11 +135,11 @@ class Reply:
     by: str
     text: str
     may_end: bool
-    """Its author could also have dismissed the finding."""
+    """The reply can end the finding, since its author could also have dismissed the finding."""
 
 
 def replies_digest(replies: Iterable[Reply]) -> str:
-    """Return a digest of all in a thread's replies that could change a run, or "" if there are none."""
+    """Digest those parts of a thread's replies that could change a run. Returns "" if there are no replies."""
     parts = sorted((reply.id, reply.may_end, reply.text if reply.may_end else "") for reply in replies)
     return fingerprint(parts)[:12] if parts else ""
 
@@ -158,7 +158,7 @@ class Lesson:
 
 @dataclass(frozen=True)
 class Discussion:
-    """What a pull request holds for a review. The defaults are those of a run that has no pull request."""
+    """All that a review reads from its pull request. The defaults are those of a run that has no pull request."""
 
     records: Records | None = None
     dismissed: Collection[str] = frozenset()

@@ -1,9 +1,10 @@
 """Asking read-only subagents, through the pool and the cache. The scoper, the searchers and the judge all ask this way.
 
-An answer is cached under its whole request: the server, the model, the instructions and every byte shown. It is used
-again only if each look-up behind it gives the same result. Two things are left out of the key. One is the date, since
-it would empty the cache every night. The other is what a retry is told of the last attempt, since that is about the
-answer's form and not about the code.
+An answer is cached under its whole request: the server, the model, the instructions and every byte shown. The answer is
+used again only if each look-up behind it gives the same result. The key leaves out two things:
+
+- The date, which would empty the cache every night.
+- The feedback that a retry gets on the last attempt, which is about the answer's form and not about the code.
 """
 
 from abc import abstractmethod
@@ -31,7 +32,7 @@ from split_merge.workspaces.files import Overlay
 
 @dataclass(frozen=True)
 class Review:
-    """What every step of a review works with."""
+    """The objects that every step of a review works with."""
 
     context: RunContext
     change: Change
@@ -43,7 +44,8 @@ class Review:
     def of(cls, context: RunContext, change: Change, overlay: Overlay | None = None) -> "Review":
         """With `overlay`, subagents' tools see the head with those edits on top."""
         view = View(context.workspaces, overlay or {}, change.listing.merge_base)
-        return cls(context, change, view, Lookups(context, change, view), Citing(context.loaded.rules, change.paths))
+        lookups = Lookups(context, change, view)
+        return cls(context, change, view, lookups, Citing(context.loaded.rules, change.paths))
 
     @property
     def rules(self) -> Rulebook:
@@ -60,16 +62,17 @@ class Review:
 
     @property
     def has_work(self) -> bool:
-        return bool(self.change.sources) or self.change.searched_whole
+        return bool(self.change.sources) or self.change.needs_whole_search
 
     @property
     def has_model_judge(self) -> bool:
+        """Whether the judge is a model. The judge may also be a program, or be switched off."""
         return self.context.task.judge and self.context.driver.is_model
 
 
 @dataclass(frozen=True)
 class Outcome(Generic[U, Shape]):
-    """One subagent's answer, and the units that it is good for."""
+    """One subagent's answer, and the units that it answers for."""
 
     units: tuple[U, ...]
     concern: str | None
@@ -81,6 +84,8 @@ class Outcome(Generic[U, Shape]):
 
 @dataclass(frozen=True)
 class Failure:
+    """A unit that got no answer in any attempt."""
+
     paths: tuple[str, ...]
     problem: Problem
     subagent_id: str | None
@@ -99,7 +104,10 @@ class _CacheEntry(Value):
 
 
 class Asking(Stage[U, None], Generic[U, Shape]):
-    """One round of questions. A subclass says what job a bucket is; `plan` and then `run` fill in `outcomes`."""
+    """One round of questions to subagents of one role.
+
+    A subclass makes the `job` for each bucket. Call `plan` and then `run`, and read `outcomes` and `failures`.
+    """
 
     def __init__(self, review: Review) -> None:
         self.review = review
@@ -109,9 +117,9 @@ class Asking(Stage[U, None], Generic[U, Shape]):
         self.failures: list[Failure] = []
         self._keys: dict[tuple[str | None, str], str] = {}
         """The cache key of each unit's first bucket, by the concern and the unit's name."""
-        self._entries: dict[str, list[_CachedAnswer]] = {}
-        driver, reuse = review.context.driver, review.context.task.reuse
-        self._cached = driver.reuse if reuse is None else reuse
+        self._answers_by_key: dict[str, list[_CachedAnswer]] = {}
+        reuse = review.context.task.reuse
+        self._uses_cache = review.context.driver.reuse if reuse is None else reuse
 
     @abstractmethod
     def job(self, bucket: QueuedBucket[U], feedback: str | None) -> ReadingJob[Shape]:
@@ -127,10 +135,10 @@ class Asking(Stage[U, None], Generic[U, Shape]):
     async def plan(self, buckets: Iterable[QueuedBucket[U]]) -> None:
         """Take the answers that the cache has, and queue the rest."""
         for bucket in buckets:
-            answered = await self._recall(bucket) if self._cached else set()
-            rest = tuple(unit for unit in bucket.units if unit.name not in answered)
-            if rest:
-                self.queued.append(replace(bucket, units=rest))
+            answered = await self._load_from_cache(bucket) if self._uses_cache else set()
+            unanswered = tuple(unit for unit in bucket.units if unit.name not in answered)
+            if unanswered:
+                self.queued.append(replace(bucket, units=unanswered))
 
     async def run(self) -> None:
         await self.review.context.pool.run(self, self.queued, proven=bool(self.outcomes))
@@ -139,66 +147,83 @@ class Asking(Stage[U, None], Generic[U, Shape]):
         return self.review.context.forecast(self.role, bucket)
 
     async def attempt(self, bucket: QueuedBucket[U], meter: Meter) -> AttemptResult[None]:
+        """Ask one subagent, and keep its answer for the units that it had no problem with."""
         context = self.review.context
         job = self.job(bucket, context.feedback(bucket))
-        answered = await context.driver.ask(job, bucket.id, meter)
-        answer = job.form.model_validate(context.secrets.redact_json(answered.answer.model_dump()))
+        response = await context.driver.ask(job, bucket.id, meter)
+        answer = job.form.model_validate(context.secrets.redact_json(response.answer.model_dump()))
         self.check(bucket, answer)
 
-        calls = [
-            lookup.model_copy(update={"arguments": context.secrets.redact(lookup.arguments)})
-            for lookup in answered.lookups
-        ]
+        calls = [self._redact(lookup) for lookup in response.lookups]
         lookups = await self.review.lookups.answer([*calls, *self.relied_on(bucket, answer)])
-        problems: dict[str, Problem] = {}
-        for problem in answered.problems:
-            problems |= {unit.name: problem for unit in bucket.units if not problem.path or problem.path in unit.paths}
+        problems = _problems_by_unit(bucket.units, response.problems)
         done = tuple(unit for unit in bucket.units if unit.name not in problems)
         if done:
             outcome = Outcome(done, bucket.concern, answer, lookups, bucket.id)
             self.outcomes.append(outcome)
-            self._store(outcome)
+            self._save_to_cache(outcome)
         return AttemptResult(dict.fromkeys(unit.name for unit in done), problems)
 
     def accept(self, bucket: QueuedBucket[U], unit: U, value: None, history: History) -> None:
-        """`attempt` has kept the answer already."""
+        """Do nothing, since `attempt` has kept the answer already."""
 
     def give_up(self, bucket: QueuedBucket[U], unit: U, problem: Problem, history: History) -> None:
         self.failures.append(Failure(unit.paths, self.review.context.log.clean_problem(problem), history.subagent_id))
 
-    async def _recall(self, bucket: QueuedBucket[U]) -> set[str]:
-        """Add the cached answers that still hold to `outcomes`, and return the names of their units."""
-        job = self.job(bucket, None)
-        key = self.key(job)
-        self._keys |= {(bucket.concern, unit.name): key for unit in bucket.units}
-        self._entries[key] = []
-        entry = self.review.context.cache.get(key, _CacheEntry) or _CacheEntry()
-        for cached in entry.answers:
-            await self.review.lookups.answer(cached.lookups)
-            if not self.review.lookups.unchanged(cached.lookups):
-                continue
-            units = tuple(unit for unit in bucket.units if unit.name in cached.units)
-            try:
-                answer = job.form.model_validate(cached.answer)
-                self.check(replace(bucket, units=units), answer)
-            except (ValueError, RunnerError):
-                continue
-            self.outcomes.append(Outcome(units, bucket.concern, answer, cached.lookups, None))
-            self._entries[key].append(cached)
-        return {name for cached in self._entries[key] for name in cached.units}
-
-    def _store(self, outcome: Outcome[U, Shape]) -> None:
-        if not self._cached:
-            return
-        key = self._keys[outcome.concern, outcome.units[0].name]
-        names = tuple(unit.name for unit in outcome.units)
-        self._entries[key].append(
-            _CachedAnswer(units=names, answer=outcome.answer.model_dump(), lookups=outcome.lookups)
-        )
-        self.review.context.cache.put(key, _CacheEntry(answers=tuple(self._entries[key])))
-
     def key(self, job: ReadingJob[Shape]) -> str:
+        """Return the key under which a job's answer is cached."""
         # A program reads its files from the workspace, so its request does not hold their content.
         files: Sequence[object] = [[source.path, hash_of(source.base), hash_of(source.blob)] for source in job.sources]
         edits = {path: hash_of(blob) for path, blob in job.view.overlay.items()}
         return fingerprint(["review", self.review.context.driver.request_key(job), self.review.scripts, files, edits])
+
+    async def _load_from_cache(self, bucket: QueuedBucket[U]) -> set[str]:
+        """Add the cached answers that still stand to `outcomes`, and return the names of their units."""
+        job = self.job(bucket, None)
+        key = self.key(job)
+        self._keys |= {(bucket.concern, unit.name): key for unit in bucket.units}
+        entry = self.review.context.cache.get(key, _CacheEntry) or _CacheEntry()
+        usable = []
+        for cached in entry.answers:
+            if outcome := await self._outcome_if_usable(cached, bucket, job):
+                self.outcomes.append(outcome)
+                usable.append(cached)
+        self._answers_by_key[key] = usable
+        return {name for cached in usable for name in cached.units}
+
+    async def _outcome_if_usable(
+        self, cached: _CachedAnswer, bucket: QueuedBucket[U], job: ReadingJob[Shape]
+    ) -> Outcome[U, Shape] | None:
+        """Test a cached answer: its look-ups must be unchanged, and it must pass the checks that a new answer does."""
+        await self.review.lookups.answer(cached.lookups)
+        if not self.review.lookups.unchanged(cached.lookups):
+            return None
+        units = tuple(unit for unit in bucket.units if unit.name in cached.units)
+        try:
+            answer = job.form.model_validate(cached.answer)
+            self.check(replace(bucket, units=units), answer)
+        except (ValueError, RunnerError):
+            return None
+        return Outcome(units, bucket.concern, answer, cached.lookups, subagent_id=None)
+
+    def _save_to_cache(self, outcome: Outcome[U, Shape]) -> None:
+        if not self._uses_cache:
+            return
+        key = self._keys[outcome.concern, outcome.units[0].name]
+        names = tuple(unit.name for unit in outcome.units)
+        answers = self._answers_by_key[key]
+        answers.append(_CachedAnswer(units=names, answer=outcome.answer.model_dump(), lookups=outcome.lookups))
+        self.review.context.cache.put(key, _CacheEntry(answers=tuple(answers)))
+
+    def _redact(self, lookup: Lookup) -> Lookup:
+        return lookup.model_copy(update={"arguments": self.review.context.secrets.redact(lookup.arguments)})
+
+
+def _problems_by_unit(units: Sequence[U], problems: Iterable[Problem]) -> dict[str, Problem]:
+    """Give each problem to the units that have its path, by name. A problem without a path goes to every unit."""
+    by_unit = {}
+    for problem in problems:
+        for unit in units:
+            if not problem.path or problem.path in unit.paths:
+                by_unit[unit.name] = problem
+    return by_unit

@@ -1,6 +1,9 @@
-"""Which rules a subagent is shown, which rule a finding cites, and the severity that the rule gives it."""
+"""Choosing the rules to show a subagent, and finding the rule that a finding cites and the severity that it sets.
 
-from collections.abc import Iterable, Sequence
+A finding in a searcher's own file may cite only that file's rules. A finding from `elsewhere` may cite any rule.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -17,19 +20,19 @@ _OTHER_RULES = (
 
 
 class Citing:
-    """A finding in a searcher's own file may break that file's rules. One found from `elsewhere` may break any."""
-
-    def __init__(self, rules: Rulebook, changed: Sequence[str]) -> None:
-        self._rules, self._changed = rules, changed
+    def __init__(self, rulebook: Rulebook, changed_paths: Sequence[str]) -> None:
+        self._rulebook = rulebook
+        self._changed_paths = changed_paths
 
     @cached_property
     def whole_change_rules(self) -> str:
-        """Every rule: those of the changed files, and then as many of the others as fit. The rest are named."""
-        governing = {rule.path for path in self._changed for rule in self._rules.governing(path)}
-        others = [rule for rule in self._rules.rules if rule.reaches and rule.path not in governing]
+        """The rules of the changed files, then as many other rules as fit, then the names of the rest."""
+        governing = {rule.path for path in self._changed_paths for rule in self._rulebook.governing(path)}
+        others = [rule for rule in self._rulebook.rules if rule.reaches and rule.path not in governing]
         others.sort(key=lambda rule: len(rule.shown))
         fitting = next(batches(others, lambda rule: len(rule.shown), _OTHER_RULES_BYTES), [])
-        parts = [self._rules.text_for(self._changed)]
+
+        parts = [self._rulebook.text_for(self._changed_paths)]
         if others:
             parts.append(_OTHER_RULES)
         for rule in fitting:
@@ -40,49 +43,58 @@ class Citing:
             parts.append(f"These do not fit here. Read any that the change could concern: {names}")
         return "\n\n".join(part for part in parts if part)
 
-    def digest_parts(self, path: str, *, elsewhere: bool) -> list[str]:
-        """Return the texts of the rules that a finding may break."""
-        rules = self._rules.rules if elsewhere else self._rules.governing(path)
+    def rule_texts(self, path: str, *, elsewhere: bool) -> list[str]:
+        """Return the texts of the rules that a finding may cite."""
+        rules = self._rulebook.rules if elsewhere else self._rulebook.governing(path)
         return [rule.shown for rule in rules]
 
-    def apply(
+    def resolve(
         self, citations: Iterable[str | None], severity: Severity, path: str, *, elsewhere: bool
     ) -> tuple[tuple[CitedRule, ...], Severity]:
-        """Return the rules that these citations mean, and the finding's severity. A rule's own severity wins."""
+        """Return the rules that a finding's citations mean, and its severity. A rule's own severity wins."""
         cited, severities = [], []
-        for citation in filter(None, citations):
-            for rules, governed in self._places_to_look(path, elsewhere):
-                if found := rules.cited(citation, governed):
-                    rule, line = found
-                    cited.append(rule.cite(line))
-                    severities.append(rule.severity or severity)
-                    break
-        return tuple(cited), gravest(severities or [severity])
+        for citation in citations:
+            if found := self._find_rule(citation, path, elsewhere):
+                rule, line = found
+                cited.append(rule.cite(line))
+                severities.append(rule.severity or severity)
+        return tuple(cited), most_severe(severities or [severity])
 
     def cite_again(self, earlier: CitedRule, path: str, *, elsewhere: bool) -> str | None:
-        """Cite a rule where it stands now. None if its file or its section is gone."""
-        for rules, governed in self._places_to_look(path, elsewhere):
-            if citation := rules.cite_again(earlier, governed):
+        """Cite a rule at the line where it stands now. None if the rule's file or section is gone."""
+        for rulebook, governed_path in self._places_to_look(path, elsewhere):
+            if citation := rulebook.cite_again(earlier, governed_path):
                 return citation
         return None
 
     def severities(self, path: str) -> list[Severity]:
         """Return the severities that a file's rules give their breaches."""
-        return [severity for rule in self._rules.governing(path) for severity in rule.every_severity if severity]
+        return [severity for rule in self._rulebook.governing(path) for severity in rule.every_severity if severity]
 
-    def _places_to_look(self, path: str, elsewhere: bool) -> list[tuple[Rulebook, str]]:
-        places = [(self._rules, path)] if path else []
+    def _find_rule(self, citation: str | None, path: str, elsewhere: bool) -> tuple[Rule, int | None] | None:
+        """Return the rule and the line that a citation means."""
+        if not citation:
+            return None
+        for rulebook, governed_path in self._places_to_look(path, elsewhere):
+            if found := rulebook.cited(citation, governed_path):
+                return found
+        return None
+
+    def _places_to_look(self, path: str, elsewhere: bool) -> Iterator[tuple[Rulebook, str]]:
+        """Yield each rulebook and path whose rules a finding may cite, the likeliest first."""
+        if path:
+            yield self._rulebook, path
         if elsewhere:
-            places += [(self._rules, changed) for changed in self._changed]
-            places.append((self._everywhere, "any"))
-        return places
+            for changed_path in self._changed_paths:
+                yield self._rulebook, changed_path
+            yield self._rulebook_for_any_path, "any"
 
     @cached_property
-    def _everywhere(self) -> Rulebook:
-        """The same rules, as if each governed every file."""
-        reaching: list[Rule] = [rule for rule in self._rules.rules if rule.reaches]
-        return Rulebook(tuple(replace(rule, reaches=(Reach(),), severities=()) for rule in reaching))
+    def _rulebook_for_any_path(self) -> Rulebook:
+        """The same rules, as if each rule governed every file."""
+        rules = [rule for rule in self._rulebook.rules if rule.reaches]
+        return Rulebook(tuple(replace(rule, reaches=(Reach(),), severities=()) for rule in rules))
 
 
-def gravest(severities: Iterable[Severity]) -> Severity:
+def most_severe(severities: Iterable[Severity]) -> Severity:
     return max(severities, key=SEVERITIES.index)

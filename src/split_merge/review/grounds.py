@@ -1,6 +1,7 @@
-"""What the judge is told of a case, and whether an earlier ruling on the case rests on the same grounds.
+"""The grounds of a ruling: the evidence that the judge is given for a case, and whether that evidence has changed.
 
-The two belong together: whatever is added to an exhibit has to be added to its `Basis` too.
+The two belong together. Whatever is added to a case's `Exhibit` has to be added to its `Basis` too, or an earlier
+ruling would stand although the judge would now be shown something else.
 """
 
 from collections.abc import Collection, Sequence
@@ -10,7 +11,7 @@ from split_merge.model.finding import WHOLE_CHANGE, Lookup
 from split_merge.model.record import Basis, Lesson, Reply
 from split_merge.model.values import fingerprint
 from split_merge.review.asking import Review
-from split_merge.review.cases import Case, spot_of
+from split_merge.review.cases import Case, Spot, spot_of
 from split_merge.review.judge import Exhibit
 from split_merge.review.replies import Threads, format_for_judge
 from split_merge.review.search import Search
@@ -19,92 +20,123 @@ _LESSONS_SHOWN = 5
 
 
 @dataclass(frozen=True)
-class Skipped:
-    """Which searches this run leaves out, because the records come from a finished run of the same commit."""
+class SkippedSearches:
+    """The searches that this run leaves out, because its records come from a finished run of the same commit."""
 
     files: bool = False
-    whole: bool = False
+    whole_change: bool = False
 
     def covers(self, case: Case) -> bool:
-        return self.whole if case.elsewhere else self.files
+        """Whether the search that would have reported this case was left out."""
+        return self.whole_change if case.elsewhere else self.files
 
 
 class Grounds:
     def __init__(
-        self, review: Review, cases: Sequence[Case], search: Search, threads: Threads, lessons: Sequence[Lesson]
+        self,
+        review: Review,
+        cases: Sequence[Case],
+        search: Search,
+        skipped: SkippedSearches,
+        threads: Threads,
+        lessons: Sequence[Lesson],
     ) -> None:
-        self._review, self._search, self._threads, self._lessons = review, search, threads, lessons
+        self._review = review
+        self._search = search
+        self._skipped = skipped
+        self._threads = threads
+        self._lessons = lessons
         self._judge_identity = review.identity("judge")
-        self._withdrawing_replies = {
-            spot_of(case.finding): threads.evidence(case.earlier)
-            for case in cases
-            if case.earlier and case.earlier.status == "withdrawn"
-        }
+        self._replies_that_withdrew: dict[Spot, list[Reply]] = {}
+        for case in cases:
+            if case.earlier and case.earlier.status == "withdrawn":
+                self._replies_that_withdrew[spot_of(case.finding)] = threads.evidence(case.earlier)
 
     def exhibit(self, case: Case) -> Exhibit:
+        """Collect all that the judge is told of a case."""
         facts: dict[str, object] = {"replies": format_for_judge(self._replies(case))}
         if case.earlier:
             before = case.earlier.finding
             if case.earlier.status == "open":
                 facts |= {"carried": True, "kept_before_because": before.reason}
-            if case.gone:
+            if case.quote_gone:
                 facts |= {"gone": True, "quote_before": before.quote, "path_before": before.path}
-        lessons, nearby = self.lessons(case), self._nearby(case)
-        return Exhibit(case.id, case.finding, facts, case.lookups, lessons, case.elsewhere, nearby)
+        return Exhibit(
+            case.id,
+            case.finding,
+            facts,
+            lookups=case.lookups,
+            lessons=self.lessons(case),
+            elsewhere=case.elsewhere,
+            related_paths=self._related_paths(case),
+        )
 
     def basis(self, case: Case, lookups: Sequence[Lookup]) -> Basis:
+        """Digest the grounds of a ruling, so that a later run can tell whether they have changed."""
         return Basis(question=self._question_digest(case), words=self._words_digest(case), lookups=tuple(lookups))
 
-    def ruling_is_current(self, case: Case, skipped: Skipped) -> bool:
-        """Whether the last ruling on a case stands. Asking twice about the same code would leave it to chance."""
+    def ruling_is_current(self, case: Case) -> bool:
+        """Whether the last ruling on a case still stands. Asking twice about the same code would leave it to chance."""
         earlier = case.earlier
-        if not earlier or not earlier.rests_on or case.gone:
+        if not earlier or not earlier.rests_on or case.quote_gone:
             return False
         if earlier.rests_on.words != self._words_digest(case):
             return False
-        if skipped.covers(case):
+        if self._skipped.covers(case):
             return True
-        if earlier.status != "open" and not case.claims:
-            # It has ended, and nobody claims it any more.
+        if earlier.status != "open" and not case.claim_count:
+            # The finding has ended, and no searcher reports it any more.
             return True
         if earlier.rests_on.question != self._question_digest(case):
             return False
         if not self._review.lookups.unchanged(earlier.rests_on.lookups):
             return False
-        # If the searchers were shown other code and no longer report the finding, that code may have fixed it.
-        return bool(case.claims) or earlier.searched == self.searched_digest(case)
+        if case.claim_count:
+            return True
+        # No searcher reports the finding now. If the searchers were shown new code, that code may have fixed it.
+        return earlier.searched == self.searched_digest(case)
 
     def searched_digest(self, case: Case) -> str:
-        paths = [WHOLE_CHANGE] if case.elsewhere else self._search.bucket_mates.get(case.finding.path, [])
-        return self._review.lookups.digest_of_files(paths)
+        """Digest the files that were shown to the searchers who would report this case."""
+        if case.elsewhere:
+            return self._review.lookups.digest_of_files([WHOLE_CHANGE])
+        return self._review.lookups.digest_of_files(self._search.files_shown_with(case.finding.path))
 
     def lessons(self, case: Case) -> list[Lesson]:
-        """Return the newest past dismissals of a finding of the same rule, or in the same file."""
+        """Return the newest past dismissals of findings that cited the same rule, or were in the same file."""
         if not self._review.has_model_judge:
             return []
         path = case.finding.path
         rules = {(rule.path, rule.name) for rule in case.finding.rules}
-        fitting = [one for one in self._lessons if (path and one.path == path) or rules.intersection(one.rules)]
-        return fitting[:_LESSONS_SHOWN]
+        relevant = []
+        for lesson in self._lessons:
+            if (path and lesson.path == path) or rules.intersection(lesson.rules):
+                relevant.append(lesson)
+        return relevant[:_LESSONS_SHOWN]
 
     def _replies(self, case: Case) -> list[Reply]:
-        """Return the writers' replies to a finding. A claim in new words gets those that withdrew one at its place."""
-        own = self._threads.evidence(case.earlier) if case.earlier else []
-        return own or self._withdrawing_replies.get(spot_of(case.finding), [])
+        """Return the replies that are evidence in a case.
 
-    def _nearby(self, case: Case) -> Collection[str]:
-        """Return the other files that may show a defect across files, or the fix of one that nobody reports now."""
+        A case without replies gets those that withdrew another finding on its line, since it may be that finding in new
+        words.
+        """
+        own = self._threads.evidence(case.earlier) if case.earlier else []
+        return own or self._replies_that_withdrew.get(spot_of(case.finding), [])
+
+    def _related_paths(self, case: Case) -> Collection[str]:
+        """Return the other changed files that the judge may need to see."""
         if case.elsewhere:
             return self._review.change.selected
-        if case.claims:
+        if case.claim_count:
             return ()
-        return self._search.bucket_mates.get(case.finding.path) or self._review.change.selected
+        # No searcher reports the finding now, and the fix may be in any file that its searchers saw.
+        return self._search.files_shown_with(case.finding.path) or self._review.change.selected
 
     def _question_digest(self, case: Case) -> str:
         task, brief = self._review.context.task, self._review.context.loaded.prompt
         if not task.judge:
             return fingerprint([brief, task.concerns])[:12]
-        rules = self._review.citing.digest_parts(case.finding.path, elsewhere=case.elsewhere)
+        rules = self._review.citing.rule_texts(case.finding.path, elsewhere=case.elsewhere)
         lessons = [(lesson.url, lesson.reason) for lesson in self.lessons(case)]
         return fingerprint([self._judge_identity, brief, task.scope, rules, lessons])[:12]
 

@@ -1,4 +1,4 @@
-"""The jobs of a review, as a model reads them and as a program gets them."""
+"""The prompts of a review. Each job gives its `words` to a model, and its `assignment` to a program."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -33,6 +33,7 @@ class _ReviewJob(ReadingJob[Shape]):
     """Why the last attempt failed."""
 
     def _words(self, rules: str, shared: Sequence[str], own: str = "", *, reused: bool = False) -> Words:
+        """Build a prompt. `shared` is the same for all the concerns of a bucket, and `own` is for this subagent."""
         precedence = _RULES_WIN if self.brief and self.rules else ""
         if self.feedback:
             failed = "The last attempt failed, and nothing of it was kept. Do not repeat its mistake:"
@@ -47,6 +48,8 @@ class _ReviewJob(ReadingJob[Shape]):
 
 @dataclass(frozen=True, kw_only=True)
 class ScopeJob(_ReviewJob[Scoping]):
+    """The choice of concerns, and of the files to search for each concern."""
+
     role: ClassVar[Role] = "scoper"
 
     files: Sequence[Source]
@@ -72,8 +75,8 @@ class ScopeJob(_ReviewJob[Scoping]):
 class SearchJob(_ReviewJob[Findings]):
     """The search of some files for one concern.
 
-    The searcher is told nothing of the change's other files or of its author's words. More context lowers what a model
-    finds, a reassuring description lowers it further, and either would void the cached search at the next push.
+    The searcher is told nothing of the change's other files or of its author's words. A model finds fewer defects in a
+    longer prompt, and fewer still after a reassuring description. Either would also make the next push miss the cache.
     """
 
     role: ClassVar[Role] = "searcher"
@@ -97,9 +100,9 @@ class SearchJob(_ReviewJob[Findings]):
         if any(source.hunks_only or source.diff for source in self.files):
             parts.append(LEGEND)
         parts += [to_search(source, quoted(source.path)) for source in self.files]
-        # A retry is on its own, since its siblings have moved on.
+        # A retry shares its prompt with nobody, since the other searchers of these files have already run.
         reused = self.siblings > 0 and not self.feedback
-        return self._words(_with_citing(self.rules), parts, f"Your concern: {self.concern}", reused=reused)
+        return self._words(_with_request_to_cite(self.rules), parts, f"Your concern: {self.concern}", reused=reused)
 
     def assignment(self, subagent_id: str) -> Assignment:
         return self._assignment(
@@ -107,7 +110,7 @@ class SearchJob(_ReviewJob[Findings]):
             self._paths,
             units=tuple(Unit((source,)) for source in self.files),
             concern=self.concern,
-            rules=_with_citing(self.rules),
+            rules=_with_request_to_cite(self.rules),
             siblings=self.siblings,
         )
 
@@ -125,18 +128,20 @@ class WholeSearchJob(_ReviewJob[Findings]):
     overview: str
     """The list of the changed files, and as much of the diff as fits."""
     author_words: str
-    """A rule may be about the description, and a judge cannot add findings."""
+    """This searcher gets the description, since a rule may be about it and the judge cannot add findings."""
 
     @property
     def form(self) -> type[Findings]:
         return Findings
 
     def words(self) -> Words:
-        return self._words(_with_citing(self.rules), [_WHOLE_SEARCH, self.overview, self.author_words])
+        return self._words(_with_request_to_cite(self.rules), [_WHOLE_SEARCH, self.overview, self.author_words])
 
 
 @dataclass(frozen=True, kw_only=True)
 class JudgeJob(_ReviewJob[Rulings]):
+    """A question to the judge about some candidates."""
+
     role: ClassVar[Role] = "judge"
 
     question: str
@@ -144,7 +149,7 @@ class JudgeJob(_ReviewJob[Rulings]):
     files: Sequence[Source]
     """The candidates' files, as they are to be shown."""
     notes: Sequence[str]
-    """What else helps a model to rule, such as the searchers' look-ups."""
+    """Further sections of a model's prompt, such as the searchers' look-ups."""
 
     @property
     def form(self) -> type[Rulings]:
@@ -161,7 +166,7 @@ class JudgeJob(_ReviewJob[Rulings]):
         return self._assignment(subagent_id, paths, candidates=tuple(self.candidates), rules=self.rules)
 
 
-def _with_citing(rules: str) -> str:
+def _with_request_to_cite(rules: str) -> str:
     return f"{rules}\n\n{_CITE}" if rules else ""
 
 

@@ -1,228 +1,175 @@
-"""Finding the file that a searcher means, and its quote in that file or in what the change removed from it."""
+"""Finding a quote in a file, or in the lines that the change removed from the file. Lines count from 1."""
 
-import html
-import posixpath
 import re
 from bisect import bisect_left, bisect_right
-from collections import defaultdict
-from collections.abc import Collection, Container, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate, count, islice
+from itertools import accumulate
+from typing import NamedTuple
 
-from split_merge.model.diff import GAP, Touched, around, numbered, reindented
+from split_merge.model.diff import Touched, reindented
 from split_merge.model.files import Source, as_text
-from split_merge.model.finding import WHOLE_CHANGE, Candidate
+from split_merge.model.finding import WHOLE_CHANGE
+from split_merge.review.spellings import quote_spellings
 
-_LINES_AROUND = 40
+QUOTE_CHARACTERS = 400
 _NEAR_LINES = 3
-_ELIDED_CHARACTERS = 2000
-_LONGEST_ROW = 1000
-_QUOTE_CHARACTERS = 400
+_ELLIPSIS = re.compile(r"\.{3,}|\u2026")
+_MOST_ELIDED_CHARACTERS = 2000
 
 
 @dataclass(frozen=True)
 class Place:
+    """A line of a file."""
+
     line: int
     removed: bool
+    """The change removed the line, so `line` counts in the base's version of the file."""
     head_line: int | None
+    """The line in the head's version, or the line that stands in place of a removed line. None in a deleted file."""
     touched: bool
+    """The change added or removed some of the quoted lines."""
     near: bool = True
-    """It is within a few lines of the change."""
+    """The place is within a few lines of the change."""
     quoted: bool = True
-    """False if no quote stands for it."""
+    """False if the place is only a line number, with no quote to confirm it."""
 
 
-class _Passage:
-    """Lines, searched without regard to white space, which models rarely copy faithfully."""
+class _Occurrences(NamedTuple):
+    """All the places of one quote in one file."""
 
-    def __init__(self, lines: Sequence[str]) -> None:
-        squeezed = [squeeze(line) for line in lines]
-        self._text = "".join(squeezed)
-        self._ends = list(accumulate(map(len, squeezed)))
-
-    def spans(self, parts: Sequence[str], only: int | None = None) -> Iterator[range]:
-        """The lines of each occurrence of a quote with gaps between its `parts`, or of one that starts `only` there."""
-        ends, text, stop = self._ends, self._text, len(self._text)
-        if only is not None and not 0 < only <= len(ends):
-            return
-        start = 0
-        if only:
-            start = ends[only - 2] if only > 1 else 0
-            stop = ends[only - 1] + len(parts[0]) - 1
-        while (start := text.find(parts[0], start, stop)) >= 0:
-            first = bisect_right(ends, start)
-            if end := self._end(parts, start, ends[first]):
-                yield range(first + 1, bisect_right(ends, end - 1) + 2)
-            start = ends[first]
-
-    def _end(self, parts: Sequence[str], start: int, line_end: int) -> int | None:
-        end = start + len(parts[0])
-        for part in parts[1:]:
-            found = self._text.find(part, end, end + _ELIDED_CHARACTERS + len(part))
-            # A later line that starts the same way is the one that is meant.
-            if found < 0 or self._text.find(parts[0], max(end, line_end), found) >= 0:
-                return None
-            end = found + len(part)
-        return end
+    by_line: dict[int, Place]
+    """Each place, under every line number that a searcher might give for it."""
+    likeliest_lines: list[int]
+    """The sorted line numbers of the places in the change, else of those near the change, else of all the places."""
 
 
 class Document:
-    """A reviewed file, ready to be searched."""
+    """A file's text in the head and in the base, ready to be searched for quotes."""
 
     def __init__(self, source: Source) -> None:
         self.source = source
-        self.lines = as_text(source.content).removesuffix("\n").split("\n") if source.content else []
-        self.base_lines = as_text(source.base.content).removesuffix("\n").split("\n") if source.base else []
-        self._touched = None if source.diff is None else Touched.by(source.diff)
-        self._occurrences: dict[str, tuple[dict[int, Place], list[int]]] = {}
+        self.lines = _split_lines(source.content) if source.content else []
+        self.base_lines = _split_lines(source.base.content) if source.base else []
+        self.touched = None if source.diff is None else Touched.by(source.diff)
+        """None if there is no change to compare with, and so every line counts as touched."""
+        self._head = _Text(self.lines)
+        self._base = _Text(self.base_lines)
+        self._occurrences_by_quote: dict[str, _Occurrences] = {}
 
     def locate(self, quote: str, near: int) -> Place | None:
         """Find a quote: at line `near`, else the nearest occurrence in the change, else the nearest of all."""
-        if squeeze(quote):
-            span = next(self._present.spans([squeeze(quote)], near), None)
-            if span and self.is_touched(span):
-                return self._place(span)
-        if quote not in self._occurrences:
-            self._occurrences[quote] = self._index(quote)
-        by_line, likely = self._occurrences[quote]
-        after = bisect_left(likely, near)
-        nearest = min(likely[max(after - 1, 0) : after + 1], key=lambda line: abs(line - near), default=0)
-        return by_line.get(near) or by_line.get(nearest)
+        # Most quotes are exact and on a changed line, and need no search of the whole file.
+        span = self._head.span_starting_on(near, squeeze(quote))
+        if span and self.is_touched(span):
+            return self._place_of(span)
+
+        by_line, likeliest_lines = self._find_all(quote)
+        if near in by_line:
+            return by_line[near]
+        if not likeliest_lines:
+            return None
+        after = bisect_left(likeliest_lines, near)
+        neighbours = likeliest_lines[max(after - 1, 0) : after + 1]
+        return by_line[min(neighbours, key=lambda line: abs(line - near))]
 
     def occurrences(self, quote: str) -> set[Place]:
-        if quote not in self._occurrences:
-            self._occurrences[quote] = self._index(quote)
-        return set(self._occurrences[quote][0].values())
+        return set(self._find_all(quote).by_line.values())
 
-    def at(self, line: int, *, removed: bool) -> Place | None:
-        """The place of one line. None for a line of the old file that the change did not remove."""
-        if not removed:
-            return self._place(range(line, line + 1))
-        standing = self._standing_in.get(line)
-        return Place(line, True, min(standing, len(self.lines)) or None, True) if standing else None
+    def head_place(self, line: int) -> Place:
+        """Return the place of a line of the head's version."""
+        return self._place_of(range(line, line + 1))
+
+    def removed_place(self, line: int) -> Place | None:
+        """Return the place of a line of the base's version. None if the change did not remove that line."""
+        successor = self._successor_of_removed.get(line)
+        if not successor:
+            return None
+        return Place(line, removed=True, head_line=min(successor, len(self.lines)) or None, touched=True)
 
     def unquoted(self, line: int) -> Place:
-        """The place of a finding that has only a line number."""
-        deleted = bool(self.source.base and not self.source.blob)
-        line = max(min(line, len(self.side(removed=deleted))), 1)
-        return Place(line, deleted, line if self.lines else None, touched=True, quoted=False)
+        """Return the place of a finding that has only a line number. A number outside the file is moved into it."""
+        is_deleted = bool(self.source.base and not self.source.blob)
+        line = max(min(line, len(self.side(removed=is_deleted))), 1)
+        return Place(line, removed=is_deleted, head_line=line if self.lines else None, touched=True, quoted=False)
 
-    def copies_above(self, place: Place) -> int:
-        """How many earlier lines read exactly the same."""
-        return self._copies[place.removed][place.line - 1] if place.quoted else 0
-
-    def enclosing(self, place: Place) -> str:
-        """The line that opens a place's block, such as a function's first. It tells equal lines apart."""
-        return self._openers[place.removed][place.line - 1] if place.quoted else ""
-
-    def showing(self, candidates: Sequence[Candidate], most: int) -> Source:
-        """Return the file as a judge sees it: around these candidates, with all of a diff of up to `most` bytes."""
-        source, touched = self.source, self._touched or Touched()
-        spots = [candidate.head_line or 1 for candidate in candidates]
-        only = {n for spot in spots for n in range(max(spot - _LINES_AROUND, 1), spot + _LINES_AROUND + 1)}
-        lines = self.lines
-        if source.size <= most:
-            if not source.hunks_only and source.diff != "":
-                return source
-            only |= around(self.lines, touched, source.fill)
-        else:
-            removals = [candidate.line for candidate in candidates if candidate.removed]
-            gone = {n for line in removals for n in range(line - _LINES_AROUND, line + _LINES_AROUND)}
-            touched = touched.within(only if source.blob else (), gone)
-            # A fixture or a minified script may be one line that is longer than a model's context.
-            quotes = [candidate.quote for candidate in candidates]
-            lines = [_shortened(line, quotes) for line in lines]
-            cuts = (
-                replace(cut, lines=tuple(_shortened(line, quotes) for line in cut.lines)) for cut in touched.removed
-            )
-            touched = replace(touched, removed=tuple(cuts))
-        return replace(source, hunks_only=True, part=numbered(lines, touched, only, self._reindented))
+    def side(self, *, removed: bool) -> list[str]:
+        """Return the lines that a place's `line` counts in."""
+        return self.base_lines if removed else self.lines
 
     def quote_at(self, place: Place) -> str:
         """Return a place's line as a finding's quote. Of a long line, only the start is quoted."""
-        return self.side(removed=place.removed)[place.line - 1].strip()[:_QUOTE_CHARACTERS]
+        return self.side(removed=place.removed)[place.line - 1].strip()[:QUOTE_CHARACTERS]
 
-    def side(self, *, removed: bool) -> list[str]:
-        """The lines that a place's `line` counts in."""
-        return self.base_lines if removed else self.lines
+    def copies_above(self, place: Place) -> int:
+        """Count the earlier lines that read exactly like the place's line."""
+        return self._text_of(place).copies_above[place.line - 1] if place.quoted else 0
+
+    def block_opener(self, place: Place) -> str:
+        """Return the line that opens the block around a place, such as a function's first line."""
+        return self._text_of(place).block_openers[place.line - 1] if place.quoted else ""
 
     def is_touched(self, span: range) -> bool:
         """Whether the change added one of these lines, or removed something from between them."""
-        if not self._touched:
+        if not self.touched:
             return True
-        return not (self._cuts.isdisjoint(span[1:]) and self._touched.added.isdisjoint(span))
-
-    def _place(self, span: range) -> Place:
-        near = self.is_touched(range(span.start - _NEAR_LINES, span.stop + _NEAR_LINES))
-        return Place(span.start, False, span.start, self.is_touched(span), near)
-
-    def _index(self, quote: str) -> tuple[dict[int, Place], list[int]]:
-        """A quote's occurrences by each line that may be given for them, and the lines of the likeliest."""
-        texts = [squeeze(text) for text in spellings(quote)]
-        readings = [*([text] for text in texts), *(re.split(r"\.{3,}|\u2026", text) for text in texts)]
-        tries = dict.fromkeys(tuple(filter(None, parts)) for parts in readings)
-        places = next(filter(None, map(self._places, filter(None, tries))), [])
-        places.sort(key=lambda place: (place.touched, not place.removed))
-        likely = [p for p in places if p.touched] or [p for p in places if p.near] or places
-        by_line = {line: place for place in places for line in (place.head_line or place.line, place.line)}
-        return by_line, sorted({line for place in likely for line in (place.head_line or place.line, place.line)})
-
-    def _places(self, parts: Sequence[str]) -> list[Place]:
-        places = [self._place(span) for span in self._present.spans(parts)]
-        # A quote of removed text may run on into lines that stayed, so the whole old file is searched.
-        if self._standing_in:
-            for span in self._past.spans(parts):
-                places += islice(filter(None, (self.at(line, removed=True) for line in span)), 1)
-        return places
+        return not (self._lines_after_removals.isdisjoint(span[1:]) and self.touched.added.isdisjoint(span))
 
     @cached_property
-    def _copies(self) -> dict[bool, list[int]]:
-        def ranks(lines: list[str]) -> list[int]:
-            counters: dict[str, Iterator[int]] = defaultdict(count)
-            return [next(counters[line]) for line in lines]
-
-        return {False: ranks(self.lines), True: ranks(self.base_lines)}
-
-    @cached_property
-    def _openers(self) -> dict[bool, list[str]]:
-        def openers(lines: list[str]) -> Iterator[str]:
-            blocks = [(-1, "")]
-            for line in lines:
-                depth = len(line) - len(line.lstrip())
-                while line.strip() and blocks[-1][0] >= depth:
-                    blocks.pop()
-                yield blocks[-1][1]
-                if line.strip():
-                    blocks.append((depth, squeeze(line)))
-
-        return {False: list(openers(self.lines)), True: list(openers(self.base_lines))}
-
-    @cached_property
-    def _reindented(self) -> dict[int, tuple[int, int]]:
+    def reindented(self) -> dict[int, tuple[int, int]]:
         return reindented(self.source.diff or "")
 
-    @cached_property
-    def _present(self) -> _Passage:
-        return _Passage(self.lines)
+    def _text_of(self, place: Place) -> "_Text":
+        return self._base if place.removed else self._head
+
+    def _place_of(self, span: range) -> Place:
+        near = self.is_touched(range(span.start - _NEAR_LINES, span.stop + _NEAR_LINES))
+        return Place(span.start, removed=False, head_line=span.start, touched=self.is_touched(span), near=near)
+
+    def _find_all(self, quote: str) -> _Occurrences:
+        if quote not in self._occurrences_by_quote:
+            self._occurrences_by_quote[quote] = _index_by_line(self._places_of_quote(quote))
+        return self._occurrences_by_quote[quote]
+
+    def _places_of_quote(self, quote: str) -> list[Place]:
+        """Return the places of the first reading of a quote that occurs in the file."""
+        for fragments in _readings(quote):
+            places = [self._place_of(span) for span in self._head.spans(fragments)]
+            places += self._removed_places_of(fragments)
+            if places:
+                return places
+        return []
+
+    def _removed_places_of(self, fragments: Sequence[str]) -> Iterator[Place]:
+        """Yield the first removed line of each occurrence in the base. A quote may run on into lines that stayed."""
+        if not self._successor_of_removed:
+            return
+        for span in self._base.spans(fragments):
+            for line in span:
+                if place := self.removed_place(line):
+                    yield place
+                    break
 
     @cached_property
-    def _past(self) -> _Passage:
-        return _Passage(self.base_lines)
+    def _successor_of_removed(self) -> dict[int, int]:
+        """For each removed line of the base, the line of the head that now stands in its place."""
+        if not self.touched:
+            return {}
+        successors = {}
+        for removal in self.touched.removed:
+            for offset in range(len(removal.lines)):
+                successors[removal.old_line + offset] = removal.new_line
+        return successors
 
     @cached_property
-    def _standing_in(self) -> dict[int, int]:
-        """For each removed line, the line that now stands in its place."""
-        removals = self._touched.removed if self._touched else ()
-        return {cut.old_line + offset: cut.new_line for cut in removals for offset in range(len(cut.lines))}
-
-    @cached_property
-    def _cuts(self) -> set[int]:
-        return set(self._standing_in.values())
+    def _lines_after_removals(self) -> set[int]:
+        return set(self._successor_of_removed.values())
 
 
 class Documents(dict[str, Document]):
-    """The reviewed files by path, each prepared when it is first needed, and the others that findings name."""
+    """Documents by path. A reviewed file's document is made when it is first needed, and other files can be added."""
 
     def __init__(self, sources: Mapping[str, Source]) -> None:
         self.sources = sources
@@ -239,48 +186,125 @@ class Documents(dict[str, Document]):
         return path in self.sources or path in self
 
 
-def _shortened(line: str, quotes: Sequence[str]) -> str:
-    """Cut a long line down to the passages around the quotes that are in it, or else to its start."""
-    if len(line) <= _LONGEST_ROW:
-        return line
-    openings = (quote.strip().partition("\n")[0] for quote in quotes if quote.strip())
-    offsets = sorted({line.index(opening) for opening in openings if opening in line}) or [0]
-    passages = [line[max(offset - _QUOTE_CHARACTERS, 0) : offset + _QUOTE_CHARACTERS] for offset in offsets]
-    return f"(Parts of a line of {len(line):,} characters:) {f' {GAP} '.join(passages)}"
+class _Text:
+    """One version of a file. It is searched without its white space, which models rarely copy faithfully."""
+
+    def __init__(self, lines: Sequence[str]) -> None:
+        self._lines = lines
+
+    def spans(self, fragments: Sequence[str]) -> Iterator[range]:
+        """Yield the lines of each occurrence of a quote. The quote's `fragments` may have other text between them."""
+        start = self._squeezed.find(fragments[0])
+        while start >= 0:
+            if span := self._span_from(start, fragments):
+                yield span
+            end_of_line = self._line_ends[self._line_at(start) - 1]
+            start = self._squeezed.find(fragments[0], end_of_line)
+
+    def span_starting_on(self, line: int, quote: str) -> range | None:
+        """Return the lines of a squeezed quote, if the quote starts on the given line."""
+        if not quote or not 0 < line <= len(self._lines):
+            return None
+        start_of_line = self._line_ends[line - 2] if line > 1 else 0
+        latest_end = self._line_ends[line - 1] + len(quote) - 1
+        start = self._squeezed.find(quote, start_of_line, latest_end)
+        return self._span_from(start, [quote]) if start >= 0 else None
+
+    @cached_property
+    def copies_above(self) -> list[int]:
+        """For each line, the number of earlier lines that read the same."""
+        seen: Counter[str] = Counter()
+        counts = []
+        for line in self._lines:
+            counts.append(seen[line])
+            seen[line] += 1
+        return counts
+
+    @cached_property
+    def block_openers(self) -> list[str]:
+        """For each line, the nearest line above that is indented less, without its white space."""
+        open_blocks = [_Block(indent=-1, opener="")]
+        openers = []
+        for line in self._lines:
+            if not line.strip():
+                openers.append(open_blocks[-1].opener)
+                continue
+            indent = len(line) - len(line.lstrip())
+            while open_blocks[-1].indent >= indent:
+                open_blocks.pop()
+            openers.append(open_blocks[-1].opener)
+            open_blocks.append(_Block(indent, squeeze(line)))
+        return openers
+
+    def _span_from(self, start: int, fragments: Sequence[str]) -> range | None:
+        """Return the lines of a quote whose first fragment is at offset `start`. None if the others do not follow."""
+        first_line = self._line_at(start)
+        end_of_first_line = self._line_ends[first_line - 1]
+        end = start + len(fragments[0])
+        for fragment in fragments[1:]:
+            found = self._squeezed.find(fragment, end, end + _MOST_ELIDED_CHARACTERS + len(fragment))
+            if found < 0:
+                return None
+            if self._squeezed.find(fragments[0], max(end, end_of_first_line), found) >= 0:
+                # The first fragment occurs again on a later line, and the quote starts there.
+                return None
+            end = found + len(fragment)
+        return range(first_line, self._line_at(end - 1) + 1)
+
+    def _line_at(self, offset: int) -> int:
+        return bisect_right(self._line_ends, offset) + 1
+
+    @cached_property
+    def _squeezed_lines(self) -> list[str]:
+        return [squeeze(line) for line in self._lines]
+
+    @cached_property
+    def _squeezed(self) -> str:
+        return "".join(self._squeezed_lines)
+
+    @cached_property
+    def _line_ends(self) -> list[int]:
+        """The offset in `_squeezed` at which each line ends."""
+        return list(accumulate(map(len, self._squeezed_lines)))
 
 
-def resolve_path(given: str, paths: Collection[str], repository: Container[str]) -> str | None:
-    """The file that a searcher means: one of its own, or another of the repository. None unless only one fits."""
-    if given in paths:
-        return given
-    tidy = re.sub(r"(:\d+([-:]\d+)?|#L\d+(-L?\d+)?)$", "", given.strip(" \t\n`'\"")).replace("\\", "/")
-    tidy = posixpath.normpath(tidy)
-    for name in (given, tidy, re.sub(r"^[ab]?/", "", tidy)):
-        if name in paths or name in repository:
-            return name
-    # The rest are absolute paths into a workspace, and names without their first directories.
-    if any(tidy.endswith(f"/{path}") for path in paths):
-        parts = tidy.split("/")
-        tails = ("/".join(parts[start:]) for start in range(1, len(parts)))
-        return next(tail for tail in tails if tail in paths or tail in repository)
-    fitting = [path for path in paths if f"/{path.lower()}".endswith(f"/{tidy.lower()}")]
-    return fitting[0] if len(fitting) == 1 else None
+class _Block(NamedTuple):
+    indent: int
+    opener: str
 
 
-def spellings(quote: str) -> Iterator[str]:
-    """A quote as given, and then without what a model may have put around it or copied along."""
-    bare = quote.strip()
-    for wrapping in (r"(?:```|~~~)[^\n`]*\n(.*?)\s*(?:```|~~~)", r"`+(.*?)`+", r"[\"'\u201c](.*)[\"'\u201d]"):
-        if found := re.fullmatch(wrapping, bare, re.DOTALL):
-            bare = found[1]
-    lines_bare = re.sub(r"(?m)^\s*`+|`+\s*$", "", bare)
-    for text in dict.fromkeys((quote, bare, lines_bare, html.unescape(bare), re.sub(r"\\[nt]", "\n", bare))):
-        unnumbered = re.sub(r"(?m)^ *([-+]?) *L?\d+ ?[\t:|\u2192]", r"\1", text)
-        for signed in dict.fromkeys((text, unnumbered)):
-            yield signed
-            yield re.sub(r"(?m)^-.*|^\+", "", signed)
-            yield re.sub(r"(?m)^\+.*|^-", "", signed)
+def _readings(quote: str) -> list[tuple[str, ...]]:
+    """Return the ways to read a quote, as squeezed fragments: each spelling whole, then each split at its ellipses."""
+    spellings = [squeeze(spelling) for spelling in quote_spellings(quote)]
+    readings: list[tuple[str, ...]] = [(spelling,) for spelling in spellings if spelling]
+    for spelling in spellings:
+        fragments = tuple(fragment for fragment in _ELLIPSIS.split(spelling) if fragment)
+        if fragments:
+            readings.append(fragments)
+    return list(dict.fromkeys(readings))
+
+
+def _index_by_line(places: Sequence[Place]) -> _Occurrences:
+    by_line = {}
+    # Where two places share a line number the later one wins, so the touched places and those of the head come last.
+    for place in sorted(places, key=lambda place: (place.touched, not place.removed)):
+        for line in _line_numbers(place):
+            by_line[line] = place
+    touched = [place for place in places if place.touched]
+    near = [place for place in places if place.near]
+    likeliest = touched or near or places
+    return _Occurrences(by_line, sorted({line for place in likeliest for line in _line_numbers(place)}))
+
+
+def _line_numbers(place: Place) -> set[int]:
+    """Return the numbers that a searcher might give for a place. A removed line has one in each version of the file."""
+    return {place.line, place.head_line or place.line}
+
+
+def _split_lines(content: bytes) -> list[str]:
+    return as_text(content).removesuffix("\n").split("\n")
 
 
 def squeeze(text: str) -> str:
+    """Remove all white space."""
     return "".join(text.split())

@@ -1,13 +1,14 @@
-"""What a subagent looked at, and whether it would see the same now.
+"""Repeating a subagent's look-ups, to tell whether the subagent would see the same today.
 
-Each call of Read, Grep or Glob is answered again by our own tools over git, whichever driver made it, and only a digest
-of the result is kept. So checking an answer costs no model call.
+Our own tools answer each call of Read, Grep or Glob again from git, whichever driver made the call. Only a digest of
+the result is stored. So checking whether an answer still stands calls no model.
 """
 
 import json
 import re
 from collections.abc import Iterable
 from functools import cache
+from typing import NamedTuple
 
 from split_merge.context import RunContext
 from split_merge.drivers.job import View
@@ -20,56 +21,69 @@ from split_merge.model.finding import WHOLE_CHANGE, Lookup
 from split_merge.model.values import fingerprint
 from split_merge.review.change import Change
 
-SHOWN = "Shown"
-"""In place of a tool, for what stood in the prompt. Its argument is a file's path, or `WHOLE_CHANGE`."""
+_SHOWN = "Shown"
+"""The tool of a look-up that stands for a file in the prompt. Its argument is the file's path, or `WHOLE_CHANGE`."""
 _RESULTS_CHARACTERS = 24_000
-_CALLS_SHOWN = 60
+_MOST_CALLS_IN_PROMPT = 60
+_LINE_NUMBERS = re.compile(r"(?m)^\d+\t")
 
-_Call = tuple[str, str, bool]
+
+class _Call(NamedTuple):
+    """A look-up without its result."""
+
+    tool: str
+    arguments: str
+    failed: bool
 
 
 class Lookups:
+    """The look-ups that this run has repeated. Each is repeated only once."""
+
     def __init__(self, context: RunContext, change: Change, view: View) -> None:
-        self._context, self._change, self._view = context, change, view
-        self._answered: dict[_Call, Lookup] = {}
-        self._results: dict[_Call, str] = {}
-        self._digest_of_file = cache(self._digest_file)
+        self._context = context
+        self._change = change
+        self._view = view
+        self._current: dict[_Call, Lookup] = {}
+        """Each look-up with the digest of today's result."""
+        self._result_texts: dict[_Call, str] = {}
+        self._file_digest = cache(self._compute_file_digest)
 
     async def answer(self, lookups: Iterable[Lookup]) -> tuple[Lookup, ...]:
-        """Return the same look-ups, each once, with the digests of today's results."""
+        """Repeat look-ups, and return each of them once, with the digest of today's result."""
         distinct = {_call_of(lookup): lookup for lookup in lookups}
-        await self._change.open(lookup.arguments for lookup in distinct.values() if lookup.tool == SHOWN)
+        await self._change.open(call.arguments for call in distinct if call.tool == _SHOWN)
         for call, lookup in distinct.items():
-            if call not in self._answered:
-                digest = self._digest_of_file(lookup.arguments) if lookup.tool == SHOWN else await self._repeat(lookup)
-                self._answered[call] = lookup.model_copy(update={"digest": digest})
-        return tuple(self._answered[call] for call in distinct)
+            if call not in self._current:
+                self._current[call] = lookup.model_copy(update={"digest": await self._result_digest(lookup)})
+        return tuple(self._current[call] for call in distinct)
 
     def unchanged(self, lookups: Iterable[Lookup]) -> bool:
-        """Whether look-ups that `answer` has been given in this run have the results that they had before."""
-        return all(self._answered.get(_call_of(lookup)) == lookup for lookup in lookups)
+        """Whether stored look-ups give the same results today. Pass them to `answer` first."""
+        return all(self._current.get(_call_of(lookup)) == lookup for lookup in lookups)
 
     def format_for_prompt(self, lookups: Iterable[Lookup]) -> str:
-        """Put answered calls and their results into words, so that the next subagent need not repeat them.
+        """Write out calls of tools with their results, so that the next subagent need not repeat the calls.
 
-        Short results are given whole, and the long ones share the room that is left.
+        Short results are given whole, and the long results share the room that is left.
         """
-        calls = list(dict.fromkeys(_call_of(lookup) for lookup in lookups if lookup.tool != SHOWN))[:_CALLS_SHOWN]
-        results = {call: self._results.get(call, "(It failed.)") for call in calls}
+        distinct = dict.fromkeys(_call_of(lookup) for lookup in lookups if lookup.tool != _SHOWN)
+        calls = list(distinct)[:_MOST_CALLS_IN_PROMPT]
+        results = {call: self._result_texts.get(call, "(It failed.)") for call in calls}
         room = _RESULTS_CHARACTERS
-        for done, call in enumerate(sorted(calls, key=lambda call: len(results[call]))):
-            share = room // (len(calls) - done)
+        for index, call in enumerate(sorted(calls, key=lambda call: len(results[call]))):
+            share = room // (len(calls) - index)
             if len(results[call]) > share:
-                opening = results[call][:share].rpartition("\n")[0]
-                results[call] = f"{opening}\n(Cut here. Make the call yourself if the rest could matter.)"
+                whole_lines = results[call][:share].rpartition("\n")[0]
+                results[call] = f"{whole_lines}\n(Cut here. Make the call yourself if the rest could matter.)"
             room -= len(results[call])
-        return self._context.secrets.redact("\n\n".join(f"{call[0]} {call[1]}\n{results[call]}" for call in calls))
+        text = "\n\n".join(f"{call.tool} {call.arguments}\n{results[call]}" for call in calls)
+        return self._context.secrets.redact(text)
 
     def digest_of_files(self, paths: Iterable[str]) -> str:
-        """Digest files that are open, as they would stand in a prompt."""
-        return fingerprint([(path, self._digest_of_file(path)) for path in paths])[:12]
+        """Digest both versions of some files. The files must be among the change's `documents`."""
+        return fingerprint([(path, self._file_digest(path)) for path in paths])[:12]
 
-    def _digest_file(self, path: str) -> str:
+    def _compute_file_digest(self, path: str) -> str:
         if path == WHOLE_CHANGE:
             return self._change.digest[:12]
         if not self._change.documents.has(path):
@@ -78,38 +92,41 @@ class Lookups:
         versions = [_digest(as_text(blob.content)) if blob else None for blob in (source.base, source.blob)]
         return fingerprint(versions)[:12]
 
-    async def _repeat(self, lookup: Lookup) -> str:
+    async def _result_digest(self, lookup: Lookup) -> str:
+        if lookup.tool == _SHOWN:
+            return self._file_digest(lookup.arguments)
         try:
             result = await repeat(self._view, lookup)
         except (ToolError, ValueError) as error:
             if lookup.failed:
                 return _digest(str(error))
-            # Claude Code can do a little that our tools cannot. What it saw then may depend on any file.
+            # The call worked in Claude Code, which can do a little more than our tools. It may have read any file.
             return _digest(str(self._change.listing.entries))
-        self._results[_call_of(lookup)] = result[: _RESULTS_CHARACTERS + 1]
-        seen = re.sub(r"(?m)^\d+\t", "", result)
+        self._result_texts[_call_of(lookup)] = result[: _RESULTS_CHARACTERS + 1]
+        text = _LINE_NUMBERS.sub("", result)
         if lookup.tool == "Read":
-            seen += await self._lines_asked_for(lookup)
-        return _digest(seen)
+            text += await self._all_lines_asked_for(lookup)
+        return _digest(text)
 
-    async def _lines_asked_for(self, lookup: Lookup) -> str:
-        """Return every line that a Read names. Our tool cuts a long result sooner than Claude Code's does."""
-        call = Read(**{name: value for name, value in json.loads(lookup.arguments).items() if value is not None})
+    async def _all_lines_asked_for(self, lookup: Lookup) -> str:
+        """Return every line that a Read asks for. Our tool cuts a long result sooner than Claude Code's does."""
+        arguments = {name: value for name, value in json.loads(lookup.arguments).items() if value is not None}
+        call = Read(**arguments)
         files = Files(self._view)
         blob = await files.read(files.locate(call.file_path))
         lines = split_lines(as_text(blob.content))[max(call.offset, 1) - 1 :]
         return "".join(f"\n{line}" for line in lines[: call.limit or None])
 
 
-def shown(paths: Iterable[str]) -> list[Lookup]:
+def as_shown(paths: Iterable[str]) -> list[Lookup]:
     """Return the look-ups that stand for having these files in the prompt."""
-    return [Lookup(tool=SHOWN, arguments=path) for path in paths]
+    return [Lookup(tool=_SHOWN, arguments=path) for path in paths]
 
 
 def _call_of(lookup: Lookup) -> _Call:
-    return lookup.tool, lookup.arguments, lookup.failed
+    return _Call(lookup.tool, lookup.arguments, lookup.failed)
 
 
 def _digest(text: str) -> str:
-    """Digest a text without its blank lines, so that pushing a blank line does not buy a second opinion."""
+    """Digest a text without its blank lines, so that nobody can get a new ruling by pushing a blank line."""
     return fingerprint([line.rstrip() for line in text.split("\n") if line.strip()])[:12]

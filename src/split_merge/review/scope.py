@@ -1,17 +1,22 @@
-"""Choosing the branches of a review: what to look for, and in which files."""
+"""Choosing the scope of a review. A scope is a list of branches, and a branch is a concern with the files to search."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from split_merge.model.errors import RunnerError
 from split_merge.model.finding import Branch, Scoping
+from split_merge.model.record import Records
 from split_merge.model.task import Role
 from split_merge.model.values import fingerprint
 from split_merge.pool.bucket import QueuedBucket
-from split_merge.review.asking import Asking, Review
+from split_merge.review.asking import Asking, Failure, Review
 from split_merge.review.jobs import ScopeJob
 
 WHOLE_BRIEF = "Anything that the brief asks for"
+_LEFT_OUT = ""
+"""In stored branches, the concern under which the files that the scoper left out are listed."""
+_LIST_BYTES_PER_FILE = 20
 
 
 @dataclass(frozen=True)
@@ -19,33 +24,84 @@ class Scope:
     branches: tuple[Branch, ...]
     out_of_scope: tuple[str, ...] = ()
     dropped_paths: int = 0
+    """How many paths the scoper named that it had not been offered."""
+
+
+class ScopeChoice:
+    """Chooses one run's scope: from the task, from the scoper's answer for an earlier push, or by asking the scoper.
+
+    An earlier answer is kept because a new answer would word its concerns anew, and then no search of an unchanged
+    file would be found in the cache.
+    """
+
+    def __init__(self, review: Review, earlier: Records, *, may_leave_out: bool, may_ask: bool) -> None:
+        task, paths = review.context.task, review.change.reviewed_paths
+        self._scoper = _Scoper(review, may_leave_out=may_leave_out)
+        self._uses_scoper = bool(paths) and not (task.concerns or review.rules or review.change.is_small)
+
+        brief = [review.context.loaded.prompt, review.identity("scoper"), task.branches, may_leave_out]
+        self.brief_digest = fingerprint(brief)[:16]
+        """A digest of all that the scoper is asked, apart from the list of files."""
+        self._stored_branches = earlier.branches if earlier.brief == self.brief_digest else ()
+
+        self.scope = _resume_scope(self._stored_branches, paths) if self._uses_scoper else None
+        """None until the scoper has answered, if the scoper has to be asked."""
+        if not self.scope and not (self._uses_scoper and may_ask):
+            self.scope = fixed_scope(task.concerns or [WHOLE_BRIEF], paths)
+
+    @property
+    def failures(self) -> list[Failure]:
+        return self._scoper.failures
+
+    async def look_in_cache(self) -> None:
+        """If the scoper has to be asked, take its answer to the very same request from the cache."""
+        if not self.scope:
+            await self._scoper.plan([self._scoper.bucket])
+            self.scope = self._scoper.scope
+
+    async def ask_scoper(self) -> None:
+        await self._scoper.run()
+        self.scope = self._scoper.scope
+
+    def forecast(self) -> float:
+        return sum(map(self._scoper.forecast, self._scoper.queued))
+
+    def branches_to_store(self) -> tuple[Branch, ...]:
+        """Return the scoper's choice as `Records` keeps it, with a short digest in place of each path."""
+        if not (self.scope and self._uses_scoper):
+            return self._stored_branches
+        stored = []
+        for branch in (*self.scope.branches, Branch(concern=_LEFT_OUT, paths=self.scope.out_of_scope)):
+            if branch.paths:
+                stored.append(Branch(concern=branch.concern, paths=tuple(map(_path_digest, branch.paths))))
+        return tuple(stored)
 
 
 @dataclass(frozen=True)
 class _FileList:
+    """The scoper's only unit of work."""
+
     paths: tuple[str, ...]
     name: str = "the file list"
 
     @property
     def weight(self) -> int:
-        return sum(len(path) + 20 for path in self.paths)
+        return sum(len(path) + _LIST_BYTES_PER_FILE for path in self.paths)
 
 
-class Scoper(Asking[_FileList, Scoping]):
+class _Scoper(Asking[_FileList, Scoping]):
     role: Role = "scoper"
 
     def __init__(self, review: Review, *, may_leave_out: bool) -> None:
         super().__init__(review)
         self._files = _FileList(tuple(review.change.sources))
         self._may_leave_out = may_leave_out
+        self.bucket = QueuedBucket("scoper", (self._files,))
 
     @property
     def scope(self) -> Scope | None:
         """None until the scoper has answered."""
-        return self._settle(self.outcomes[0].answer) if self.outcomes else None
-
-    def buckets(self) -> list[QueuedBucket[_FileList]]:
-        return [QueuedBucket("scoper", (self._files,))]
+        return self._scope_from(self.outcomes[0].answer) if self.outcomes else None
 
     async def run(self) -> None:
         if self.queued and self._files.weight > self.review.context.task.bucket_bytes:
@@ -65,62 +121,72 @@ class Scoper(Asking[_FileList, Scoping]):
         )
 
     def check(self, bucket: QueuedBucket[_FileList], answer: Scoping) -> None:
-        self._settle(answer)
+        self._scope_from(answer)
 
-    def _settle(self, answer: Scoping) -> Scope:
-        most = self.review.context.task.branches
-        return settle_scope(answer, self._files.paths, most, may_leave_out=self._may_leave_out)
+    def _scope_from(self, answer: Scoping) -> Scope:
+        most_branches = self.review.context.task.branches
+        return scope_from_answer(answer, self._files.paths, most_branches, may_leave_out=self._may_leave_out)
 
 
-def given_scope(concerns: Sequence[str], paths: Sequence[str]) -> Scope:
+def fixed_scope(concerns: Sequence[str], paths: Sequence[str]) -> Scope:
+    """Return the scope in which every file is searched for every concern."""
     return Scope(tuple(Branch(concern=concern, paths=tuple(paths)) for concern in dict.fromkeys(concerns)))
 
 
-def settle_scope(answer: Scoping, offered: Sequence[str], most: int, *, may_leave_out: bool) -> Scope:
-    """Keep what is real in the answer. Files that it leaves out get one last branch, unless `may_leave_out`."""
+def scope_from_answer(answer: Scoping, offered: Sequence[str], most_branches: int, *, may_leave_out: bool) -> Scope:
+    """Make a scope of the scoper's answer, without the paths that the scoper made up.
+
+    A file that the answer leaves out is searched for the whole brief, unless `may_leave_out`.
+    """
     known = set(offered)
-    chosen: dict[str, set[str]] = {}
+    chosen: dict[str, set[str]] = defaultdict(set)
     for branch in answer.branches:
         if paths := known.intersection(branch.paths):
-            chosen.setdefault(" ".join(branch.concern.split()) or WHOLE_BRIEF, set()).update(paths)
+            concern = " ".join(branch.concern.split()) or WHOLE_BRIEF
+            chosen[concern].update(paths)
     if may_leave_out and not chosen:
         raise RunnerError("invalid_report", "It put none of the offered files in scope, so nothing would be reviewed.")
 
     in_scope = set().union(*chosen.values()) if may_leave_out else known
-    kept = dict(list(chosen.items())[:most])
-    # The files of a branch too many still need its concern, which only the whole brief is sure to cover.
-    surplus = set().union(*list(chosen.values())[most:])
-    if rest := in_scope.difference(*kept.values()) | surplus:
-        kept.setdefault(WHOLE_BRIEF, set()).update(rest)
-    return Scope(
-        tuple(Branch(concern=concern, paths=tuple(sorted(paths))) for concern, paths in kept.items()),
-        tuple(sorted(known - in_scope)),
-        len({path for branch in answer.branches for path in branch.paths} - known),
+    concerns = list(chosen)
+    kept = {concern: chosen[concern] for concern in concerns[:most_branches]}
+    for_whole_brief = in_scope.difference(*kept.values())
+    for concern in concerns[most_branches:]:
+        # This branch is over the limit. Its files still need its concern, which only the whole brief is sure to cover.
+        for_whole_brief |= chosen[concern]
+    kept.setdefault(WHOLE_BRIEF, set()).update(for_whole_brief)
+
+    made_up = {path for branch in answer.branches for path in branch.paths} - known
+    return Scope(_as_branches(kept), out_of_scope=tuple(sorted(known - in_scope)), dropped_paths=len(made_up))
+
+
+def _resume_scope(stored: Sequence[Branch], offered: Sequence[str]) -> Scope | None:
+    """Give each file its earlier concerns, and a new file the whole brief.
+
+    Returns None if none of the files had a concern before, since this is then another change.
+    """
+    paths_by_digest: dict[str, list[str]] = defaultdict(list)
+    for path in offered:
+        paths_by_digest[_path_digest(path)].append(path)
+    chosen: dict[str, set[str]] = {}
+    for branch in stored:
+        chosen[branch.concern] = {path for digest in branch.paths for path in paths_by_digest[digest]}
+
+    left_out = chosen.pop(_LEFT_OUT, set())
+    in_scope = set().union(*chosen.values())
+    if not in_scope:
+        return None
+    new_files = set(offered) - in_scope - left_out
+    chosen.setdefault(WHOLE_BRIEF, set()).update(new_files)
+    return Scope(_as_branches(chosen), out_of_scope=tuple(sorted(left_out - in_scope)))
+
+
+def _as_branches(paths_by_concern: Mapping[str, Collection[str]]) -> tuple[Branch, ...]:
+    """Make a branch of each concern that has files."""
+    return tuple(
+        Branch(concern=concern, paths=tuple(sorted(paths))) for concern, paths in paths_by_concern.items() if paths
     )
 
 
-def remember_scope(scope: Scope) -> tuple[Branch, ...]:
-    """Return the scope as `Records` keeps it. The files that were left out form a branch without a concern."""
-    branches = (*scope.branches, Branch(concern="", paths=scope.out_of_scope))
-    return tuple(Branch(concern=b.concern, paths=tuple(map(_short, b.paths))) for b in branches if b.paths)
-
-
-def resume_scope(earlier: Sequence[Branch], offered: Sequence[str]) -> Scope | None:
-    """Keep each file's earlier concerns, so that its searches stay cached. A new file is searched for the whole brief.
-
-    None if no file was in scope before, since this is then another change.
-    """
-    named: dict[str, list[str]] = {}
-    for path in offered:
-        named.setdefault(_short(path), []).append(path)
-    chosen = {branch.concern: {path for short in branch.paths for path in named.get(short, ())} for branch in earlier}
-    left_out = chosen.pop("", set()).difference(*chosen.values())
-    if not any(chosen.values()):
-        return None
-    chosen.setdefault(WHOLE_BRIEF, set()).update(set(offered).difference(left_out, *chosen.values()))
-    branches = (Branch(concern=concern, paths=tuple(sorted(paths))) for concern, paths in chosen.items() if paths)
-    return Scope(tuple(branches), tuple(sorted(left_out)))
-
-
-def _short(path: str) -> str:
+def _path_digest(path: str) -> str:
     return fingerprint(path)[:12]

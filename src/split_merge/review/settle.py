@@ -1,262 +1,180 @@
-"""Settling a run: the earlier records, this run's claims and people's replies become the new records.
+"""The second half of a review: the earlier records, this run's claims and people's replies become the new records.
 
-`CaseBuilder` opens a case for each finding. The judge rules on each case whose last ruling is not current. Then the
-cases that are one defect are joined, and each becomes a record.
+1. `Settlement` opens a case for each earlier record, and for each claim that is new.
+2. `ask_judge` has the judge rule on every case whose last ruling no longer stands.
+3. `finish` applies the rulings, merges the duplicates, and makes a record of each case.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from split_merge.model.finding import Candidate, Funnel, Ruling
-from split_merge.model.record import Answer, Basis, Discussion, Raised, Record, Reply, Status
+from split_merge.model.finding import Candidate, Funnel
+from split_merge.model.record import Answer, Discussion, Record, Reply
 from split_merge.review.asking import Failure, Review
-from split_merge.review.cases import Case, CaseBuilder
-from split_merge.review.follow import anchor_of
-from split_merge.review.grounds import Grounds, Skipped
-from split_merge.review.judge import ANSWER, RULE, Exhibit, Judge, lesson_id
-from split_merge.review.repeats import Ruled, join_repeats
-from split_merge.review.replies import MOST_FROM_WRITERS, Threads, answer_to, format_for_judge, unanswered
-from split_merge.review.search import Search
-
-_WORDINGS_KEPT = 20
-_SET_BY_A_RULING = ("severity", "messages", "judged", "reason", "unsettled", "lesson")
+from split_merge.review.carry import Carrier
+from split_merge.review.cases import Case, spot_of
+from split_merge.review.duplicates import merge_duplicates
+from split_merge.review.grounds import Grounds, SkippedSearches
+from split_merge.review.judge import ANSWER_REPLIES, RULE_ON_CLAIMS, Exhibit, Judge
+from split_merge.review.matching import Matcher, open_new_cases
+from split_merge.review.placing import Placer
+from split_merge.review.recording import Recorder
+from split_merge.review.replies import MOST_FROM_WRITERS, Threads, answer_to, format_for_judge
+from split_merge.review.rulings import DecidedCase, Decider
+from split_merge.review.search import Claim, Search
 
 
 @dataclass(frozen=True)
 class Settled:
     records: list[Record]
     findings: list[Candidate]
+    """The findings that are open."""
     rejected: list[Candidate]
+    """The findings that the judge dropped, and whose code is still there."""
     funnel: Funnel
 
 
 class Settlement:
     def __init__(
-        self, review: Review, discussion: Discussion, records: Sequence[Record], search: Search, skipped: Skipped
+        self,
+        review: Review,
+        discussion: Discussion,
+        records: Sequence[Record],
+        search: Search,
+        skipped: SkippedSearches,
     ) -> None:
-        self._review, self._change, self._task = review, review.change, review.context.task
-        self._discussion, self._search, self._skipped = discussion, search, skipped
-        self._threads = Threads(discussion.replies, heard=review.has_model_judge)
-        self._builder = CaseBuilder(review, discussion, records, search.claims)
-        self._grounds = Grounds(review, self._builder.cases, search, self._threads, discussion.lessons)
-        self._judge = Judge(review, RULE, {case.id: case.finding for case in self._builder.cases})
-        self._answerer = Judge(review, ANSWER)
-        self._questions: dict[str, list[Reply]] = {}
-        """By the finding's name, the replies from people without write access that this run answers."""
+        self._review = review
+        self._skipped = skipped
+        placer = Placer(review, discussion)
+        self._cases, self._records_without_case = _open_cases(review, discussion, placer, records, search.claims)
+
+        self._threads = Threads(discussion.replies, judge_reads_replies=review.has_model_judge)
+        self._grounds = Grounds(review, self._cases, search, skipped, self._threads, discussion.lessons)
+        self._decider = Decider(review, discussion, placer, self._grounds, skipped, search)
+        self._recorder = Recorder(review, self._grounds, skipped, self._threads)
+
+        self._judge = Judge(review, RULE_ON_CLAIMS, {case.id: case.finding for case in self._cases})
+        self._reply_judge = Judge(review, ANSWER_REPLIES)
+        self._replies_to_answer: dict[str, list[Reply]] = {}
+        """The replies from people without write access that this run answers, by the finding's name."""
 
     @property
     def failures(self) -> list[Failure]:
-        """The failures to rule. An answer to a reply that cannot end a finding decides nothing, so it fails nothing."""
+        """The judge's failures to rule. A failure to answer a non-writer is left out: that answer decides nothing."""
         return self._judge.failures
 
     async def ask_judge(self) -> None:
-        await self._judge.rule(self._grounds.exhibit(case) for case in self._builder.cases if self._is_due(case))
+        """Get a ruling on each case that needs one, and then answers to the replies of people without write access."""
+        exhibits = [self._grounds.exhibit(case) for case in self._cases if self._decider.needs_ruling(case)]
+        await self._judge.rule(exhibits)
         if not self._judge.failures:
-            await self._answer_others()
+            await self._answer_non_writers()
 
     def finish(self) -> Settled:
-        """Make the records from what is known so far. A case that is due and has no ruling stays open, as unjudged."""
-        records = dict(self._builder.records_without_case)
-        findings, rejected = [], []
-        raw = 0
-        for one in join_repeats([self._ruled(case) for case in self._builder.cases]):
-            records[one.finding.name] = self._record(one, records.get(one.finding.name))
-            if one.upheld:
-                findings.append(one.finding)
-            elif self._is_listed_as_rejected(one):
-                rejected.append(one.finding)
-            else:
-                continue
-            raw += max(one.case.claims, 1)
+        """Make the records from what is known so far. A case that still needs a ruling stays open, as unjudged."""
+        decided_cases = merge_duplicates([self._decide(case) for case in self._cases])
+        upheld = [decided for decided in decided_cases if decided.upheld]
+        rejected = [decided for decided in decided_cases if self._is_listed_as_rejected(decided)]
+        return Settled(
+            records=self._make_records(decided_cases),
+            findings=[decided.finding for decided in upheld],
+            rejected=[decided.finding for decided in rejected],
+            funnel=_funnel(upheld, rejected),
+        )
 
-        for name in records.keys() - self._unheard():
+    def _decide(self, case: Case) -> DecidedCase:
+        if ruling := self._judge.rulings.get(case.id):
+            return self._decider.apply_ruling(case, ruling, self._judge.lookups[case.id])
+        return self._decider.decide_without_ruling(case)
+
+    def _is_listed_as_rejected(self, decided: DecidedCase) -> bool:
+        """Whether a finding was dropped, is still in the code, and was claimed or ruled on for this commit."""
+        case = decided.case
+        if decided.upheld:
+            return False
+        if case.claim_count:
+            return True
+        if case.quote_gone or not self._review.context.task.judge:
+            return False
+        return decided.ruling is not None or self._skipped.covers(case)
+
+    def _make_records(self, decided_cases: Iterable[DecidedCase]) -> list[Record]:
+        records = dict(self._records_without_case)
+        for decided in decided_cases:
+            name = decided.finding.name
+            records[name] = self._recorder.record(decided, records.get(name), self._answer_to_non_writer(decided))
+
+        # A thread is marked as heard only once the judge has dealt with it, so that a failed run is started again.
+        waiting = {case.finding.name for case in self._cases if self._waits_for_judge(case)}
+        for name in records.keys() - waiting:
             records[name] = records[name].model_copy(update={"heard": self._threads.digest(records[name])})
-        listed = len(findings) + len(rejected)
-        funnel = Funnel(raw=raw, invented=0, duplicates=raw - listed, candidates=listed, kept=len(findings))
-        return Settled(list(records.values()), findings, rejected, funnel)
+        return list(records.values())
 
-    def _is_due(self, case: Case) -> bool:
-        return self._task.judge and not self._is_set_aside(case.finding) and not self._ruling_is_current(case)
+    def _waits_for_judge(self, case: Case) -> bool:
+        if self._decider.needs_ruling(case) and case.id not in self._judge.rulings:
+            return True
+        return case.finding.name in self._replies_to_answer and case.id not in self._reply_judge.rulings
 
-    def _is_set_aside(self, finding: Candidate) -> bool:
-        return finding.waived or self._discussion.is_dismissed(finding)
-
-    def _ruling_is_current(self, case: Case) -> bool:
-        return self._grounds.ruling_is_current(case, self._skipped)
-
-    async def _answer_others(self) -> None:
-        """Have the judge answer people without write access, and say where a thread is over its limit."""
-        settled, log = self.finish(), self._review.context.log
-        findings = {one.name: one for one in settled.findings if not self._is_set_aside(one)}
+    async def _answer_non_writers(self) -> None:
+        """Have the judge answer the replies to open findings that came from people without write access."""
+        settled = self.finish()
+        findings = {finding.name: finding for finding in settled.findings if not self._decider.is_set_aside(finding)}
         open_records = [record for record in settled.records if record.name in findings]
-        for record in open_records:
-            if self._threads.is_over_limit(record):
-                log.warn(f"The judge reads only the first {MOST_FROM_WRITERS} replies to the finding {record.name}.")
+        self._warn_of_long_threads(open_records)
+        self._replies_to_answer = self._threads.to_answer(open_records, all_records=settled.records)
 
-        self._questions = self._threads.questions(settled.records, open_records)
         exhibits = []
-        for case in self._builder.cases:
-            if replies := self._questions.get(case.finding.name):
+        for case in self._cases:
+            if replies := self._replies_to_answer.get(case.finding.name):
                 finding = findings[case.finding.name]
                 facts = {"kept_before_because": finding.reason, "replies": format_for_judge(replies)}
                 exhibits.append(Exhibit(case.id, finding, facts, elsewhere=case.elsewhere))
-        await self._answerer.rule(exhibits)
-        if self._answerer.failures:
-            log.warn(f"The judge could not answer a reply. {self._answerer.failures[0].problem.message}")
+        await self._reply_judge.rule(exhibits)
+        if self._reply_judge.failures:
+            why = self._reply_judge.failures[0].problem.message
+            self._review.context.log.warn(f"The judge could not answer a reply. {why}")
 
-    def _ruled(self, case: Case) -> Ruled:
-        """Apply this run's ruling to a case, or else the ruling that stands."""
-        if ruling := self._judge.rulings.get(case.id):
-            return Ruled(case, self._apply(ruling, case), ruling.upholds, ruling)
-        earlier = case.earlier
-        if not earlier or self._is_due(case):
-            return Ruled(case, case.finding, upheld=True)
-        if not self._task.judge:
-            return Ruled(case, case.finding, upheld=not self._ends_without_judge(case, earlier))
-        if earlier.status != "open" and not self._ruling_is_current(case):
-            # The ruling that ended the finding is out of date. No judge is asked, since it is now waived or dismissed.
-            return Ruled(case, case.finding, upheld=True)
+    def _warn_of_long_threads(self, records: Iterable[Record]) -> None:
+        log = self._review.context.log
+        for record in records:
+            if self._threads.is_over_limit(record):
+                log.warn(f"The judge reads only the first {MOST_FROM_WRITERS} replies to the finding {record.name}.")
 
-        fields = {name: getattr(earlier.finding, name) for name in _SET_BY_A_RULING}
-        if earlier.finding.judged:
-            fields["in_scope"] = earlier.finding.in_scope
-        if self._skipped.covers(case) and not case.claims:
-            fields["carried"] = earlier.finding.carried
-        return Ruled(case, case.finding.model_copy(update=fields), upheld=earlier.status == "open")
-
-    def _ends_without_judge(self, case: Case, earlier: Record) -> bool:
-        """With no judge to ask, a finding ends when what it rests on has changed and no searcher repeats it."""
-        if case.claims or not self._search.complete:
-            return False
-        if not (earlier.rests_on and earlier.rests_on.question):
-            # The comment had no room for what the finding rests on, so no change to that can be seen.
-            return False
-        return not self._ruling_is_current(case)
-
-    def _apply(self, ruling: Ruling, case: Case) -> Candidate:
-        """Return a finding as the judge leaves it. A rule's own severity outranks the judge's."""
-        finding = self._relocated(ruling, case)
-        citations = [f"{rule.path}:{rule.line}" for rule in finding.rules] or [ruling.rule or ""]
-        rules, severity = self._review.citing.apply(
-            citations, ruling.severity or finding.severity, finding.path, elsewhere=case.elsewhere
-        )
-        in_scope = finding.in_scope
-        if ruling.introduced is not None and not self._change.counts_every_line(finding.path):
-            in_scope = ruling.introduced
-        lessons = {lesson_id(lesson): lesson.url for lesson in self._grounds.lessons(case)}
-        fields = {
-            "judged": True,
-            "reason": ruling.reason,
-            "unsettled": bool(ruling.unsettled),
-            "severity": severity,
-            "rules": rules or finding.rules,
-            "in_scope": in_scope,
-            "lesson": None if ruling.upholds else lessons.get(ruling.lesson or ""),
-        }
-        return finding.model_copy(update=fields)
-
-    def _relocated(self, ruling: Ruling, case: Case) -> Candidate:
-        """Move a finding whose quote is not in its file to the line where the judge sees the defect."""
-        finding, documents = case.finding, self._change.documents
-        path = ruling.path or finding.path
-        if not (finding.unplaced and ruling.line and documents.has(path)):
-            return finding
-        lines = documents[path].lines
-        place = documents[path].at(ruling.line, removed=False) if 0 < ruling.line <= len(lines) else None
-        if not place or not lines[place.line - 1].strip():
-            return finding
-        # As `elsewhere`, it stays in scope wherever it moves. Only `introduced: false` excuses it.
-        return self._builder.moved(finding, path, place, documents[path].quote_at(place), elsewhere=True)
-
-    def _is_listed_as_rejected(self, one: Ruled) -> bool:
-        """Whether a dropped finding is still in the code, and was claimed or ruled on for this commit."""
-        if one.case.claims:
-            return True
-        return self._task.judge and not one.case.gone and bool(one.ruling or self._skipped.covers(one.case))
-
-    def _record(self, one: Ruled, ended: Record | None) -> Record:
-        """Make a case's record. `ended` is the record of the very same claim, if that was made and ended before."""
-        case, finding = one.case, one.finding
-        earlier = case.earlier or ended or Record(finding=finding)
-        if case.gone and not one.ruling and not case.claims:
-            # Nobody has said what became of it, so the next run asks again.
-            return earlier
-
-        status = self._status(one)
-        fields: dict[str, object] = {
-            "finding": finding,
-            "status": status,
-            "elsewhere": case.elsewhere or finding.path not in self._change.sources,
-            "raised": earlier.raised or self._raised(one),
-            "ended_at": None if status == "open" else earlier.ended_at or self._review.context.repo.head,
-            "answers": (*earlier.answers, *self._answers(one, earlier)),
-        }
-        if one.ruling or case.claims:
-            fields["searched"] = self._grounds.searched_digest(case)
-        if status in ("open", "withdrawn") or case.claims or self._skipped.covers(case):
-            documents = self._change.documents
-            fields["anchors"] = tuple(anchor_of(place, documents[place.path]) for place in finding.places)
-            fields["wordings"] = tuple(dict.fromkeys(case.wordings))[-_WORDINGS_KEPT:]
-            fields["rests_on"] = self._basis(one)
-            return earlier.model_copy(update=fields)
-        if case.gone:
-            fields["finding"] = earlier.finding.model_copy(update={"reason": finding.reason})
-        return earlier.model_copy(update=fields).as_history()
-
-    def _status(self, one: Ruled) -> Status:
-        earlier = one.case.earlier
-        if one.upheld:
-            return "open"
-        if not earlier:
-            return "dropped"
-        if not one.ruling:
-            return "changed" if earlier.status == "open" else earlier.status
-        if earlier.status == "fixed" or self._says_fixed(one.ruling, one.case, earlier):
-            return "fixed"
-        return "withdrawn" if self._threads.evidence(earlier) else "dropped"
-
-    def _says_fixed(self, ruling: Ruling, case: Case, earlier: Record) -> bool:
-        """Only a model may say that an open finding was fixed, and only after a push."""
-        if earlier.status != "open" or not self._review.has_model_judge:
-            return False
-        repo = self._review.context.repo
-        if repo.trigger and earlier.raised and earlier.raised.head == repo.head:
-            return False
-        return case.gone if ruling.fixed is None else ruling.fixed
-
-    def _basis(self, one: Ruled) -> Basis | None:
-        case = one.case
-        if one.ruling:
-            return self._grounds.basis(case, self._judge.lookups[case.id])
-        if case.claims and not self._task.judge:
-            return self._grounds.basis(case, list(dict.fromkeys(case.lookups)))
-        if case.earlier and (self._ruling_is_current(case) or not self._task.judge):
-            return case.earlier.rests_on
-        return None
-
-    def _raised(self, one: Ruled) -> Raised | None:
-        finding = one.finding
-        awaits_judge = self._task.judge and not (finding.judged or finding.waived)
-        if awaits_judge or not (one.upheld and finding.in_scope):
+    def _answer_to_non_writer(self, decided: DecidedCase) -> Answer | None:
+        ruling = self._reply_judge.rulings.get(decided.case.id)
+        if ruling is None:
             return None
-        base, head = self._change.listing.merge_base, self._review.context.repo.head
-        return Raised(base=base, head=head, path=finding.path or None, line=finding.head_line)
+        return answer_to(self._replies_to_answer[decided.finding.name], ruling.reason, upheld=ruling.upholds)
 
-    def _answers(self, one: Ruled, earlier: Record) -> list[Answer]:
-        answers = []
-        from_writers = unanswered(self._threads.evidence(earlier), earlier)
-        if from_writers and one.ruling:
-            answers.append(answer_to(from_writers, one.ruling.reason, upheld=one.upheld))
-        if ruling := self._answerer.rulings.get(one.case.id):
-            answers.append(answer_to(self._questions[earlier.name], ruling.reason, upheld=ruling.upholds))
-        return answers
 
-    def _unheard(self) -> set[str]:
-        """Return the names of the findings whose replies are still to be heard, because the judge failed."""
-        names = set()
-        for case in self._builder.cases:
-            if self._is_due(case) and case.id not in self._judge.rulings:
-                names.add(case.finding.name)
-            if case.finding.name in self._questions and case.id not in self._answerer.rulings:
-                names.add(case.finding.name)
-        return names
+def _open_cases(
+    review: Review, discussion: Discussion, placer: Placer, records: Iterable[Record], claims: Iterable[Claim]
+) -> tuple[list[Case], dict[str, Record]]:
+    """Return this run's cases, numbered in the order of their places, and by name the records that got no case."""
+    cases: list[Case] = []
+    records_without_case: dict[str, Record] = {}
+    carrier = Carrier(review, discussion, placer)
+    for record in records:
+        carried = carrier.carry(record)
+        if isinstance(carried, Case):
+            cases.append(carried)
+        else:
+            records_without_case[record.name] = carried
+
+    new_claims = Matcher(review, placer, cases).match(placer.place_claim(claim) for claim in claims)
+    # A record that is only history gives up its name, so the very same claim gets that name and its dismissal again.
+    names_in_use = {case.finding.name for case in cases}
+    names_in_use |= {name for name, record in records_without_case.items() if record.status == "open" or record.anchors}
+    cases += open_new_cases(review, new_claims, names_in_use)
+
+    cases.sort(key=lambda case: spot_of(case.finding))
+    for number, case in enumerate(cases, 1):
+        case.finding = case.finding.model_copy(update={"id": f"c{number}"})
+    return cases, records_without_case
+
+
+def _funnel(upheld: Sequence[DecidedCase], rejected: Sequence[DecidedCase]) -> Funnel:
+    """Count the claims and the findings. A carried finding that no searcher repeated counts as one claim."""
+    listed = [*upheld, *rejected]
+    raw = sum(max(decided.case.claim_count, 1) for decided in listed)
+    return Funnel(raw=raw, invented=0, duplicates=raw - len(listed), candidates=len(listed), kept=len(upheld))
