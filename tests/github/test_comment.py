@@ -231,7 +231,7 @@ def test_an_interrupt_while_publishing_still_ends_the_comment(project, github, m
     def interrupted(*_, **__):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("split_merge.github.publish.commit_to_pull_request", interrupted)
+    monkeypatch.setattr("split_merge.github.sending.commit_to_pull_request", interrupted)
     with pytest.raises(KeyboardInterrupt):
         project.publisher("commit").publish(project.outcome({"new.py": b"x\n"}))
     assert "Passed" in github.comments[0]["body"]

@@ -31,37 +31,40 @@ def read_terms(
     given = {key: inputs[key] for key in _KEYS if key in inputs}
     if name:
         given["name"] = name
-    unread = Keys(str(config), {}, {}) if config else None
+    empty_file = Keys(str(config), {}, {}) if config else None
     if not (job and job.token and trigger and trigger.conversation and trigger.base):
-        return _terms(unread, given), None
+        return _terms(empty_file, given), None
     if config and config.is_absolute():  # Such as in an action that wraps this one. Git does not have it.
         with suppress(OSError):
             return _terms(_keys(config.read_bytes(), str(config)), given), None
     name = given.get("name")
-    if config:
-        paths = [posixpath.normpath(config)]
-    elif "prompt" in inputs:
-        paths = []
-    elif name:
-        paths = [f".github/split-merge/{name}.yml", *DEFAULT_FILES]
-    else:
-        paths = list(DEFAULT_FILES)
     try:
         with GitHubClient(job) as client:
-            for file in _files(client, trigger.base, paths):
+            for file in _files(client, trigger.base, _task_paths(config, inputs, name)):
                 if config or name in (None, _terms(file, {}).name):
                     return _terms(file, given), None
     except Fault as fault:
         if "waivers" not in given:
             cure = fault.cure("contents: read") or "Run the job again."
             warning = f"The base's task cannot be read, so the author may not dismiss findings: {fault}. {cure}"
-            return _terms(unread, {**given, "waivers": "reviewers"}), warning
-    return _terms(unread, given), None
+            return _terms(empty_file, {**given, "waivers": "reviewers"}), warning
+    return _terms(empty_file, given), None
+
+
+def _task_paths(config: Path | None, inputs: Mapping[str, Any], name: str | None) -> list[str]:
+    """Return the files that may hold the task, the likeliest first."""
+    if config:
+        return [posixpath.normpath(config)]
+    if "prompt" in inputs:
+        return []
+    if name:
+        return [f".github/split-merge/{name}.yml", *DEFAULT_FILES]
+    return list(DEFAULT_FILES)
 
 
 def _terms(file: Keys | None, given: Mapping[str, str]) -> Terms:
     keys = {**(file.values if file else {}), **given}
-    # Either may be the very value that keeps the task from loading, so each is taken in its safer sense.
+    # A bad `deliver` or `waivers` may be why the task does not load, so an unknown value gets the safer meaning.
     deliver = "none" if keys.get("deliver", "").lower() == "none" else "comment"
     waivers = keys.get("waivers", "writers").lower()
     if waivers not in ("anyone", "writers"):
@@ -90,6 +93,7 @@ def _content(client: GitHubClient, base: str, path: str) -> bytes | None:
 
 
 def _values(content: bytes, path: str) -> dict[str, object]:
+    """Read a file's keys. If the file as a whole does not parse, read each top-level line by itself."""
     with suppress(SplitMergeError):
         return read_keys(content, path).values
     values: dict[str, object] = {}

@@ -1,4 +1,4 @@
-"""One comment a task, updated in place."""
+"""Keeping one comment for each task on a pull request, and updating it in place."""
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext, suppress
@@ -21,7 +21,7 @@ def write_comment(
     *,
     create: bool = True,
 ) -> bool:
-    """Leave pull request `number` with one comment for the task. False if that one is a newer run's.
+    """Leave pull request `number` with one comment for the task. Return False if a newer run has written it.
 
     It is safe to repeat. `compose` gives all that follows the stamp, from the memo that the comment has now. `writing`
     is entered around each write, and may raise to prevent it. Without `create`, only a comment that exists is updated.
@@ -35,11 +35,11 @@ def write_comment(
         with writing():
             created = client.repository.get_issue(number).create_comment(body)
         client.login = created.user.login
-        # Another run may have found none at the same moment. Both now see both, and settle it the same way.
+        # Another run may have created a comment at the same moment. Both runs now see both, and keep the oldest.
         comments = _comments_of(client, number, stamp.task) or [created]
 
     newer = _newer(client, number, stamp, [comment for comment in comments if comment.body != body])
-    oldest, *doubles = comments
+    oldest, *duplicates = comments
     wanted = newer.body if newer else body
     if oldest.body != wanted:
         try:
@@ -47,9 +47,9 @@ def write_comment(
                 oldest.edit(wanted)
         except UnknownObjectException:
             raise Fault("the comment was deleted while it was being updated") from None
-    for double in doubles:
+    for duplicate in duplicates:
         with suppress(UnknownObjectException):
-            double.delete()
+            duplicate.delete()
     return newer is None
 
 
@@ -61,15 +61,24 @@ def _memo_of(client: GitHubClient, comment: IssueComment) -> Memo:
 
 
 def _comments_of(client: GitHubClient, number: int, task: str) -> list[IssueComment]:
-    stamped = ((Stamp.of(comment.body), comment) for comment in client.repository.get_issue(number).get_comments())
-    return [comment for stamp, comment in stamped if stamp and stamp.task == task and client.is_us(comment.user)]
+    found = []
+    for comment in client.repository.get_issue(number).get_comments():
+        stamp = Stamp.of(comment.body)
+        if stamp and stamp.task == task and client.is_us(comment.user):
+            found.append(comment)
+    return found
 
 
 def _newer(client: GitHubClient, number: int, stamp: Stamp, comments: list[IssueComment]) -> IssueComment | None:
     """Return the comment of a run that `stamp`'s run may not write over, if there is such a comment."""
-    stamped = [(comment, Stamp.of(comment.body)) for comment in comments]
-    rivals = [(comment, theirs) for comment, theirs in stamped if theirs]
-    # Between runs at one head it does not matter where the pull request is, which spares most writes a request.
-    alike = all(theirs.head == stamp.head for _, theirs in rivals)
-    current_head = stamp.head if alike else client.repository.get_pull(number).head.sha
-    return next((comment for comment, theirs in reversed(rivals) if not stamp.replaces(theirs, current_head)), None)
+    rivals: list[tuple[IssueComment, Stamp]] = []
+    for comment in comments:
+        if theirs := Stamp.of(comment.body):
+            rivals.append((comment, theirs))
+    # If all the runs are of one commit, the pull request's head does not matter. That saves most writes a request.
+    same_commit = all(theirs.head == stamp.head for _, theirs in rivals)
+    current_head = stamp.head if same_commit else client.repository.get_pull(number).head.sha
+    for comment, theirs in reversed(rivals):
+        if not stamp.replaces(theirs, current_head):
+            return comment
+    return None

@@ -42,14 +42,15 @@ def commit_to_pull_request(
     if pull.head.sha != trigger.head:
         raise Refusal(MOVED)
     parent = client.persist(lambda: repository.get_git_commit(trigger.head))
-    if task in (earlier := trailers.tasks_in(parent.message)):
+    earlier = trailers.tasks_in(parent.message)
+    if task in earlier:
         raise Refusal("this task has committed since the last push by anyone else, and doing so again could loop")
 
-    round_on = _count_round(client, trigger, parent) if trigger.dependabot or trigger.renovate else None
+    bot_round = _count_round(client, trigger, parent) if trigger.dependabot or trigger.renovate else None
 
     tree = build_tree(client, parent, changes)
     message = trailers.message(
-        task, files, client.job.run_url, after=earlier, title=title, dependabot=trigger.dependabot, round_on=round_on
+        task, files, client.job.run_url, after=earlier, title=title, dependabot=trigger.dependabot, bot_round=bot_round
     )
     # With no author or committer given, GitHub signs it.
     created = client.persist(lambda: repository.create_git_commit(message, tree, [parent]))
@@ -61,40 +62,41 @@ def commit_to_pull_request(
             raise Refusal(MOVED) from None
         raise
     link = f"[`{commit[:7]}`]({client.job.repository_url}/commit/{commit})"
-    told = f"**Committed** as {link}: {counted(files, 'file')}. Pull before you push again."
+    note = f"**Committed** as {link}: {counted(files, 'file')}. Pull before you push again."
     if client.persist(lambda: created.author and created.author.name) == _JOB_AUTHOR:
-        told += " GitHub starts no checks for a commit by the job's own token: approve the new commit's workflows."
-    return Published((told,), committed=True)
+        note += " GitHub starts no checks for a commit by the job's own token: approve the new commit's workflows."
+    return Published((note,), committed=True)
 
 
 def is_our_commit(client: GitHubClient, commit: str, task: str) -> bool:
     return task in trailers.tasks_in(client.persist(lambda: client.repository.get_git_commit(commit)).message)
 
 
-def _count_round(client: GitHubClient, trigger: Trigger, parent: GitCommit) -> tuple[int, str]:
+def _count_round(client: GitHubClient, trigger: Trigger, parent: GitCommit) -> trailers.Round:
     """Count our commits on top of this very tree of a bot's, and refuse to take turns with the bot for ever.
 
-    A bot that overwrites our commit starts a new run. After a rebase its tree is another, and the count starts again.
+    A bot that overwrites our commit starts a new run. After a rebase the tree differs, and the count starts again.
     """
-    if trailers.tasks_in(parent.message) and (current := trailers.round_in(parent.message)):
+    current = trailers.round_in(parent.message)
+    if current and trailers.tasks_in(parent.message):
         return current  # Another task has committed in this round.
     tree, previous = parent.tree.sha, trigger.previous_head
     if previous is None or client.job.run_attempt > 1:
-        return 1, tree
+        return trailers.Round(1, tree)
     try:
         last = trailers.round_in(client.persist(lambda: client.repository.get_git_commit(previous)).message)
     except Fault as fault:
         if fault.status != 404:
             raise
         last = None
-    if last is None or last[1] != tree:
-        return 1, tree
-    if last[0] >= _MOST_ROUNDS:
+    if last is None or last.tree != tree:
+        return trailers.Round(1, tree)
+    if last.number >= _MOST_ROUNDS:
         raise Refusal(
             f"the bot has dropped our commit {_MOST_ROUNDS} times in a row and changed nothing else, so this could "
             "loop. To commit once more, run the job again"
         )
-    return last[0] + 1, tree
+    return trailers.Round(last.number + 1, tree)
 
 
 def _advance(client: GitHubClient, branch: str, head: str, commit: str) -> None:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from datetime import datetime
 from functools import cached_property
+from typing import NamedTuple
 
 from github import UnknownObjectException
 
@@ -14,7 +15,7 @@ from split_merge.github.stamp import Stamp
 from split_merge.model.values import Value
 
 OUR_MARKER = "<!-- split-merge "
-"""How every comment of ours begins, so that no workflow takes it for a person's."""
+"""How every comment of ours begins, so that no workflow takes ours for a person's."""
 
 _EDITORS = "query($ids: [ID!]!) { nodes(ids: $ids) { ... on Comment { author { login } editor { login } } } }"
 _NODES_AT_ONCE = 100
@@ -52,13 +53,22 @@ class Thread(Value):
 
     @property
     def is_part_of_fix(self) -> bool:
-        """It holds a suggestion that belongs to the fix of a finding, and not the finding itself."""
+        """Whether the thread holds a suggestion for a finding's fix, and not the finding itself."""
         return is_part_of_fix(self.state)
 
     @property
     def finding(self) -> str:
         """The name of the finding that the thread is about."""
-        return (self.state or "").removeprefix(_PART_OF_FIX) if self.is_part_of_fix else self.key
+        if self.state and self.is_part_of_fix:
+            return self.state.removeprefix(_PART_OF_FIX)
+        return self.key
+
+
+class TaskComment(NamedTuple):
+    """The hidden parts of a task's comment."""
+
+    stamp: Stamp
+    memo: Memo
 
 
 def part_of_fix(finding: str) -> str:
@@ -71,7 +81,8 @@ def is_part_of_fix(state: str | None) -> bool:
 
 
 def thread_marker(task: str, key: str, state: str | None) -> str:
-    return f"{OUR_MARKER}task={task} remark={key}{f' state={state}' if state else ''} -->\n\n"
+    state_field = f" state={state}" if state else ""
+    return f"{OUR_MARKER}task={task} remark={key}{state_field} -->\n\n"
 
 
 class Conversation:
@@ -94,19 +105,22 @@ class Conversation:
         return self.client.list_all(f"issues/{self.number}/comments", Comment)
 
     @cached_property
-    def memos(self) -> dict[str, tuple[Stamp, Memo]]:
-        """What the comment of each task holds. A comment that someone else has edited holds nothing."""
-        stamped = [(Stamp.of(comment.body), comment) for comment in self.comments]
-        ours = [(stamp, comment) for stamp, comment in stamped if stamp and self.client.is_us(comment.user)]
+    def task_comments(self) -> dict[str, TaskComment]:
+        """The comment of each task, by the task's name. The memo of a comment that someone else has edited is empty."""
+        ours: list[tuple[Stamp, Comment]] = []
+        for comment in self.comments:
+            stamp = Stamp.of(comment.body)
+            if stamp and self.client.is_us(comment.user):
+                ours.append((stamp, comment))
         tampered = edited_by_others(self.client, [comment for _, comment in ours])
-        found: dict[str, tuple[Stamp, Memo]] = {}
+        found: dict[str, TaskComment] = {}
         for stamp, comment in ours:
             memo = Memo(complete=False) if comment.id in tampered else Memo.of(comment.body)
-            found.setdefault(stamp.task, (stamp, memo))
+            found.setdefault(stamp.task, TaskComment(stamp, memo))
         return found
 
     def memo(self, task: str) -> Memo:
-        return self.memos[task][1] if task in self.memos else Memo()
+        return self.task_comments[task].memo if task in self.task_comments else Memo()
 
     def threads(self, task: str) -> list[Thread]:
         found = []
@@ -129,7 +143,7 @@ class Conversation:
 
 
 def may_write(client: GitHubClient, login: str) -> bool:
-    """Ask GitHub. A comment's `author_association` does not tell: a member or a collaborator may have read access."""
+    """Whether someone has write access. `author_association` does not tell, as a member may have only read access."""
     try:
         return client.repository.get_collaborator_permission(login) in ("admin", "write")
     except UnknownObjectException:
@@ -137,11 +151,13 @@ def may_write(client: GitHubClient, login: str) -> bool:
 
 
 def edited_by_others(client: GitHubClient, comments: Sequence[Comment]) -> set[int]:
-    """The ids of the comments whose words are not their author's. Anyone with write access can edit any comment."""
+    """Return the ids of the comments last edited by someone other than their author, as any writer may do."""
     edited = [comment for comment in comments if comment.updated_at != comment.created_at]
     found = set()
     for start in range(0, len(edited), _NODES_AT_ONCE):
         batch = edited[start : start + _NODES_AT_ONCE]
         nodes = client.graphql(_EDITORS, ids=[comment.node_id for comment in batch])["nodes"]
-        found |= {c.id for c, node in zip(batch, nodes, strict=True) if node["editor"] not in (None, node["author"])}
+        for comment, node in zip(batch, nodes, strict=True):
+            if node["editor"] not in (None, node["author"]):
+                found.add(comment.id)
     return found

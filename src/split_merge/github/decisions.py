@@ -6,6 +6,7 @@ so deleting a comment takes its decision back.
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from split_merge.github.conversation import OUR_MARKER, Comment, Conversation, Thread, edited_by_others
 from split_merge.github.dismissals import Command, commands_in
@@ -14,7 +15,8 @@ from split_merge.model.record import Records, Reply
 from split_merge.model.result import Result
 from split_merge.render.words import clipped
 
-_REASON_LENGTH, _REPLY_LENGTH = 1000, 4000
+_REASON_LENGTH = 1000
+_REPLY_LENGTH = 4000
 
 
 @dataclass(frozen=True)
@@ -35,15 +37,17 @@ class Decisions:
 
     def applied_to(self, result: Result) -> Result:
         """Give the result's findings these dismissals, and no others."""
-        findings = tuple(map(self.decided, result.findings))
+        findings = tuple(map(self.applied_to_finding, result.findings))
         records = result.records and self.applied_to_records(result.records)
         return result.model_copy(update={"findings": findings, "records": records})
 
     def applied_to_records(self, records: Records) -> Records:
-        decided = (record.model_copy(update={"finding": self.decided(record.finding)}) for record in records.findings)
+        decided = []
+        for record in records.findings:
+            decided.append(record.model_copy(update={"finding": self.applied_to_finding(record.finding)}))
         return records.model_copy(update={"findings": tuple(decided)})
 
-    def decided(self, finding: Candidate) -> Candidate:
+    def applied_to_finding(self, finding: Candidate) -> Candidate:
         finding = finding.without_dismissal()
         for name in (finding.name, *finding.aliases):
             if name in self.dismissals and not finding.waived:
@@ -51,27 +55,37 @@ class Decisions:
         return finding
 
     def refusals_about(self, findings: Collection[Candidate]) -> list[Refused]:
-        """The refusals that concern these findings while they are open. Any other name is another task's."""
+        """Return the refused dismissals of those findings that still count. Any other name is another task's."""
         names = {name for finding in findings if not finding.waived for name in (finding.name, *finding.aliases)}
         if not names:
             return []
-        # A command without a name needs no answer once its author has got one right.
+        # A command that names no finding needs no answer once its author has given a command that counts.
         succeeded = {waiver.by for waiver in self.dismissals.values()}
-        return [one for one in self.refused if one.finding in names or not (one.finding or one.by in succeeded)]
+        relevant = []
+        for refused in self.refused:
+            if refused.finding in names or (not refused.finding and refused.by not in succeeded):
+                relevant.append(refused)
+        return relevant
+
+
+class _Post(NamedTuple):
+    comment: Comment
+    thread: Thread | None
+    """None for a comment on the pull request itself."""
 
 
 def read_decisions(conversation: Conversation, task: str, *, author_may_dismiss: bool) -> Decisions:
-    """Raises what the client raises, so call it through `persist`."""
-    said: list[tuple[Comment, Thread | None]] = [(one, None) for one in conversation.comments if commands_in(one.body)]
-    said += [(reply, thread) for thread in conversation.threads(task) for reply in thread.replies]
+    """Read a task's dismissals and replies. It raises the client's errors, so call it through `persist`."""
+    posts = [_Post(comment, None) for comment in conversation.comments if commands_in(comment.body)]
+    posts += [_Post(reply, thread) for thread in conversation.threads(task) for reply in thread.replies]
     # Our own comments quote models and files, and may be posted with the token of a person who may write.
-    said = [(comment, thread) for comment, thread in said if not comment.body.startswith(OUR_MARKER)]
-    if not said:
+    posts = [post for post in posts if not post.comment.body.startswith(OUR_MARKER)]
+    if not posts:
         return Decisions()
 
-    involved = {comment for comment, _ in said} | {thread.first for _, thread in said if thread}
+    involved = {post.comment for post in posts} | {post.thread.first for post in posts if post.thread}
     reader = _Reader(conversation, author_may_dismiss, edited_by_others(conversation.client, list(involved)))
-    for comment, thread in sorted(said, key=lambda pair: pair[0].id):
+    for comment, thread in sorted(posts, key=lambda post: post.comment.id):
         if comment.user:
             reader.read(comment, comment.user.login, thread)
     return Decisions(reader.dismissals, list(dict.fromkeys(reader.refused)), reader.replies)
@@ -88,7 +102,7 @@ class _Reader:
 
     def read(self, comment: Comment, by: str, thread: Thread | None) -> None:
         dismissed = [self._take_command(command, comment, by, thread) for command in commands_in(comment.body)]
-        if thread and not any(dismissed) and self._is_heard(comment, by, thread):
+        if thread and not any(dismissed) and self._goes_to_judge(comment, by, thread):
             may_end = not self._objection(comment, by, thread)
             self.replies.append(Reply(thread.finding, comment.id, by, clipped(comment.body, _REPLY_LENGTH), may_end))
 
@@ -110,7 +124,7 @@ class _Reader:
         self.dismissals.setdefault(name, Waiver(how="comment", by=by, reason=reason, url=comment.html_url))
         return True
 
-    def _is_heard(self, comment: Comment, by: str, thread: Thread) -> bool:
+    def _goes_to_judge(self, comment: Comment, by: str, thread: Thread) -> bool:
         """Whether a reply goes to the judge. Passers-by must not spend the budget, and two bots could talk for ever."""
         if by.endswith("[bot]") or self._was_tampered_with(comment, thread):
             return False

@@ -37,14 +37,14 @@ def read_trigger(job: Job) -> Trigger:
     except ValidationError as error:
         problem = first_problem(error)
         raise SplitMergeError(f"The {job.event_name} event at {job.event_path} is broken: {problem}. {cure}") from None
-    words = common.comment or common.review
-    commenter = (words.user.login if words.user else job.actor) if words else None
+
+    if comment := common.comment or common.review:
+        commenter = comment.user.login if comment.user else job.actor
+        trigger = replace(trigger, commenter=commenter, comment=comment.body or "")
     if job.event_name == "issue_comment":
-        _require_writer(job, commenter or job.actor)
+        _require_writer(job, trigger.commenter or job.actor)
     return replace(
         trigger,
-        commenter=commenter,
-        comment=(words.body or "") if words else "",
         default_branch=default_branch or trigger.default_branch,
         dependabot=trigger.dependabot or job.actor == DEPENDABOT,
     )
@@ -77,6 +77,7 @@ def _trigger(job: Job, payload: bytes, default_branch: str | None) -> Trigger:
 
 
 def _of_pull_request(job: Job, pull: PullRequest) -> Trigger:
+    author = pull.user.login if pull.user else None
     return Trigger(
         job.event_name,
         pull.head.sha,
@@ -84,11 +85,11 @@ def _of_pull_request(job: Job, pull: PullRequest) -> Trigger:
         pull_request=pull.number,
         branch=pull.head.ref,
         fork=pull.from_fork,
-        dependabot=pull.user is not None and pull.user.login == DEPENDABOT,
+        dependabot=author == DEPENDABOT,
         # A Renovate that you host yourself has an account of your choosing, so its branch tells more than its name.
-        renovate=pull.head.ref.startswith("renovate/") or (pull.user is not None and pull.user.login == RENOVATE),
+        renovate=pull.head.ref.startswith("renovate/") or author == RENOVATE,
         base_branch=pull.base.ref,
-        description=pull.title and f"{pull.title}\n\n{pull.body or ''}".strip(),
+        description=pull.description,
     )
 
 
@@ -102,7 +103,9 @@ def _of_comment(job: Job, issue: payloads.Issue) -> Trigger:
 def _of_run(job: Job, run: WorkflowRun, default_branch: str | None) -> Trigger:
     proposed = run.from_fork or run.event.startswith("pull_request")
     # The payload lists no pull request of a fork's, but does list those that other repositories have from this branch.
-    pulls = _at_head_of(run, run.pull_requests) or (_at_head_of(run, _open_pulls(job, run)) if proposed else [])
+    pulls = _at_head_of(run, run.pull_requests)
+    if proposed and not pulls:
+        pulls = _at_head_of(run, _open_pulls(job, run))
     if pulls:
         pull = min(pulls, key=lambda pull: (pull.base.ref != default_branch, pull.number))
         return replace(_of_pull_request(job, pull), fork=pull.from_fork or run.from_fork)
@@ -136,9 +139,9 @@ def _of_push(push: payloads.PushPayload, default_branch: str | None) -> Trigger:
         )
     # For an annotated tag, `after` is the tag and not its commit.
     head = push.head_commit.id if push.head_commit else push.after
-    return Trigger(
-        "push", head, _ref(default_branch) if _is_null(push.before) else push.before, branch=_branch(push.ref)
-    )
+    is_new_branch = _is_null(push.before)
+    base = _ref(default_branch) if is_new_branch else push.before
+    return Trigger("push", head, base, branch=_branch(push.ref))
 
 
 def _of_ref(job: Job) -> Trigger:
@@ -154,15 +157,15 @@ def _of_ref(job: Job) -> Trigger:
 def _ask(job: Job, subject: str, question: "Callable[[GitHubClient], T]") -> T:
     from split_merge.github.client import Fault, GitHubClient
 
-    task = f"Cannot look up {subject} of this {job.event_name} event"
+    failure = f"Cannot look up {subject} of this {job.event_name} event"
     if not job.token:
-        raise SplitMergeError(f"{task} without a token. Give the job a GITHUB_TOKEN with `pull-requests: read`.")
+        raise SplitMergeError(f"{failure} without a token. Give the job a GITHUB_TOKEN with `pull-requests: read`.")
     try:
         with GitHubClient(job) as client:
             return client.persist(lambda: question(client))
     except Fault as fault:
         cure = fault.cure("pull-requests: read") or "Run the job again."
-        raise SplitMergeError(f"{task}: {fault}. {cure}") from None
+        raise SplitMergeError(f"{failure}: {fault}. {cure}") from None
 
 
 def _is_null(commit: str) -> bool:

@@ -20,7 +20,10 @@ from split_merge.render.proofs import about_fix, fix_command, marks, proof_fold
 from split_merge.render.standing import gravest_first, unreviewed
 from split_merge.render.words import clipped, counted
 
-_MESSAGES_SHOWN, _MESSAGE_LENGTH, _ANSWER_LENGTH, _PLACES_SHOWN = 5, 1000, 1500, 10
+_MESSAGES_SHOWN = 5
+_MESSAGE_LENGTH = 1000
+_ANSWER_LENGTH = 1500
+_PLACES_SHOWN = 10
 _DISMISS = "`/split-merge dismiss REASON`"
 _OLD_FOOTER = re.compile(r"<sub>If this is wrong[^\n]*\Z")
 
@@ -32,12 +35,12 @@ class FindingRemarks:
     may_commit: bool
     """A comment can have the fixes committed. It cannot if the branch is in a fork."""
 
-    def draft(self, standing: Mapping[str, Thread]) -> Draft:
-        """A remark for each finding that is to have a thread, and for each edit of a fix that lies elsewhere."""
-        findings, left_out = self._with_threads(standing)
+    def draft(self, existing: Mapping[str, Thread]) -> Draft:
+        """Make a remark for each finding that is to have a thread, and for each edit of a fix outside that thread."""
+        findings, left_out = self._with_threads(existing)
         fixes: dict[str, FixSuggestions] = {}
         room = MOST_REMARKS
-        for placed in place_fixes(self.full, {finding.name: standing.get(finding.name) for finding in findings}):
+        for placed in place_fixes(self.full, {finding.name: existing.get(finding.name) for finding in findings}):
             if len(placed.suggestions) > room:
                 placed = FixSuggestions(placed.findings, refusal=Refusal(FULL))
             room -= len(placed.suggestions)
@@ -45,12 +48,13 @@ class FindingRemarks:
 
         remarks = [self._on_finding(finding, fixes.get(finding.name)) for finding in findings]
         for name, placed in fixes.items():
-            beside = [one for one in placed.suggestions if one.finding.name == name and not one.in_own_thread]
-            remarks += [self._beside_finding(suggestion, placed) for suggestion in beside]
+            for suggestion in placed.suggestions:
+                if suggestion.finding.name == name and not suggestion.in_own_thread:
+                    remarks.append(self._beside_finding(suggestion, placed))
         return Draft(remarks, left_out)
 
-    def _with_threads(self, standing: Mapping[str, Thread]) -> tuple[list[Candidate], list[Refusal]]:
-        """The findings that are to have a thread, the weightiest first, and why others get none."""
+    def _with_threads(self, existing: Mapping[str, Thread]) -> tuple[list[Candidate], list[Refusal]]:
+        """Return the findings that are to have a thread, the most important first, and why the others get none."""
         result = self.full.result
         hunks = {file.path: file.hunks for file in result.files}
         chosen: list[Candidate] = []
@@ -59,7 +63,7 @@ class FindingRemarks:
             if finding.waived:
                 continue
             shown = finding.removed or any(first <= finding.line <= last for first, last in hunks.get(finding.path, ()))
-            if finding.name in standing:
+            if finding.name in existing:
                 chosen.append(finding)
             elif finding.severity == "low" or finding.unreviewed:
                 continue
@@ -72,38 +76,47 @@ class FindingRemarks:
         return chosen, refusals(left_out)
 
     def _on_finding(self, finding: Candidate, fix: FixSuggestions | None) -> Remark:
+        """Make the first comment of a finding's own thread: the claim, and then the offer of a fix."""
         result = self.full.result
-        why_not = _why_not_blocking(finding, result)
-        weight = f"advisory, as {why_not}" if why_not else "blocks"
-        reproduced = marks(finding)[:1] if finding.reproduced else []
-        heading = [SEVERITY[finding.severity], weight, *reproduced, *linked_rules(finding, self.repository_url)]
+        own = _suggestion_in_own_thread(finding, fix)
+        offer = list(about_fix(finding))
+        if own:
+            offer.append(own.block)
+        offer += self._how_to_take(finding, fix, own)
+        state = _thread_state(finding, result, offer)
+
+        heading = self._heading(finding)
         messages = [prose(clipped(message, _MESSAGE_LENGTH)) for message in finding.messages[:_MESSAGES_SHOWN]]
-        claim = [" · ".join(heading), *messages, *evidence(finding, result, self.repository_url), *proof_fold(finding)]
-
-        suggestions = fix.suggestions if fix else ()
-        own = next((one for one in suggestions if one.in_own_thread and one.finding.name == finding.name), None)
-        offer = [*about_fix(finding), *([own.block] if own else []), *self._how_to_take(finding, fix, own)]
-        state = f"{finding.severity}-{'advice' if why_not else 'blocking'}"
-        # Links and a test's output differ at every push, which is no reason to rewrite the thread.
-        news = [*offer, finding.proof and finding.proof.test, finding.not_reproduced, finding.waiver_refusal]
-        if any(news):
-            state += f"-{fingerprint(news)[:12]}"
-
-        start_line, line = (own.start_line, own.line) if own else (finding.line, finding.line)
-        rest = "\n\n".join([_end_of_claim(state), *offer, self._footer()])
-        text = "\n\n".join([*claim, rest])
+        details = [*evidence(finding, result, self.repository_url), *proof_fold(finding)]
+        after_claim = [_end_of_claim(state), *offer, self._footer()]
+        text = "\n\n".join([heading, *messages, *details, *after_claim])
         if len(text) > TEXT_LIMIT:
-            text = "\n\n".join([claim[0], *messages[:1], rest])
-        group = fix.findings[0].name if fix and suggestions else finding.name
+            text = "\n\n".join([heading, *messages[:1], *after_claim])
+
         return Remark(
-            finding.name, finding.path, start_line, line, text, group, "LEFT" if finding.removed else "RIGHT", state
+            key=finding.name,
+            path=finding.path,
+            start_line=own.start_line if own else finding.line,
+            line=own.line if own else finding.line,
+            text=text,
+            group=fix.findings[0].name if fix and fix.suggestions else finding.name,
+            side="LEFT" if finding.removed else "RIGHT",
+            state=state,
         )
+
+    def _heading(self, finding: Candidate) -> str:
+        why_not = _why_not_blocking(finding, self.full.result)
+        labels = [SEVERITY[finding.severity], f"advisory, as {why_not}" if why_not else "blocks"]
+        if finding.reproduced:
+            labels += marks(finding)[:1]
+        labels += linked_rules(finding, self.repository_url)
+        return " · ".join(labels)
 
     def _beside_finding(self, suggestion: Suggestion, fix: FixSuggestions) -> Remark:
         finding = suggestion.finding
-        what = "The fix" if len(fix.suggestions) == 1 else "Part of the fix"
+        label = "The fix" if len(fix.suggestions) == 1 else "Part of the fix"
         claim = prose(clipped(" ".join(finding.messages[:1]), _MESSAGE_LENGTH))
-        paragraphs = [f"🔧 **{what}** for the finding at {code(place(finding))}: {claim}", suggestion.block]
+        paragraphs = [f"🔧 **{label}** for the finding at {code(place(finding))}: {claim}", suggestion.block]
         text = "\n\n".join([*paragraphs, *_together(fix)])
         key = fingerprint([suggestion.path, suggestion.line - suggestion.start_line, text])[:16]
         lines = suggestion.start_line, suggestion.line
@@ -119,7 +132,7 @@ class FindingRemarks:
             return
         yield from _together(fix)
         if len(fix.suggestions) == 1 and not own:
-            yield f"It is suggested at {code(_lines(fix.suggestions[0]))}."
+            yield f"It is suggested at {code(_place_of(fix.suggestions[0]))}."
         if self.may_commit and finding.proof and finding.proof.path in self.full.changes:
             yield f"A suggestion cannot add the test. Comment {command} on the pull request to commit both."
 
@@ -131,14 +144,34 @@ class FindingRemarks:
         return f"<sub>If this is wrong, {ways}</sub>"
 
 
+def _suggestion_in_own_thread(finding: Candidate, fix: FixSuggestions | None) -> Suggestion | None:
+    if fix is None:
+        return None
+    for suggestion in fix.suggestions:
+        if suggestion.in_own_thread and suggestion.finding.name == finding.name:
+            return suggestion
+    return None
+
+
+def _thread_state(finding: Candidate, result: Result, offer: Sequence[str]) -> str:
+    """Sum up a thread's text, so that a later run rewrites the thread only if something of note has changed."""
+    weight = "advice" if _why_not_blocking(finding, result) else "blocking"
+    state = f"{finding.severity}-{weight}"
+    # Links and a test's output differ at every push, which is no reason to rewrite the thread.
+    details = [*offer, finding.proof and finding.proof.test, finding.not_reproduced, finding.waiver_refusal]
+    if any(details):
+        state += f"-{fingerprint(details)[:12]}"
+    return state
+
+
 def _together(fix: FixSuggestions) -> Iterator[str]:
     if len(fix.suggestions) > 1:
-        places = first_few([_lines(one) for one in fix.suggestions], _PLACES_SHOWN, code)
+        places = first_few([_place_of(suggestion) for suggestion in fix.suggestions], _PLACES_SHOWN, code)
         count = counted(len(fix.suggestions), "suggestion")
         yield f"**These {count} go together,** and were checked only together: {places}. Add them all to one batch."
 
 
-def _lines(suggestion: Suggestion) -> str:
+def _place_of(suggestion: Suggestion) -> str:
     return f"{suggestion.path}:{suggestion.start_line}"
 
 
@@ -157,8 +190,8 @@ def _end_of_claim(state: str | None) -> str:
     return f"<!-- {state} -->"
 
 
-def last_words(threads: Sequence[Thread], result: Result, repository_url: str) -> Iterator[tuple[Thread, str]]:
-    """Each thread whose finding has ended, with its new text: how it ended, and the finding folded away."""
+def closing_texts(threads: Sequence[Thread], result: Result, repository_url: str) -> Iterator[tuple[Thread, str]]:
+    """Yield each thread whose finding has ended, with its new text: how it ended, and the finding folded away."""
     for thread in threads:
         if how := _how_it_ended(thread, result, repository_url):
             claim, mark, _ = thread.text.rpartition(_end_of_claim(thread.state))

@@ -41,7 +41,10 @@ class FixSuggestions:
 
 
 def place_fixes(full: FullResult, threads: Mapping[str, Thread | None]) -> Iterator[FixSuggestions]:
-    """`threads` has each finding that is to have a thread, with the thread that it already has, if any."""
+    """Make the suggestions for a review's fixes.
+
+    `threads` has the name of each finding that is to have a thread, with the thread that it already has, if any.
+    """
     changes = {change.path: change for change in verified_changes(full)}
     hunks = {file.path: file.hunks for file in full.result.files}
     for findings in _sharing_files([finding for finding in full.result.findings if finding.fix]):
@@ -67,6 +70,7 @@ def _paths(findings: Sequence[Candidate]) -> set[str]:
 
 
 def _sharing_files(findings: Sequence[Candidate]) -> list[list[Candidate]]:
+    """Group the findings whose fixes change the same files."""
     groups: list[list[Candidate]] = []
     for finding in findings:
         sharing = [group for group in groups if _paths(group) & _paths([finding])]
@@ -78,6 +82,7 @@ def _sharing_files(findings: Sequence[Candidate]) -> list[list[Candidate]]:
 def _in_file(
     change: Change, hunks: Hunks, findings: Sequence[Candidate], threads: Mapping[str, Thread | None]
 ) -> list[Suggestion]:
+    """Make the suggestions for one file. The edits that fit into a finding's thread become one suggestion there."""
     try:
         edits = replacements(change, hunks)
     except Refusal as refusal:
@@ -90,12 +95,12 @@ def _in_file(
         if finding.path != change.path or finding.removed or finding.name not in threads:
             continue
         free = [edit for edit in edits if edit not in owners]
-        its_own = [edit for edit in free if _nearest(findings, change.path, edit) is finding]
-        lines = _lines_of_thread(finding, threads[finding.name], its_own, hunks)
+        nearby = [edit for edit in free if _nearest(findings, change.path, edit) is finding]
+        lines = _lines_of_thread(finding, threads[finding.name], nearby, hunks)
         if lines is None:
             continue
         touched = [edit for edit in edits if edit.start < lines.stop and lines.start < edit.end]
-        if touched and all(one in free and lines.start <= one.start and one.end <= lines.stop for one in touched):
+        if touched and all(edit in free and lines.start <= edit.start and edit.end <= lines.stop for edit in touched):
             whole = joined(lines.start, lines.stop, touched, old)
             edits = [*(edit for edit in edits if edit not in touched), whole]
             owners[whole] = finding
@@ -118,7 +123,7 @@ def _lines_of_thread(
             return None
         return range((comment.start_line or comment.line) - 1, comment.line)
     for first, last in hunks:
-        near = [one for one in edits if first <= one.end <= last and _distance(finding.line, one) <= _NEAR]
+        near = [edit for edit in edits if first <= edit.end <= last and _distance(finding.line, edit) <= _NEAR]
         if near and first <= finding.line <= last:
             starts, ends = [edit.start for edit in near], [edit.end for edit in near]
             return range(min(*starts, finding.line - 1), max(*ends, finding.line))

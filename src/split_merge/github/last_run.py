@@ -1,7 +1,7 @@
 """Acting on a comment through the workflow run that the task's own comment reports.
 
-A run that a comment starts cannot change a pull request's required check, and cannot use its cache. Running the pull
-request's own run again does both.
+A workflow run that a comment starts can neither change the pull request's required check nor use its cache. So the
+pull request's own run is started again, which can do both.
 """
 
 from collections.abc import Iterator, Sequence
@@ -30,15 +30,15 @@ class _Run(Value):
 
 
 def last_run(client: GitHubClient, trigger: Trigger, task: str) -> int:
-    """The id of the workflow run that holds the task's result for the pull request's head."""
+    """Return the id of the workflow run that holds the task's result for the pull request's head."""
     conversation = _conversation(client, trigger)
     try:
-        memos = client.persist(lambda: conversation.memos)
+        comments = client.persist(lambda: conversation.task_comments)
     except Fault as fault:
         raise SplitMergeError(f"Cannot read the comments: {fault}. {fault.cure('pull-requests: read')}") from None
     runs = {
         name: memo.run
-        for name, (stamp, memo) in memos.items()
+        for name, (stamp, memo) in comments.items()
         if stamp.head == trigger.head and stamp.stage in ("final", "queue") and memo.run
     }
     if task not in runs:
@@ -52,22 +52,24 @@ def last_run(client: GitHubClient, trigger: Trigger, task: str) -> int:
 def rerun_reviews(client: GitHubClient, trigger: Trigger) -> Iterator[str]:
     """Run again each review that has not yet seen the pull request's dismissals and replies. Yields lines for the log.
 
-    It compares GitHub with the records, whatever the comment that started the job says. So our own answers cause no
-    loop, and one job serves any number of comments.
+    All the comments are compared with the records, whichever comment started the job. So our own answers cause no loop,
+    and one job serves any number of comments.
     """
     try:
         runs = _wait_for_reviews(_conversation(client, trigger))
+        # The comments are read anew, since the reviews may have written theirs during the wait.
         conversation = _conversation(client, trigger)
         outdated = client.persist(partial(_outdated_reviews, conversation, trigger.commenter))
-        only_failed_jobs: dict[int, bool] = {}
+        memos_by_run: dict[int, list[Memo]] = {}
         for memo in outdated:
             run = _run_at_head(client, memo, runs)
             if run is not None:
-                only_failed_jobs[run] = only_failed_jobs.get(run, True) and run == memo.run and memo.failed
-        if not only_failed_jobs:
+                memos_by_run.setdefault(run, []).append(memo)
+        if not memos_by_run:
             yield "Every review by this token's owner is up to date with the comments, so nothing was run again."
-        for run in sorted(only_failed_jobs):
-            yield _rerun(client, conversation.number, run, only_failed_jobs[run])
+        for run in sorted(memos_by_run):
+            only_failed_jobs = all(memo.run == run and memo.failed for memo in memos_by_run[run])
+            yield _rerun(client, conversation.number, run, only_failed_jobs)
     except Fault as fault:
         if fault.denied and trigger.fork and trigger.event == "pull_request_review_comment":
             yield "A thread of a fork's pull request gives only a read-only token, so nothing was run again."
@@ -88,8 +90,9 @@ def _wait_for_reviews(conversation: Conversation) -> list[_Run]:
     Returns the head's runs of the workflows that have reviewed this pull request.
     """
     client = conversation.client
-    memos = client.persist(lambda: conversation.memos)
-    workflows = {_look_up(client, memo.run).workflow_id for _, memo in memos.values() if memo.findings and memo.run}
+    comments = client.persist(lambda: conversation.task_comments)
+    review_runs = [memo.run for _, memo in comments.values() if memo.findings and memo.run]
+    workflows = {_look_up(client, run).workflow_id for run in review_runs}
     if not workflows:
         return []
     query = {"head_sha": client.persist(lambda: conversation.pull.head.sha), "per_page": 100}
@@ -116,19 +119,20 @@ def _run_at_head(client: GitHubClient, memo: Memo, runs: Sequence[_Run]) -> int 
 
 
 def _outdated_reviews(conversation: Conversation, commenter: str | None) -> list[Memo]:
-    reviews = {task: memo for task, (_, memo) in conversation.memos.items() if memo.run and memo.findings}
+    reviews = {task: memo for task, (_, memo) in conversation.task_comments.items() if memo.run and memo.findings}
     return [memo for task, memo in reviews.items() if _has_news(conversation, task, memo, commenter)]
 
 
 def _has_news(conversation: Conversation, task: str, memo: Memo, commenter: str | None) -> bool:
+    """Whether the dismissals or the replies differ from those that the task's records were made with."""
     decisions = read_decisions(conversation, task, author_may_dismiss=memo.author_may_dismiss)
     if not memo.complete and commenter is not None and conversation.may_write(commenter):
-        return True  # The records may lack the very finding that the comment is about.
+        return True  # The records may lack the very finding that the comment is before.
     still_open = []
     for record in memo.findings:
         if record.status not in ("open", "withdrawn"):
             continue
-        finding = decisions.decided(record.finding)
+        finding = decisions.applied_to_finding(record.finding)
         if finding.waiver != record.finding.waiver:
             return True
         replies = [reply for reply in decisions.replies if reply.finding == record.name]
@@ -146,18 +150,18 @@ def _look_up(client: GitHubClient, run: int) -> _Run:
 
 
 def _rerun(client: GitHubClient, number: int, run: int, only_failed_jobs: bool) -> str:
-    about = _look_up(client, run)
+    before = _look_up(client, run)
     # After a push, the old commit's run could cancel the new one's.
-    if about.head_sha != client.persist(lambda: client.repository.get_pull(number).head.sha):
+    if before.head_sha != client.persist(lambda: client.repository.get_pull(number).head.sha):
         return f"Run {run} is not of the pull request's head, so it was left as it is."
-    jobs = "rerun-failed-jobs" if only_failed_jobs and about.conclusion != "success" else "rerun"
+    jobs = "rerun-failed-jobs" if only_failed_jobs and before.conclusion != "success" else "rerun"
     url = f"{client.repository.url}/actions/runs/{run}/{jobs}"
     try:
         client.once(lambda: client.github.requester.requestJsonAndCheck("POST", url))
     except Fault:
         # When two jobs ask at once, GitHub answers the slower one as if it lacked the permission.
         now = _look_up(client, run)
-        if now.status == "completed" and now.run_attempt == about.run_attempt:
+        if now.status == "completed" and now.run_attempt == before.run_attempt:
             raise
         return f"Run {run} has just been started again, and reads this comment too."
     return f"Started run {run} again."

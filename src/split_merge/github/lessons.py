@@ -26,7 +26,7 @@ query($owner: String!, $name: String!, $pulls: Int!, $comments: Int!) {
 
 
 def read_lessons(client: GitHubClient, task: str) -> list[Lesson]:
-    """Ask for them in one request. The newest come first."""
+    """Read the lessons in one request, and return the newest first."""
     owner, name = client.job.repository.split("/")
     answer = client.graphql(_MERGED, owner=owner, name=name, pulls=PULL_REQUESTS, comments=_FIRST_COMMENTS)
     # A late comment on a merged pull request changes GitHub's order, which must not make the judge rule again.

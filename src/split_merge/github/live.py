@@ -12,7 +12,9 @@ from split_merge.model.events import Event, Progress, RunFinished
 from split_merge.render.progress import advanced
 
 # At a steady ten seconds, an hour's run would use most of the 1,000 requests that a repository has for that hour.
-SLOWING, SLOWEST = 1.1, 6
+# So each pause is longer than the last by `_SLOWING`, up to `_SLOWEST` times the first.
+_SLOWING = 1.1
+_SLOWEST = 6
 
 
 class _Closed(Exception):
@@ -21,7 +23,10 @@ class _Closed(Exception):
 
 class LiveComment:
     def __init__(self, client: GitHubClient, number: int, stamp: Stamp, render: Callable[[Progress], str]) -> None:
-        self._client, self._number, self._stamp, self._render = client, number, stamp, render
+        self._client = client
+        self._number = number
+        self._stamp = stamp
+        self._render = render
         self._events: SimpleQueue[Event | None] = SimpleQueue()
         self._closed = threading.Event()
         self._in_flight = threading.Lock()
@@ -40,7 +45,7 @@ class LiveComment:
         self._events.put(None)
 
     def settle(self, seconds: float) -> bool:
-        """Close, and wait for the write that may be under way. False if it still is."""
+        """Close, and wait for a write that is under way. Return False if the write has not ended in time."""
         self.close()
         if settled := self._in_flight.acquire(timeout=seconds):
             self._in_flight.release()
@@ -56,15 +61,16 @@ class LiveComment:
         shown = None
         interval = gap = self._client.pace.live_interval
         for progress in self._states():
-            if (text := self._render(progress)) == shown:
+            text = self._render(progress)
+            if text == shown:
                 continue
             if self._write(text):
                 shown = text
             self._closed.wait(gap)
-            gap = min(gap * SLOWING, interval * SLOWEST)
+            gap = min(gap * _SLOWING, interval * _SLOWEST)
 
     def _states(self) -> Iterator[Progress]:
-        """Wait for news, and give the state after all that has come."""
+        """Wait for events, and yield the progress after all the events that have arrived."""
         progress = None
         while True:
             events = [self._events.get()]

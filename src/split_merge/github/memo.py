@@ -99,11 +99,13 @@ class Memo(Packable):
 
     @property
     def marker(self) -> str:
-        packed = (memo._packed() for memo in self._ever_smaller())
-        return f"\n<!-- memo={next(text for text in packed if len(text) <= ROOM)} -->"
+        """The memo as a hidden comment, with as much of it as fits into `ROOM`."""
+        versions = (memo._packed() for memo in self._ever_smaller())
+        fitting = next(packed for packed in versions if len(packed) <= ROOM)
+        return f"\n<!-- memo={fitting} -->"
 
     def _ever_smaller(self) -> Iterator["Memo"]:
-        """Yield this memo, and then smaller ones. Whatever only saves money goes before any open finding does."""
+        """Yield this memo, and then ever smaller versions. All that only saves money is cut before an open finding."""
         yield self
         records = self.records or Records()
         for shrink in _SHRINKING:
@@ -111,18 +113,23 @@ class Memo(Packable):
             yield self.model_copy(update={"records": records})
         ranked = sorted(records.findings, key=_importance, reverse=True)
         while ranked:
-            cut = ranked[len(ranked) * 7 // 8 :]
-            ranked = ranked[: len(ranked) * 7 // 8]
+            kept_count = len(ranked) * 7 // 8
+            ranked, cut = ranked[:kept_count], ranked[kept_count:]
             # The next run must search again if it lacks a finding that can block.
-            reviewed = "" if any(record.status in ("open", "withdrawn") for record in cut) else records.reviewed
+            reviewed = "" if any(map(_can_block, cut)) else records.reviewed
             records = records.model_copy(update={"findings": tuple(ranked), "reviewed": reviewed})
             yield self.model_copy(update={"records": records, "complete": False})
         # Only a result folder that was made by hand is still too large.
         yield Memo(spent_usd=self.spent_usd, billed=self.billed, run=self.run, complete=False)
 
 
+def _can_block(record: Record) -> bool:
+    """Whether a finding is open, or is withdrawn and so comes back if a reply is deleted."""
+    return record.status in ("open", "withdrawn")
+
+
 def _importance(record: Record) -> tuple[bool, bool, int]:
-    return record.status in ("open", "withdrawn"), record.finding.in_scope, SEVERITIES.index(record.finding.severity)
+    return _can_block(record), record.finding.in_scope, SEVERITIES.index(record.finding.severity)
 
 
 def _each(change: Callable[[Record], Record]) -> Callable[[Records], Records]:
@@ -141,24 +148,28 @@ def _without_rejected_claims(records: Records) -> Records:
 
 
 def _only_history_if_ended(record: Record) -> Record:
-    """A withdrawn finding stays whole, since it comes back if the reply is deleted."""
-    if record.status in ("open", "withdrawn"):
+    """Cut the record of an ended finding down to what `stats` and the comment show of it."""
+    if _can_block(record):
         return record
     finding = record.finding
-    brief = {
+    shortened = {
         "quote": "",
         "messages": tuple(clipped(message, _SHORT_TEXT) for message in finding.messages[:1]),
         "reason": finding.reason and clipped(finding.reason, _SHORT_TEXT),
         "also": (),
         "concerns": (),
     }
-    return record.model_copy(update={"finding": finding.model_copy(update=brief)}).as_history()
+    return record.model_copy(update={"finding": finding.model_copy(update=shortened)}).as_history()
+
+
+def _without_branches(records: Records) -> Records:
+    return records.model_copy(update={"branches": ()})
 
 
 _SHRINKING: tuple[Callable[[Records], Records], ...] = (
     _each(_without_proof),
     _without_rejected_claims,
     _each(_only_history_if_ended),
-    lambda records: records.model_copy(update={"branches": ()}),
+    _without_branches,
     _each(Record.without_lookups),
 )

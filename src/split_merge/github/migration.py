@@ -59,20 +59,26 @@ class Migration:
         files = len(changes) - renames
         check_committable(changes)
         self._push(changes, files)
-        title, body = trailers.subject(self._stamp.task, files), self._stamp.on(describe((HELD,)))
+        contents = counted(files, "file")
+        title = trailers.subject(self._stamp.task, files)
         if self._part:
+            contents += f" for {code(self._part.title)}"
             title = clipped(f"{title} ({one_line(self._part.title)})", _TITLE_LENGTH)
+        body = self._stamp.on(describe((HELD,)))
         try:
             pull = self._client.persist(lambda: self._open(title, body))
         except Fault as fault:
             return self._only_pushed(fault)
-        what = counted(files, "file") + (f" for {code(self._part.title)}" if self._part else "")
-        return Published((f"**Proposed** in [pull request {pull.number}]({pull.html_url}): {what}.",))
+        return Published((f"**Proposed** in [pull request {pull.number}]({pull.html_url}): {contents}.",))
 
     def open_pulls(self) -> dict[str, PullRequest]:
-        """By branch, the open pull requests from this branch and from those of its parts."""
-        pulls = (p for p in self._repository.get_pulls("open", base=self._base) if p.head.ref.startswith(self.branch))
-        return {p.head.ref: p for p in pulls if p.head.repo and p.head.repo.full_name == self._client.job.repository}
+        """Return the open pull requests from this branch and from the branches of its parts, by branch."""
+        pulls = {}
+        for pull in self._repository.get_pulls("open", base=self._base):
+            head = pull.head
+            if head.ref.startswith(self.branch) and head.repo and head.repo.full_name == self._client.job.repository:
+                pulls[head.ref] = pull
+        return pulls
 
     def _push(self, changes: Sequence[Change], files: int) -> None:
         client, head = self._client, self._stamp.head
@@ -97,6 +103,7 @@ class Migration:
         return self._repository.get_git_commit(tip) if tip else None
 
     def _check_replaceable(self, tip: GitCommit) -> None:
+        """Raise `Refusal` unless the branch holds only our own older proposal, or has been merged."""
         if trailers.is_untouched_proposal(tip.message, self._stamp.task, tip.tree.sha) and len(tip.parents) == 1:
             theirs, ours = tip.parents[0].sha, self._stamp.head
             if theirs != ours and self._repository.compare(theirs, ours).status == "behind":
@@ -107,7 +114,8 @@ class Migration:
             )
 
     def _move(self, old: str | None, new: str) -> None:
-        if (tip := self._tip_id()) == new:
+        tip = self._tip_id()
+        if tip == new:
             return
         if tip != old:
             raise Refusal("the branch moved while this run was publishing, so nothing was pushed", [self.branch])
@@ -145,40 +153,57 @@ class Migration:
 
 
 def propose(client: GitHubClient, trigger: Trigger, stamp: Stamp, full: FullResult, describe: Describe) -> Published:
+    """Open or update the task's pull request, or with `split-by` a pull request for each part."""
     whole = Migration(client, trigger, stamp)
     if not full.result.config.split_by:
         return _send(whole, full, describe)
     if not all(file.part for file in full.result.edited):
         raise Refusal("the run ended before its edits were cut into parts")
+    return _propose_parts(client, trigger, stamp, full, describe, client.persist(whole.open_pulls))
 
-    earlier = client.persist(whole.open_pulls)
-    sent: list[Published] = []
+
+def _propose_parts(
+    client: GitHubClient,
+    trigger: Trigger,
+    stamp: Stamp,
+    full: FullResult,
+    describe: Describe,
+    open_pulls: dict[str, PullRequest],
+) -> Published:
+    """Propose each part. The pull requests of the parts are removed from `open_pulls`, so the rest are outdated."""
+    published = Published()
     waiting: list[Part] = []
-    room, limited = MOST_NEW, False
+    tried_count = opened_count = 0
+    rate_limited = False
     for part in parts_of(full):
         migration = Migration(client, trigger, stamp, part)
-        is_new = earlier.pop(migration.branch, None) is None
-        if limited or (is_new and not room):
+        is_new = open_pulls.pop(migration.branch, None) is None
+        if rate_limited or (is_new and opened_count >= MOST_NEW):
             waiting.append(part)
             continue
-        if sent:
+        if tried_count:
             client.pace.sleep(_PAUSE_SECONDS)
         try:
-            sent.append(_send(migration, part.full, describe))
-            room -= is_new
+            outcome = _send(migration, part.full, describe)
+            if is_new:
+                opened_count += 1
         except Refusal as refusal:
-            sent.append(_not_proposed(part, refusal.markdown, str(refusal)))
+            outcome = _not_proposed(part, refusal.markdown, str(refusal))
         except Fault as fault:
-            if fault.denied and not sent:
+            if fault.denied and not tried_count:
                 raise
-            sent.append(_not_proposed(part, prose(str(fault)), str(fault)))
-            limited = fault.retry_after is not None
-    stamped = [(pull, Stamp.of(pull.body)) for pull in earlier.values()]
-    ours = [pull for pull, found in stamped if found and found.task == stamp.task]
-    return Published(
-        (*(text for one in sent for text in one.delivery), *_waiting(waiting), *_outdated(ours)),
-        tuple(warning for one in sent for warning in one.warnings),
-    )
+            outcome = _not_proposed(part, prose(str(fault)), str(fault))
+            rate_limited = fault.retry_after is not None
+        published = published.then(outcome)
+        tried_count += 1
+
+    outdated = [pull for pull in open_pulls.values() if _is_proposal_of(pull, stamp.task)]
+    return published.then(_left_for_next_run(waiting)).then(_not_updated(outdated))
+
+
+def _is_proposal_of(pull: PullRequest, task: str) -> bool:
+    stamp = Stamp.of(pull.body)
+    return stamp is not None and stamp.task == task
 
 
 def _send(migration: Migration, full: FullResult, describe: Describe) -> Published:
@@ -192,12 +217,16 @@ def _not_proposed(part: Part, markdown: str, plain: str) -> Published:
     )
 
 
-def _waiting(parts: Sequence[Part]) -> list[str]:
+def _left_for_next_run(parts: Sequence[Part]) -> Published:
+    if not parts:
+        return Published()
     names = [f"{code(part.title)} ({counted(len(listed_edits(part.full.result)), 'file')})" for part in parts]
     why = f"a run opens at most {MOST_NEW} pull requests, and stops at GitHub's rate limit"
-    return [f"**Left for the next run**, as {why}: {first_few(names, _MOST_NAMED)}."] if parts else []
+    return Published((f"**Left for the next run**, as {why}: {first_few(names, _MOST_NAMED)}.",))
 
 
-def _outdated(pulls: Sequence[PullRequest]) -> list[str]:
+def _not_updated(pulls: Sequence[PullRequest]) -> Published:
+    if not pulls:
+        return Published()
     links = first_few([f"[pull request {pull.number}]({pull.html_url})" for pull in pulls], _MOST_NAMED)
-    return [f"**Not updated**, as this run has no such part: {links}. Close any that another now holds."] * bool(pulls)
+    return Published((f"**Not updated**, as this run has no such part: {links}. Close any that another now holds.",))

@@ -18,8 +18,8 @@ class _IssueEvent(Value):
 
 
 def find_override(client: GitHubClient, number: int, label: str) -> Override | None:
-    """None without the label. Raises `Refusal` for one that does not count."""
-    # Not from the event's payload, which a re-run repeats however old it is.
+    """Return who overrode the gate, or None if the label is not set. Raises `Refusal` if the label does not count."""
+    # The labels are not taken from the event's payload, since a re-run repeats the payload however old it is.
     conversation = Conversation(client, number)
     pull = conversation.pull
     if not any(other.is_named(label) for other in pull.labels):

@@ -45,6 +45,13 @@ class PullRequest(Value):
     body: str | None = None
 
     @property
+    def description(self) -> str | None:
+        """The title and the description as one text, if the payload has them."""
+        if not self.title:
+            return self.title
+        return f"{self.title}\n\n{self.body or ''}".strip()
+
+    @property
     def from_fork(self) -> bool:
         return not (self.head.repo and self.base.repo and self.head.repo.id == self.base.repo.id)
 

@@ -4,6 +4,7 @@ import codecs
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
+from typing import NamedTuple
 
 from split_merge.github.delivery import Refusal, has_utf8_name
 from split_merge.model.files import Change, is_utf8, lines_of, shared_ends
@@ -22,21 +23,32 @@ class Replacement:
     lines: tuple[bytes, ...]
 
 
+class _Anchored(NamedTuple):
+    """Edits, and the range of old lines that their suggestion is attached to."""
+
+    start: int
+    end: int
+    edits: list[Replacement]
+
+
 def replacements(change: Change, hunks: Hunks) -> list[Replacement]:
-    """Ranges that do not overlap, each of at least one line and inside one hunk. Raises `Refusal`."""
+    """Return ranges that do not overlap, each of at least one line and inside one hunk. Raises `Refusal`."""
     before, after = _plain_text(change)
     if not hunks:
         raise Refusal("they are not in the pull request's diff")
     old, new = lines_of(before), lines_of(after)
-    anchored = sorted(((_anchor(edit, old, hunks), edit) for edit in _edits(old, new)), key=lambda pair: pair[0])
-    found = [joined(start, end, edits, old) for start, end, edits in _overlapping(anchored)]
+    anchored = [_anchor(edit, old, hunks) for edit in _edits(old, new)]
+    found = [joined(group.start, group.end, group.edits, old) for group in _merge_overlapping(anchored)]
     if any(_only_blank(replacement.lines) for replacement in found):
         raise Refusal(NO_ANCHOR)
     return found
 
 
 def _plain_text(change: Change) -> tuple[bytes, bytes]:
-    """A suggestion is Markdown, which cannot say how a line ends, and GitHub does not document what it then writes."""
+    """Return a file's content before and after a change, or raise `Refusal` if a suggestion cannot express the change.
+
+    A suggestion is Markdown, which cannot say how a line ends, and GitHub does not document what it then writes.
+    """
     before, after = change.before, change.after
     if not (before and after and before.content and after.content):
         raise Refusal("a suggestion cannot create, delete, fill or empty a file")
@@ -66,40 +78,39 @@ def _edits(old: list[bytes], new: list[bytes]) -> Iterator[Replacement]:
 
 
 def _only_blank(lines: Sequence[bytes]) -> bool:
-    """GitHub may take such a block for an empty one, which deletes."""
+    """Whether all the lines are blank. GitHub may take such a suggestion for an empty one, which deletes the lines."""
     return bool(lines) and not any(line.strip() for line in lines)
 
 
-def _anchor(edit: Replacement, old: list[bytes], hunks: Hunks) -> tuple[int, int]:
-    """The range to comment on: the edit's own, widened to the nearest line with text if it cannot stand alone."""
+def _anchor(edit: Replacement, old: list[bytes], hunks: Hunks) -> _Anchored:
+    """Choose the lines to comment on. An insertion or a blank edit also takes in the nearest line with text."""
     ranges = (range(max(first - 1, 0), min(last, len(old))) for first, last in hunks)
     hunk = next((lines for lines in ranges if lines.start <= edit.start and edit.end <= lines.stop), None)
     if hunk is None:
         raise Refusal("they change lines outside the pull request's diff")
     if edit.start < edit.end and not _only_blank(edit.lines):
-        return edit.start, edit.end
+        return _Anchored(edit.start, edit.end, [edit])
     above = next((line for line in reversed(range(hunk.start, edit.start)) if old[line].strip()), None)
     if above is not None:
-        return above, edit.end
+        return _Anchored(above, edit.end, [edit])
     below = next((line for line in range(edit.end, hunk.stop) if old[line].strip()), None)
     if below is not None:
-        return edit.start, below + 1
+        return _Anchored(edit.start, below + 1, [edit])
     raise Refusal(NO_ANCHOR)
 
 
-def _overlapping(anchored: list[tuple[tuple[int, int], Replacement]]) -> list[tuple[int, int, list[Replacement]]]:
-    groups: list[tuple[int, int, list[Replacement]]] = []
-    for (start, end), edit in anchored:
-        if groups and start < groups[-1][1]:
-            first, last, edits = groups.pop()
-            groups.append((first, max(last, end), [*edits, edit]))
-        else:
-            groups.append((start, end, [edit]))
-    return groups
+def _merge_overlapping(anchored: Sequence[_Anchored]) -> list[_Anchored]:
+    merged: list[_Anchored] = []
+    for current in sorted(anchored, key=lambda group: (group.start, group.end)):
+        if merged and current.start < merged[-1].end:
+            previous = merged.pop()
+            current = _Anchored(previous.start, max(previous.end, current.end), previous.edits + current.edits)
+        merged.append(current)
+    return merged
 
 
 def joined(start: int, end: int, edits: list[Replacement], old: list[bytes]) -> Replacement:
-    """One replacement of `old[start:end]` that makes all of `edits`, which lie inside it."""
+    """Return one replacement of `old[start:end]` that makes all of `edits`, which lie inside it."""
     lines: list[bytes] = []
     done = start
     for edit in sorted(edits, key=lambda edit: edit.start):

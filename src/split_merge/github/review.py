@@ -1,6 +1,6 @@
 """`deliver: suggest`: inline comments for whatever an earlier run has not said already."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from itertools import groupby
 
 from github.PullRequest import ReviewComment
@@ -9,7 +9,7 @@ from split_merge.github import threads
 from split_merge.github.client import Fault, GitHubClient
 from split_merge.github.conversation import Conversation, Thread, edited_by_others, is_part_of_fix, thread_marker
 from split_merge.github.delivery import Published, Refusal, verified_changes
-from split_merge.github.finding_remarks import FindingRemarks, answer_text, last_words
+from split_merge.github.finding_remarks import FindingRemarks, answer_text, closing_texts
 from split_merge.github.remarks import Draft, Remark, suggest
 from split_merge.model.markup import code, prose
 from split_merge.model.result import FullResult, Result
@@ -22,10 +22,13 @@ REMARKS_A_REQUEST = 30
 
 class InlineReview:
     def __init__(self, client: GitHubClient, number: int, head: str, task: str) -> None:
-        self._client, self._number, self._head, self._task = client, number, head, task
+        self._client = client
+        self._number = number
+        self._head = head
+        self._task = task
         self._pull = client.repository.get_pull(number)
         self._refused: dict[str, str] = {}
-        """GitHub's words, by the group of remarks that it would not take."""
+        """GitHub's error message for each group of remarks that GitHub refused."""
 
     def of_edits(self, full: FullResult) -> Published:
         draft = suggest(full.result, verified_changes(full))
@@ -37,11 +40,11 @@ class InlineReview:
         if not posted:
             return left_out
         files = counted(len({remark.path for remark in posted}), "file")
-        told = (
+        note = (
             f"**Suggested:** {counted(len(posted), 'edit')} to {files}. To take them, add them all to one batch "
             f"under [Files changed]({self._client.job.repository_url}/pull/{self._number}/files)."
         )
-        return Published((told, *left_out.delivery), left_out.warnings)
+        return Published((note, *left_out.delivery), left_out.warnings)
 
     def of_findings(self, remarks: FindingRemarks, *, waiting: Collection[str] = ()) -> Published:
         """Bring the threads into line with the records. The findings named in `waiting` are left as they are."""
@@ -51,42 +54,54 @@ class InlineReview:
 
     def links(self) -> Published:
         """Look up the addresses of the findings' open threads."""
-        standing = self._client.persist(lambda: _open(Conversation(self._client, self._number).threads(self._task)))
-        return Published(threads={one.key: one.first.html_url for one in standing if one.first.html_url})
+        ours = self._client.persist(lambda: _open(Conversation(self._client, self._number).threads(self._task)))
+        return Published(threads={thread.key: thread.first.html_url for thread in ours if thread.first.html_url})
 
     def _post_suggestions(self, remarks: list[Remark], finished: set[str]) -> None:
-        standing = _open(self._threads())
-        self._post(_not_yet_suggested(remarks, standing))
+        open_threads = _open(self._threads())
+        self._post(_not_yet_suggested(remarks, open_threads))
         if self._refused:
-            standing = _open(self._threads())
-        self._withdraw([thread for thread in standing if thread.first.path in finished], remarks)
+            open_threads = _open(self._threads())
+        self._withdraw([thread for thread in open_threads if thread.first.path in finished], remarks)
 
     def _post_findings(self, remarks: FindingRemarks, waiting: Collection[str]) -> Draft:
         result = remarks.full.result
-        everything = self._threads()
-        # Writing to a thread that someone else has edited would vouch for the finding's name in it.
-        tampered = edited_by_others(self._client, [thread.first for thread in _open(everything)])
-        standing = [thread for thread in _open(everything) if thread.first.id not in tampered]
-        standing = [thread for thread in standing if thread.finding not in waiting]
-        parts_of_fixes = [thread for thread in standing if thread.is_part_of_fix]
-        by_name = {thread.key: thread for thread in standing if not thread.is_part_of_fix}
+        all_threads = self._threads()
+        writable = self._writable(all_threads, waiting)
+        fix_threads = [thread for thread in writable if thread.is_part_of_fix]
+        finding_threads = {thread.key: thread for thread in writable if not thread.is_part_of_fix}
 
-        draft = remarks.draft(by_name)
+        draft = remarks.draft(finding_threads)
+        on_fixes = [remark for remark in draft.remarks if is_part_of_fix(remark.state)]
         on_findings = [remark for remark in draft.remarks if not is_part_of_fix(remark.state)]
         on_findings = [remark for remark in on_findings if remark.key not in waiting]
-        beside = [remark for remark in draft.remarks if is_part_of_fix(remark.state)]
-        new = [remark for remark in on_findings if remark.key not in by_name]
-        self._post(new + _not_yet_suggested(beside, parts_of_fixes))
-        for remark in on_findings:
-            if remark.key in by_name and by_name[remark.key].state != remark.state:
-                threads.rewrite(self._client, by_name[remark.key], self._body(remark))
-        self._withdraw(parts_of_fixes, beside)
+        new = [remark for remark in on_findings if remark.key not in finding_threads]
 
-        self._answer(everything, result)
-        ended = last_words(list(by_name.values()), result, self._client.job.repository_url)
-        bodies = {thread: thread_marker(self._task, thread.key, threads.CLOSED) + text for thread, text in ended}
-        threads.close(self._client, self._number, bodies)
+        self._post(new + _not_yet_suggested(on_fixes, fix_threads))
+        self._rewrite_outdated(finding_threads, on_findings)
+        self._withdraw(fix_threads, on_fixes)
+        self._answer(all_threads, result)
+        self._close_ended(list(finding_threads.values()), result)
         return draft
+
+    def _writable(self, all_threads: Sequence[Thread], waiting: Collection[str]) -> list[Thread]:
+        """Return the open threads that this run may write to."""
+        open_threads = _open(all_threads)
+        # Writing to a thread that someone else has edited would vouch for the finding's name in it.
+        tampered = edited_by_others(self._client, [thread.first for thread in open_threads])
+        return [thread for thread in open_threads if thread.first.id not in tampered and thread.finding not in waiting]
+
+    def _rewrite_outdated(self, finding_threads: Mapping[str, Thread], remarks: Sequence[Remark]) -> None:
+        for remark in remarks:
+            thread = finding_threads.get(remark.key)
+            if thread and thread.state != remark.state:
+                threads.rewrite(self._client, thread, self._body(remark))
+
+    def _close_ended(self, finding_threads: Sequence[Thread], result: Result) -> None:
+        bodies = {}
+        for thread, text in closing_texts(finding_threads, result, self._client.job.repository_url):
+            bodies[thread] = thread_marker(self._task, thread.key, threads.CLOSED) + text
+        threads.close(self._client, self._number, bodies)
 
     def _answer(self, ours: Sequence[Thread], result: Result) -> None:
         records = {record.name: record for record in result.records.findings} if result.records else {}
@@ -96,9 +111,9 @@ class InlineReview:
                     threads.answer(self._client, self._number, thread, answer.to, answer_text(answer, record))
 
     def _withdraw(self, suggested: Sequence[Thread], remarks: Sequence[Remark]) -> None:
-        """Withdraw each suggestion that is not among `remarks`. With them, it would give bytes that nobody verified."""
+        """Withdraw each suggestion that is not among `remarks`. Taking both would give bytes that nobody verified."""
         wanted = {(remark.key, remark.line) for remark in remarks if remark.group not in self._refused}
-        stale = [one for one in suggested if one.first.line and (one.key, one.first.line) not in wanted]
+        stale = [thread for thread in suggested if thread.first.line and (thread.key, thread.first.line) not in wanted]
         threads.close(self._client, self._number, dict.fromkeys(stale, WITHDRAWN))
 
     def _threads(self) -> list[Thread]:
@@ -115,7 +130,7 @@ class InlineReview:
             self._post_groups([list(members) for group, members in groups if group not in self._refused])
 
     def _post_groups(self, groups: list[list[Remark]]) -> None:
-        """One bad comment makes GitHub reject a whole review without naming it, so halve until it stands alone."""
+        """Post a review. GitHub rejects all of it for one bad comment and does not say which, so bisect on failure."""
         if not groups:
             return
         comments = [self._comment(remark) for group in groups for remark in group]
@@ -158,9 +173,9 @@ def _open(ours: Sequence[Thread]) -> list[Thread]:
     return [thread for thread in ours if thread.state != threads.CLOSED]
 
 
-def _not_yet_suggested(remarks: Sequence[Remark], standing: Sequence[Thread]) -> list[Remark]:
-    """An outdated suggestion has no line and cannot be accepted, so it counts as never made."""
-    made = {(thread.key, thread.first.line) for thread in standing}
+def _not_yet_suggested(remarks: Sequence[Remark], open_threads: Sequence[Thread]) -> list[Remark]:
+    """Leave out the remarks that have a thread. An outdated thread has no line to accept, and so does not count."""
+    made = {(thread.key, thread.first.line) for thread in open_threads}
     return [remark for remark in remarks if (remark.key, remark.line) not in made]
 
 

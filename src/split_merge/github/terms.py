@@ -33,5 +33,5 @@ class Terms:
 
     @classmethod
     def from_keys(cls, file: Keys | None, overrides: Mapping[str, str]) -> Self:
-        """They are checked as a task's keys are, and have the same defaults."""
+        """Read the terms with the checks and the defaults of a whole task."""
         return cls.of(build_task(file, {**overrides, "prompt": "Publish."}))

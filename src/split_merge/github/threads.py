@@ -24,8 +24,9 @@ _RESOLVE = "mutation($thread: ID!) { resolveReviewThread(input: {threadId: $thre
 def answer(client: GitHubClient, number: int, thread: Thread, reply: int, text: str) -> None:
     """Answer the comment `reply`, unless it is not in this thread or already has our answer."""
     marker = f"{OUR_MARKER}answer={reply} -->\n\n"
-    is_answered = any(one.body.startswith(marker.rstrip()) and client.is_us(one.user) for one in thread.replies)
-    if not is_answered and any(one.id == reply for one in thread.replies):
+    is_in_thread = any(comment.id == reply for comment in thread.replies)
+    marked = [comment for comment in thread.replies if comment.body.startswith(marker.rstrip())]
+    if is_in_thread and not any(client.is_us(comment.user) for comment in marked):
         url = f"{client.repository.url}/pulls/{number}/comments/{thread.first.id}/replies"
         client.github.requester.requestJsonAndCheck("POST", url, input={"body": marker + text})
 
@@ -36,24 +37,25 @@ def rewrite(client: GitHubClient, thread: Thread, body: str) -> None:
 
 
 def close(client: GitHubClient, number: int, bodies: Mapping[Thread, str]) -> None:
-    """Give each thread its last words, and resolve it if the token may: that takes `contents: write`."""
+    """Give each thread its final text, and resolve the thread if the token has `contents: write`."""
     if not bodies:
         return
-    firsts = {thread.first.node_id for thread in bodies}
+    first_comment_ids = {thread.first.node_id for thread in bodies}
     with suppress(Fault):
-        client.persist(lambda: _resolve(client, number, firsts))
+        client.persist(lambda: _resolve(client, number, first_comment_ids))
     for thread, body in bodies.items():
         rewrite(client, thread, body)
 
 
-def _resolve(client: GitHubClient, number: int, firsts: Collection[str]) -> None:
+def _resolve(client: GitHubClient, number: int, first_comment_ids: Collection[str]) -> None:
     owner, name = client.job.repository.split("/")
     after = None
     while True:
         answer = client.graphql(_THREADS, owner=owner, name=name, number=number, after=after)
         page = answer["repository"]["pullRequest"]["reviewThreads"]
         for thread in page["nodes"]:
-            if not thread["isResolved"] and any(first["id"] in firsts for first in thread["comments"]["nodes"]):
+            is_ours = any(first["id"] in first_comment_ids for first in thread["comments"]["nodes"])
+            if is_ours and not thread["isResolved"]:
                 client.graphql(_RESOLVE, thread=thread["id"])
         if not page["pageInfo"]["hasNextPage"]:
             return

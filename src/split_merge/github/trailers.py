@@ -1,13 +1,21 @@
-"""The messages of our commits. Their trailers are all the memory that a later run has, its cache being cold."""
+"""The messages of our commits. A later run may have no cache, so the trailers hold all that it needs to know."""
 
 import re
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from split_merge.render.words import counted
 
 TASK, TREE, ROUND = "Split-Merge-Task", "Split-Merge-Tree", "Split-Merge-Round"
 # Dependabot stops rebasing a branch that has someone else's commit, unless that commit's message has these words.
 _DEPENDABOT_SKIP = "[dependabot skip]"
+
+
+class Round(NamedTuple):
+    """How many times in a row we have committed on top of one tree of a bot's."""
+
+    number: int
+    tree: str
 
 
 def subject(task: str, files: int) -> str:
@@ -23,12 +31,11 @@ def message(
     tree: str | None = None,
     title: str | None = None,
     dependabot: bool = False,
-    round_on: tuple[int, str] | None = None,
+    bot_round: Round | None = None,
 ) -> str:
     """Write a commit's message.
 
     `after` are the tasks that have committed since anyone else did. `tree` shows later that nobody amended the commit.
-    `round_on` says for which time in a row we commit on top of a bot's tree, and names that tree.
     """
     paragraphs = [title or subject(task, files), f"Made and verified by split-merge in {run_url}"]
     if dependabot:
@@ -36,14 +43,14 @@ def message(
     trailers = [f"{TASK}: {name}" for name in (*after, task)]
     if tree:
         trailers.append(f"{TREE}: {tree}")
-    if round_on:
-        trailers.append(f"{ROUND}: {round_on[0]} on {round_on[1]}")
+    if bot_round:
+        trailers.append(f"{ROUND}: {bot_round.number} on {bot_round.tree}")
     return "\n\n".join([*paragraphs, "\n".join(trailers)])
 
 
-def round_in(message: str) -> tuple[int, str] | None:
+def round_in(message: str) -> Round | None:
     found = re.search(rf"^{ROUND}: (\d{{1,4}}) on ([0-9a-f]{{40,64}})$", message, re.MULTILINE)
-    return (int(found[1]), found[2]) if found else None
+    return Round(int(found[1]), found[2]) if found else None
 
 
 def tasks_in(message: str) -> list[str]:

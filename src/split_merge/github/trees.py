@@ -5,6 +5,7 @@ import hashlib
 from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import PurePosixPath
+from typing import NamedTuple
 
 from github import InputGitTreeElement
 from github.GitCommit import GitCommit
@@ -16,19 +17,23 @@ from split_merge.model.batches import batches
 from split_merge.model.files import Blob, Change, is_utf8
 
 # GitHub gives up on a tree of very many entries, and a repository has only 1,000 requests an hour.
-BATCH_FILES, BATCH_BYTES, SMALLEST_BATCH = 400, 8_000_000, 25
+BATCH_FILES = 400
+BATCH_BYTES = 8_000_000
+SMALLEST_BATCH = 25
 MOST_UPLOADS = 200
 DIRECTORY = "040000"
 
-_TreeItem = tuple[str, str]
-"""A mode and an object id."""
+
+class _TreeItem(NamedTuple):
+    mode: str
+    object_id: str
 
 
 def check_committable(changes: Sequence[Change]) -> None:
     if workflows := [change.path for change in changes if change.path.lower().startswith(".github/workflows/")]:
         raise Refusal("a job may not change workflow files", workflows)
-    if unspeakable := [change.path for change in changes if not has_utf8_name(change.path)]:
-        raise Refusal("GitHub's API takes only names in UTF-8", unspeakable)
+    if not_utf8 := [change.path for change in changes if not has_utf8_name(change.path)]:
+        raise Refusal("GitHub's API takes only names in UTF-8", not_utf8)
     if len(_uploads(changes)) > MOST_UPLOADS:
         raise Refusal(f"more than {MOST_UPLOADS} files are not UTF-8, and each of those takes a request of its own")
 
@@ -41,8 +46,12 @@ def build_tree(client: GitHubClient, parent: GitCommit, changes: Sequence[Change
     listing = _listing(client, parent.tree.sha, directories)
     deleted = {change.path for change in changes if change.after is None}
     files = _files(listing)
-    if untrue := [c.path for c in changes if files.get(c.path) != entry(c.before) or _blocked(c, listing, deleted)]:
-        raise Refusal("these edits were not made to the files that the head commit has", untrue)
+    mismatched = []
+    for change in changes:
+        if files.get(change.path) != entry(change.before) or _is_blocked(change, listing, deleted):
+            mismatched.append(change.path)
+    if mismatched:
+        raise Refusal("these edits were not made to the files that the head commit has", mismatched)
 
     blobs = _upload(client, _uploads(changes))
     tree = parent.tree
@@ -59,20 +68,21 @@ def build_tree(client: GitHubClient, parent: GitCommit, changes: Sequence[Change
 def _entry(blob: Blob | None, algorithm: str) -> _TreeItem | None:
     if blob is None:
         return None
-    return blob.mode, hashlib.new(algorithm, b"blob %d\0%b" % (len(blob.content), blob.content)).hexdigest()
+    git_object = b"blob %d\0%b" % (len(blob.content), blob.content)
+    return _TreeItem(blob.mode, hashlib.new(algorithm, git_object).hexdigest())
 
 
 def _files(listing: Mapping[str, _TreeItem]) -> dict[str, _TreeItem]:
-    return {path: item for path, item in listing.items() if item[0] != DIRECTORY}
+    return {path: item for path, item in listing.items() if item.mode != DIRECTORY}
 
 
-def _blocked(change: Change, listing: Mapping[str, _TreeItem], deleted: set[str]) -> bool:
-    """Whether a new file needs the place of a file, a link or a submodule that stays, or of a directory that does."""
+def _is_blocked(change: Change, listing: Mapping[str, _TreeItem], deleted: set[str]) -> bool:
+    """Whether a new file collides with an entry that stays: a file where it needs a directory, or the reverse."""
     if change.before:
         return False
     above = [str(parent) for parent in PurePosixPath(change.path).parents if str(parent) in listing]
     below = [path for path in listing if path.startswith(f"{change.path}/")] if change.path in listing else []
-    return any(listing[path][0] != DIRECTORY and path not in deleted for path in above + below)
+    return any(listing[path].mode != DIRECTORY and path not in deleted for path in above + below)
 
 
 def _in_order(changes: Sequence[Change], listing: Mapping[str, _TreeItem]) -> list[Sequence[Change]]:
@@ -88,14 +98,14 @@ def _in_order(changes: Sequence[Change], listing: Mapping[str, _TreeItem]) -> li
 
 
 def _listing(client: GitHubClient, tree_id: str, directories: set[str], prefix: str = "") -> dict[str, _TreeItem]:
-    """At least all that is directly in `directories`. GitHub cuts a listing short at 100,000 entries or 7 MB."""
+    """List a tree, or at least the `directories` in it. GitHub cuts a listing short at 100,000 entries or 7 MB."""
     tree = client.persist(lambda: client.repository.get_git_tree(tree_id, recursive=True))
     if not tree.truncated:
-        return {prefix + item.path: (item.mode, item.sha) for item in tree.tree}
+        return {prefix + item.path: _TreeItem(item.mode, item.sha) for item in tree.tree}
     listing = {}
     for item in client.persist(lambda: client.repository.get_git_tree(tree_id)).tree:
         path = prefix + item.path
-        listing[path] = (item.mode, item.sha)
+        listing[path] = _TreeItem(item.mode, item.sha)
         if item.mode == DIRECTORY and path in directories:
             listing |= _listing(client, item.sha, directories, f"{path}/")
     return listing
@@ -133,7 +143,7 @@ def _extend(client: GitHubClient, base: GitTree, elements: list[InputGitTreeElem
     try:
         return client.persist(lambda: client.repository.create_git_tree(elements, base))
     except Fault as fault:
-        # These are how GitHub says that a tree took it too long.
+        # With these statuses GitHub says that building the tree took too long.
         if fault.status not in (422, 502, 504) or len(elements) <= SMALLEST_BATCH:
             raise
     half = len(elements) // 2

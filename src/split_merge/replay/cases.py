@@ -39,10 +39,13 @@ class Span(NamedTuple):
     line: int
     end_line: int
 
+    def overlaps(self, other: "Span") -> bool:
+        return self.path == other.path and self.line <= other.end_line and other.line <= self.end_line
+
 
 @dataclass(frozen=True)
 class Bug:
-    """What a review should find. A finding at any of its spans counts."""
+    """A defect that a review should find. A finding at any of its spans counts."""
 
     spans: tuple[Span, ...]
     rule: str | None = None
@@ -51,11 +54,13 @@ class Bug:
 
 @dataclass(frozen=True)
 class Case:
+    """A past change to review."""
+
     base: str
     head: str
     subject: str = ""
     bugs: tuple[Bug, ...] | None = None
-    """Empty for a change that is labelled clean, and None for one without a label."""
+    """Empty for a change that is labelled clean, and None for a change without a label."""
 
 
 _Name = Annotated[str, AfterValidator(str.strip)]
@@ -72,6 +77,8 @@ class _Expected(Value):
 
 
 class _Line(Value):
+    """One line of the file of `--cases`."""
+
     base: _Name
     head: _Name
     expect: tuple[_Expected, ...]

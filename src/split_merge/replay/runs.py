@@ -25,8 +25,9 @@ from split_merge.pool.log import RunLog
 from split_merge.process.scratch import Scratch
 from split_merge.replay.cases import LAST, SHALLOW, Case, is_shallow, latest_changes, read_cases
 from split_merge.replay.regressions import find_regressions
-from split_merge.replay.report import JSON, MARKDOWN, Report
-from split_merge.replay.score import Replayed, RuleId, citable_rules, is_among
+from split_merge.replay.report import Report
+from split_merge.replay.rule_table import RuleId, citable_rules
+from split_merge.replay.score import Replayed, names_one_of
 from split_merge.results.folder import clear_folder, discard_folder, new_folder
 from split_merge.run.engine import execute
 from split_merge.run.options import Options
@@ -35,6 +36,8 @@ from split_merge.run.startup import log_plan_warnings, open_run, plan_work
 from split_merge.task.load import LoadedTask, TaskSource, Vet, load_task
 from split_merge.workspaces.lending import Workspaces
 
+_JSON_FILE = "replay.json"
+_MARKDOWN_FILE = "replay.md"
 # The folders for the results under today's rules, and under the base's.
 _NOW = "changes"
 _BEFORE = "before"
@@ -62,14 +65,14 @@ def perform_replay(options: Options, request: ReplayRequest) -> Report:
     options = replace(options, out=None if request.plan else options.out or new_folder())
     report = until_interrupted(partial(_replay, options, request))
     if options.folder:
-        (options.folder / MARKDOWN).write_text(report.markdown, "utf-8", errors="replace")
-        (options.folder / JSON).write_text(f"{report.json}\n")
+        (options.folder / _MARKDOWN_FILE).write_text(report.markdown, "utf-8", errors="replace")
+        (options.folder / _JSON_FILE).write_text(f"{report.json}\n")
         runner.add_summary(report.markdown, options.environ)
     return report
 
 
 def in_work_tree(options: Options) -> Options:
-    """The options that take the task from the work tree, where a job would otherwise take it from the base."""
+    """Return the options that take the task from the work tree, where a job would otherwise take it from the base."""
     if options.trigger and options.trigger.fork:
         raise SplitMergeError(
             "A replay runs the pull request's own task next to the model key, so it never runs for a fork. Read the "
@@ -84,18 +87,12 @@ async def _replay(options: Options, request: ReplayRequest) -> Report:
         base = await _base_of_proposal(today, options.trigger)
         revisions = request.revisions or "..".join(filter(None, [options.base, base or "HEAD"]))
         cases_file = options.directory / request.cases if request.cases else None
-        left_out: Counter[str] = Counter()
-        if cases_file:
-            cases = await read_cases(today.repo.checkout.git, cases_file)
-        elif request.regressions:
-            cases, left_out = await find_regressions(today.repo.store, revisions, request.last or LAST)
-        else:
-            cases = await latest_changes(today.repo.checkout.git, revisions, request.last)
+        cases, left_out = await _choose_cases(today.repo, request, revisions, cases_file)
 
-        labels = today.repo.checkout.locate(cases_file) if cases_file else None
-        replayer = _Replayer(today, local, today.log, options.login, labels)
+        cases_path = today.repo.checkout.locate(cases_file) if cases_file else None
+        replayer = _Replayer(today, local, today.log, options.login, cases_path)
         rules = tuple(citable_rules(today.loaded.rules))
-        before = None
+        with_base_rules = None
         with options.progress() as view:
             today.log.subscribers.append(view)
             _warn_of_unknown_rules(cases, rules, today.log)
@@ -105,21 +102,32 @@ async def _replay(options: Options, request: ReplayRequest) -> Report:
             else:
                 changes = await replayer.review_all(cases)
                 if base:
-                    before = await replayer.review_with_old_rules(base, changes)
+                    with_base_rules = await replayer.review_with_base_rules(base, changes)
         # Removing the workers' trees can take longer than the replay did, so leave that to the background.
         today.scratch.patience = 1
-        return Report(today.task, changes, rules, before, left_out, options.folder, is_test=bool(cases_file))
+        return Report(today.task, changes, rules, with_base_rules, left_out, options.folder, is_test=bool(cases_file))
+
+
+async def _choose_cases(
+    repo: Repo, request: ReplayRequest, revisions: str, cases_file: Path | None
+) -> tuple[list[Case], Counter[str]]:
+    """Return the cases to replay, and for `--regressions` how many were left out for each reason."""
+    if cases_file:
+        return await read_cases(repo.checkout.git, cases_file), Counter()
+    if request.regressions:
+        return await find_regressions(repo.store, revisions, request.last or LAST)
+    return await latest_changes(repo.checkout.git, revisions, request.last), Counter()
 
 
 def _warn_of_unknown_rules(cases: Sequence[Case], rules: Sequence[RuleId], log: RunLog) -> None:
     for case in cases:
         for bug in case.bugs or ():
-            if not is_among(bug.rule, rules):
+            if bug.rule and not names_one_of(bug.rule, rules):
                 log.warn(f"A case expects the rule `{bug.rule}`, which the task does not have.")
 
 
 async def _load(source: TaskSource, repo: Repo, vet: Vet) -> LoadedTask:
-    """Load a review task. Its script is named where it is today, since a past tree may lack it or have another."""
+    """Load a review task, with its script's path made absolute. A past tree may lack the script or have another."""
     loaded = await load_task(source, repo, vet)
     task = loaded.task
     if task.kind != "review":
@@ -137,7 +145,7 @@ async def _load(source: TaskSource, repo: Repo, vet: Vet) -> LoadedTask:
 
 
 async def _base_of_proposal(today: RunContext, trigger: Trigger | None) -> str | None:
-    """In a pull request's job, the commit that the work tree adds the pull request to."""
+    """In a pull request's job, return the commit that the work tree adds the pull request to."""
     if not (trigger and trigger.proposed and today.repo.head):
         return None
     store, head = today.repo.store, today.repo.head
@@ -151,12 +159,14 @@ async def _base_of_proposal(today: RunContext, trigger: Trigger | None) -> str |
 
 @dataclass
 class _Replayer:
+    """Reviews past changes with the task of `today`."""
+
     today: RunContext
     options: Options
     log: RunLog
-    """Of the whole replay."""
+    """The log of the whole replay."""
     login: Login | None
-    labels: str | None
+    cases_path: str | None
     """The file of cases, if it is in the repository."""
     folder: str = _NOW
     fatal: str | None = None
@@ -167,7 +177,7 @@ class _Replayer:
         await self.today.driver.locate()
         await self.today.driver.preflight()
         self.options.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        for name in (JSON, MARKDOWN):
+        for name in (_JSON_FILE, _MARKDOWN_FILE):
             (self.options.folder / name).unlink(missing_ok=True)
         for name in (_NOW, _BEFORE):
             for earlier in list((self.options.folder / name).glob("[0-9a-f]" * 12 + "*")):
@@ -175,7 +185,7 @@ class _Replayer:
         self.log.emit(RunStarted(self.today.task, None, len(cases), "change"))
         return await self.for_each(cases, self._review)
 
-    async def review_with_old_rules(self, base: str, changes: Sequence[Replayed]) -> list[Replayed]:
+    async def review_with_base_rules(self, base: str, changes: Sequence[Replayed]) -> list[Replayed]:
         """Review the blocked changes again, with the task and rules of `base`. Where it has none, nothing blocked."""
 
         async def load(source: TaskSource, repo: Repo, vet: Vet) -> LoadedTask:
@@ -254,16 +264,16 @@ class _Replayer:
             await anyio.to_thread.run_sync(partial(shutil.rmtree, scratch.root, ignore_errors=True))
 
     async def _past_repo(self, store: Store, case: Case) -> Repo:
-        """The repository at a case's head, without the file of cases, which would give the answers away."""
+        """Return the repository at a case's head, without the file of cases, which would give the answers away."""
         head = await history.find_or_fetch(store, case.head)
         base = await history.find_or_fetch(store, case.base)
         commit = head
-        if self.labels and self.labels in await store.entries(head):
-            commit = await store.git.private(store.path).import_commit(head, [file_command(self.labels, None)])
+        if self.cases_path and self.cases_path in await store.entries(head):
+            commit = await store.git.private(store.path).import_commit(head, [file_command(self.cases_path, None)])
         written = []
         if folder := self.options.folder:
-            written = [store.checkout.locate(folder / name) for name in (_NOW, _BEFORE, JSON, MARKDOWN)]
-        unselected = tuple(filter(None, [*written, self.labels]))
+            written = [store.checkout.locate(folder / name) for name in (_NOW, _BEFORE, _JSON_FILE, _MARKDOWN_FILE)]
+        unselected = tuple(filter(None, [*written, self.cases_path]))
         return Repo(store, Trigger(REPLAY, head, base), head, commit, base, self.today.repo.survey, unselected)
 
     def _relay(self, name: str, event: Event) -> None:

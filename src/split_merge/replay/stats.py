@@ -7,9 +7,9 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property, partial
-from itertools import count, takewhile
+from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from split_merge.git.command import Git
 from split_merge.github.client import ACTIONS_BOT, Fault, GitHubClient
@@ -25,17 +25,26 @@ from split_merge.model.markup import code, prose
 from split_merge.model.record import Record
 from split_merge.model.values import first_few
 from split_merge.render.words import clipped, counted, dollars
-from split_merge.replay.report import rule_label, rule_table, section
-from split_merge.replay.score import RuleRow, by_rule
+from split_merge.replay.as_markdown import list_section
+from split_merge.replay.rule_table import Entry, RuleRow, count_by_rule, format_table
 from split_merge.task import rules
 
 _OUTCOMES = ("fixed", "changed", "dismissed", "withdrawn", "merged_over", "open")
 _FEWEST_DISMISSALS = 3
 _REASONS_SHOWN = 5
+_REASON_LENGTH = 200
+_NUMBERS_SHOWN = 20
 _ONLY_CHANGED = "The code changed, and no model has said whether that fixed the finding."
 
 
+class _Change(NamedTuple):
+    base: str | None
+    head: str | None
+
+
 class _Listed(PullRequest):
+    """A pull request as GitHub lists it."""
+
     updated_at: datetime
     merged_at: datetime | None = None
 
@@ -46,37 +55,45 @@ class Pull:
 
     number: int
     head: str
-    """Of the task's last run."""
+    """The commit of the task's last run."""
     merged: bool
     memo: Memo
 
     @property
     def outcomes(self) -> list[tuple[Record, str]]:
-        """Each finding that was put to the author, and what became of it. The judge's second thoughts are left out."""
-        found = []
-        for record in self.memo.findings:
-            if record.raised is None or record.status == "dropped":
-                continue
-            if record.finding.waived:
-                found.append((record, "dismissed"))
-            elif record.status == "open":
-                found.append((record, "merged_over" if self.merged else "open"))
-            else:
-                found.append((record, record.status))
-        return found
+        """Each finding that was reported to the author, with its outcome. One that the judge dropped is left out."""
+        reported = [record for record in self.memo.findings if record.raised and record.status != "dropped"]
+        return [(record, self._outcome_of(record)) for record in reported]
+
+    @property
+    def is_clean(self) -> bool:
+        """Whether people rejected some findings, and no finding is left open."""
+        outcomes = {outcome for _, outcome in self.outcomes}
+        if not self.memo.complete or outcomes & {"open", "merged_over"}:
+            return False
+        return bool(outcomes & {"dismissed", "withdrawn"})
+
+    def _outcome_of(self, record: Record) -> str:
+        if record.finding.waived:
+            return "dismissed"
+        if record.status == "open" and self.merged:
+            return "merged_over"
+        return record.status
 
 
 async def find_repository(git: Git, environ: Mapping[str, str]) -> Job:
-    """The job's repository, or else `origin`'s. The token goes to no server but the one that the environment names."""
+    """Find the job's repository, or else `origin`'s. The token goes only to the server that the environment names."""
     job = Job.from_environ({**environ, "GITHUB_EVENT_NAME": "stats", "GITHUB_EVENT_PATH": "-"})
     if not (job and job.token):
         raise SplitMergeError(
             "There is no token to ask GitHub with. Run `GH_TOKEN=$(gh auth token) split-merge stats`."
         )
+    if job.repository:
+        return job
     host = re.escape(job.server_url.partition("://")[2])
-    origin = re.search(rf"{host}[:/]([^/]+/[^/]+?)(\.git)?/?$", await git.maybe("remote", "get-url", "origin") or "")
-    if repository := job.repository or (origin and origin[1]):
-        return replace(job, repository=repository)
+    origin_url = await git.maybe("remote", "get-url", "origin") or ""
+    if match := re.search(rf"{host}[:/]([^/]+/[^/]+?)(\.git)?/?$", origin_url):
+        return replace(job, repository=match[1])
     raise SplitMergeError(
         f"The remote `origin` is not on {job.server_url}. Set GITHUB_REPOSITORY to OWNER/NAME, and for another server "
         "GITHUB_API_URL."
@@ -84,43 +101,57 @@ async def find_repository(git: Git, environ: Mapping[str, str]) -> Job:
 
 
 def read_pulls(client: GitHubClient, task: str, since: datetime, author: str | None) -> list[Pull]:
-    """The pull requests that were updated since then, and on which `author` has commented for the task."""
+    """Read the pull requests that were updated since a date, and on which `author` has commented for the task."""
     try:
-        gates = [author] if author else [ACTIONS_BOT, client.persist(lambda: client.login)]
-        listed = {pull.number: pull for pull in takewhile(lambda pull: pull.updated_at >= since, _latest_pulls(client))}
-        read = (client.persist(partial(_read_pull, client, task, gates, listed[n])) for n in sorted(listed))
-        return list(filter(None, read))
+        authors = [author] if author else [ACTIONS_BOT, client.persist(lambda: client.login)]
+        recent = {listed.number: listed for listed in _updated_since(client, since)}
+        pulls = [
+            client.persist(partial(_read_pull, client, task, authors, recent[number])) for number in sorted(recent)
+        ]
     except Fault as fault:
-        cure = (
-            "The token must be able to read its pull requests." if fault.denied else "Try later, or a shorter --since."
-        )
+        cure = "Try later, or a shorter --since."
+        if fault.denied:
+            cure = "The token must be able to read its pull requests."
         raise SplitMergeError(f"Cannot read {client.job.repository}: {fault}. {cure}") from None
+    return [pull for pull in pulls if pull]
 
 
-def _latest_pulls(client: GitHubClient) -> Iterator[_Listed]:
-    def page(number: int) -> list[_Listed]:
+def _updated_since(client: GitHubClient, since: datetime) -> Iterator[_Listed]:
+    def read_page(number: int) -> list[_Listed]:
         pulls = client.repository.get_pulls(state="all", sort="updated", direction="desc")
         return [_Listed.model_validate(pull._rawData) for pull in pulls.get_page(number)]
 
-    for pulls in takewhile(bool, (client.persist(partial(page, number)) for number in count())):
-        yield from pulls
+    for number in count():
+        page = client.persist(partial(read_page, number))
+        if not page:
+            return
+        for listed in page:
+            if listed.updated_at < since:
+                return
+            yield listed
 
 
-def _read_pull(client: GitHubClient, task: str, gates: Collection[str], pull: _Listed) -> Pull | None:
-    conversation = Conversation(client, pull.number, pull)
-    for comment in conversation.comments:
-        stamp = Stamp.of(comment.body)
-        if stamp and stamp.task == task and comment.user and comment.user.login in gates:
-            client.login = comment.user.login
-            break
-    else:
+def _read_pull(client: GitHubClient, task: str, authors: Collection[str], listed: _Listed) -> Pull | None:
+    conversation = Conversation(client, listed.number, listed)
+    author = _author_of_task_comment(conversation, task, authors)
+    if author is None:
         return None
-    stamp, memo = conversation.memos[task]
+    # A conversation believes only the comments of the client's own login.
+    client.login = author
+    stamp, memo = conversation.task_comments[task]
     # A dismissal that came after the last run is not in the records.
     if memo.records and any(record.status == "open" for record in memo.findings):
         decisions = read_decisions(conversation, task, author_may_dismiss=memo.author_may_dismiss)
         memo = memo.model_copy(update={"records": decisions.applied_to_records(memo.records)})
-    return Pull(pull.number, stamp.head, bool(pull.merged_at), memo)
+    return Pull(listed.number, stamp.head, merged=bool(listed.merged_at), memo=memo)
+
+
+def _author_of_task_comment(conversation: Conversation, task: str, authors: Collection[str]) -> str | None:
+    for comment in conversation.comments:
+        stamp = Stamp.of(comment.body)
+        if stamp and stamp.task == task and comment.user and comment.user.login in authors:
+            return comment.user.login
+    return None
 
 
 @dataclass(frozen=True)
@@ -129,26 +160,23 @@ class Stats:
     since: datetime
     pulls: Sequence[Pull]
     root: Path
-    """Of the checkout, which has the rules."""
+    """The root of the checkout, which has the rules."""
 
     @cached_property
-    def rows(self) -> list[RuleRow[Record]]:
-        return by_rule(
-            ([(rule.path, rule.name) for rule in record.finding.rules], pull.number, outcome, record)
-            for pull in self.pulls
-            for record, outcome in pull.outcomes
-        )
+    def rows(self) -> list[RuleRow]:
+        entries = []
+        for pull in self.pulls:
+            entries += [Entry(record.finding, pull.number, outcome) for record, outcome in pull.outcomes]
+        return count_by_rule(entries)
 
     @property
     def data(self) -> dict[str, Any]:
+        """The statistics as `--json` prints them."""
         fixes = Counter(record.fix for pull in self.pulls for record in pull.memo.findings if record.fix)
         return {
             "task": self.task,
             "pull_requests": len(self.pulls),
-            "rules": [
-                row.data(*_OUTCOMES) | {"mostly_dismissed": _mostly_dismissed(row), "reasons": dict(_reasons(row))}
-                for row in self.rows
-            ],
+            "rules": [_rule_as_json(row) for row in self.rows],
             "fixes": {"offered": fixes.total(), "taken": fixes["taken"]},
             "overrides": [pull.number for pull in self.pulls if pull.memo.overridden],
             "cost_usd": round(sum(pull.memo.spent_usd for pull in self.pulls), 6),
@@ -156,12 +184,13 @@ class Stats:
         }
 
     def markdown(self) -> Iterator[str]:
+        """Yield the paragraphs of the report."""
         data = self.data
         yield f"## {prose(self.task)} on {counted(len(self.pulls), 'pull request')} since {self.since:%Y-%m-%d}"
         if not self.pulls:
             yield "Try a longer `--since`, another task's `--name`, or `--author` if an app posts its comments."
             return
-        yield rule_table(self.rows, "Pull requests", *_OUTCOMES) if self.rows else "It raised no finding."
+        yield format_table(self.rows, "Pull requests", _OUTCOMES) if self.rows else "It raised no finding."
         if any(row.outcomes["changed"] for row in self.rows):
             yield f"Changed: {_ONLY_CHANGED}"
         if offered := data["fixes"]["offered"]:
@@ -169,60 +198,85 @@ class Stats:
         yield f"Overrides: {_numbers(data['overrides']) or 'none'}. Cost: {dollars(data['cost_usd'])}."
         if lacking := _numbers(data["lacking_detail"]):
             yield f"The comments on {lacking} lack the detail: they are older, edited or full. Only part is counted."
-        yield from section("Mostly dismissed", (_advice(row, self.root) for row in self.rows if _mostly_dismissed(row)))
+
+        noisy_rows = [row for row in self.rows if _is_mostly_dismissed(row)]
+        yield from list_section("Mostly dismissed", (_advice(row, self.root) for row in noisy_rows))
         for row in self.rows:
-            reasons = (f"{prose(clipped(why, 200))} ({times})" for why, times in _reasons(row)[:_REASONS_SHOWN])
-            yield from section(f"Why people dismissed findings: {rule_label(row)}", reasons)
+            reasons = _dismissal_reasons(row)[:_REASONS_SHOWN]
+            items = (f"{prose(clipped(reason, _REASON_LENGTH))} ({times})" for reason, times in reasons)
+            yield from list_section(f"Why people dismissed findings: {row.label}", items)
 
     def add_cases(self, file: Path) -> int:
-        """A fixed finding is expected where it was raised. A last head with only dismissed findings is clean.
+        """Add cases for `replay --cases` to a file, and return how many. A commit that the file has is left alone."""
+        old_text = as_text(file.read_bytes()) if file.exists() else ""
+        new_lines = []
+        for (base, head), expected in self._cases().items():
+            if base and head and not re.search(rf'"head"\s*:\s*"{re.escape(head)}"', old_text):
+                new_lines.append(json.dumps({"base": base, "head": head, "expect": expected}))
+        file.write_text("".join(f"{line}\n" for line in (old_text.rstrip(), *new_lines) if line), "utf-8")
+        return len(new_lines)
 
-        The cases that the file has stay as they are.
+    def _cases(self) -> dict[_Change, list[dict[str, object]]]:
+        """Return the findings to expect in each change.
+
+        A finding whose code was fixed or changed is expected where it was raised. The last commit of a pull request
+        whose other findings were all rejected is expected to be clean.
         """
-        cases: dict[tuple[str | None, str | None], list[dict[str, object]]] = {}
+        cases: dict[_Change, list[dict[str, object]]] = {}
         for pull in self.pulls:
-            outcomes = {outcome for _, outcome in pull.outcomes}
-            is_settled = pull.memo.complete and not outcomes & {"open", "merged_over"}
-            if is_settled and outcomes & {"dismissed", "withdrawn"}:
-                cases[pull.memo.base, pull.head] = []
+            if pull.is_clean:
+                cases[_Change(pull.memo.base, pull.head)] = []
             for record, outcome in pull.outcomes:
-                raised, cited = record.raised, record.finding.rules
-                if outcome in ("fixed", "changed") and raised and raised.path and raised.line:
-                    rule = {"rule": cited[0].name} if cited else {}
-                    note = {"note": _ONLY_CHANGED} if outcome == "changed" else {}
-                    expected = {"path": raised.path, "line": raised.line, **rule, **note}
-                    cases.setdefault((raised.base, raised.head), []).append(expected)
-        old = as_text(file.read_bytes()) if file.exists() else ""
-        new = [
-            json.dumps({"base": base, "head": head, "expect": expect})
-            for (base, head), expect in cases.items()
-            if base and head and not re.search(rf'"head"\s*:\s*"{re.escape(head)}"', old)
-        ]
-        file.write_text("".join(f"{line}\n" for line in (old.rstrip(), *new) if line), "utf-8")
-        return len(new)
+                raised = record.raised
+                if outcome not in ("fixed", "changed") or not (raised and raised.path and raised.line):
+                    continue
+                expected: dict[str, object] = {"path": raised.path, "line": raised.line}
+                if record.finding.rules:
+                    expected["rule"] = record.finding.rules[0].name
+                if outcome == "changed":
+                    expected["note"] = _ONLY_CHANGED
+                cases.setdefault(_Change(raised.base, raised.head), []).append(expected)
+        return cases
 
 
-def _mostly_dismissed(row: RuleRow[Record]) -> bool:
-    """A finding that was withdrawn after a reply was as unwelcome as one that was dismissed."""
-    dismissed = row.outcomes["dismissed"] + row.outcomes["withdrawn"]
-    return dismissed >= _FEWEST_DISMISSALS and 2 * dismissed > len(row.findings) - row.outcomes["open"]
+def _rule_as_json(row: RuleRow) -> dict[str, object]:
+    reasons = dict(_dismissal_reasons(row))
+    return {**row.as_json(_OUTCOMES), "mostly_dismissed": _is_mostly_dismissed(row), "reasons": reasons}
 
 
-def _reasons(row: RuleRow[Record]) -> list[tuple[str, int]]:
-    waivers = (record.finding.waiver for record in row.findings)
+def _rejected_count(row: RuleRow) -> int:
+    """Count a rule's unwelcome findings. One that was withdrawn after a reply counts like one that was dismissed."""
+    return row.outcomes["dismissed"] + row.outcomes["withdrawn"]
+
+
+def _is_mostly_dismissed(row: RuleRow) -> bool:
+    rejected = _rejected_count(row)
+    settled = len(row.entries) - row.outcomes["open"]
+    return rejected >= _FEWEST_DISMISSALS and 2 * rejected > settled
+
+
+def _dismissal_reasons(row: RuleRow) -> list[tuple[str, int]]:
+    """Return each reason with how often it was given, the most common first."""
+    waivers = [entry.finding.waiver for entry in row.entries]
     return Counter(waiver.reason for waiver in waivers if waiver and waiver.reason).most_common()
 
 
-def _advice(row: RuleRow[Record], root: Path) -> str:
-    said = f"{rule_label(row)}: {row.outcomes['dismissed'] + row.outcomes['withdrawn']} of {len(row.findings)}."
-    if not row.file:
-        return f"{said} Narrow the task's `prompt`, or raise `min-severity`."
-    file = root / row.file
-    is_section = not file.is_file() or rules.section(as_text(file.read_bytes()).splitlines(), row.name)
-    entry = json.dumps(f"!{row.file}#{row.name}" if is_section else f"!{row.file}", ensure_ascii=False)
-    milder = "`Severity: low` on the line under its heading" if is_section else "`severity: low` in its front matter"
-    return f"{said} To make it advisory, put {milder}. To switch it off, add {code(entry)} to the task's `rules`."
+def _advice(row: RuleRow, root: Path) -> str:
+    """Say how to quieten a rule whose findings are mostly dismissed."""
+    summary = f"{row.label}: {_rejected_count(row)} of {len(row.entries)}."
+    if not row.rule.file:
+        return f"{summary} Narrow the task's `prompt`, or raise `min-severity`."
+    file = root / row.rule.file
+    is_section = not file.is_file() or rules.section(as_text(file.read_bytes()).splitlines(), row.rule.name)
+    if is_section:
+        exclusion = f"!{row.rule.file}#{row.rule.name}"
+        milder = "`Severity: low` on the line under its heading"
+    else:
+        exclusion = f"!{row.rule.file}"
+        milder = "`severity: low` in its front matter"
+    entry = code(json.dumps(exclusion, ensure_ascii=False))
+    return f"{summary} To make it advisory, put {milder}. To switch it off, add {entry} to the task's `rules`."
 
 
 def _numbers(numbers: Sequence[int]) -> str:
-    return first_few([f"#{number}" for number in numbers], 20)
+    return first_few([f"#{number}" for number in numbers], _NUMBERS_SHOWN)
