@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from split_merge.model.finding import Candidate
 from split_merge.model.markup import cell, prose
-from split_merge.task.rules import Rulebook, prose_lines
+from split_merge.task.headings import prose_lines
+from split_merge.task.rules import Rulebook
 
 
 class RuleId(NamedTuple):

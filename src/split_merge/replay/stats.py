@@ -27,7 +27,7 @@ from split_merge.model.values import first_few
 from split_merge.render.words import clipped, counted, dollars
 from split_merge.replay.as_markdown import list_section
 from split_merge.replay.rule_table import Entry, RuleRow, count_by_rule, format_table
-from split_merge.task import rules
+from split_merge.task.headings import section
 
 _OUTCOMES = ("fixed", "changed", "dismissed", "withdrawn", "merged_over", "open")
 _FEWEST_DISMISSALS = 3
@@ -267,7 +267,7 @@ def _advice(row: RuleRow, root: Path) -> str:
     if not row.rule.file:
         return f"{summary} Narrow the task's `prompt`, or raise `min-severity`."
     file = root / row.rule.file
-    is_section = not file.is_file() or rules.section(as_text(file.read_bytes()).splitlines(), row.rule.name)
+    is_section = not file.is_file() or section(as_text(file.read_bytes()).splitlines(), row.rule.name)
     if is_section:
         exclusion = f"!{row.rule.file}#{row.rule.name}"
         milder = "`Severity: low` on the line under its heading"

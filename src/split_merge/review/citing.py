@@ -10,7 +10,8 @@ from functools import cached_property
 from split_merge.drivers.file_blocks import quoted
 from split_merge.model.batches import batches
 from split_merge.model.finding import SEVERITIES, CitedRule, Severity
-from split_merge.task.rules import Reach, Rule, Rulebook
+from split_merge.task.reach import Reach
+from split_merge.task.rules import Rule, Rulebook
 
 _OTHER_RULES_BYTES = 40_000
 _OTHER_RULES = (
