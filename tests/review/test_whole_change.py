@@ -4,7 +4,9 @@ import json
 
 import pytest
 
+from split_merge.drivers.base import MissingKey
 from tests.review.support import Reviewer, blind, finding, job, scripted
+from tests.support import events
 from tests.support.model import say
 
 RULE = "---\npaths: src/**\nseverity: high\n---\nNote each change in CHANGELOG.md.\n"
@@ -77,8 +79,22 @@ def test_it_runs_when_no_file_is_selected_and_its_finding_stays(repo, ask, found
     assert len(ask(scripted(), **NONE_SELECTED)[0].blocking) == 1
 
 
-def test_with_no_file_selected_and_no_key_it_passes_and_says_so(repo, driver):
-    result = repo.run(kind="review", driver=driver, **NONE_SELECTED)
+def run_without_key(repo, driver, *, fork=False, env=None):
+    task_file = repo.beside / "task.yml"
+    task_file.write_text(json.dumps({"kind": "review", "driver": driver, **NONE_SELECTED}))
+    return events.Job(repo, events.pull_request(repo, fork=fork)).run(None, env=env, config=task_file)
+
+
+def test_with_no_file_selected_it_still_needs_a_key(repo, driver):
+    with pytest.raises(MissingKey):
+        repo.run(kind="review", driver=driver, **NONE_SELECTED)
+    with pytest.raises(MissingKey):
+        run_without_key(repo, driver)
+
+
+@pytest.mark.parametrize("who", [{"fork": True}, {"env": {"GITHUB_ACTOR": "dependabot[bot]"}}], ids=["fork", "bot"])
+def test_with_no_file_selected_and_the_key_withheld_it_passes_and_says_so(repo, driver, who):
+    result = run_without_key(repo, driver, **who)
     assert result.passed
     assert "There is no model key, so the search of the whole change did not run." in result.notices
 

@@ -65,7 +65,8 @@ class ReviewPipeline:
         try:
             await preflight()
         except MissingKey:
-            if self._change.sources:
+            # Only the search of the whole change may be left out, and only where no key can be had.
+            if self._change.sources or not self._context.key_withheld:
                 raise
             self._context.log.warn("There is no model key, so the search of the whole change did not run.")
             self._change.needs_whole_search = False
