@@ -240,3 +240,10 @@ def test_without_a_judge_a_miss_does_not_end_a_finding_whose_look_ups_the_commen
     pull.run(Reviewer())
     pull.records = pull.records.model_copy(update={"findings": (pull.records.findings[0].without_lookups(),)})
     assert len(pull.run(Reviewer(blind), {"a.py": f"{BAD}\n"}).blocking) == 1
+
+
+def test_a_file_that_is_too_large_can_be_dismissed_only_on_a_pull_request(repo):
+    repo.change({"huge.txt": "x" * 11_000_000})
+    (local,) = repo.run(Reviewer(), kind="review").findings
+    (proposed,) = PullRequest(repo).run(Reviewer()).findings
+    assert ("dismiss" in local.messages[0], "dismiss" in proposed.messages[0]) == (False, True)

@@ -17,13 +17,17 @@ from split_merge.plan.planning import Plan
 from split_merge.review.asking import Review
 from split_merge.review.citing import most_severe
 
-_TOO_LARGE_ADVICE = "Look it over and dismiss this finding, or add the file to `exclude`."
+_DISMISS_OR_EXCLUDE = "Look it over and dismiss this finding, or add the file to `exclude`."
+_EXCLUDE = "To leave it out, add the file to `exclude`."
 _NOW_BINARY = "It now looks binary, so its findings cannot be followed. Remove its NUL bytes, or dismiss them:"
 
 
 def too_large_findings(review: Review, reasons: Mapping[str, str]) -> list[Candidate]:
     """Make a finding for each path in `reasons`."""
     task, listing = review.context.task, review.change.listing
+    trigger = review.context.repo.trigger
+    # A finding can be dismissed only on a pull request.
+    advice = _DISMISS_OR_EXCLUDE if trigger and trigger.conversation else _EXCLUDE
     findings = []
     for number, (path, reason) in enumerate(sorted(reasons.items()), 1):
         exists = path in listing.entries
@@ -38,7 +42,7 @@ def too_large_findings(review: Review, reasons: Mapping[str, str]) -> list[Candi
                 line=1,
                 quote="",
                 severity=most_severe(["medium", task.min_severity]),
-                messages=(f"This file is too large to review. {reason} {_TOO_LARGE_ADVICE}",),
+                messages=(f"This file is too large to review. {reason} {advice}",),
                 removed=not exists,
                 head_line=1 if exists else None,
                 unreviewed=True,
