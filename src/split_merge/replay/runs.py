@@ -277,12 +277,13 @@ class _Replayer:
         return Repo(store, Trigger(REPLAY, head, base), head, commit, base, self.today.repo.survey, unselected)
 
     def _relay(self, name: str, event: Event) -> None:
-        """Show an event of one change's run in the log of the whole replay."""
+        """Show one change's warnings and subagents in the log of the whole replay.
+
+        Notices of progress are left out, since those of several changes would be interleaved.
+        """
         match event:
             case Notice(text, warning=True):
                 self.log.warn(text)
-            case Notice():
-                self.log.emit(event)
             case AttemptStarted(subagent_id, paths):
                 self.log.emit(AttemptStarted(f"{name}/{subagent_id}", paths))
             case AttemptFinished(attempt):
