@@ -12,10 +12,8 @@ from typing import NamedTuple
 from split_merge.model.finding import CitedRule, Severity
 from split_merge.model.preview import PlannedRule
 from split_merge.model.values import fingerprint
-from split_merge.task.headings import headings, prose_lines, section
+from split_merge.task.headings import headings
 from split_merge.task.reach import Reach, ReachIndex
-
-__all__ = ["Reach", "Rule", "Rulebook", "Section", "prose_lines", "section"]
 
 
 class Section(NamedTuple):
@@ -56,15 +54,15 @@ class Rule:
 
     def at_line(self, line: int | None) -> "Rule":
         """Return the rule with its severity at one line, which the innermost section that sets a severity decides."""
-        for inner in reversed(self.sections):
-            if line in inner.lines:
-                return replace(self, severity=inner.severity)
+        for section in reversed(self.sections):
+            if line in section.lines:
+                return replace(self, severity=section.severity)
         return self
 
     @property
     def every_severity(self) -> set[Severity]:
         """The severities that the file and its sections set."""
-        severities = {inner.severity for inner in self.sections}
+        severities = {section.severity for section in self.sections}
         if self.severity:
             severities.add(self.severity)
         return severities
