@@ -15,8 +15,8 @@ import anyio
 
 from benchmarks.bench import HEADER, REPEATS, Row, machine, timed
 from split_merge import Task
-from split_merge.drivers.evidence import Evidence
 from split_merge.drivers.job import View
+from split_merge.drivers.tool_log import ToolLog
 from split_merge.drivers.tools.files import Files
 from split_merge.drivers.tools.toolbox import Toolbox
 from split_merge.run.options import Options
@@ -34,7 +34,7 @@ async def time_grep(clone: Path, pattern: str) -> tuple[float, float]:
         # A run has listed its commit before any subagent starts.
         await context.repo.store.entries(context.repo.commit)
         for _ in range(2):
-            toolbox = Toolbox(Files(View(context.workspaces)), ["Grep"], (), Evidence())
+            toolbox = Toolbox(Files(View(context.workspaces)), ["Grep"], (), ToolLog())
             started = time.perf_counter()
             await toolbox.call("Grep", {"pattern": pattern, "output_mode": "content", "head_limit": 0})
             seconds.append(time.perf_counter() - started)

@@ -4,8 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from split_merge.drivers.base import Assignment, Driver
-    from split_merge.drivers.runner import SubagentRunner
+    from split_merge.drivers.assignment import Assignment, Driver
+    from split_merge.drivers.supervision import SubagentRunner
     from split_merge.edit.merge import MergedChangeSet, merge_reports
     from split_merge.model.errors import MergeConflict, RunnerError, SplitMergeError
     from split_merge.model.report import Bucket, FileEdit, SubagentReport
@@ -38,12 +38,12 @@ __all__ = [
 ]
 
 _HOMES = {
-    "drivers.base": ("Assignment", "Driver"),
+    "drivers.assignment": ("Assignment", "Driver"),
     "edit.merge": ("MergedChangeSet", "merge_reports"),
     "plan.split": ("split_plan", "verify_disjoint"),
     "run.library": ("run_task",),
     "run.parallel": ("run_parallel", "run_parallel_async", "run_sequential"),
-    "drivers.runner": ("SubagentRunner",),
+    "drivers.supervision": ("SubagentRunner",),
     "model.errors": ("MergeConflict", "RunnerError", "SplitMergeError"),
     "model.report": ("Bucket", "FileEdit", "SubagentReport"),
     "model.result": ("Result",),

@@ -45,7 +45,7 @@ class Alone(WritingJob):
 @dataclass(frozen=True, kw_only=True)
 class Prove(Alone):
     role = "prover"
-    most_files = 1
+    max_files = 1
 
     def may(self, action, path):
         return action == "create"

@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import ClassVar, Literal, Self
 
-from split_merge.drivers.file_blocks import LEGEND, block, quoted, to_search
+from split_merge.drivers.file_blocks import LEGEND, block, format_for_reviewer, quoted
 from split_merge.drivers.job import Action, ReadingJob, Words
 from split_merge.edit.jobs import Brief, LoneJob
 from split_merge.model.files import Change, Source, as_text
@@ -88,7 +88,7 @@ class Case:
         claim = finding.model_dump(mode="json", include={"path", "line", "quote", "removed", "messages"})
         if finding.also:
             claim["also"] = [place.model_dump(include={"path", "line", "quote"}) for place in finding.also]
-        files = [to_search(source, quoted(source.path)) for source in self.files]
+        files = [format_for_reviewer(source, quoted(source.path)) for source in self.files]
         described = block("finding", json.dumps(claim, indent=1, ensure_ascii=False))
         return "\n\n".join([LEGEND, *files, f"The finding:\n{described}"])
 
@@ -127,7 +127,7 @@ class WriterJob(LoneJob):
 @dataclass(frozen=True, kw_only=True)
 class ProverJob(WriterJob):
     role: ClassVar[Role] = "prover"
-    most_files: ClassVar[int | None] = 1
+    max_files: ClassVar[int | None] = 1
 
     command: Sequence[str]
     used_paths: Collection[str] = ()

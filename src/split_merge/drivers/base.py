@@ -4,10 +4,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import ClassVar
 
-from split_merge.drivers.assignment import Assignment as Assignment
-from split_merge.drivers.assignment import Driver as Driver
-from split_merge.drivers.job import Answered, Job, ReadingJob, WritingJob, Written
-from split_merge.drivers.meter import Meter as Meter
+from split_merge.drivers.job import Job, ReadingJob, ReadingResult, WritingJob, WritingResult
+from split_merge.drivers.meter import Meter
 from split_merge.git.store import Entry
 from split_merge.model.errors import SplitMergeError
 from split_merge.model.task import Role, Task
@@ -36,7 +34,7 @@ class BaseDriver(ABC):
     """Whether a retry is shown what the last attempt wrote."""
     repairs_in_place: ClassVar[bool] = False
     """Whether a retry finds its draft in place. A program starts from clean files, since it may not be idempotent."""
-    confined: ClassVar[bool] = False
+    cannot_reach_checkout: ClassVar[bool] = False
     """Whether subagents are unable to reach the checkout, so that the user may go on editing during a run."""
     reads_configuration: ClassVar[bool] = False
     """Whether a subagent's edit depends on `setup`, and on configuration files in the directories above the file."""
@@ -61,11 +59,11 @@ class BaseDriver(ABC):
         self.warnings: list[str] = []
 
     @abstractmethod
-    async def ask(self, job: ReadingJob[Shape], subagent_id: str, meter: Meter) -> Answered[Shape]:
+    async def ask(self, job: ReadingJob[Shape], subagent_id: str, meter: Meter) -> ReadingResult[Shape]:
         """Run a subagent that changes no file, and return its answer. Any failure raises `RunnerError`."""
 
     @abstractmethod
-    async def write(self, job: WritingJob, subagent_id: str, meter: Meter) -> Written:
+    async def write(self, job: WritingJob, subagent_id: str, meter: Meter) -> WritingResult:
         """Run a subagent that changes files. If this raises, `meter.written` holds the changes made so far."""
 
     @abstractmethod
@@ -92,7 +90,7 @@ class BaseDriver(ABC):
         return None
 
     @classmethod  # noqa: B027
-    def vet(cls, agents: Mapping[Role, Agent]) -> None:
+    def validate_agents(cls, agents: Mapping[Role, Agent]) -> None:
         """Raise `SplitMergeError` if the driver could not run these agents on any machine."""
 
     @classmethod

@@ -20,7 +20,7 @@ def is_inlined(source: Source) -> bool:
     return source.hunks_only or is_utf8(source.content)
 
 
-def to_search(source: Source, title: str) -> str:
+def format_for_reviewer(source: Source, title: str) -> str:
     """Format a file for a reviewer, with line numbers and with the changed lines marked."""
     if source.hunks_only:
         return _format_excerpt(source, title)
@@ -31,7 +31,7 @@ def to_search(source: Source, title: str) -> str:
     return f"{title}{_added_or_deleted(source)} numbered, in full:\n{block('file', text)}"
 
 
-def to_edit(source: Source, title: str, draft: bytes | None) -> str:
+def format_for_editor(source: Source, title: str, draft: bytes | None) -> str:
     """Format a file for an editor. A fresh file has no line numbers, so that its text can be copied into an edit."""
     if not is_inlined(source):
         return _ask_to_read(source, title)

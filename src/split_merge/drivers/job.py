@@ -93,7 +93,7 @@ class WritingJob(Job):
     """
 
     role: ClassVar[Role] = "editor"
-    most_files: ClassVar[int | None] = None
+    max_files: ClassVar[int | None] = None
     """How many files a job that works alone may change."""
 
     start: Overlay = field(default_factory=dict)
@@ -109,7 +109,7 @@ class WritingJob(Job):
 
 
 @dataclass(frozen=True)
-class Answered(Generic[Shape]):
+class ReadingResult(Generic[Shape]):
     """The result of a reading job."""
 
     answer: Shape
@@ -120,7 +120,7 @@ class Answered(Generic[Shape]):
 
 
 @dataclass(frozen=True)
-class Written:
+class WritingResult:
     """The result of a writing job."""
 
     report: SubagentReport

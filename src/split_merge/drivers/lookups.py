@@ -2,9 +2,9 @@
 
 import json
 
-from split_merge.drivers.evidence import LOOKING, Evidence
 from split_merge.drivers.job import View
-from split_merge.drivers.text import ToolError
+from split_merge.drivers.tool_log import LOOKUP_TOOLS, ToolLog
+from split_merge.drivers.tools.errors import ToolError
 from split_merge.drivers.tools.files import Files
 from split_merge.drivers.tools.toolbox import Toolbox
 from split_merge.model.finding import Lookup
@@ -16,5 +16,5 @@ async def repeat(view: View, lookup: Lookup) -> str:
         arguments = dict(json.loads(lookup.arguments))
     except (ValueError, TypeError):
         raise ToolError("The arguments are not a JSON object.") from None
-    toolbox = Toolbox(Files(view), offered=LOOKING, allowed_damage=(), evidence=Evidence())
+    toolbox = Toolbox(Files(view), offered=LOOKUP_TOOLS, allowed_damage=(), tool_log=ToolLog())
     return await toolbox.call(lookup.tool, arguments)

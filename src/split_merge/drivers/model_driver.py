@@ -12,16 +12,16 @@ from typing import Any
 
 import anyio
 
-from split_merge.drivers import disk
+from split_merge.drivers import written_files
 from split_merge.drivers.answers import check_reading_answer, check_writing_answer, form_of, schema_of
 from split_merge.drivers.base import BaseDriver
 from split_merge.drivers.cache_warmup import CacheWarmup
-from split_merge.drivers.evidence import Evidence
-from split_merge.drivers.job import Answered, Job, ReadingJob, WritingJob, Written
+from split_merge.drivers.job import Job, ReadingJob, ReadingResult, WritingJob, WritingResult
 from split_merge.drivers.meter import Meter
 from split_merge.drivers.prompts import Prompt
 from split_merge.drivers.rejections import RejectionWatch
-from split_merge.drivers.runner import as_runner_error
+from split_merge.drivers.supervision import as_runner_error
+from split_merge.drivers.tool_log import ToolLog
 from split_merge.model.errors import RunnerError
 from split_merge.model.files import Change
 from split_merge.model.task import Role
@@ -32,32 +32,32 @@ from split_merge.task.agent import Agent
 class ModelDriver(BaseDriver):
     is_model = True
     repairs_in_place = True
-    confined = True
+    cannot_reach_checkout = True
 
     @abstractmethod
-    async def converse(self, job: Job, agent: Agent, meter: Meter, evidence: Evidence) -> dict[str, Any]:
-        """Give the job to a model, and return its answer. `evidence` is filled in even if this raises."""
+    async def converse(self, job: Job, agent: Agent, meter: Meter, tool_log: ToolLog) -> dict[str, Any]:
+        """Give the job to a model, and return its answer. `tool_log` is filled in even if this raises."""
 
     @abstractmethod
     def describe(self, agent: Agent) -> Mapping[str, object]:
         """Return the server, the model and the tool definitions that an agent would get. Cache keys include these."""
 
-    async def ask(self, job: ReadingJob[Shape], subagent_id: str, meter: Meter) -> Answered[Shape]:
-        evidence = Evidence()
-        answer = await self._get_answer(job, subagent_id, meter, evidence)
-        return check_reading_answer(job, answer, evidence)
+    async def ask(self, job: ReadingJob[Shape], subagent_id: str, meter: Meter) -> ReadingResult[Shape]:
+        tool_log = ToolLog()
+        answer = await self._get_answer(job, subagent_id, meter, tool_log)
+        return check_reading_answer(job, answer, tool_log)
 
-    async def write(self, job: WritingJob, subagent_id: str, meter: Meter) -> Written:
-        evidence = Evidence()
+    async def write(self, job: WritingJob, subagent_id: str, meter: Meter) -> WritingResult:
+        tool_log = ToolLog()
         try:
-            answer = await self._get_answer(job, subagent_id, meter, evidence)
+            answer = await self._get_answer(job, subagent_id, meter, tool_log)
         finally:
             # The edits so far are paid for, so keep them even if the attempt failed or was cancelled.
             with anyio.CancelScope(shield=True), contextlib.suppress(RunnerError):
-                changes = await disk.find_changes(job, evidence.work.files)
+                changes = await written_files.find_changes(job, tool_log.work.files)
                 meter.written = _permitted_changes(job, changes)
         with as_runner_error():
-            return await check_writing_answer(job, subagent_id, answer, evidence)
+            return await check_writing_answer(job, subagent_id, answer, tool_log)
 
     def identity(self, role: Role, tier: int = 0) -> str:
         # `max-turns` is left out. It is in no request, and raising it for one file should not void the others' work.
@@ -70,18 +70,18 @@ class ModelDriver(BaseDriver):
         has_old_versions = job.view.old_commit is not None
         return fingerprint([self.identity(job.role, job.tier), prompt.system, prompt.user, schema, has_old_versions])
 
-    async def _get_answer(self, job: Job, subagent_id: str, meter: Meter, evidence: Evidence) -> dict[str, Any]:
+    async def _get_answer(self, job: Job, subagent_id: str, meter: Meter, tool_log: ToolLog) -> dict[str, Any]:
         agent = self.agents[job.role].at(job.tier)
-        meter.lookups = evidence.lookups
+        meter.lookups = tool_log.lookups
         # A job with no sources of its own is taken to be unrelated to every other job.
         subjects = [source.path for source in job.sources] or [subagent_id]
         async with self._rejections.watch(agent.model, subjects):
-            answer = await self.converse(job, agent, meter, evidence)
+            answer = await self.converse(job, agent, meter, tool_log)
         meter.answer = json.dumps(answer, indent=2)
         return answer
 
     @cached_property
-    def head_start(self) -> CacheWarmup:
+    def cache_warmup(self) -> CacheWarmup:
         return CacheWarmup()
 
     @cached_property
@@ -90,4 +90,4 @@ class ModelDriver(BaseDriver):
 
 
 def _permitted_changes(job: WritingJob, changes: Mapping[str, Change]) -> dict[str, Change]:
-    return {path: change for path, change in changes.items() if job.may(disk.action_of(change), path)}
+    return {path: change for path, change in changes.items() if job.may(written_files.action_of(change), path)}

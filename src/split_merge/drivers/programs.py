@@ -17,14 +17,14 @@ from typing import Any
 
 import anyio
 
-from split_merge.drivers import disk
+from split_merge.drivers import written_files
 from split_merge.drivers.assignment import Answer, Assignment, Driver
 from split_merge.drivers.base import BaseDriver
 from split_merge.drivers.file_blocks import block, quoted
-from split_merge.drivers.job import LINES_RULE, Answered, Job, ReadingJob, WritingJob, Written
+from split_merge.drivers.job import LINES_RULE, Job, ReadingJob, ReadingResult, WritingJob, WritingResult
 from split_merge.drivers.meter import Meter
 from split_merge.drivers.prompts import paragraphs
-from split_merge.drivers.runner import SubagentRunner, as_runner_error, record_answer
+from split_merge.drivers.supervision import SubagentRunner, as_runner_error, record_answer
 from split_merge.git.store import Entry
 from split_merge.model import limits
 from split_merge.model.errors import ErrorKind, RunnerError
@@ -56,29 +56,29 @@ class ProgramDriver(BaseDriver):
     async def run(self, assignment: Assignment) -> Answer:
         """Do one attempt. Raising `RunnerError` fails all of it."""
 
-    async def ask(self, job: ReadingJob[Shape], subagent_id: str, meter: Meter) -> Answered[Shape]:
+    async def ask(self, job: ReadingJob[Shape], subagent_id: str, meter: Meter) -> ReadingResult[Shape]:
         async with self._prepare_assignment(job, subagent_id, meter) as (assignment, workspace):
             answer = await SubagentRunner(self.run, self.task.timeout).ask(assignment, _RawAnswer)
             check_within((), await workspace.changed(), "is read-only, but changed")
         with as_runner_error():
-            return Answered(job.form.model_validate(answer.model_dump()), problems=answer.problems)
+            return ReadingResult(job.form.model_validate(answer.model_dump()), problems=answer.problems)
 
-    async def write(self, job: WritingJob, subagent_id: str, meter: Meter) -> Written:
+    async def write(self, job: WritingJob, subagent_id: str, meter: Meter) -> WritingResult:
         async with self._prepare_assignment(job, subagent_id, meter) as (assignment, workspace):
             try:
                 report = await SubagentRunner(self.run, self.task.timeout).run(assignment)
             except BaseException:
                 with anyio.CancelScope(shield=True), contextlib.suppress(RunnerError):
-                    unfinished = await disk.read_work(job, workspace)
-                    meter.written = await disk.find_changes(job, unfinished.files)
+                    unfinished = await written_files.read_work(job, workspace)
+                    meter.written = await written_files.find_changes(job, unfinished.files)
                 raise
-            work = await disk.read_work(job, workspace)
-        changes = await disk.find_changes(job, work.files)
+            work = await written_files.read_work(job, workspace)
+        changes = await written_files.find_changes(job, work.files)
         # A program that reports its own failure is not blamed for any stray files that it left.
         if report.status != "failed":
-            disk.check_limits(job, work, changes)
+            written_files.check_limits(job, work, changes)
         problems = (*work.unreadable, *report.problems)
-        return Written(report.model_copy(update={"problems": problems}), changes)
+        return WritingResult(report.model_copy(update={"problems": problems}), changes)
 
     def identity(self, role: Role, tier: int = 0) -> str:
         return fingerprint([self._program_identity, self.agents[role].instructions])
@@ -240,8 +240,8 @@ class CommandDriver(ProgramDriver):
         if not finished.ok:
             raise self._explain_failure(finished)
         sources = [source for unit in assignment.units for source in unit.sources]
-        work = disk.read_files([source.path for source in sources], assignment.read)
-        changes = disk.compare_with_sources(sources, work.files)
+        work = written_files.read_files([source.path for source in sources], assignment.read)
+        changes = written_files.compare_with_sources(sources, work.files)
         edited = [change for change in changes.values() if change.before != change.after]
         unchanged = [change.path for change in changes.values() if change.before == change.after]
         log = f"runs/{assignment.subagent_id}.log in the result folder"
@@ -249,7 +249,7 @@ class CommandDriver(ProgramDriver):
         if error_line:
             assignment.receipt.warn(f"The command left a file unchanged, but said `{error_line}`. See {log}.")
         notes = f"What it printed is in {log}." if output.strip() else None
-        return disk.make_report(assignment.subagent_id, edited, unchanged, work.unreadable, notes)
+        return written_files.make_report(assignment.subagent_id, edited, unchanged, work.unreadable, notes)
 
 
 def _hash_file(path: Path) -> str | None:

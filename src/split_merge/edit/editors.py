@@ -6,8 +6,8 @@ from dataclasses import replace
 
 import anyio
 
-from split_merge.drivers.base import Meter
-from split_merge.drivers.job import View, Written
+from split_merge.drivers.job import View, WritingResult
+from split_merge.drivers.meter import Meter
 from split_merge.edit.audit import audit_draft, audit_report
 from split_merge.edit.jobs import EditorJob
 from split_merge.edit.shared_state import SharedState
@@ -137,7 +137,7 @@ class Editors(Stage[Unit, None]):
             return False
         return bool(history.crash or not history.problem or handling(history.problem.kind).keeps_draft)
 
-    def _draft_of(self, unit: Unit, written: Written) -> Draft:
+    def _draft_of(self, unit: Unit, written: WritingResult) -> Draft:
         summaries = {change.path: change.summary for change in self._states[unit.name].last_attempt}
         for edit in written.report.edits:
             if edit.summary:
@@ -181,7 +181,7 @@ class Editors(Stage[Unit, None]):
     def _audit(self, unit: Unit, draft: Draft) -> Problem | None:
         return audit_draft(unit, draft, self._context.task, self._context.secrets.leaked_by)
 
-    def _notes_of(self, written: Written) -> tuple[str, ...]:
+    def _notes_of(self, written: WritingResult) -> tuple[str, ...]:
         """Return a model's notes. A codemod's note is dropped, since it only points into this run's folder."""
         notes = written.report.notes
         return (self._context.log.clean(notes),) if notes and self._context.driver.spends else ()

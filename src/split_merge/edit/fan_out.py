@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from split_merge.context import Forecast
-from split_merge.drivers.base import Meter
+from split_merge.drivers.meter import Meter
 from split_merge.edit.blame import RepairOptions, Withdraw
 from split_merge.edit.check_pass import EarlyPass
 from split_merge.edit.editors import Editors

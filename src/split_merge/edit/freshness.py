@@ -14,7 +14,7 @@ from split_merge.cache.keys import TaskCache
 from split_merge.context import RunContext
 from split_merge.drivers.job import View
 from split_merge.drivers.lookups import repeat
-from split_merge.drivers.text import ToolError
+from split_merge.drivers.tools.errors import ToolError
 from split_merge.edit.tree import Files
 from split_merge.git.store import Entry
 from split_merge.model.files import Blob

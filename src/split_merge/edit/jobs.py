@@ -8,8 +8,8 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from split_merge.drivers.base import Assignment
-from split_merge.drivers.file_blocks import LEGEND, block, quoted, to_edit
+from split_merge.drivers.assignment import Assignment
+from split_merge.drivers.file_blocks import LEGEND, block, format_for_editor, quoted
 from split_merge.drivers.job import LINES_RULE, Action, Words, WritingJob
 from split_merge.edit.check import checks_of, fix_of
 from split_merge.edit.manifests import is_lock_file
@@ -123,7 +123,9 @@ class EditorJob(WritingJob):
             for source, owner in unit.companions:
                 remarks[source.path] = f", a companion of {quoted(owner)},"
             for source in unit.sources:
-                yield to_edit(source, quoted(source.path) + remarks.get(source.path, ""), self.draft.get(source.path))
+                yield format_for_editor(
+                    source, quoted(source.path) + remarks.get(source.path, ""), self.draft.get(source.path)
+                )
 
     def _imports(self) -> Iterator[str]:
         if changes := [change for patch in self.imports for change in patch.changes]:

@@ -4,8 +4,8 @@ from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass, replace
 
 from split_merge.context import RunContext
-from split_merge.drivers.base import Meter
-from split_merge.drivers.job import Written
+from split_merge.drivers.job import WritingResult
+from split_merge.drivers.meter import Meter
 from split_merge.edit.audit import audit_changes
 from split_merge.edit.jobs import LoneJob
 from split_merge.model.errors import RunnerError, handling
@@ -89,7 +89,7 @@ class _LoneStage(Stage[_WholeJob, Patch]):
     def give_up(self, bucket: QueuedBucket[_WholeJob], unit: _WholeJob, problem: Problem, history: History) -> None:
         self.outcome = self._context.log.clean_problem(problem)
 
-    def _patch_of(self, written: Written, subagent_id: str) -> Patch:
+    def _patch_of(self, written: WritingResult, subagent_id: str) -> Patch:
         """Add an attempt's notes and summaries to those of the earlier attempts, and return the patch so far."""
         report, clean = written.report, self._context.log.clean
         self._summaries |= {edit.path: clean(edit.summary) for edit in report.edits if edit.summary}
@@ -104,7 +104,7 @@ class _LoneStage(Stage[_WholeJob, Patch]):
             return patch
         return replace(patch, problem=Problem(kind="unfinished", message=clean(" ".join(reasons)), final=True))
 
-    async def _find_problem(self, written: Written, patch: Patch) -> Problem | None:
+    async def _find_problem(self, written: WritingResult, patch: Patch) -> Problem | None:
         if problem := self._audit(patch.changes):
             return problem
         for problem in written.report.problems:

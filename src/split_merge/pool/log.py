@@ -5,7 +5,7 @@ from typing import Any
 
 import anyio
 
-from split_merge.drivers.base import Meter
+from split_merge.drivers.meter import Meter
 from split_merge.model.events import AttemptFinished, Event, Notice, Subscriber
 from split_merge.model.report import Problem, Status, SubagentReport
 from split_merge.model.result import Attempt

@@ -9,7 +9,7 @@ from typing import Generic, Self
 
 import anyio
 
-from split_merge.drivers.base import Meter
+from split_merge.drivers.meter import Meter
 from split_merge.model.errors import FATAL, RunnerError, SplitMergeError
 from split_merge.model.events import AttemptStarted, Notice
 from split_merge.model.report import Problem

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Generic
 
-from split_merge.drivers.base import Meter
+from split_merge.drivers.meter import Meter
 from split_merge.model.report import Problem
 from split_merge.model.task import Role
 from split_merge.pool.bucket import AttemptResult, History, QueuedBucket, R, U

@@ -13,8 +13,8 @@ from dataclasses import dataclass, replace
 from typing import Any, Generic
 
 from split_merge.context import RunContext
-from split_merge.drivers.base import Meter
 from split_merge.drivers.job import ReadingJob, View
+from split_merge.drivers.meter import Meter
 from split_merge.model.errors import RunnerError
 from split_merge.model.files import hash_of
 from split_merge.model.finding import Lookup

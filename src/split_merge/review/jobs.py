@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from split_merge.drivers.base import Assignment
-from split_merge.drivers.file_blocks import LEGEND, block, quoted, to_search
+from split_merge.drivers.assignment import Assignment
+from split_merge.drivers.file_blocks import LEGEND, block, format_for_reviewer, quoted
 from split_merge.drivers.job import ReadingJob, Words
 from split_merge.model.files import Source, Unit
 from split_merge.model.finding import Findings, Rulings, Scoping
@@ -99,7 +99,7 @@ class SearchJob(_ReviewJob[Findings]):
         parts = [f"Your files:\n{listed}"]
         if any(source.hunks_only or source.diff for source in self.files):
             parts.append(LEGEND)
-        parts += [to_search(source, quoted(source.path)) for source in self.files]
+        parts += [format_for_reviewer(source, quoted(source.path)) for source in self.files]
         # A retry shares its prompt with nobody, since the other searchers of these files have already run.
         reused = self.siblings > 0 and not self.feedback
         return self._words(_with_request_to_cite(self.rules), parts, f"Your concern: {self.concern}", reused=reused)
@@ -157,7 +157,7 @@ class JudgeJob(_ReviewJob[Rulings]):
 
     def words(self) -> Words:
         parts = [LEGEND] if self.files else []
-        parts += [to_search(source, quoted(source.path)) for source in self.files]
+        parts += [format_for_reviewer(source, quoted(source.path)) for source in self.files]
         candidates = block("candidates", json.dumps(self.candidates, indent=1, ensure_ascii=False))
         return self._words(self.rules, [*parts, *self.notes, self.question, candidates])
 

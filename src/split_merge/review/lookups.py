@@ -13,9 +13,10 @@ from typing import NamedTuple
 from split_merge.context import RunContext
 from split_merge.drivers.job import View
 from split_merge.drivers.lookups import repeat
-from split_merge.drivers.text import ToolError, split_lines
 from split_merge.drivers.tools.calls import Read
+from split_merge.drivers.tools.errors import ToolError
 from split_merge.drivers.tools.files import Files
+from split_merge.drivers.tools.lines import split_lines
 from split_merge.model.files import as_text
 from split_merge.model.finding import WHOLE_CHANGE, Lookup
 from split_merge.model.values import fingerprint

@@ -1,6 +1,6 @@
 """Describing a change for the searcher that looks at the change as a whole."""
 
-from split_merge.drivers.file_blocks import LEGEND, quoted, to_search
+from split_merge.drivers.file_blocks import LEGEND, format_for_reviewer, quoted
 from split_merge.model.batches import batches
 from split_merge.model.diff import hunk_ranges
 from split_merge.model.values import first_few
@@ -23,7 +23,7 @@ def describe_change(change: Change, most_bytes: int) -> str:
     shown = smallest_that_fit(sources, min(_DIFF_BYTES, most_bytes))
     if shown:
         parts.append(LEGEND)
-        parts += [to_search(source, quoted(source.path)) for source in shown]
+        parts += [format_for_reviewer(source, quoted(source.path)) for source in shown]
     if len(shown) < len(rows):
         parts.append("Read the other files, and their old versions, where a rule could concern them.")
     return "\n\n".join(parts)

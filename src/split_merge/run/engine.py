@@ -143,7 +143,7 @@ class _Run:
         context = self._context
         if problem := await context.workspaces.find_tree_writes():
             return problem
-        if context.task.has_commands or not context.driver.confined:
+        if context.task.has_commands or not context.driver.cannot_reach_checkout:
             return await context.repo.find_checkout_writes()
         return None
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import anyio
 
-from split_merge.drivers.base import Driver
+from split_merge.drivers.assignment import Driver
 from split_merge.model.result import Result
 from split_merge.model.task import Task
 from split_merge.run.engine import execute

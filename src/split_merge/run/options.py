@@ -11,7 +11,7 @@ from typing import Any
 
 from platformdirs import user_cache_path
 
-from split_merge.drivers.base import Driver
+from split_merge.drivers.assignment import Driver
 from split_merge.git.command import Git
 from split_merge.git.repo import Selector
 from split_merge.git.store import Login

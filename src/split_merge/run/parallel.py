@@ -6,8 +6,8 @@ from functools import partial
 
 import anyio
 
-from split_merge.drivers.base import Driver
-from split_merge.drivers.runner import SubagentRunner
+from split_merge.drivers.assignment import Driver
+from split_merge.drivers.supervision import SubagentRunner
 from split_merge.model.errors import RunnerError
 from split_merge.model.report import Bucket, Problem, SubagentReport, check_within
 from split_merge.model.values import some_of

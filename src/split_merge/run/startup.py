@@ -110,7 +110,7 @@ def _outputs_in_checkout(folder: Path | None, checkout: Checkout) -> tuple[str, 
 
 
 def _check_agents_fit_driver(loaded: LoadedTask) -> None:
-    driver_class(loaded.task).vet(loaded.agents)
+    driver_class(loaded.task).validate_agents(loaded.agents)
 
 
 def _make_shell(options: Options, task: Task, repo: Repo, scratch: Scratch, *, dry: bool) -> Shell:

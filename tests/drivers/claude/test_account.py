@@ -2,7 +2,7 @@
 
 import pytest
 
-from split_merge.drivers.faults import ProviderError, is_same_model
+from split_merge.drivers.provider_errors import ProviderError, is_same_model
 from split_merge.model.errors import FATAL
 from tests.drivers.claude.test_driver import run
 from tests.support.agents import numbered_files

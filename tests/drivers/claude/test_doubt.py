@@ -5,7 +5,7 @@ import json
 import pytest
 
 from split_merge.drivers.claude.calls import Calls
-from split_merge.drivers.evidence import Evidence
+from split_merge.drivers.tool_log import ToolLog
 from tests.drivers.claude.test_driver import run
 from tests.support.model import answer, call, claims, say, together
 from tests.support.repo import states
@@ -117,9 +117,9 @@ def test_an_answer_that_comes_with_a_refusal_is_none(repo, script):
 def test_a_file_that_claude_code_was_writing_when_it_exited_is_not_left_behind(tmp_path):
     for name in ("[id].py", "[id].py.tmp.21186.bb69e8658368", "[id].py.tmp.mine"):
         (tmp_path / name).write_text("one\n")
-    evidence = Evidence()
-    evidence.root = tmp_path
-    calls = Calls(evidence)
+    tool_log = ToolLog()
+    tool_log.root = tmp_path
+    calls = Calls(tool_log)
     calls.take_response({"id": "last", **edit("[id].py", "one")})
 
     calls.remove_half_written_files()

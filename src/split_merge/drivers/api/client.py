@@ -16,8 +16,8 @@ from split_merge.drivers.api import ollama
 from split_merge.drivers.api.endpoint import Endpoint, key_variable, url_variable
 from split_merge.drivers.api.prices import cost_of
 from split_merge.drivers.api.transcript import guess_tokens
-from split_merge.drivers.faults import MAX_RETRY_AFTER_SECONDS, ProviderError, note_model
 from split_merge.drivers.meter import Meter
+from split_merge.drivers.provider_errors import MAX_RETRY_AFTER_SECONDS, ProviderError, record_answering_model
 from split_merge.drivers.rejections import RejectedRequest
 from split_merge.model.errors import RunnerError
 from split_merge.model.result import Tokens
@@ -131,7 +131,7 @@ class Client:
         tokens = _count_tokens(messages, response)
         meter.tokens = Tokens.total([meter.tokens, tokens]) if meter.tokens else tokens
         if response.model_name:
-            note_model(meter, self.endpoint.name, response.model_name)
+            record_answering_model(meter, self.endpoint.name, response.model_name)
         if response.usage.cost is not None:
             meter.cost_usd = (meter.cost_usd or 0) + float(response.usage.cost)
         elif not self.endpoint.is_local:

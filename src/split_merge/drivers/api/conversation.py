@@ -23,8 +23,8 @@ from split_merge.drivers.answers import schema_of
 from split_merge.drivers.api.client import Client
 from split_merge.drivers.api.endpoint import URLS
 from split_merge.drivers.api.tool_calls import correct_tool_calls
-from split_merge.drivers.evidence import ANSWER, LOOKING
 from split_merge.drivers.prompts import Prompt
+from split_merge.drivers.tool_log import ANSWER_TOOL, LOOKUP_TOOLS
 from split_merge.drivers.tools.calls import TOOLS, schema_of_tool
 from split_merge.drivers.tools.errors import ToolError
 from split_merge.drivers.tools.toolbox import Toolbox
@@ -32,7 +32,7 @@ from split_merge.model.errors import RunnerError
 from split_merge.model.values import first_problem
 
 _MAX_INVALID_TURNS = 3
-_REMINDER = f"Only tool calls count. Go on, and finish by calling {ANSWER}."
+_REMINDER = f"Only tool calls count. Go on, and finish by calling {ANSWER_TOOL}."
 _CUT_OFF = "Your response was cut off at the output limit. Go on from there, with less in one response."
 _NOT_YET = "Not accepted yet: see the other results. Mend what failed, and answer again."
 # Anthropic needs a limit, and the library's default is too low for a model that it does not know.
@@ -102,21 +102,21 @@ class Conversation:
         if not calls:
             self.client.meter.answer = response.text
             return _Turn(results=[self._ask_for_tool_calls(is_cut_off=is_cut_off)])
-        answer_count = sum(call.tool_name == ANSWER for call in calls)
+        answer_count = sum(call.tool_name == ANSWER_TOOL for call in calls)
         turn = _Turn(results=[])
         for call in calls:
             try:
                 # In a response that was cut off, the last call may be incomplete, and an answer comes too early.
-                if is_cut_off and (call is calls[-1] or call.tool_name == ANSWER):
+                if is_cut_off and (call is calls[-1] or call.tool_name == ANSWER_TOOL):
                     raise ToolError(_CUT_OFF)
-                if call.tool_name == ANSWER:
+                if call.tool_name == ANSWER_TOOL:
                     turn.answer = self._check_answer(call, answer_count)
                     # The model sees this result only if the conversation goes on, because an edit failed.
                     raise ToolError(_NOT_YET)
                 result = _valid_unicode(await self.toolbox.call(call.tool_name, call.args_as_dict()))
                 turn.results.append(ToolReturnPart(call.tool_name, result, call.tool_call_id))
             except ToolError as error:
-                if call.tool_name not in (ANSWER, *LOOKING):
+                if call.tool_name not in (ANSWER_TOOL, *LOOKUP_TOOLS):
                     turn.edit_failed = True
                 turn.results.append(self._error_result(call, _valid_unicode(str(error))))
         return turn
@@ -125,7 +125,7 @@ class Conversation:
         if is_cut_off:
             self._count_invalid_turn("It was cut off at the output limit.")
             return UserPromptPart(_CUT_OFF)
-        self._count_invalid_turn(f"It did not call {ANSWER}.")
+        self._count_invalid_turn(f"It did not call {ANSWER_TOOL}.")
         return UserPromptPart(_REMINDER)
 
     def _error_result(self, call: ToolCallPart, message: str) -> ToolReturnPart:
@@ -145,7 +145,7 @@ class Conversation:
         else:
             if answer_count == 1:
                 return call.args_as_dict()
-            problem = f"Call {ANSWER} once, with the whole answer."
+            problem = f"Call {ANSWER_TOOL} once, with the whole answer."
         self._count_invalid_turn(problem)
         raise ToolError(problem)
 
@@ -190,7 +190,7 @@ class Conversation:
             if name in self.toolbox.offered
         ]
         answer = ToolDefinition(
-            name=ANSWER,
+            name=ANSWER_TOOL,
             description="Give your final answer.",
             parameters_json_schema=schema_of(self.form),
             strict=False,

@@ -12,16 +12,16 @@ from split_merge.drivers.answers import form_of
 from split_merge.drivers.api.endpoint import Endpoint, key_variable, parse_model, url_variable
 from split_merge.drivers.api.prices import FALLBACK_PRICE, has_list_price, price_of
 from split_merge.drivers.base import MissingKey
-from split_merge.drivers.disk import Work
-from split_merge.drivers.evidence import OLD, Evidence
 from split_merge.drivers.job import Job, WritingJob
 from split_merge.drivers.meter import Meter
 from split_merge.drivers.model_driver import ModelDriver
 from split_merge.drivers.prompts import Prompt, point_to_old_versions
-from split_merge.drivers.runner import as_runner_error, supervise
+from split_merge.drivers.supervision import as_runner_error, supervise
+from split_merge.drivers.tool_log import OLD_DIRECTORY, ToolLog
 from split_merge.drivers.tools.calls import TOOLS, schema_of_tool
 from split_merge.drivers.tools.files import Files
 from split_merge.drivers.tools.toolbox import Toolbox
+from split_merge.drivers.written_files import Work
 from split_merge.model.errors import SplitMergeError
 from split_merge.model.task import Role, Task
 from split_merge.process.environment import FEDERATION_RULE
@@ -79,7 +79,7 @@ class ApiDriver(ModelDriver):
         return "; ".join(dict.fromkeys(endpoint.credentials for endpoint in self.endpoints.values()))
 
     @classmethod
-    def vet(cls, agents: Mapping[Role, Agent]) -> None:
+    def validate_agents(cls, agents: Mapping[Role, Agent]) -> None:
         for agent in agents.values():
             for model in agent.models:
                 parse_model(model)
@@ -122,13 +122,13 @@ class ApiDriver(ModelDriver):
         tools = [(name, TOOLS[name].__doc__, schema_of_tool(TOOLS[name])) for name in agent.tools]
         return {"server": endpoint.address, "protocol": endpoint.dialect, "model": endpoint.model, "tools": tools}
 
-    async def converse(self, job: Job, agent: Agent, meter: Meter, evidence: Evidence) -> dict[str, Any]:
+    async def converse(self, job: Job, agent: Agent, meter: Meter, tool_log: ToolLog) -> dict[str, Any]:
         from split_merge.drivers.api.client import Client
         from split_merge.drivers.api.connection import http_client, library_model
         from split_merge.drivers.api.conversation import Conversation
 
         endpoint = self.endpoints[agent.model]
-        toolbox = await self._make_toolbox(job, agent, evidence)
+        toolbox = await self._make_toolbox(job, agent, tool_log)
         prompt = _make_prompt(job, agent, toolbox.files)
         # Each request is metered, so an attempt that is stopped before its first must not be charged its allowance.
         meter.unpriced = endpoint.is_local
@@ -139,7 +139,7 @@ class ApiDriver(ModelDriver):
             with as_runner_error():
                 model = library_model(endpoint, http, meter.warn)
             with supervise(meter, self.task.timeout):
-                async with self.head_start.wait(prompt, agent.model, meter) as on_response_start:
+                async with self.cache_warmup.wait(prompt, agent.model, meter) as on_response_start:
                     client = Client(http, model, endpoint, meter, on_response_start)
                     expects_more_turns = self._expects_more_turns(job.role)
                     conversation = Conversation(client, toolbox, form_of(job), agent.max_turns, expects_more_turns)
@@ -147,12 +147,12 @@ class ApiDriver(ModelDriver):
         self._count_conversation(job.role, conversation.turns)
         return answer
 
-    async def _make_toolbox(self, job: Job, agent: Agent, evidence: Evidence) -> Toolbox:
+    async def _make_toolbox(self, job: Job, agent: Agent, tool_log: ToolLog) -> Toolbox:
         installed = await job.view.workspaces.installed() if isinstance(job, WritingJob) else None
         files = Files(job.view, job, installed)
         # The two share one dictionary, so every edit is on record even if the attempt is stopped.
-        evidence.work = Work(files.written)
-        return Toolbox(files, agent.tools, self.task.allow_damage, evidence)
+        tool_log.work = Work(files.written)
+        return Toolbox(files, agent.tools, self.task.allow_damage, tool_log)
 
     def _expects_more_turns(self, role: Role) -> bool:
         """Whether this role's conversations so far went past one turn often enough for caching to pay."""
@@ -167,7 +167,7 @@ class ApiDriver(ModelDriver):
 def _make_prompt(job: Job, agent: Agent, files: Files) -> Prompt:
     directions = []
     if job.view.old_commit and agent.tools:
-        directions.append(point_to_old_versions(OLD))
+        directions.append(point_to_old_versions(OLD_DIRECTORY))
     if files.installed:
         directions.append(files.installed.directions(absolute=False))
     return Prompt.of(job, agent.instructions).with_surroundings(*directions)

@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from split_merge.drivers.evidence import ANSWER, LOOKING, Evidence
+from split_merge.drivers.tool_log import ANSWER_TOOL, LOOKUP_TOOLS, ToolLog
 
 MANAGED_SETTINGS = (
     "Your organisation's managed settings for Claude Code outrank ours. Ask its administrator, or set `driver: api`."
@@ -25,12 +25,12 @@ class Call:
     @property
     def writes(self) -> bool:
         """Whether the call may be an edit. A call of an unknown tool counts, since the model may have meant to edit."""
-        return self.tool not in (*LOOKING, ANSWER)
+        return self.tool not in (*LOOKUP_TOOLS, ANSWER_TOOL)
 
 
 class Calls:
-    def __init__(self, evidence: Evidence) -> None:
-        self.evidence = evidence
+    def __init__(self, tool_log: ToolLog) -> None:
+        self.tool_log = tool_log
         self.latest: list[Call] = []
         """The calls of the model's last response."""
         self._response_id = ""
@@ -46,27 +46,27 @@ class Calls:
         if message["id"] != self._response_id:
             self._response_id = message["id"]
             self.latest = []
-            self.evidence.results_seen()
+            self.tool_log.record_results_delivered()
         for block in message["content"]:
             if block["type"] == "tool_use":
                 named = str(block["input"].get("file_path", ""))
-                call = Call(block["name"], block["input"], self.evidence.relative(named) if named else "")
+                call = Call(block["name"], block["input"], self.tool_log.relative(named) if named else "")
                 self.latest.append(self._by_id.setdefault(block["id"], call))
 
     def take_results(self, event: dict[str, Any]) -> None:
         for block in event["message"]["content"]:
             call = self._by_id[block["tool_use_id"]]
             call.succeeded = not block.get("is_error")
-            if call.tool in LOOKING:
+            if call.tool in LOOKUP_TOOLS:
                 self._record_lookup(call, event)
             elif call.writes and call.succeeded:
-                self.evidence.edited.add(call.path)
+                self.tool_log.edited.add(call.path)
             elif call.writes:
                 self._record_failed_edit(call, re.sub(r"</?tool_use_error>", "", str(block["content"])))
 
     def remove_half_written_files(self) -> None:
         """Clean up after an exit in mid-edit. Claude Code writes a file under another name first, then renames it."""
-        root = self.evidence.root
+        root = self.tool_log.root
         for call in self.pending_edits:
             if root and call.path and not call.path.startswith(("/", "../")):
                 for leftover in root.glob(f"{glob.escape(call.path)}.tmp.[0-9]*.{'[0-9a-f]' * 12}"):
@@ -78,16 +78,16 @@ class Calls:
         if re.search(r"[\s,]", without_braces):
             # Claude Code takes a list of globs, and our Grep only one. With no glob, our Grep sees at least as much.
             arguments = {**arguments, "glob": ""}
-        self.evidence.looked_up(call.tool, arguments, failed=not call.succeeded)
+        self.tool_log.record_lookup(call.tool, arguments, failed=not call.succeeded)
         if call.tool == "Read" and call.succeeded:
             file = event["tool_use_result"]["file"]
             # Claude Code counts one line too many: the empty text after the final newline.
-            self.evidence.saw(call.path, file["startLine"], file["numLines"], max(file["totalLines"] - 1, 1))
+            self.tool_log.record_read(call.path, file["startLine"], file["numLines"], max(file["totalLines"] - 1, 1))
 
     def _record_failed_edit(self, call: Call, why: str) -> None:
         if refusal := _explain_refusal(call.path, why[:100]):
-            self.evidence.refuse(call.path, refusal)
-        self.evidence.edit_failed(call.path, why)
+            self.tool_log.record_uneditable(call.path, refusal)
+        self.tool_log.record_failed_edit(call.path, why)
 
 
 def _explain_refusal(path: str, error: str) -> str | None:

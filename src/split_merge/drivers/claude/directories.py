@@ -10,11 +10,11 @@ from pathlib import Path
 
 import anyio
 
-from split_merge.drivers.disk import read_work
-from split_merge.drivers.evidence import Evidence
 from split_merge.drivers.job import Job, View, WritingJob
 from split_merge.drivers.prompts import point_to_old_versions
-from split_merge.drivers.tools.stored import old_versions
+from split_merge.drivers.tool_log import ToolLog
+from split_merge.drivers.tools.git_files import old_versions
+from split_merge.drivers.written_files import read_work
 from split_merge.model.values import check_path
 from split_merge.process.scratch import Scratch
 from split_merge.workspaces.installed import Installed
@@ -42,8 +42,8 @@ class Directories:
 
 
 @contextlib.asynccontextmanager
-async def lend_tree(job: Job, evidence: Evidence) -> AsyncIterator[Path]:
-    """Lend a tree that holds the job's view. At the end, what a writing job left there is put into `evidence`."""
+async def lend_tree(job: Job, tool_log: ToolLog) -> AsyncIterator[Path]:
+    """Lend a tree that holds the job's view. At the end, what a writing job left there is put into `tool_log`."""
     workspaces, overlay = job.view.workspaces, job.view.overlay
     if isinstance(job, WritingJob):
         owned = [source.path for source in job.sources]
@@ -57,7 +57,7 @@ async def lend_tree(job: Job, evidence: Evidence) -> AsyncIterator[Path]:
                     yield workspace.root
                 finally:
                     with anyio.CancelScope(shield=True):
-                        evidence.work = await read_work(job, workspace, evidence.edited)
+                        tool_log.work = await read_work(job, workspace, tool_log.edited)
     elif overlay:
         async with workspaces.lend_linked({}, (), overlay) as workspace:
             yield workspace.root

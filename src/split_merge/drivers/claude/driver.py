@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from split_merge.drivers import forecast
-from split_merge.drivers.base import Meter
 from split_merge.drivers.claude import launch
 from split_merge.drivers.claude.directories import Directories, OldVersions, lend_tree
 from split_merge.drivers.claude.program import (
@@ -22,11 +21,12 @@ from split_merge.drivers.claude.program import (
     needs_login,
 )
 from split_merge.drivers.claude.stream import Stream
-from split_merge.drivers.evidence import Evidence
 from split_merge.drivers.job import Job, WritingJob
+from split_merge.drivers.meter import Meter
 from split_merge.drivers.model_driver import ModelDriver
 from split_merge.drivers.prompts import Prompt
-from split_merge.drivers.runner import supervise
+from split_merge.drivers.supervision import supervise
+from split_merge.drivers.tool_log import ToolLog
 from split_merge.model.errors import SplitMergeError
 from split_merge.model.task import Role, Task
 from split_merge.process.child import run_child
@@ -116,18 +116,18 @@ class ClaudeDriver(ModelDriver):
             "tools": [self.program.version if self.program else TESTED_VERSION, agent.tools],
         }
 
-    async def converse(self, job: Job, agent: Agent, meter: Meter, evidence: Evidence) -> dict[str, Any]:
-        async with self._directories(job, agent, evidence) as directories:
+    async def converse(self, job: Job, agent: Agent, meter: Meter, tool_log: ToolLog) -> dict[str, Any]:
+        async with self._directories(job, agent, tool_log) as directories:
             with supervise(meter, self.task.timeout):
                 async with self._credentials() as credentials:
-                    return await self._run_claude(job, agent, meter, evidence, directories, credentials)
+                    return await self._run_claude(job, agent, meter, tool_log, directories, credentials)
 
     async def _run_claude(
         self,
         job: Job,
         agent: Agent,
         meter: Meter,
-        evidence: Evidence,
+        tool_log: ToolLog,
         directories: Directories,
         credentials: dict[str, str],
     ) -> dict[str, Any]:
@@ -136,8 +136,8 @@ class ClaudeDriver(ModelDriver):
         variables = launch.variables(directories.temporary, self.environment, self.task.env, login=self.login)
         if self._ripgrep:
             variables |= {"PATH": f"{self._ripgrep}:{variables['PATH']}", "USE_BUILTIN_RIPGREP": "0"}
-        async with self.head_start.wait(prompt, agent.model, meter) as begun:
-            stream = Stream(meter, evidence, agent.tools, begun)
+        async with self.cache_warmup.wait(prompt, agent.model, meter) as begun:
+            stream = Stream(meter, tool_log, agent.tools, begun)
             try:
                 finished = await run_child(
                     [self.program.path, *launch.arguments(job, agent, prompt, directories, meter.allowance_usd)],
@@ -152,16 +152,16 @@ class ClaudeDriver(ModelDriver):
         return stream.answer(finished)
 
     @contextlib.asynccontextmanager
-    async def _directories(self, job: Job, agent: Agent, evidence: Evidence) -> AsyncIterator[Directories]:
+    async def _directories(self, job: Job, agent: Agent, tool_log: ToolLog) -> AsyncIterator[Directories]:
         with tempfile.TemporaryDirectory(dir=self.scratch.root, ignore_cleanup_errors=True) as temporary:
             if not agent.tools:
                 yield Directories(Path(temporary))
                 return
             installed = await job.view.workspaces.installed() if isinstance(job, WritingJob) else None
-            evidence.old_root = await self._old_versions.directory(job.view)
-            async with lend_tree(job, evidence) as tree:
-                evidence.root = tree
-                yield Directories(Path(temporary), tree, evidence.old_root, installed)
+            tool_log.old_root = await self._old_versions.directory(job.view)
+            async with lend_tree(job, tool_log) as tree:
+                tool_log.root = tree
+                yield Directories(Path(temporary), tree, tool_log.old_root, installed)
 
     def _credentials(self) -> AbstractAsyncContextManager[dict[str, str]]:
         """Keep a federated token current, if the run uses one. Yields the variables that point to it."""

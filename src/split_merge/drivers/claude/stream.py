@@ -5,10 +5,10 @@ import json
 from collections.abc import Callable, Collection
 from typing import Any
 
-from split_merge.drivers.base import Meter
 from split_merge.drivers.claude.calls import MANAGED_SETTINGS, Calls
-from split_merge.drivers.evidence import ANSWER, Evidence
-from split_merge.drivers.faults import ProviderError, note_model
+from split_merge.drivers.meter import Meter
+from split_merge.drivers.provider_errors import ProviderError, record_answering_model
+from split_merge.drivers.tool_log import ANSWER_TOOL, ToolLog
 from split_merge.model.errors import RunnerError
 from split_merge.model.result import Tokens
 from split_merge.process.child import Finished
@@ -26,12 +26,12 @@ _TOKENS = {
 
 class Stream:
     def __init__(
-        self, meter: Meter, evidence: Evidence, tools: Collection[str], on_response: Callable[[], None]
+        self, meter: Meter, tool_log: ToolLog, tools: Collection[str], on_response: Callable[[], None]
     ) -> None:
         """`on_response` is called when a response begins."""
-        self.calls = Calls(evidence)
+        self.calls = Calls(tool_log)
         self._meter = meter
-        self._tools = {*tools, ANSWER}
+        self._tools = {*tools, ANSWER_TOOL}
         self._on_response = on_response
         self._asked_model = ""
         self._error_name = ""
@@ -42,7 +42,7 @@ class Stream:
 
     def take(self, line: bytes) -> bool:
         """Read one event, and say whether the program should go on."""
-        # An event of an unknown shape is skipped. That is safe, because an attempt without evidence of success fails.
+        # An event of an unknown shape is skipped. That is safe, because an attempt without tool_log of success fails.
         with contextlib.suppress(ValueError, KeyError, TypeError, AttributeError):
             event = json.loads(line)
             match event["type"]:
@@ -72,7 +72,9 @@ class Stream:
             raise RunnerError("driver_failed", finished.explain("Claude Code"))
         final_text = str(result.get("result") or "; ".join(map(str, result.get("errors", ()))))
         self._check_provider(result, final_text)
-        answers = [call.arguments for call in self.calls.latest if call.tool == ANSWER and call.succeeded is not False]
+        answers = [
+            call.arguments for call in self.calls.latest if call.tool == ANSWER_TOOL and call.succeeded is not False
+        ]
         # When its last response crosses the allowance, Claude Code drops an answer that has been paid for.
         # The answer stands if every edit that came with it was tried.
         is_paid_for = answers and result.get("subtype") == "error_max_budget_usd" and not self.calls.pending_edits
@@ -82,10 +84,10 @@ class Stream:
             self._meter.answer = final_text
             raise RunnerError("invalid_report", "The model ended without calling StructuredOutput.")
         for call in self.calls.pending_edits:
-            self.calls.evidence.edit_failed(call.path, "Claude Code stopped before it had made the edit.")
+            self.calls.tool_log.record_failed_edit(call.path, "Claude Code stopped before it had made the edit.")
         if any(answer != answers[0] for answer in answers):
             raise RunnerError("invalid_report", "The model gave several answers. Call StructuredOutput once.")
-        self.calls.evidence.cut_off = result.get("stop_reason") in ("max_tokens", "model_context_window_exceeded")
+        self.calls.tool_log.cut_off = result.get("stop_reason") in ("max_tokens", "model_context_window_exceeded")
         return answers[0]
 
     def _check_provider(self, result: dict[str, Any], final_text: str) -> None:
@@ -129,7 +131,7 @@ class Stream:
                 elif event["error"] in _NO_ACCESS and event["attempt"] > 1:
                     self._fatal = RunnerError("auth", f"The provider refused the key (HTTP {event['error_status']}).")
             case "compact_boundary":
-                self.calls.evidence.forget()
+                self.calls.tool_log.record_summary()
             case "model_refusal_fallback":
                 # Claude Code withdraws the refused response, and another model answers afresh.
                 self._refusals += 1
@@ -141,7 +143,7 @@ class Stream:
         if extra := enabled - self._tools:
             message = f"Claude Code enabled tools that were not asked for: {', '.join(sorted(extra))}."
             self._fatal = RunnerError("driver_failed", message)
-        elif missing := self._tools - enabled - {ANSWER}:
+        elif missing := self._tools - enabled - {ANSWER_TOOL}:
             message = f"Claude Code has disabled {' and '.join(sorted(missing))}. {MANAGED_SETTINGS}"
             cannot_write = missing & _WRITING and not enabled & _WRITING
             if cannot_write or "Read" in missing:
@@ -155,7 +157,7 @@ class Stream:
         if model != "<synthetic>":
             self._on_response()
             self.calls.take_response(event["message"])
-            note_model(self._meter, self._asked_model, model)
+            record_answering_model(self._meter, self._asked_model, model)
 
     def _take_result(self, event: dict[str, Any]) -> None:
         self._result = event

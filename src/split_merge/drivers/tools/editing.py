@@ -6,8 +6,8 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Collection
 from itertools import accumulate, zip_longest
 
-from split_merge.drivers.text import LINE_ENDING, split_lines
 from split_merge.drivers.tools.errors import ToolError, UneditableFile
+from split_merge.drivers.tools.lines import LINE_ENDING, split_lines
 from split_merge.model.files import as_text, encoding_of
 from split_merge.model.task import Damage
 

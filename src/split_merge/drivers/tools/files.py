@@ -9,11 +9,11 @@ from collections.abc import AsyncGenerator, Mapping, Sequence
 
 import anyio
 
-from split_merge.drivers.evidence import OLD
 from split_merge.drivers.job import Action, Job, View, WritingJob
-from split_merge.drivers.text import searchable_text
+from split_merge.drivers.tool_log import OLD_DIRECTORY
 from split_merge.drivers.tools.errors import ToolError
-from split_merge.drivers.tools.stored import old_versions, read_texts
+from split_merge.drivers.tools.git_files import old_versions, read_texts
+from split_merge.drivers.tools.lines import searchable_text
 from split_merge.git.listing import lineage
 from split_merge.git.store import Entry
 from split_merge.model import limits
@@ -52,7 +52,7 @@ class Files:
     def directory_named_by(self, pattern: str) -> str:
         """Choose where to start a search with no path. Old and installed files count only if the pattern names them."""
         if self._view.old_commit and _is_old(pattern):
-            return OLD
+            return OLD_DIRECTORY
         if self.installed:
             return self.installed.directory_of(pattern) or "."
         return "."
@@ -159,7 +159,7 @@ class Files:
             return await self._repo.store.entries(self._repo.commit)
         if self._old_entries is None:
             old_entries = await old_versions(self._view)
-            self._old_entries = {f"{OLD}/{name}": entry for name, entry in old_entries.items()}
+            self._old_entries = {f"{OLD_DIRECTORY}/{name}": entry for name, entry in old_entries.items()}
         return self._old_entries
 
     def _text_outside_git(self, path: str, edits: Mapping[str, Blob | None]) -> str | None:
@@ -170,4 +170,4 @@ class Files:
 
 
 def _is_old(path: str) -> bool:
-    return path == OLD or path.startswith(f"{OLD}/")
+    return path == OLD_DIRECTORY or path.startswith(f"{OLD_DIRECTORY}/")

@@ -10,10 +10,10 @@ import anyio
 import regex
 from pathspec import GitIgnoreSpec
 
-from split_merge.drivers.text import split_lines
 from split_merge.drivers.tools.calls import Glob, Grep
 from split_merge.drivers.tools.errors import ToolError
 from split_merge.drivers.tools.files import Files
+from split_merge.drivers.tools.lines import split_lines
 from split_merge.task.globs import expand_braces
 
 TIME_LIMIT_SECONDS = 20.0

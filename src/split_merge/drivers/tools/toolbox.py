@@ -8,13 +8,13 @@ import anyio
 from anyio.lowlevel import RunVar
 from pydantic import BaseModel, ValidationError
 
-from split_merge.drivers.evidence import ANSWER, LOOKING, Evidence
-from split_merge.drivers.text import split_lines
+from split_merge.drivers.tool_log import ANSWER_TOOL, LOOKUP_TOOLS, ToolLog
 from split_merge.drivers.tools import search
 from split_merge.drivers.tools.calls import TOOLS, Edit, Glob, Grep, Read, Write
 from split_merge.drivers.tools.editing import replace_text, rewrite_text
 from split_merge.drivers.tools.errors import ToolError, UneditableFile
 from split_merge.drivers.tools.files import Files
+from split_merge.drivers.tools.lines import split_lines
 from split_merge.model import limits
 from split_merge.model.files import Blob, as_text, is_binary
 from split_merge.model.task import Damage
@@ -34,7 +34,7 @@ class Toolbox:
     offered: Collection[str]
     """The names of the tools that the model was given."""
     allowed_damage: Collection[Damage]
-    evidence: Evidence
+    tool_log: ToolLog
     _characters_left: int = TURN_CHARACTERS
     """How many more characters the results of this turn may have."""
 
@@ -42,30 +42,30 @@ class Toolbox:
         """Run one call, log it, and return its result. Raises `ToolError`."""
         try:
             if name not in self.offered:
-                raise ToolError(f"There is no tool {name}. Yours are {', '.join([*self.offered, ANSWER])}.")
+                raise ToolError(f"There is no tool {name}. Yours are {', '.join([*self.offered, ANSWER_TOOL])}.")
             result = await self._run(_parse_call(name, arguments))
         except ToolError as error:
             self._record_failure(name, arguments, error)
             raise
-        if name in LOOKING:
-            self.evidence.looked_up(name, arguments, failed=False)
+        if name in LOOKUP_TOOLS:
+            self.tool_log.record_lookup(name, arguments, failed=False)
         self._characters_left -= len(result)
         return result
 
     def start_next_turn(self) -> None:
         """Record that the results so far go back to the model, and reset the limit on a turn's results."""
-        self.evidence.results_seen()
+        self.tool_log.record_results_delivered()
         self._characters_left = TURN_CHARACTERS
 
     def _record_failure(self, name: str, arguments: Mapping[str, Any], error: ToolError) -> None:
-        path = self.evidence.relative(str(arguments.get("file_path")))
-        if name in LOOKING:
-            self.evidence.looked_up(name, arguments, failed=True)
+        path = self.tool_log.relative(str(arguments.get("file_path")))
+        if name in LOOKUP_TOOLS:
+            self.tool_log.record_lookup(name, arguments, failed=True)
         elif isinstance(error, UneditableFile):
-            self.evidence.refuse(path, str(error))
+            self.tool_log.record_uneditable(path, str(error))
         else:
             # A call of a tool that does not exist may have been meant as an edit too.
-            self.evidence.edit_failed(path, str(error))
+            self.tool_log.record_failed_edit(path, str(error))
 
     async def _run(self, call: BaseModel) -> str:
         if isinstance(call, Edit | Write):
@@ -117,7 +117,7 @@ class Toolbox:
         rows = _number_lines(wanted, first_line)
         if not rows:
             return f"{first_line}\t{wanted[0][:RESULT_CHARACTERS]}\n(Cut: the line is too long to show.)"
-        self.evidence.saw(path, first_line, len(rows), len(lines))
+        self.tool_log.record_read(path, first_line, len(rows), len(lines))
         next_line = first_line + len(rows)
         if next_line <= len(lines):
             rows.append(f"(Of {len(lines)} lines. Go on at offset {next_line}.)")

@@ -6,7 +6,7 @@ from weakref import WeakKeyDictionary
 import anyio
 
 from split_merge.drivers.job import View
-from split_merge.drivers.text import searchable_text
+from split_merge.drivers.tools.lines import searchable_text
 from split_merge.git.store import Entry, Store
 from split_merge.model.errors import SplitMergeError
 

@@ -2,7 +2,6 @@
 
 import re
 
-from split_merge.drivers.tools.errors import ToolError as ToolError
 from split_merge.model.files import as_text, is_binary
 
 LINE_ENDING = re.compile(r"\r?\n")

@@ -93,7 +93,7 @@ class ProviderError:
         return None
 
 
-def note_model(meter: Meter, asked: str, answered: str) -> None:
+def record_answering_model(meter: Meter, asked: str, answered: str) -> None:
     """Record the model that answered, and warn if it is not the model that was asked for."""
     if answered != meter.model and not is_same_model(asked, answered):
         meter.warn(f"The task asks for {asked}, but {answered} answered.")

@@ -6,14 +6,14 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from split_merge.drivers.disk import Work
+from split_merge.drivers.written_files import Work
 from split_merge.model.finding import Lookup
 
-ANSWER = "StructuredOutput"
+ANSWER_TOOL = "StructuredOutput"
 """The name of the tool that a model calls to give its final answer."""
-LOOKING = ("Read", "Glob", "Grep")
+LOOKUP_TOOLS = ("Read", "Glob", "Grep")
 """The tools that only read. A call of one is a look-up."""
-OLD = "/old"
+OLD_DIRECTORY = "/old"
 """The virtual directory of the files as they were before the change. It is absolute, so no tracked path can clash."""
 
 
@@ -23,7 +23,7 @@ class _Read(NamedTuple):
     total_lines: int
 
 
-class Evidence:
+class ToolLog:
     """Logs the tool calls of one attempt. Both the `claude` and the `api` driver fill it in."""
 
     def __init__(self) -> None:
@@ -53,14 +53,14 @@ class Evidence:
         if self.root and full_path.is_relative_to(self.root):
             return full_path.relative_to(self.root).as_posix()
         if self.old_root and full_path.is_relative_to(self.old_root):
-            return Path(OLD, full_path.relative_to(self.old_root)).as_posix()
+            return Path(OLD_DIRECTORY, full_path.relative_to(self.old_root)).as_posix()
         return path if full_path.is_absolute() else full_path.as_posix()
 
-    def saw(self, path: str, first_line: int, count: int, total_lines: int) -> None:
+    def record_read(self, path: str, first_line: int, count: int, total_lines: int) -> None:
         """Record a Read of `count` lines. They count as read only once the result has gone back to the model."""
         self._undelivered_reads.append(_Read(path, range(first_line, first_line + count), total_lines))
 
-    def looked_up(self, tool: str, arguments: Mapping[str, object], *, failed: bool) -> None:
+    def record_lookup(self, tool: str, arguments: Mapping[str, object], *, failed: bool) -> None:
         """Record a call of Read, Grep or Glob in a form that can be repeated in another run."""
         portable = dict(arguments)
         glob_argument = "pattern" if tool == "Glob" else "glob"
@@ -70,15 +70,15 @@ class Evidence:
                 portable[name] = self.relative(value)
         self.lookups.append(Lookup(tool=tool, arguments=json.dumps(portable, sort_keys=True), failed=failed))
 
-    def edit_failed(self, path: str, why: str) -> None:
+    def record_failed_edit(self, path: str, why: str) -> None:
         """Record a failed edit. The model may still correct it, once it has seen the error."""
         self.failed_edits.setdefault(path, why)
 
-    def refuse(self, path: str, why: str) -> None:
+    def record_uneditable(self, path: str, why: str) -> None:
         """Record that no edit of this file can succeed."""
         self.refused[path] = why
 
-    def results_seen(self) -> None:
+    def record_results_delivered(self) -> None:
         """Record that the results of all tool calls so far have gone back to the model."""
         for read in self._undelivered_reads:
             if read.path not in self._unread_lines:
@@ -87,7 +87,7 @@ class Evidence:
         self._undelivered_reads.clear()
         self.failed_edits.clear()
 
-    def forget(self) -> None:
+    def record_summary(self) -> None:
         """Record that a summary has replaced the conversation."""
         self.prompt_lost = True
         self._undelivered_reads.clear()

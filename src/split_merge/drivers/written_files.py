@@ -84,8 +84,8 @@ def check_limits(job: WritingJob, work: Work, changes: Mapping[str, Change]) -> 
             forbidden.append(f"{action_of(change)} {path}")
     if forbidden:
         raise RunnerError("out_of_bucket", f"It may not {some_of(forbidden)}.")
-    if job.most_files is not None and len(changes) > job.most_files:
-        message = f"It changed {len(changes)} files, but may change only {job.most_files}: {some_of(changes)}."
+    if job.max_files is not None and len(changes) > job.max_files:
+        message = f"It changed {len(changes)} files, but may change only {job.max_files}: {some_of(changes)}."
         raise RunnerError("out_of_bucket", message)
 
 
