@@ -66,13 +66,13 @@ def test_a_comment_of_397c2ed_keeps_its_findings_its_threads_its_dismissals_and_
     assert [bool(thread.get("resolved")) for thread in github.threads] == [False, True, True, True]
     assert (github.comments[0]["id"], len(github.comments)) == (old["id"], 2)
     assert spent(github.comments[0]) == pytest.approx(spent(old) + ran.result["cost_usd"], abs=1e-5)
-    assert counts(repo, github, "--name", "review")[0] == {"No eval": (4, 1, 2, 0, 1)}
+    assert counts(repo, github, "--name", "review")[0] == {"No eval": (4, 0, 1, 2, 0, 1)}
 
 
 def test_stats_reads_a_comment_of_397c2ed(repo, github):
     restore(github, "397c2ed")
     rules, data = counts(repo, github, "--name", "review")
-    assert (rules, data["lacking_detail"]) == ({"No eval": (4, 1, 2, 0, 1)}, [])
+    assert (rules, data["lacking_detail"]) == ({"No eval": (4, 0, 1, 2, 0, 1)}, [])
     assert data["rules"][0]["reasons"] == {"It is our own text.": 1, "It is a constant.": 1}
 
 
