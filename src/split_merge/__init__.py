@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from split_merge.drivers.assignment import Assignment, Driver
     from split_merge.drivers.supervision import SubagentRunner
-    from split_merge.edit.merge import MergedChangeSet, merge_reports
     from split_merge.model.errors import MergeConflict, RunnerError, SplitMergeError
     from split_merge.model.report import Bucket, FileEdit, SubagentReport
     from split_merge.model.result import Result
     from split_merge.model.task import Task
     from split_merge.plan.split import split_plan, verify_disjoint
     from split_merge.run.library import run_task
+    from split_merge.run.merge_reports import MergedChangeSet, merge_reports
     from split_merge.run.parallel import run_parallel, run_parallel_async, run_sequential
 
 __all__ = [
@@ -39,7 +39,7 @@ __all__ = [
 
 _HOMES = {
     "drivers.assignment": ("Assignment", "Driver"),
-    "edit.merge": ("MergedChangeSet", "merge_reports"),
+    "run.merge_reports": ("MergedChangeSet", "merge_reports"),
     "plan.split": ("split_plan", "verify_disjoint"),
     "run.library": ("run_task",),
     "run.parallel": ("run_parallel", "run_parallel_async", "run_sequential"),

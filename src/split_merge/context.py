@@ -70,7 +70,7 @@ class RunContext:
             return forecast * budget.ratio
         return forecast
 
-    def warn_if_dear(self, forecast: float) -> None:
+    def warn_if_over_budget(self, forecast: float) -> None:
         """Warn if the run is expected to cost more than its budget."""
         budget = self.pool.budget
         cost = self.expected_cost(forecast)

@@ -124,7 +124,7 @@ def test_attempts_that_keep_to_their_allowances_keep_to_the_budget(attempts):
     for forecast, share, overruns, settles in attempts:
         if (allowance := budget.reserve(forecast, overruns, buckets=3)) is not None:
             running.append((allowance, allowance * share, forecast))
-        assert running or budget.spent_up
+        assert running or budget.is_spent
         assert spent + sum(allowance for allowance, *_ in running) <= 10 + 1e-6
         if settles and running:
             allowance, cost, forecast = running.pop(0)

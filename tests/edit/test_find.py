@@ -21,7 +21,7 @@ def repo(repo):
     return repo
 
 
-async def mending(assignment):
+async def fixing(assignment):
     """Mends the lines that it is given, and no others."""
     contents = {}
     for path in assignment.paths:
@@ -34,7 +34,7 @@ async def mending(assignment):
 
 @pytest.mark.parametrize("find", FINDS.values(), ids=FINDS)
 def test_only_the_selected_files_that_it_names_go_to_a_subagent_with_their_own_lines(repo, find):
-    result = repo.run(mending, **KEYS | {"find": find})
+    result = repo.run(fixing, **KEYS | {"find": find})
 
     assert (result.passed, handed(result)) == (True, ["a/x.py", "b/y.py"])
     assert states(result) == {"a/clean.py": "unchanged", "a/x.py": "edited", "b/y.py": "edited"}
@@ -73,7 +73,7 @@ def test_files_that_it_does_not_name_are_not_fixed_or_checked(repo):
         "check": sh('! echo "$@" | grep clean', "{files}"),
     }
 
-    result = repo.run(mending, **KEYS, **keys)
+    result = repo.run(fixing, **KEYS, **keys)
 
     assert (result.passed, [file.path for file in result.edited]) == (True, ["a/x.py", "b/y.py"])
 
@@ -119,7 +119,7 @@ def test_the_ratchet_keeps_new_uses_out_while_old_ones_remain(repo):
     assert repo.run(pytest.fail, **keys).passed
 
     repo.commit({"a/x.py": f"import os\n{PROJECT['a/x.py']}y = 2\n{PERCENT}"})
-    result = repo.run(mending, **keys)
+    result = repo.run(fixing, **keys)
 
     assert (result.passed, result.has_failures) == (False, False)
     assert landed(repo, "a/x.py") == f"import os\n{PROJECT['a/x.py']}y = 2\nprint(1)\n"
@@ -133,7 +133,7 @@ def test_a_use_that_an_edit_adds_counts_under_scope_lines(repo):
 
 
 def test_limit_takes_files_that_are_named(repo):
-    assert handed(repo.run(mending, limit=1, **KEYS)) == ["a/x.py"]
+    assert handed(repo.run(fixing, limit=1, **KEYS)) == ["a/x.py"]
 
 
 def test_plan_is_the_progress_report(repo):
@@ -161,11 +161,11 @@ def test_programs_are_given_their_places(repo):
 def test_resume_carries_an_edit_onto_a_file_that_has_changed(repo, added, find, again):
     middle = "".join(f"v{number} = 0\n" for number in range(5))
     repo.commit({"b/y.py": PERCENT + middle})
-    repo.run(mending, **KEYS | {"include": "b"})
+    repo.run(fixing, **KEYS | {"include": "b"})
     select = ALL | {"resume": shutil.copytree(repo.out, repo.beside / "first")}
     repo.commit({"b/y.py": PERCENT + middle + added})
 
-    result = repo.run(mending if find else honest, include="b", select=select, find=FINDS["grep"] if find else None)
+    result = repo.run(fixing if find else honest, include="b", select=select, find=FINDS["grep"] if find else None)
 
     assert (result.passed, bool(result.subagents)) == (True, again)
     assert again or landed(repo, "b/y.py") == f"print(1)\n{middle}{added}"

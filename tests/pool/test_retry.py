@@ -89,13 +89,15 @@ class Dice(Stage):
     def give_up(self, job, unit, problem, history):
         self.lost[unit.name] = problem.kind
 
-    def play(self, workers=10, proven=False):
+    def play(self, workers=10, some_succeeded=False):
         units = [Unit((Source(f"f{number:02}", Blob(b"")),)) for number in range(50)]
         jobs = [QueuedBucket(f"worker-{start}", tuple(units[start : start + 5])) for start in range(0, 50, 5)]
 
         async def run():
             log = RunLog(Secrets({}), anyio.current_time())
-            await Pool(log, workers=workers, retries=2, timeout=600, budget=None).run(self, jobs, proven=proven)
+            await Pool(log, workers=workers, retries=2, timeout=600, budget=None).run(
+                self, jobs, some_succeeded=some_succeeded
+            )
 
         anyio.run(run)
         assert sorted([*self.done, *self.lost]) == [unit.name for unit in units]
@@ -115,12 +117,12 @@ def test_it_stops_early_when_nothing_succeeds_and_five_fail_alike():
 
 
 @pytest.mark.parametrize(
-    ("failure", "proven"),
+    ("failure", "some_succeeded"),
     [(lambda job: job.paths != ("f00",) and "timeout", False), (lambda job: "timeout", True)],
     ids=["one success", "a cached success"],
 )
-def test_it_does_not_stop_early_after_a_success(failure, proven):
-    assert set(Dice(failure).play(workers=1, proven=proven).lost.values()) == {"timeout"}
+def test_it_does_not_stop_early_after_a_success(failure, some_succeeded):
+    assert set(Dice(failure).play(workers=1, some_succeeded=some_succeeded).lost.values()) == {"timeout"}
 
 
 def test_it_does_not_stop_early_when_the_failures_differ():

@@ -4,7 +4,7 @@ from tests.edit.test_before import KEYS as BEFORE
 from tests.edit.test_before import PROJECT as FOR_BEFORE
 from tests.edit.test_find import KEYS as FIND
 from tests.edit.test_find import PROJECT as FOR_FIND
-from tests.edit.test_find import mending
+from tests.edit.test_find import fixing
 from tests.plan.test_order import CHAIN, CHECK
 from tests.plan.test_rename import FILES, TO_TS
 from tests.support.agents import APPEND, honest, writing
@@ -25,7 +25,7 @@ def test_with_before_shards_equal_the_whole_and_must_agree(repo):
 
 def test_with_find_shards_equal_the_whole(repo):
     repo.commit(FOR_FIND)
-    whole, merged = repo.run(mending, **FIND), sharded(repo, mending, **FIND)
+    whole, merged = repo.run(fixing, **FIND), sharded(repo, fixing, **FIND)
 
     assert (merged.passed, merged.digest, states(merged)) == (True, whole.digest, states(whole))
 

@@ -11,7 +11,7 @@ from split_merge.edit.rights import Rights
 from split_merge.model.files import Change
 from split_merge.model.report import Problem
 from split_merge.model.result import FileResult
-from split_merge.review.asking import Review
+from split_merge.review.context import Review
 
 Changes = Mapping[str, Change]
 """Changes by path."""

@@ -21,7 +21,7 @@ from split_merge.model.files import Change, as_text
 from split_merge.model.finding import Fix
 from split_merge.model.patch import as_overlay, joined
 from split_merge.model.report import Problem
-from split_merge.review.asking import Review
+from split_merge.review.context import Review
 
 
 @dataclass

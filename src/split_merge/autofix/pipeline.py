@@ -19,8 +19,8 @@ from split_merge.model.finding import Candidate
 from split_merge.model.record import Discussion, Records
 from split_merge.model.report import Problem
 from split_merge.model.task import COMMAND_KEYS
-from split_merge.review.asking import Review
-from split_merge.review.judge import files_of
+from split_merge.review.context import Review
+from split_merge.review.judge import excerpts_of
 
 # These kinds of error have advice of their own, so they are not reported as `not_tested`.
 _KINDS_WITH_ADVICE = (*FATAL, "budget", "rate_limited")
@@ -144,7 +144,7 @@ class Autofix:
         await self._review.change.open(paths)
         task = f"A review of a change had this brief:\n\n{self._context.loaded.prompt}"
         brief = Brief(task, rules=self._review.rules.text_for(paths))
-        return Case(finding, brief, files_of(self._review, [finding]))
+        return Case(finding, brief, excerpts_of(self._review, [finding]))
 
     async def _find_taken_fixes(self) -> None:
         """Note each ended finding whose offered fix is now in the head."""

@@ -14,7 +14,7 @@ from split_merge.model.errors import RunnerError
 from split_merge.model.files import Change, as_text
 from split_merge.model.patch import Patch
 from split_merge.model.report import Problem
-from split_merge.review.asking import Review
+from split_merge.review.context import Review
 
 _PASSES_IN_FORK = "A test of it passes. That ends no finding in a fork, whose own code could make any test pass."
 _OPENS = re.compile(r"\bopen\(|\bread_text\(|\breadFile(Sync)?\(")

@@ -24,7 +24,8 @@ from split_merge.model.stored import StoredWork
 from split_merge.model.task import Role
 from split_merge.model.values import Shape, Value, fingerprint
 from split_merge.pool.bucket import QueuedBucket
-from split_merge.review.asking import Asking, Review
+from split_merge.review.asking import Asking
+from split_merge.review.context import Review
 from split_merge.review.lookups import Lookups
 
 T = TypeVar("T")
@@ -86,7 +87,7 @@ class Subagents:
         # Repeating a read of the subagent's own new file fails, which must not make the cached draft stale.
         calls = [Lookup(tool=seen.tool, arguments=redact(seen.arguments), failed=True) for seen in patch.seen]
         work = StoredWork.of(patch.changes, with_old=True, unfinished=patch.problem)
-        return _CachedDraft(work=work, lookups=await lookups.answer(calls))
+        return _CachedDraft(work=work, lookups=await lookups.repeat(calls))
 
     async def _still_fits(self, cached: _CachedDraft, job: WriterJob, lookups: Lookups) -> bool:
         """Whether the subagent of a cached draft would see the same files today, and may still write what it wrote."""
@@ -98,7 +99,7 @@ class Subagents:
         today = {**await read_blobs(self._context.repo, [change.path for change in changes]), **job.view.overlay}
         if any(today[change.path] != change.before for change in changes):
             return False
-        await lookups.answer(cached.lookups)
+        await lookups.repeat(cached.lookups)
         return lookups.unchanged(cached.lookups)
 
     def _subagent_id(self, name: str, job: WriterJob | JudgeJob[Shape]) -> str:

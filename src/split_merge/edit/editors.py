@@ -78,8 +78,8 @@ class Editors(Stage[Unit, None]):
             self._keep_unfinished(bucket, meter, CANCELLED)
             raise
         except RunnerError as error:
-            advanced = handling(error.kind).interrupts and self._keep_unfinished(bucket, meter, Problem.of(error))
-            return AttemptResult(crash=Problem.of(error), advanced=advanced)
+            made_progress = handling(error.kind).interrupts and self._keep_unfinished(bucket, meter, Problem.of(error))
+            return AttemptResult(crash=Problem.of(error), made_progress=made_progress)
 
         # The work is paid for, so a cancellation must not come between here and the cache.
         with anyio.CancelScope(shield=True):
@@ -166,17 +166,17 @@ class Editors(Stage[Unit, None]):
         """Save what a stopped editor had written, for the next attempt or run. Return whether any edit is new."""
         if not self._context.driver.takes_draft:
             return False
-        advanced = False
+        made_progress = False
         for unit in bucket.units:
             state = self._states[unit.name]
             draft = draft_from(unit, as_overlay(meter.written.values()), {})
             if not draft or self._audit(unit, draft):
                 continue
-            advanced |= as_overlay(draft) != as_overlay(state.last_attempt)
+            made_progress |= as_overlay(draft) != as_overlay(state.last_attempt)
             self._states[unit.name] = replace(state, last_attempt=draft)
             if self._shared.uses_unit_cache(unit.name):
                 self._shared.cache.store(unit, replace(state.patch, changes=draft, finished=False, problem=why))
-        return advanced
+        return made_progress
 
     def _audit(self, unit: Unit, draft: Draft) -> Problem | None:
         return audit_draft(unit, draft, self._context.task, self._context.secrets.leaked_by)

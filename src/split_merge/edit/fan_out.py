@@ -37,10 +37,10 @@ class FanOut(Editors):
     async def run(self) -> None:
         first_buckets = self.ready()
         if self._shared.plan.waits_for:
-            self._context.warn_if_dear(self.preview().cost_usd)
+            self._context.warn_if_over_budget(self.preview().cost_usd)
         else:
-            self._context.warn_if_dear(sum(map(self.forecast, first_buckets)))
-        await self._context.pool.run(self, first_buckets, proven=bool(self._earlier_work()))
+            self._context.warn_if_over_budget(sum(map(self.forecast, first_buckets)))
+        await self._context.pool.run(self, first_buckets, some_succeeded=bool(self._earlier_work()))
 
     def ready(self) -> list[QueuedBucket[Unit]]:
         """Return buckets for the units whose imports have ended. Without `order`, that is all the units at once."""

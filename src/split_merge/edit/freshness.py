@@ -19,7 +19,7 @@ from split_merge.edit.tree import Files
 from split_merge.git.store import Entry
 from split_merge.model.files import Blob
 from split_merge.model.finding import Lookup
-from split_merge.model.stored import Seen, StoredHistory
+from split_merge.model.stored import StoredHistory, StoredLookup
 from split_merge.model.values import fingerprint
 
 _MOST_ANCESTORS = 50
@@ -28,7 +28,7 @@ _MOST_ANCESTORS = 50
 class Freshness:
     def __init__(self, context: RunContext, cache: TaskCache, tracked: Mapping[str, Entry]) -> None:
         self._context, self._cache, self._tracked = context, cache, tracked
-        self._repeated: dict[tuple[str, str], Seen] = {}
+        self._repeated: dict[tuple[str, str], StoredLookup] = {}
 
     def version_of(self, blob: Blob | None) -> str:
         if not blob:
@@ -61,7 +61,9 @@ class Freshness:
             if set(ancestors) != set(known):
                 self._cache.put(["history", path, child], StoredHistory(versions=ancestors))
 
-    async def snapshot(self, lookups: Iterable[Lookup | Seen], ignoring: Collection[str] = ()) -> tuple[Seen, ...]:
+    async def snapshot(
+        self, lookups: Iterable[Lookup | StoredLookup], ignoring: Collection[str] = ()
+    ) -> tuple[StoredLookup, ...]:
         """Repeat a subagent's look-ups on the start commit, for the cache. Reads of files in `ignoring` are skipped."""
         if not self._cache.enabled:
             return ()
@@ -71,7 +73,7 @@ class Freshness:
                 seen.append(await self._repeat(tool, arguments))
         return tuple(seen)
 
-    async def lookups_unchanged(self, snapshot: Iterable[Seen]) -> bool:
+    async def lookups_unchanged(self, snapshot: Iterable[StoredLookup]) -> bool:
         """Whether every look-up finds today what it found then, apart from this task's own work."""
         for seen in snapshot:
             if self._changed_only_by_this_task(seen):
@@ -80,13 +82,13 @@ class Freshness:
                 return False
         return True
 
-    def _changed_only_by_this_task(self, seen: Seen) -> bool:
+    def _changed_only_by_this_task(self, seen: StoredLookup) -> bool:
         changed = {path: version for path, version in seen.files if version != self.committed_version(path)}
         if not changed:
             return False
         return all(self.descends_from(path, self.committed_version(path), old) for path, old in changed.items())
 
-    async def _repeat(self, tool: str, arguments: str) -> Seen:
+    async def _repeat(self, tool: str, arguments: str) -> StoredLookup:
         """Return a digest of what a look-up finds in the start commit, and the versions of the files that it finds."""
         key = tool, arguments
         if key in self._repeated:
@@ -97,7 +99,7 @@ class Freshness:
             result = str(error)
         paths = {_path_read_by(arguments)} if tool == "Read" else {line.split(":")[0] for line in result.split("\n")}
         files = tuple((path, self.committed_version(path)) for path in sorted(paths) if path in self._tracked)
-        self._repeated[key] = Seen(tool=tool, arguments=arguments, digest=fingerprint(result), files=files)
+        self._repeated[key] = StoredLookup(tool=tool, arguments=arguments, digest=fingerprint(result), files=files)
         return self._repeated[key]
 
     def _ancestors(self, path: str, version: str) -> tuple[str, ...]:

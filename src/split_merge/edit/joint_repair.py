@@ -10,7 +10,7 @@ from split_merge.edit.unit_state import States, drafted, edits_of
 from split_merge.model.events import Notice
 from split_merge.model.patch import Patch
 from split_merge.model.report import Problem
-from split_merge.model.stored import Seen
+from split_merge.model.stored import StoredLookup
 
 
 class JointRepair:
@@ -29,7 +29,7 @@ class JointRepair:
         """What the subagent last said about the cause."""
         self._failure_keys: list[str] = []
         """The cache keys of the failures that have led to the joint repair."""
-        self._lookups: list[Seen] = []
+        self._lookups: list[StoredLookup] = []
 
     async def skip_if_known_to_be_hopeless(self, failure: Failure) -> bool:
         """Skip the joint repair, and return True, if it got no further with this same failure in an earlier run."""

@@ -12,7 +12,7 @@ from split_merge.model.errors import RunnerError, handling
 from split_merge.model.files import Change, Draft
 from split_merge.model.patch import Patch, as_overlay
 from split_merge.model.report import Problem
-from split_merge.model.stored import Seen
+from split_merge.model.stored import StoredLookup
 from split_merge.pool.bucket import AttemptResult, History, QueuedBucket
 from split_merge.pool.stage import Stage
 
@@ -30,7 +30,7 @@ async def run_lone_subagent(
     """
     stage = _LoneStage(context, job, validate)
     bucket = QueuedBucket(name, (_WholeJob(name),), use_remaining_budget=not shares_budget)
-    await context.pool.run(stage, [bucket], proven=True)
+    await context.pool.run(stage, [bucket], some_succeeded=True)
     return stage.outcome
 
 
@@ -54,7 +54,7 @@ class _LoneStage(Stage[_WholeJob, Patch]):
         self._last_attempt: Draft = ()
         self._notes: tuple[str, ...] = ()
         self._summaries: dict[str, str | None] = {}
-        self._lookups: list[Seen] = []
+        self._lookups: list[StoredLookup] = []
 
     async def attempt(self, bucket: QueuedBucket[_WholeJob], meter: Meter) -> AttemptResult[Patch]:
         job = replace(self._job, feedback=self._context.feedback(bucket) or self._job.feedback)
@@ -63,10 +63,10 @@ class _LoneStage(Stage[_WholeJob, Patch]):
         try:
             written = await self._context.driver.write(job, bucket.id, meter)
         except RunnerError as error:
-            advanced = handling(error.kind).interrupts and self._keep_for_retry(meter.written.values())
-            return AttemptResult(crash=Problem.of(error), advanced=advanced)
+            made_progress = handling(error.kind).interrupts and self._keep_for_retry(meter.written.values())
+            return AttemptResult(crash=Problem.of(error), made_progress=made_progress)
         finally:
-            self._lookups += [Seen(tool=lookup.tool, arguments=lookup.arguments) for lookup in meter.lookups]
+            self._lookups += [StoredLookup(tool=lookup.tool, arguments=lookup.arguments) for lookup in meter.lookups]
 
         (unit,) = bucket.units
         patch = self._patch_of(written, bucket.id)

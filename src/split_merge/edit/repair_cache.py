@@ -17,7 +17,7 @@ from split_merge.git.patches import merge_three
 from split_merge.git.selection import read_blobs
 from split_merge.model.files import Blob, Change, hash_of
 from split_merge.model.patch import Patch
-from split_merge.model.stored import Seen, StoredWork
+from split_merge.model.stored import StoredLookup, StoredWork
 from split_merge.model.values import fingerprint
 
 
@@ -81,7 +81,9 @@ class RepairCache:
             ]
         )
 
-    async def store_hopeless(self, failure_keys: Iterable[str], diagnosis: str | None, lookups: Iterable[Seen]) -> None:
+    async def store_hopeless(
+        self, failure_keys: Iterable[str], diagnosis: str | None, lookups: Iterable[StoredLookup]
+    ) -> None:
         """Note that the joint repair got no further with these failures, so that no later run pays for them again."""
         entry = StoredWork(notes=(diagnosis,) if diagnosis else (), seen=await self._freshness.snapshot(lookups))
         for failure_key in failure_keys:

@@ -113,7 +113,7 @@ class Repairs:
             self._states[name] = replace(state, last_attempt=state.after_fix)
             histories[name] = History(problems[name], failures=state.attempts)
         try:
-            await self._context.pool.run(self._editors, self._editors.pack(histories, "repair"), proven=True)
+            await self._context.pool.run(self._editors, self._editors.pack(histories, "repair"), some_succeeded=True)
         finally:
             self._cache.store(self.joint.paths, self.joint.diagnosis)
 

@@ -220,7 +220,7 @@ class EditRun:
     @property
     def _is_budget_spent(self) -> bool:
         budget = self._shared.context.pool.budget
-        return bool(budget and budget.spent_up)
+        return bool(budget and budget.is_spent)
 
     @property
     def _needs_lead(self) -> bool:

@@ -14,10 +14,10 @@ from split_merge.model.markup import code, prose
 from split_merge.model.record import Answer, Record
 from split_merge.model.result import FullResult, Result
 from split_merge.model.values import fingerprint, first_few
-from split_merge.render.findings import SEVERITY, ending, evidence, judge_listens, who_and_why
+from split_merge.render.findings import SEVERITY, ending, evidence, judge_answers_replies, who_and_why
 from split_merge.render.places import linked_commit, linked_rules, place
 from split_merge.render.proofs import about_fix, fix_command, marks, proof_fold
-from split_merge.render.standing import gravest_first, unreviewed
+from split_merge.render.standing import most_severe_first, unreviewed
 from split_merge.render.words import clipped, counted
 
 _MESSAGES_SHOWN = 5
@@ -59,7 +59,7 @@ class FindingRemarks:
         hunks = {file.path: file.hunks for file in result.files}
         chosen: list[Candidate] = []
         left_out: dict[str, list[str]] = defaultdict(list)
-        for finding in sorted(gravest_first(result.findings), key=lambda finding: not finding.in_scope):
+        for finding in sorted(most_severe_first(result.findings), key=lambda finding: not finding.in_scope):
             if finding.waived:
                 continue
             shown = finding.removed or any(first <= finding.line <= last for first, last in hunks.get(finding.path, ()))
@@ -137,7 +137,7 @@ class FindingRemarks:
             yield f"A suggestion cannot add the test. Comment {command} on the pull request to commit both."
 
     def _footer(self) -> str:
-        if judge_listens(self.full.result):
+        if judge_answers_replies(self.full.result):
             ways = f"reply to say why, and the judge looks again. With write access you can also reply {_DISMISS}."
         else:
             ways = f"reply {_DISMISS}. That takes write access."

@@ -9,7 +9,7 @@ from split_merge.github.client import Fault, GitHubClient
 from split_merge.github.comment import write_comment
 from split_merge.github.stamp import Stamp
 from split_merge.model.events import Event, Progress, RunFinished
-from split_merge.render.progress import advanced
+from split_merge.render.progress import advance_progress
 
 # At a steady ten seconds, an hour's run would use most of the 1,000 requests that a repository has for that hour.
 # So each pause is longer than the last by `_SLOWING`, up to `_SLOWEST` times the first.
@@ -80,7 +80,7 @@ class LiveComment:
             for event in events:
                 if event is None:
                     return
-                progress = advanced(progress, event)
+                progress = advance_progress(progress, event)
             # A run without files ends at once, and may have nothing to say.
             if progress and progress.start.files:
                 yield progress

@@ -26,7 +26,7 @@ from split_merge.model.spelling import word
 from split_merge.model.task import KEYS
 from split_merge.model.values import first_problem
 from split_merge.process.secrets import Secrets
-from split_merge.render.progress import advanced, tally
+from split_merge.render.progress import advance_progress, tally
 
 _Notify = Callable[[float, float, str], Awaitable[None]]
 
@@ -118,7 +118,7 @@ async def _progress_view(report: _Notify) -> AsyncIterator[Subscriber]:
         progress: Progress | None = None
         reported = -1.0
         async for event in receive:
-            progress = advanced(progress, event)
+            progress = advance_progress(progress, event)
             # The protocol wants every notification to be further on than the last.
             if progress and _position(progress) > reported:
                 reported = _position(progress)

@@ -7,7 +7,7 @@ from typing import Literal
 from split_merge.model.files import Blob, Change, Draft
 from split_merge.model.report import Problem
 from split_merge.model.result import CacheKeys
-from split_merge.model.stored import Seen
+from split_merge.model.stored import StoredLookup
 
 Origin = Literal["run", "cache", "resume", "shard"]
 
@@ -26,7 +26,7 @@ class Patch:
     """False for a draft that a subagent is to go on with."""
     problem: Problem | None = None
     """Why the patch is not finished, or why a check has rejected it."""
-    seen: tuple[Seen, ...] = ()
+    seen: tuple[StoredLookup, ...] = ()
     """The look-ups that the patch's author made."""
     imports: Mapping[str, str] = field(default_factory=dict)
     """The version of each imported file that it was built on, by path."""

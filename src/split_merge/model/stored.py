@@ -53,7 +53,7 @@ class StoredChange(Value):
         return Change(self.path, before, self.blob, self.sha256, self.summary)
 
 
-class Seen(Value):
+class StoredLookup(Value):
     """A subagent's call of Read, Grep or Glob."""
 
     tool: str
@@ -71,7 +71,7 @@ class StoredWork(Value):
     unfinished: Problem | None = None
     """Why it is only a draft, for the next subagent to continue."""
     notes: tuple[str, ...] = ()
-    seen: tuple[Seen, ...] = ()
+    seen: tuple[StoredLookup, ...] = ()
     imports: dict[str, str] = Field(default_factory=dict)
     """The version of each imported file that it was built on, by path."""
     needs_lead: bool = False

@@ -84,7 +84,7 @@ class AttemptResult(Generic[R]):
     problems: Mapping[str, Problem] = field(default_factory=dict)
     crash: Problem | None = None
     """A problem of the whole attempt, for which no one unit is to blame."""
-    advanced: bool = False
+    made_progress: bool = False
     """The attempt crashed, but got further than the previous attempt, and the stage has kept its work."""
     notes: str | None = None
     unchanged: bool = False

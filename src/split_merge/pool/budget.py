@@ -25,7 +25,7 @@ class Budget:
         self._costs = self._forecasts = 0.0
 
     @property
-    def spent_up(self) -> bool:
+    def is_spent(self) -> bool:
         return self.total - self._spent < _ROUNDING_USD
 
     @property
@@ -50,7 +50,7 @@ class Budget:
         if overruns or generous:
             wanted = max(wanted * 2**overruns, left / buckets)
         least = needed if forecast else wanted * _LEAST_SHARE_WITHOUT_FORECAST
-        if self.spent_up or (self._reserved and free < max(least, _ROUNDING_USD)):
+        if self.is_spent or (self._reserved and free < max(least, _ROUNDING_USD)):
             return None
         self._reserved.append(min(wanted, free))
         return self._reserved[-1]

@@ -52,17 +52,19 @@ class Pool:
         shared.log = log
         return shared
 
-    async def run(self, stage: Stage[U, R], buckets: Iterable[QueuedBucket[U]], *, proven: bool = False) -> None:
+    async def run(
+        self, stage: Stage[U, R], buckets: Iterable[QueuedBucket[U]], *, some_succeeded: bool = False
+    ) -> None:
         """Run buckets until every unit is accepted or given up. Raises `RunnerError` for a fatal problem.
 
-        `proven` says that some units have already succeeded, so repeated failures do not stop the run early.
+        `some_succeeded` says that some units have already succeeded, so repeated failures do not stop the run early.
         """
-        await _Scheduler(self, stage, proven).run(buckets)
+        await _Scheduler(self, stage, some_succeeded).run(buckets)
 
 
 class _Scheduler(Generic[U, R]):
-    def __init__(self, pool: Pool, stage: Stage[U, R], proven: bool) -> None:
-        self._pool, self._stage, self._has_succeeded = pool, stage, proven
+    def __init__(self, pool: Pool, stage: Stage[U, R], some_succeeded: bool) -> None:
+        self._pool, self._stage, self._has_succeeded = pool, stage, some_succeeded
         self._queue: deque[QueuedBucket[U]] = deque()
         self._running = 0
         self._stop: Problem | None = None
@@ -99,7 +101,7 @@ class _Scheduler(Generic[U, R]):
     def _admit_next(self) -> Meter | None:
         """Return a meter for the first bucket in the queue, or None if no bucket may start now."""
         budget = self._pool.budget
-        if self._queue and not self._stop and budget and budget.spent_up:
+        if self._queue and not self._stop and budget and budget.is_spent:
             self._stop = Problem(kind="budget", message=f"The budget of ${budget.total:.2f} was spent first.")
         if not self._queue or self._stop or not self._pool.throttle.admits(self._load.running, anyio.current_time()):
             return None

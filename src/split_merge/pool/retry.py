@@ -75,7 +75,7 @@ def _updated_history(bucket: QueuedBucket[U], unit: U, result: AttemptResult[Any
     old = bucket.history(unit)
     problem = old.problem if result.crash else result.problems.get(unit.name)
     # After an outage, a subagent need only be told that its draft is unfinished, if it has one.
-    crash = old.crash if _is_outage(result) and not result.advanced else result.crash
+    crash = old.crash if _is_outage(result) and not result.made_progress else result.crash
     return replace(old, problem=problem, crash=crash, subagent_id=bucket.id)
 
 
@@ -87,4 +87,4 @@ def _may_continue(bucket: QueuedBucket[U], result: AttemptResult[Any], retries: 
     """
     if not result.crash or not handling(result.crash.kind).interrupts or bucket.interruptions >= _MOST_INTERRUPTIONS:
         return False
-    return result.crash.kind == "budget" or (retries > 0 and result.advanced)
+    return result.crash.kind == "budget" or (retries > 0 and result.made_progress)

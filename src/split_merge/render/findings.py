@@ -20,7 +20,7 @@ from split_merge.render.places import (
     removal,
 )
 from split_merge.render.proofs import about_fix, marks, proof_fold, why_unproved
-from split_merge.render.standing import by_standing, gravest_first
+from split_merge.render.standing import by_standing, most_severe_first
 from split_merge.render.words import clipped, counted
 
 SEVERITY = {"high": "🔴 **High**", "medium": "🟠 **Medium**", "low": "🟡 **Low**"}
@@ -64,7 +64,8 @@ class Findings:
         """Show the findings that do not count, or no longer do."""
         groups = by_standing(self.result)
         rejected = [
-            self._aside(finding, Rank.ROUTINE, "rejected candidate") for finding in gravest_first(self.result.rejected)
+            self._aside(finding, Rank.ROUTINE, "rejected candidate")
+            for finding in most_severe_first(self.result.rejected)
         ]
         too_mild = f"below <code>min-severity: {self.result.config.min_severity}</code>"
         not_counted = [
@@ -139,7 +140,7 @@ class Findings:
     def _for_a_coding_agent(self) -> list[Node]:
         """List the findings as plain text, for the author to paste into a coding agent."""
         findings = [
-            finding for finding in gravest_first(self.result.findings) if not (finding.waived or finding.unreviewed)
+            finding for finding in most_severe_first(self.result.findings) if not (finding.waived or finding.unreviewed)
         ]
         if not (findings and self.on_pull_request):
             return []
@@ -224,7 +225,7 @@ def how_to_resolve(result: Result, *, on_pull_request: bool, in_threads: bool, m
     `in_threads` says that every such finding has a thread.
     """
     ways = []
-    if in_threads and judge_listens(result):
+    if in_threads and judge_answers_replies(result):
         ways.append("say why in its thread")
     if may_waive:
         waiver = f"split-merge: ignore[{result.task}]"
@@ -241,6 +242,6 @@ def how_to_resolve(result: Result, *, on_pull_request: bool, in_threads: bool, m
     return f"{opening} If one is wrong, {', or '.join(ways)}."
 
 
-def judge_listens(result: Result) -> bool:
+def judge_answers_replies(result: Result) -> bool:
     """Whether a model judges, since only a model can answer a reply."""
     return result.config.judge and result.config.driver in ("claude", "api")

@@ -8,7 +8,7 @@ from split_merge.model.result import Result
 from split_merge.model.values import first_few
 from split_merge.render.document import Node, Rank, folded, item, listed, paragraph, row
 from split_merge.render.places import linked_place
-from split_merge.render.standing import gravest_first
+from split_merge.render.standing import most_severe_first
 from split_merge.render.words import counted
 
 # From this share of duplicates on, more searchers would mostly find the same defects again.
@@ -77,7 +77,7 @@ def _advice_on_more_branches(review: Funnel, result: Result) -> str:
 def _shared_places(result: Result, repository_url: str | None) -> Node:
     """List the places that the searchers of several concerns reported."""
     items = []
-    for finding in gravest_first((*result.findings, *result.rejected)):
+    for finding in most_severe_first((*result.findings, *result.rejected)):
         if len(finding.concerns) > 1:
             place = linked_place(finding, result, repository_url)
             concerns = "; ".join(map(prose, finding.concerns))

@@ -22,7 +22,7 @@ from split_merge.render.words import counted, dollars, duration
 _ERROR_LINES = 6
 
 
-def advanced(progress: Progress | None, event: Event) -> Progress | None:
+def advance_progress(progress: Progress | None, event: Event) -> Progress | None:
     """Update the progress with one more event, and return it. The progress is None until the run has started."""
     if isinstance(event, RunStarted):
         return Progress(event)
@@ -73,7 +73,7 @@ class _LogView:
         self._showed_full_count = False
 
     def show(self, event: Event) -> None:
-        self._progress = advanced(self._progress, event)
+        self._progress = advance_progress(self._progress, event)
         lines = list(_lines(event, groups=self._groups))
         if self._progress and self._should_show_tally(self._progress, event):
             lines.append(tally(self._progress))

@@ -7,7 +7,7 @@ from split_merge.model.markup import prose
 from split_merge.model.result import Result
 from split_merge.render.findings import how_to_waive
 from split_merge.render.places import head_line, uri
-from split_merge.render.standing import gravest_first
+from split_merge.render.standing import most_severe_first
 from split_merge.render.words import clipped
 
 Json = dict[str, Any]
@@ -33,7 +33,7 @@ def sarif(result: Result) -> Json:
         rules.append(rule)
         alerts += [_alert(rule["id"], "error", _NOT_REVIEWED, _location(path, 1)) for path in unreviewed]
     # Code scanning ignores `suppressions`, and would open an alert for a waived finding.
-    alerts += [_finding_alert(finding, result) for finding in gravest_first(result.findings) if not finding.waived]
+    alerts += [_finding_alert(finding, result) for finding in most_severe_first(result.findings) if not finding.waived]
 
     # Code scanning rejects an unsuccessful run whole, so a failed review counts as successful if alerts show the gap.
     is_complete = not (result.has_failures or result.unchecked)

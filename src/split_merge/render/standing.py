@@ -13,7 +13,7 @@ Standing = Literal["counts", "unjudged", "waived", "outside the change", "below 
 def by_standing(result: Result) -> dict[Standing, list[Candidate]]:
     """Group the kept findings by their standing, with the most severe first in each group."""
     groups: dict[Standing, list[Candidate]] = {standing: [] for standing in get_args(Standing)}
-    for finding in gravest_first(result.findings):
+    for finding in most_severe_first(result.findings):
         groups[_standing(finding, result.config)].append(finding)
     return groups
 
@@ -23,7 +23,7 @@ def unreviewed(result: Result) -> set[str]:
     return {file.path for file in result.files if file.state in ("skipped", "failed") and file.reason != "deleted"}
 
 
-def gravest_first(findings: Iterable[Candidate]) -> list[Candidate]:
+def most_severe_first(findings: Iterable[Candidate]) -> list[Candidate]:
     return sorted(findings, key=lambda finding: (-SEVERITIES.index(finding.severity), finding.path, finding.line))
 
 

@@ -15,7 +15,7 @@ from rich.text import Text
 from split_merge.model.events import AttemptFinished, Event, Notice, Progress, Subscriber
 from split_merge.model.markup import one_line, printable
 from split_merge.model.result import Attempt
-from split_merge.render.progress import advanced, attempt_line, error_excerpt, notice_line, some_paths, tally
+from split_merge.render.progress import advance_progress, attempt_line, error_excerpt, notice_line, some_paths, tally
 from split_merge.render.words import clipped
 
 _BAR_WIDTH = 24
@@ -52,7 +52,7 @@ class _LiveView:
                 self._print(notice_line(event), "yellow" if warning else "")
             case AttemptFinished(attempt) if attempt.status in ("failed", "partial"):
                 self._print(_failure_lines(attempt), "yellow")
-        self._progress = advanced(self._progress, event)
+        self._progress = advance_progress(self._progress, event)
         if self._progress:
             # If the view started any earlier, it would draw over a question to the user.
             self._live.start()

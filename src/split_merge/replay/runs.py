@@ -98,7 +98,7 @@ async def _replay(options: Options, request: ReplayRequest) -> Report:
             _warn_of_unknown_rules(cases, rules, today.log)
             if request.plan:
                 changes = await replayer.for_each(cases, replayer.forecast)
-                today.warn_if_dear(sum(change.cost_usd or 0 for change in changes) / today.expected_cost(1))
+                today.warn_if_over_budget(sum(change.cost_usd or 0 for change in changes) / today.expected_cost(1))
             else:
                 changes = await replayer.review_all(cases)
                 if base:

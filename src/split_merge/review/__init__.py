@@ -41,7 +41,8 @@ The modules, in the order in which a run uses them:
 
 Several steps share these:
 
-    asking.py        Asks subagents through the pool and the cache. It also defines `Review`, which every step gets.
+    context.py       Defines `Review`, which every step gets.
+    asking.py        Asks subagents through the pool and the cache.
     jobs.py          Holds the prompts.
     lookups.py       Repeats look-ups, to tell whether an answer still stands.
     citing.py        Chooses the rules to show, and finds the rule that a finding cites.

@@ -8,66 +8,20 @@ used again only if each look-up behind it gives the same result. The key leaves 
 """
 
 from abc import abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Generic
 
-from split_merge.context import RunContext
-from split_merge.drivers.job import ReadingJob, View
+from split_merge.drivers.job import ReadingJob
 from split_merge.drivers.meter import Meter
 from split_merge.model.errors import RunnerError
 from split_merge.model.files import hash_of
 from split_merge.model.finding import Lookup
 from split_merge.model.report import Problem
-from split_merge.model.task import Role
 from split_merge.model.values import Shape, Value, fingerprint
 from split_merge.pool.bucket import AttemptResult, History, QueuedBucket, U
 from split_merge.pool.stage import Stage
-from split_merge.review.change import Change
-from split_merge.review.citing import Citing
-from split_merge.review.lookups import Lookups
-from split_merge.task.rules import Rulebook
-from split_merge.workspaces.files import Overlay
-
-
-@dataclass(frozen=True)
-class Review:
-    """The objects that every step of a review works with."""
-
-    context: RunContext
-    change: Change
-    view: View
-    lookups: Lookups
-    citing: Citing
-
-    @classmethod
-    def of(cls, context: RunContext, change: Change, overlay: Overlay | None = None) -> "Review":
-        """With `overlay`, subagents' tools see the head with those edits on top."""
-        view = View(context.workspaces, overlay or {}, change.listing.merge_base)
-        lookups = Lookups(context, change, view)
-        return cls(context, change, view, lookups, Citing(context.loaded.rules, change.paths))
-
-    @property
-    def rules(self) -> Rulebook:
-        return self.context.loaded.rules
-
-    @property
-    def scripts(self) -> Mapping[str, str]:
-        """The hashes of the repository's files that the driver's command names."""
-        return self.context.driver.tracked_programs(self.change.listing.entries)
-
-    def identity(self, role: Role) -> str:
-        """Return a digest of who does a role's work: the server, the model and its instructions, or the program."""
-        return fingerprint([self.context.driver.identity(role), self.scripts])
-
-    @property
-    def has_work(self) -> bool:
-        return bool(self.change.sources) or self.change.needs_whole_search
-
-    @property
-    def has_model_judge(self) -> bool:
-        """Whether the judge is a model. The judge may also be a program, or be switched off."""
-        return self.context.task.judge and self.context.driver.is_model
+from split_merge.review.context import Review
 
 
 @dataclass(frozen=True)
@@ -141,7 +95,7 @@ class Asking(Stage[U, None], Generic[U, Shape]):
                 self.queued.append(replace(bucket, units=unanswered))
 
     async def run(self) -> None:
-        await self.review.context.pool.run(self, self.queued, proven=bool(self.outcomes))
+        await self.review.context.pool.run(self, self.queued, some_succeeded=bool(self.outcomes))
 
     def forecast(self, bucket: QueuedBucket[U]) -> float:
         return self.review.context.forecast(self.role, bucket)
@@ -155,7 +109,7 @@ class Asking(Stage[U, None], Generic[U, Shape]):
         self.check(bucket, answer)
 
         calls = [self._redact(lookup) for lookup in response.lookups]
-        lookups = await self.review.lookups.answer([*calls, *self.relied_on(bucket, answer)])
+        lookups = await self.review.lookups.repeat([*calls, *self.relied_on(bucket, answer)])
         problems = _problems_by_unit(bucket.units, response.problems)
         done = tuple(unit for unit in bucket.units if unit.name not in problems)
         if done:
@@ -195,7 +149,7 @@ class Asking(Stage[U, None], Generic[U, Shape]):
         self, cached: _CachedAnswer, bucket: QueuedBucket[U], job: ReadingJob[Shape]
     ) -> Outcome[U, Shape] | None:
         """Test a cached answer: its look-ups must be unchanged, and it must pass the checks that a new answer does."""
-        await self.review.lookups.answer(cached.lookups)
+        await self.review.lookups.repeat(cached.lookups)
         if not self.review.lookups.unchanged(cached.lookups):
             return None
         units = tuple(unit for unit in bucket.units if unit.name in cached.units)

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from split_merge.model.finding import Branch
 from split_merge.model.values import fingerprint
 from split_merge.pool.bucket import QueuedBucket, U
-from split_merge.review.asking import Review
+from split_merge.review.context import Review
 from split_merge.review.pieces import Piece, full_bucket_weight, pieces_of
 
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from split_merge.model.finding import WHOLE_CHANGE, Candidate
 from split_merge.model.record import Discussion, Record
-from split_merge.review.asking import Review
 from split_merge.review.cases import Case
+from split_merge.review.context import Review
 from split_merge.review.follow import Followed, follow
 from split_merge.review.placing import Placer
 

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from split_merge.model.finding import WHOLE_CHANGE, Lookup
 from split_merge.model.record import Basis, Lesson, Reply
 from split_merge.model.values import fingerprint
-from split_merge.review.asking import Review
 from split_merge.review.cases import Case, Spot, spot_of
+from split_merge.review.context import Review
 from split_merge.review.judge import Exhibit
 from split_merge.review.replies import Threads, format_for_judge
 from split_merge.review.search import Search

@@ -16,7 +16,8 @@ from split_merge.model.record import Lesson
 from split_merge.model.task import Role
 from split_merge.model.values import fingerprint, some_of
 from split_merge.pool.bucket import QueuedBucket, pack
-from split_merge.review.asking import Asking, Review
+from split_merge.review.asking import Asking
+from split_merge.review.context import Review
 from split_merge.review.excerpts import excerpt_for_judge, smallest_that_fit
 from split_merge.review.jobs import JudgeJob
 from split_merge.review.lookups import as_shown
@@ -176,7 +177,7 @@ class Judge(Asking[_Unit, Rulings]):
     def _files(self, exhibits: Sequence[Exhibit]) -> list[Source]:
         """Return the exhibits' own files around their places, and as many of the related files as fit."""
         documents = self.review.change.documents
-        files = files_of(self.review, [exhibit.finding for exhibit in exhibits])
+        files = excerpts_of(self.review, [exhibit.finding for exhibit in exhibits])
         if not self._is_model:
             return files
         related = {path for exhibit in exhibits for path in exhibit.related_paths if documents.has(path)}
@@ -220,7 +221,7 @@ class Judge(Asking[_Unit, Rulings]):
         return rows
 
 
-def files_of(review: Review, findings: Iterable[Candidate]) -> list[Source]:
+def excerpts_of(review: Review, findings: Iterable[Candidate]) -> list[Source]:
     """Return the findings' files, each cut down to its diff and the lines around the findings."""
     places: dict[str, list[Candidate]] = {}
     for finding in findings:

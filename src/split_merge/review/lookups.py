@@ -49,7 +49,7 @@ class Lookups:
         self._result_texts: dict[_Call, str] = {}
         self._file_digest = cache(self._compute_file_digest)
 
-    async def answer(self, lookups: Iterable[Lookup]) -> tuple[Lookup, ...]:
+    async def repeat(self, lookups: Iterable[Lookup]) -> tuple[Lookup, ...]:
         """Repeat look-ups, and return each of them once, with the digest of today's result."""
         distinct = {_call_of(lookup): lookup for lookup in lookups}
         await self._change.open(call.arguments for call in distinct if call.tool == _SHOWN)

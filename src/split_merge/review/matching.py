@@ -8,9 +8,9 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 
 from split_merge.model.values import fingerprint
-from split_merge.review.asking import Review
 from split_merge.review.cases import Case, Spot, is_more_important, severity_rank, spot_of
 from split_merge.review.citing import most_severe
+from split_merge.review.context import Review
 from split_merge.review.locate import squeeze
 from split_merge.review.placing import PlacedClaim, Placer
 

@@ -8,7 +8,7 @@ from split_merge.model.batches import batches
 from split_merge.model.diff import Touched, numbered
 from split_merge.model.files import Source, Unit
 from split_merge.model.task import Task
-from split_merge.review.asking import Review
+from split_merge.review.context import Review
 from split_merge.review.locate import Document, Place
 
 # A searcher finds less in a longer prompt, and a push pays again for each bucket that it touches.

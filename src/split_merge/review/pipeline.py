@@ -17,9 +17,10 @@ from split_merge.model.result import FileResult
 from split_merge.model.values import fingerprint
 from split_merge.plan.build import as_failed
 from split_merge.plan.planning import Plan
-from split_merge.review.asking import Failure, Review
+from split_merge.review.asking import Failure
 from split_merge.review.carry import can_follow
 from split_merge.review.change import Change
+from split_merge.review.context import Review
 from split_merge.review.grounds import SkippedSearches
 from split_merge.review.scope import WHOLE_BRIEF, Scope, ScopeChoice, fixed_scope
 from split_merge.review.search import Search
@@ -75,7 +76,7 @@ class ReviewPipeline:
         return True
 
     async def run(self) -> None:
-        self._context.warn_if_dear(self.preview().cost_usd)
+        self._context.warn_if_over_budget(self.preview().cost_usd)
         if not self._choice.scope:
             await self._choice.ask_scoper()
             _raise_first(self._choice.failures, "The scoper failed, so nothing was searched.")
@@ -143,7 +144,7 @@ class ReviewPipeline:
         records = [record for record in self._defect_records if can_follow(record, self.review)]
         await self._change.open(place.path for record in records for place in record.finding.places)
         bases = [record.rests_on for record in records if record.rests_on]
-        await self.review.lookups.answer(lookup for basis in bases for lookup in basis.lookups)
+        await self.review.lookups.repeat(lookup for basis in bases for lookup in basis.lookups)
 
     async def _plan_search(self) -> None:
         # Until the scoper has answered, each file is planned once.

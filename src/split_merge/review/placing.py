@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from split_merge.model.finding import Candidate, CitedRule, Severity, Waiver
 from split_merge.model.record import Discussion
 from split_merge.model.values import fingerprint
-from split_merge.review.asking import Review
 from split_merge.review.citing import most_severe
+from split_merge.review.context import Review
 from split_merge.review.locate import Place
 from split_merge.review.search import Claim
 from split_merge.review.waivers import Waivers

@@ -2,8 +2,8 @@
 
 from split_merge.model.finding import Ruling
 from split_merge.model.record import Answer, Basis, Raised, Record, Status
-from split_merge.review.asking import Review
 from split_merge.review.cases import Case
+from split_merge.review.context import Review
 from split_merge.review.follow import anchor_of
 from split_merge.review.grounds import Grounds, SkippedSearches
 from split_merge.review.replies import Threads, answer_to, unanswered

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from split_merge.model.finding import Candidate, Lookup, Ruling
 from split_merge.model.record import Discussion, Record
-from split_merge.review.asking import Review
 from split_merge.review.cases import Case
+from split_merge.review.context import Review
 from split_merge.review.grounds import Grounds, SkippedSearches
 from split_merge.review.judge import lesson_id
 from split_merge.review.placing import Placer

@@ -10,7 +10,8 @@ from split_merge.model.record import Records
 from split_merge.model.task import Role
 from split_merge.model.values import fingerprint
 from split_merge.pool.bucket import QueuedBucket
-from split_merge.review.asking import Asking, Failure, Review
+from split_merge.review.asking import Asking, Failure
+from split_merge.review.context import Review
 from split_merge.review.jobs import ScopeJob
 
 WHOLE_BRIEF = "Anything that the brief asks for"

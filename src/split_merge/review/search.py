@@ -14,8 +14,9 @@ from split_merge.model.finding import WHOLE_CHANGE, Branch, Finding, Findings, L
 from split_merge.model.report import Problem
 from split_merge.model.task import Role
 from split_merge.pool.bucket import History, QueuedBucket
-from split_merge.review.asking import Asking, Review
+from split_merge.review.asking import Asking
 from split_merge.review.buckets import file_buckets
+from split_merge.review.context import Review
 from split_merge.review.jobs import SearchJob, WholeSearchJob
 from split_merge.review.lookups import as_shown
 from split_merge.review.overview import describe_change

@@ -10,9 +10,10 @@ from dataclasses import dataclass
 
 from split_merge.model.finding import Candidate, Funnel
 from split_merge.model.record import Answer, Discussion, Record, Reply
-from split_merge.review.asking import Failure, Review
+from split_merge.review.asking import Failure
 from split_merge.review.carry import Carrier
 from split_merge.review.cases import Case, spot_of
+from split_merge.review.context import Review
 from split_merge.review.duplicates import merge_duplicates
 from split_merge.review.grounds import Grounds, SkippedSearches
 from split_merge.review.judge import ANSWER_REPLIES, RULE_ON_CLAIMS, Exhibit, Judge

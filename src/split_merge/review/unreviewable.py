@@ -14,8 +14,8 @@ from split_merge.model.result import FileResult
 from split_merge.model.values import fingerprint
 from split_merge.plan.build import as_failed
 from split_merge.plan.planning import Plan
-from split_merge.review.asking import Review
 from split_merge.review.citing import most_severe
+from split_merge.review.context import Review
 
 _DISMISS_OR_EXCLUDE = "Look it over and dismiss this finding, or add the file to `exclude`."
 _EXCLUDE = "To leave it out, add the file to `exclude`."

@@ -60,7 +60,7 @@ async def preview(options: Options, shards: int | None = None) -> Preview:
 
 def _log_warnings(context: RunContext, plan: Plan, forecast: Forecast) -> None:
     log_plan_warnings(context, plan)
-    context.warn_if_dear(forecast.cost_usd)
+    context.warn_if_over_budget(forecast.cost_usd)
     buckets = [BucketSize(bucket.paths, bucket.weight) for bucket in forecast.buckets]
     if warning := costly_rules_warning(context, buckets):
         context.log.warn(warning)
