@@ -14,6 +14,7 @@ from split_merge.model.report import Problem
 from split_merge.model.result import FileResult
 from split_merge.model.shard import Shard
 from split_merge.model.task import Role, Task
+from split_merge.model.values import dollars
 from split_merge.pool.bucket import QueuedBucket
 from split_merge.pool.log import RunLog
 from split_merge.pool.pool import Pool
@@ -75,7 +76,9 @@ class RunContext:
         budget = self.pool.budget
         cost = self.expected_cost(forecast)
         if budget and cost > budget.total:
-            self.log.warn(f"This run may cost about ${cost:.2f}, which is over its budget of ${budget.total:.2f}.")
+            self.log.warn(
+                f"This run may cost about {dollars(cost)}, which is over its budget of {dollars(budget.total)}."
+            )
 
     def feedback(self, bucket: QueuedBucket[Any]) -> str | None:
         """List what went wrong in the earlier attempts at a bucket's units, for the prompt of the next attempt."""

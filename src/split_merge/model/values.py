@@ -92,3 +92,8 @@ def first_few(names: Sequence[str], most: int, show: Callable[[str], str] = str)
 def some_of(names: Iterable[str], most: int = 5) -> str:
     """Name the first few things in sorted order, and count the rest."""
     return first_few(sorted(names), most)
+
+
+def dollars(amount: float) -> str:
+    """Write an amount in cents, or with more digits if it is less than a cent."""
+    return f"${amount:.4f}" if 0 < amount < 0.01 else f"${amount:,.2f}"

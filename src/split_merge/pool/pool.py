@@ -13,6 +13,7 @@ from split_merge.drivers.meter import Meter
 from split_merge.model.errors import FATAL, RunnerError, SplitMergeError
 from split_merge.model.events import AttemptStarted, Notice
 from split_merge.model.report import Problem
+from split_merge.model.values import dollars
 from split_merge.pool.bucket import AttemptResult, QueuedBucket, R, U
 from split_merge.pool.budget import Budget
 from split_merge.pool.log import RunLog
@@ -102,7 +103,7 @@ class _Scheduler(Generic[U, R]):
         """Return a meter for the first bucket in the queue, or None if no bucket may start now."""
         budget = self._pool.budget
         if self._queue and not self._stop and budget and budget.is_spent:
-            self._stop = Problem(kind="budget", message=f"The budget of ${budget.total:.2f} was spent first.")
+            self._stop = Problem(kind="budget", message=f"The budget of {dollars(budget.total)} was spent first.")
         if not self._queue or self._stop or not self._pool.throttle.admits(self._load.running, anyio.current_time()):
             return None
         if not budget:

@@ -10,6 +10,7 @@ from split_merge.model.events import Progress
 from split_merge.model.markup import code, prose
 from split_merge.model.result import FullResult, Result
 from split_merge.model.task import WhoMayWaive
+from split_merge.model.values import dollars
 from split_merge.render.advice import MERGE_FIRST, REJECTED_PATCH
 from split_merge.render.document import Block, Node, Rank, folded, paragraph, written
 from split_merge.render.edits import changes, how_it_was_made, how_to_apply
@@ -22,7 +23,7 @@ from split_merge.render.problems import problems
 from split_merge.render.progress import tally
 from split_merge.render.repair import repair_account
 from split_merge.render.subagents import Row, attempt_cells, bucket_cells, by_model, finished_status, subagents, table
-from split_merge.render.words import counted, dollars
+from split_merge.render.words import counted
 
 _BAR_WIDTH = 20
 

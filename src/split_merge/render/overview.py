@@ -3,9 +3,10 @@
 from collections import Counter
 
 from split_merge.model.result import Result, State
+from split_merge.model.values import dollars
 from split_merge.render.problems import problems
 from split_merge.render.repair import repair_verdict
-from split_merge.render.words import counted, dollars, duration, token_count
+from split_merge.render.words import counted, duration, token_count
 
 _STATES: tuple[State, ...] = ("edited", "unchanged", "reviewed", "failed", "skipped")
 

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 
 from split_merge.model.markup import one_line, printable
 from split_merge.model.preview import Places, PlannedBucket, Preview
-from split_merge.model.values import some_of
+from split_merge.model.values import dollars, some_of
 from split_merge.render.advice import SKIP_REASONS
-from split_merge.render.words import counted, dollars
+from split_merge.render.words import counted
 
 _MOST_ROWS = 40
 
@@ -48,7 +48,7 @@ def _left_out(plan: Preview) -> Iterator[str]:
 def _cost(plan: Preview) -> str:
     if plan.cost_usd is None:
         return f"Cost: no forecast, since {plan.cost_basis}"
-    return f"Cost: roughly {dollars(plan.cost_usd)} of a budget of ${plan.budget_usd:.2f} ({plan.cost_basis})"
+    return f"Cost: roughly {dollars(plan.cost_usd)} of a budget of {dollars(plan.budget_usd)} ({plan.cost_basis})"
 
 
 def _places(files: Sequence[Places]) -> Iterator[str]:

@@ -15,9 +15,9 @@ from split_merge.model.events import (
 )
 from split_merge.model.markup import one_line, printable
 from split_merge.model.result import Attempt
-from split_merge.model.values import first_few
+from split_merge.model.values import dollars, first_few
 from split_merge.render.annotations import command
-from split_merge.render.words import counted, dollars, duration
+from split_merge.render.words import counted, duration
 
 _ERROR_LINES = 6
 

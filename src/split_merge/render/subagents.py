@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 from split_merge.model.markup import cell, code, prose
 from split_merge.model.result import Attempt, Result
+from split_merge.model.values import dollars
 from split_merge.render.document import Block, Rank, Section, folded, item, listed, row
-from split_merge.render.words import clipped, counted, dollars, duration, token_count
+from split_merge.render.words import clipped, counted, duration, token_count
 
 _CONCERN_LENGTH = 80
 _ALIGNMENT = {

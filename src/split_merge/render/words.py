@@ -26,10 +26,6 @@ def duration(seconds: float) -> str:
     return f"{minutes // 60}h {minutes % 60:02}m"
 
 
-def dollars(amount: float) -> str:
-    return f"${amount:.4f}" if 0 < amount < 0.01 else f"${amount:,.2f}"
-
-
 def token_count(tokens: Tokens) -> int:
     return tokens.input + tokens.output + tokens.cache_read + tokens.cache_write
 

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 
 from split_merge.model.finding import Candidate
 from split_merge.model.markup import code, fence, prose
-from split_merge.model.values import first_few
+from split_merge.model.values import dollars, first_few
 from split_merge.render.places import place
-from split_merge.render.words import clipped, counted, dollars
+from split_merge.render.words import clipped, counted
 from split_merge.replay.cases import Bug, Span
 from split_merge.replay.rule_table import format_table
 from split_merge.replay.score import Replayed, Score, count_proofs_and_fixes

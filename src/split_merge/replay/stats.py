@@ -23,8 +23,8 @@ from split_merge.model.errors import SplitMergeError
 from split_merge.model.files import as_text
 from split_merge.model.markup import code, prose
 from split_merge.model.record import Record
-from split_merge.model.values import first_few
-from split_merge.render.words import clipped, counted, dollars
+from split_merge.model.values import dollars, first_few
+from split_merge.render.words import clipped, counted
 from split_merge.replay.as_markdown import list_section
 from split_merge.replay.rule_table import Entry, RuleRow, count_by_rule, format_table
 from split_merge.task.headings import section

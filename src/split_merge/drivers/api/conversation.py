@@ -29,7 +29,7 @@ from split_merge.drivers.tools.calls import TOOLS, schema_of_tool
 from split_merge.drivers.tools.errors import ToolError
 from split_merge.drivers.tools.toolbox import Toolbox
 from split_merge.model.errors import RunnerError
-from split_merge.model.values import first_problem
+from split_merge.model.values import dollars, first_problem
 
 _MAX_INVALID_TURNS = 3
 _REMINDER = f"Only tool calls count. Go on, and finish by calling {ANSWER_TOOL}."
@@ -159,7 +159,7 @@ class Conversation:
     def _limit_reached(self) -> RunnerError | None:
         meter = self.client.meter
         if meter.allowance_usd is not None and meter.cost_usd and meter.cost_usd >= meter.allowance_usd:
-            return RunnerError("budget", f"It spent its allowance of ${meter.allowance_usd:.2f}.")
+            return RunnerError("budget", f"It spent its allowance of {dollars(meter.allowance_usd or 0)}.")
         if self.turns >= self.max_turns:
             return RunnerError("max_turns", f"It had not finished after {self.max_turns} turns (`max-turns`).")
         return None

@@ -11,6 +11,7 @@ from split_merge.drivers.provider_errors import ProviderError, record_answering_
 from split_merge.drivers.tool_log import ANSWER_TOOL, ToolLog
 from split_merge.model.errors import RunnerError
 from split_merge.model.result import Tokens
+from split_merge.model.values import dollars
 from split_merge.process.child import Finished
 
 _NO_ACCESS = ("authentication_failed", "billing_error")
@@ -109,7 +110,7 @@ class Stream:
     def _check_ending(self, result: dict[str, Any], final_text: str, finished: Finished) -> None:
         match result.get("subtype"):
             case "error_max_budget_usd":
-                raise RunnerError("budget", f"It spent its allowance of ${self._meter.allowance_usd:.2f}.")
+                raise RunnerError("budget", f"It spent its allowance of {dollars(self._meter.allowance_usd or 0)}.")
             case "error_max_turns":
                 raise RunnerError("max_turns", f"It had not answered when it reached `max-turns`. {final_text}")
             case "error_max_structured_output_retries":
