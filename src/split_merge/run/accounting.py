@@ -16,7 +16,7 @@ from split_merge.results.record import make_result
 ENDED_EARLY = Problem(kind="system", message="The run ended before this was done.")
 """The reason given for unfinished work when no better reason is known."""
 
-# The base's versions of this many files are in memory at once.
+# Files are diffed in batches of this size, since each needs its old version in memory.
 _DIFFS_AT_ONCE = 1000
 
 
@@ -28,7 +28,8 @@ async def account_for_files(context: RunContext, plan: Plan, work: PipelineResul
     if _needs_hunks(context, plan, error):
         edited = {change.path for change in work.changes}
         with_findings = {finding.path for finding in work.fields.get("findings", ())}
-        for path, hunks in (await _find_hunks(context, plan, (edited | with_findings) & files.keys())).items():
+        hunks_by_path = await _find_hunks(context, plan, (edited | with_findings) & files.keys())
+        for path, hunks in hunks_by_path.items():
             files[path] = files[path].model_copy(update={"hunks": hunks})
     return await make_result(
         context,
@@ -64,8 +65,11 @@ def _warn_if_limit_found_no_work(context: RunContext, plan: Plan) -> None:
 
 
 def _needs_hunks(context: RunContext, plan: Plan, error: Problem | None) -> bool:
-    """Whether the result may become comments on a diff, and the run still has the time and the disk to prepare that."""
-    if not plan.listing.merge_base or (error and error.kind in ("cancelled", "system")):
+    """Whether to record each file's changed lines, which comments on a pull request's diff need."""
+    if not plan.listing.merge_base:
+        return False
+    # A cancelled run has no time left for more diffs, and a `system` error may mean that the disk is full.
+    if error and error.kind in ("cancelled", "system"):
         return False
     trigger = context.repo.trigger
     return context.task.deliver == "suggest" or bool(trigger and trigger.pull_request)
@@ -78,7 +82,7 @@ async def _find_hunks(
     at_head: dict[str, Source] = {}
     for unit in (*plan.units, *plan.unnamed.values()):
         at_head |= {source.path: source for source in unit.sources}
-    # The plan holds the files as `before` left them, and the pull request's diff does not.
+    # The plan's files include the changes of `before`. GitHub's diff does not, so go back to the committed content.
     at_head |= {path: Source(path, change.before) for path, change in context.before.items()}
     sources = [source for path, source in at_head.items() if path in paths and path in plan.listing.paths]
 

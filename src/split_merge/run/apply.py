@@ -26,7 +26,7 @@ _ARGUMENT_BYTES = 50_000
 
 @dataclass(frozen=True)
 class _Outcome:
-    """What became of the edits, each as a collection of paths."""
+    """What happened to each file's edit. Every field holds paths."""
 
     requested: Collection[str]
     """The files that the user asked for."""
@@ -68,6 +68,7 @@ async def apply_result(
 
     with scratch_space() as scratch:
         stale = await find_stale(chosen, checkout, scratch) if skip_stale else set()
+        # A stale file holds back its whole unit. A stale file of the lead's holds back every edit.
         skipped = set(chosen) if by_lead & stale else _edits_in_units_of(stale, full)
         changes = {path: change for path, change in chosen.items() if path not in skipped}
         try:

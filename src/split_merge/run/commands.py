@@ -35,11 +35,14 @@ if TYPE_CHECKING:
     from split_merge.github.publish import Publisher
 
 OVERRIDDEN_SECONDS = 300
-"""How long an overridden run may work. In an outage it could otherwise outlast its job, and be red after all."""
+"""The time limit of a run whose pull request has the override label.
+
+Without a limit, a provider's outage could make the job time out, and the check would be red despite the label.
+"""
 
 
 def perform_run(options: Options, *, publish: bool) -> tuple[FullResult, Destination]:
-    """Run the task, write the result folder, and publish if asked to. An interrupted run still does the last two.
+    """Run the task, write the result folder, and publish if asked to. Even an interrupted run is written and published.
 
     A caller that publishes should pass any `SplitMergeError` to `report_failure_to_run`.
     """
@@ -62,7 +65,7 @@ def perform_run(options: Options, *, publish: bool) -> tuple[FullResult, Destina
 
 @dataclass
 class _RunCommand:
-    """The asynchronous part of `perform_run`. It leaves its outcome in its fields, which outlive a cancellation."""
+    """The asynchronous part of `perform_run`. The outcome goes into fields, since a cancelled call returns nothing."""
 
     options: Options
     publish: bool
@@ -80,7 +83,9 @@ class _RunCommand:
     async def _run_task(self, load: Load) -> LoadedTask | None:
         """Run one task. Return the pull request's version of the task if that version should be run instead."""
         async with open_run(self.options, load=load) as context:
-            task, successor = context.task, context.loaded.successor
+            task = context.task
+            # The successor is the task as this pull request changes it. It is used only if the base's task is broken.
+            successor = context.loaded.successor
             if successor:
                 try:
                     find_programs(context, successor.base_paths)
@@ -92,7 +97,7 @@ class _RunCommand:
                 full = await self._execute(context, replace(self.options, discussion=discussion))
             except SplitMergeError as error:
                 message = context.secrets.redact(str(error))
-                # `before` runs ahead of the start of the run, so its failure is raised and is in no result.
+                # A failing `before` command raises here, since the run has no result yet in which to record it.
                 if task.before and successor and "setup_failed" in successor.fixes:
                     return successor.with_notice(message)
                 raise NotStarted(message, task) from error
@@ -135,6 +140,7 @@ class _RunCommand:
             views.append(self.publisher.live())
         with contextlib.ExitStack() as stack:
             context.log.subscribers += [self._keep_result, *map(stack.enter_context, views)]
+            # The result comes from `_keep_result`, since `execute` does not return if the time limit cancels it.
             with anyio.move_on_after(seconds):
                 await execute(context, options)
             if not self.full:

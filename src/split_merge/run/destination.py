@@ -30,6 +30,7 @@ class Destination:
 
     options: Options
     task: str
+    """The task's name."""
     folder: Path
     writable: bool = True
     """Whether the folder is this job's own. If so, it is written again when a dismissal changes the result."""
@@ -43,7 +44,7 @@ class Destination:
             return ChangelogSetting(apply_command)
         # Only the action sets this variable, and only the action uploads the folder as an artifact.
         if source := self.options.environ.get("SPLIT_MERGE_SOURCE"):
-            apply_command = self._apply_from_artifact(job.source_run_id, source)
+            apply_command = self._download_and_apply_command(job.source_run_id, source)
         setting = ChangelogSetting(apply_command, job.run_url, job.repository_url)
         if trigger is None:
             return setting
@@ -102,7 +103,7 @@ class Destination:
             click.echo(printable(f"error: {full.result.error.message}"), err=True)
         click.echo(printable(f"Result folder: {self.folder}"), err=True)
 
-    def _apply_from_artifact(self, run: int, source: str) -> str:
+    def _download_and_apply_command(self, run: int, source: str) -> str:
         folder = f"/tmp/{artifact_name(self.task)}-{run}"
         return (
             f"gh run download {run} -n {artifact_name(self.task)} -D {folder}\n"

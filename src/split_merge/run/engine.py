@@ -66,11 +66,11 @@ async def execute(context: RunContext, options: Options) -> FullResult:
 
 
 class _SkipFork(Exception):
-    """Ends a run that turns out to need a key which GitHub withheld, under `forks: skip`. The text is the cause."""
+    """Ends a run as skipped: it needs a key that GitHub withheld, and the task has `forks: skip`."""
 
 
 class _Run:
-    """A run from its start to its result. At every moment it knows what to save, since it may stop at any moment."""
+    """A run from its start to its result. It tracks its work and its error, so `save` works whenever it is stopped."""
 
     def __init__(self, context: RunContext, options: Options, plan: Plan, pipeline: Pipeline) -> None:
         self._context = context
@@ -78,7 +78,7 @@ class _Run:
         self._plan = plan
         self._pipeline = pipeline
         self._work_so_far: Callable[[], PipelineResult] = pipeline.result
-        # Success must be shown, so the run has this error until a stage has come to its end.
+        # The run counts as failed until a stage finishes, so an unexpected exception cannot leave a passing result.
         self._error: Problem | None = ENDED_EARLY
 
     def start(self) -> None:
@@ -159,7 +159,7 @@ class _Run:
 
     async def _save_work(self, work: PipelineResult) -> FullResult:
         full = await account_for_files(self._context, self._plan, work, self._error)
-        _write_and_announce(self._context, self._options, full)
+        _write_and_emit(self._context, self._options, full)
         return full
 
 
@@ -180,11 +180,11 @@ async def _refuse(context: RunContext, options: Options, refusal: Refusal) -> Fu
         raise SplitMergeError(str(refusal))
     clear_folder(options.folder)
     full = await make_result(context, PipelineResult(()), None, unchecked=refusal.cause)
-    _write_and_announce(context, options, full)
+    _write_and_emit(context, options, full)
     return full
 
 
-def _write_and_announce(context: RunContext, options: Options, full: FullResult) -> None:
+def _write_and_emit(context: RunContext, options: Options, full: FullResult) -> None:
     if options.folder:
         write_folder(options.folder, full, Destination(options, context.task.name, options.folder).setting)
     context.log.emit(RunFinished(full))

@@ -35,7 +35,7 @@ def refusal_for_withheld_key(context: RunContext) -> Refusal | None:
         author = "Dependabot"
         cure = f"Add the key as a Dependabot secret (`gh secret set {_key_variable(context)} --app dependabot`)"
     elif task.has_commands:
-        # `init --forks` would have to run the fork's code beside the key.
+        # Do not suggest `init --forks`: the task's commands would run the fork's code in a job that has the key.
         author = "a fork"
         cure = "Push the commits to a branch of this repository"
     else:

@@ -64,6 +64,7 @@ class MergedChangeSet:
 
 def merge_reports(reports: Iterable[SubagentReport]) -> MergedChangeSet:
     """Join reports. Raises `MergeConflict` if two reports are from the same subagent, or list the same file."""
+    # Shorter ids come first, so that worker-2 sorts before worker-10.
     ordered = sorted(reports, key=lambda report: (len(report.subagent_id), report.subagent_id))
     if len({report.subagent_id for report in ordered}) != len(ordered):
         raise MergeConflict("Two reports have one subagent_id. Every attempt needs an id of its own.")

@@ -45,6 +45,7 @@ class Options:
     paths: Sequence[Path] = ()
     base: str | None = None
     everything: bool = False
+    """Whether to select the whole repository, as `--all` does."""
     staged: bool = field(default=False, kw_only=True)
     quiet: bool = field(default=False, kw_only=True)
     """Whether progress is left out, as in a git hook. Warnings are still shown."""
@@ -58,7 +59,7 @@ class Options:
     resume: Path | None = None
     shard: Shard | None = None
     discussion: Discussion = field(default_factory=Discussion, kw_only=True)
-    """What the pull request holds for a review: the records of the last one, and what people have said."""
+    """For a review: the findings of the pull request's last review, and people's replies to them."""
     driver: Driver | None = None
     """A library user's own driver, which replaces the driver that the task names."""
 

@@ -7,7 +7,7 @@ from split_merge.model.task import COMMAND_KEYS
 
 
 async def preflight(context: RunContext, tracked: Collection[str], *, own_driver: bool) -> None:
-    """Raise `SplitMergeError` if the task lacks something without which every attempt would fail."""
+    """Raise `SplitMergeError` if a program, a model key or the sandbox that the task needs is missing."""
     # This raises if the task asks for a variable that no command may see.
     context.shell.environment.named(context.task.env)
     find_programs(context, tracked, own_driver=own_driver, before_ran=True)
@@ -22,7 +22,9 @@ def find_programs(
 ) -> None:
     """Raise `SplitMergeError` if the program of one of the task's commands is missing.
 
-    With `own_driver`, a library user's driver runs in place of the task's `command`.
+    - `tracked` are the repository's files, among which a program with a relative path must be.
+    - With `own_driver`, a library user's driver runs in place of the task's `command`.
+    - Without `before_ran`, a program may still be missing because `before` is going to install it.
     """
     for key in COMMAND_KEYS:
         if key == "command" and own_driver:

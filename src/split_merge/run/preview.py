@@ -36,6 +36,7 @@ async def preview(options: Options, shards: int | None = None) -> Preview:
 
     rules = context.loaded.rules
     skipped = {file.path for file in plan.closed if file.state == "skipped" and file.reason != "no_rule"}
+    # The files for which to say which rules apply. Those skipped for having no rule are listed as such.
     governable = sorted(path for path in plan.selected if path not in skipped)
     return Preview(
         task=context.task.name,
@@ -80,7 +81,8 @@ def _places(plan: Plan) -> Iterator[Places]:
 
 def _expected_cost(context: RunContext, forecast: Forecast) -> float | None:
     """Return the run's cost in US dollars, or None if the driver knows no prices."""
-    if context.driver.forecast(context.task.roles[0], "", 0, 0) is None:
+    knows_prices = context.driver.forecast(context.task.roles[0], prompt="", weight=0, units=0) is not None
+    if not knows_prices:
         return None
     return round(context.expected_cost(forecast.cost_usd), 4)
 
@@ -106,7 +108,7 @@ def costly_rules_warning(context: RunContext, buckets: Sequence[BucketSize]) -> 
     role: Role = "searcher" if context.task.kind == "review" else "editor"
 
     def cost(text: str, bucket: BucketSize) -> float:
-        dollars = context.driver.forecast(role, text, bucket.weight, len(bucket.paths), 0, len(buckets))
+        dollars = context.driver.forecast(role, text, bucket.weight, len(bucket.paths), peers=len(buckets))
         # Without prices, the size of the request stands in for its cost.
         return dollars or len(text) + bucket.weight
 
@@ -121,7 +123,7 @@ def costly_rules_warning(context: RunContext, buckets: Sequence[BucketSize]) -> 
 
 
 def _name_costliest_rules(rules: Rulebook, buckets: Sequence[BucketSize]) -> str:
-    """Name the rule files of which most bytes are sent, over all the buckets."""
+    """Name the three rule files that add the most bytes to the prompts of all the buckets together."""
     bytes_sent: Counter[tuple[str, int]] = Counter()
     for bucket in buckets:
         sizes: dict[str, int] = {}
@@ -130,6 +132,6 @@ def _name_costliest_rules(rules: Rulebook, buckets: Sequence[BucketSize]) -> str
         for name, size in sizes.items():
             bytes_sent[name, size] += size
     ranked = [name_and_size for name_and_size, _ in bytes_sent.most_common()]
-    # A file of under a kilobyte is named only if no file is larger.
+    # Files under a kilobyte are not worth naming, unless all of the files are that small.
     large = [f"`{name}` ({size / 1000:,.0f} kB)" for name, size in ranked if size >= 1000]
     return first_few(large or [f"`{name}` ({size} bytes)" for name, size in ranked], 3)

@@ -62,7 +62,11 @@ def _check_is_publishable(result: Result, folder: Path, name: str | None, trigge
 
 
 def _policy_for(result: Result, options: Options) -> Policy:
-    """Decide who may overrule a result. A pull request could forge the result, so the result may only narrow that."""
+    """Decide who may dismiss findings or override the verdict.
+
+    The policy comes from this step's inputs or from the base. A pull request could forge the result, so the task
+    inside the result can only make the policy stricter.
+    """
     policy = Policy()
     if result.findings or not result.passed:
         policy = _read_terms(options, result.task).policy
@@ -97,7 +101,7 @@ def _publish_failure(options: Options, error: SplitMergeError, step: str) -> Ful
     if step == "publish" and trigger.commenter:
         # A command in a comment has failed. That is no reason to replace the result that the pull request shows.
         return None
-    terms = _terms_despite(error, options)
+    terms = _terms_of_failed_run(error, options)
     full = _not_started(terms, trigger.head, Secrets(options.environ).redact(str(error)))
 
     home = action_home(options)
@@ -124,7 +128,7 @@ def _not_started(terms: Terms, head: str, message: str) -> FullResult:
     return FullResult(result)
 
 
-def _terms_despite(error: SplitMergeError, options: Options) -> Terms:
+def _terms_of_failed_run(error: SplitMergeError, options: Options) -> Terms:
     """Find the task's name, delivery and policy, although the task may not have loaded."""
     if isinstance(error, NotStarted):
         return error.terms
@@ -137,7 +141,8 @@ def _read_terms(options: Options, name: str | None) -> Terms:
 
     config = options.config
     workspace = Path(options.environ.get("GITHUB_WORKSPACE", options.directory)).resolve()
-    # An absolute path would be read from the disk, which holds the pull request's version. A relative one is not.
+    # `read_terms` reads an absolute path from the disk, where the checkout has the pull request's version of the task.
+    # It reads a relative path from the base, so make any path inside the checkout relative.
     if config and config.is_absolute() and any(parent.resolve().is_relative_to(workspace) for parent in config.parents):
         config = Path(os.path.relpath(config, options.directory))
     terms, warning = read_terms(options.job, options.trigger, config, options.keys, name)

@@ -60,7 +60,7 @@ def until_interrupted(work: Callable[[], Awaitable[T]]) -> T:
     errors: list[Exception] = []
 
     async def attempt(scope: anyio.CancelScope) -> None:
-        # Left to the task group, an error would come out wrapped in a group.
+        # The error is raised later, since the task group would wrap it in an `ExceptionGroup`.
         try:
             results.append(await work())
         except Exception as error:

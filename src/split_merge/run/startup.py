@@ -59,7 +59,7 @@ async def open_run(options: Options, *, dry: bool = False, load: Load = load_tas
         shell = _make_shell(options, task, repo, scratch, dry=dry)
         driver = _make_driver(options, loaded, replace(shell, for_subagent=True), scratch, secrets)
 
-        # The cache remembers how far the task's last run was from its forecast, and the budget corrects for that.
+        # The cache keeps the ratio of the last run's real cost to its forecast. The budget scales forecasts by it.
         cost_key = fingerprint(["cost", task.driver, loaded.words])
         last_cost = cache.get(cost_key, StoredCost)
         budget = _make_budget(task, options.shard, last_cost) if driver.spends else None
