@@ -1,6 +1,6 @@
 """Checking a model's answer against the files, and against what the model really read and edited.
 
-A file counts as done only if nothing speaks against it. Anything doubtful becomes a `Problem` in the report.
+A file is done only if the answer, the tool calls and the bytes agree. Any doubt becomes a `Problem` in the report.
 """
 
 import textwrap
@@ -49,7 +49,7 @@ class LoneClaim(Value):
 
 
 class LoneClaims(Value):
-    """The answer of a subagent that works alone. No tool can delete a file, so the answer asks for that."""
+    """The answer of a subagent that works alone. No tool deletes files, so the model asks for deletions here."""
 
     files: tuple[LoneClaim, ...]
     notes: str = ""
@@ -146,7 +146,7 @@ def _editor_report(
     for claim in answer.files:
         claims_by_path.setdefault(claim.path, []).append(claim)
     check_within(owned, claims_by_path, "reported on")
-    # An edit with a mistyped path, or with none, could have been meant for any file.
+    # A failed edit with a mistyped or missing path could have been meant for any file, so it counts against them all.
     stray_failure = next((why for path, why in tool_log.failed_edits.items() if path not in owned), None)
 
     edited = []
@@ -178,8 +178,8 @@ def _why_not_done(
     """Return the problem that keeps an editor's file from counting as done, or None."""
     path = change.path
     outcomes = {claim.outcome for claim in claims}
-    if path in tool_log.refused and change.before == change.after:
-        return Problem(kind="protected_path", message=tool_log.refused[path], path=path, final=True)
+    if path in tool_log.uneditable and change.before == change.after:
+        return Problem(kind="protected_path", message=tool_log.uneditable[path], path=path, final=True)
     if outcomes == {"unfinished"}:
         return Problem(kind="unfinished", message=claims[0].summary or _NO_REASON, path=path, final=True)
     if tool_log.cut_off:
@@ -206,8 +206,8 @@ def _lone_report(
     unchanged: list[str] = []
     for claim in answer.files:
         path = claim.path
-        if path in tool_log.refused and path not in changes:
-            problems.append(Problem(kind="protected_path", message=tool_log.refused[path], path=path, final=True))
+        if path in tool_log.uneditable and path not in changes:
+            problems.append(Problem(kind="protected_path", message=tool_log.uneditable[path], path=path, final=True))
         elif claim.outcome == "unfinished":
             problems.append(Problem(kind="unfinished", message=claim.summary or _NO_REASON, path=path, final=True))
         elif path in changes or path in tool_log.failed_edits:

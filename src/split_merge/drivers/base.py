@@ -95,7 +95,7 @@ class BaseDriver(ABC):
 
     @classmethod
     def key_variables(cls, task: Task, model: str | None = None) -> Sequence[str]:
-        """List the variables that can give access to `model`, the usual one first. A workflow must set one."""
+        """List the variables that can give access to `model`, starting with the most common. Any of them is enough."""
         return [name for name in task.env if is_model_key(name)]
 
     @classmethod

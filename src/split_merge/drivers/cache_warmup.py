@@ -41,6 +41,7 @@ class CacheWarmup:
                     self._cached[key] = anyio.Event()
                     ours_to_cache.append(self._cached[key])
                 elif not ours_to_cache:
+                    # A request that others are waiting for never waits itself.
                     await _wait_untimed(self._cached[key], meter)
             yield release_waiters
         finally:

@@ -29,7 +29,7 @@ RETRY_PAUSES = (1, 4)
 _ANTHROPIC = "https://api.anthropic.com"
 _GITHUB_URL = "ACTIONS_ID_TOKEN_REQUEST_URL"
 _GITHUB_TOKEN = "ACTIONS_ID_TOKEN_REQUEST_TOKEN"
-# Claude Code stops using a token this long before it expires, even if it has no other.
+# Claude Code drops a token this long before it expires, even with no new token, so it is told of a later expiry.
 _CLAUDE_CODE_MARGIN_SECONDS = 30
 _RETRY_RENEWAL_SECONDS = 20
 
@@ -97,7 +97,8 @@ class Federation:
         except RunnerError as error:
             if "profile login expired" not in error.message:
                 raise
-            # Claude Code also says "expired" after a 401. If the token did expire and cannot be renewed, this raises.
+            # Claude Code also says "expired" when the provider refuses a valid token. If the token is still the first,
+            # that is what happened. If the token did expire and cannot be renewed, `token` raises the reason.
             current_token = await self.token()
             if current_token.value != first_token.value:
                 raise

@@ -32,7 +32,7 @@ def format_for_reviewer(source: Source, title: str) -> str:
 
 
 def format_for_editor(source: Source, title: str, draft: bytes | None) -> str:
-    """Format a file for an editor. A fresh file has no line numbers, so that its text can be copied into an edit."""
+    """Format a file for an editor. A first attempt gets no line numbers, so it can copy text into an edit."""
     if not is_inlined(source):
         return _ask_to_read(source, title)
     if draft is not None:
@@ -57,7 +57,10 @@ def quoted(path: str) -> str:
 
 
 def _format_draft(source: Source, title: str, draft: bytes) -> str:
-    """Format a failed draft. It has line numbers, since errors cite them, and a diff, since the mistake is there."""
+    """Format a file as a failed attempt left it.
+
+    The lines are numbered, since error messages cite them. The attempt's edits follow as a diff, to show where to look.
+    """
     lines = text_lines(as_text(draft))
     edits = _diff_hunks(source.content, lines)
     lines_to_show = None

@@ -12,7 +12,8 @@ BASIS = "at list prices, with no retries"
 _CHARACTERS_PER_TOKEN = 2.5
 """For source code, which has more tokens than prose of the same length."""
 _THINKING_TOKENS = 1000
-# The length of a role's answer for each file, or the judge's for each finding. A searcher finds nothing in most files.
+# The bytes that a role's answer takes for each file, or for each finding if the role is the judge.
+# A searcher's figure is low because it finds nothing in most files.
 _ANSWER_BYTES: dict[Role, int] = {"editor": 200, "prover": 1500, "scoper": 50, "searcher": 40, "judge": 200}
 
 
@@ -97,6 +98,7 @@ def estimate(
         input=0,
         output=tokens_in(answer_bytes) + _THINKING_TOKENS,
         cache_write=cache_write,
+        # Both requests send the whole prompt, and whatever is not written to the cache is read from it.
         cache_read=2 * prompt_tokens - cache_write,
     )
     return price_of(prompt_tokens).of(tokens)

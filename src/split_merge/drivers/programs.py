@@ -139,7 +139,9 @@ class ProgramDriver(BaseDriver):
                 repo=workspaces.repo,
                 read=workspace.read,
             )
-            with workspace.stored_form(() if self.sees_checkout_form else owned):
+            # Most programs get their own files as git stores them, so that the bytes match the hashes that they report.
+            paths_in_stored_form = () if self.sees_checkout_form else owned
+            with workspace.stored_form(paths_in_stored_form):
                 yield assignment, workspace
 
     def _envelope(self, assignment: Assignment) -> dict[str, object]:

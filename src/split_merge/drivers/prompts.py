@@ -10,7 +10,8 @@ from typing import Self
 
 from split_merge.drivers.job import Job
 
-# Every prompt opens alike: Claude Code derives a header from the first words, and takes a leading slash for a command.
+# Every user message starts with this fixed sentence. Claude Code derives a header from a message's first words, and
+# would take a message that starts with a slash for a command.
 _OPENING = "Here is your assignment, which is one part of a larger run."
 # About 4,096 tokens, which is the shortest prefix that every model caches.
 CACHEABLE_CHARACTERS = 16_000

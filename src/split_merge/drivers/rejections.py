@@ -33,7 +33,10 @@ class RejectionWatch:
 
     @contextlib.asynccontextmanager
     async def watch(self, model: str, paths: Collection[str]) -> AsyncIterator[None]:
-        """Wrap one attempt. Its rejection becomes fatal if unrelated attempts had the same, and none has succeeded."""
+        """Wrap one attempt. If its `RejectedRequest` points to a wrong setting, raise an error that stops the run.
+
+        That is so once several attempts on different files got the same rejection, and the model has answered none.
+        """
         try:
             with self._track_attempt(model):
                 yield

@@ -36,8 +36,8 @@ class ToolLog:
         self.edited: set[str] = set()
         """The files on which Claude Code's Edit or Write succeeded."""
         self.failed_edits: dict[str, str] = {}
-        """The error, by path, of each failed edit whose result the model has not seen. Its answer assumes success."""
-        self.refused: dict[str, str] = {}
+        """By path, each failed edit's error that the model has not seen, so that it believes the edit was made."""
+        self.uneditable: dict[str, str] = {}
         """The reason, by path, why no edit of a file can ever succeed."""
         self.cut_off = False
         """The response with the answer ended at the output limit, so more was to follow."""
@@ -76,7 +76,7 @@ class ToolLog:
 
     def record_uneditable(self, path: str, why: str) -> None:
         """Record that no edit of this file can succeed."""
-        self.refused[path] = why
+        self.uneditable[path] = why
 
     def record_results_delivered(self) -> None:
         """Record that the results of all tool calls so far have gone back to the model."""

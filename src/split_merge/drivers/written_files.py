@@ -18,7 +18,7 @@ class Work:
     """The files as a subagent left them."""
 
     files: Overlay = field(default_factory=dict)
-    """The content of the job's sources. For a job that works alone, of each file that it may have changed."""
+    """The content of the job's sources. If the job works alone, the content of each file that it may have changed."""
     unreadable: Sequence[Problem] = ()
     """A problem for each file that is no longer a plain file, or is too large."""
     strays: Collection[str] = ()

@@ -4,7 +4,7 @@ Start at `ApiDriver.converse` in `driver.py`. Each of the next three modules is 
 
 - `conversation.py` is the loop: send a request, run the tool calls, and repeat until there is an answer.
 - `client.py` sends one request, retries transient errors, and records the cost.
-- `connection.py` makes the HTTP client and the library's model object.
+- `connection.py` makes the HTTP client and pydantic-ai's model object.
 
 `endpoint.py` works out the server and the key for a model, `prices.py` the cost of tokens, and `transcript.py` the size
 of a conversation. Three modules deal with the quirks of open models and their servers: `completions.py` for the shape

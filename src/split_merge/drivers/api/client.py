@@ -23,7 +23,7 @@ from split_merge.model.errors import RunnerError
 from split_merge.model.result import Tokens
 from split_merge.process.environment import FEDERATION_RULE
 
-# Seconds before each retry. They carry a paid conversation through a brief outage; the pool deals with longer ones.
+# Seconds before each retry. Retrying here saves a paid conversation from a brief outage. The pool handles longer ones.
 RETRY_PAUSES = (0.5, 1, 2, 4, 8)
 
 _TRANSIENT_ERRORS = (ModelServerError, ModelConnectionError, ModelEmptyResponseError)
@@ -167,7 +167,7 @@ def _is_transient(error: ModelAPIError) -> bool:
 
 
 def _explain(error: ModelAPIError, endpoint: Endpoint) -> RunnerError:
-    """Turn the library's error into a `RunnerError` that tells the user what to do."""
+    """Turn pydantic-ai's error into a `RunnerError` that tells the user what to do."""
     # The SDKs wrap an error that our own transport raises.
     cause = error.__cause__
     while cause:
@@ -189,7 +189,7 @@ def _as_provider_error(error: ModelAPIError) -> ProviderError:
     details = metadata if isinstance(metadata, dict) else {}
     message = f"{_find_message(error.body or error.message)} {details.get('raw') or ''}"
     message = " ".join(message.split())[:_MESSAGE_CHARACTERS]
-    # The class counts as a code, since the library has sorted each provider's codes into classes.
+    # The exception's class name counts as a code, since pydantic-ai maps each provider's codes to its own classes.
     codes = [error.provider_error_code, error.provider_error_type, details.get("reason"), type(error).__name__]
     if "reasons" in details or "flagged_input" in details:
         codes.append("content_filter")
@@ -197,7 +197,7 @@ def _as_provider_error(error: ModelAPIError) -> ProviderError:
 
 
 def _find_status(error: ModelAPIError) -> int | None:
-    """Find an error's HTTP status. The library leaves a redirect's status on the SDK's error."""
+    """Find an error's HTTP status. For a redirect, only the error of the provider's SDK has it."""
     status: int = getattr(error, "status_code", 0) or getattr(error.__cause__, "status_code", 0)
     return status if status >= 300 else None
 

@@ -1,6 +1,6 @@
 """Normalising a chat completion from an OpenAI-compatible server to the shape that OpenAI itself sends.
 
-The library validates responses strictly, and many servers leave fields out or fill them in their own way.
+pydantic-ai validates responses strictly, and many servers leave fields out or fill them in their own way.
 """
 
 import json
@@ -90,7 +90,7 @@ def _collect_tool_calls(messages: list[Json]) -> list[Json]:
     for call in calls:
         arguments = call["function"].get("arguments") or {}
         call["function"]["arguments"] = arguments if isinstance(arguments, str) else json.dumps(arguments)
-        # An id that is missing or repeated is made empty, and the library then makes up a new one.
+        # An id that is missing or repeated is made empty, and pydantic-ai then makes up a new one.
         has_unique_id = call.get("id") and ids.count(call["id"]) == 1
         call["id"] = str(call["id"]) if has_unique_id else ""
     return calls

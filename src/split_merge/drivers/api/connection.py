@@ -1,4 +1,4 @@
-"""Making the HTTP client and the library's model object for an endpoint. Neither takes anything from `os.environ`."""
+"""Making the HTTP client and pydantic-ai's model object for an endpoint. Neither takes anything from `os.environ`."""
 
 import contextlib
 import json
@@ -21,7 +21,7 @@ from split_merge.model import limits
 from split_merge.model.errors import RunnerError
 
 _CONNECT_SECONDS = 20
-# The flag, in the library's profile of a model, for models that take tools only through the Responses protocol.
+# The flag, in pydantic-ai's profile of a model, for models that take tools only through the Responses protocol.
 _NO_TOOLS_IN_CHAT = "openai_chat_function_tools_require_reasoning_off"
 _PROTOCOL_HEADERS = (
     "accept",
@@ -64,7 +64,7 @@ class _Transport(httpx2.AsyncBaseTransport):
             response = await self._send(request)
         response = _limit_size(response, request)
         if response.is_success and request.url.path.endswith("/chat/completions"):
-            # A body that is no chat completion at all goes to the library as it is, and the library reports it.
+            # A body that is no chat completion at all is passed on unchanged, for pydantic-ai to report.
             with contextlib.suppress(ValueError, LookupError, TypeError, AttributeError):
                 return normalise_completion(json.loads(await response.aread()))
         return response
@@ -93,7 +93,8 @@ class _Transport(httpx2.AsyncBaseTransport):
         except (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError) as error:
             reason = str(error) or type(error).__name__
             message = f"Cannot reach {self._endpoint.server} ({reason}). {self._advise(request, error)}."
-            # The original's class marks the error as transient. `client.py` finds our message among its causes.
+            # Raise the original error, whose class gets the request retried. Our message is attached as its cause,
+            # where `client.py` looks for it.
             raise error from RunnerError("system", message)
 
     def _advise(self, request: httpx2.Request, error: Exception) -> str:
@@ -130,8 +131,8 @@ class _LimitedBody(httpx2.AsyncByteStream):
         await self._response.aclose()
 
 
-def library_model(endpoint: Endpoint, http: httpx2.AsyncClient, warn: Callable[[str], None]) -> Model:
-    """Make the library's model. A deprecated model is reported to `warn`, in place of a Python warning."""
+def make_model(endpoint: Endpoint, http: httpx2.AsyncClient, warn: Callable[[str], None]) -> Model:
+    """Make pydantic-ai's model. A deprecated model is reported to `warn`, in place of a Python warning."""
     provider_class: Any = infer_provider_class(endpoint.provider)
     kind = f"openai-{endpoint.dialect}" if endpoint.provider == "openai" else endpoint.provider
     if kind == "openai-chat" and provider_class.model_profile(endpoint.name).get(_NO_TOOLS_IN_CHAT):

@@ -35,7 +35,7 @@ _MAX_INVALID_TURNS = 3
 _REMINDER = f"Only tool calls count. Go on, and finish by calling {ANSWER_TOOL}."
 _CUT_OFF = "Your response was cut off at the output limit. Go on from there, with less in one response."
 _NOT_YET = "Not accepted yet: see the other results. Mend what failed, and answer again."
-# Anthropic needs a limit, and the library's default is too low for a model that it does not know.
+# Anthropic needs a limit, and pydantic-ai's default is too low for a model that it does not know.
 _ANTHROPIC_OUTPUT_TOKENS = 32_000
 
 
@@ -131,7 +131,7 @@ class Conversation:
     def _error_result(self, call: ToolCallPart, message: str) -> ToolReturnPart:
         if self.client.endpoint.dialect == "messages":
             return ToolReturnPart(call.tool_name, message, call.tool_call_id, outcome="failed")
-        # Other protocols have no flag for a failure. The library would wrap the message in JSON, which escapes the
+        # Other protocols have no flag for a failure. pydantic-ai would wrap the message in JSON, which escapes the
         # lines of code that the message asks the model to copy.
         return ToolReturnPart(call.tool_name, f"Error: {message}", call.tool_call_id)
 
@@ -159,13 +159,13 @@ class Conversation:
     def _limit_reached(self) -> RunnerError | None:
         meter = self.client.meter
         if meter.allowance_usd is not None and meter.cost_usd and meter.cost_usd >= meter.allowance_usd:
-            return RunnerError("budget", f"It spent its allowance of {dollars(meter.allowance_usd or 0)}.")
+            return RunnerError("budget", f"It spent its allowance of {dollars(meter.allowance_usd)}.")
         if self.turns >= self.max_turns:
             return RunnerError("max_turns", f"It had not finished after {self.max_turns} turns (`max-turns`).")
         return None
 
     def _settings(self) -> ModelSettings:
-        # Writing to the cache costs a quarter more, which is lost on a conversation that ends with this request.
+        # Caching the messages costs 25% more, which is wasted if the conversation ends with this request.
         cache_messages = self.turns > 0 or self.expects_more_turns
         settings: dict[str, object]
         if self.client.endpoint.dialect == "messages":

@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 
 _EXTRA_MODULES = ("pydantic_ai", "genai_prices", "anthropic", "openai", "regex")
 _NOT_INSTALLED = "The api driver's library was not found. Install split-merge with its `api` extra."
-# What each request spends on the definitions of the tools and of the answer.
+# The size of the definitions of the tools and of the answer, which each request carries.
 _OWN_BYTES = 2000
 # Caching a prompt costs a quarter more, and saves nine tenths if a second request follows. So it pays if more than
 # this share of conversations have a second request.
@@ -124,20 +124,21 @@ class ApiDriver(ModelDriver):
 
     async def converse(self, job: Job, agent: Agent, meter: Meter, tool_log: ToolLog) -> dict[str, Any]:
         from split_merge.drivers.api.client import Client
-        from split_merge.drivers.api.connection import http_client, library_model
+        from split_merge.drivers.api.connection import http_client, make_model
         from split_merge.drivers.api.conversation import Conversation
 
         endpoint = self.endpoints[agent.model]
         toolbox = await self._make_toolbox(job, agent, tool_log)
         prompt = _make_prompt(job, agent, toolbox.files)
-        # Each request is metered, so an attempt that is stopped before its first must not be charged its allowance.
+        # The pool charges a stopped attempt its whole allowance if the cost is unknown. This driver meters every
+        # request, so the cost is known from the start.
         meter.unpriced = endpoint.is_local
         meter.cost_usd = None if endpoint.is_local else 0
         federation = self._federation if endpoint.federated else None
         async with http_client(endpoint, self.environment.variables, federation) as http:
             # Importing the provider's library takes seconds, which must not count against `timeout`.
             with as_runner_error():
-                model = library_model(endpoint, http, meter.warn)
+                model = make_model(endpoint, http, meter.warn)
             with supervise(meter, self.task.timeout):
                 async with self.cache_warmup.wait(prompt, agent.model, meter) as on_response_start:
                     client = Client(http, model, endpoint, meter, on_response_start)
@@ -150,7 +151,7 @@ class ApiDriver(ModelDriver):
     async def _make_toolbox(self, job: Job, agent: Agent, tool_log: ToolLog) -> Toolbox:
         installed = await job.view.workspaces.installed() if isinstance(job, WritingJob) else None
         files = Files(job.view, job, installed)
-        # The two share one dictionary, so every edit is on record even if the attempt is stopped.
+        # The log shares the dictionary that the tools write to, so it has every edit even if the attempt is stopped.
         tool_log.work = Work(files.written)
         return Toolbox(files, agent.tools, self.task.allow_damage, tool_log)
 

@@ -14,7 +14,7 @@ Dialect = Literal["messages", "responses", "chat"]
 """The protocol: Anthropic's Messages, OpenAI's Responses, or OpenAI's Chat Completions, which most servers speak."""
 LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
-# The providers that pydantic-ai supports with no further package. Without these addresses, the library would look for
+# The providers that pydantic-ai supports with no further package. Without these addresses, pydantic-ai would look for
 # them in the process's environment.
 URLS = {
     "anthropic": "https://api.anthropic.com",

@@ -15,10 +15,12 @@ _PROTECTED_NAME = "Claude Code refuses to edit a file of this name or kind."
 
 @dataclass
 class Call:
+    """One tool call by the model."""
+
     tool: str
     arguments: dict[str, Any]
     path: str
-    """Relative to the repository if it lies there; empty if the call names no file."""
+    """The file that the call names, relative to the repository if it is inside. Empty if the call names no file."""
     succeeded: bool | None = None
     """None until its result has come."""
 
@@ -29,6 +31,8 @@ class Call:
 
 
 class Calls:
+    """Pairs each tool call with its result, and records both in the `ToolLog`."""
+
     def __init__(self, tool_log: ToolLog) -> None:
         self.tool_log = tool_log
         self.latest: list[Call] = []
@@ -48,12 +52,14 @@ class Calls:
             self.latest = []
             self.tool_log.record_results_delivered()
         for block in message["content"]:
-            if block["type"] == "tool_use":
-                named = str(block["input"].get("file_path", ""))
-                call = Call(block["name"], block["input"], self.tool_log.relative(named) if named else "")
-                self.latest.append(self._by_id.setdefault(block["id"], call))
+            if block["type"] != "tool_use":
+                continue
+            file_path = str(block["input"].get("file_path", ""))
+            call = Call(block["name"], block["input"], self.tool_log.relative(file_path) if file_path else "")
+            self.latest.append(self._by_id.setdefault(block["id"], call))
 
     def take_results(self, event: dict[str, Any]) -> None:
+        """Record the tool results in a `user` event."""
         for block in event["message"]["content"]:
             call = self._by_id[block["tool_use_id"]]
             call.succeeded = not block.get("is_error")
@@ -76,7 +82,7 @@ class Calls:
         arguments = call.arguments
         without_braces = re.sub(r"\{[^}]*\}", "", str(arguments.get("glob", "")))
         if re.search(r"[\s,]", without_braces):
-            # Claude Code takes a list of globs, and our Grep only one. With no glob, our Grep sees at least as much.
+            # This is a list of globs, which our own Grep could not repeat. Without a glob it searches those files too.
             arguments = {**arguments, "glob": ""}
         self.tool_log.record_lookup(call.tool, arguments, failed=not call.succeeded)
         if call.tool == "Read" and call.succeeded:
@@ -91,7 +97,7 @@ class Calls:
 
 
 def _explain_refusal(path: str, error: str) -> str | None:
-    """Say why Claude Code refused to edit a file that our rules allow, if no second try could get past that."""
+    """Explain an error that means that Claude Code will never edit this file. Returns None if a retry could work."""
     if "File is not valid UTF-8" in error:
         return "Claude Code refuses to edit a file that is not UTF-8."
     if "File is a Jupyter Notebook" in error:
@@ -100,7 +106,7 @@ def _explain_refusal(path: str, error: str) -> str | None:
         return f"A permission rule forbids Claude Code to edit this file. {MANAGED_SETTINGS}"
     if not re.search(r"Permission to use \w+ has been denied", error):
         return None
-    # Claude Code protects hidden configuration, and no rule can match a name with ? or a last space.
+    # Claude Code protects dotfiles, and a permission rule cannot match a path that has `?` or ends in a space.
     if re.search(r"(^|/)\.|\?| $", path):
         return _PROTECTED_NAME
     return (

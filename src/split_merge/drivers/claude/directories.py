@@ -22,15 +22,19 @@ from split_merge.workspaces.installed import Installed
 
 @dataclass(frozen=True)
 class Directories:
+    """The directories of one attempt."""
+
     temporary: Path
     """For Claude Code's own files."""
     tree: Path | None = None
     """The repository. A subagent without tools gets none."""
     old: Path | None = None
+    """The changed files as they were before the change."""
     installed: Installed | None = None
+    """The packages that `setup` installed."""
 
     def directions(self) -> list[str]:
-        """Tell a model where things are."""
+        """Return the sentences of the prompt that tell the model where these directories are."""
         sentences = []
         if self.tree:
             sentences.append(f"Your working directory is the whole repository at {self.tree}. Paths start there.")
@@ -43,12 +47,12 @@ class Directories:
 
 @contextlib.asynccontextmanager
 async def lend_tree(job: Job, tool_log: ToolLog) -> AsyncIterator[Path]:
-    """Lend a tree that holds the job's view. At the end, what a writing job left there is put into `tool_log`."""
+    """Yield a directory with the files that the job sees. Afterwards, read a writing job's files into `tool_log`."""
     workspaces, overlay = job.view.workspaces, job.view.overlay
     if isinstance(job, WritingJob):
         owned = [source.path for source in job.sources]
         if job.works_alone:
-            lent = workspaces.lend(None, job.start, (), overlay, set_up=False)
+            lent = workspaces.lend(only=None, overlay=job.start, under=overlay, set_up=False)
         else:
             lent = workspaces.lend_linked(job.start, owned, overlay)
         async with lent as workspace:

@@ -38,22 +38,24 @@ if TYPE_CHECKING:
 
 # What Claude Code adds to each request, and for each tool, as measured.
 _OWN_BYTES = 2000
-_BYTES_A_TOOL = 1700
+_BYTES_PER_TOOL = 1700
 # The variables that choose a server, or say which model an alias stands for.
 _ROUTING = re.compile(r"ANTHROPIC_(\w*BASE_URL|\w*MODEL|FOUNDRY_RESOURCE)")
+# The start of a model's name that is meant for the `api` driver, such as `openai:`. A Bedrock ARN has a colon too.
+_PROVIDER_PREFIX = re.compile(r"(?!arn:)[a-z]+:")
 
 
 class ClaudeDriver(ModelDriver):
     extra = "claude"
     program: Program | None = None
     login = False
-    """Use the user's own Claude Code login, and so their configuration directory."""
+    """Whether subagents use the user's own Claude Code login, which is in the user's configuration directory."""
     _federation: "Federation | None" = None
     _ripgrep: Path | None = None
 
     async def locate(self) -> str | None:
         for model in self.models:
-            if re.match(r"(?!arn:)[a-z]+:", model):
+            if _PROVIDER_PREFIX.match(model):
                 self.warnings.append(
                     f"Claude Code is asked for the model {model}. For `provider:name`, set `driver: api`."
                 )
@@ -73,6 +75,7 @@ class ClaudeDriver(ModelDriver):
     async def preflight(self) -> str:
         if not self.program:
             raise SplitMergeError(NOT_INSTALLED)
+        # This raises if the task asks for a variable that no child process may see.
         self.environment.named(self.task.env)
         if self.environment.federated and not (self.environment.provider or self.environment.claude_key):
             from split_merge.drivers.federation import Federation
@@ -102,15 +105,16 @@ class ClaudeDriver(ModelDriver):
             instructions=len(agent.instructions) + len(prompt),
             weight=weight,
             files=units,
-            own_bytes=_OWN_BYTES + _BYTES_A_TOOL * len(agent.tools),
+            own_bytes=_OWN_BYTES + _BYTES_PER_TOOL * len(agent.tools),
             siblings=siblings,
             peers=peers,
         )
 
     def describe(self, agent: Agent) -> Mapping[str, object]:
-        routing = {name: value for name, value in self.environment.variables.items() if _ROUTING.fullmatch(name)}
+        variables = self.environment.variables
+        routing = {name: value for name, value in variables.items() if value and _ROUTING.fullmatch(name)}
         return {
-            "server": [self.environment.provider, {name: value for name, value in routing.items() if value}],
+            "server": [self.environment.provider, routing],
             "model": agent.model,
             # The definitions of the tools are Claude Code's own, so its version stands for them.
             "tools": [self.program.version if self.program else TESTED_VERSION, agent.tools],
@@ -133,18 +137,19 @@ class ClaudeDriver(ModelDriver):
     ) -> dict[str, Any]:
         assert self.program
         prompt = Prompt.of(job, agent.instructions).with_surroundings(*directories.directions())
-        variables = launch.variables(directories.temporary, self.environment, self.task.env, login=self.login)
+        variables = launch.build_environment(directories.temporary, self.environment, self.task.env, login=self.login)
         if self._ripgrep:
             variables |= {"PATH": f"{self._ripgrep}:{variables['PATH']}", "USE_BUILTIN_RIPGREP": "0"}
-        async with self.cache_warmup.wait(prompt, agent.model, meter) as begun:
-            stream = Stream(meter, tool_log, agent.tools, begun)
+        async with self.cache_warmup.wait(prompt, agent.model, meter) as on_response_start:
+            arguments = launch.build_arguments(job, agent, prompt, directories, meter.allowance_usd)
+            stream = Stream(meter, tool_log, agent.tools, on_response_start)
             try:
                 finished = await run_child(
-                    [self.program.path, *launch.arguments(job, agent, prompt, directories, meter.allowance_usd)],
+                    [self.program.path, *arguments],
                     cwd=directories.tree or directories.temporary,
                     env=variables | credentials,
-                    stdin=launch.message(prompt, tested=self.program.version == TESTED_VERSION),
-                    on_line=stream.take,
+                    stdin=launch.build_input(prompt, tested=self.program.version == TESTED_VERSION),
+                    on_line=stream.read_event,
                 )
             finally:
                 stream.calls.remove_half_written_files()

@@ -19,18 +19,19 @@ _FLAGS = (
     *("--restricted", "--safe-mode", "--setting-sources", "", "--strict-mcp-config", "--disable-slash-commands"),
     *("--permission-mode", "dontAsk"),
 )
-_SETTINGS = {
+_FIXED_VARIABLES = {
     **QUIET,
     # Otherwise `@/some/path` in a file's text would pull that file into the prompt.
     "CLAUDE_CODE_DISABLE_ATTACHMENTS": "1",
-    # These 15 seconds of retries keep a paid conversation through a blip. Longer waits are the pool's business.
+    # Five retries take 15 seconds, which saves a paid conversation from a brief outage. The pool handles longer ones.
     "CLAUDE_CODE_MAX_RETRIES": "5",
-    # With a login it would cache for an hour. That costs more, and the API refuses it after our shorter cache mark.
+    # With a login, Claude Code would cache prompts for an hour. That costs more, and the API refuses a one-hour cache
+    # mark that follows our five-minute mark.
     "FORCE_PROMPT_CACHING_5M": "1",
 }
 
 
-def arguments(
+def build_arguments(
     job: Job, agent: Agent, prompt: Prompt, directories: Directories, allowance_usd: float | None
 ) -> list[str | Path]:
     """Build Claude Code's arguments, and write the system prompt and the settings file that they name."""
@@ -55,10 +56,12 @@ def arguments(
     return line
 
 
-def variables(temporary: Path, environment: Environment, named: Sequence[str], *, login: bool) -> dict[str, str]:
+def build_environment(
+    temporary: Path, environment: Environment, named: Sequence[str], *, login: bool
+) -> dict[str, str]:
     """Build Claude Code's environment. `named` is the task's `env`. With `login`, the user's configuration is kept."""
     env = {"HOME": str(temporary), **environment.for_claude(named, as_user=login or bool(environment.provider))}
-    # Claude Code sends no workspace with a key, and a federated token names its own.
+    # With an API key, Claude Code ignores the workspace's id, so send it as a header. A federated token needs no id.
     workspace = env.pop("ANTHROPIC_WORKSPACE_ID", "").strip()
     headers = env.get("ANTHROPIC_CUSTOM_HEADERS", "")
     has_key = environment.claude_key in ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN") and not environment.provider
@@ -66,10 +69,10 @@ def variables(temporary: Path, environment: Environment, named: Sequence[str], *
         env["ANTHROPIC_CUSTOM_HEADERS"] = f"anthropic-workspace-id: {workspace}\n{headers}".strip()
     if not login:
         env["CLAUDE_CONFIG_DIR"] = str(temporary / "config")
-    return {**env, "TMPDIR": str(temporary), "CLAUDE_CODE_TMPDIR": str(temporary), **_SETTINGS}
+    return {**env, "TMPDIR": str(temporary), "CLAUDE_CODE_TMPDIR": str(temporary), **_FIXED_VARIABLES}
 
 
-def message(prompt: Prompt, *, tested: bool) -> bytes:
+def build_input(prompt: Prompt, *, tested: bool) -> bytes:
     """Build standard input: the prompt as two blocks, so that the first block can be cached by itself.
 
     A request may have four cache marks. We add a mark only for the `tested` version, which is known to use three.
@@ -95,5 +98,6 @@ def _permissions(job: Job, tree: Path | None) -> dict[str, list[str]]:
 
 
 def _escape(path: Path) -> str:
+    """Escape a path for a permission rule: first as a glob, and then for the parentheses of `Edit(...)`."""
     as_glob = re.sub(r"([\\\[\]*])", r"\\\1", str(path))
     return re.sub(r"([\\()])", r"\\\1", as_glob)

@@ -15,6 +15,7 @@ from split_merge.process.environment import Environment
 
 TESTED_VERSION = "2.1.358"
 OVERRIDE = "SPLIT_MERGE_CLAUDE"
+"""The variable with which a user names another Claude Code binary."""
 QUIET = {"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1"}
 NOT_INSTALLED = (
     "Claude Code was not found. Install split-merge with its `claude` extra, put `claude` on PATH, or name the binary "
@@ -74,7 +75,7 @@ async def make_ripgrep(program: Program, directory: Path) -> Path | None:
 
 
 async def needs_login(program: Program, environment: Environment, home: Path) -> bool:
-    """Whether subagents are to use the user's own login. Raises `MissingKey` if there is nothing to use."""
+    """Whether subagents must use the user's own login. Raises `MissingKey` if there is neither a key nor a login."""
     if environment.provider or environment.claude_key:
         return False
     if environment.in_ci:
@@ -83,7 +84,8 @@ async def needs_login(program: Program, environment: Environment, home: Path) ->
             "set ANTHROPIC_API_KEY, CLAUDE_CODE_OAUTH_TOKEN or, to store no key, ANTHROPIC_FEDERATION_RULE_ID."
         )
     env = {"HOME": str(home), **environment.for_claude((), as_user=True), **QUIET}
-    if not (await run_child([program.path, "auth", "status"], cwd=home, env=env, seconds=30)).ok:
+    auth_status = await run_child([program.path, "auth", "status"], cwd=home, env=env, seconds=30)
+    if not auth_status.ok:
         raise MissingKey(
             "There is no model key, and Claude Code is not logged in. Set ANTHROPIC_API_KEY or "
             f"CLAUDE_CODE_OAUTH_TOKEN, or run `{program.path} auth login`. For another provider, set `driver: api`."
@@ -92,6 +94,7 @@ async def needs_login(program: Program, environment: Environment, home: Path) ->
 
 
 def _pinned() -> Program | None:
+    """Find the binary that the `claude` extra installs."""
     # Importing the package takes over a second, and we only need the path of its binary.
     spec = importlib.util.find_spec("claude_agent_sdk")
     path = Path(spec.origin).parent / "_bundled/claude" if spec and spec.origin else None

@@ -14,10 +14,11 @@ from split_merge.model.result import Tokens
 from split_merge.model.values import dollars
 from split_merge.process.child import Finished
 
-_NO_ACCESS = ("authentication_failed", "billing_error")
-_BUSY = (429, 529)
-_WRITING = {"Edit", "Write"}
-_TOKENS = {
+_NO_ACCESS_ERRORS = ("authentication_failed", "billing_error")
+_BUSY_STATUSES = (429, 529)
+_WRITING_TOOLS = {"Edit", "Write"}
+# Claude Code's name for each field of `Tokens`.
+_TOKEN_FIELDS = {
     "input": "inputTokens",
     "output": "outputTokens",
     "cache_read": "cacheReadInputTokens",
@@ -26,6 +27,8 @@ _TOKENS = {
 
 
 class Stream:
+    """Reads the events of one Claude Code process as they come, and then works out its answer."""
+
     def __init__(
         self, meter: Meter, tool_log: ToolLog, tools: Collection[str], on_response: Callable[[], None]
     ) -> None:
@@ -36,14 +39,17 @@ class Stream:
         self._on_response = on_response
         self._asked_model = ""
         self._error_name = ""
+        """Claude Code's name for the error in its last response, if there was an error."""
         self._refusals = 0
+        """How many responses the provider's safeguards have stopped."""
         self._withdrawn_refusals = 0
+        """How many of those no longer matter, because Claude Code started afresh with another model."""
         self._result: dict[str, Any] | None = None
         self._fatal: RunnerError | None = None
 
-    def take(self, line: bytes) -> bool:
-        """Read one event, and say whether the program should go on."""
-        # An event of an unknown shape is skipped. That is safe, because an attempt without tool_log of success fails.
+    def read_event(self, line: bytes) -> bool:
+        """Read one event. Returns False if Claude Code should be stopped."""
+        # Skipping an event of an unknown shape is safe, because an attempt fails unless the events show its success.
         with contextlib.suppress(ValueError, KeyError, TypeError, AttributeError):
             event = json.loads(line)
             match event["type"]:
@@ -72,15 +78,16 @@ class Stream:
         if result is None:
             raise RunnerError("driver_failed", finished.explain("Claude Code"))
         final_text = str(result.get("result") or "; ".join(map(str, result.get("errors", ()))))
-        self._check_provider(result, final_text)
+        self._raise_if_provider_failed(result, final_text)
         answers = [
             call.arguments for call in self.calls.latest if call.tool == ANSWER_TOOL and call.succeeded is not False
         ]
         # When its last response crosses the allowance, Claude Code drops an answer that has been paid for.
         # The answer stands if every edit that came with it was tried.
-        is_paid_for = answers and result.get("subtype") == "error_max_budget_usd" and not self.calls.pending_edits
-        if not is_paid_for:
-            self._check_ending(result, final_text, finished)
+        is_over_allowance = result.get("subtype") == "error_max_budget_usd"
+        answer_stands = is_over_allowance and answers and not self.calls.pending_edits
+        if not answer_stands:
+            self._raise_if_ended_badly(result, final_text, finished)
         if not answers:
             self._meter.answer = final_text
             raise RunnerError("invalid_report", "The model ended without calling StructuredOutput.")
@@ -91,13 +98,14 @@ class Stream:
         self.calls.tool_log.cut_off = result.get("stop_reason") in ("max_tokens", "model_context_window_exceeded")
         return answers[0]
 
-    def _check_provider(self, result: dict[str, Any], final_text: str) -> None:
+    def _raise_if_provider_failed(self, result: dict[str, Any], final_text: str) -> None:
         status = result.get("api_error_status")
         names = " ".join(str(result.get(key, "")) for key in ("api_error", "api_error_code", "api_error_type"))
-        fault = ProviderError(status, final_text, f"{names} {self._error_name}").explain() if status else None
-        if fault:
-            raise fault
-        if self._error_name in _NO_ACCESS:
+        if status:
+            explained = ProviderError(status, final_text, f"{names} {self._error_name}").explain()
+            if explained:
+                raise explained
+        if self._error_name in _NO_ACCESS_ERRORS:
             raise RunnerError("auth", final_text)
         if result.get("stop_reason") == "refusal":
             raise RunnerError("refused", f"The model refused. {final_text if result.get('is_error') else ''}".strip())
@@ -107,7 +115,7 @@ class Stream:
                 "refused", "The provider's safeguards stopped a response, so the answer may not be whole."
             )
 
-    def _check_ending(self, result: dict[str, Any], final_text: str, finished: Finished) -> None:
+    def _raise_if_ended_badly(self, result: dict[str, Any], final_text: str, finished: Finished) -> None:
         match result.get("subtype"):
             case "error_max_budget_usd":
                 raise RunnerError("budget", f"It spent its allowance of {dollars(self._meter.allowance_usd or 0)}.")
@@ -122,14 +130,14 @@ class Stream:
         match event["subtype"]:
             case "init":
                 self._check_tools(set(event["tools"]))
-                # An alias has been resolved here, and has not fallen back yet.
+                # This is the full id of the model that we asked for. A fallback to another model comes later.
                 self._asked_model = event["model"]
             case "api_retry":
                 self._meter.extend(event["retry_delay_ms"] / 1000)
-                if event["error_status"] in _BUSY:
+                if event["error_status"] in _BUSY_STATUSES:
                     self._meter.slow_down()
-                # The first refusal is tolerated, because Claude Code may be about to renew a login or a credential.
-                elif event["error"] in _NO_ACCESS and event["attempt"] > 1:
+                # The first such error is tolerated, because Claude Code may be about to renew its login or token.
+                elif event["error"] in _NO_ACCESS_ERRORS and event["attempt"] > 1:
                     self._fatal = RunnerError("auth", f"The provider refused the key (HTTP {event['error_status']}).")
             case "compact_boundary":
                 self.calls.tool_log.record_summary()
@@ -146,7 +154,7 @@ class Stream:
             self._fatal = RunnerError("driver_failed", message)
         elif missing := self._tools - enabled - {ANSWER_TOOL}:
             message = f"Claude Code has disabled {' and '.join(sorted(missing))}. {MANAGED_SETTINGS}"
-            cannot_write = missing & _WRITING and not enabled & _WRITING
+            cannot_write = missing & _WRITING_TOOLS and not enabled & _WRITING_TOOLS
             if cannot_write or "Read" in missing:
                 self._fatal = RunnerError("system", message)
             else:
@@ -155,6 +163,7 @@ class Stream:
     def _take_response(self, event: dict[str, Any]) -> None:
         self._error_name = event.get("error", "")
         model = event["message"]["model"]
+        # Claude Code reports its own errors as responses of this made-up model.
         if model != "<synthetic>":
             self._on_response()
             self.calls.take_response(event["message"])
@@ -164,5 +173,8 @@ class Stream:
         self._result = event
         self._meter.cost_usd = float(event["total_cost_usd"])
         # `usage` leaves out the last request of a run that its budget stopped; `modelUsage` does not.
-        models = event["modelUsage"].values()
-        self._meter.tokens = Tokens(**{ours: sum(m[theirs] for m in models) for ours, theirs in _TOKENS.items()})
+        usages = event["modelUsage"].values()
+        totals = {}
+        for field, name_in_event in _TOKEN_FIELDS.items():
+            totals[field] = sum(usage[name_in_event] for usage in usages)
+        self._meter.tokens = Tokens(**totals)

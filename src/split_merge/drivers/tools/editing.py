@@ -53,6 +53,7 @@ def rewrite_text(content: bytes, new: str, allowed: Collection[Damage]) -> bytes
 
 def _matches_again(match: re.Match[str]) -> bool:
     """Whether the pattern also matches at a later place, even one that overlaps this match."""
+    # Step over the whole of a CRLF, or its LF would count as the start of a second match.
     step = 2 if match.string.startswith("\r\n", match.start()) else 1
     return match.re.search(match.string, match.start() + step) is not None
 

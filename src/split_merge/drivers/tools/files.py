@@ -90,6 +90,7 @@ class Files:
         edits = self._edits()
         for start in range(0, len(paths), _FILES_AT_ONCE):
             batch = paths[start : start + _FILES_AT_ONCE]
+            # A search covers either the old versions or the commit, so any of its paths picks the right tree.
             entries = await self._entries(batch[0])
             in_git = {path: entries[path] for path in batch if path in entries and path not in edits}
             text_by_id = await read_texts(self._repo.store, in_git.values())

@@ -41,7 +41,7 @@ async def read_texts(store: Store, entries: Collection[Entry]) -> dict[str, str 
             texts[oid] = searchable_text(content) if size == len(content) else None
             cache.add(oid, texts[oid])
 
-    # Unpacking takes most of the time, and one git process uses only one core.
+    # Several git processes share the work, since decompressing takes most of the time and each uses only one core.
     files_per_reader = max(len(missing) // _MAX_READERS + 1, _MIN_FILES_PER_READER)
     try:
         async with anyio.create_task_group() as readers:
