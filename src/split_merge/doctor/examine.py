@@ -130,7 +130,7 @@ class Examination:
         if is_found or shutil.which(program, path=self._options.environ.get("PATH", "")):
             self._ok(key, f"{program} was found")
         else:
-            self._ok(key, f"{program} is looked for only in a run, since `before` or `setup` may install it")
+            self._ok(key, f"{program} was not found here. That is fine if `before` or `setup` installs it")
 
     async def _check_sandbox(self, shell: Shell, root: Path) -> None:
         try:

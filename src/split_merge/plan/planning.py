@@ -180,9 +180,9 @@ def _is_empty_by_mistake(repo: Repo, task: Task, selector: Selector, listing: Li
 
 def _why_empty(offered: Listing, matching: Listing) -> str:
     if matching.paths:
-        why = f"`contains` matches none of {len(matching.paths):,}."
+        why = f"`contains` matches none of the files ({len(matching.paths):,})."
     elif offered.paths:
-        why = f"`include` and `exclude` leave none of {len(offered.paths):,}."
+        why = f"`include` and `exclude` leave none of the files ({len(offered.paths):,})."
     elif offered.merge_base:
         why = f"nothing differs from the merge base, {offered.merge_base[:12]}."
     else:

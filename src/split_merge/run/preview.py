@@ -90,7 +90,8 @@ def _expected_cost(context: RunContext, forecast: Forecast) -> float | None:
 def _cost_basis(context: RunContext) -> str:
     budget = context.pool.budget
     if budget and budget.ratio:
-        return f"{context.driver.cost_basis}; times {budget.ratio:.1f}, as the task's last run cost"
+        correction = f"multiplied by {budget.ratio:.1f}, since the last run cost that multiple of its forecast"
+        return f"{context.driver.cost_basis}; {correction}"
     return context.driver.cost_basis
 
 

@@ -221,7 +221,8 @@ async def _read_task(source: TaskSource, files: TaskFiles) -> Task:
     if "command" in overrides or "rules" in overrides or spelling.word(overrides.get("kind")) == "repair":
         return build_task(None, overrides)
     raise SplitMergeError(
-        f"There is no task: {names[0]} {files.absence} Give --prompt, or write a task with `split-merge init`."
+        f"There is no task: {names[0]} {files.absence} Give --prompt, write a task with `split-merge init`, or merge "
+        "the branch that has one."
     )
 
 

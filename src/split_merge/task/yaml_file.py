@@ -64,6 +64,8 @@ def _explain(error: yaml.MarkedYAMLError, file: str) -> str:
         cure = " Indent with spaces, not tabs."
     elif "mapping values" in message:
         cure = " Put a value that holds a colon in quotes, or on its own lines after `|`."
+    elif "expected <block end>" in message:
+        cure = " This is not valid YAML. Check the line's indentation."
     else:
         cure = ""
     return f"{file}:{mark.line + 1 if mark else 1}: {error.problem}.{cure}"
