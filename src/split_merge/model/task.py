@@ -238,8 +238,9 @@ class Task(Value):
         (),
     )
     forks: Annotated[Literal["fail", "skip", "run"], Word] = _key(
-        "What to do with a fork's pull request that has no key, or that would run next to secrets: `fail`, `skip` or "
-        "`run`.",
+        "What to do with a fork's pull request if the job lacks the model key, or if its event gives the job your "
+        "secrets, as `pull_request_target` does. `fail` fails it, `skip` passes it unchecked, and `run` runs the task "
+        "if there is a key.",
         "fail",
     )
     sandbox: Annotated[bool | Literal["online"], Word, BeforeValidator(check_sandbox)] = _key(
