@@ -1,4 +1,4 @@
-"""What every workspace of a run is made from. It is worked out once."""
+"""The commit, files and git settings that workspaces are made from. They are read once for each commit."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -26,14 +26,19 @@ class Blueprint:
     converted: Mapping[str, Entry] = field(default_factory=dict)
     """The files in which those two commits differ, as `commit` has them."""
     forms: Mapping[str, Form] = field(default_factory=dict)
+    """How each file is converted between its stored form and the checkout's form, by path."""
     attribute_files: Mapping[str, Entry] | None = None
-    """None if no file is converted, not even a new one."""
+    """The `.gitattributes` files, which decide the form of a new file. None if no file is ever converted."""
 
     @classmethod
     async def make(cls, repo: Repo, commands: Iterable[Sequence[str]], *, convert: bool) -> Self:
-        """`commands` are those that run in sparse workspaces. With `convert`, files get the checkout's form."""
+        """Read the blueprint of a repository's commit.
+
+        `commands` are the commands that run in sparse workspaces. With `convert`, files get the checkout's form.
+        """
         store, settings = repo.store, await Settings.read(repo.checkout)
         if repo.trigger and repo.trigger.event == REPLAY:
+            # A replay of an old commit must not see the refs and remotes of today.
             local = [(key, value) for key, value in settings.config if not key.startswith("remote.")]
             settings = replace(settings, config=local, refs={}, symbolic_refs={})
         listing = await repo.list_files(Selector(everything=True))
@@ -50,7 +55,7 @@ class Blueprint:
         return replace(plain, commit=commit, converted=converted, forms=forms, attribute_files=files)
 
     async def forms_with(self, paths: Collection[str]) -> Mapping[str, Form]:
-        """The forms of the tree's files, and of those among `paths` that are new."""
+        """Return the forms of the commit's files, and of any new files among `paths`."""
         new = [path for path in paths if path not in self.entries]
         if self.attribute_files is None or not new:
             return self.forms
@@ -60,17 +65,18 @@ class Blueprint:
 async def _commit_converted(
     store: Store, parent: str, entries: Mapping[str, Entry], forms: Mapping[str, Form]
 ) -> tuple[str, dict[str, Form]]:
-    """A commit with the files in their forms, and the forms of all but those that have to stay as they are stored."""
-    holders: dict[str, list[str]] = {}
+    """Commit the files in the checkout's form. Return the commit, and the forms of the files that were converted."""
+    paths_by_oid: dict[str, list[str]] = {}
     for path in forms:
-        holders.setdefault(entries[path].oid, []).append(path)
+        paths_by_oid.setdefault(entries[path].oid, []).append(path)
     commands, applied = [], {}
-    async for oid, size, stored in store.contents(holders):
+    async for oid, size, stored in store.contents(paths_by_oid):
         if size != len(stored):
             # The file is too large to have been read whole.
             continue
-        for path in holders[oid]:
-            if (content := forms[path].checked_out(stored)) is not None:
+        for path in paths_by_oid[oid]:
+            content = forms[path].checked_out(stored)
+            if content is not None:
                 applied[path] = forms[path]
                 commands.append(file_command(path, entries[path].as_blob(content)))
     git = store.git.private(store.path).with_config([("core.compression", "0")])

@@ -27,11 +27,11 @@ def copy_settings(repository: Path, settings: Settings, head: str) -> None:
     (repository / "info/exclude").write_bytes(settings.excludes)
     (repository / "info/attributes").write_bytes(settings.local_attributes + b"* -filter\n")
     with (repository / "config").open("ab") as config:
-        config.writelines(_config_entry(key, value) for key, value in _copied(settings))
+        config.writelines(_config_entry(key, value) for key, value in _safe_config(settings))
 
 
 def restore(repository: Path, saved: Path) -> None:
-    """Replace all but the index by the `.git` that `setup` left, with the tags or submodules that it fetched."""
+    """Replace a `.git`, except for its index, with the `saved` `.git` in which `setup` may have fetched tags."""
     index = (repository / "index").rename(saved.with_name("fresh-index"))
     shutil.rmtree(repository)
     shutil.copytree(saved, repository, symlinks=True, copy_function=_link_or_copy)
@@ -39,14 +39,15 @@ def restore(repository: Path, saved: Path) -> None:
 
 
 def _link_or_copy(source: str, target: str) -> None:
-    """Objects are large, and git never changes one."""
+    """Hard-link a git object, since objects are large and never change. Copy any other file."""
     if re.search(r"/objects/(pack|[0-9a-f]{2})/[^/]+$", source):
         os.link(source, target)
     else:
         shutil.copy2(source, target)
 
 
-def _copied(settings: Settings) -> Iterator[tuple[str, str]]:
+def _safe_config(settings: Settings) -> Iterator[tuple[str, str]]:
+    """Yield the settings that are safe to copy. A remote's URL loses its credentials, and cannot be pushed to."""
     for key, value in settings.config:
         if not _COPIED.fullmatch(key) or "://" in key:
             continue

@@ -1,4 +1,4 @@
-"""Reading and writing a workspace's files without following symbolic links."""
+"""Reads and writes a workspace's files without following symbolic links."""
 
 import contextlib
 import os
@@ -39,7 +39,7 @@ def link_tree(source: Path, target: Path) -> None:
 
 
 def write_blob(root: Path, path: str, blob: Blob | None) -> None:
-    """Replace whatever stands at a path. None only removes it."""
+    """Replace whatever is at a path with a blob. If the blob is None, only remove what is there."""
     file = root / path
     if behind_link(file.parent):
         raise RunnerError("damaged_file", f"{path} now lies behind a link.")
@@ -51,7 +51,10 @@ def write_blob(root: Path, path: str, blob: Blob | None) -> None:
 
 
 def read_blob(root: Path, path: str) -> Blob | None:
-    """What stands at an owned path. No link is followed, so nothing from outside can be passed off as an edit."""
+    """Read a file, or return None if it does not exist.
+
+    No link is followed, so a file outside the workspace cannot be passed off as an edit.
+    """
     file = root / path
     try:
         if behind_link(file) or not stat.S_ISREG((status := file.lstat()).st_mode):

@@ -1,7 +1,7 @@
-"""Lending workspaces. Each is made when first needed, and reset before every use.
+"""Lends workspaces. Each is made when first needed, and reset before every use.
 
 In the sandbox `setup` runs once for a commit, and each further workspace is a copy that appears at the same path.
-Without a sandbox it runs in each workspace, since what it installs holds absolute paths.
+Without a sandbox `setup` runs in each workspace, since the files that it installs hold absolute paths.
 """
 
 import contextlib
@@ -9,7 +9,7 @@ import shutil
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
 import anyio
 
@@ -50,9 +50,18 @@ class _Run:
     last_set_up: Workspace | None = None
 
 
+class _FinalWorkspace(NamedTuple):
+    """The workspace of the final pass, and the edits with which `setup` ran in it."""
+
+    edits: Overlay
+    workspace: Workspace
+
+
 class Workspaces:
+    """The workspaces of one commit."""
+
     def __init__(self, repo: Repo, task: Task, shell: Shell, scratch: Scratch, *, for_codemod: bool = False) -> None:
-        """With `for_codemod`, files have the checkout's form even if the task has no step that would see it."""
+        """With `for_codemod`, files have the checkout's form even if the task sets no command of its own."""
         self.repo = repo
         self._task, self._shell, self._scratch, self._for_codemod = task, shell, scratch, for_codemod
         self._run, self._installation = _Run(), _Installation()
@@ -60,14 +69,14 @@ class Workspaces:
         self._idle_sparse: list[Workspace] = []
         self._idle_linked: list[Workspace] = []
         self._homes: list[Path] = []
-        self._others: dict[str, Self] = {}
+        self._by_commit: dict[str, Self] = {}
         self._blueprint: Blueprint | None = None
         self._tree: Workspace | None = None
-        self._final: tuple[Overlay, Workspace] | None = None
+        self._final: _FinalWorkspace | None = None
         self._tree_lock, self._installed_lock, self._blueprint_lock = anyio.Lock(), anyio.Lock(), anyio.Lock()
 
     def of(self, repo: Repo, *, same_setup: bool = False) -> Self:
-        """Workspaces like these, of another commit. With `same_setup` they keep what `setup` installed for this one."""
+        """Return workspaces for another commit. With `same_setup`, they reuse what `setup` installed for this one."""
         other = type(self)(repo, self._task, self._shell, self._scratch, for_codemod=self._for_codemod)
         other._run = self._run
         if same_setup:
@@ -76,9 +85,9 @@ class Workspaces:
 
     def at(self, commit: str) -> Self:
         """The workspaces of a commit in the repository's history, such as the base."""
-        if commit not in self._others:
-            self._others[commit] = self.of(replace(self.repo, head=commit, commit=commit, original=None))
-        return self._others[commit]
+        if commit not in self._by_commit:
+            self._by_commit[commit] = self.of(replace(self.repo, head=commit, commit=commit, original=None))
+        return self._by_commit[commit]
 
     @contextlib.asynccontextmanager
     async def lend(
@@ -90,10 +99,11 @@ class Workspaces:
         *,
         set_up: bool = True,
     ) -> AsyncIterator[Workspace]:
-        """Lend the commit with `overlay` on it: the full tree, or a sparse one with `only` these files.
+        """Lend a workspace that holds the commit, with the edits in `under` and then `overlay` on top.
 
-        `writable` are the paths that may be edited besides the overlay's, and `under` other edits to build on. A full
-        tree has what `setup` installs, unless `set_up` is false.
+        Git sees the edits in `under` as committed, and those in `overlay` as uncommitted. `writable` are the paths that
+        may be edited besides the overlay's. With `only`, the workspace is sparse, and holds just those files and their
+        support files. Otherwise it is a full tree, which has what `setup` installs unless `set_up` is false.
         """
         if only is not None:
             idle, make = self._idle_sparse, self._new
@@ -128,7 +138,7 @@ class Workspaces:
     async def lend_once(self, overlay: Overlay, under: Overlay = _NOTHING) -> AsyncIterator[Workspace]:
         """Lend a full tree that no command has used, and delete it afterwards with whatever was left in it."""
         if not await self._shell.is_sandboxed():
-            # Each new tree would cost a run of `setup`, and shield nothing from a command that can write anywhere.
+            # Without a sandbox a new tree costs a run of `setup`, and is no safer, since commands can write anywhere.
             async with self.lend(None, overlay, (), under) as workspace:
                 yield workspace
             return
@@ -142,23 +152,23 @@ class Workspaces:
 
     @contextlib.asynccontextmanager
     async def lend_final(self, overlay: Overlay, under: Overlay) -> AsyncIterator[Workspace]:
-        """Lend a full tree on which `setup` ran with these very edits, and in which no subagent has worked.
+        """Lend a full tree on which `setup` ran with these same edits, and in which no subagent has worked.
 
         The edits may also include the lock files which that run of `setup` wrote.
         """
-        tree = {**under, **overlay}
-        if not self._final or not self._is_current(*self._final, tree):
-            if self._final:
-                await _delete(self._final[1])
+        edits = {**under, **overlay}
+        if self._final and not self._can_reuse(self._final, edits):
+            await _delete(self._final.workspace)
             self._final = None
-            self._final = tree, await self._set_up(overlay, under)
-        workspace = self._final[1]
+        if not self._final:
+            self._final = _FinalWorkspace(edits, await self._set_up(overlay, under))
+        workspace = self._final.workspace
         await workspace.reset(None, overlay, under)
         workspace.lay(overlay)
         yield workspace
 
     async def bare(self) -> Workspace:
-        """A full tree of the caller's own, without `setup`."""
+        """Make a full tree in which `setup` has not run. The caller keeps the tree, and nobody else is lent it."""
         workspace = await self._new()
         await workspace.reset()
         return workspace
@@ -168,7 +178,7 @@ class Workspaces:
         return (await self._shared_tree()).root
 
     async def installed(self) -> Installed | None:
-        """One copy of what `setup` installs, for all editors to read. A repair does without if `setup` is broken."""
+        """Return a copy of what `setup` installs, for all editors to read. A repair gets None if `setup` fails."""
         installation = self._installation
         async with self._installed_lock:
             if not installation.reading_copy:
@@ -180,13 +190,14 @@ class Workspaces:
         return installation.reading_copy
 
     async def find_tree_writes(self) -> Problem | None:
+        """Return a problem if anything has written to the shared tree, which is only for reading."""
         if self._tree and (touched := await self._tree.touched()):
             return Problem(kind="checkout_modified", message=f"The shared tree was written to: {some_of(touched)}.")
         return None
 
     def discard(self) -> None:
-        """Free their space now, rather than when the run has ended."""
-        for other in self._others.values():
+        """Delete the workspaces now, so that their disk space is free before the run ends."""
+        for other in self._by_commit.values():
             other.discard()
         for home in self._homes:
             shutil.rmtree(home, ignore_errors=True)
@@ -201,7 +212,7 @@ class Workspaces:
         under: Overlay,
     ) -> Workspace:
         """Take the idle workspace that is quickest to reset, or make a new one, and reset it."""
-        blueprint = await self._find_blueprint()
+        blueprint = await self._load_blueprint()
         if under:
             idle.sort(key=lambda workspace: -workspace.distance(under))
         if idle:
@@ -231,22 +242,23 @@ class Workspaces:
                 return None
             return await anyio.to_thread.run_sync(Installed.copy, directories, self._scratch.directory("installed"))
 
-    def _is_current(self, set_up_on: Overlay, workspace: Workspace, tree: Overlay) -> bool:
-        """Whether a workspace that was set up on some edits is what `setup` would make of `tree` now."""
+    def _can_reuse(self, final: _FinalWorkspace, edits: Overlay) -> bool:
+        """Whether `setup` ran on these same edits, apart from the lock files that it wrote itself."""
         # A later `setup` may have installed another version of the project elsewhere, as `mvn install` does.
-        if workspace is not self._run.last_set_up:
+        if final.workspace is not self._run.last_set_up:
             return False
-        differing = {path for path in {*tree, *set_up_on} if tree.get(path, ...) != set_up_on.get(path, ...)}
-        return all(path in tree and tree[path] == workspace.lock_files.get(path, ...) for path in differing)
+        if not final.edits.keys() <= edits.keys():
+            return False
+        return all(edit in final.edits.items() or edit in final.workspace.lock_files.items() for edit in edits.items())
 
-    async def _find_blueprint(self) -> Blueprint:
+    async def _load_blueprint(self) -> Blueprint:
         task = self._task
         async with self._blueprint_lock:
             if not self._blueprint:
-                in_buckets = [command for key in ("command", *BUCKET_STEPS) for command in task.commands(key)]
+                bucket_commands = [command for key in ("command", *BUCKET_STEPS) for command in task.commands(key)]
                 is_codemod = self._for_codemod and task.kind != "review"
                 runs_tools = is_codemod or any(map(task.commands, (*STEPS, "reproduce")))
-                self._blueprint = await Blueprint.make(self.repo, in_buckets, convert=runs_tools)
+                self._blueprint = await Blueprint.make(self.repo, bucket_commands, convert=runs_tools)
         return self._blueprint
 
     def _new_home(self) -> Path:
@@ -254,30 +266,33 @@ class Workspaces:
         return self._homes[-1]
 
     async def _new(self) -> Workspace:
-        return Workspace(await self._find_blueprint(), self._new_home())
+        return Workspace(await self._load_blueprint(), self._new_home())
 
     async def _new_linked(self) -> Workspace:
         return await (await self._shared_tree()).link_to(self._new_home())
 
     async def _new_set_up(self) -> Workspace:
-        """A new workspace that has what `setup` installs."""
+        """Make a workspace that has what `setup` installs. In the sandbox, that is a copy of one original."""
         installation, sandbox = self._installation, self._shell.sandbox
         if not sandbox or not await sandbox.check():
             return await self._set_up({}, {})
         async with installation.lock:
             if installation.failure:
                 raise installation.failure
-            try:
-                original = installation.original = installation.original or await self._set_up({}, {})
-            except RunnerError as error:
-                installation.failure = error
-                raise
+            if not installation.original:
+                try:
+                    installation.original = await self._set_up({}, {})
+                except RunnerError as error:
+                    installation.failure = error
+                    raise
+            original = installation.original
         workspace = await original.copy_to(self._new_home())
-        workspace.move_to(await self._find_blueprint())
+        workspace.move_to(await self._load_blueprint())
         sandbox.show_as(workspace.root, original.root)
         return workspace
 
     async def _set_up(self, overlay: Overlay, under: Overlay) -> Workspace:
+        """Make a workspace with these edits, and run `setup` in it."""
         workspace = await self._new()
         await workspace.reset(None, overlay, under)
         workspace.lay(overlay)

@@ -18,24 +18,25 @@ _ENDINGS = ("", ".py", "/__init__.py", "/__main__.py", ".json", ".js", ".cjs", "
 
 
 class SupportFiles:
-    """Finds configuration, scripts that commands name, and whatever those in turn name or link to.
+    """Finds configuration, the scripts that commands name, and the files that those in turn name or link to.
 
-    A tool that misses its configuration runs on its defaults without a word, so a file too many is the safer error.
+    A tool that lacks its configuration silently uses its defaults, so it is safer to include too many files.
     """
 
     def __init__(self, store: Store, listing: Listing, commands: Iterable[Sequence[str]]) -> None:
         self._store, self._listing = store, listing
         self._words = [word for command in commands for word in command]
         self._needs: dict[str, set[str]] = {}
+        """For each file that has been scanned, the files that it names or links to."""
         self._resolved: dict[tuple[str, str], tuple[str, ...]] = {}
         self._lock = anyio.Lock()
 
     async def of(self, owned: Collection[str]) -> set[str]:
-        """The tracked files to check out with `owned`."""
-        found = self._listing.configuration_above(owned) | self._named
+        """Return the tracked files to check out along with a bucket's `owned` files."""
+        found = self._listing.configuration_above(owned) | self._named_by_commands
         new = found if self._words else set()
         while new:
-            # Workspaces are made at once, and would each scan the same files.
+            # Several workspaces are made concurrently, and without the lock each would scan the same files.
             async with self._lock:
                 await self._scan(new - self._needs.keys())
             new = {needed for path in new for needed in self._needs.get(path, ())} - found
@@ -43,12 +44,14 @@ class SupportFiles:
         return found
 
     @functools.cached_property
-    def _named(self) -> set[str]:
+    def _named_by_commands(self) -> set[str]:
         names = {name for word in self._words for name in (word, word.partition("=")[2], *_names_in(word))}
         return {path for name in names for path in self._resolve(name, "", directories=True)}
 
     async def _scan(self, paths: Collection[str]) -> None:
-        entries = {path: entry for path in paths if (entry := self._listing.entries[path]).mode != "160000"}
+        """Read these files, and note in `_needs` which files each of them names or links to."""
+        tracked = self._listing.entries
+        entries = {path: tracked[path] for path in paths if tracked[path].mode != "160000"}
         if not entries:
             return
         blobs = self._store.contents(entry.oid for entry in entries.values())
@@ -58,13 +61,23 @@ class SupportFiles:
             if entry.is_link:
                 self._needs[path] = set(self._resolve(text, directory, directories=True))
             else:
-                places = {(name, start) for name in _names_in(text) for start in (directory, "")}
-                for place in places:
-                    if place not in self._resolved:
-                        self._resolved[place] = tuple(self._resolve(*place))
-                self._needs[path] = {needed for place in places for needed in self._resolved[place]}
+                self._needs[path] = self._files_named_in(text, directory)
+
+    def _files_named_in(self, text: str, directory: str) -> set[str]:
+        """Return the tracked files that a text names, relative either to its own directory or to the root."""
+        files: set[str] = set()
+        for name in _names_in(text):
+            for start in (directory, ""):
+                if (name, start) not in self._resolved:
+                    self._resolved[name, start] = tuple(self._resolve(name, start))
+                files.update(self._resolved[name, start])
+        return files
 
     def _resolve(self, name: str, start: str, *, directories: bool = False) -> Iterator[str]:
+        """Yield the tracked files that a path or a dotted module name may mean, seen from the directory `start`.
+
+        Any symbolic link on the way is included. With `directories`, a directory's name means all of its files.
+        """
         entries = self._listing.entries
         path = posixpath.normpath(posixpath.join(start, name))
         for stem in {path, posixpath.join(start, name.strip(".").replace(".", "/"))}:
@@ -75,5 +88,5 @@ class SupportFiles:
 
 
 def _names_in(text: str) -> set[str]:
-    """Whatever could be a path. One that starts with / may follow a variable, as in `$(dirname "$0")/lib.sh`."""
+    """Return the words that could be paths. A leading / is dropped, as after the variable in `$DIR/lib.sh`."""
     return {name.lstrip("/") for name in (*_WORD.findall(text), *_QUOTED.findall(text))}

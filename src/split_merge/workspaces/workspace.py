@@ -1,7 +1,7 @@
-"""A private copy of the snapshot, for one attempt at a time.
+"""A private copy of a commit's files, for one attempt or check at a time.
 
-Its `.git` is there for the tools that expect one, and is made anew for each attempt. What changed is asked of a second
-git directory outside it, so a subagent that commits, or edits the index, hides nothing.
+The tree's own `.git` is only for the tools that expect one, and is made anew for each attempt. Changes are found with a
+second git directory, outside the tree, so a subagent cannot hide an edit by committing it or by altering the index.
 """
 
 import contextlib
@@ -35,7 +35,7 @@ from split_merge.workspaces.blueprint import Blueprint
 from split_merge.workspaces.dot_git import copy_settings, restore
 from split_merge.workspaces.files import Overlay, deletions_first, link_tree, read_blob, remove, write_blob
 
-# A new .gitignore could ignore itself. Only one in a hidden directory may, as those of .venv and .ruff_cache do.
+# A new .gitignore could hide itself from git. That is allowed only in a hidden directory, such as .venv or .ruff_cache.
 _IGNORING = ("--exclude-standard", "--exclude=!.gitignore", "--exclude=**/.*/.gitignore")
 
 
@@ -54,29 +54,37 @@ class Workspace:
         self._blueprint, self._store = blueprint, blueprint.repo.store
         self._place_in(home)
         self._laid: Overlay = {}
+        """The uncommitted edits that the current user of the workspace started from."""
         self._forms: Mapping[str, Form] = {}
         self._as_stored: set[str] = set()
+        """The files that are on disk in their stored form, and so must not be converted when they are read."""
         self._used = False
-        self._last = _EditsCommit("", "", {})
+        self._last_edits_commit = _EditsCommit("", "", {})
         self.lock_files: Overlay = {}
         """The lock files that `setup` changed or created, as it left them. A reset puts the tracked ones back."""
         self._kept: set[str] = set()
-        self._shared: set[str] = set()
+        """The files and directories that `setup` made, which a reset leaves alone."""
+        self._mixed_directories: set[str] = set()
         """The directories that `setup` made and that also hold subagents' files."""
         self._blind_spots: set[str] = set()
+        """The paths in which git reports no new file: submodules, and any `.git` in a subdirectory."""
         self._imported: dict[tuple[str, Blob], bytes] = {}
+        """A short `git fast-import` command for each file whose content git has already been given."""
         self._set_up_git: Path | None = None
+        """Where the `.git` that `setup` left is saved."""
         self.root.mkdir(parents=True)
-        make_repository(self._control, borrowing=self._store.path, object_format=self._store.checkout.object_format)
-        (self._control / "info/exclude").write_bytes(blueprint.settings.excludes)
+        make_repository(
+            self._private_git_dir, borrowing=self._store.path, object_format=self._store.checkout.object_format
+        )
+        (self._private_git_dir / "info/exclude").write_bytes(blueprint.settings.excludes)
 
     def _place_in(self, home: Path) -> None:
-        """Everything under `open` is a command's to write. The rest of `home` is ours alone."""
+        """Set the workspace's paths. Commands may write under `home/open`, and nowhere else in `home`."""
         self.home = home
         self.root = home / "open/work"
         self.temporary = home / "open/tmp"
-        self._control = home / "git"
-        self._git = self._store.git.private(self._control, self.root)
+        self._private_git_dir = home / "git"
+        self._git = self._store.git.private(self._private_git_dir, self.root)
 
     async def copy_to(self, home: Path) -> Self:
         """Copy the workspace with all that `setup` installed. No file is shared, since tools write in place."""
@@ -86,9 +94,12 @@ class Workspace:
             raise RunnerError("system", f"A workspace could not be copied. {finished.explain('cp')}")
         twin = copy.copy(self)
         twin._place_in(home)
-        twin._kept, twin._shared, twin._blind_spots = set(self._kept), set(self._shared), set(self._blind_spots)
+        twin._kept = set(self._kept)
+        twin._mixed_directories = set(self._mixed_directories)
+        twin._blind_spots = set(self._blind_spots)
         twin._imported = dict(self._imported)
-        twin._set_up_git = self._set_up_git and twin._control / self._set_up_git.name
+        if self._set_up_git:
+            twin._set_up_git = twin._private_git_dir / self._set_up_git.name
         # Otherwise git would write every file again, and build tools would take them all for changed.
         await twin._git("update-index", "-q", "--ignore-submodules", "--refresh")
         return twin
@@ -100,7 +111,7 @@ class Workspace:
         """
         twin = type(self)(self._blueprint, home)
         await anyio.to_thread.run_sync(link_tree, self.root, twin.root)
-        shutil.copy2(self._control / "index", twin._control / "index")
+        shutil.copy2(self._private_git_dir / "index", twin._private_git_dir / "index")
         # Each new link changes a file's ctime, which would make git read every file again.
         twin._git = twin._git.with_config([("core.trustctime", "false")])
         return twin
@@ -120,27 +131,32 @@ class Workspace:
     async def reset(
         self, only: Collection[str] | None = None, writable: Collection[str] = (), under: Overlay | None = None
     ) -> None:
-        """Hold exactly the commit, or `only` these of its files, and what `keep_untracked` kept.
+        """Restore the commit's files, or `only` some of them, and remove all else except what `setup` installed.
 
         `under` are edits to count as part of the commit, so that git rewrites only those that differ from last time.
-        `writable` are the paths that will be edited. Raises `OSError` or `GitError` if beyond repair.
+        `writable` are the paths that will be edited. Raises `OSError` or `GitError` if the workspace is beyond repair.
         """
         if not self._is_intact():
             raise FileNotFoundError(f"The workspace {self.root} is gone.")
         blueprint, under = self._blueprint, under or {}
-        commit, head, converted = blueprint.commit, blueprint.repo.head or blueprint.repo.commit, blueprint.converted
-        entries = blueprint.entries
+        # `commit` is what is checked out. `head` is what tools see as HEAD, and has the files in their stored form.
+        commit, head = blueprint.commit, blueprint.repo.head or blueprint.repo.commit
+        entries, converted = blueprint.entries, blueprint.converted
         if only is not None:
             entries = {path: entries[path] for path in {*only, *await blueprint.support.of(only)} if path in entries}
             converted = {path: converted[path] for path in entries if path in converted}
             head = await self._commit_of(entries)
             commit = await self._commit_of({**entries, **converted}) if converted else head
+
         self._use_forms(await blueprint.forms_with([*writable, *under]))
-        commit = await self._commit_with(commit, under) if under else commit
+        if under:
+            commit = await self._commit_with(commit, under)
         self._stop_keeping([*writable, *under])
         await self._check_out(commit)
+
         if only is not None or not self._blind_spots:
-            self._blind_spots = {path for path, entry in entries.items() if entry.mode == "160000"} | _dot_gits(entries)
+            submodules = {path for path, entry in entries.items() if entry.mode == "160000"}
+            self._blind_spots = submodules | _dot_gits(entries)
         self._blind_spots |= _dot_gits(under)
         await self._make_dot_git(head, [path for path in converted if path not in under])
 
@@ -150,7 +166,7 @@ class Workspace:
         self.write(overlay)
 
     async def changed(self) -> set[str]:
-        """Every path that is no longer as it was after `lay`."""
+        """Return the paths that have changed since `lay`. Unlike `touched`, this does not count the overlay itself."""
         changed = await self.touched() - self._laid.keys()
         for path, blob in self._laid.items():
             with contextlib.suppress(RunnerError):
@@ -160,7 +176,7 @@ class Workspace:
         return changed
 
     def read(self, paths: Collection[str]) -> dict[str, Blob | None]:
-        """These files as git would store them."""
+        """Read files, and convert them to their stored form. A missing file is None."""
         found = {path: None if self._became_directory(path, paths) else read_blob(self.root, path) for path in paths}
         for path, blob in found.items():
             if blob and path in self._forms and path not in self._as_stored:
@@ -170,9 +186,9 @@ class Workspace:
     def write(self, files: Overlay) -> None:
         """Write files, given as git stores them, with the checkout's line endings and encodings."""
         for path, blob in deletions_first(files):
-            content = self._forms[path].checked_out(blob.content) if blob and path in self._forms else None
-            write_blob(self.root, path, Blob(content, blob.mode) if blob and content is not None else blob)
-            if blob and content is None:
+            converted = self._in_checkout_form(path, blob) if blob else None
+            write_blob(self.root, path, converted or blob)
+            if blob and not converted:
                 self._as_stored.add(path)
             else:
                 self._as_stored.discard(path)
@@ -193,7 +209,7 @@ class Workspace:
                     self.write(self.read([path]))
 
     async def read_changed(self) -> Overlay:
-        """Every file that was written to, as git would store it."""
+        """Read every file that has changed since the reset, in its stored form."""
         paths = await self.touched()
         self._use_forms(await self._blueprint.forms_with(paths))
         return self.read(paths)
@@ -204,17 +220,18 @@ class Workspace:
         self.write({path: self._laid[path] for path in paths if path in self._laid})
 
     async def keep_untracked(self) -> None:
-        """Take what `setup` installed as part of the workspace: no reset removes it, and it is nobody's edit."""
-        # What lies in a new directory, such as a node_modules that nobody ignores, is not the project's.
+        """Record what `setup` has installed, so that no reset removes those files and they do not count as edits."""
         installed = await self._untracked() | self._hidden_from_git()
-        locks = (
-            path for path in await self._changed() | self._laid.keys() if by_name_and_mode(path, "") == "lock_file"
-        )
-        written = self.read([path for path in locks if installed.isdisjoint(lineage(path)[1:])])
-        self.lock_files = {path: blob for path, blob in written.items() if blob != self._laid.get(path, ...)}
+        lock_files = []
+        for path in await self._changed() | self._laid.keys():
+            # A lock file in a new directory, such as a node_modules that git does not ignore, is a dependency's.
+            if by_name_and_mode(path, "") == "lock_file" and installed.isdisjoint(lineage(path)[1:]):
+                lock_files.append(path)
+        written = self.read(lock_files)
+        self.lock_files = {path: blob for path, blob in written.items() if (path, blob) not in self._laid.items()}
         self._kept = installed
         if self._is_directory(".git"):
-            self._set_up_git = (self.root / ".git").rename(self._control / "after-setup")
+            self._set_up_git = (self.root / ".git").rename(self._private_git_dir / "after-setup")
 
     @property
     def installed(self) -> list[str]:
@@ -222,22 +239,28 @@ class Workspace:
         return list(filter(self._is_directory, self._kept))
 
     async def touched(self) -> set[str]:
-        """Every path that was changed, deleted or added since the reset, unless the snapshot's rules ignore it."""
+        """Return the paths that were changed, deleted or added since the reset, except those that git ignores."""
         if not self._is_intact():
             raise RunnerError("out_of_bucket", "It deleted or replaced its whole workspace.")
         paths = await self._changed()
-        if rules := [path for path in paths if posixpath.basename(path) == ".gitignore"]:
-            edited = self.read(rules)
-            await self._check_out_again(rules)
-            paths = {*rules, *await self._changed()}
+        if ignore_files := [path for path in paths if posixpath.basename(path) == ".gitignore"]:
+            # An edited .gitignore could hide new files, so look again with the commit's version in its place.
+            edited = self.read(ignore_files)
+            await self._check_out_again(ignore_files)
+            paths = {*ignore_files, *await self._changed()}
             self.write(edited)
         return paths | self._hidden_from_git()
+
+    def _in_checkout_form(self, path: str, blob: Blob) -> Blob | None:
+        """Convert a stored file to the checkout's form. Return None if the file has to stay as it is stored."""
+        content = self._forms[path].checked_out(blob.content) if path in self._forms else None
+        return None if content is None else Blob(content, blob.mode)
 
     def _use_forms(self, forms: Mapping[str, Form]) -> None:
         self._forms, self._as_stored = forms, set()
 
     def _became_directory(self, path: str, others: Collection[str]) -> bool:
-        """Whether a file has made way for a directory of other files that are read with it, or were laid."""
+        """Whether a file was replaced by a directory that holds some of `others`, or some of the overlay's files."""
         file = self.root / path
         if not os.path.isdir(file) or behind_link(file):  # noqa: PTH112 - `is_dir` raises for what is unreadable.
             return False
@@ -245,13 +268,13 @@ class Workspace:
 
     async def _check_out_again(self, paths: Collection[str]) -> None:
         self.write(dict.fromkeys(paths))
-        # It fails for a file that the commit does not have, which rightly stays away.
+        # git fails for a file that the commit does not have. Such a file should stay deleted.
         with contextlib.suppress(GitError):
             await self._git("checkout-index", "-z", "--stdin", stdin=nul_separated(paths))
 
     async def _check_out(self, commit: str) -> None:
         if self._used:
-            # Links go first: git would take a directory that was moved and linked to for one that is in place.
+            # Remove new paths first. If a symbolic link has replaced a directory, git would not restore the directory.
             for path in (".git", *self._hidden_from_git(), *(await self._untracked() - self._kept)):
                 remove(self.root / path)
         self._used = True
@@ -260,10 +283,11 @@ class Workspace:
         self.temporary.mkdir()
 
     async def _make_dot_git(self, head: str, converted: Collection[str]) -> None:
+        """Make the `.git` that tools see. The `converted` files get their stored form in its index."""
         dot_git, stored = self.root / ".git", self._blueprint.entries
-        make_repository(dot_git, borrowing=self._control, object_format=self._store.checkout.object_format)
+        make_repository(dot_git, borrowing=self._private_git_dir, object_format=self._store.checkout.object_format)
         copy_settings(dot_git, self._blueprint.settings, head)
-        shutil.copy2(self._control / "index", dot_git / "index")
+        shutil.copy2(self._private_git_dir / "index", dot_git / "index")
         if converted:
             git = self._git.private(dot_git, self.root)
             await git.add_to_index({path: stored[path] for path in converted})
@@ -273,29 +297,32 @@ class Workspace:
             restore(dot_git, self._set_up_git)
 
     async def _commit_of(self, entries: Mapping[str, Entry]) -> str:
-        """A commit of only these files. It follows the repository's, so `git log` and `git describe` work."""
+        """Commit only these files. The parent is the repository's commit, so `git log` and `git describe` work."""
         files = (object_command(path, entry.mode, entry.oid) for path, entry in entries.items())
         return await self._git.import_commit(self._blueprint.repo.commit, [b"deleteall\n", *files])
 
     async def _commit_with(self, parent: str, under: Overlay) -> str:
         """Commit these edits on `parent`. If they include the previous call's edits, build on that call's commit."""
-        start, had = self._last.commit, self._last.edits
-        if parent != self._last.parent or not had.keys() <= under.keys():
-            start, had = parent, {}
-        new = [
-            self._file_command(path, blob) for path, blob in deletions_first(under) if had.get(path, ...) is not blob
-        ]
-        if new:
-            start = await self._git.with_config([("core.compression", "0")]).import_commit(start, new, "--depth=0")
-        self._last = _EditsCommit(parent, start, under)
-        return start
+        last = self._last_edits_commit
+        if parent != last.parent or not last.edits.keys() <= under.keys():
+            last = _EditsCommit(parent, parent, {})
+        commands = []
+        for path, blob in deletions_first(under):
+            if path not in last.edits or last.edits[path] is not blob:
+                commands.append(self._file_command(path, blob))
+        commit = last.commit
+        if commands:
+            git = self._git.with_config([("core.compression", "0")])
+            commit = await git.import_commit(commit, commands, "--depth=0")
+        self._last_edits_commit = _EditsCommit(parent, commit, under)
+        return commit
 
     def distance(self, under: Overlay) -> int:
-        """About how many files a reset to these edits would write or remove."""
-        return len(self._last.edits.keys() ^ under.keys())
+        """Estimate how many files a reset to these edits would write or remove."""
+        return len(self._last_edits_commit.edits.keys() ^ under.keys())
 
     def _file_command(self, path: str, blob: Blob | None) -> bytes:
-        """Tell `git fast-import` of a file in the checkout's form: in full the first time, and by its id after that."""
+        """Return the `git fast-import` command for a file: with its content the first time, and by its id later."""
         if not blob:
             return file_command(path, None)
         if (path, blob) in self._imported:
@@ -312,39 +339,47 @@ class Workspace:
         for path in paths:
             for directory in reversed(lineage(path)[1:-1]):
                 if directory in self._kept and self._is_directory(directory):
-                    self._kept = self._kept - {directory} | set(self._inside(directory))
-                    self._shared.add(directory)
+                    self._kept = self._kept - {directory} | set(self._children_of(directory))
+                    self._mixed_directories.add(directory)
             self._kept.discard(path)
 
     def _is_directory(self, path: str) -> bool:
         return (self.root / path).is_dir() and not behind_link(self.root / path)
 
-    def _inside(self, directory: str) -> list[str]:
+    def _children_of(self, directory: str) -> list[str]:
         return [f"{directory}/{child.name}" for child in (self.root / directory).iterdir()]
 
     def _is_intact(self) -> bool:
-        return all(path.is_dir() and not behind_link(path) for path in (self.root, self._control))
+        return all(path.is_dir() and not behind_link(path) for path in (self.root, self._private_git_dir))
 
     async def _changed(self) -> set[str]:
+        """Ask git for the changed and new files, without those that `setup` installed."""
         paths = await self._git.records("ls-files", "-z", "--modified", "--others", *_IGNORING)
         return {path for path in paths if self._kept.isdisjoint(lineage(path))}
 
     async def _untracked(self) -> set[str]:
         paths = await self._git.records("ls-files", "-z", "--others", "--directory")
-        return set(self._look_into_shared(path.removesuffix("/") for path in paths))
+        return set(self._expand_mixed_directories(path.removesuffix("/") for path in paths))
 
-    def _look_into_shared(self, paths: Iterable[str]) -> Iterator[str]:
+    def _expand_mixed_directories(self, paths: Iterable[str]) -> Iterator[str]:
+        """Yield the paths, with each mixed directory replaced by its entries, since only some of those are kept."""
         for path in paths:
-            if path in self._shared and self._is_directory(path):
-                yield from self._look_into_shared(self._inside(path))
+            if path in self._mixed_directories and self._is_directory(path):
+                yield from self._expand_mixed_directories(self._children_of(path))
             else:
                 yield path
 
     def _hidden_from_git(self) -> set[str]:
         """Find files that have appeared where git does not look: in a submodule, or in a nested `.git`."""
-        there = (path for path in self._blind_spots if os.path.lexists(f"{self.root}/{path}"))
-        filled = (path for path in there if path.endswith("/.git") or any((self.root / path).glob("*")))
-        return {path for path in filled if not behind_link((self.root / path).parent)} - self._kept
+        hidden = set()
+        for path in self._blind_spots:
+            if not os.path.lexists(f"{self.root}/{path}"):
+                continue
+            # A submodule is checked out as an empty directory.
+            has_content = path.endswith("/.git") or any((self.root / path).glob("*"))
+            if has_content and not behind_link((self.root / path).parent):
+                hidden.add(path)
+        return hidden - self._kept
 
 
 def _dot_gits(paths: Iterable[str]) -> set[str]:
