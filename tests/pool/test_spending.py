@@ -119,10 +119,10 @@ def test_the_throttle_halves_once_for_one_burst_pauses_and_recovers():
         True,
         False,
     )
-    assert throttle.hopeless(now=62)
+    assert throttle.is_out_of_patience(now=62)
     for _ in range(20):
         throttle.ease()
-    assert (throttle.limit, throttle.hopeless(now=62)) == (8, False)
+    assert (throttle.limit, throttle.is_out_of_patience(now=62)) == (8, False)
 
 
 def test_a_job_that_fits_the_budget_but_not_its_first_allowance_is_finished(repo):

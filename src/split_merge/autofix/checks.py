@@ -32,7 +32,7 @@ class FixChecks:
         task, tracked = review.context.task, review.change.listing.entries
         # A review's `scope: lines` says which defects count. A fix may change any line.
         self._context = replace(review.context, task=task.model_copy(update={"scope": "files"}))
-        # A file that could not be reviewed has to stay listed as failed.
+        # No fix may touch a file that could not be reviewed, or the result would list it as edited and not as failed.
         failed = {file.path for file in files if file.state == "failed"}
         self._fix_rights = Rights(self._context, tracked, whole_tree=True, protected=failed)
         # A review of `src/` still gets its tests in `tests/`.

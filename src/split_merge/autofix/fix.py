@@ -57,7 +57,7 @@ class FixState:
         self.draft = None
 
     def decline(self, reason: str) -> None:
-        """Record that the editor gave up. Only an editor that has tried nothing is asking for a decision."""
+        """Record that the editor gave up. If no draft was rejected first, the fix needs the author's decision."""
         self.not_fixed = reason
         if self.objections:
             self.problem = self.objections[-1].problem

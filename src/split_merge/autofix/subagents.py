@@ -32,7 +32,7 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Draft:
+class WriterResult:
     """What a subagent wrote."""
 
     changes: Mapping[str, Change]
@@ -63,7 +63,7 @@ class Subagents:
             raise RunnerError(problem.kind, problem.message)
         return question.outcomes[0].answer
 
-    async def write(self, job: WriterJob, name: str, validate: Validate | None = None) -> Draft:
+    async def write(self, job: WriterJob, name: str, validate: Validate | None = None) -> WriterResult:
         """Have a subagent write files. An answer that `validate` refuses is retried, and is never cached."""
         context = self._context
         request = context.driver.request_key(job.for_cache_key())
@@ -72,14 +72,14 @@ class Subagents:
         reuse = context.driver.reuse if context.task.reuse is None else context.task.reuse
         cached = context.cache.get(key, _CachedDraft) if reuse else None
         if cached and await self._still_fits(cached, job, lookups):
-            return _draft_of(job, cached.work.whole_changes() or (), cached.work.unfinished)
+            return _result_of(job, cached.work.whole_changes() or (), cached.work.unfinished)
 
         patch = await run_lone_subagent(context, self._subagent_id(name, job), job, validate, shares_budget=True)
         if isinstance(patch, Problem):
             raise RunnerError(patch.kind, patch.message)
         if reuse:
             context.cache.put(key, await self._as_cached(patch, lookups))
-        return _draft_of(job, patch.changes, patch.problem)
+        return _result_of(job, patch.changes, patch.problem)
 
     async def _as_cached(self, patch: Patch, lookups: Lookups) -> _CachedDraft:
         """Return a patch together with what its subagent's look-ups find."""
@@ -131,9 +131,9 @@ class _Question(Asking[_Unit, Shape]):
         return super().key(self._job.for_cache_key())
 
 
-def _draft_of(job: WriterJob, changes: Iterable[Change], unfinished: Problem | None) -> Draft:
+def _result_of(job: WriterJob, changes: Iterable[Change], unfinished: Problem | None) -> WriterResult:
     declined = unfinished.message.removeprefix(f"{job.case.finding.path}: ") if unfinished else None
-    return Draft({change.path: change for change in changes}, declined)
+    return WriterResult({change.path: change for change in changes}, declined)
 
 
 async def for_each_at_once(items: Iterable[T], work: Callable[[T], Coroutine[Any, Any, None]]) -> None:

@@ -31,11 +31,11 @@ async def always_tested(context: RunContext, plan: Plan) -> Tree:
         path: committed[path].after for path in files_to_check(context.task, committed, plan.text_files, old_paths)
     }
 
-    # `find` tests a selected file along with its unit, and must ignore a file that `sample` or `limit` put off.
+    # `find` gets only unselected files here. A selected file comes with its unit, or waits under `sample` or `limit`.
     unselected = [path for path, blob in files.items() if blob and path not in plan.text_files]
     if context.task.find and context.task.scope == "lines" and plan.listing.merge_base:
-        based = [Source(path, files[path], committed[old_paths.get(path, path)].before) for path in unselected]
-        sources = await with_diffs(based, repo, context.scratch)
+        with_base = [Source(path, files[path], committed[old_paths.get(path, path)].before) for path in unselected]
+        sources = await with_diffs(with_base, repo, context.scratch)
     else:
         sources = {path: Source(path, files[path]) for path in unselected}
     return Tree(files, files, sources=sources, committed_changes=committed, old_paths=old_paths)

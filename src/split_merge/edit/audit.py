@@ -15,7 +15,7 @@ LeakedBy = Callable[[Sequence[Change]], str | None]
 
 
 def audit_report(report: SubagentReport, units: Sequence[Unit], on_disk: Mapping[str, Change]) -> dict[str, Problem]:
-    """Return the problem of each unit that the report is untrue about or calls unfinished, by the unit's name.
+    """Return a problem for each unit that the report describes wrongly or calls unfinished, by the unit's name.
 
     `on_disk` has each of the units' files, before and after. Raises `RunnerError` if the whole report is unusable.
     """
@@ -79,7 +79,7 @@ def _damage_in(change: Change, deleted: Blob) -> Iterator[tuple[Damage, str]]:
     if change.before and change.after:
         yield from find_damage(change.before, change.after)
     elif change.after and change.after.content.strip():
-        # A new file may be a deleted file that was moved, so a comment may not stand in for code there either.
+        # A new file may be a moved file, so look for a comment such as `# rest unchanged` in place of deleted code.
         for kind, description in find_damage(deleted, change.after):
             if kind == "empty":
                 yield kind, description

@@ -24,7 +24,7 @@ class Baseline:
         self._log, self._secrets = context.log, context.secrets
         self.tracked = tracked
         self.head_context = context
-        self._after_before = self._on_head = Commands(context, tracked, selected)
+        self._on_before_commit = self._on_head = Commands(context, tracked, selected)
         if context.before and context.repo.original:
             self.head_context = context_at(context, context.repo.original)
             self._on_head = Commands(self.head_context, tracked, selected)
@@ -40,7 +40,7 @@ class Baseline:
         if self.unedited_result:
             return
         self._log.emit(Notice(f"Running {check.name} before any edit."))
-        commands = self._after_before
+        commands = self._on_before_commit
         self.unedited_result = await self._run(commands, check, commands.packages_for(check, tree))
         if failure := self.unedited_result.failure:
             await commands.raise_if_program_is_missing(failure, Tree())

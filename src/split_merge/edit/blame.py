@@ -83,7 +83,7 @@ class _TrialNeeded(Exception):
         self.names = names
 
 
-def _look_up(trials: Trials, names: Collection[str]) -> Failure | None:
+def _failure_with(trials: Trials, names: Collection[str]) -> Failure | None:
     """Return how the check fails with only these units, or None if it passes."""
     key = frozenset(names)
     if key not in trials:
@@ -92,6 +92,8 @@ def _look_up(trials: Trials, names: Collection[str]) -> Failure | None:
 
 
 class _Decision:
+    """One run through the decision. Any method may raise `_TrialNeeded`."""
+
     def __init__(self, units: States, failure: Failure, trials: Trials, options: RepairOptions) -> None:
         self._units, self._failure, self._trials, self._options = units, failure, trials, options
         self._owners = owners(units)
@@ -100,6 +102,7 @@ class _Decision:
         self._named = self._units_named_by(failure, units)
 
     def decide(self) -> Action:
+        """Choose the first remedy that applies: a repair by file, a joint repair, and then a withdrawal."""
         failure = self._failure
         if failure.unit_problems:
             return self._repair(failure.unit_problems) or Withdraw(failure.unit_problems)
@@ -125,6 +128,7 @@ class _Decision:
         return RepairByFile(repairable) if repairable else None
 
     def _repair_named_units(self) -> RepairByFile | None:
+        """Return a repair of the units that the output names, if any of them may go back to an editor."""
         repair = self._repair(self._named)
         names_most_units = len(self._named) > (len(self._all) + 1) / 2
         if repair and names_most_units and not self._failure_without_edits():
@@ -146,7 +150,11 @@ class _Decision:
         return _complaints_about_other_files(failure) <= _complaints_about_other_files(self._failure_without_edits())
 
     def _withdraw_without_bisecting(self) -> Withdraw | None:
-        """Handle the failures that bisection would tell nothing more about."""
+        """Return a withdrawal if bisection cannot help.
+
+        That is so if an early check has already rejected some units, or if the output names no unit and the check also
+        fails without the edits.
+        """
         failure = self._failure
         rejected_early = [name for name in self._all if self._units[name].problem]
         if failure.check.early and rejected_early:
@@ -198,7 +206,7 @@ class _Decision:
         while named:
             left_out += named
             rest.difference_update(named)
-            failure = _look_up(self._trials, rest)
+            failure = _failure_with(self._trials, rest)
             named = self._units_named_by(failure, rest) if failure else ()
         return left_out, failure is not None
 
@@ -221,11 +229,11 @@ class _Decision:
         return dict.fromkeys(names, self._failure.problem())
 
     def _failure_without_edits(self) -> Failure | None:
-        return _look_up(self._trials, ())
+        return _failure_with(self._trials, ())
 
 
 def _complaints_about_other_files(failure: Failure | None) -> set[tuple[str, str]]:
-    """Return the path and the words of each such complaint, so that two failures can be compared."""
+    """Return the path and text of each complaint about a file that is not under test, to compare two failures."""
     if not failure:
         return set()
     return {
@@ -277,7 +285,7 @@ class _Search:
     def _add_if_passes(self, group: Sequence[str]) -> Failure | None:
         """Add a group to `passing` if the two pass together. Otherwise return the failure."""
         names = frozenset(self.passing.union(group))
-        failure = _look_up(self._trials, names)
+        failure = _failure_with(self._trials, names)
         if failure:
             self._failed_in_a_row.add(names)
         else:

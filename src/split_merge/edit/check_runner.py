@@ -91,7 +91,7 @@ class CheckRunner:
         return places
 
     async def mark_if_needs_person(self, failure: CommandFailure, tree: Tree) -> CommandFailure:
-        """Mark an early failure that names only other files, such as settings, and is the same without the edits."""
+        """Set `needs_person` if an early check blames only other files, such as settings, with or without the edits."""
         names_only_other_files = failure.other_complaints and not failure.complaints
         if not (failure.check.early and names_only_other_files):
             return failure
@@ -155,7 +155,7 @@ class CheckRunner:
             return None if refuses_empty_list else failure
         if takes_files and len(paths) > 1 and await self._may_have_too_many_files(failure, tree, paths):
             in_half = await self._rerun_in_halves(failure, tree, paths)
-            # If a half fails in the same way, the whole failure is kept, since it covers all the files.
+            # The halves decide, unless a half repeats the first error. Then the full output is more useful.
             if not in_half or in_half.output.partition("\n")[0] not in failure.output:
                 return in_half
         await self.commands.raise_if_program_is_missing(failure, tree)
@@ -216,7 +216,8 @@ class CheckRunner:
         command = failure.command
         reader = ComplaintReader({*self.tracked, *revisions, *tree.other_edits}, keep_ambiguous=True)
         new_errors = find_new_errors(old.output, failure.output, reader, revisions)
-        # An error only seems new if the old output was cut short, and none seems new if the new output was.
+        # If the tool stopped early on the head, the errors that seem new may be old. If no error seems new, the tool
+        # may have stopped early with the edits, before it came to a new error.
         stop = stopped_early(old.output, command) if new_errors else hidden_errors(failure.output, command, revisions)
         if stop and FILES in command and len(paths) > 1:
             return await self._rerun_in_halves(failure, tree, paths)

@@ -158,12 +158,12 @@ class Commands:
             # This is one bucket's tree, which is not tested twice.
             return None
         is_sparse = self._is_sparse(check, tree)
-        has_own_setup = tree.is_final and bool(self._task.setup or tree.committed_changes)
+        differs_from_early_tree = tree.is_final and bool(self._task.setup or tree.committed_changes)
         depends_on_paths = check.prints_places or is_sparse or any(FILES in command for command in check.commands)
         return (
             check,
             is_sparse,
-            has_own_setup,
+            differs_from_early_tree,
             frozenset({**tree.other_edits, **tree.edits}.items()),
             frozenset((*tree.sources, *tree.files) if depends_on_paths else ()),
             self.packages_for(check, tree),

@@ -26,7 +26,7 @@ from split_merge.process.command import by_package
 class Editors(Stage[Unit, None]):
     """Editors that work on top of every other unit's work, as in a repair by file. `FanOut` does the first edits.
 
-    The work goes straight into the units' states, so an accepted unit has no value for the pool.
+    The work is written straight into the units' states, so the value of an accepted unit is None.
     """
 
     def __init__(self, shared: SharedState, bucket_counts: Counter[str]) -> None:
@@ -145,7 +145,7 @@ class Editors(Stage[Unit, None]):
         return draft_from(unit, as_overlay(written.changes.values()), summaries)
 
     def _record(self, unit: Unit, patch: Patch, report_problem: Problem | None) -> Problem | None:
-        """Record a patch as the unit's finished work. If it has a problem, return that, and keep it for a retry."""
+        """Record a patch as the unit's finished work, or else return its problem and keep the patch for a retry."""
         state = self._states[unit.name]
         audit_problem = self._audit(unit, patch.changes)
         if audit_problem and audit_problem.kind == "secret_in_edit":

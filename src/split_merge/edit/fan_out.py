@@ -26,6 +26,7 @@ class FanOut(Editors):
         self._first_bucket_of: dict[str, Sequence[str]] = {}
         """For each unit, the units with which it shared its first bucket."""
         self._offers_after_fix: set[str] = set()
+        """The units with earlier work on which `fix` has already run."""
         self.reported_progress = FilesEnded()
 
     def preview(self) -> Forecast:
@@ -43,7 +44,7 @@ class FanOut(Editors):
         await self._context.pool.run(self, first_buckets, some_succeeded=bool(self._earlier_work()))
 
     def ready(self) -> list[QueuedBucket[Unit]]:
-        """Return buckets for the units whose imports have ended. Without `order`, that is all the units at once."""
+        """Return buckets for the units whose imports are done or failed. Without `order`, all units are ready."""
         self._end_units_that_need_no_editor()
         if self._shared.plan.waits_for:
             buckets = [bucket for group in self._queue.take_groups() for bucket in self._pack(group, workers=1)]

@@ -31,8 +31,9 @@ class Progress(NamedTuple):
 
     checks_passed: int
     tests_passed: int
-    """Counts for more than the failures do, since one broken import hides all the tests of a module."""
+    """Compared ahead of the failures, since one broken import is one failure that hides all the tests of a module."""
     minus_failures: int
+    """The number of failures, negated so that fewer failures compare as greater."""
 
 
 def count_failures(failure: Failure | None) -> int:
@@ -156,7 +157,11 @@ class FinalPass(CheckPass):
         return set(edited)
 
     def _report_failure_without_edits(self, action: Withdraw, failure: Failure) -> None:
-        """Set the run's error, or only warn if the withdrawn units already show the whole failure."""
+        """Report a check that also fails with no unit.
+
+        A warning is enough if some unit is at fault, and the run has no other work that the failure concerns. Otherwise
+        the failure becomes the run's error.
+        """
         context, name = self._context, failure.check.name
         is_repair = context.task.kind == "repair"
         if action.at_fault and not self._always_tested.committed_changes and not is_repair:

@@ -15,7 +15,7 @@ from split_merge.model.diff import text_lines
 from split_merge.model.files import Blob, Source, as_text
 from split_merge.process.scratch import Scratch
 
-# Formatters add and remove spaces, quotes, commas, semicolons, round brackets and backslashes, so those are no words.
+# Formatters add and remove spaces, quotes, commas, semicolons, round brackets and backslashes, so those are ignored.
 _WORD = re.compile(r"""\w+|[^\w\s'",;()\\]""")
 
 _Versions = dict[str, tuple[Blob | None, Blob | None]]

@@ -47,7 +47,7 @@ class JointRepair:
     async def run(self, failure: Failure, *, has_whole_budget: bool) -> None:
         """Run rounds until the patch passes, or `retries` rounds in a row bring no progress. Keep the best round.
 
-        `has_whole_budget` says that nothing has been paid for yet.
+        `has_whole_budget` says that this is a `kind: repair` run in which nothing has been paid for yet.
         """
         self.is_available = False
         await self._run_baseline(failure)

@@ -23,7 +23,7 @@ _MOST_REPEATED_LINES = 5
 
 
 class JointRound:
-    """A round works on the units as they are when the round is made."""
+    """One subagent's turn at the failure. It sees the units' states as they were when this object was created."""
 
     def __init__(self, shared: SharedState) -> None:
         self._shared, self._context = shared, shared.context

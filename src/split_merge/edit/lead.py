@@ -106,7 +106,7 @@ class Lead:
         return ["lead", task.name, task.include, task.exclude, self._context.driver.request_key(job)]
 
     def _has_landed(self, patch: Patch) -> bool:
-        """Whether the commit already has each of the patch's files, as the lead left it or as editors went on."""
+        """Whether the commit already has each file that the lead wrote, perhaps with an editor's later changes."""
         freshness = self._freshness
         changes = _without_lock_files(patch.changes)
         for change in changes:

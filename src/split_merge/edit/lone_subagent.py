@@ -80,7 +80,7 @@ class _LoneStage(Stage[_WholeJob, Patch]):
             self._keep_for_retry(patch.changes)
         else:
             self._last_attempt = ()
-        # Nobody else can take over, so the subagent also gets another try after a write that was refused.
+        # No other subagent can take over, so every problem is retried, unless the subagent itself declined the work.
         return replace(result, problems={unit.name: problem.model_copy(update={"final": _is_declined(problem)})})
 
     def accept(self, bucket: QueuedBucket[_WholeJob], unit: _WholeJob, value: Patch, history: History) -> None:

@@ -131,6 +131,7 @@ class Repairs:
         await self.joint.run(failure, has_whole_budget=has_whole_budget)
 
     async def _prepare_to_pay(self) -> None:
+        """Call the hook `before_paying`, the first time that a repair needs a subagent."""
         if not self._has_paid:
             self._has_paid = True
             await self._shared.hooks.before_paying()

@@ -18,6 +18,8 @@ from split_merge.model.values import check_path
 
 @dataclass(frozen=True)
 class Rights:
+    """The files that one subagent may edit, create or delete."""
+
     context: RunContext
     tracked: Mapping[str, Entry]
     selected: Collection[str] = ()

@@ -106,6 +106,7 @@ class EditRun:
             raise SplitMergeError(_SHARDS_NEED_A_LEAD)
 
     async def prepare(self, preflight: Callable[[], Awaitable[None]]) -> bool:
+        """Run `preflight` if there is anything to edit or test, and return whether there is."""
         context = self._shared.context
         has_work = bool(self._shared.plan.owned or context.prepared or context.task.kind == "repair")
         if has_work:
@@ -193,7 +194,7 @@ class EditRun:
                     options = repairs.options_for(failure)
 
             action = await final.decide(drafted(shared.states), failure, options, all_packages=all_packages)
-            # Trials run only in the packages that failed. If the failure did not recur there, the next run in all.
+            # Trials run only in the packages that failed. If they all passed, the next trials run in every package.
             all_packages = isinstance(action, Withdraw) and action.failure_did_not_recur
             match action:
                 case RepairByFile(at_fault):
@@ -256,7 +257,7 @@ class EditRun:
         await new.find_offers(self._resumed)
 
     def _restart_progress(self) -> None:
-        """Set the progress back, so that only the files which the lead made unnecessary count as done."""
+        """Reset the count of finished files before editors start. Files that the lead has finished count as done."""
         done_by_lead = self._files_in_first_plan - _count_files(self._shared.plan)
         correction = FilesEnded(done_by_lead - self._reported_progress.done, -self._reported_progress.failed)
         if correction != FilesEnded():

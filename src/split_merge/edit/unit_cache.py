@@ -1,7 +1,7 @@
 """Caches each unit's work, and offers it to a later run.
 
 A key is the editor's request, without the list of the run's files and commands, the places that `find` names, and the
-other files of the bucket. Those can be left out, because the final pass tests the work against today's in every run.
+other files of the bucket. Those can be left out, because every run's final pass tests the work again.
 What the editor looked up, and the imports that it was shown, are stored with the work and compared when it is offered.
 """
 
@@ -84,7 +84,7 @@ class UnitCache:
         stored = self.entries.get(self._key_parts(unit, unit.sources, self._about_lead), StoredWork)
         if stored or not self._about_lead or self._context.lead:
             return stored
-        # Today's lead changes nothing that the unit may depend on, so a unit whose work has landed is still done.
+        # The lead changed no file in this run, so look under the key without a lead, where landed work is marked.
         landed = self.entries.get(self._key_parts(unit, unit.sources, ""), StoredWork)
         return landed if landed and landed.settled else None
 

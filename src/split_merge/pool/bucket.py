@@ -49,12 +49,14 @@ class QueuedBucket(Generic[U]):
     """The subagent's id, without the number of the try."""
     units: tuple[U, ...]
     concern: str | None = None
+    """In a review with several concerns, the concern that this subagent looks into."""
     histories: Mapping[str, History] = field(default_factory=dict)
     siblings: int = 0
     """How many other buckets have the very same units, under another concern."""
     peers: int = 1
     """How many buckets were packed together with this bucket. Their prompts all start with the same text."""
     repeats: int = 0
+    """How many attempts this bucket has had."""
     interruptions: int = 0
     """How often an attempt was stopped by a limit and then continued."""
     use_remaining_budget: bool = False

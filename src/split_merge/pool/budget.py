@@ -15,6 +15,8 @@ _LEAST_SHARE_WITHOUT_FORECAST = 1 / 3
 
 
 class Budget:
+    """An *allowance* is the most that one attempt may spend. An *overrun* is an attempt that reached a limit."""
+
     def __init__(self, total: float, workers: int, ratio: float | None = None) -> None:
         """`ratio` is the real cost of the task's earlier runs, divided by their forecast."""
         self.total = total
@@ -67,4 +69,5 @@ class Budget:
             self._costs += 2 * cost if overran else cost
 
     def _needed(self, forecast: float) -> float:
+        """Return how much money must be free for an attempt with this forecast to start."""
         return forecast * (_LEAST_MARGIN * self.ratio if self.ratio else _FIRST_MARGIN)

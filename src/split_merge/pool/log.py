@@ -21,7 +21,9 @@ class RunLog:
         self.subscribers: list[Subscriber] = []
         self.attempts: list[Attempt] = []
         self.reports: dict[str, str] = {}
+        """Each subagent's own answer, by its id."""
         self.outputs: dict[str, str] = {}
+        """What each subagent printed, by its id, and what `verify` printed."""
         self.notices: list[str] = []
         self._secrets, self._started = secrets, started
 
@@ -51,6 +53,7 @@ class RunLog:
     def record(
         self, bucket: QueuedBucket[Any], role: Role, result: AttemptResult[Any], meter: Meter, started: float
     ) -> None:
+        """Log a finished attempt, and announce it."""
         problems = [result.problems[unit.name] for unit in bucket.units if unit.name in result.problems]
         error = result.crash or next(iter(problems), None)
         status: Status

@@ -23,7 +23,7 @@ from split_merge.pool.throttle import Throttle
 
 CANCELLED = Problem(kind="cancelled", message="The run was cancelled before this was done.")
 _MOST_SIMILAR_FAILURES = 5
-_RATE_LIMIT_PATIENCE = 300
+_MOST_RATE_LIMITED_SECONDS = 300
 
 
 @dataclass
@@ -44,7 +44,7 @@ class Pool:
 
     def __init__(self, log: RunLog, *, workers: int, retries: int, timeout: float, budget: Budget | None) -> None:
         self.log, self.workers, self.retries, self.budget = log, workers, retries, budget
-        self.throttle = Throttle(workers, min(timeout, _RATE_LIMIT_PATIENCE))
+        self.throttle = Throttle(workers, min(timeout, _MOST_RATE_LIMITED_SECONDS))
         self.load = _Load()
 
     def shared_with(self, log: RunLog) -> Self:
@@ -64,6 +64,8 @@ class Pool:
 
 
 class _Scheduler(Generic[U, R]):
+    """Runs the buckets of one call of `Pool.run`. `_running` counts its own attempts, and `_load` everyone's."""
+
     def __init__(self, pool: Pool, stage: Stage[U, R], some_succeeded: bool) -> None:
         self._pool, self._stage, self._has_succeeded = pool, stage, some_succeeded
         self._queue: deque[QueuedBucket[U]] = deque()
@@ -109,15 +111,15 @@ class _Scheduler(Generic[U, R]):
         if not budget:
             return Meter()
         # If the money that is left cannot finish a whole bucket, spend it on finishing a part.
-        while not self._load.running and len(self._queue[0].units) > 1 and not budget.covers(self._forecast()):
+        while not self._load.running and len(self._queue[0].units) > 1 and not budget.covers(self._forecast_of_next()):
             self._queue.extendleft(reversed(halve(self._queue.popleft())))
         bucket, remaining = self._queue[0], len(self._queue) + self._running
         allowance = budget.reserve(
-            self._forecast(), bucket.interruptions, remaining, generous=bucket.use_remaining_budget
+            self._forecast_of_next(), bucket.interruptions, remaining, generous=bucket.use_remaining_budget
         )
         return None if allowance is None else Meter(allowance)
 
-    def _forecast(self) -> float:
+    def _forecast_of_next(self) -> float:
         return self._stage.forecast(self._queue[0])
 
     def _abandon(self, bucket: QueuedBucket[U], why: Problem) -> None:
@@ -175,7 +177,7 @@ class _Scheduler(Generic[U, R]):
             problem = result.crash or result.problems[unit.name]
             self._stage.give_up(bucket, unit, problem, after.histories[unit.name])
             self._count_failure(problem)
-        # Started work goes first: it is finished before the money runs out, and a hopeless task shows early.
+        # Retries go first, so that started work is finished before the money runs out, and a hopeless task ends early.
         self._queue.extendleft(reversed(after.buckets))
 
     def _update_stop_and_throttle(self, result: AttemptResult[R], started: float) -> None:
@@ -184,13 +186,13 @@ class _Scheduler(Generic[U, R]):
             self._stop = self._fatal or result.crash
         elif result.crash and result.crash.kind == "rate_limited":
             self._slow_down(started)
-            if self._load.running == 1 and self._pool.throttle.hopeless(anyio.current_time()):
+            if self._load.running == 1 and self._pool.throttle.is_out_of_patience(anyio.current_time()):
                 self._stop = self._fatal or result.crash
         else:
             self._pool.throttle.ease()
         if result.accepted:
             self._has_succeeded = True
-            # An early stop waits for the attempts under way, and one success among them lifts it.
+            # `_count_failure` stopped the run because nothing had succeeded, which is no longer true.
             if self._stop and self._stop.kind == "unfinished":
                 self._stop = None
 

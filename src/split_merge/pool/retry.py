@@ -52,6 +52,7 @@ def follow_up(bucket: QueuedBucket[U], result: AttemptResult[Any], retries: int)
 
 
 def halve(bucket: QueuedBucket[U]) -> list[QueuedBucket[U]]:
+    """Split a bucket in two, so that `worker-3` becomes `worker-3.1` and `worker-3.2`."""
     numbered = enumerate(halves(bucket.units), 1)
     return [replace(bucket, stem=f"{bucket.stem}.{number}", repeats=0, units=tuple(half)) for number, half in numbered]
 
@@ -74,7 +75,7 @@ def _is_outage(result: AttemptResult[Any]) -> bool:
 def _updated_history(bucket: QueuedBucket[U], unit: U, result: AttemptResult[Any]) -> History:
     old = bucket.history(unit)
     problem = old.problem if result.crash else result.problems.get(unit.name)
-    # After an outage, a subagent need only be told that its draft is unfinished, if it has one.
+    # The next subagent is told of an outage only if the outage interrupted a draft that it is to continue.
     crash = old.crash if _is_outage(result) and not result.made_progress else result.crash
     return replace(old, problem=problem, crash=crash, subagent_id=bucket.id)
 

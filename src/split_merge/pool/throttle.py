@@ -44,5 +44,6 @@ class Throttle:
         self._limit = min(self._limit + 0.5, self._workers)
         self._pause, self._limited_since = _FIRST_PAUSE, None
 
-    def hopeless(self, now: float) -> bool:
+    def is_out_of_patience(self, now: float) -> bool:
+        """Whether every attempt has been rate limited for longer than `patience`."""
         return self._limited_since is not None and now - self._limited_since > self._patience

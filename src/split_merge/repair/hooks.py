@@ -101,7 +101,7 @@ class RepairHooks(Hooks):
         totals = count_tests(output)
         if totals and not totals.ran:
             return "No test ran. Make the test runner find the tests again."
-        # A change that passes by itself has not been compared with the base, and has no repair to hide anything.
+        # Only a repair can hide failures. If the pull request passed as it was, the base has not even been run.
         if self._first_failure and self._protects_tests:
             return find_hidden_failures(self._totals_on_base, totals)
         return None

@@ -91,7 +91,7 @@ def _parse_version(version: str) -> tuple[int, ...]:
 
 
 def _reversed_edits(path: str, change: Sequence[_Edit], repair: Sequence[_Edit]) -> Iterator[str]:
-    """Find the edits of the change that the repair makes in reverse. Correcting a new line is not reversing it."""
+    """Find the pull request's edits that the repair undoes. Merely correcting a new line does not count."""
     removed = sum((edit.removed for edit in repair), Counter[bytes]())
     added = sum((edit.added for edit in repair), Counter[bytes]())
     removed_outright = sum((edit.removed for edit in repair if not edit.added), Counter[bytes]())

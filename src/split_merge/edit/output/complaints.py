@@ -177,6 +177,7 @@ class ComplaintReader:
                 heading = ""
             complaints[-1].lines.append(line)
             previous = line
+        # The empty first entry also serves as the neighbour below the last complaint.
         neighbours = pairwise([*complaints, complaints[0]])
         return [complaint for complaint, below in neighbours if not _is_heading(complaint, below)]
 

@@ -106,7 +106,10 @@ def _words_only(error: _Error, lines: Sequence[str], old_number: int | None) -> 
 
 
 def _words_without_types(error: _Error, lines: Sequence[str], old_number: int | None) -> Hashable:
-    """Leave out the types that are declared elsewhere, since they can change while the faulty line stays the same."""
+    """Key an error by its source line and its words, without any quoted type that the line does not spell out.
+
+    Such a type is declared elsewhere, and can change while the faulty line stays the same.
+    """
     source = line_at(lines, error.line).strip()
 
     def keep_if_in_source(quoted_type: re.Match[str]) -> str:
