@@ -39,7 +39,7 @@ class TestRun:
     def is_conclusive(self) -> bool:
         return self.outcome in ("passed", "failed")
 
-    def as_problem(self, subject: str = "`reproduce`") -> Problem:
+    def as_problem(self, subject: str) -> Problem:
         return Problem(kind="not_tested", message=f"{subject} {self.ending}.\n{self.output}".rstrip())
 
 

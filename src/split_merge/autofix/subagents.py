@@ -23,7 +23,7 @@ from split_merge.model.report import Problem
 from split_merge.model.stored import StoredWork
 from split_merge.model.task import Role
 from split_merge.model.values import Shape, Value, fingerprint
-from split_merge.pool.bucket import QueuedBucket
+from split_merge.pool.bucket import QueuedBucket, WholeJob
 from split_merge.review.asking import Asking
 from split_merge.review.context import Review
 from split_merge.review.lookups import Lookups
@@ -55,7 +55,7 @@ class Subagents:
     async def ask(self, job: JudgeJob[Shape], name: str) -> Shape:
         """Put a question to the judge."""
         question = _Question(Review.of(self._context, self._review.change, job.view.overlay), job)
-        unit = _Unit(name, job.case.paths, len(job.words().shared))
+        unit = WholeJob(name, job.case.paths, len(job.words().shared))
         await question.plan([QueuedBucket(self._subagent_id(name, job), (unit,))])
         await question.run()
         if not question.outcomes:
@@ -108,23 +108,14 @@ class Subagents:
         return stem if self._started[stem] == 1 else f"{stem}-{self._started[stem]}"
 
 
-@dataclass(frozen=True)
-class _Unit:
-    """The pool works on buckets of units, so a question is made the only unit of a bucket."""
-
-    name: str
-    paths: tuple[str, ...]
-    weight: int
-
-
-class _Question(Asking[_Unit, Shape]):
+class _Question(Asking[WholeJob, Shape]):
     role: Role = "judge"
 
     def __init__(self, review: Review, job: JudgeJob[Shape]) -> None:
         super().__init__(review)
         self._job = job
 
-    def job(self, bucket: QueuedBucket[_Unit], feedback: str | None) -> JudgeJob[Shape]:
+    def job(self, bucket: QueuedBucket[WholeJob], feedback: str | None) -> JudgeJob[Shape]:
         return replace(self._job, feedback=feedback)
 
     def key(self, job: ReadingJob[Shape]) -> str:

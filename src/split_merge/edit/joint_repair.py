@@ -5,8 +5,7 @@ from split_merge.edit.final_pass import FinalPass, count_failures
 from split_merge.edit.joint_round import JointRound
 from split_merge.edit.repair_cache import RepairCache
 from split_merge.edit.shared_state import SharedState
-from split_merge.edit.tree import Files
-from split_merge.edit.unit_state import States, drafted, edits_of
+from split_merge.edit.unit_state import States, drafted
 from split_merge.model.events import Notice
 from split_merge.model.patch import Patch
 from split_merge.model.report import Problem
@@ -93,13 +92,13 @@ class JointRepair:
 
     def _apply(self, joint_round: JointRound, patch: Patch) -> bool:
         """Apply a round's patch to the units. Return whether that changed any file."""
-        edits_before = self._edits()
+        edits_before = self._shared.drafted_edits()
         joint_round.apply(patch)
         self._lookups += patch.seen
         self.paths.update(change.path for change in patch.changes)
         remarks = [*patch.notes, patch.problem.message] if patch.problem else patch.notes
         self.diagnosis = " ".join(remarks) or self.diagnosis
-        if self._edits() == edits_before:
+        if self._shared.drafted_edits() == edits_before:
             return False
         self._cache.store(self.paths, self.diagnosis)
         return True
@@ -117,6 +116,3 @@ class JointRepair:
         key = self._cache.failure_key(failure, self._final.progress(failure))
         self._failure_keys.append(key)
         return key
-
-    def _edits(self) -> Files:
-        return edits_of(drafted(self._states).values())

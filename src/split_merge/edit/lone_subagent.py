@@ -1,19 +1,20 @@
 """Runs one subagent that works alone and chooses its own files, as the lead and the joint repair do."""
 
 from collections.abc import Awaitable, Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from split_merge.context import RunContext
 from split_merge.drivers.job import WritingResult
 from split_merge.drivers.meter import Meter
 from split_merge.edit.audit import audit_changes
 from split_merge.edit.jobs import LoneJob
+from split_merge.edit.unit_state import is_declined
 from split_merge.model.errors import RunnerError, handling
 from split_merge.model.files import Change, Draft
 from split_merge.model.patch import Patch, as_overlay
 from split_merge.model.report import Problem
 from split_merge.model.stored import StoredLookup
-from split_merge.pool.bucket import AttemptResult, History, QueuedBucket
+from split_merge.pool.bucket import AttemptResult, History, QueuedBucket, WholeJob
 from split_merge.pool.stage import Stage
 
 Validate = Callable[[Patch], Awaitable[Problem | None]]
@@ -29,21 +30,12 @@ async def run_lone_subagent(
     called done has a summary. The subagent may spend all the remaining budget, unless `shares_budget` is set.
     """
     stage = _LoneStage(context, job, validate)
-    bucket = QueuedBucket(name, (_WholeJob(name),), use_remaining_budget=not shares_budget)
+    bucket = QueuedBucket(name, (WholeJob(name),), use_remaining_budget=not shares_budget)
     await context.pool.run(stage, [bucket], some_succeeded=True)
     return stage.outcome
 
 
-@dataclass(frozen=True)
-class _WholeJob:
-    """The pool works on buckets of units, so the job is made the only unit of a bucket."""
-
-    name: str
-    paths: tuple[str, ...] = ()
-    weight: int = 0
-
-
-class _LoneStage(Stage[_WholeJob, Patch]):
+class _LoneStage(Stage[WholeJob, Patch]):
     """Carries the edits, notes, summaries and look-ups of each attempt over to the next attempt."""
 
     outcome: Patch | Problem
@@ -56,7 +48,7 @@ class _LoneStage(Stage[_WholeJob, Patch]):
         self._summaries: dict[str, str | None] = {}
         self._lookups: list[StoredLookup] = []
 
-    async def attempt(self, bucket: QueuedBucket[_WholeJob], meter: Meter) -> AttemptResult[Patch]:
+    async def attempt(self, bucket: QueuedBucket[WholeJob], meter: Meter) -> AttemptResult[Patch]:
         job = replace(self._job, feedback=self._context.feedback(bucket) or self._job.feedback)
         if self._last_attempt:
             job = replace(job, start=as_overlay(self._last_attempt), start_changes=self._last_attempt)
@@ -81,12 +73,12 @@ class _LoneStage(Stage[_WholeJob, Patch]):
         else:
             self._last_attempt = ()
         # No other subagent can take over, so every problem is retried, unless the subagent itself declined the work.
-        return replace(result, problems={unit.name: problem.model_copy(update={"final": _is_declined(problem)})})
+        return replace(result, problems={unit.name: problem.model_copy(update={"final": is_declined(problem)})})
 
-    def accept(self, bucket: QueuedBucket[_WholeJob], unit: _WholeJob, value: Patch, history: History) -> None:
+    def accept(self, bucket: QueuedBucket[WholeJob], unit: WholeJob, value: Patch, history: History) -> None:
         self.outcome = value
 
-    def give_up(self, bucket: QueuedBucket[_WholeJob], unit: _WholeJob, problem: Problem, history: History) -> None:
+    def give_up(self, bucket: QueuedBucket[WholeJob], unit: WholeJob, problem: Problem, history: History) -> None:
         self.outcome = self._context.log.clean_problem(problem)
 
     def _patch_of(self, written: WritingResult, subagent_id: str) -> Patch:
@@ -99,7 +91,7 @@ class _LoneStage(Stage[_WholeJob, Patch]):
         changes = tuple(replace(change, summary=self._summaries.get(path)) for path, change in written.changes.items())
         patch = Patch(changes, self._notes, subagent_id, seen=tuple(dict.fromkeys(self._lookups)))
 
-        reasons = [f"{problem.path}: {problem.message}" for problem in report.problems if _is_declined(problem)]
+        reasons = [f"{problem.path}: {problem.message}" for problem in report.problems if is_declined(problem)]
         if not reasons:
             return patch
         return replace(patch, problem=Problem(kind="unfinished", message=clean(" ".join(reasons)), final=True))
@@ -108,7 +100,7 @@ class _LoneStage(Stage[_WholeJob, Patch]):
         if problem := self._audit(patch.changes):
             return problem
         for problem in written.report.problems:
-            if not _is_declined(problem):
+            if not is_declined(problem):
                 return problem
         return await self._validate(patch) if self._validate else None
 
@@ -123,8 +115,3 @@ class _LoneStage(Stage[_WholeJob, Patch]):
 
     def _audit(self, changes: Draft) -> Problem | None:
         return audit_changes(changes, self._context.task, self._context.secrets.leaked_by)
-
-
-def _is_declined(problem: Problem) -> bool:
-    """Whether the subagent itself chose to leave work unfinished."""
-    return problem.kind == "unfinished" and problem.final

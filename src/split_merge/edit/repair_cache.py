@@ -11,8 +11,7 @@ from split_merge.cache.keys import identity
 from split_merge.edit.check import Failure
 from split_merge.edit.rights import Rights
 from split_merge.edit.shared_state import SharedState
-from split_merge.edit.tree import Files
-from split_merge.edit.unit_state import UnitState, drafted, edits_of
+from split_merge.edit.unit_state import UnitState, drafted
 from split_merge.git.patches import merge_three
 from split_merge.git.selection import read_blobs
 from split_merge.model.files import Blob, Change, hash_of
@@ -54,7 +53,8 @@ class RepairCache:
             for change in stored.whole_changes() or ()
             if change.path not in tracked or tracked[change.path].is_file
         ]
-        today = await read_blobs(self._context.repo, [change.path for change in old_changes]) | dict(self._edits())
+        today = await read_blobs(self._context.repo, [change.path for change in old_changes])
+        today.update(self._shared.drafted_edits())
         changes = []
         for old_change in old_changes:
             change = await self._rebase(old_change, today[old_change.path])
@@ -76,7 +76,7 @@ class RepairCache:
                 [task.retries, task.budget, task.models, failure.check.name, failure.check.commands, progress],
                 sorted({complaint.path for complaint in failure.all_complaints}),
                 [identity(source) for unit in units for source in unit.sources],
-                sorted((path, hash_of(blob)) for path, blob in self._edits().items()),
+                sorted((path, hash_of(blob)) for path, blob in self._shared.drafted_edits().items()),
                 sorted((path, change.pinned) for path, change in self._context.prepared.items()),
             ]
         )
@@ -110,9 +110,6 @@ class RepairCache:
             if not after:
                 return None
         return Change.between(change.path, today, after, change.summary) if after != today else None
-
-    def _edits(self) -> Files:
-        return edits_of(drafted(self._shared.states).values())
 
     @property
     def _key(self) -> list[object]:

@@ -12,8 +12,9 @@ from split_merge.edit.jobs import Brief, describe_lead, describe_run
 from split_merge.edit.manifests import is_lock_file
 from split_merge.edit.resume import Resumed
 from split_merge.edit.rights import Rights
+from split_merge.edit.tree import Files
 from split_merge.edit.unit_cache import UnitCache
-from split_merge.edit.unit_state import States, UnitState, drafted, owners
+from split_merge.edit.unit_state import States, UnitState, drafted, edits_of, owners
 from split_merge.git.selection import read_blobs
 from split_merge.model.patch import Patch
 from split_merge.plan.planning import Plan
@@ -41,6 +42,10 @@ class SharedState:
     def due(self) -> list[str]:
         """The units that still need an editor."""
         return [name for name, state in self.states.items() if state.phase == "due"]
+
+    def drafted_edits(self) -> Files:
+        """Return the files that the drafted units change, as they would land."""
+        return edits_of(drafted(self.states).values())
 
     def brief(self, paths: Iterable[str]) -> Brief:
         """Return what a subagent for these files is told before it gets its job."""

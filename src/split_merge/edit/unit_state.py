@@ -106,9 +106,7 @@ class UnitState:
     def declined(self) -> Problem | None:
         """The editor's own reason, if it chose to leave the unit unfinished, as when a shared helper is missing."""
         problem = self.problem if self.phase == "failed" else self.retries_ended_by
-        if problem and problem.kind == "unfinished" and problem.final:
-            return problem
-        return None
+        return problem if problem and is_declined(problem) else None
 
     @cached_property
     def files(self) -> dict[str, Blob | None]:
@@ -142,6 +140,11 @@ class UnitState:
 
 States = dict[str, UnitState]
 """The states of some units, by the unit's name."""
+
+
+def is_declined(problem: Problem) -> bool:
+    """Whether the subagent itself chose to leave work unfinished."""
+    return problem.kind == "unfinished" and problem.final
 
 
 def drafted(states: States) -> States:

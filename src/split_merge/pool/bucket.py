@@ -29,6 +29,15 @@ R = TypeVar("R")
 
 
 @dataclass(frozen=True)
+class WholeJob:
+    """A job that cannot be split, as the only unit of its bucket."""
+
+    name: str
+    paths: tuple[str, ...] = ()
+    weight: int = 0
+
+
+@dataclass(frozen=True)
 class History:
     """How the attempts at one unit have gone so far."""
 

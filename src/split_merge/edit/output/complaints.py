@@ -168,7 +168,7 @@ class ComplaintReader:
             elif mention:
                 heading = "" if re.search(r"\w", mention.rest) else mention.path
                 complaint = Complaint(mention.path, mention.line, mention.rest)
-                if _is_arrow(line):
+                if is_arrow(line):
                     complaint.message = previous
                     if complaints[-1].lines:
                         complaint.lines.append(complaints[-1].lines.pop())
@@ -242,7 +242,8 @@ def _mention_at(line: str, path: str, start: int, end: int) -> _Mention:
     return _Mention(path, int(number[1]) if number else None, line[:start] + line[end:])
 
 
-def _is_arrow(line: str) -> bool:
+def is_arrow(line: str) -> bool:
+    """Whether a line gives the place of the message above it, as rustc's `--> src/cart.rs:3:5` does."""
     return line.lstrip().startswith("--> ")
 
 
@@ -250,7 +251,7 @@ def _is_aside(previous: str, line: str, following: str) -> bool:
     """Whether a line is quoted source or a note, which starts no complaint even if it names a file."""
     if QUOTED_SOURCE.match(line) or CARETS.match(following) or _NOTE.match(line):
         return True
-    return _is_arrow(line) and previous.startswith("note: ")
+    return is_arrow(line) and previous.startswith("note: ")
 
 
 def _is_heading(complaint: Complaint, below: Complaint) -> bool:

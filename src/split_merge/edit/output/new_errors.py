@@ -9,7 +9,7 @@ from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
-from split_merge.edit.output.complaints import CARETS, QUOTED_SOURCE, Complaint, ComplaintReader
+from split_merge.edit.output.complaints import CARETS, QUOTED_SOURCE, Complaint, ComplaintReader, is_arrow
 from split_merge.edit.output.incomplete import crashed
 from split_merge.edit.output.revision import Revision, line_at
 from split_merge.edit.output.totals import count_tests
@@ -149,7 +149,7 @@ def _details(complaint: Complaint) -> Iterator[str]:
     lines = [line.removeprefix("[ERROR] ") for line in complaint.lines[1:] if line != complaint.message]
     first_carets = next((index for index, line in enumerate(lines) if CARETS.match(line)), 0)
     for index, (line, following) in enumerate(pairwise([*lines, ""])):
-        starts_source = QUOTED_SOURCE.match(line) or line.lstrip().startswith("--> ")
+        starts_source = QUOTED_SOURCE.match(line) or is_arrow(line)
         starts_other_text = line[:1].strip() and index >= first_carets
         if starts_source or starts_other_text:
             return
