@@ -289,3 +289,22 @@ def test_a_repair_that_spent_its_whole_budget_in_vain_is_not_paid_for_again(repo
 
     assert [bool(run(repo, wandering, **keys)[1]) for _ in range(2)] == [True, False]
     assert run(repo, wandering, max_turns=2, **keys | {"budget": 0.0002})[1]
+
+
+def test_it_is_not_asked_to_finish_a_file_that_the_audit_withdrew(repo):
+    def empty_one_py(talk):
+        if talk.paths == ["one.py"]:
+            return together(edit("one.py", "X = 'old'\n", ""), answer(files=claims(talk.paths)))
+        return answer(files=claims(talk.paths, "unchanged"))
+
+    def decline(talk):
+        return answer(files=[] if is_joint(talk) else claims(talk.paths, "unfinished", "I cannot."))
+
+    # The resumed edit of one.py fails today's audit, and its editor declines to repair it.
+    run(repo, empty_one_py, verify=None, allow_damage="empty", bucket_files=1)
+    earlier = shutil.copytree(repo.out, repo.beside / "earlier")
+
+    result, joint = run(repo, decline, select=ALL | {"resume": earlier})
+
+    assert states(result)["one.py"] == "unfinished"
+    assert joint and "These files were left unfinished" not in joint[0].prompt

@@ -134,7 +134,7 @@ class JointRound:
         for name, state in self._units.items():
             if state.declined and state.phase == "drafted":
                 notes.append(f"{name}: {state.declined.message}")
-            elif state.declined:
+            elif state.declined and state.phase == "failed":
                 unfinished.append(f"{name}: {state.declined.message}")
         for state in self._units.values():
             notes += state.patch.notes
