@@ -9,6 +9,7 @@ import pytest
 
 from tests.support.agents import honest, numbered_files, write_and_report, writing
 from tests.support.repo import states
+from tests.support.runs import sharded
 
 
 def rejecting(word):
@@ -213,3 +214,15 @@ def test_edits_that_verify_never_saw_are_not_passed_off_as_tested(repo):
 
     assert "before `verify` had passed" in result.notices[0]
     assert "`verify` has not passed them" in repo.cli("apply", repo.out, "--partial").stdout
+
+
+@pytest.mark.parametrize("key", ["fix", "check", "no-new-errors", "find"])
+def test_a_file_that_a_shard_withdrew_names_the_check_in_the_merged_result_too(repo, key):
+    repo.change({"a.py": "old\n"})
+    command = "grep -Hn -e old -e bad {files}" if key == "find" else rejecting("bad")
+    driver, keys = writing({"a.py": b"bad\n"}), {"retries": 0, key.replace("-", "_"): command}
+
+    whole, merged = repo.run(driver, **keys), sharded(repo, driver, **keys)
+
+    assert merged.files[0].message.startswith(f"`{key}`")
+    assert merged.files[0].message == whole.files[0].message

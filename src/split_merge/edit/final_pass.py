@@ -131,8 +131,7 @@ class FinalPass(CheckPass):
             why_unproven = Problem(kind="verify_failed", message=message)
         for name, problem in action.at_fault.items():
             if not failure.unit_problems:
-                # The error from the unit's early check is about this unit alone, so it is the more precise.
-                problem = states[name].problem or problem
+                problem = _more_precise(states[name].problem, problem)
             states[name] = states[name].withdrawn(context.log.clean_problem(problem))
         for name in action.unproven:
             states[name] = states[name].withdrawn(why_unproven)
@@ -197,6 +196,17 @@ class FinalPass(CheckPass):
         self._context.log.outputs["verify"] = self._context.secrets.redact(output)[-limits.LOG_BYTES :]
         totals = count_tests(output)
         self.tests = TestRuns(after=totals.summary) if totals else None
+
+
+def _more_precise(early: Problem | None, final: Problem) -> Problem:
+    """Prefer the problem that an early check found in a unit, since that problem is about this unit alone."""
+    if not early:
+        return final
+    # A shard's result does not store which check failed. If the merge fails in the same way, it has the name.
+    same_heading = early.message.partition("\n")[0] == final.message.partition("\n")[0]
+    if not early.check and early.kind == final.kind and same_heading:
+        return early.model_copy(update={"check": final.check})
+    return early
 
 
 class PatchTester:
