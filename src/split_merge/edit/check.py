@@ -15,10 +15,10 @@ Command = tuple[str, ...]
 
 @dataclass(frozen=True)
 class Check:
-    """Something that a tree must pass. A check with neither commands nor a judge needs only `setup` to succeed."""
+    """Something that a tree must pass. A check with neither commands nor a function needs only `setup` to succeed."""
 
     name: str
-    """The task's key for the check, or any name for a check that has no key. Messages show it."""
+    """The check's key in the task, or any other name if it has no key. Messages show it, and it decides `early`."""
     commands: tuple[Command, ...] = ()
     tolerates_old_errors: bool = False
     """Only the errors that the edits brought count."""
@@ -28,8 +28,8 @@ class Check:
     """The check fails if fewer tests pass than before."""
     demand: str = "must pass"
     """What editors are told about each command, as the end of a sentence that starts with the command."""
-    judge: Callable[[Tree], Awaitable[str | None]] | None = None
-    """A function that stands in for commands. It returns why the tree fails, or None."""
+    function: Callable[[Tree], Awaitable[str | None]] | None = None
+    """A check that is written in Python has this in place of commands. It returns why the tree fails, or None."""
 
     @property
     def early(self) -> bool:

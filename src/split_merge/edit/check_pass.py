@@ -76,8 +76,8 @@ class CheckPass(ABC):
     ) -> Action:
         """Decide what to do about a failure, running each trial that `next_action` asks for.
 
-        The trials run only in the packages that failed, unless `all_packages` is set. The failure itself is not entered
-        as a trial, so bisection can end by running all the units again, and then a flaky failure costs no edit.
+        The trials run only in the packages that failed, unless `all_packages` is set. Bisection may end by asking for
+        all the units together. That trial is really run again, so that a flaky failure costs no edit.
         """
         packages = () if all_packages else failure.packages
         trials: dict[frozenset[str], Failure | None] = {}

@@ -47,8 +47,8 @@ class CheckRunner:
         key = self.commands.result_key(check, tree)
         if key in self._outputs_of_passes:
             return None
-        if check.judge:
-            result = self._result_of_judge(check, tree, await check.judge(tree))
+        if check.function:
+            result = self._result_of_function(check, tree, await check.function(tree))
         else:
             result = await self._run_commands(check, tree)
         failure = result.failure
@@ -100,7 +100,7 @@ class CheckRunner:
         old = await self.commands.rerun_unedited(failure, tree.unedited, tree.unedited.paths) if tree.edits else failure
         return replace(failure, needs_person=bool(old and old.output == failure.output))
 
-    def _result_of_judge(self, check: Check, tree: Tree, objection: str | None) -> CommandResult:
+    def _result_of_function(self, check: Check, tree: Tree, objection: str | None) -> CommandResult:
         if not objection:
             return CommandResult()
         failure = CommandFailure(check, f"`{check.name}` rejects it", objection)

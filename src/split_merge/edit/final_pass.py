@@ -55,7 +55,7 @@ class FinalPass(CheckPass):
         self.ended = False
         """The run has finished testing. Unless there is an `error`, the drafted units have passed together."""
         self.error: Problem | None = None
-        """Set if the pass fails without any unit, so that not even the work of `before` or the lead can be kept."""
+        """Set if the pass fails without any unit. Then nothing is kept, not even the work of `before` or the lead."""
         self.tests: TestRuns | None = None
 
     @property

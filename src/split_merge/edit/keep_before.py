@@ -22,7 +22,7 @@ _CURE = "The task needs that change. Put it back, and make the code work with it
 
 def keep_before(before: Mapping[str, Change]) -> Check:
     """Return the check that protects these changes of `before`."""
-    return Check("before", judge=partial(why_before_is_undone, before))
+    return Check("before", function=partial(why_before_is_undone, before))
 
 
 async def why_before_is_undone(before: Mapping[str, Change], tree: Tree) -> str | None:

@@ -31,8 +31,15 @@ class Repairs:
         self.joint = JointRepair(shared, final, self._cache)
         self._tried_cache_for: set[Check] = set()
         self._last_progress: Progress | None = None
+        self._has_seen_failure = False
         self._has_stalled = False
         self._has_paid = False
+
+    async def confirm_first_failure(self, failure: Failure) -> None:
+        """Show the hooks the run's first failure. They may end the run, as a repair does if the check is flaky."""
+        if not (self._has_seen_failure or self._context.shard):
+            self._has_seen_failure = True
+            await self._shared.hooks.on_first_failure(failure, self._shared.runner.selected)
 
     async def try_cached_repair(self, failure: Failure) -> bool:
         """Try an earlier run's repair, once for each check, and keep it if the pass gets further.
@@ -41,8 +48,6 @@ class Repairs:
         """
         if failure.check in self._tried_cache_for or self._context.shard:
             return False
-        if not self._tried_cache_for:
-            await self._shared.hooks.on_first_failure(failure, self._shared.runner.selected)
         self._tried_cache_for.add(failure.check)
         joint_round = JointRound(self._shared)
         cached = await self._cache.offer(joint_round.rights)

@@ -186,6 +186,7 @@ class EditRun:
         while failure := await final.test_patch():
             options = RepairOptions()
             if self._has_subagents:
+                await repairs.confirm_first_failure(failure)
                 if await repairs.try_cached_repair(failure):
                     continue
                 failure = await repairs.add_units_for_named_files(failure)

@@ -51,9 +51,9 @@ class RepairHooks(Hooks):
         self._protects_tests = "tests" not in context.task.allow_damage
         self.extra_brief = context.secrets.redact(write_brief(pull_request))
         self.cache_identity = pull_request.identity
-        self.guards: list[Check] = [Check("keep the change", judge=self._why_change_is_undone)]
+        self.guards: list[Check] = [Check("keep the change", function=self._why_change_is_undone)]
         if self._protects_tests:
-            self.guards.append(Check("keep the commands", judge=self._why_commands_changed))
+            self.guards.append(Check("keep the commands", function=self._why_commands_changed))
 
     @classmethod
     async def open(cls, context: RunContext, listing: Listing) -> Self:
@@ -142,6 +142,7 @@ class RepairHooks(Hooks):
             return True
         if not on_head:
             return False
+        # A test file that could not be loaded counts as failed, but not as a test that ran.
         loaded_all = on_head.ran == on_head.passed + on_head.failed
         return on_head.ran >= on_base.ran or (loaded_all and self._pull_request.may_remove_tests)
 
