@@ -9,7 +9,7 @@ import pytest
 
 from tests.support.agents import honest, numbered_files, write_and_report, writing
 from tests.support.repo import states
-from tests.support.runs import sharded
+from tests.support.runs import sh, sharded
 
 
 def rejecting(word):
@@ -226,3 +226,15 @@ def test_a_file_that_a_shard_withdrew_names_the_check_in_the_merged_result_too(r
 
     assert merged.files[0].message.startswith(f"`{key}`")
     assert merged.files[0].message == whole.files[0].message
+
+
+def test_the_log_says_that_a_check_failed_before_a_repair_starts(repo):
+    repo.change({"a.py": "a\n", "b.py": "b\n"})
+    clash = sh("! (grep -q done a.py && grep -q done b.py)")
+    task = repo.task_file(driver="command", command=sh('for f; do echo done >> "$f"; done', "{files}"), verify=clash)
+
+    log = repo.cli("run", *task, "--no-cache").stderr
+
+    assert log.index("`verify` fails. Repairing 1 file.") < log.index("repair-0")
+    assert "Running verify with the edits of only 1 file." in log
+    assert "Running verify with all the edits again." in log and "only 2 files" not in log

@@ -78,6 +78,7 @@ def test_the_log_counts_the_failures_with_claude_code_too(repo):
         ran = repo.cli("run", "--all", "--no-cache", *task, env=server.env)
 
     assert (ran.status, "repair 1: 2 → 0 failing" in ran.stderr) == (0, True)
+    assert ran.stderr.index("`verify` fails. Starting a joint repair.") < ran.stderr.index("joint-1")
     assert {talk.body["model"].split("-")[1] for talk in server.heard if is_joint(talk)} == {"opus"}
 
 

@@ -89,14 +89,21 @@ class CheckPass(ABC):
             if not isinstance(action, Try):
                 return action
             chosen = {name: state for name, state in units.items() if name in action.names}
-            trials[action.names] = await self._run_trial(failure.check, chosen, packages)
+            trials[action.names] = await self._run_trial(failure.check, chosen, units, packages)
 
-    async def _run_trial(self, check: Check, units: States, packages: tuple[str, ...]) -> Failure | None:
+    async def _run_trial(
+        self, check: Check, chosen: States, all_units: States, packages: tuple[str, ...]
+    ) -> Failure | None:
         if check == self._fixer.check:
-            return (await self._fixer.run_fix(replace(self.tree_to_fix(units), packages=packages))).failure
-        tree = replace(self.tree_to_check(units), packages=packages)
-        edits = f"the edits of only {counted(len(tree.edits), 'file')}" if tree.edits else "no edit"
-        self._announce(check, tree, f"with {edits}")
+            return (await self._fixer.run_fix(replace(self.tree_to_fix(chosen), packages=packages))).failure
+        tree = replace(self.tree_to_check(chosen), packages=packages)
+        if not tree.edits:
+            where = "with no edit"
+        elif any(state.changes for name, state in all_units.items() if name not in chosen):
+            where = f"with the edits of only {counted(len(tree.edits), 'file')}"
+        else:
+            where = "with all the edits again"
+        self._announce(check, tree, where)
         return await self._runner.run(check, tree)
 
     def _without_fixes_out_of_scope(self, fixed: Files, tree: Tree) -> Files:

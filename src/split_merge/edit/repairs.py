@@ -18,6 +18,7 @@ from split_merge.model.events import Notice
 from split_merge.model.files import Change
 from split_merge.model.report import Problem
 from split_merge.pool.bucket import History
+from split_merge.render.words import counted
 
 
 class Repairs:
@@ -109,9 +110,11 @@ class Repairs:
         writable = {complaint.path for complaint in failure.other_complaints if rights.may("edit", complaint.path)}
         return RepairOptions(by_file, joint=True, joint_may_write=writable)
 
-    async def by_file(self, problems: Mapping[str, Problem]) -> None:
+    async def by_file(self, failure: Failure, problems: Mapping[str, Problem]) -> None:
         """Give each unit back to an editor, with its own part of the failure."""
         await self._prepare_to_pay()
+        files = counted(sum(len(self._states[name].unit.paths) for name in problems), "file")
+        self._context.log.emit(Notice(f"`{failure.check.name}` fails. Repairing {files}."))
         old_states = {name: self._states[name] for name in problems}
         histories = {}
         for name, state in old_states.items():
@@ -133,6 +136,7 @@ class Repairs:
         """Give the whole failure to one subagent."""
         has_whole_budget = self._context.task.kind == "repair" and not self._has_paid
         await self._prepare_to_pay()
+        self._context.log.emit(Notice(f"`{failure.check.name}` fails. Starting a joint repair."))
         await self.joint.run(failure, has_whole_budget=has_whole_budget)
 
     async def _prepare_to_pay(self) -> None:

@@ -199,7 +199,7 @@ class EditRun:
             all_packages = isinstance(action, Withdraw) and action.failure_did_not_recur
             match action:
                 case RepairByFile(at_fault):
-                    await repairs.by_file(at_fault)
+                    await repairs.by_file(failure, at_fault)
                 case RepairJointly():
                     await repairs.jointly(failure)
                 case Withdraw():
