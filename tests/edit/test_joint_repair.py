@@ -309,3 +309,12 @@ def test_it_is_not_asked_to_finish_a_file_that_the_audit_withdrew(repo):
 
     assert states(result)["one.py"] == "unfinished"
     assert joint and "These files were left unfinished" not in joint[0].prompt
+
+
+def test_the_warning_that_verify_fails_before_any_edit_shows_both_ends_of_its_output(repo):
+    task = repo.task_file(include="*.py", verify=sh("seq -f 'line %g.' 40; exit 1"), retries=0)
+    with Model(lambda talk: answer(files=claims(talk.paths, "unchanged"))) as server:
+        log = repo.cli("run", "--all", "--no-cache", *task, env=server.env).stderr
+
+    warning = log.partition("fails before any edit")[2].partition("worker-0")[0]
+    assert [f"line {number}." in warning for number in (1, 20, 40)] == [True, False, True]

@@ -13,8 +13,10 @@ from split_merge.model.errors import RunnerError
 from split_merge.model.events import Notice
 from split_merge.model.files import Source
 
-# In an upgrade the failure is expected, so the warning shows only the end of the output, where the totals are.
-_WARNING_LINES = 5
+# In an upgrade the failure is expected, so the warning is short. A broken command says why at the start of its output,
+# and a test runner prints its totals at the end.
+_FIRST_LINES = 5
+_LAST_LINES = 10
 
 
 class Baseline:
@@ -45,8 +47,7 @@ class Baseline:
         if failure := self.unedited_result.failure:
             await commands.raise_if_program_is_missing(failure, Tree())
             warning = f"`{check.name}` fails before any edit, so the run is red unless the edits fix that."
-            last_lines = self._secrets.redact(failure.output).strip().split("\n")[-_WARNING_LINES:]
-            excerpt = replace(failure, output="\n".join(last_lines)).message(1000)
+            excerpt = replace(failure, output=_first_and_last_lines(self._secrets.redact(failure.output))).message(1500)
             self._log.emit(Notice(self._log.clean(f"{warning} {excerpt}"), warning=True))
 
     async def output_at_head(self, check: Check, packages: tuple[str, ...]) -> str:
@@ -79,3 +80,10 @@ async def run_on_commit(
     sources = {path: Source(path, blob) for path, blob in files.items()}
     tree = Tree(files, files, sources=sources)
     return await Commands(context, tracked, ()).run_all(check, check.commands, tree, tree.paths)
+
+
+def _first_and_last_lines(output: str) -> str:
+    lines = output.strip().split("\n")
+    if len(lines) > _FIRST_LINES + _LAST_LINES:
+        lines = [*lines[:_FIRST_LINES], "[...]", *lines[-_LAST_LINES:]]
+    return "\n".join(lines)
