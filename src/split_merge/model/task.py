@@ -240,7 +240,7 @@ class Task(Value):
     forks: Annotated[Literal["fail", "skip", "run"], Word] = _key(
         "What to do with a fork's pull request if the job lacks the model key, or if its event gives the job your "
         "secrets, as `pull_request_target` does. `fail` fails it, `skip` passes it unchecked, and `run` runs the task "
-        "if there is a key.",
+        "if there is a key. A review runs its commands on a fork only if `run` is in the task file itself.",
         "fail",
     )
     sandbox: Annotated[bool | Literal["online"], Word, BeforeValidator(check_sandbox)] = _key(

@@ -23,7 +23,7 @@ from split_merge.task.rule_places import MARKDOWN, convention_for
 from split_merge.task.rules import Rulebook
 from split_merge.task.task_file import DEFAULT_FILES, build_task, command_list_warnings, name_despite_errors
 from split_merge.task.tree import CommitTree
-from split_merge.task.yaml_file import read_keys
+from split_merge.task.yaml_file import Keys, read_keys
 
 # These steer how a run goes and where its result is sent, not what the result is.
 _OPERATIONAL = {"workers", "timeout", "retries", "budget", "deliver", "forks"}
@@ -48,6 +48,12 @@ class LoadedTask:
     successor: "Successor | None" = None
     own_files: frozenset[str] = frozenset()
     """The task file and the agent files, by their paths in the repository."""
+    trusts_forks: bool = False
+    """The task itself says `forks: run`, which a review needs before it runs a command on a fork's code.
+
+    A flag or an input on top of a task file is not enough. `init --forks` writes such an input so that forks can be
+    read, and commands that are added to the file later must not start to run on them.
+    """
 
     def steers(self, path: str) -> bool:
         """Whether a file, existing or new, could change what this task or a later one is told to do."""
@@ -177,7 +183,7 @@ def already_loaded(loaded: LoadedTask) -> Callable[..., Awaitable[LoadedTask]]:
 
 
 async def _load(source: TaskSource, files: TaskFiles) -> LoadedTask:
-    task = source.task or await _read_task(source, files)
+    task, file_keys = (source.task, None) if source.task else await _read_task(source, files)
     prompt = task.prompt
     if _is_only_rules(task):
         prompt = _BY_THE_RULES[task.kind]
@@ -194,7 +200,16 @@ async def _load(source: TaskSource, files: TaskFiles) -> LoadedTask:
     own_files = {files.name(file) for file in task.agents.values()}
     if files.task_file:
         own_files.add(files.task_file[0])
-    return LoadedTask(task, prompt, agents, (*files.notices, *warnings), rules, own_files=frozenset(own_files))
+    own_forks = spelling.word(file_keys.values.get("forks")) if file_keys else task.forks
+    return LoadedTask(
+        task,
+        prompt,
+        agents,
+        (*files.notices, *warnings),
+        rules,
+        own_files=frozenset(own_files),
+        trusts_forks=task.forks == own_forks == "run",
+    )
 
 
 def _is_only_rules(task: Task) -> bool:
@@ -202,11 +217,12 @@ def _is_only_rules(task: Task) -> bool:
     return bool(task.rules) and not (task.prompt or task.concerns or task.kind == "repair")
 
 
-async def _read_task(source: TaskSource, files: TaskFiles) -> Task:
+async def _read_task(source: TaskSource, files: TaskFiles) -> tuple[Task, Keys | None]:
+    """Return the task, and the keys of its file if it has a file."""
     overrides = source.overrides or {}
     if not source.config and "prompt" in overrides:
         files.mention_unused(DEFAULT_FILES)
-        return build_task(None, overrides)
+        return build_task(None, overrides), None
     names = [str(source.config)] if source.config else DEFAULT_FILES
     if found := await files.read_task_file(names):
         path, content = found
@@ -215,11 +231,11 @@ async def _read_task(source: TaskSource, files: TaskFiles) -> Task:
         files.notices += command_list_warnings(keys, overrides)
         if "name" in overrides and not source.config:
             files.mention_namesake(task.name, used=path)
-        return task
+        return task, keys
     if source.config:
         raise SplitMergeError(f"The task file {files.name(names[0])} {files.absence}")
     if "command" in overrides or "rules" in overrides or spelling.word(overrides.get("kind")) == "repair":
-        return build_task(None, overrides)
+        return build_task(None, overrides), None
     raise SplitMergeError(
         f"There is no task: {names[0]} {files.absence} Give --prompt, write a task with `split-merge init`, or merge "
         "the branch that has one."
