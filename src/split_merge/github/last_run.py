@@ -127,7 +127,7 @@ def _has_news(conversation: Conversation, task: str, memo: Memo, commenter: str 
     """Whether the dismissals or the replies differ from those that the task's records were made with."""
     decisions = read_decisions(conversation, task, author_may_dismiss=memo.author_may_dismiss)
     if not memo.complete and commenter is not None and conversation.may_write(commenter):
-        return True  # The records may lack the very finding that the comment is before.
+        return True  # The records may lack the very finding that the comment is about.
     still_open = []
     for record in memo.findings:
         if record.status not in ("open", "withdrawn"):

@@ -4,10 +4,16 @@ Start reading at `ReviewPipeline` in `pipeline.py`. Then read `search.py` and `s
 
 The words used here:
 
+    brief      The task's `prompt`.
+    concern    One thing to search for, such as "SQL injection". A *branch* is a concern with the files to search.
+    scoper     The subagent that chooses the concerns, if the task gives neither concerns nor rules.
+    program    A driver that is a user's own command, and not a model.
     claim      One defect as one searcher reported it.
     record     All that is kept of a finding between runs. See `model/record.py`.
     case       A finding during one run: its earlier record, if it has one, and the claims that repeat it.
-    ruling     The judge's decision on a case.
+    ruling     The judge's decision on a case. A finding that the judge keeps is *upheld*.
+    lesson     The reason for a dismissal on an earlier pull request, which the judge is shown.
+    waiver     A `split-merge: ignore` comment in the code. A *dismissal* is given on the pull request instead.
     look-up    A call of Read, Grep or Glob, or a file in a prompt. An answer stands while its look-ups are unchanged.
     elsewhere  Said of a finding that was reported by a searcher other than those of its own file.
 

@@ -70,7 +70,10 @@ class Asking(Stage[U, None], Generic[U, Shape]):
         self.outcomes: list[Outcome[U, Shape]] = []
         self.failures: list[Failure] = []
         self._keys: dict[tuple[str | None, str], str] = {}
-        """The cache key of each unit's first bucket, by the concern and the unit's name."""
+        """The cache key of the bucket that each unit was planned in, by the concern and the unit's name.
+
+        The pool may halve a bucket, and the halves' answers must be saved where the next run's plan will look.
+        """
         self._answers_by_key: dict[str, list[_CachedAnswer]] = {}
         reuse = review.context.task.reuse
         self._uses_cache = review.context.driver.reuse if reuse is None else reuse

@@ -53,6 +53,7 @@ def file_buckets(review: Review, branches: Sequence[Branch]) -> list[QueuedBucke
 
 
 def _share_out(review: Review, branches: Sequence[Branch]) -> list[_Share]:
+    """Divide each group of files into shares that one searcher can take. A small change's groups stay whole."""
     task = review.context.task
     shares = []
     for key, pieces in _group_pieces(review, branches).items():
@@ -86,7 +87,8 @@ def stable_buckets(units: Sequence[U], most_units: int, most_weight: int) -> lis
     the path breaks ties.
     """
     ordered = sorted(units, key=lambda unit: (posixpath.dirname(unit.name), unit.name))
-    # A bucket is a slice of `ordered`. These give its last index and its weight by its first index, and the reverse.
+    # A bucket is a slice of `ordered`. `last_of` and `weight_of` look a bucket up by the slice's first index, and
+    # `first_of` looks it up by the last index. Boundary `n` lies between the units `n - 1` and `n`.
     last_of = {index: index for index in range(len(ordered))}
     weight_of = {index: unit.weight for index, unit in enumerate(ordered)}
     first_of = dict(last_of)

@@ -24,6 +24,8 @@ class _FoundPlace(NamedTuple):
 
 
 class Carrier:
+    """Finds where each earlier record's code is now, and so decides whether the record goes on or ends."""
+
     def __init__(self, review: Review, discussion: Discussion, placer: Placer) -> None:
         self._review = review
         self._change = review.change
@@ -37,9 +39,10 @@ class Carrier:
 
         found = self._find_places(record)
         intact = [place for place in found if place.now.quote_intact]
-        reviewed = [place for place in intact if record.elsewhere or place.now.path in self._change.sources]
-        if reviewed:
-            return self._open_case(record, [self._move(record, place) for place in reviewed], quote_gone=False)
+        under_review = [place for place in intact if record.elsewhere or place.now.path in self._change.sources]
+        if under_review:
+            return self._open_case(record, [self._move(record, place) for place in under_review], quote_gone=False)
+
         if record.status != "open":
             return self._end(record)
         if any(place.now.path in self._change.selected for place in intact):
@@ -48,7 +51,9 @@ class Carrier:
         if intact:
             # The code is still there, but its file is no longer part of the change.
             return self._end(record, status="changed")
-        if not self._judge_can_look_for(record, first_line_found=bool(found)):
+
+        # The quoted code has changed.
+        if not self._should_ask_judge(record, first_line_found=bool(found)):
             return self._end(record, status="changed")
         return self._open_case(record, [self._best_guess_at_place(record, found)], quote_gone=True)
 
@@ -63,7 +68,7 @@ class Carrier:
         finding = place.before.model_copy(update={"also": ()})
         return self._placer.move(finding, place.now.path, place.now.place, finding.quote, elsewhere=record.elsewhere)
 
-    def _judge_can_look_for(self, record: Record, *, first_line_found: bool) -> bool:
+    def _should_ask_judge(self, record: Record, *, first_line_found: bool) -> bool:
         """Whether to ask the judge what has become of a finding whose quoted code has changed."""
         if self._discussion.is_dismissed(record.finding):
             # The dismissal was given for the old code, and must not pass to new code along with the finding's name.
@@ -72,7 +77,7 @@ class Carrier:
             return False
         if self._review.has_model_judge:
             return True
-        # A program is shown only the lines around the finding.
+        # A judge that is a program sees only the lines around the finding, so the finding's line must be known.
         return self._review.context.task.judge and first_line_found
 
     def _best_guess_at_place(self, record: Record, found: Sequence[_FoundPlace]) -> Candidate:
@@ -136,6 +141,7 @@ def can_follow(record: Record, review: Review) -> bool:
         return review.has_work
     if any(place.path in change.selected for place in record.finding.places):
         return True
-    # The run did not select the file. The record is followed only if the file is no longer there to be selected.
+    # The run did not select the file. If the file could have been selected, the run has left it out on purpose.
+    # Otherwise the file was deleted, renamed or reverted, and the record has to move or end.
     selectable = change.listing.paths if change.listing.merge_base else change.listing.entries
     return record.finding.path not in selectable

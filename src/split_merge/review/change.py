@@ -22,6 +22,8 @@ _MOST_FILES_WITHOUT_RULE = 200
 
 
 class Change:
+    """The files that a review searches, and any other files that its findings and look-ups turn out to need."""
+
     def __init__(self, context: RunContext, plan: Plan, listing: Listing, author_words: str) -> None:
         self._context = context
         self.listing = listing
@@ -42,7 +44,10 @@ class Change:
 
         without_rule = sorted(file.path for file in plan.closed if file.reason == "no_rule")
         self.selected = {*self.sources, *without_rule[:_MOST_FILES_WITHOUT_RULE]}
-        """The files under review, and the selected files that no rule governs. Another file's rule may involve them."""
+        """The paths of `sources`, and of the files that the task selects but no rule governs.
+
+        Those other files are not searched, but a rule may require them to change along with a file that is.
+        """
 
         has_rules = any(rule.reaches for rule in context.loaded.rules.rules)
         self.needs_whole_search = context.driver.is_model and has_rules and bool(listing.merge_base and listing.paths)
@@ -50,7 +55,7 @@ class Change:
 
     @classmethod
     async def read(cls, context: RunContext, plan: Plan, description: str | None) -> Self:
-        """`description` is the pull request's title and description, if they have been read from GitHub."""
+        """Read the change from git. `description` is the pull request's title and description, if GitHub gave them."""
         repo, base = context.repo, plan.listing.merge_base
         if not base:
             change = cls(context, plan, plan.listing, author_words="")
@@ -68,7 +73,7 @@ class Change:
 
     async def open(self, paths: Iterable[str]) -> None:
         """Add more files to `documents`. A path that is no text file of the repository is ignored."""
-        wanted = {path for path in paths if path in self.repository and not self.documents.has(path)}
+        wanted = {path for path in paths if path in self.known_paths and not self.documents.has(path)}
         if not wanted:
             return
         sources = await read_sources(self._context.repo, self.listing, wanted)
@@ -78,7 +83,7 @@ class Change:
             self.documents.add(self._redact(source))
 
     @cached_property
-    def repository(self) -> Collection[str]:
+    def known_paths(self) -> Collection[str]:
         """Every path of the head, and the paths that the change deleted."""
         return {*self.listing.entries, *self.listing.paths}
 
@@ -131,7 +136,7 @@ class Change:
         return compared
 
     async def _read_bases_of_files_with_waivers(self) -> None:
-        """Read the base's version of each file with a waiver. In a run without a diff, nothing else shows it is new."""
+        """Read the base's version of each file with a waiver, so that a run without a diff can tell a new waiver."""
         repo = self._context.repo
         if not repo.trusted_base:
             return

@@ -21,6 +21,8 @@ _OTHER_RULES = (
 
 
 class Citing:
+    """The task's rules, as they apply to the findings of one change."""
+
     def __init__(self, rulebook: Rulebook, changed_paths: Sequence[str]) -> None:
         self._rulebook = rulebook
         self._changed_paths = changed_paths
@@ -88,6 +90,7 @@ class Citing:
         if elsewhere:
             for changed_path in self._changed_paths:
                 yield self._rulebook, changed_path
+            # Every rule of this rulebook governs every file, so the path makes no difference.
             yield self._rulebook_for_any_path, "any"
 
     @cached_property

@@ -26,7 +26,7 @@ class Review:
 
     @classmethod
     def of(cls, context: RunContext, change: Change, overlay: Overlay | None = None) -> "Review":
-        """With `overlay`, subagents' tools see the head with those edits on top."""
+        """Set up the review of a change. With `overlay`, subagents' tools see the head with those edits on top."""
         view = View(context.workspaces, overlay or {}, change.listing.merge_base)
         lookups = Lookups(context, change, view)
         return cls(context, change, view, lookups, Citing(context.loaded.rules, change.paths))

@@ -32,7 +32,8 @@ def _with_verdict_of_original(
         return decided
     if original is not None and original in by_id:
         return replace(decided, upheld=by_id[original].upheld)
-    # Two judges each called their case a duplicate of the other's, or the original does not exist. Nobody checked it.
+    # Two judges each called their case a duplicate of the other's, or the original does not exist. Either way, no
+    # judge has checked the defect itself.
     return replace(decided, upheld=True, finding=decided.finding.model_copy(update={"unsettled": True}))
 
 
@@ -41,7 +42,9 @@ def _group_by_defect(by_id: Mapping[str, DecidedCase], rulings: Mapping[str, Rul
     group_of = {case_id: [decided] for case_id, decided in by_id.items()}
     for case_id, ruling in rulings.items():
         other = by_id.get(ruling.same_as or "")
-        if not (other and other.upheld and by_id[case_id].upheld) or other.finding.waived:
+        if other is None or other.finding.waived:
+            continue
+        if not (other.upheld and by_id[case_id].upheld):
             continue
         larger, smaller = sorted((group_of[case_id], group_of[other.case.id]), key=len, reverse=True)
         if larger is not smaller:
@@ -52,7 +55,11 @@ def _group_by_defect(by_id: Mapping[str, DecidedCase], rulings: Mapping[str, Rul
 
 
 def _merge_group(group: Sequence[DecidedCase]) -> list[DecidedCase]:
-    """Merge the cases of one defect. An earlier finding never gains a place, since its dismissal would cover that."""
+    """Merge the cases of one defect.
+
+    A new place is never added to an earlier finding, since a dismissal of that finding would then cover new code.
+    The new cases that no earlier finding absorbs become one new finding instead.
+    """
     earlier = [decided for decided in group if decided.case.earlier]
     new = [decided for decided in group if not decided.case.earlier]
     still_new = []
@@ -69,7 +76,11 @@ def _merge_group(group: Sequence[DecidedCase]) -> list[DecidedCase]:
 
 
 def _adds_nothing(duplicate: DecidedCase, original: DecidedCase) -> bool:
-    """Whether a new case is no more important than an earlier case, and is on its line or shows where its code went."""
+    """Whether a new case only repeats an earlier case.
+
+    The new case must be no more important. It must also be on one of the earlier case's lines, unless the earlier
+    case has lost its code, and then the new case shows where that code went.
+    """
     if is_more_important(duplicate.finding, original.finding):
         return False
     if original.case.is_lost:

@@ -32,7 +32,9 @@ def excerpt_for_judge(document: Document, findings: Sequence[Candidate], most_di
 
     if source.size > most_diff_bytes:
         return _only_around_findings(document, findings, shown)
-    if not source.hunks_only and source.diff != "":
+    is_unchanged = source.diff == ""
+    if not source.hunks_only and not is_unchanged:
+        # The searchers were shown all of this file, and so is the judge.
         return source
     touched = document.touched or Touched()
     shown |= around(document.lines, touched, source.fill)
@@ -77,7 +79,8 @@ def with_more_context(source: Source) -> Source:
     shown = around(lines, touched, _WIDE_CONTEXT_LINES)
     changed_lines = {*touched.added, *(removal.new_line for removal in touched.removed)}
     for line in changed_lines:
-        if line + 1 not in touched.added:
+        is_last_of_its_run = line + 1 not in touched.added
+        if is_last_of_its_run:
             shown.update(_rest_of_block(lines, line))
     return replace(source, fill=_WIDE_CONTEXT_LINES, part=numbered(lines, touched, shown, reindented(source.diff)))
 

@@ -70,7 +70,8 @@ def _follow_in(document: Document, finding: Candidate, anchor: Anchor, *, is_oth
 
     neighbours = set(anchor.around)
     best, shared_count = _copy_with_most_neighbours(document, finding, copies, neighbours)
-    # If one of several equal lines has gone, it may have been the finding's line. Then most neighbours must match.
+    # An equal line may be a different line if it is in another file, or if the file has lost one of its equal lines.
+    # In such doubt, more than half of the neighbours must match.
     in_doubt = is_other_file or len(copies) < anchor.copies
     if in_doubt and neighbours and 2 * shared_count <= len(neighbours):
         return None

@@ -32,6 +32,8 @@ class SkippedSearches:
 
 
 class Grounds:
+    """Builds each case's `Exhibit` for the judge, and the `Basis` that is stored with the ruling."""
+
     def __init__(
         self,
         review: Review,
@@ -133,6 +135,7 @@ class Grounds:
         return self._search.files_shown_with(case.finding.path) or self._review.change.selected
 
     def _question_digest(self, case: Case) -> str:
+        """Digest who judges a case, and by which brief, rules and lessons."""
         task, brief = self._review.context.task, self._review.context.loaded.prompt
         if not task.judge:
             return fingerprint([brief, task.concerns])[:12]
@@ -141,6 +144,7 @@ class Grounds:
         return fingerprint([self._judge_identity, brief, task.scope, rules, lessons])[:12]
 
     def _words_digest(self, case: Case) -> str:
+        """Digest what people have written that the judge reads: the author's description, and the replies."""
         if not self._review.has_model_judge:
             return ""
         return fingerprint([self._review.change.author_words, format_for_judge(self._replies(case))])[:12]

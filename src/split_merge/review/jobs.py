@@ -33,7 +33,10 @@ class _ReviewJob(ReadingJob[Shape]):
     """Why the last attempt failed."""
 
     def _words(self, rules: str, shared: Sequence[str], own: str = "", *, reused: bool = False) -> Words:
-        """Build a prompt. `shared` is the same for all the concerns of a bucket, and `own` is for this subagent."""
+        """Build a prompt. `shared` is the same for all the concerns of a bucket, and `own` is for this subagent.
+
+        `reused` says that other subagents will send the same `shared` text, so the provider should cache that text.
+        """
         precedence = _RULES_WIN if self.brief and self.rules else ""
         if self.feedback:
             failed = "The last attempt failed, and nothing of it was kept. Do not repeat its mistake:"

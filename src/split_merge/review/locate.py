@@ -59,21 +59,21 @@ class Document:
         self._base = _Text(self.base_lines)
         self._occurrences_by_quote: dict[str, _Occurrences] = {}
 
-    def locate(self, quote: str, near: int) -> Place | None:
-        """Find a quote: at line `near`, else the nearest occurrence in the change, else the nearest of all."""
+    def locate(self, quote: str, expected_line: int) -> Place | None:
+        """Find a quote: at `expected_line`, else the nearest occurrence in the change, else the nearest of all."""
         # Most quotes are exact and on a changed line, and need no search of the whole file.
-        span = self._head.span_starting_on(near, squeeze(quote))
+        span = self._head.span_starting_on(expected_line, squeeze(quote))
         if span and self.is_touched(span):
             return self._place_of(span)
 
         by_line, likeliest_lines = self._find_all(quote)
-        if near in by_line:
-            return by_line[near]
+        if expected_line in by_line:
+            return by_line[expected_line]
         if not likeliest_lines:
             return None
-        after = bisect_left(likeliest_lines, near)
+        after = bisect_left(likeliest_lines, expected_line)
         neighbours = likeliest_lines[max(after - 1, 0) : after + 1]
-        return by_line[min(neighbours, key=lambda line: abs(line - near))]
+        return by_line[min(neighbours, key=lambda line: abs(line - expected_line))]
 
     def occurrences(self, quote: str) -> set[Place]:
         return set(self._find_all(quote).by_line.values())
@@ -96,7 +96,7 @@ class Document:
         return Place(line, removed=is_deleted, head_line=line if self.lines else None, touched=True, quoted=False)
 
     def side(self, *, removed: bool) -> list[str]:
-        """Return the lines that a place's `line` counts in."""
+        """Return the base's lines for a place that was removed, and otherwise the head's lines."""
         return self.base_lines if removed else self.lines
 
     def quote_at(self, place: Place) -> str:
@@ -115,7 +115,9 @@ class Document:
         """Whether the change added one of these lines, or removed something from between them."""
         if not self.touched:
             return True
-        return not (self._lines_after_removals.isdisjoint(span[1:]) and self.touched.added.isdisjoint(span))
+        has_added_line = not self.touched.added.isdisjoint(span)
+        has_removal_inside = not self._lines_after_removals.isdisjoint(span[1:])
+        return has_added_line or has_removal_inside
 
     @cached_property
     def reindented(self) -> dict[int, tuple[int, int]]:

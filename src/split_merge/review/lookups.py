@@ -59,7 +59,7 @@ class Lookups:
         return tuple(self._current[call] for call in distinct)
 
     def unchanged(self, lookups: Iterable[Lookup]) -> bool:
-        """Whether stored look-ups give the same results today. Pass them to `answer` first."""
+        """Whether stored look-ups give the same results today. Pass them to `repeat` first."""
         return all(self._current.get(_call_of(lookup)) == lookup for lookup in lookups)
 
     def format_for_prompt(self, lookups: Iterable[Lookup]) -> str:

@@ -86,7 +86,7 @@ def _is_probably_same_defect(claim: PlacedClaim, case: Case) -> bool:
     if claim.finding.rules:
         return set(claim.finding.rules) <= set(case.finding.rules)
     # A searcher reports each defect once, so its second claim on a line is another defect.
-    is_second_claim = case.claim_count > 0 and claim.claim.concern in case.finding.concerns
+    is_second_claim = case.claim_count > 0 and claim.original.concern in case.finding.concerns
     return not is_second_claim
 
 
@@ -96,6 +96,7 @@ def _add_claim(case: Case, claim: PlacedClaim) -> None:
     if claim.wording not in case.wordings and claim.message not in messages:
         # The searchers word a finding anew at each push, and the messages must not pile up.
         messages = (*messages[: _MESSAGES_KEPT - 1], claim.message)
+    # This run's first claim replaces the concerns of earlier runs, and its later claims add to them.
     concerns = set(new.concerns)
     if case.claim_count:
         concerns.update(old.concerns)
@@ -108,7 +109,7 @@ def _add_claim(case: Case, claim: PlacedClaim) -> None:
     case.finding = old.model_copy(update=fields)
     case.claim_count += 1
     case.wordings.append(claim.wording)
-    case.lookups += claim.claim.lookups
+    case.lookups += claim.original.lookups
 
 
 def open_new_cases(review: Review, claims: Iterable[PlacedClaim], names_in_use: Collection[str]) -> list[Case]:
@@ -136,6 +137,7 @@ def _group_by_defect(claims: Sequence[PlacedClaim], *, by_rule: bool) -> list[li
             # Without a quote, two claims on one line may well be about different things.
             key = _rule_key(claim) or claim.message
         elif by_rule:
+            # A claim that cites no rule joins the breaches of the first rule.
             key = _rule_key(claim) or first_rule
         else:
             key = ""
@@ -150,20 +152,21 @@ def _rule_key(claim: PlacedClaim) -> str:
 
 def _new_case(group: Sequence[PlacedClaim], name: str) -> Case:
     findings = [claim.finding for claim in group]
+    # In reverse, so that the most severe claim's citation of a rule wins.
     rules = {(rule.path, rule.name): rule for finding in reversed(findings) for rule in finding.rules}
     fields = {
         "key": name,
         "messages": tuple(dict.fromkeys(claim.message for claim in group)),
-        "concerns": tuple(sorted({claim.claim.concern for claim in group})),
+        "concerns": tuple(sorted({claim.original.concern for claim in group})),
         "rules": tuple(rules[key] for key in sorted(rules)),
         "in_scope": any(finding.in_scope for finding in findings),
     }
     return Case(
         findings[0].model_copy(update=fields),
-        elsewhere=all(claim.claim.elsewhere for claim in group),
+        elsewhere=all(claim.original.elsewhere for claim in group),
         claim_count=len(group),
         wordings=[claim.wording for claim in group],
-        lookups=[lookup for claim in group for lookup in claim.claim.lookups],
+        lookups=[lookup for claim in group for lookup in claim.original.lookups],
     )
 
 

@@ -44,7 +44,7 @@ class Piece:
     source: Source | None = None
     """None for the change as a whole."""
     lines: frozenset[_Line] | None = None
-    """The lines of a part. None if the piece is no part."""
+    """The lines of a part. None for a whole file, and for the change as a whole."""
 
     def shows(self, place: Place) -> bool:
         """Whether the piece's searcher was shown a place in the piece's file."""

@@ -54,7 +54,7 @@ class ReviewPipeline:
         """Read the change and the records, and find out which answers the cache has. This calls no model."""
         review = Review.of(context, await Change.read(context, plan, discussion.description))
         pipeline = cls(review, plan, discussion, may_leave_out=may_leave_out)
-        await pipeline._read_what_records_rest_on()
+        await pipeline._read_evidence_of_records()
         await pipeline._choice.look_in_cache()
         await pipeline._plan_search()
         return pipeline
@@ -139,7 +139,7 @@ class ReviewPipeline:
         # claims, only a search finds them again.
         return SkippedSearches(files=not self._earlier.lacks_dropped_claims, whole_change=False)
 
-    async def _read_what_records_rest_on(self) -> None:
+    async def _read_evidence_of_records(self) -> None:
         """Open the files that the records are in, and repeat the look-ups behind their rulings."""
         records = [record for record in self._defect_records if can_follow(record, self.review)]
         await self._change.open(place.path for record in records for place in record.finding.places)
@@ -160,7 +160,7 @@ class ReviewPipeline:
         return Settlement(self.review, self._discussion, self._defect_records, self._search, self._skipped)
 
     def _new_records(self, settled: Sequence[Record], too_large: Sequence[Candidate]) -> Records:
-        # A run that had nothing to search leaves the commit reviewed, even if it was cancelled or its judge failed.
+        # If this run skipped every search, an earlier run has reviewed the commit. That stays true if this run fails.
         is_reviewed = self._finished or self._skipped.whole_change
         return Records(
             findings=(*settled, *too_large_records(self.review, too_large, self._too_large_records)),
@@ -189,12 +189,14 @@ class ReviewPipeline:
         return [failure for failure in self._search.failures if not _is_file_too_large(failure)]
 
     def _too_large_findings(self) -> list[Candidate]:
+        """Make a finding for each file that the plan or the provider refused as too large."""
         if self._skipped.files:
             return [record.finding.without_dismissal() for record in self._too_large_records if record.status == "open"]
         reasons = {file.path: file.message or "" for file in self._plan.closed if file.reason == "too_large"}
         for failure in self._search.failures:
             if _is_file_too_large(failure):
                 reasons[failure.paths[0]] = failure.problem.message
+        # A file that also failed in another way stays a failure, which nobody can dismiss.
         for failure in self._search_failures:
             for path in failure.paths:
                 reasons.pop(path, None)
@@ -233,7 +235,7 @@ def _is_file_too_large(failure: Failure) -> bool:
 
 
 def _add_kept(funnel: Funnel, count: int) -> Funnel:
-    """Count more findings that were kept."""
+    """Add findings that no searcher claimed and no judge ruled on, so that the funnel still adds up."""
     fields = {"raw": funnel.raw + count, "candidates": funnel.candidates + count, "kept": funnel.kept + count}
     return funnel.model_copy(update=fields)
 

@@ -16,7 +16,7 @@ from split_merge.review.waivers import Waivers
 class PlacedClaim:
     """A searcher's claim, on the line where its quote really is and with the rule that it really cites."""
 
-    claim: Claim
+    original: Claim
     finding: Candidate
     place: Place
     wording: str
@@ -24,10 +24,12 @@ class PlacedClaim:
 
     @property
     def message(self) -> str:
-        return self.claim.finding.message
+        return self.original.finding.message
 
 
 class Placer:
+    """Places new claims, and moves findings whose code has moved."""
+
     def __init__(self, review: Review, discussion: Discussion) -> None:
         self._review = review
         self._change = review.change

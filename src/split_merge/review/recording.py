@@ -66,6 +66,7 @@ class Recorder:
         """Whether a ruling calls an open finding fixed. Only a model may say so, and only after a push."""
         if earlier.status != "open" or not self._review.has_model_judge:
             return False
+        # Only a job's head proves that nothing was pushed. A local run also reviews uncommitted edits.
         if self._repo.trigger and earlier.raised and earlier.raised.head == self._repo.head:
             return False
         if ruling.fixed is None:
@@ -92,7 +93,7 @@ class Recorder:
         return None
 
     def _raised(self, decided: DecidedCase) -> Raised | None:
-        """Note where a finding is first reported as part of the change. None if this run does not report it so."""
+        """Note the commit and the line at which a finding is reported. None unless it is upheld and in scope."""
         finding = decided.finding
         awaits_judge = self._has_judge and not (finding.judged or finding.waived)
         if awaits_judge or not decided.upheld or not finding.in_scope:

@@ -16,6 +16,8 @@ _KEPT_WITH_A_RULING = ("severity", "messages", "judged", "reason", "unsettled", 
 
 @dataclass(frozen=True)
 class DecidedCase:
+    """A case, with the decision on whether its finding stays open."""
+
     case: Case
     finding: Candidate
     """The case's finding, with the severity, the reason and the place that the ruling gave it."""
@@ -115,7 +117,7 @@ class Decider:
         return self._placer.move(finding, path, place, document.quote_at(place), elsewhere=True)
 
     def _lesson_url(self, case: Case, ruling: Ruling) -> str | None:
-        """Return the address of the past dismissal for whose reason the judge dropped the finding, if there is one."""
+        """If the judge dropped the finding because of a lesson, return the link to that lesson's dismissal."""
         if ruling.upholds:
             return None
         urls = {lesson_id(lesson): lesson.url for lesson in self._grounds.lessons(case)}

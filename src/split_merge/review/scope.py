@@ -45,10 +45,13 @@ class ScopeChoice:
         """A digest of all that the scoper is asked, apart from the list of files."""
         self._stored_branches = earlier.branches if earlier.brief == self.brief_digest else ()
 
-        self.scope = _resume_scope(self._stored_branches, paths) if self._uses_scoper else None
-        """None until the scoper has answered, if the scoper has to be asked."""
-        if not self.scope and not (self._uses_scoper and may_ask):
-            self.scope = fixed_scope(task.concerns or [WHOLE_BRIEF], paths)
+        self.scope: Scope | None = fixed_scope(task.concerns or [WHOLE_BRIEF], paths)
+        """None while the scoper still has to be asked."""
+        if self._uses_scoper:
+            if resumed := _resume_scope(self._stored_branches, paths):
+                self.scope = resumed
+            elif may_ask:
+                self.scope = None
 
     @property
     def failures(self) -> list[Failure]:
@@ -164,7 +167,7 @@ def scope_from_answer(answer: Scoping, offered: Sequence[str], most_branches: in
 def _resume_scope(stored: Sequence[Branch], offered: Sequence[str]) -> Scope | None:
     """Give each file its earlier concerns, and a new file the whole brief.
 
-    Returns None if none of the files had a concern before, since this is then another change.
+    Returns None if none of the files had a concern before. The stored answer was then about an unrelated change.
     """
     paths_by_digest: dict[str, list[str]] = defaultdict(list)
     for path in offered:

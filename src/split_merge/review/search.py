@@ -69,14 +69,16 @@ class Search(Asking[Piece, Findings]):
 
     @property
     def finished_files(self) -> dict[str, str | None]:
-        """The files whose searches are all done, each with a subagent that searched it, or None if all were cached."""
-        subagent_ids: dict[str, list[str]] = defaultdict(list)
+        """Map each file whose searches are all done to one of its searchers, or to None if every answer was cached."""
+        subagent_ids: dict[str, list[str | None]] = defaultdict(list)
         for outcome in self.outcomes:
             for path in _file_paths(outcome.units):
-                subagent_ids[path].append(outcome.subagent_id or "")
-        return {
-            path: max(ids) or None for path, ids in subagent_ids.items() if len(ids) == self._searches_planned[path]
-        }
+                subagent_ids[path].append(outcome.subagent_id)
+        finished = {}
+        for path, ids in subagent_ids.items():
+            if len(ids) == self._searches_planned[path]:
+                finished[path] = max(filter(None, ids), default=None)
+        return finished
 
     @property
     def is_complete(self) -> bool:
@@ -117,7 +119,7 @@ class Search(Asking[Piece, Findings]):
     def relied_on(self, bucket: QueuedBucket[Piece], answer: Findings) -> Iterable[Lookup]:
         """Return the other files that the findings are in. The search of the whole change relies on all of it."""
         own_paths = _file_paths(bucket.units)
-        named = {resolve_path(finding.path, own_paths, self.review.change.repository) for finding in answer.findings}
+        named = {resolve_path(finding.path, own_paths, self.review.change.known_paths) for finding in answer.findings}
         paths = sorted(path for path in named if path and path not in own_paths)
         if not own_paths:
             paths.append(WHOLE_CHANGE)
@@ -145,7 +147,7 @@ class Search(Asking[Piece, Findings]):
         documents = self.review.change.documents
         if not finding.path.strip(" ./"):
             return finding.model_copy(update={"path": WHOLE_CHANGE, "quote": ""})
-        path = resolve_path(finding.path, own_paths, self.review.change.repository)
+        path = resolve_path(finding.path, own_paths, self.review.change.known_paths)
         if path and documents.has(path):
             return finding.model_copy(update={"path": path})
         paths_with_quote = [path for path in own_paths if documents[path].locate(finding.quote, finding.line)]

@@ -105,7 +105,8 @@ class Settlement:
             name = decided.finding.name
             records[name] = self._recorder.record(decided, records.get(name), self._answer_to_non_writer(decided))
 
-        # A thread is marked as heard only once the judge has dealt with it, so that a failed run is started again.
+        # `heard` notes which replies have been dealt with. If the judge failed, the old value stays, so that
+        # `github/last_run.py` still sees the replies as new and runs the review again.
         waiting = {case.finding.name for case in self._cases if self._waits_for_judge(case)}
         for name in records.keys() - waiting:
             records[name] = records[name].model_copy(update={"heard": self._threads.digest(records[name])})
@@ -163,7 +164,8 @@ def _open_cases(
             records_without_case[record.name] = carried
 
     new_claims = Matcher(review, placer, cases).match(placer.place_claim(claim) for claim in claims)
-    # A record that is only history gives up its name, so the very same claim gets that name and its dismissal again.
+    # The name of an ended record without anchors is free again. So if the very same claim comes back, it gets its old
+    # name, and any dismissal of that name.
     names_in_use = {case.finding.name for case in cases}
     names_in_use |= {name for name, record in records_without_case.items() if record.status == "open" or record.anchors}
     cases += open_new_cases(review, new_claims, names_in_use)

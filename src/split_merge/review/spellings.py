@@ -18,21 +18,21 @@ _ALL_BUT_NEW_SIDE_OF_DIFF = re.compile(r"(?m)^-.*|^\+")
 _ALL_BUT_OLD_SIDE_OF_DIFF = re.compile(r"(?m)^\+.*|^-")
 
 
-def resolve_path(given: str, own_paths: Collection[str], repository: Container[str]) -> str | None:
+def resolve_path(given: str, own_paths: Collection[str], known_paths: Container[str]) -> str | None:
     """Return the file that a searcher means, among its own files or the repository's. None unless exactly one fits."""
     if given in own_paths:
         return given
     tidy = _LINE_SUFFIX.sub("", given.strip(" \t\n`'\""))
     tidy = posixpath.normpath(tidy.replace("\\", "/"))
     for path in (given, tidy, _DIFF_PREFIX.sub("", tidy)):
-        if path in own_paths or path in repository:
+        if path in own_paths or path in known_paths:
             return path
 
     # The path may be absolute, and lead into a workspace. Its longest tail that is a real path is the file.
     if any(tidy.endswith(f"/{path}") for path in own_paths):
         parts = tidy.split("/")
         tails = ("/".join(parts[start:]) for start in range(1, len(parts)))
-        return next(tail for tail in tails if tail in own_paths or tail in repository)
+        return next(tail for tail in tails if tail in own_paths or tail in known_paths)
 
     # The path may lack its first directories, or be in the wrong case.
     matches = [path for path in own_paths if f"/{path.lower()}".endswith(f"/{tidy.lower()}")]

@@ -45,7 +45,7 @@ def _keeps_records_in_cache(repo: Repo) -> bool:
 
 
 def _is_worth_keeping(record: Record) -> bool:
-    """False for a claim that was never reported as part of the change, once no searcher makes it any more."""
+    """Whether a record is open, is still followed, or was ever shown to people as a finding or in an answer."""
     return bool(record.status == "open" or record.anchors or record.raised or record.answers)
 
 

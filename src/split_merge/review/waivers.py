@@ -33,6 +33,8 @@ class WaiverComment:
 
 
 class Waivers:
+    """The waivers of one task in the reviewed files."""
+
     def __init__(self, task: str, documents: Documents) -> None:
         self._marker = rf"split-merge:[ \t]*ignore\[[ \t]*{re.escape(task)}[ \t]*\]"
         self._documents = documents
