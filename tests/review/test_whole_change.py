@@ -5,7 +5,8 @@ import json
 import pytest
 
 from split_merge.drivers.base import MissingKey
-from tests.review.support import Reviewer, blind, finding, job, scripted
+from split_merge.model.errors import SplitMergeError
+from tests.review.support import PullRequest, Reviewer, blind, finding, job, scripted
 from tests.support import events
 from tests.support.model import say
 
@@ -97,6 +98,19 @@ def test_with_no_file_selected_and_the_key_withheld_it_passes_and_says_so(repo, 
     result = run_without_key(repo, driver, **who)
     assert result.passed
     assert "There is no model key, so the search of the whole change did not run." in result.notices
+
+
+def test_a_run_without_the_key_does_not_pass_over_an_open_finding(repo, model):
+    with_key = PullRequest(repo, model, driver="api", **NONE_SELECTED)
+    (found,) = with_key.run(scripted(whole=[UNNOTED]), fork=True).blocking
+    without_key = PullRequest(repo, driver="api", **NONE_SELECTED)
+    without_key.records = with_key.records
+
+    with pytest.raises(SplitMergeError, match="there is no model key"):
+        without_key.run(None, {"docs/b.txt": "More.\n"}, fork=True)
+
+    without_key.dismissed.add(found.name)
+    assert without_key.run(None, fork=True).passed
 
 
 def test_the_judge_of_a_finding_in_no_file_is_shown_the_diff(repo, ask):

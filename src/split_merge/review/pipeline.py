@@ -26,7 +26,7 @@ from split_merge.review.scope import WHOLE_BRIEF, Scope, ScopeChoice, fixed_scop
 from split_merge.review.search import Search
 from split_merge.review.settle import Settlement
 from split_merge.review.storage import load_records, save_records
-from split_merge.review.unreviewable import fail_files_turned_binary, too_large_findings, too_large_records
+from split_merge.review.unreviewable import fail_files_turned_binary, too_large_findings, too_large_records, would_block
 
 _FORECAST_CANDIDATE_BYTES = 2500
 
@@ -66,8 +66,7 @@ class ReviewPipeline:
         try:
             await preflight()
         except MissingKey:
-            # Only the search of the whole change may be left out, and only where no key can be had.
-            if self._change.sources or not self._context.key_withheld:
+            if not self._may_pass_without_key():
                 raise
             self._context.log.warn("There is no model key, so the search of the whole change did not run.")
             self._change.needs_whole_search = False
@@ -128,6 +127,16 @@ class ReviewPipeline:
             cost += self._context.driver.forecast("judge", prompt, _FORECAST_CANDIDATE_BYTES, 1) or 0
         cached = paths if self._skipped.files else list(self._search.finished_files)
         return Forecast(self._search.queued, cached, cost)
+
+    def _may_pass_without_key(self) -> bool:
+        """Whether no key can be had, and all that needs the key is the search of the whole change."""
+        if self._change.sources or not self._context.key_withheld:
+            return False
+        # An earlier run may have had the key. Without a judge, this run cannot tell whether its findings were fixed.
+        task = self._context.task
+        from_whole_search = [record for record in self._defect_records if record.elsewhere]
+        has_open_finding = any(would_block(record, self._discussion, task.min_severity) for record in from_whole_search)
+        return not (has_open_finding and task.findings_block)
 
     def _searches_to_skip(self) -> SkippedSearches:
         """Skip the searches that a finished run of the same commit has done, so that one commit gets one verdict."""

@@ -69,7 +69,7 @@ def fail_files_turned_binary(
     """Return a failure for each file that has a blocking finding and now looks binary."""
     blocking_names: dict[str, list[str]] = defaultdict(list)
     for record in records:
-        if _would_block(record, discussion, review.context.task.min_severity):
+        if would_block(record, discussion, review.context.task.min_severity):
             for path in {place.path for place in record.finding.places}:
                 blocking_names[path].append(record.name)
 
@@ -81,7 +81,8 @@ def fail_files_turned_binary(
     return failed
 
 
-def _would_block(record: Record, discussion: Discussion, min_severity: Severity) -> bool:
+def would_block(record: Record, discussion: Discussion, min_severity: Severity) -> bool:
+    """Whether an earlier record counts against the gate, given today's dismissals."""
     if record.status != "open" or discussion.is_dismissed(record.finding):
         return False
     # The record may still hold a dismissal that has been taken back.
