@@ -1,6 +1,7 @@
 """A reviewer that speaks the envelope protocol. It reports each added line that holds a word of one of its rules.
 
 A rule is a line `Never write WORD.` It overlooks a line that holds `subtle`, and crashes on a file that holds `CRASH`.
+It is rate limited the first time that it gets a file that holds `BUSY`.
 Each call is appended, as a line of JSON, to the file that its argument names, with all that it could see.
 """
 
@@ -30,8 +31,21 @@ def search(envelope):
                     yield {**place, "message": f"It has {word}.", "rule": rule}
 
 
+def is_rate_limited(envelope):
+    if "+BUSY" not in envelope.get("diff", ""):
+        return False
+    already_refused = Path(sys.argv[1]).with_name(f"refused-{envelope['paths'][0]}")
+    if already_refused.exists():
+        return False
+    already_refused.touch()
+    return True
+
+
 def main():
     envelope, started = json.load(sys.stdin), time.time()
+    if is_rate_limited(envelope):
+        print(json.dumps({"error": {"kind": "rate_limited", "message": "429"}}))
+        return
     if envelope["role"] == "judge":
         answer = {"rulings": [{"id": one["id"], "keep": True, "reason": "So."} for one in envelope["candidates"]]}
     else:

@@ -120,6 +120,16 @@ def test_one_budget_holds_for_all_changes(project, repo):
     assert "never fired in the 2 changes reviewed\n" in ran.stdout
 
 
+def test_a_rate_limit_is_reported_once_for_the_whole_replay(project, repo):
+    repo.commit({"a.py": "BUSY\n"})
+    repo.commit({"b.py": "BUSY\n"})
+
+    ran = project.replay()
+
+    assert [change["passed"] for change in project.report["changes"]] == [True, True]
+    assert ran.stderr.count("Rate limited: the replay") == 1, ran.stderr
+
+
 def test_a_change_that_was_not_reviewed_is_neither_clean_nor_blocked(project, repo):
     broken = repo.commit({"a.py": "CRASH\n"}, "Odd")
     repo.commit({"b.py": "pass\n"})

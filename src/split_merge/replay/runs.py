@@ -279,7 +279,8 @@ class _Replayer:
     def _relay(self, name: str, event: Event) -> None:
         """Show one change's warnings and subagents in the log of the whole replay.
 
-        Notices of progress are left out, since those of several changes would be interleaved.
+        Notices of progress are left out, since those of several changes would be interleaved. A rate limit slows
+        every change, so it gets one warning for the whole replay.
         """
         match event:
             case Notice(text, warning=True):
@@ -289,6 +290,8 @@ class _Replayer:
             case AttemptFinished(attempt):
                 renamed = attempt.model_copy(update={"subagent_id": f"{name}/{attempt.subagent_id}"})
                 self.log.emit(AttemptFinished(renamed))
+                if attempt.error and attempt.error.kind == "rate_limited":
+                    self.log.warn("Rate limited: the replay runs fewer subagents at once until the limit lifts.")
 
 
 def _folder_names(cases: Sequence[Case]) -> Iterator[str]:
