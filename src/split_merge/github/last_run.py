@@ -12,7 +12,7 @@ from split_merge.github.conversation import Conversation
 from split_merge.github.decisions import read_decisions
 from split_merge.github.memo import Memo
 from split_merge.model.errors import SplitMergeError
-from split_merge.model.record import replies_digest
+from split_merge.model.record import CAN_BLOCK, replies_digest
 from split_merge.model.trigger import Trigger
 from split_merge.model.values import Value
 
@@ -130,7 +130,7 @@ def _has_news(conversation: Conversation, task: str, memo: Memo, commenter: str 
         return True  # The records may lack the very finding that the comment is about.
     still_open = []
     for record in memo.findings:
-        if record.status not in ("open", "withdrawn"):
+        if record.status not in CAN_BLOCK:
             continue
         finding = decisions.applied_to_finding(record.finding)
         if finding.waiver != record.finding.waiver:

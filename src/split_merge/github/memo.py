@@ -6,7 +6,7 @@ from typing import Self
 
 from split_merge.model.finding import SEVERITIES
 from split_merge.model.old_records import OldLedger, OldMemory, old_records
-from split_merge.model.record import Record, Records
+from split_merge.model.record import CAN_BLOCK, Record, Records
 from split_merge.model.result import FullResult
 from split_merge.model.values import Amount, Count, Packable, fingerprint
 from split_merge.render.words import clipped
@@ -116,20 +116,15 @@ class Memo(Packable):
             kept_count = len(ranked) * 7 // 8
             ranked, cut = ranked[:kept_count], ranked[kept_count:]
             # The next run must search again if it lacks a finding that can block.
-            reviewed = "" if any(map(_can_block, cut)) else records.reviewed
+            reviewed = "" if any(record.status in CAN_BLOCK for record in cut) else records.reviewed
             records = records.model_copy(update={"findings": tuple(ranked), "reviewed": reviewed})
             yield self.model_copy(update={"records": records, "complete": False})
         # Only a result folder that was made by hand is still too large.
         yield Memo(spent_usd=self.spent_usd, billed=self.billed, run=self.run, complete=False)
 
 
-def _can_block(record: Record) -> bool:
-    """Whether a finding is open, or is withdrawn and so comes back if a reply is deleted."""
-    return record.status in ("open", "withdrawn")
-
-
 def _importance(record: Record) -> tuple[bool, bool, int]:
-    return _can_block(record), record.finding.in_scope, SEVERITIES.index(record.finding.severity)
+    return record.status in CAN_BLOCK, record.finding.in_scope, SEVERITIES.index(record.finding.severity)
 
 
 def _each(change: Callable[[Record], Record]) -> Callable[[Records], Records]:
@@ -149,7 +144,7 @@ def _without_rejected_claims(records: Records) -> Records:
 
 def _only_history_if_ended(record: Record) -> Record:
     """Cut the record of an ended finding down to what `stats` and the comment show of it."""
-    if _can_block(record):
+    if record.status in CAN_BLOCK:
         return record
     finding = record.finding
     shortened = {

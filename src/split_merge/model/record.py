@@ -20,6 +20,9 @@ Status = Literal["open", "dropped", "withdrawn", "fixed", "changed"]
 - `changed`: the quoted code has changed, and no model has said whether the change fixed the defect.
 """
 
+CAN_BLOCK: tuple[Status, ...] = ("open", "withdrawn")
+"""The statuses of a finding that blocks now, or that would block again if a reply were deleted."""
+
 
 class Anchor(Value):
     """A description of a finding's line, by which the line is found again after a push."""

@@ -1,7 +1,7 @@
 """Making the record of a decided case: its status, and all that the next run needs to follow the finding."""
 
 from split_merge.model.finding import Ruling
-from split_merge.model.record import Answer, Basis, Raised, Record, Status
+from split_merge.model.record import CAN_BLOCK, Answer, Basis, Raised, Record, Status
 from split_merge.review.cases import Case
 from split_merge.review.context import Review
 from split_merge.review.follow import anchor_of
@@ -43,7 +43,7 @@ class Recorder:
             fields["searched"] = self._grounds.searched_digest(case)
 
         # An ended finding is followed for as long as it could come back.
-        if status in ("open", "withdrawn") or case.claim_count or self._skipped.covers(case):
+        if status in CAN_BLOCK or case.claim_count or self._skipped.covers(case):
             return earlier.model_copy(update=fields | self._fields_for_following(decided))
         if case.quote_gone:
             # The finding's new place was only a guess, so the history keeps the old place and quote.
