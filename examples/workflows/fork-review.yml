@@ -2,8 +2,9 @@
 name: split-merge
 
 on:
-  # Forks get the model key here. That is safe while nothing of theirs runs, so give the task no commands, and never
-  # check out the pull request: the action reads it as data.
+  # Forks get the model key here. That is safe while nothing of theirs runs, so never check out the pull request: the
+  # action reads it as data. A review runs none of its commands on a fork, unless the task file says `forks: run`.
+  # Give any other kind of task no commands.
   pull_request_target: # zizmor: ignore[dangerous-triggers]
     # `edited` covers a change of the base branch, and the label events serve `override-label`.
     types: [opened, synchronize, reopened, ready_for_review, edited, labeled, unlabeled]

@@ -70,8 +70,9 @@ _REPAIR = {
     "pulls": "write # to comment",
 }
 _WITH_SECRETS = """
-  # Forks get the model key here. That is safe while nothing of theirs runs, so give the task no commands, and never
-  # check out the pull request: the action reads it as data.
+  # Forks get the model key here. That is safe while nothing of theirs runs, so never check out the pull request: the
+  # action reads it as data. A review runs none of its commands on a fork, unless the task file says `forks: run`.
+  # Give any other kind of task no commands.
   pull_request_target: # zizmor: ignore[dangerous-triggers]"""
 
 _PUBLISH = Template("""\
@@ -237,13 +238,19 @@ def workflows(
 def _check_flags(recipe: Recipe, task: Task, *, forks: bool, merge_queue: bool) -> None:
     if recipe.migration and (forks or merge_queue):
         raise SplitMergeError(f"{recipe.name} is started by hand, so it takes neither --forks nor --merge-queue.")
-    commands = [key for key in COMMAND_KEYS if task.commands(key)]
+    commands = _commands_run_on_a_fork(task)
     if forks and recipe.secrets and commands:
         raise SplitMergeError(
             f"This task needs a key, and its `{commands[0]}` works on a fork's code, so no workflow can serve forks "
-            "safely. Put `forks: skip` in this task. To have forks reviewed, add a second task with no commands: "
-            "split-merge init review --name forks --forks"
+            "safely. To let forks pass unchecked, put `forks: skip` in this task."
         )
+
+
+def _commands_run_on_a_fork(task: Task) -> list[str]:
+    """Return the keys of the commands that would run on a fork's code. A review can do without its tests and fixes."""
+    if task.kind == "review" and task.forks != "run":
+        return task.given("command")
+    return [key for key in COMMAND_KEYS if task.commands(key)]
 
 
 def _steps(installs: tuple[str, ...], inputs: list[str], secrets: tuple[str, ...]) -> str:
