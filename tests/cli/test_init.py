@@ -115,6 +115,20 @@ def test_an_upgrade_is_planned_whole_and_not_sampled(repo):
     assert said.endswith("gh workflow run split-merge.yml\n")
 
 
+@pytest.mark.parametrize("project", PROJECTS)
+def test_an_upgrade_that_names_no_dependency_leaves_blanks_to_fill_in(repo, call, project):
+    repo.write(PROJECTS[project])
+    assert "replace <name> and <version>" in call("upgrade")
+    assert "<name>" in lines(task_of(written(repo.root)[TASK]), "before")[0]
+
+
+def test_a_workflow_that_was_written_by_hand_is_kept_and_the_error_says_how_to_replace_it(repo, call):
+    repo.write({WORKFLOW: "name: mine\n"})
+    with pytest.raises(SplitMergeError, match="To replace it, delete it"):
+        call("review")
+    assert written(repo.root) == {WORKFLOW: "name: mine\n"}
+
+
 def test_a_second_task_goes_beside_the_first(repo, call):
     call("codemod")
     first = written(repo.root)
@@ -231,6 +245,19 @@ def test_bad_arguments_write_nothing(repo, call, arguments, complaint):
     with pytest.raises(SplitMergeError, match=complaint):
         call(*arguments)
     assert not (repo.root / ".github").exists()
+
+
+def test_a_review_with_commands_can_serve_forks_unless_its_task_file_would_run_their_code(repo, call):
+    call("review")
+    task = written(repo.root)[TASK] + "reproduce: pytest {files}\n"
+
+    repo.write({TASK: task + "forks: run\n"})
+    with pytest.raises(SplitMergeError, match="its `reproduce` works on a fork's code"):
+        call("--forks")
+
+    repo.write({TASK: task})
+    call("--forks")
+    assert "pull_request_target" in written(repo.root)[WORKFLOW]
 
 
 def task_of(text):

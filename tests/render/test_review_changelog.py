@@ -72,19 +72,19 @@ def test_the_waiver_for_a_deleted_file_is_told_only_when_needed():
 
 def test_the_search_shows_funnel_shared_places_and_branches():
     search = fold(shown(review()), "How the run went")
-    assert rows(search)[:2] == [["Raw", "Invented", "Duplicates", "Candidates", "Kept"], ["10", "2", "1", "7", "6"]]
+    assert rows(search)[:2] == [["Reported", "Invented", "Duplicates", "Distinct", "Kept"], ["10", "2", "1", "7", "6"]]
     assert texts(fold(search, "several searchers"), "li") == ["At shop/search.py:17: Access control; Injection"]
-    assert texts(fold(search, "2 branches"), "li")[1] == "Injection: shop/orders.py, shop/search.py"
-    assert "Raw" in text(shown(reviewed(finding()))) and "Invented" not in text(shown(reviewed(finding())))
+    assert texts(fold(search, "2 concerns"), "li")[1] == "Injection: shop/orders.py, shop/search.py"
+    assert "Reported" in text(shown(reviewed(finding()))) and "Invented" not in text(shown(reviewed(finding())))
     assert "Dropped 2 paths" in text(shown(reviewed(dropped_paths=2)))
 
 
 @pytest.mark.parametrize(
     ("duplicates", "task", "said"),
     [
-        (0, {"branches": 2}, "0%: the branches covered separate ground. Raising branches is likely to pay."),
+        (0, {"branches": 2}, "0%: the searches found different defects. Raising branches is likely to pay."),
         (1, {"branches": 2}, "20%: a healthy overlap. Raising branches may find a little more."),
-        (2, {"branches": 2}, "33%: the branches are treading on each other. Raising branches is unlikely to pay."),
+        (2, {"branches": 2}, "33%: the searches often found the same defects. Raising branches is unlikely to pay."),
         (0, {"branches": 3}, "unlikely to pay, as the scoper used fewer than the 3 allowed."),
         (0, {"concerns": ["Injection"]}, "Adding to concerns is likely to pay."),
     ],

@@ -168,6 +168,8 @@ def _refuse_existing(files: Sequence[Path], location: TaskLocation, recipe: str)
             cure = f"To add a second task: split-merge init {recipe} --name {recipe}"
             if location.config:
                 cure = "Give another --name."
+            if not find_existing(location.task_file):
+                cure = f"To replace it, delete it and run this again. {cure}"
             raise SplitMergeError(f"{location.show(existing)} exists, so nothing was written. {cure}")
 
 

@@ -75,12 +75,14 @@ def _locked_setup(projects: Sequence[Project]) -> str:
 
 def _raise_version(project: Project, dependency: Dependency) -> str:
     major = re.match(r"\d+", dependency.version)
-    return project.raise_version.format(
+    command = project.raise_version.format(
         name=dependency.name,
         version=dependency.version,
         next_major=int(major[0]) + 1 if major else "<next major version>",
         section=dependency.section_in(project) or "",
     )
+    # A word that starts with the blank `<name>` needs quotes, or the task would be refused as a shell's redirection.
+    return re.sub(r"(?<!\S)<\S+", r"'\g<0>'", command)
 
 
 def _mention(project: Project, name: str) -> str:

@@ -11,8 +11,9 @@ prompt: |
   missing tests or documentation, or behaviour that the change plainly sets out to alter.
 # Offer a checked fix for each blocking finding, as a suggestion in its thread.
 autofix: true
-# To have each finding proved by a failing test, and each fix tested too, add the lines below. They run the pull
-# request's code, in a sandbox. The workflow needs the same tools.
+# To have each finding proved by a failing test, and each fix tested too, uncomment the lines below. They run the pull
+# request's code, in a sandbox. The action brings uv. If they need another tool that the runner lacks, install it in
+# the workflow.
 $proving
 deliver: suggest
 budget: 2

@@ -62,7 +62,7 @@ ADVICE = {
     ),
     "check_failed": Advice(
         "The check rejected the edits",
-        "Fix these errors by hand, or change the task so that the edits avoid them.",
+        "Fix these errors by hand, or correct the task's prompt or its command.",
     ),
     "rate_limited": Advice("The provider kept limiting the rate", "Run again later, or lower `workers`."),
     "auth": Advice(
@@ -84,8 +84,8 @@ ADVICE = {
     ),
     "baseline_failed": Advice(
         "A command fails, with the subagents' edits and without them",
-        "If the task is to make it pass, as in an upgrade, raise `retries` or select more files. If not, fix what it "
-        "names first.",
+        "First see that the command is not mistyped. If the task is to make it pass, as in an upgrade, raise `retries` "
+        "or select more files. If not, fix what it names first.",
     ),
     "checkout_modified": Advice(
         "Files changed outside the workspaces",

@@ -46,7 +46,7 @@ def _test_totals(result: Result, tests: TestRuns, show: Callable[[str], str]) ->
     if not tests.before:
         return f"`verify`{' with the patch' if result.edited else ''}: {show(tests.after)}."
     # A repair is compared with the base if the broken commit could not run all its tests.
-    baseline = "before" if result.kind == "repair" else "on the commit"
+    baseline = "before" if result.kind == "repair" else "without the patch"
     return f"`verify` {baseline}: {show(tests.before)}. With the patch: {show(tests.after)}."
 
 

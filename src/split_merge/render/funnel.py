@@ -40,10 +40,10 @@ def _statistics(review: Funnel, result: Result) -> Iterator[str]:
 
 def _table(review: Funnel) -> str:
     counts = {
-        "Raw": review.raw,
+        "Reported": review.raw,
         "Invented": review.invented,
         "Duplicates": review.duplicates,
-        "Candidates": review.candidates,
+        "Distinct": review.candidates,
         "Kept": review.kept,
     }
     # Only the stored results of earlier releases have invented findings.
@@ -55,9 +55,9 @@ def _table(review: Funnel) -> str:
 
 def _duplicate_rate_in_words(review: Funnel) -> str:
     if not review.duplicates:
-        return "the branches covered separate ground"
+        return "the searches found different defects"
     if review.duplicate_rate >= _HIGH_DUPLICATE_RATE:
-        return "the branches are treading on each other"
+        return "the searches often found the same defects"
     return "a healthy overlap"
 
 
@@ -90,4 +90,4 @@ def _branches(result: Result) -> Node:
         item(f"{prose(branch.concern)}: {first_few(branch.paths, 5, code)}", Rank.ROUTINE, "concern")
         for branch in result.branches
     ]
-    return folded(counted(len(items), "branch", "branches"), [listed(items)])
+    return folded(f"Searched for {counted(len(items), 'concern')}", [listed(items)])

@@ -68,7 +68,8 @@ def by_model(result: Result, show: Callable[[str], str]) -> list[str]:
 def _work_done(attempts: Sequence[Attempt], files: int) -> str:
     roles = {attempt.role for attempt in attempts}
     phrases = {
-        "editor": f"finished {counted(files, 'file')}",
+        # A lead's work, or an attempt that failed, costs money and finishes no file.
+        "editor": f"finished {counted(files, 'file')}" if files else f"made {counted(len(attempts), 'attempt')}",
         "searcher": f"searched {counted(files, 'file')}",
         "judge": "judged",
     }
