@@ -162,7 +162,7 @@ outputs:
     description: What the run cost. Empty if the driver cannot say.
     value: ${{ steps.work.outputs.cost-usd }}
   result-dir:
-    description: The result folder, outside the workspace. Empty if the run could not start.
+    description: The result folder, which is outside your checkout. Empty if the run could not start.
     value: ${{ steps.work.outputs.result-dir }}
   digest:
     description: The SHA-256 over the edits or the findings.
