@@ -123,7 +123,7 @@ inputs:
   allow-damage:
     description: "Any of `encoding`, `line-endings`, `mode` and `empty` that this task is meant to change, and `tests` if fewer tests may pass than before, or a repair may change how they are run."
   forks:
-    description: "What to do with a fork's pull request that has no key, or that would run next to secrets: `fail`, `skip` or `run`. Default: `fail`."
+    description: "What to do with a fork's pull request if the job lacks the model key, or if its event gives the job your secrets, as `pull_request_target` does. `fail` fails it, `skip` passes it unchecked, and `run` runs the task if there is a key. A review runs its commands on a fork only if `run` is in the task file itself. Default: `fail`."
   sandbox:
     description: "`online` runs the task's commands in a sandbox that has the network. `true` also takes the network from the checks, and `false` runs them with no sandbox. A sandbox needs Linux and bubblewrap. Default: `online`."
   env:
