@@ -29,7 +29,7 @@ def test_the_run_s_error_comes_before_the_failed_files():
 def test_a_long_output_does_not_push_out_the_cure():
     [line] = annotations(outcome(failed("a.py", message="x" * 10_000)).result)
     assert len(line) < 4096
-    assert line.endswith("correct the task's prompt or its command.")
+    assert line.endswith("so that the edits avoid them.")
 
 
 def test_only_findings_that_fail_the_gate_are_errors_and_waived_ones_are_silent():

@@ -16,7 +16,7 @@ def test_a_red_run_says_what_failed_what_changed_and_what_to_do():
         "1 from the cache, 58.2s, $0.27, 64,325 tokens",
         "",
         "The check rejected the edits (check_failed). "
-        "Fix these errors by hand, or correct the task's prompt or its command.",
+        "Fix these errors by hand, or change the task so that the edits avoid them.",
         "  shop/ledger.py:",
         '    shop/ledger.py:88: error: Incompatible return value type (got "float", expected "Decimal")',
         "    Found 1 error in 1 file (checked 1 source file)",

@@ -62,7 +62,7 @@ ADVICE = {
     ),
     "check_failed": Advice(
         "The check rejected the edits",
-        "Fix these errors by hand, or correct the task's prompt or its command.",
+        "Fix these errors by hand, or change the task so that the edits avoid them.",
     ),
     "rate_limited": Advice("The provider kept limiting the rate", "Run again later, or lower `workers`."),
     "auth": Advice(
