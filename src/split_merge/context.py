@@ -54,9 +54,14 @@ class RunContext:
 
     @property
     def key_withheld(self) -> bool:
-        """Whether GitHub keeps the repository's secrets from this job, as it does for a fork and for Dependabot."""
+        """Whether GitHub keeps the repository's secrets from this job.
+
+        It does so for Dependabot, and for a fork unless the event is a privileged one such as `pull_request_target`.
+        """
         trigger = self.repo.trigger
-        return bool(trigger and (trigger.fork or trigger.dependabot))
+        if not trigger:
+            return False
+        return trigger.dependabot or (trigger.fork and not trigger.privileged)
 
     def forecast(self, role: Role, bucket: QueuedBucket[Any], tier: int = 0) -> float:
         """Estimate the US dollars of one attempt, at list prices. The estimate is 0 if the prices are not known."""

@@ -100,6 +100,13 @@ def test_with_no_file_selected_and_the_key_withheld_it_passes_and_says_so(repo, 
     assert "There is no model key, so the search of the whole change did not run." in result.notices
 
 
+def test_a_fork_needs_the_key_on_an_event_that_gets_secrets(repo):
+    task_file = repo.task_file(kind="review", driver="api", forks="run", **NONE_SELECTED)[1]
+    _, payload = events.pull_request(repo, fork=True)
+    with pytest.raises(MissingKey):
+        events.Job(repo, ("pull_request_target", payload)).run(None, config=task_file)
+
+
 def test_a_run_without_the_key_does_not_pass_over_an_open_finding(repo, model):
     with_key = PullRequest(repo, model, driver="api", **NONE_SELECTED)
     (found,) = with_key.run(scripted(whole=[UNNOTED]), fork=True).blocking
