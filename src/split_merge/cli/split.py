@@ -20,7 +20,7 @@ from split_merge.process.policy import Grant
 from split_merge.render.edits import listed_edits
 from split_merge.render.words import counted, quoted_keys
 from split_merge.results.folder import NAMES, RESULT, read_folder
-from split_merge.results.parts import ANY_FINAL_CHECK, PART_NOTICE, Part
+from split_merge.results.parts import ANY_FINAL_CHECK, PART_NOTICE, Part, why_joined
 from split_merge.results.split import Split, split_result
 from split_merge.run.destination import Destination
 from split_merge.run.options import Options
@@ -125,7 +125,10 @@ def _report(result: Result, cut: Split, out: Path, folders: Mapping[str, Part]) 
         yield f"{counted(len(folders), 'part')}, untested, as the task has no {ANY_FINAL_CHECK}:"
     for name, part in folders.items():
         files = counted(len(listed_edits(part.full.result)), "file")
-        yield one_line(f"  {out / name}: {files} for {part.title}{_why_joined(part)}")
+        line = f"  {out / name}: {files} for {part.title}"
+        if len(part.labels) > 1:
+            line += f" (joined, as {why_joined(result.config, part.full.result.files)})"
+        yield one_line(line)
     left_out = {
         "failed": [file.path for file in result.in_state("failed")],
         "changed since the run": cut.stale,
@@ -134,11 +137,3 @@ def _report(result: Result, cut: Split, out: Path, folders: Mapping[str, Part]) 
     for reason, paths in left_out.items():
         if paths:
             yield one_line(f"In no part, {reason}: {some_of(paths)}.")
-
-
-def _why_joined(part: Part) -> str:
-    if len(part.labels) == 1:
-        return ""
-    if any(file.unit for file in part.full.result.files):
-        return " (joined, as some files must land together)"
-    return " (joined, as they fail apart)"

@@ -244,4 +244,4 @@ def how_to_resolve(result: Result, *, on_pull_request: bool, in_threads: bool, m
 
 def judge_answers_replies(result: Result) -> bool:
     """Whether a model judges, since only a model can answer a reply."""
-    return result.config.judge and result.config.driver in ("claude", "api")
+    return result.config.judge and not result.config.runs_program

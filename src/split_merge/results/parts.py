@@ -68,14 +68,15 @@ def _notices(whole: Result, files: Sequence[FileResult], count: int) -> Iterator
     labels = files[0].part
     yield f"{PART_NOTICE} {title_of(labels)}. The run has {counted(count, 'part')}."
     if len(labels) > 1:
-        yield f"These were joined, because {_why_joined(whole.config, files)}."
+        yield f"These were joined, because {why_joined(whole.config, files)}."
     if not whole.config.final_checks:
         yield f"The task has no {ANY_FINAL_CHECK}, so this part was not tested without the others."
     if failed := [file.path for file in whole.in_state("failed")]:
         yield f"The run could not finish {counted(len(failed), 'file')}, which no part holds: {first_few(failed, 5)}."
 
 
-def _why_joined(task: Task, files: Sequence[FileResult]) -> str:
+def why_joined(task: Task, files: Sequence[FileResult]) -> str:
+    """Say why these files of several labels are in one part, in words that follow "because"."""
     if any(file.by_lead for file in files):
         return "they build on the lead's work. Once that has landed, the rest can be split"
     if any(file.unit for file in files):
