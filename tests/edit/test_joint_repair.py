@@ -60,7 +60,7 @@ def test_it_goes_on_while_the_failures_fall_and_its_work_is_cached(repo):
     assert "weakening tests" in joint[0].prompt and "X = 'old'" not in joint[0].prompt
     changelog = (repo.out / "changelog.md").read_text()
     assert "A joint repair touched 2 files: `one.py`, `two.py`" in changelog.replace(" and ", ", ")
-    assert "`verify` on the commit: `2 failed, 0 passed`" in changelog
+    assert "`verify` without the patch: `2 failed, 0 passed`" in changelog
     again, _ = run(repo, pytest.fail, retries=1, cached=True)
     assert (again.digest, again.subagents) == (result.digest, ())
 
