@@ -212,6 +212,22 @@ def test_a_forks_code_runs_beside_a_key_only_if_the_task_says_so(repo, model, fo
     assert (result.passed, bool(result.findings[0].reproduced)) == (False, runs)
 
 
+def test_forks_run_as_an_input_lets_a_fork_be_reviewed_but_runs_no_command(repo, model):
+    start(repo)
+    model.script = Reviewer()
+    _, payload = events.pull_request(repo, fork=True)
+    commands = {key: logging(repo, key) for key in ("setup", "fix", "check", "verify")}
+    reproduce = [*logging(repo, "reproduce"), "-", "{files}"]
+    config = repo.task_file(kind="review", driver="api", autofix=True, reproduce=reproduce, **commands)[1]
+
+    target = events.Job(events.check_out(repo), ("pull_request_target", payload))
+    result = target.run(None, env=model.env, config=config, forks="run")
+
+    assert (result.error, len(result.findings), result.findings[0].reproduced) == (None, 1, None)
+    assert not (repo.beside / "log").exists()
+    assert any("put `forks: run` in the task file" in notice for notice in result.notices)
+
+
 def test_a_passing_test_does_not_end_a_finding_in_a_forks_code(repo, model):
     start(repo, broken=[])
     model.script = Reviewer(flags="add_1", fixers=[shop.declines])

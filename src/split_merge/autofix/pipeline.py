@@ -25,7 +25,7 @@ from split_merge.review.judge import excerpts_of
 # These kinds of error have advice of their own, so they are not reported as `not_tested`.
 _KINDS_WITH_ADVICE = (*FATAL, "budget", "rate_limited")
 _LINE_LENGTH = 300
-_FORK = "This is a fork's code, which is not run beside a model key. To allow that, set `forks: run`."
+_FORK = "This is a fork's code, which is not run beside a model key. To allow that, put `forks: run` in the task file."
 
 
 class Autofix:
@@ -182,7 +182,7 @@ class Autofix:
     def _would_run_a_fork(self) -> bool:
         trigger = self._context.repo.trigger
         has_commands = any(self._task.commands(key) for key in COMMAND_KEYS)
-        return bool(trigger and trigger.fork and has_commands and self._task.forks != "run")
+        return bool(trigger and trigger.fork and has_commands and not self._context.loaded.trusts_forks)
 
 
 def _first_and_last_line(message: str) -> str:
