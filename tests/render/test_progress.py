@@ -61,7 +61,7 @@ def logged(events, *, groups):
 
 def test_a_file_that_the_final_pass_may_repair_is_no_longer_counted_as_failed():
     repair = [AttemptStarted("joint-1", ("c.py",)), AttemptFinished(attempt("joint-1", "c.py", cost_usd=0.25))]
-    assert logged([START, FilesEnded(3, 1), *repair], groups=False).endswith("\nrepairing, $0.25 so far\n")
+    assert logged([START, FilesEnded(3, 1), *repair], groups=False).endswith("\n$0.25 so far\n")
 
 
 @pytest.fixture

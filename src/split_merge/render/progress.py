@@ -76,7 +76,7 @@ class _LogView:
         self._progress = advance_progress(self._progress, event)
         lines = list(_lines(event, groups=self._groups))
         if self._progress and self._should_show_tally(self._progress, event):
-            lines.append(tally(self._progress))
+            lines += _tally_lines(self._progress)
         self._stream.write("".join(f"{line}\n" for line in lines))
         self._stream.flush()
 
@@ -91,6 +91,15 @@ class _LogView:
         is_repeat = self._showed_full_count and not progress.repairing
         self._showed_full_count = all_ended
         return not is_repeat
+
+
+def _tally_lines(progress: Progress) -> list[str]:
+    """Return the tally for a log. A notice has already announced a repair, so during one only the cost is news."""
+    if not progress.repairing:
+        return [tally(progress)]
+    if progress.cost_usd is None:
+        return []
+    return [f"{dollars(progress.cost_usd)} so far"]
 
 
 def warnings_view(stream: TextIO) -> Subscriber:
