@@ -71,6 +71,8 @@ def test_the_guide_to_repairing_ends_with_the_repair_in_the_checkout(project):
     project.git("switch", "-qc", "bump")
     project.commit(dict.fromkeys(("package.json", "package-lock.json"), MANIFEST.replace("^3", "^4")))
     statuses, printed = follow(project, "guide-repair.md")
-    assert statuses == [0, 0, 1], printed
+    # The last command is for a broken main branch. By then the repair is applied, so nothing is left to do.
+    assert statuses == [0, 0, 1, 0], printed
+    assert "Passed: nothing to repair" in printed
     assert "a repair of 1 file is ready" in printed and "These commands passed with the repair: `npm ci`" in printed
     assert project.git("diff", "--name-only").split() == ["parse.js"]
