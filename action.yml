@@ -63,7 +63,7 @@ inputs:
   require:
     description: "Patterns of files that must not be skipped. If one is, the gate fails."
   scope:
-    description: "`files` or `lines`. With `lines` only what the change touched counts: subagents get the diff, and an editor may insert lines anywhere but alter or remove only changed ones. Default: `files`; for a review `lines`."
+    description: "`files` or `lines`. With `lines`, subagents get the change's diff. A review then blocks only on problems that the change caused. An editor may add lines anywhere in its files, but may alter or remove only the lines that the change wrote. Default: `files`; for a review `lines`."
   context:
     description: "Files given to every subagent, such as a style guide."
   companions:
@@ -81,7 +81,7 @@ inputs:
   command:
     description: "The program of the `command` or `envelope` driver: a list, or a string split as a shell splits words. No shell runs. The word `{files}` expands to the bucket's paths."
   reuse:
-    description: "Whether a subagent's finished work is cached and used again. Default: `true`; for `command` without a model key `false`."
+    description: "Whether a subagent's finished work is cached and used again. Default: `true`, except with a `driver: command` that gets no model key in `env`."
   agents:
     description: "An agent file for each role that is to be replaced: `editor`, `scoper`, `searcher`, `judge` or `prover`. Default: built in."
   model:
@@ -111,7 +111,7 @@ inputs:
   reproduce:
     description: "Runs one test file, given as `{files}`. A subagent writes a test for each blocking finding, and the finding is reproduced if that test fails on the change."
   autofix:
-    description: "Propose a checked fix for each blocking finding. A review then takes `setup`, `fix` and the checks. Default: `false`."
+    description: "Propose a fix for each blocking finding. Each fix is tested with the task's `setup`, `fix` and checks, if it has any. Default: `false`."
   budget:
     description: "US dollars for the whole run, retries included. Default: 10."
   workspace:
@@ -119,9 +119,9 @@ inputs:
   bucket-files:
     description: "The most files that one subagent gets. Default: 8 for `claude`, 4 for `api`, 20 for either in a review; 40 for `envelope`, 200 for `command`."
   bucket-bytes:
-    description: "The most bytes that one subagent gets, so that they fit its context window. A larger file fails. Default: 400000; for `command` 10000000."
+    description: "The most bytes that one subagent gets, so that they fit its context window. A larger file cannot be edited. A model that reviews such a file reads it in parts. Default: 400000; for `command` 10000000."
   allow-damage:
-    description: "Any of `encoding`, `line-endings`, `mode` and `empty` that this task is meant to change, and `tests` if fewer tests may pass than before, or a repair may change how they are run."
+    description: "Which guards to switch off. `encoding`, `line-endings` and `mode` let an edit change those, and `empty` lets it empty a file. `tests` lets fewer tests pass than before, and lets a repair change the scripts that run them."
   forks:
     description: "What to do with a fork's pull request if the job lacks the model key, or if its event gives the job your secrets, as `pull_request_target` does. `fail` fails it, `skip` passes it unchecked, and `run` runs the task if there is a key. A review runs its commands on a fork only if `run` is in the task file itself. Default: `fail`."
   sandbox:
@@ -129,7 +129,7 @@ inputs:
   env:
     description: "Names of further environment variables that your commands may see."
   fail-on:
-    description: "A list of what fails the gate: `edits` that have not landed, `findings`, or only findings that a test has `reproduced`. A `failure`, such as a file that could not be finished, always fails it. Default: `failure`; for a review `findings`; for a repair `edits`."
+    description: "What makes the run red, besides a `failure` to do the work. `edits`: the run had to edit something, even if it commits those edits. `findings`: there is a blocking finding. `reproduced`: a test has reproduced a blocking finding. You may list several. Default: `failure`; for a review `findings`; for a repair `edits`."
   deliver:
     description: "`comment`, `suggest`, `commit` or `none`. `suggest` and `commit` also post the comment. Default: `comment`."
   split-by:
@@ -145,7 +145,7 @@ inputs:
   judge:
     description: "Whether a judge rules on a review's findings. Default: `true`."
   min-severity:
-    description: "The least severity of a finding that fails the gate: `low`, `medium` or `high`. Default: `medium`."
+    description: "The least severity of a blocking finding: `low`, `medium` or `high`. Default: `medium`."
   # end generated
 
 outputs:

@@ -132,8 +132,9 @@ class Task(Value):
     sample: Positive | None = _key("Run only N files, spread over directories and sizes, and the same ones each time.")
     require: Patterns = _key("Patterns of files that must not be skipped. If one is, the gate fails.", ())
     scope: Annotated[Literal["files", "lines"], Word] = _derived(
-        "`files` or `lines`. With `lines` only what the change touched counts: subagents get the diff, and an editor "
-        "may insert lines anywhere but alter or remove only changed ones.",
+        "`files` or `lines`. With `lines`, subagents get the change's diff. A review then blocks only on problems "
+        "that the change caused. An editor may add lines anywhere in its files, but may alter or remove only the "
+        "lines that the change wrote.",
         _default_scope,
         shown="`files`; for a review `lines`",
     )
@@ -164,7 +165,7 @@ class Task(Value):
     )
     reuse: bool | None = _key(
         "Whether a subagent's finished work is cached and used again.",
-        shown="`true`; for `command` without a model key `false`",
+        shown="`true`, except with a `driver: command` that gets no model key in `env`",
     )
     agents: Annotated[dict[Role, str], BeforeValidator(spelling.pairs)] = _key(
         "An agent file for each role that is to be replaced: `editor`, `scoper`, `searcher`, `judge` or `prover`.",
@@ -212,7 +213,9 @@ class Task(Value):
         "is reproduced if that test fails on the change."
     )
     autofix: bool = _key(
-        "Propose a checked fix for each blocking finding. A review then takes `setup`, `fix` and the checks.", False
+        "Propose a fix for each blocking finding. Each fix is tested with the task's `setup`, `fix` and checks, if it"
+        " has any.",
+        False,
     )
     budget: Annotated[float, Field(ge=0), BeforeValidator(spelling.dollars)] = _key(
         "US dollars for the whole run, retries included.", 10.0
@@ -228,13 +231,15 @@ class Task(Value):
         shown="8 for `claude`, 4 for `api`, 20 for either in a review; 40 for `envelope`, 200 for `command`",
     )
     bucket_bytes: Positive = _derived(
-        "The most bytes that one subagent gets, so that they fit its context window. A larger file fails.",
+        "The most bytes that one subagent gets, so that they fit its context window. A larger file cannot be edited. "
+        "A model that reviews such a file reads it in parts.",
         _default_bucket_bytes,
         shown="400000; for `command` 10000000",
     )
     allow_damage: Annotated[tuple[Annotated[Damage, Word], ...], Items] = _key(
-        "Any of `encoding`, `line-endings`, `mode` and `empty` that this task is meant to change, and `tests` if "
-        "fewer tests may pass than before, or a repair may change how they are run.",
+        "Which guards to switch off. `encoding`, `line-endings` and `mode` let an edit change those, and `empty` lets"
+        " it empty a file. `tests` lets fewer tests pass than before, and lets a repair change the scripts that run "
+        "them.",
         (),
     )
     forks: Annotated[Literal["fail", "skip", "run"], Word] = _key(
@@ -252,8 +257,9 @@ class Task(Value):
         "Names of further environment variables that your commands may see.", ()
     )
     fail_on: Annotated[tuple[Annotated[FailOn, Word], ...], Items] = _derived(
-        "A list of what fails the gate: `edits` that have not landed, `findings`, or only findings that a test has "
-        "`reproduced`. A `failure`, such as a file that could not be finished, always fails it.",
+        "What makes the run red, besides a `failure` to do the work. `edits`: the run had to edit something, even if "
+        "it commits those edits. `findings`: there is a blocking finding. `reproduced`: a test has reproduced a "
+        "blocking finding. You may list several.",
         _default_fail_on,
         shown="`failure`; for a review `findings`; for a repair `edits`",
     )
@@ -281,7 +287,7 @@ class Task(Value):
     )
     judge: bool = _key("Whether a judge rules on a review's findings.", True)
     min_severity: Annotated[Severity, Word] = _key(
-        "The least severity of a finding that fails the gate: `low`, `medium` or `high`.", "medium"
+        "The least severity of a blocking finding: `low`, `medium` or `high`.", "medium"
     )
 
     @model_validator(mode="after")
