@@ -51,7 +51,8 @@ ADVICE = {
         "The model answered for a file that it never read", "Lower `bucket-files`, or raise `max-turns`."
     ),
     "out_of_scope": Advice(
-        "The edit altered lines outside the change", "Narrow `prompt`, or set `scope: files` to allow it."
+        "The edit altered lines or files that the task does not cover",
+        "Narrow `prompt`. To allow other lines, set `scope: files`. To allow other files, widen `include`.",
     ),
     "damaged_file": Advice(
         "The edit emptied a file, put a placeholder for its code, or changed its encoding, line endings or mode",
