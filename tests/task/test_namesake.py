@@ -8,10 +8,12 @@ TASK = json.dumps({"prompt": "Do it.", "include": "*.py", "driver": "command", "
 SECOND = ".github/split-merge/second.yml"
 
 
-def test_the_name_of_another_task_file_is_a_warning(repo):
+def test_the_name_of_another_task_file_is_refused(repo):
     repo.change({"a.py": "a\n"})
     repo.write({".github/split-merge.yml": TASK, SECOND: TASK})
 
-    assert f"give --config {SECOND}" in repo.cli("plan", "--name", "second").stdout
-    assert "--config" not in repo.cli("plan", "--name", "third").stdout
-    assert "--config" not in repo.cli("plan", "--name", "second", "--config", SECOND).stdout
+    refused = repo.cli("plan", "--name", "second")
+
+    assert (refused.status, f"give --config {SECOND}" in refused.stderr) == (2, True)
+    assert repo.cli("plan", "--name", "third").status == 0
+    assert repo.cli("plan", "--name", "second", "--config", SECOND).status == 0

@@ -48,11 +48,11 @@ class TaskFiles:
             if not self._repo.trigger and (self._root / name).exists():
                 self.notices.append(f"`{name}` was not loaded, since a prompt was given. Add --config to use both.")
 
-    def mention_namesake(self, name: str, used: str) -> None:
-        """Warn on a laptop if `--name` was given the name of another task file, which it does not select."""
+    def refuse_namesake(self, name: str, used: str) -> None:
+        """Raise on a laptop if `--name` names another task file. The wrong task would pass under that name."""
         other = f".github/split-merge/{name}.yml"
         if not self._repo.trigger and (self._root / other).exists():
-            self.notices.append(f"--name only renames the task in `{used}`. To run `{other}`, give --config {other}.")
+            raise SplitMergeError(f"--name would only rename the task in {used}. To run {name}, give --config {other}.")
 
     async def read_task_file(self, candidates: Sequence[str]) -> tuple[str, bytes] | None:
         if found := await self._first(candidates):

@@ -230,7 +230,7 @@ async def _read_task(source: TaskSource, files: TaskFiles) -> tuple[Task, Keys |
         task = build_task(keys, overrides)
         files.notices += command_list_warnings(keys, overrides)
         if "name" in overrides and not source.config:
-            files.mention_namesake(task.name, used=path)
+            files.refuse_namesake(task.name, used=path)
         return task, keys
     if source.config:
         raise SplitMergeError(f"The task file {files.name(names[0])} {files.absence}")
