@@ -140,6 +140,14 @@ def test_an_agent_file_for_a_role_that_never_runs_is_named():
     assert lint(agents={"prover": "p.md"}) == ["agents: this task runs no prover, so `p.md` is not used."]
 
 
+def test_a_variable_that_no_command_will_get_is_named():
+    (warning,) = lint(verify="pytest", env=["STRIPE_API_KEY", "STRIPE_KEY"])
+
+    assert warning.startswith("env: STRIPE_API_KEY counts as a model key, so your commands do not get it.")
+    assert lint(verify="pytest", driver="command", command="agent {files}", env=["CODEX_API_KEY"]) == []
+    assert lint(env=["GATEWAY_API_KEY"]) == []
+
+
 @pytest.mark.parametrize(
     ("pattern", "path"),
     [

@@ -13,6 +13,7 @@ from split_merge.git.selection import matcher, patterns_of
 from split_merge.model.errors import SplitMergeError
 from split_merge.model.task import COMMAND_KEYS, Task
 from split_merge.process.command import FILES
+from split_merge.process.environment import is_model_key
 
 _EXAMPLE = """sh -c 'tool "$@"' - {files}"""
 _ALL_ARGUMENTS = re.compile(r"\$\{?[@*]|\bshift\b|\bfor\s+\w+\s*(;|\n|do\b)")
@@ -38,7 +39,7 @@ def lint_task(task: Task, listing: Listing) -> list[str]:
     """Raise `SplitMergeError` for what cannot be meant, and return warnings about what probably is not."""
     paths = {*listing.entries, *listing.paths, *listing.old_names.values()}
     reject_mistakes(task, paths)
-    return list(dict.fromkeys([*_unused_agents(task), *_pattern_warnings(task, paths)]))
+    return list(dict.fromkeys([*_unused_agents(task), *_withheld_variables(task), *_pattern_warnings(task, paths)]))
 
 
 def reject_mistakes(task: Task, paths: Collection[str]) -> None:
@@ -74,6 +75,17 @@ def _unused_agents(task: Task) -> Iterator[str]:
     for role in task.agents:
         if role not in task.roles:
             yield f"agents: this task runs no {role}, so `{task.agents[role]}` is not used."
+
+
+def _withheld_variables(task: Task) -> Iterator[str]:
+    """Find the names in `env` that no command will see. A driver program does get them, so it needs no warning."""
+    if task.command or not task.has_commands:
+        return
+    for name in filter(is_model_key, task.env):
+        yield (
+            f"env: {name} counts as a model key, so your commands do not get it. If it is a key for something else, "
+            "pass it under a name that does not end in _API_KEY."
+        )
 
 
 def _lost_files(command: Sequence[str], *, gets_one_file: bool) -> str | None:
