@@ -4,7 +4,10 @@ import shutil
 
 import pytest
 
+from split_merge.edit.check import Check
+from split_merge.edit.final_pass import FinalPass
 from split_merge.model import limits
+from split_merge.model.errors import RunnerError
 from tests.support.agents import append_done, honest, numbered_files, write_and_report, writing
 from tests.support.repo import states
 from tests.support.runs import handed, landed, sh
@@ -267,3 +270,17 @@ def test_no_edit_is_called_verified_after_verify_has_timed_out(repo, hangs):
     assert (result.passed, result.edited) == (False, [])
     assert "were verified" not in (repo.out / "changelog.md").read_text()
     assert "no edits" in repo.cli("apply", repo.out, "--partial").stdout
+
+
+def test_no_edit_is_called_verified_after_an_error_has_stopped_the_final_pass(repo, monkeypatch):
+    async def cannot_decide(tree):
+        raise RunnerError("check_failed", "It cannot decide.")
+
+    monkeypatch.setattr(FinalPass, "checks", [Check("guard", function=cannot_decide)])
+    repo.change({"a.py": "a\n"})
+
+    result = repo.run(honest, verify="true")
+
+    assert (result.passed, result.error.kind, len(result.edited)) == (False, "check_failed", 1)
+    assert "were verified" not in (repo.out / "changelog.md").read_text()
+    assert "`verify` has not passed them" in repo.cli("apply", repo.out, "--partial").stdout
