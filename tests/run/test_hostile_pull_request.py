@@ -202,6 +202,16 @@ def test_without_a_key_it_is_an_error_or_a_pass_that_says_nothing_was_checked(re
     assert "nothing was checked" in github.comments[0]["body"]
 
 
+@pytest.mark.parametrize(("keys", "is_advised"), [({"kind": "review", "autofix": True}, True), ({}, False)])
+def test_init_forks_is_advised_for_a_review_with_commands_and_not_for_such_an_edit(repo, github, keys, is_advised):
+    repo.change({"a.py": "a\n"})
+
+    refused = repo.cli("run", *repo.task_file(verify="true", **keys), env=event(repo, github, fork=True))
+
+    assert (refused.status, "no secrets to a pull request from a fork" in refused.stderr) == (2, True)
+    assert ("split-merge init --forks" in refused.stderr) == is_advised
+
+
 def test_a_repair_that_finds_that_it_has_no_key_fails_or_is_skipped_as_its_task_says(repo, github):
     repo.change({"a.py": "a\n"})
     env = event(repo, github, fork=True)

@@ -23,7 +23,7 @@ from split_merge.results.folder import clear_folder, write_folder
 from split_merge.results.record import make_result
 from split_merge.run.accounting import ENDED_EARLY, account_for_files
 from split_merge.run.destination import Destination
-from split_merge.run.forks import Refusal, refusal_for_untrusted_code, refusal_for_withheld_key
+from split_merge.run.forks import ReasonNotToRun, refusal_for_untrusted_code, refusal_for_withheld_key
 from split_merge.run.options import Options
 from split_merge.run.preflight import preflight
 from split_merge.run.startup import log_plan_warnings, plan_work
@@ -174,7 +174,7 @@ async def _run_until_stopped(stage: Callable[[], Awaitable[None]]) -> Problem | 
     return None
 
 
-async def _refuse(context: RunContext, options: Options, refusal: Refusal) -> FullResult:
+async def _refuse(context: RunContext, options: Options, refusal: ReasonNotToRun) -> FullResult:
     """Raise the refusal as an error. Under `forks: skip`, pass with a result that says that nothing was checked."""
     if context.task.forks != "skip":
         raise SplitMergeError(str(refusal))
