@@ -63,7 +63,7 @@ inputs:
   require:
     description: "Patterns of files that must not be skipped. If one is, the gate fails."
   scope:
-    description: "`files` or `lines`. With `lines`, subagents get the change's diff. A review then blocks only on problems that the change caused. An editor may add lines anywhere in its files, but may alter or remove only the lines that the change wrote. Default: `files`; for a review `lines`."
+    description: "`files` or `lines`. With `lines`, subagents get the diff of the pull request or branch. A review then blocks only on problems that this diff caused. An edit task may add lines anywhere in its files, but may alter or remove only the lines that this diff wrote. Default: `files`; for a review `lines`."
   context:
     description: "Files given to every subagent, such as a style guide."
   companions:
@@ -81,11 +81,11 @@ inputs:
   command:
     description: "The program of the `command` or `envelope` driver: a list, or a string split as a shell splits words. No shell runs. The word `{files}` expands to the bucket's paths."
   reuse:
-    description: "Whether a subagent's finished work is cached and used again. Default: `true`, except with a `driver: command` that gets no model key in `env`."
+    description: "Whether a subagent's finished work is cached and used again. Default: `true`, except for a codemod, which here means a `driver: command` with no model key in `env`."
   agents:
     description: "An agent file for each role that is to be replaced: `editor`, `scoper`, `searcher`, `judge` or `prover`. Default: built in."
   model:
-    description: "A full id or an alias, or for `api` `provider:name`. If you list several, an edit starts with the first and moves to the next on each retry. A review searches with the first and judges with the last. Default: the agent file's: Haiku for scopers and searchers, and Sonnet for the rest."
+    description: "A full id or an alias. The `api` driver also takes `provider:name`. If you list several, an edit starts with the first and moves to the next on each retry. A review searches with the first and judges with the last. Default: the agent file's: Haiku for scopers and searchers, and Sonnet for the rest."
   max-turns:
     description: "The most model turns in one attempt. Default: the agent file's."
   workers:
@@ -123,13 +123,13 @@ inputs:
   allow-damage:
     description: "Which guards to switch off. `encoding`, `line-endings` and `mode` let an edit change those, and `empty` lets it empty a file. `tests` lets fewer tests pass than before, and lets a repair change the scripts that run them."
   forks:
-    description: "What to do with a fork's pull request if the job lacks the model key, or if its event gives the job your secrets, as `pull_request_target` does. `fail` fails it, `skip` passes it unchecked, and `run` runs the task if there is a key. A review runs its commands on a fork only if `run` is in the task file itself. Default: `fail`."
+    description: "What to do with a fork's pull request if the job lacks the model key, or if its event gives the job your secrets, as `pull_request_target` does. `fail` fails it, `skip` passes it unchecked, and `run` runs the task if there is a key. A review that has a task file runs its commands on a fork only if `run` is in that file. Default: `fail`."
   sandbox:
-    description: "`online` runs the task's commands in a sandbox that has the network. `true` also takes the network from the checks, and `false` runs them with no sandbox. A sandbox needs Linux and bubblewrap. Default: `online`."
+    description: "`online` runs the task's commands in a sandbox, where all but `reproduce` have the network. `true` also takes the network from `fix` and the checks. `false` uses no sandbox. A sandbox needs Linux and bubblewrap. Default: `online`."
   env:
     description: "Names of further environment variables that your commands may see."
   fail-on:
-    description: "What makes the run red, besides a `failure` to do the work. `edits`: the run had to edit something, even if it commits those edits. `findings`: there is a blocking finding. `reproduced`: a test has reproduced a blocking finding. You may list several. Default: `failure`; for a review `findings`; for a repair `edits`."
+    description: "What makes the run red. `failure`: some work could not be done, which is red under every value. `edits`: the run had to edit something, even if it commits those edits. `findings`: there is a blocking finding. `reproduced`: a test has reproduced a blocking finding. You may list several. Default: `failure`; for a review `findings`; for a repair `edits`."
   deliver:
     description: "`comment`, `suggest`, `commit` or `none`. `suggest` and `commit` also post the comment. Default: `comment`."
   split-by:
@@ -137,7 +137,7 @@ inputs:
   override-label:
     description: "A label that someone with write access adds to let a failing pull request through."
   waivers:
-    description: "Who may waive a finding with a new `split-merge: ignore` comment: `writers`, who have write access, or `anyone`. With `reviewers`, a pull request's author can neither waive nor dismiss a finding. Default: `writers`."
+    description: "Whether a `split-merge: ignore` comment that a pull request adds counts. `writers`: if the author has write access. `anyone`: always. `reviewers`: never, and only someone other than the author can dismiss a finding. Default: `writers`."
   concerns:
     description: "What a review looks for. Every file gets every concern, and no scoper runs. Default: the scoper decides."
   branches:
@@ -153,7 +153,7 @@ outputs:
     description: "`true` if the gate passed or someone with write access overrode it, else `false`. `plan` has no gate, and gives `false`."
     value: ${{ steps.work.outputs.passed == 'true' }}
   failed-subagents:
-    description: A JSON list of the last attempt at each failed file.
+    description: A JSON list of subagent ids, which names the last attempt at each failed file.
     value: ${{ steps.work.outputs.failed-subagents }}
   edited-files:
     description: A JSON list of the files that the patch changes.

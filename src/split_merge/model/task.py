@@ -85,9 +85,9 @@ def _default_fail_on(keys: dict[str, Any]) -> tuple[FailOn, ...]:
 
 
 EARLY_CHECKS = ("check", "no_new_errors", "find")
-"""The checks that can judge a part of the edits. They run on each bucket, and again in the final pass."""
+"""The fields whose commands can check a part of the edits. They run on each bucket, and again in the final pass."""
 FINAL_CHECKS = ("verify",)
-"""The checks that need the whole patch."""
+"""The fields whose commands need the whole patch."""
 CHECKS = (*EARLY_CHECKS, *FINAL_CHECKS)
 BUCKET_STEPS = ("fix", *EARLY_CHECKS)
 """The fields whose commands run on each bucket."""
@@ -132,9 +132,9 @@ class Task(Value):
     sample: Positive | None = _key("Run only N files, spread over directories and sizes, and the same ones each time.")
     require: Patterns = _key("Patterns of files that must not be skipped. If one is, the gate fails.", ())
     scope: Annotated[Literal["files", "lines"], Word] = _derived(
-        "`files` or `lines`. With `lines`, subagents get the change's diff. A review then blocks only on problems "
-        "that the change caused. An editor may add lines anywhere in its files, but may alter or remove only the "
-        "lines that the change wrote.",
+        "`files` or `lines`. With `lines`, subagents get the diff of the pull request or branch. A review then blocks "
+        "only on problems that this diff caused. An edit task may add lines anywhere in its files, but may alter or "
+        "remove only the lines that this diff wrote.",
         _default_scope,
         shown="`files`; for a review `lines`",
     )
@@ -165,7 +165,7 @@ class Task(Value):
     )
     reuse: bool | None = _key(
         "Whether a subagent's finished work is cached and used again.",
-        shown="`true`, except with a `driver: command` that gets no model key in `env`",
+        shown="`true`, except for a codemod, which here means a `driver: command` with no model key in `env`",
     )
     agents: Annotated[dict[Role, str], BeforeValidator(spelling.pairs)] = _key(
         "An agent file for each role that is to be replaced: `editor`, `scoper`, `searcher`, `judge` or `prover`.",
@@ -173,8 +173,8 @@ class Task(Value):
         shown="built in",
     )
     model: Annotated[str | tuple[str, ...] | None, BeforeValidator(spelling.models)] = _key(
-        "A full id or an alias, or for `api` `provider:name`. If you list several, an edit starts with the first "
-        "and moves to the next on each retry. A review searches with the first and judges with the last.",
+        "A full id or an alias. The `api` driver also takes `provider:name`. If you list several, an edit starts with "
+        "the first and moves to the next on each retry. A review searches with the first and judges with the last.",
         shown="the agent file's: Haiku for scopers and searchers, and Sonnet for the rest",
     )
     max_turns: Positive | None = _key("The most model turns in one attempt.", shown="the agent file's")
@@ -245,21 +245,21 @@ class Task(Value):
     forks: Annotated[Literal["fail", "skip", "run"], Word] = _key(
         "What to do with a fork's pull request if the job lacks the model key, or if its event gives the job your "
         "secrets, as `pull_request_target` does. `fail` fails it, `skip` passes it unchecked, and `run` runs the task "
-        "if there is a key. A review runs its commands on a fork only if `run` is in the task file itself.",
+        "if there is a key. A review that has a task file runs its commands on a fork only if `run` is in that file.",
         "fail",
     )
     sandbox: Annotated[bool | Literal["online"], Word, BeforeValidator(check_sandbox)] = _key(
-        "`online` runs the task's commands in a sandbox that has the network. `true` also takes the network from the "
-        "checks, and `false` runs them with no sandbox. A sandbox needs Linux and bubblewrap.",
+        "`online` runs the task's commands in a sandbox, where all but `reproduce` have the network. `true` also takes "
+        "the network from `fix` and the checks. `false` uses no sandbox. A sandbox needs Linux and bubblewrap.",
         "online",
     )
     env: Annotated[tuple[Annotated[str, AfterValidator(check_variable)], ...], Items] = _key(
         "Names of further environment variables that your commands may see.", ()
     )
     fail_on: Annotated[tuple[Annotated[FailOn, Word], ...], Items] = _derived(
-        "What makes the run red, besides a `failure` to do the work. `edits`: the run had to edit something, even if "
-        "it commits those edits. `findings`: there is a blocking finding. `reproduced`: a test has reproduced a "
-        "blocking finding. You may list several.",
+        "What makes the run red. `failure`: some work could not be done, which is red under every value. `edits`: the "
+        "run had to edit something, even if it commits those edits. `findings`: there is a blocking finding. "
+        "`reproduced`: a test has reproduced a blocking finding. You may list several.",
         _default_fail_on,
         shown="`failure`; for a review `findings`; for a repair `edits`",
     )
@@ -273,8 +273,8 @@ class Task(Value):
         "A label that someone with write access adds to let a failing pull request through."
     )
     waivers: Annotated[WhoMayWaive, Word] = _key(
-        "Who may waive a finding with a new `split-merge: ignore` comment: `writers`, who have write access, or "
-        "`anyone`. With `reviewers`, a pull request's author can neither waive nor dismiss a finding.",
+        "Whether a `split-merge: ignore` comment that a pull request adds counts. `writers`: if the author has write "
+        "access. `anyone`: always. `reviewers`: never, and only someone other than the author can dismiss a finding.",
         "writers",
     )
     concerns: Annotated[tuple[str, ...], BeforeValidator(spelling.lines)] = _key(
