@@ -14,7 +14,7 @@ from split_merge.autofix.jobs import Case, CommandOutput, FixJob, JudgeFixJob, s
 from split_merge.autofix.reproduce import TestRunner
 from split_merge.autofix.subagents import Subagents, for_each_at_once
 from split_merge.drivers.file_blocks import block
-from split_merge.drivers.job import Action, View
+from split_merge.drivers.job import LAST_TIER, Action, View
 from split_merge.git.patches import make_patches, merge_three
 from split_merge.model.errors import RunnerError
 from split_merge.model.files import Change, as_text
@@ -203,7 +203,7 @@ class FindingFixer:
         is_whole_patch = as_overlay(draft.values()) == as_overlay(patch.values())
         job = JudgeFixJob(
             view=self._view(patch),
-            tier=-1,
+            tier=LAST_TIER,
             case=state.case,
             diff=await self._diff(draft.values()),
             whole_patch="" if is_whole_patch else await self._diff(patch.values()),

@@ -9,7 +9,7 @@ from typing import Literal
 from split_merge.autofix.jobs import Case, CommandOutput, JudgeTestJob, ProverJob, show_test
 from split_merge.autofix.reproduce import TestRun, TestRunner
 from split_merge.autofix.subagents import Subagents
-from split_merge.drivers.job import Action
+from split_merge.drivers.job import LAST_TIER, Action
 from split_merge.model.errors import RunnerError
 from split_merge.model.files import Change, as_text
 from split_merge.model.patch import Patch
@@ -134,7 +134,7 @@ class Prover:
         assert trial.test
         job = JudgeTestJob(
             view=self.review.view,
-            tier=-1,
+            tier=LAST_TIER,
             case=case,
             test=trial.test,
             passes=trial.verdict == "refutes",

@@ -18,6 +18,9 @@ if TYPE_CHECKING:
 
 Action = Literal["edit", "create", "delete"]
 
+LAST_TIER = -1
+"""The `tier` of a job that gets the last of the task's models, which is usually the strongest."""
+
 LINES_RULE = (
     "Only what the change touched is in scope: the lines that it added, which are marked +. You may insert lines "
     "anywhere, but alter or remove only those. Code enforces this."
@@ -58,7 +61,7 @@ class Job(ABC):
 
     view: View
     tier: int = 0
-    """Which of the role's models to use: 0 for a first attempt, 1 for a first repair, and -1 for the last."""
+    """Which of the role's models to use: 0 for a first attempt, 1 for a first repair, or `LAST_TIER`."""
 
     @abstractmethod
     def words(self) -> Words:

@@ -18,7 +18,7 @@ async def always_tested(context: RunContext, plan: Plan) -> Tree:
     For `kind: repair`, those are the files of the pull request. A shard leaves all such files to the merge.
     """
     if context.task.kind == "repair":
-        sources = {source.path: source for unit in plan.unnamed.values() for source in unit.sources}
+        sources = {source.path: source for unit in plan.unassigned.values() for source in unit.sources}
         files = {path: source.blob for path, source in sources.items()}
         return Tree(files, files, sources=sources)
     repo, committed = context.repo, context.prepared

@@ -143,7 +143,7 @@ class _Decision:
             return False
         if failure.complaints or not failure.other_complaints:
             return False
-        # A test that fails without the edits may state the task's goal, so new work gets its retries.
+        # The task may be to make this very test pass. So edits that were made in this run get their retries first.
         has_new_work = any(state.origin == "run" and state.attempts for state in self._units.values())
         if has_new_work and any(complaint.is_test_failure for complaint in failure.other_complaints):
             return False

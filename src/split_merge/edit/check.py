@@ -56,7 +56,7 @@ def checks_of(task: Task) -> tuple[Check, ...]:
         find_of(task),
         verify_of(task),
     ]
-    return tuple(check for check in presets if check and check.commands)
+    return tuple(check for check in presets if check and (check.commands or check.function))
 
 
 def final_checks_of(task: Task) -> tuple[Check, ...]:

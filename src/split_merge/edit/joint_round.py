@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import groupby
 
-from split_merge.drivers.job import View
+from split_merge.drivers.job import LAST_TIER, View
 from split_merge.edit.audit import audit_draft
 from split_merge.edit.check import Failure
 from split_merge.edit.jobs import JointJob, describe_rights
@@ -45,7 +45,7 @@ class JointRound:
         named = {complaint.path for complaint in failure.all_complaints}
         job = JointJob(
             view=View(context.workspaces, edits_of(self._units.values())),
-            tier=-1,
+            tier=LAST_TIER,
             start=as_overlay(self._unfinished_edits()),
             brief=shared.brief({*self._selected, *named}),
             may_write=self.rights.may,

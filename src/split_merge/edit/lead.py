@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from split_merge.context import RunContext
-from split_merge.drivers.job import View
+from split_merge.drivers.job import LAST_TIER, View
 from split_merge.edit.audit import audit_changes, audit_draft
 from split_merge.edit.check_pass import EarlyPass
 from split_merge.edit.commits import commit_lead
@@ -43,7 +43,7 @@ class Lead:
         self._rights = shared.rights(plan.text_files, protected=rename_targets)
         self._job = LeadJob(
             view=View(context.workspaces),
-            tier=-1,
+            tier=LAST_TIER,
             brief=shared.brief(plan.text_files),
             may_write=self._rights.may,
             rights=describe_rights(context.task, plan.text_files, whole_tree=plan.whole_tree),

@@ -97,7 +97,7 @@ def _list_units(shared: SharedState, *, tested: bool) -> PipelineResult:
             files |= {file.path: file for file in _failed_files(plan, state)}
             if state.after_fix:
                 rejected += state.changes
-        elif state.changes or name in shared.planned or name in plan.unnamed:
+        elif state.changes or name in shared.planned or name in plan.unassigned:
             files |= {file.path: file for file in _finished_files(plan, state)}
             changes += state.changes
     return PipelineResult(list(files.values()), changes, rejected)

@@ -70,7 +70,7 @@ class RepairCache:
         The output is left out, since it holds times and temporary paths.
         """
         task, plan = self._context.task, self._shared.plan
-        units = [*plan.units, *plan.unnamed.values()]
+        units = [*plan.units, *plan.unassigned.values()]
         return fingerprint(
             [
                 [task.retries, task.budget, task.models, failure.check.name, failure.check.commands, progress],

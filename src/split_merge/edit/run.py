@@ -16,6 +16,7 @@ from dataclasses import replace
 from typing import Any
 
 from split_merge.context import Forecast, PipelineResult, RunContext
+from split_merge.drivers.job import LAST_TIER
 from split_merge.edit.always_tested import always_tested
 from split_merge.edit.blame import RepairByFile, RepairJointly, RepairOptions, Withdraw
 from split_merge.edit.cache_passed import cache_passed
@@ -118,7 +119,7 @@ class EditRun:
         if not (self._needs_lead and forecast.buckets):
             return forecast
         # A lead reads about as much as the editor of one bucket does.
-        lead_cost = self._shared.context.forecast("editor", forecast.buckets[0], tier=-1)
+        lead_cost = self._shared.context.forecast("editor", forecast.buckets[0], tier=LAST_TIER)
         return replace(forecast, cost_usd=forecast.cost_usd + lead_cost)
 
     def result(self) -> PipelineResult:

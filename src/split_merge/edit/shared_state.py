@@ -28,7 +28,7 @@ class SharedState:
     ) -> None:
         self.context, self.plan, self.hooks, self.lead = context, plan, hooks, lead
         self._about_lead = describe_lead(lead) if lead else ""
-        self.runner = CheckRunner(context, plan.listing.entries, {*plan.owned, *plan.unnamed}, baseline, hooks)
+        self.runner = CheckRunner(context, plan.listing.entries, {*plan.owned, *plan.unassigned}, baseline, hooks)
         self.cache = UnitCache(context, plan, hooks, self._about_lead)
         self.planned = {unit.name for unit in plan.units}
         """The units that the plan gives to editors."""
@@ -157,7 +157,7 @@ def _first_states(context: RunContext, plan: Plan) -> States:
     """Return the state of each unit before any editor has worked."""
     states = {unit.name: UnitState(unit) for unit in plan.units}
     # A unit that `find` does not name needs no editor, but is tested too.
-    for name, unit in plan.unnamed.items():
+    for name, unit in plan.unassigned.items():
         states[name] = UnitState(unit, "drafted", idle=name not in context.prepared)
     if context.shard:
         return states

@@ -73,7 +73,7 @@ def is_our_commit(client: GitHubClient, commit: str, task: str) -> bool:
 
 
 def _count_round(client: GitHubClient, trigger: Trigger, parent: GitCommit) -> trailers.Round:
-    """Count our commits on top of this very tree of a bot's, and refuse to take turns with the bot for ever.
+    """Count how often in a row a bot has dropped our commit, and refuse to take turns with the bot for ever.
 
     A bot that overwrites our commit starts a new run. After a rebase the tree differs, and the count starts again.
     """
@@ -101,7 +101,7 @@ def _count_round(client: GitHubClient, trigger: Trigger, parent: GitCommit) -> t
 
 def _advance(client: GitHubClient, branch: str, head: str, commit: str) -> None:
     tip = client.repository.get_git_ref(f"heads/{branch}").object.sha
-    # Not forcing is not enough: from a branch that was moved back, our commit is a fast-forward too.
+    # Compare the tip ourselves. `force: False` alone would accept our commit on a branch that was moved back.
     if tip == head:
         # `GitRef.edit` would rely on the answer's own URL to have escaped a `#` in the name.
         url = f"{client.repository.url}/git/refs/heads/{quote(branch)}"

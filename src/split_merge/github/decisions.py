@@ -55,7 +55,10 @@ class Decisions:
         return finding
 
     def refusals_about(self, findings: Collection[Candidate]) -> list[Refused]:
-        """Return the refused dismissals of those findings that still count. Any other name is another task's."""
+        """Return the refused dismissals that the comment should explain: those of a finding that is not set aside.
+
+        A dismissal with a name that is not among `findings` gets no answer, since it may be meant for another task.
+        """
         names = {name for finding in findings if not finding.waived for name in (finding.name, *finding.aliases)}
         if not names:
             return []

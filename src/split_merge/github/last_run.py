@@ -1,4 +1,4 @@
-"""Acting on a comment through the workflow run that the task's own comment reports.
+"""Finds a task's last workflow run on a pull request, to run it again or to take its fixes when someone comments.
 
 A workflow run that a comment starts can neither change the pull request's required check nor use its cache. So the
 pull request's own run is started again, which can do both.

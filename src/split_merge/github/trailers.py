@@ -12,7 +12,7 @@ _DEPENDABOT_SKIP = "[dependabot skip]"
 
 
 class Round(NamedTuple):
-    """How many times in a row we have committed on top of one tree of a bot's."""
+    """How many times in a row we have committed to a bot's branch, while the bot's own content stayed `tree`."""
 
     number: int
     tree: str

@@ -77,7 +77,7 @@ def _files_left_out(task: Task, selection: Selection, inputs: Companions) -> dic
     return files
 
 
-async def unnamed_units(
+async def unassigned_units(
     repo: Repo, listing: Listing, sources: Mapping[str, Source], companions: Companions, named: Collection[str]
 ) -> dict[str, Unit]:
     """Make a unit for each selected file that is not `named`, with any companions that no other unit has."""

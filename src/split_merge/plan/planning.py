@@ -12,7 +12,7 @@ from split_merge.model.result import FileResult, selection_digest
 from split_merge.model.shard import Shard
 from split_merge.model.task import CHECKS, Task
 from split_merge.model.values import some_of
-from split_merge.plan.build import build_units, file_results, unnamed_units
+from split_merge.plan.build import build_units, file_results, unassigned_units
 from split_merge.plan.choice import choose_inputs
 from split_merge.plan.graphs import Graph
 from split_merge.plan.order import Order, imported_by, with_indirect_imports
@@ -57,8 +57,9 @@ class Plan:
     notices: Sequence[str]
     places: Mapping[str, Sequence[str]]
     """The lines that `find` printed about each selected file, by path."""
-    unnamed: Mapping[str, Unit]
-    """The selected files that `find` does not name, or all of them under `kind: repair`. Only a repair edits them."""
+    unassigned: Mapping[str, Unit]
+    """The selected files that go to no editor at first: those that `find` does not name, or all of them under
+    `kind: repair`. Only a repair edits them."""
     text_files: Collection[str]
     """Every selected file that a subagent could edit, before `find`, `sample` or `limit` leave some out."""
     whole_tree: bool
@@ -75,7 +76,7 @@ class _Inputs:
 
     companions: Companions
     places: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    unnamed: Mapping[str, Unit] = field(default_factory=dict)
+    unassigned: Mapping[str, Unit] = field(default_factory=dict)
 
 
 async def make_plan(
@@ -135,8 +136,8 @@ async def make_plan(
         units=units,
         closed=closed,
         selected=selected,
-        owned=_owned_paths(task, units, inputs.unnamed),
-        selection_sha256=selection_digest([*closed, *_files_of([*inputs.unnamed.values(), *units], selected)]),
+        owned=_owned_paths(task, units, inputs.unassigned),
+        selection_sha256=selection_digest([*closed, *_files_of([*inputs.unassigned.values(), *units], selected)]),
         package_of=packages.of,
         part_of=part_of,
         waits_for=order.waits_for,
@@ -144,7 +145,7 @@ async def make_plan(
         closed_imports=_imports_among({file.path for file in closed if file.state == "failed"}, units, imports),
         notices=notices,
         places=inputs.places,
-        unnamed=inputs.unnamed,
+        unassigned=inputs.unassigned,
         text_files=text_files,
         whole_tree=task.kind == "repair" or (selector.everything and not selector.paths),
     )
@@ -226,10 +227,10 @@ async def _set_unnamed_files_aside(
         places = await find({**sources, **oversized}, listing)
     named_inputs = _inputs_touching(places, companions)
     named_paths = _with_companions(named_inputs)
-    unnamed = await unnamed_units(repo, listing, sources, companions, named_paths)
+    unassigned = await unassigned_units(repo, listing, sources, companions, named_paths)
     selection.sources = {path: source for path, source in selection.sources.items() if path in named_paths}
     selection.oversized = {path: size for path, size in selection.oversized.items() if path in places}
-    return _Inputs(named_inputs, places, unnamed)
+    return _Inputs(named_inputs, places, unassigned)
 
 
 def _find_rename_targets(
@@ -285,7 +286,7 @@ def _files_of(units: Iterable[Unit], selected: Collection[str]) -> list[FileResu
     return [file for unit in units for file in file_results(unit, selected)]
 
 
-def _owned_paths(task: Task, units: Iterable[Unit], unnamed: Collection[str]) -> set[str]:
+def _owned_paths(task: Task, units: Iterable[Unit], unassigned: Collection[str]) -> set[str]:
     owned = set()
     for unit in units:
         for source in unit.sources:
@@ -294,7 +295,7 @@ def _owned_paths(task: Task, units: Iterable[Unit], unnamed: Collection[str]) ->
                 owned.add(source.old_path)
     # `find` is content with the files that it does not name, but any other check may need them repaired.
     if task.before or any(task.commands(key) for key in CHECKS if key != "find"):
-        owned.update(unnamed)
+        owned.update(unassigned)
     return owned
 
 
@@ -315,12 +316,12 @@ def _narrow_to_shard(plan: Plan, order: Order, shard: Shard) -> Plan:
     """Keep one shard's units. Units that imports link stay in the same shard."""
     islands = order.islands() or [(unit.name,) for unit in plan.units]
     # The first shard lists the files that no shard works on.
-    closed = [*plan.closed, *_files_of(plan.unnamed.values(), plan.selected)] if shard.number == 1 else []
+    closed = [*plan.closed, *_files_of(plan.unassigned.values(), plan.selected)] if shard.number == 1 else []
     return replace(
         plan,
         units=_units_of_shard(plan.units, islands, shard),
         closed=closed,
-        unnamed={},
+        unassigned={},
         notices=[*plan.notices, *_warn_of_uneven_shards(islands, shard)],
     )
 

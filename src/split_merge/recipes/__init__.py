@@ -1,4 +1,9 @@
-"""The starting points that `split-merge init` offers: a task file each, and what its workflow needs."""
+"""The starting points that `split-merge init` offers: a task file each, and what its workflow needs.
+
+Start at `Recipe`, below. Each recipe's task is a `.yml` file in this package, whose blanks `blanks.py` fills in for the
+kind of project that `projects.py` recognises. `workflow.py` writes the workflows, and `bots.py` checks Renovate's
+settings.
+"""
 
 from dataclasses import dataclass, replace
 from importlib.resources import files

@@ -92,7 +92,7 @@ class RepairHooks(Hooks):
         totals = count_tests(failure.output)
         if totals and totals.ran:
             return False
-        # All the files of one stack trace have the same text, and so count once.
+        # One stack trace gives a complaint for each file in it, all with the same text. Count such complaints once.
         errors = [complaint for complaint in failure.all_complaints if not complaint.is_test_failure]
         path_by_text = {error.text: error.path for error in errors}
         return len(set(path_by_text.values())) >= _FILES_WORTH_SPLITTING

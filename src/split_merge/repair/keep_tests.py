@@ -40,7 +40,7 @@ def find_hidden_failures(on_base: Totals | None, repaired: Totals | None) -> str
     cure = "Put the test runner's settings back, and repair the code."
     if on_base and not repaired:
         return f"The tests' totals are no longer printed. On the base, {on_base.summary}. {cure}"
-    # Tests of a test runner print failures on purpose, and then the base does too.
+    # A project that is itself a test runner prints failures on purpose. So only more than on the base count.
     if repaired and repaired.failed > (on_base.failed if on_base else 0):
         return f"The exit status is 0, but tests still fail: {repaired.summary}. {cure}"
     return None

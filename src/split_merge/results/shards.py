@@ -128,7 +128,7 @@ async def _plan_again(context: RunContext, base: str | None, files: Sequence[Fil
     selector = Selector(base=base, everything=not base)
     only = {file.path for file in inputs}
     plan = await make_plan(context.repo, task, selector, None, context.scratch, find=find_as_in_shards, only=only)
-    units = (*plan.units, *plan.unnamed.values())
+    units = (*plan.units, *plan.unassigned.values())
     planned = {path for unit in units for path in UnitState(unit).files}
     return replace(
         plan,
@@ -146,7 +146,7 @@ def _offer_patches(shared: SharedState, results: Sequence[Result], combined: Pip
     cache_keys = {name: keys for result in results for name, keys in result.cache_keys.items()}
     # A file that a shard finished is stale if it can no longer be planned.
     stale = {file.path for file in shared.plan.closed if file.state in ("edited", "unchanged")}
-    for name in (*shared.planned, *shared.plan.unnamed):
+    for name in (*shared.planned, *shared.plan.unassigned):
         state = shared.states[name]
         unit_files = [files[path] for path in state.files_before if path in files]
         stale |= {file.path for file in unit_files if file.before_sha256 != hash_of(state.files_before[file.path])}

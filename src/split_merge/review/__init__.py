@@ -14,6 +14,7 @@ The words used here:
     ruling     The judge's decision on a case. A finding that the judge keeps is *upheld*.
     lesson     The reason for a dismissal on an earlier pull request, which the judge is shown.
     waiver     A `split-merge: ignore` comment in the code. A *dismissal* is given on the pull request instead.
+               Both set a finding aside, and both are stored in its field `waiver`, whose `how` says which it was.
     look-up    A call of Read, Grep or Glob, or a file in a prompt. An answer stands while its look-ups are unchanged.
     elsewhere  Said of a finding that was reported by a searcher other than those of its own file.
 

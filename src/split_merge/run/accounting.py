@@ -80,7 +80,7 @@ async def _find_hunks(
 ) -> dict[str, tuple[tuple[int, int], ...]]:
     """Find the lines of each file that the pull request's diff shows. GitHub takes comments only on those lines."""
     at_head: dict[str, Source] = {}
-    for unit in (*plan.units, *plan.unnamed.values()):
+    for unit in (*plan.units, *plan.unassigned.values()):
         at_head |= {source.path: source for source in unit.sources}
     # The plan's files include the changes of `before`. GitHub's diff does not, so go back to the committed content.
     at_head |= {path: Source(path, change.before) for path, change in context.before.items()}
