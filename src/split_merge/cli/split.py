@@ -10,8 +10,7 @@ from typing import get_args
 import click
 
 from split_merge.cli import options as shared
-from split_merge.github.delivery import HARMLESS_TO_EDITS
-from split_merge.model.errors import SplitMergeError
+from split_merge.model.errors import HARMLESS_TO_EDITS, SplitMergeError
 from split_merge.model.markup import one_line, printable
 from split_merge.model.result import Result
 from split_merge.model.task import CHECKS, SplitBy, Task
@@ -70,8 +69,8 @@ def _check_whole(result: Result) -> None:
         raise SplitMergeError(f"This is only shard {result.shard}. Merge the shards first.")
     if result.error and result.error.kind not in HARMLESS_TO_EDITS:
         raise SplitMergeError(
-            f"The run ended in `{result.error.kind}`, which leaves its edits in doubt. Finish it with "
-            "`split-merge run --resume`."
+            f"The run ended in `{result.error.kind}`, which leaves its edits in doubt. To finish it, run the task "
+            "again and give this folder to --resume."
         )
     if not result.edited:
         raise SplitMergeError("The run has no edits to split.")

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
-from split_merge.model.errors import ErrorKind
+from split_merge.model.errors import HARMLESS_TO_EDITS
 from split_merge.model.files import Change, hash_of
 from split_merge.model.markup import code
 from split_merge.model.result import FullResult, Result
@@ -11,15 +11,6 @@ from split_merge.model.values import first_few
 from split_merge.render.changelog import ChangelogSetting
 from split_merge.render.words import clipped
 
-# These leave work undone. Any other error of a whole run also leaves in doubt the work that was done.
-HARMLESS_TO_EDITS: tuple[ErrorKind, ...] = (
-    "budget",
-    "verify_failed",
-    "required_skipped",
-    "unfinished",
-    "too_large",
-    "protected_path",
-)
 NAMES_SHOWN, NAME_LIMIT = 20, 200
 
 

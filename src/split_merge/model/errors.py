@@ -70,6 +70,15 @@ _HANDLING: dict[ErrorKind, Handling] = {
     **dict.fromkeys(("damaged_file", "out_of_scope", "not_read"), Handling(keeps_draft=False)),
 }
 FATAL = tuple(kind for kind in _HANDLING if _HANDLING[kind].fatal)
+HARMLESS_TO_EDITS: tuple[ErrorKind, ...] = (
+    "budget",
+    "verify_failed",
+    "required_skipped",
+    "unfinished",
+    "too_large",
+    "protected_path",
+)
+"""These errors of a whole run leave work undone. Any other error also leaves in doubt the work that was done."""
 
 
 def handling(kind: ErrorKind) -> Handling:

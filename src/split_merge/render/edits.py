@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Iterator
 
 from split_merge.model.diff import hunks_of
+from split_merge.model.errors import HARMLESS_TO_EDITS
 from split_merge.model.markup import code, fence, html_code, html_prose, prose
 from split_merge.model.repair import is_test_file
 from split_merge.model.result import FileResult, FullResult, Result, TestRuns
@@ -12,8 +13,6 @@ from split_merge.render.overview import apply_line
 from split_merge.render.words import counted
 
 _OPEN_FILES = 25
-# These errors fail a run without stopping its work, so its edits have still been through the final pass.
-_ERRORS_AFTER_THE_FINAL_PASS = ("bad_task", "not_tested")
 
 
 def changes(full: FullResult) -> Section:
@@ -62,7 +61,7 @@ def how_to_apply(result: Result, command: str | None) -> list[Section]:
 
 def is_untested(result: Result) -> bool:
     """Whether the run may have ended before the final pass had accepted its edits."""
-    return bool(result.shard or (result.error and result.error.kind not in _ERRORS_AFTER_THE_FINAL_PASS))
+    return bool(result.shard or (result.error and result.error.kind not in HARMLESS_TO_EDITS))
 
 
 def _change(file: FileResult, full: FullResult) -> Block:
