@@ -74,7 +74,7 @@ async def apply_result(
         try:
             written = await apply_changes(changes, checkout, scratch) if changes else []
         except Stale as error:
-            raise Stale(f"{error} To apply the rest, use `split-merge apply --skip-stale`.") from None
+            raise Stale(f"{error} To apply the rest, give `split-merge apply` the flag --skip-stale.") from None
     ignored = await _find_ignored([path for path in written if not changes[path].before], checkout)
     return " ".join(_report(_Outcome(requested, changes.keys(), written, stale, skipped, ignored), full))
 
