@@ -126,6 +126,20 @@ def test_a_defect_in_new_code_is_proved_by_its_fix(repo, review):
     assert (result.passed, result.findings[0].reproduced) == (False, None)
 
 
+@BOTH_DRIVERS
+def test_the_hook_stops_a_defect_in_new_code_as_the_check_would(repo, model, driver):
+    start(repo, broken=[3], new=[3])
+    repo.git("reset", "--soft", "HEAD~")
+    model.script = Reviewer(on_test=credulous)
+    task = repo.task_file(kind="review", prompt="Find bugs.", driver=driver, autofix=True, **GATE)
+    staged = repo.read("shop.py")
+
+    ran = repo.cli("run", "--hook", *task, env=model.env)
+
+    assert (ran.status, ran.result["findings"][0]["reproduced"]) == (1, True)
+    assert repo.read("shop.py") == staged
+
+
 def test_two_provers_that_choose_one_name_both_get_their_test(repo, review):
     start(repo, broken=[1, 3])
 

@@ -40,9 +40,9 @@ def test_a_broken_task_still_stops_the_commit(repo):
     assert repo.cli(*ENTRY).status == 2
 
 
-@pytest.mark.parametrize(("fail_on", "reproduce"), [("findings", None), ("reproduced", ["pytest", "{files}"])])
-def test_it_pays_for_no_fix_and_only_for_a_proof_that_the_gate_needs(repo, fail_on, reproduce):
+@pytest.mark.parametrize(("fail_on", "is_needed"), [("findings", False), ("reproduced", True)])
+def test_it_pays_for_tests_and_fixes_only_if_the_verdict_depends_on_them(repo, fail_on, is_needed):
     keys = f"autofix: true\nverify: pytest\nreproduce: pytest {{files}}\nfail-on: {fail_on}\n"
     repo.commit({".github/split-merge.yml": f"kind: review\nprompt: Find holes.\ndriver: api\n{keys}"})
     task = repo.cli(*ENTRY).result["config"]
-    assert (task["autofix"], task["reproduce"]) == (False, reproduce)
+    assert (task["autofix"], bool(task["reproduce"])) == (is_needed, is_needed)

@@ -18,9 +18,9 @@ from split_merge.model.result import FileResult
 _NEVER_PASSED = "A test fails as the finding says, but it passes neither on the base nor with a fix."
 _NEEDS_FIX = (
     "A test fails as the finding says, but it does not pass on the base. "
-    "To prove the finding with a fix, set `autofix: true`."
+    "To prove the finding with a fix, run with `autofix` on."
 )
-_NO_BASE = "A test fails as the finding says, but there is no base to compare with. Set `autofix: true`."
+_NO_BASE = "A test fails as the finding says, but there is no base to compare with. Run with `autofix` on."
 
 
 @dataclass

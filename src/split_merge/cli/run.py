@@ -28,7 +28,10 @@ from split_merge.run.startup import open_run
 @click.option(
     "--hook",
     is_flag=True,
-    help="For a git hook: as --staged, but print no progress, pay for no fixes, and pass if there is no model key.",
+    help=(
+        "For a git hook: as --staged, but print no progress, pay for tests and fixes only if the verdict needs them, "
+        "and pass if there is no model key."
+    ),
 )
 @shared.cache_options
 @shared.resume_option
@@ -89,12 +92,11 @@ def _apply(full: FullResult, options: Options) -> None:
 
 
 async def _for_hook(options: Options) -> Options:
-    """Switch off a review's fixes, and its proofs unless the gate needs them. A flag can switch them on again."""
+    """Switch off a review's tests and fixes, unless the verdict depends on them. A flag can switch them on again."""
     async with open_run(options, dry=True) as context:
         task = context.task
     switched_off: dict[str, Any] = {}
-    if task.autofix:
-        switched_off["autofix"] = False
-    if task.reproduce and "reproduced" not in task.fail_on:
-        switched_off["reproduce"] = None
+    # A fix is part of a proof: the test of a new function cannot pass on the base, but only with a fix.
+    if (task.reproduce or task.autofix) and "reproduced" not in task.fail_on:
+        switched_off = {"reproduce": None, "autofix": False}
     return replace(options, quiet=True, keys={**switched_off, **options.keys})
