@@ -56,7 +56,7 @@ def test_a_result_folder_in_the_work_tree_is_not_selected_and_a_foreign_one_is_n
     ("arguments", "message"),
     [
         ([], "There is no task"),
-        (["--config", "nope.yml"], "nope.yml does not exist"),
+        (["--config", "nope.yml"], "nope.yml does not exist. Correct the path, or merge the branch"),
         (["--prompt", "x", "--wokers", "3"], "--workers"),
         (["--prompt", "x", "--workers", "many"], "workers: should be a valid integer"),
         (["--prompt", "x"], "Set ANTHROPIC_API_KEY"),

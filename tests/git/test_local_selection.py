@@ -212,6 +212,13 @@ def test_bad_selections_name_the_cause_and_the_cure(repo):
             repo.run(honest, select=select)
 
 
+def test_a_change_that_the_patterns_leave_out_is_named(repo):
+    repo.change({"notes.md": "1\n"}, {"a.py": "1\n"})
+
+    with pytest.raises(SplitMergeError, match=r"leave out all of these files: notes\.md\."):
+        repo.run(honest, include="*.py")
+
+
 def test_outside_a_repository_the_command_says_where_to_run(repo):
     ran = repo.at(repo.beside / "home").cli("plan", "--prompt", "Do it.", env={"GIT_CEILING_DIRECTORIES": repo.beside})
 

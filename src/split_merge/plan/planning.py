@@ -183,7 +183,7 @@ def _why_empty(offered: Listing, matching: Listing) -> str:
     if matching.paths:
         why = f"`contains` matches none of the files ({len(matching.paths):,})."
     elif offered.paths:
-        why = f"`include` and `exclude` leave none of the files ({len(offered.paths):,})."
+        why = f"`include` and `exclude` leave out all of these files: {some_of(offered.paths)}."
     elif offered.merge_base:
         why = f"nothing differs from the merge base, {offered.merge_base[:12]}."
     else:

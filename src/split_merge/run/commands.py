@@ -98,11 +98,11 @@ class _RunCommand:
             except SplitMergeError as error:
                 message = context.secrets.redact(str(error))
                 # A failing `before` command raises here, since the run has no result yet in which to record it.
-                if task.before and successor and "setup_failed" in successor.fixes:
+                if task.before and successor and "setup_failed" in successor.may_cure:
                     return successor.with_notice(message)
                 raise NotStarted(message, task) from error
         problem = full.result.error
-        if successor and problem and problem.kind in successor.fixes:
+        if successor and problem and problem.kind in successor.may_cure:
             return successor.with_notice(problem.message)
         return None
 

@@ -23,9 +23,10 @@ class TaskFiles:
         self.notices: list[str] = []
         self.task_file: tuple[str, bytes] | None = None
         self._used_trusted = self._used_head = False
+        self.reads_base = bool(trusted and trusted.commit)
         self.absence = "does not exist."
         """What an error says of a missing file, in words that follow the file's name."""
-        if trusted and trusted.commit:
+        if self.reads_base:
             self.absence = "is not on the base branch, and a pull request cannot supply it. Merge it first."
         self._repo = repo
         self._root = repo.checkout.root

@@ -95,7 +95,7 @@ class Successor:
 
     loaded: LoadedTask
     base_paths: Collection[str]
-    fixes: Collection[ErrorKind]
+    may_cure: Collection[ErrorKind]
     """The failures after which this task may be used. The pull request cannot have caused them on purpose."""
 
     def with_notice(self, fault: str) -> LoadedTask:
@@ -160,17 +160,17 @@ async def load_task(source: TaskSource, repo: Repo, vet: Vet = lambda _: None) -
 def _successor(current: LoadedTask, future: LoadedTask, base: CommitTree, head: CommitTree) -> Successor:
     """Decide after which failures of the base's task the pull request's version may run in its place."""
     changes_only_the_task = base.differences(head) <= base.consulted
-    fixes: list[ErrorKind] = []
+    may_cure: list[ErrorKind] = []
     if changes_only_the_task:
-        fixes += ["bad_command", "setup_failed"]
+        may_cure += ["bad_command", "setup_failed"]
     if changes_only_the_task or not current.task.command:
-        fixes.append("unknown_model")
+        may_cure.append("unknown_model")
         # Some providers refuse a model as they refuse a key.
         if future.task.model != current.task.model:
-            fixes.append("auth")
+            may_cure.append("auth")
     # The comment, the cache and the artifact are already known by the base's name.
     renamed = replace(future, task=future.task.model_copy(update={"name": current.task.name}))
-    return Successor(renamed, base.entries, fixes)
+    return Successor(renamed, base.entries, may_cure)
 
 
 def already_loaded(loaded: LoadedTask) -> Callable[..., Awaitable[LoadedTask]]:
@@ -233,7 +233,8 @@ async def _read_task(source: TaskSource, files: TaskFiles) -> tuple[Task, Keys |
             files.refuse_namesake(task.name, used=path)
         return task, keys
     if source.config:
-        raise SplitMergeError(f"The task file {files.name(names[0])} {files.absence}")
+        cure = "" if files.reads_base else " Correct the path, or merge the branch that has the file."
+        raise SplitMergeError(f"The task file {files.name(names[0])} {files.absence}{cure}")
     if "command" in overrides or "rules" in overrides or spelling.word(overrides.get("kind")) == "repair":
         return build_task(None, overrides), None
     raise SplitMergeError(
