@@ -129,5 +129,5 @@ def test_attempts_that_keep_to_their_allowances_keep_to_the_budget(attempts):
         if settles and running:
             allowance, cost, forecast = running.pop(0)
             budget.settle(allowance, cost)
-            budget.learn(forecast, cost, overran=False)
+            budget.learn(forecast, cost, ran_out=False)
             spent += cost

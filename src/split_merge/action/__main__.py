@@ -46,7 +46,7 @@ class Action:
                 return self._plan(options)
             case "merge":
                 full, destination = perform_merge(options, folders, trust_folders=False)
-                full = destination.announce(full)
+                full = destination.report_without_delivering(full)
             case "rerun":
                 return rerun(options)
             case "replay":

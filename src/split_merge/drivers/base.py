@@ -22,7 +22,7 @@ class MissingKey(SplitMergeError):
 
 
 class BaseDriver(ABC):
-    """Runs subagents. The rest of the code reads the flags below, and never checks which driver it has."""
+    """Runs subagents. The flags below tell the rest of a run what this driver can do."""
 
     extra: ClassVar[str | None] = None
     """The extra of our package that the driver needs, as in `split-merge[api]`."""

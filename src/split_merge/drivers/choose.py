@@ -1,6 +1,6 @@
 """Choosing a driver by name.
 
-A new driver is a `BaseDriver`, a line here, and a value of the task's `driver` key.
+A new driver is a `BaseDriver`, a line here, and in `model/task.py` a value of `driver` with its default `bucket-files`.
 """
 
 from importlib import import_module

@@ -32,7 +32,7 @@ def format_for_reviewer(source: Source, title: str) -> str:
 
 
 def format_for_editor(source: Source, title: str, draft: bytes | None) -> str:
-    """Format a file for an editor. A first attempt gets no line numbers, so it can copy text into an edit."""
+    """Format a file for an editor. A whole, unedited file has no line numbers, which would spoil copied text."""
     if not is_inlined(source):
         return _ask_to_read(source, title)
     if draft is not None:

@@ -23,7 +23,7 @@ class Meter:
     """The model that really answered."""
     killed: bool = False
     """The attempt was stopped from outside, so it may have spent more than it reported."""
-    unpriced: bool = False
+    is_free: bool = False
     """The model is local, so the attempt has no cost, even if it is killed."""
     answer: str | None = None
     """The subagent's answer as it was given, for the result folder."""

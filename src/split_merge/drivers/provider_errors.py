@@ -32,7 +32,7 @@ _MEANINGS: tuple[tuple[str, ErrorKind, str], ...] = (
         "refused",
         "The provider's content filter refused the request.",
     ),
-    # OpenRouter and Alibaba word these rate limits as if the account had no credit, so they must match before that row.
+    # OpenRouter and Alibaba word these rate limits as if the account had no credit, so they come before `account`.
     (r"^402.*in.flight|^429.*#token-limit", "rate_limited", "The provider is busy."),
     (r"^40[04].*anthropic-workspace-id", "auth", "Set ANTHROPIC_WORKSPACE_ID to the workspace that the key is to use."),
     (r"^401|^(?!403).*ModelAuthenticationError", "auth", "The provider refused the key. Check {key}."),

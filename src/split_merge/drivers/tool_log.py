@@ -36,7 +36,7 @@ class ToolLog:
         self.edited: set[str] = set()
         """The files on which Claude Code's Edit or Write succeeded."""
         self.failed_edits: dict[str, str] = {}
-        """By path, each failed edit's error that the model has not seen, so that it believes the edit was made."""
+        """By path, each failed edit's error that the model has not seen. The model may think that the edit was made."""
         self.uneditable: dict[str, str] = {}
         """The reason, by path, why no edit of a file can ever succeed."""
         self.cut_off = False

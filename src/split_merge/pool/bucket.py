@@ -115,9 +115,10 @@ def pack(
     first: int = 0,
     together: Iterable[Sequence[str]] = (),
 ) -> list[QueuedBucket[U]]:
-    """Put units into buckets that each fit a subagent, heaviest first, with ids from `name`-`first` on.
+    """Put units into buckets that each fit a subagent, with ids from `name`-`first` on.
 
-    Each group of names in `together` gets a bucket of its own, if it fits one.
+    Each group of names in `together` gets a bucket of its own, if it fits one. Those buckets come first, and the
+    others follow from the heaviest down.
     """
     named = {unit.name: unit for unit in units}
     weights = {unit.name: min(unit.weight, task.bucket_bytes) for unit in units}

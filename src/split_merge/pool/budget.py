@@ -15,7 +15,10 @@ _LEAST_SHARE_WITHOUT_FORECAST = 1 / 3
 
 
 class Budget:
-    """An *allowance* is the most that one attempt may spend. An *overrun* is an attempt that reached a limit."""
+    """An *allowance* is the most that one attempt may spend.
+
+    An *overrun* is an attempt that reached its limit of money, turns or time.
+    """
 
     def __init__(self, total: float, workers: int, ratio: float | None = None) -> None:
         """`ratio` is the real cost of the task's earlier runs, divided by their forecast."""
@@ -62,11 +65,11 @@ class Budget:
         self._reserved.remove(allowance)
         self._spent += cost
 
-    def learn(self, forecast: float, cost: float, *, overran: bool) -> None:
+    def learn(self, forecast: float, cost: float, *, ran_out: bool) -> None:
         """Update the ratio with an attempt's real cost. An attempt that ran out of money counts as half done."""
         if forecast and cost:
             self._forecasts += forecast
-            self._costs += 2 * cost if overran else cost
+            self._costs += 2 * cost if ran_out else cost
 
     def _needed(self, forecast: float) -> float:
         """Return how much money must be free for an attempt with this forecast to start."""

@@ -158,12 +158,12 @@ class _Scheduler(Generic[U, R]):
         budget = self._pool.budget
         if not budget or meter.allowance_usd is None:
             return result
-        if meter.killed and meter.cost_usd is None and not meter.unpriced:
+        if meter.killed and meter.cost_usd is None and not meter.is_free:
             meter.cost_usd = meter.allowance_usd
             result = replace(result, notes="Killed without reporting, so charged its allowance.")
         budget.settle(meter.allowance_usd, meter.cost_usd or 0)
         if not result.crash or result.crash.kind == "budget":
-            budget.learn(self._stage.forecast(bucket), meter.cost_usd or 0, overran=bool(result.crash))
+            budget.learn(self._stage.forecast(bucket), meter.cost_usd or 0, ran_out=bool(result.crash))
         return result
 
     def _follow_up(self, bucket: QueuedBucket[U], result: AttemptResult[R], started: float) -> None:
@@ -197,7 +197,7 @@ class _Scheduler(Generic[U, R]):
                 self._stop = None
 
     def _count_failure(self, problem: Problem) -> None:
-        """Stop the run if files keep failing in the same way, and none has succeeded."""
+        """Start no more of this stage's buckets if files keep failing in the same way, and none has succeeded."""
         if not problem.final:
             self._failures[problem.kind] += 1
         if not self._has_succeeded and not self._stop and self._failures[problem.kind] >= _MOST_SIMILAR_FAILURES:

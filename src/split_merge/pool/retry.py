@@ -23,7 +23,7 @@ def follow_up(bucket: QueuedBucket[U], result: AttemptResult[Any], retries: int)
     """Retry the units at fault, continue an attempt that reached a limit, and halve a bucket that crashed."""
     histories = {unit.name: _updated_history(bucket, unit, result) for unit in bucket.units}
     again = replace(bucket, histories=histories, repeats=bucket.repeats + 1)
-    if _is_outage(result):
+    if _costs_no_retry(result):
         return FollowUp([again], [], histories)
     if _may_continue(bucket, result, retries):
         return FollowUp([replace(again, interruptions=bucket.interruptions + 1)], [], histories)
@@ -67,8 +67,11 @@ def _may_be_due_to_size(bucket: QueuedBucket[U], unit: U, result: AttemptResult[
     return problem.kind == "unfinished" and not problem.final
 
 
-def _is_outage(result: AttemptResult[Any]) -> bool:
-    """Whether the attempt crashed for a reason that costs no retry, such as a rate limit."""
+def _costs_no_retry(result: AttemptResult[Any]) -> bool:
+    """Whether the attempt crashed for a reason that is not its files' fault, such as a rate limit.
+
+    The bucket is queued again. If the error is fatal, the pool then stops before it starts that bucket.
+    """
     return bool(result.crash and not handling(result.crash.kind).costs_retry)
 
 
@@ -76,7 +79,7 @@ def _updated_history(bucket: QueuedBucket[U], unit: U, result: AttemptResult[Any
     old = bucket.history(unit)
     problem = old.problem if result.crash else result.problems.get(unit.name)
     # The next subagent is told of an outage only if the outage interrupted a draft that it is to continue.
-    crash = old.crash if _is_outage(result) and not result.made_progress else result.crash
+    crash = old.crash if _costs_no_retry(result) and not result.made_progress else result.crash
     return replace(old, problem=problem, crash=crash, subagent_id=bucket.id)
 
 

@@ -5,7 +5,7 @@ Start reading at `execute` in `engine.py`. Every entry point fills in `Options`,
     async with open_run(options) as context:
         full = await execute(context, options)
 
-The steps of a run, in order:
+What `open_run` and `execute` are made of:
 
 - `options.py`: what the user asked for.
 - `startup.py`: `open_run` opens the repository and loads the task, and `plan_work` makes the task's pipeline.

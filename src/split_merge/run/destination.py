@@ -32,8 +32,8 @@ class Destination:
     task: str
     """The task's name."""
     folder: Path
-    writable: bool = True
-    """Whether the folder is this job's own. If so, it is written again when a dismissal changes the result."""
+    rewrites_folder: bool = True
+    """Whether the folder is written again when a dismissal or the override label changes the result."""
 
     @property
     def setting(self) -> ChangelogSetting:
@@ -77,7 +77,7 @@ class Destination:
         decided, notes = full, Published()
         if decide:
             decided, notes = publisher.decide(full)
-        if self.writable and _changed_by_decisions(full, decided):
+        if self.rewrites_folder and _changed_by_decisions(full, decided):
             write_folder(self.folder, decided, self.setting)
         published = notes.then(publisher.publish(decided, notes))
         for warning in published.warnings:
@@ -86,7 +86,7 @@ class Destination:
             runner.announce(decided, published.added_to(self.setting), self.options.environ)
         return decided
 
-    def announce(self, full: FullResult) -> FullResult:
+    def report_without_delivering(self, full: FullResult) -> FullResult:
         """Apply people's decisions and write the job's summary, but leave the delivery to another job."""
         return self.publish(full, self.publisher("none", Terms.of(full.result.config).policy))
 

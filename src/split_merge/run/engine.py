@@ -78,7 +78,7 @@ class _Run:
         self._plan = plan
         self._pipeline = pipeline
         self._work_so_far: Callable[[], PipelineResult] = pipeline.result
-        # The run counts as failed until a stage finishes, so an unexpected exception cannot leave a passing result.
+        # The run counts as failed until a step finishes, so an unexpected exception cannot leave a passing result.
         self._error: Problem | None = ENDED_EARLY
 
     def start(self) -> None:
@@ -94,7 +94,7 @@ class _Run:
         task = self._context.task
         try:
             if has_work:
-                self._error = await self._run_stage(self._pipeline.run)
+                self._error = await self._run_step(self._pipeline.run)
             else:
                 self._error = None
             if not self._error and (task.reproduce or task.autofix):
@@ -120,12 +120,12 @@ class _Run:
         if autofix.has_work:
             # The findings can be published now, while their tests and fixes are being written.
             context.log.emit(FindingsSettled(await account_for_files(context, self._plan, autofix.reviewed, None)))
-        self._error = await self._run_stage(autofix.run)
+        self._error = await self._run_step(autofix.run)
 
-    async def _run_stage(self, stage: Callable[[], Awaitable[None]]) -> Problem | None:
-        """Run one stage of the work, and return the problem that fails the whole run, if there is one."""
+    async def _run_step(self, step: Callable[[], Awaitable[None]]) -> Problem | None:
+        """Run one step of the work, and return the problem that fails the whole run, if there is one."""
         try:
-            stopped_by = await _run_until_stopped(stage)
+            stopped_by = await _run_until_stopped(step)
             return await self._find_stray_writes() or stopped_by
         except MissingKey as missing:
             # Only a repair finds out this late that it needs a key.
@@ -163,10 +163,10 @@ class _Run:
         return full
 
 
-async def _run_until_stopped(stage: Callable[[], Awaitable[None]]) -> Problem | None:
-    """Run a stage, and return why it stopped early. A failure of the machine, such as a full disk, is raised."""
+async def _run_until_stopped(step: Callable[[], Awaitable[None]]) -> Problem | None:
+    """Run a step, and return why it stopped early. A failure of the machine, such as a full disk, is raised."""
     try:
-        await stage()
+        await step()
     except RunnerError as error:
         if error.kind == "system":
             raise

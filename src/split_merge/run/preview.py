@@ -1,4 +1,7 @@
-"""`split-merge plan`: what a run would do. It runs only `before` and `find`, needs no key and changes nothing."""
+"""`split-merge plan`: what a run would do. It needs no key, and changes nothing.
+
+Of the task's commands it runs only `before` and `find`, and `setup` since `find` may need it.
+"""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence

@@ -46,7 +46,7 @@ def perform_publish(
         # On workflow_run, the folder comes from a workflow that the pull request could have rewritten.
         deliver = "comment" if trigger and trigger.event == "workflow_run" else result.config.deliver
     policy = _policy_for(result, options)
-    destination = Destination(options, result.task, folder, writable=False)
+    destination = Destination(options, result.task, folder, rewrites_folder=False)
     full = destination.publish(full, destination.publisher(deliver, policy))
     click.echo(printable(f"{result.task}: {verdict(full.result, overridden=bool(full.override))}"))
     return full, destination
@@ -105,7 +105,7 @@ def _publish_failure(options: Options, error: SplitMergeError, step: str) -> Ful
     full = _not_started(terms, trigger.head, Secrets(options.environ).redact(str(error)))
 
     home = action_home(options)
-    destination = Destination(options, terms.name, (home or options.directory) / "not-started", writable=False)
+    destination = Destination(options, terms.name, (home or options.directory) / "not-started", rewrites_folder=False)
     publishes = step in ("all", "publish")
     if home and not publishes:
         destination.write(full)

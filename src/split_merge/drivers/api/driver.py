@@ -1,4 +1,4 @@
-"""`ApiDriver`. Its libraries take seconds to import, so this module imports none of them before a subagent starts."""
+"""`ApiDriver`. The providers' libraries take seconds to import, so they are imported only when a subagent starts."""
 
 import importlib.metadata
 import importlib.util
@@ -132,7 +132,7 @@ class ApiDriver(ModelDriver):
         prompt = _make_prompt(job, agent, toolbox.files)
         # The pool charges a stopped attempt its whole allowance if the cost is unknown. This driver meters every
         # request, so the cost is known from the start.
-        meter.unpriced = endpoint.is_local
+        meter.is_free = endpoint.is_local
         meter.cost_usd = None if endpoint.is_local else 0
         federation = self._federation if endpoint.federated else None
         async with http_client(endpoint, self.environment.variables, federation) as http:

@@ -7,7 +7,7 @@ from split_merge.drivers.forecast import Price, claude_price
 from split_merge.model.result import Tokens
 
 FALLBACK_PRICE = Price(input=10, output=50, cache_write=12.5, cache_read=1)
-"""The price of an unknown model: 25% above that of the most expensive Claude model."""
+"""The price of an unknown model: at least 25% above each rate of the most expensive Claude model."""
 
 
 def has_list_price(endpoint: Endpoint) -> bool:

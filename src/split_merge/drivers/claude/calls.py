@@ -82,7 +82,8 @@ class Calls:
         arguments = call.arguments
         without_braces = re.sub(r"\{[^}]*\}", "", str(arguments.get("glob", "")))
         if re.search(r"[\s,]", without_braces):
-            # This is a list of globs, which our own Grep could not repeat. Without a glob it searches those files too.
+            # Our own Grep could not repeat a search with a list of globs. So record a search of all files, which
+            # covers those too. The model's own search is not changed.
             arguments = {**arguments, "glob": ""}
         self.tool_log.record_lookup(call.tool, arguments, failed=not call.succeeded)
         if call.tool == "Read" and call.succeeded:

@@ -1,4 +1,7 @@
-"""Edit and Write. Both keep a file's encoding and line endings as they are, since a model sees neither."""
+"""Edit and Write. Both keep a file's encoding and line endings, since a model sees neither.
+
+If a file mixes two kinds of line ending, only Edit can keep them. Write uses `\\n` throughout.
+"""
 
 import json
 import re

@@ -28,7 +28,7 @@ _MAX_REPEATS = 100_000
 class _Matcher:
     """A regular expression that raises `ToolError` if it is invalid, or once it has used too much processor time.
 
-    Waiting for git or for a busy processor does not count, so a search has the same result on every machine.
+    Waiting for git or for a busy processor does not count, so the machine's load cannot make a search fail.
     """
 
     def __init__(self, pattern: str, flags: int = 0) -> None:
