@@ -81,7 +81,7 @@ inputs:
   command:
     description: "The program of the `command` or `envelope` driver: a list, or a string split as a shell splits words. No shell runs. The word `{files}` expands to the bucket's paths."
   reuse:
-    description: "Whether a subagent's finished work is cached and used again. Default: `true`, except for a codemod, which here means a `driver: command` with no model key in `env`."
+    description: "Whether a subagent's finished work is cached and used again. Default: `true`, except for a `driver: command` with no model key in `env`, which is cheap to run again."
   agents:
     description: "An agent file for each role that is to be replaced: `editor`, `scoper`, `searcher`, `judge` or `prover`. Default: built in."
   model:
@@ -109,7 +109,7 @@ inputs:
   verify:
     description: "Commands that the tree with the whole patch must pass. What fails goes back to the subagents for repair."
   reproduce:
-    description: "Runs one test file, given as `{files}`. A subagent writes a test for each blocking finding, and the finding is reproduced if that test fails on the change."
+    description: "Runs one test file, given as `{files}`. A subagent writes a test for each blocking finding. The finding is reproduced if that test fails on the change, passes on the base or with a fix, and convinces the judge."
   autofix:
     description: "Propose a fix for each blocking finding. Each fix is tested with the task's `setup`, `fix` and checks, if it has any. Default: `false`."
   budget:
@@ -123,7 +123,7 @@ inputs:
   allow-damage:
     description: "Which guards to switch off. `encoding`, `line-endings` and `mode` let an edit change those, and `empty` lets it empty a file. `tests` lets fewer tests pass than before, and lets a repair change the scripts that run them."
   forks:
-    description: "What to do with a fork's pull request if the job lacks the model key, or if its event gives the job your secrets, as `pull_request_target` does. `fail` fails it, `skip` passes it unchecked, and `run` runs the task if there is a key. A review that has a task file runs its commands on a fork only if `run` is in that file. Default: `fail`."
+    description: "What to do with a fork's pull request if the job lacks the model key, or runs on `pull_request_target`, `workflow_run` or a comment. `fail` fails it, `skip` passes it unchecked, and `run` runs the task if there is a key. For a review that has a task file, `run` as an input allows only a plain review. In the file, it also lets the task's commands run on the fork's code. Default: `fail`."
   sandbox:
     description: "`online` runs the task's commands in a sandbox, where all but `reproduce` have the network. `true` also takes the network from `fix` and the checks. `false` uses no sandbox. A sandbox needs Linux and bubblewrap. Default: `online`."
   env:

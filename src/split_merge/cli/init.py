@@ -67,7 +67,7 @@ def init(
     forks: bool,
     merge_queue: bool,
 ) -> None:
-    """Write a task file and a least-privilege workflow from RECIPE. Without one, list the recipes.
+    """Write a task file and a least-privilege workflow from RECIPE. With no arguments, list the recipes.
 
     `init upgrade` takes the dependency, such as pydantic@2. A review also gets the workflows that serve replies and
     commands in comments. It writes all or nothing, and never overwrites anything that you wrote.

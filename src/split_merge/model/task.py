@@ -165,7 +165,7 @@ class Task(Value):
     )
     reuse: bool | None = _key(
         "Whether a subagent's finished work is cached and used again.",
-        shown="`true`, except for a codemod, which here means a `driver: command` with no model key in `env`",
+        shown="`true`, except for a `driver: command` with no model key in `env`, which is cheap to run again",
     )
     agents: Annotated[dict[Role, str], BeforeValidator(spelling.pairs)] = _key(
         "An agent file for each role that is to be replaced: `editor`, `scoper`, `searcher`, `judge` or `prover`.",
@@ -209,8 +209,8 @@ class Task(Value):
         "Commands that the tree with the whole patch must pass. What fails goes back to the subagents for repair."
     )
     reproduce: CommandLine | None = _key(
-        "Runs one test file, given as `{files}`. A subagent writes a test for each blocking finding, and the finding "
-        "is reproduced if that test fails on the change."
+        "Runs one test file, given as `{files}`. A subagent writes a test for each blocking finding. The finding is "
+        "reproduced if that test fails on the change, passes on the base or with a fix, and convinces the judge."
     )
     autofix: bool = _key(
         "Propose a fix for each blocking finding. Each fix is tested with the task's `setup`, `fix` and checks, if it"
@@ -243,9 +243,10 @@ class Task(Value):
         (),
     )
     forks: Annotated[Literal["fail", "skip", "run"], Word] = _key(
-        "What to do with a fork's pull request if the job lacks the model key, or if its event gives the job your "
-        "secrets, as `pull_request_target` does. `fail` fails it, `skip` passes it unchecked, and `run` runs the task "
-        "if there is a key. A review that has a task file runs its commands on a fork only if `run` is in that file.",
+        "What to do with a fork's pull request if the job lacks the model key, or runs on `pull_request_target`, "
+        "`workflow_run` or a comment. `fail` fails it, `skip` passes it unchecked, and `run` runs the task if there "
+        "is a key. For a review that has a task file, `run` as an input allows only a plain review. In the file, it "
+        "also lets the task's commands run on the fork's code.",
         "fail",
     )
     sandbox: Annotated[bool | Literal["online"], Word, BeforeValidator(check_sandbox)] = _key(
