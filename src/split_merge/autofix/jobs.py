@@ -9,6 +9,7 @@ from typing import ClassVar, Literal, Self
 
 from split_merge.drivers.file_blocks import LEGEND, block, format_for_reviewer, quoted
 from split_merge.drivers.job import Action, ReadingJob, Words
+from split_merge.drivers.prompts import paragraphs
 from split_merge.edit.jobs import Brief, LoneJob
 from split_merge.model.files import Change, Source, as_text
 from split_merge.model.finding import Candidate
@@ -188,7 +189,7 @@ class JudgeJob(ReadingJob[Shape]):
         feedback = ""
         if self.feedback:
             feedback = f"Your last answer could not be used:\n{block('failure', self.feedback)}"
-        return Words(self.case.brief.text, "\n\n".join(part for part in shared if part), feedback)
+        return Words(self.case.brief.text, paragraphs(*shared), feedback)
 
 
 class TestRuling(Value):

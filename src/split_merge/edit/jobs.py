@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from split_merge.drivers.assignment import Assignment
 from split_merge.drivers.file_blocks import LEGEND, block, format_for_editor, quoted
 from split_merge.drivers.job import LINES_RULE, Action, Words, WritingJob
+from split_merge.drivers.prompts import paragraphs
 from split_merge.edit.check import checks_of, fix_of
 from split_merge.edit.manifests import is_lock_file
 from split_merge.model.diff import text_lines
@@ -63,7 +64,7 @@ class Brief:
     @property
     def text(self) -> str:
         task = f"# The task\n\n{self.prompt}" if self.prompt else ""
-        return _paragraphs(task, self.about_run, self.about_lead, self.extra, self.rules)
+        return paragraphs(task, self.about_run, self.about_lead, self.extra, self.rules)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -87,13 +88,13 @@ class EditorJob(WritingJob):
         return [source for unit in self.units for source in unit.sources]
 
     def words(self) -> Words:
-        return Words(self.brief.text, _paragraphs(*self._files(), *self._imports(), self._places()), self._feedback())
+        return Words(self.brief.text, paragraphs(*self._files(), *self._imports(), self._places()), self._feedback())
 
     def assignment(self, subagent_id: str) -> Assignment:
         return Assignment(
             subagent_id,
             self._paths,
-            prompt=_paragraphs(self.brief.prompt, self.brief.extra),
+            prompt=paragraphs(self.brief.prompt, self.brief.extra),
             feedback=self.feedback,
             units=self.units,
             draft=self.draft,
@@ -168,8 +169,8 @@ class LoneJob(WritingJob):
         last_attempt = _describe_last_attempt(self.feedback, kept=bool(self.start))
         if self.start_changes:
             diffs = _diffs(self.start_changes, _IMPORT_CHARACTERS)
-            last_attempt = _paragraphs(f"The last attempt made these changes:\n{diffs}", last_attempt)
-        return Words(self.brief.text, _paragraphs(*self.instructions()), last_attempt)
+            last_attempt = paragraphs(f"The last attempt made these changes:\n{diffs}", last_attempt)
+        return Words(self.brief.text, paragraphs(*self.instructions()), last_attempt)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -216,7 +217,7 @@ def describe_lead(patch: Patch) -> str:
         parts.append(f"A lead has made these changes, for you to build on:\n{_diffs(changes, _LEAD_CHARACTERS)}")
     if patch.notes:
         parts.append("The lead noted:\n" + block("notes", "\n".join(patch.notes)))
-    return _paragraphs("# The lead's work", *parts) if parts else ""
+    return paragraphs("# The lead's work", *parts) if parts else ""
 
 
 def describe_rights(task: Task, selected: Collection[str], *, whole_tree: bool) -> str:
@@ -290,7 +291,3 @@ def _describe_last_attempt(feedback: str | None, *, kept: bool) -> str:
         return f"{go_on} This is why they were not accepted:\n{block('failure', feedback)}"
     failed = "The last attempt at these files failed, and nothing of it was kept. Do not repeat its mistake:"
     return f"{failed}\n{block('failure', feedback)}"
-
-
-def _paragraphs(*parts: str) -> str:
-    return "\n\n".join(filter(None, parts))
