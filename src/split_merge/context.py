@@ -53,6 +53,11 @@ class RunContext:
         return joined(self.before.values(), self.lead.values())
 
     @property
+    def fork_code_forbidden(self) -> bool:
+        """Whether this is a fork's code in a job with the repository's secrets, and the task does not allow that."""
+        return self.repo.untrusted and self.task.forks != "run"
+
+    @property
     def key_withheld(self) -> bool:
         """Whether GitHub keeps the repository's secrets from this job.
 

@@ -42,7 +42,7 @@ class CommandResult:
 
 async def require_commands_allowed(context: RunContext) -> None:
     """Raise unless the task's commands may run. `before` and `find` need this, since they run ahead of the plan."""
-    if context.repo.untrusted and context.task.forks != "run":
+    if context.fork_code_forbidden:
         raise SplitMergeError(
             "`before` and `find` would run a fork's code, in a job that holds the repository's secrets."
         )

@@ -42,7 +42,7 @@ async def join_shards(context: RunContext, folders: Sequence[ShardFolder], unrea
     results = [shard.result for shard in shards]
     _copy_logs(shards, context.log)
     work = _combine(shards, problems)
-    if context.repo.untrusted and context.task.forks != "run" and not all(result.unchecked for result in results):
+    if context.fork_code_forbidden and not all(result.unchecked for result in results):
         problems.append("The shards hold work on a fork's code, which this job may not run.")
 
     error = None

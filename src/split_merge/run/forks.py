@@ -18,7 +18,7 @@ class ReasonNotToRun(NamedTuple):
 def refusal_for_untrusted_code(context: RunContext) -> ReasonNotToRun | None:
     """Refuse to run a fork's code in a job that holds the repository's secrets, unless the task allows that."""
     trigger = context.repo.trigger
-    if not (trigger and context.repo.untrusted) or context.task.forks == "run":
+    if not (trigger and context.fork_code_forbidden):
         return None
     return ReasonNotToRun(
         f"This is a fork's code, and a {trigger.event} job holds the repository's secrets.",
