@@ -10,7 +10,7 @@ from pathlib import Path
 from split_merge.model.task import Task
 from split_merge.recipes import Recipe
 from split_merge.recipes.workflow import SHARED, workflows
-from split_merge.task.task_file import DEFAULT_FILES
+from split_merge.task.task_file import DEFAULT_FILES, named_task_file
 
 DEFAULT_NAME = "split-merge"
 
@@ -27,7 +27,7 @@ class TaskLocation:
     @property
     def config(self) -> str | None:
         """The task file for the workflow's `config`. The default task needs none."""
-        return None if self.name == DEFAULT_NAME else f".github/split-merge/{self.name}.yml"
+        return None if self.name == DEFAULT_NAME else named_task_file(self.name)
 
     @property
     def title(self) -> str:

@@ -18,7 +18,7 @@ from split_merge.github.job import Job
 from split_merge.github.terms import Terms
 from split_merge.model.errors import SplitMergeError
 from split_merge.model.trigger import Trigger
-from split_merge.task.task_file import DEFAULT_FILES
+from split_merge.task.task_file import DEFAULT_FILES, named_task_file
 from split_merge.task.yaml_file import Keys, read_keys
 
 _KEYS = ("name", "deliver", "override-label", "waivers")
@@ -58,7 +58,7 @@ def _task_paths(config: Path | None, inputs: Mapping[str, Any], name: str | None
     if "prompt" in inputs:
         return []
     if name:
-        return [f".github/split-merge/{name}.yml", *DEFAULT_FILES]
+        return [named_task_file(name), *DEFAULT_FILES]
     return list(DEFAULT_FILES)
 
 

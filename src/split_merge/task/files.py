@@ -10,6 +10,7 @@ from split_merge.model.errors import SplitMergeError
 from split_merge.model.task import Task
 from split_merge.task.rule_files import AUTO, RuleReader, before_wildcards
 from split_merge.task.rules import Rulebook
+from split_merge.task.task_file import named_task_file
 from split_merge.task.tree import CommitTree, Folder
 
 _FROM_HEAD = "`rules: {}` finds nothing on the base branch yet, so this pull request's were used."
@@ -51,7 +52,7 @@ class TaskFiles:
 
     def refuse_namesake(self, name: str, used: str) -> None:
         """Raise on a laptop if `--name` names another task file. The wrong task would pass under that name."""
-        other = f".github/split-merge/{name}.yml"
+        other = named_task_file(name)
         if not self._repo.trigger and (self._root / other).exists():
             raise SplitMergeError(f"--name would only rename the task in {used}. To run {name}, give --config {other}.")
 

@@ -24,6 +24,11 @@ _AWAITS_PROGRAM = re.compile(
 )
 
 
+def named_task_file(name: str) -> str:
+    """Return the path at which `init --name` writes a task."""
+    return f".github/split-merge/{name}.yml"
+
+
 def build_task(file: Keys | None, overrides: Mapping[str, Any]) -> Task:
     """Make a task from a file's keys and from `overrides`, which are flags or action inputs."""
     values = {**(file.values if file else {}), **overrides}
