@@ -18,7 +18,6 @@ from split_merge.model.files import Change
 from split_merge.model.finding import Candidate
 from split_merge.model.record import Discussion, Records
 from split_merge.model.report import Problem
-from split_merge.model.task import COMMAND_KEYS
 from split_merge.review.context import Review
 from split_merge.review.judge import excerpts_of
 
@@ -181,8 +180,7 @@ class Autofix:
     @property
     def _would_run_a_fork(self) -> bool:
         trigger = self._context.repo.trigger
-        has_commands = any(self._task.commands(key) for key in COMMAND_KEYS)
-        return bool(trigger and trigger.fork and has_commands and not self._context.loaded.trusts_forks)
+        return bool(trigger and trigger.fork and self._task.has_commands and not self._context.loaded.trusts_forks)
 
 
 def _first_and_last_line(message: str) -> str:

@@ -320,9 +320,14 @@ class Task(Value):
         return self.driver in ("command", "envelope")
 
     @property
+    def command_keys(self) -> list[str]:
+        """The keys under which the task has commands."""
+        return [key for key in COMMAND_KEYS if self.commands(key)]
+
+    @property
     def has_commands(self) -> bool:
         """Whether the task runs any command at all."""
-        return any(self.commands(key) for key in COMMAND_KEYS)
+        return bool(self.command_keys)
 
     @property
     def checks(self) -> list[str]:

@@ -4,7 +4,7 @@ from string import Template
 from textwrap import indent
 
 from split_merge.model.errors import SplitMergeError
-from split_merge.model.task import COMMAND_KEYS, Task
+from split_merge.model.task import Task
 from split_merge.recipes import ACTION, Recipe
 
 _WORKFLOW = Template("""\
@@ -250,7 +250,7 @@ def _commands_run_on_a_fork(task: Task) -> list[str]:
     """Return the keys of the commands that would run on a fork's code. A review can do without its tests and fixes."""
     if task.kind == "review" and task.forks != "run":
         return task.given("command")
-    return [key for key in COMMAND_KEYS if task.commands(key)]
+    return task.command_keys
 
 
 def _steps(installs: tuple[str, ...], inputs: list[str], secrets: tuple[str, ...]) -> str:

@@ -18,7 +18,7 @@ from split_merge.git.store import Store
 from split_merge.model.errors import SplitMergeError
 from split_merge.model.shard import Shard
 from split_merge.model.stored import StoredCost
-from split_merge.model.task import COMMAND_KEYS, Task
+from split_merge.model.task import Task
 from split_merge.model.trigger import Trigger
 from split_merge.model.values import fingerprint
 from split_merge.plan.planning import Plan
@@ -170,7 +170,7 @@ def log_plan_warnings(context: RunContext, plan: Plan) -> None:
 
 def exposure_warning(task: Task, trigger: Trigger | None, environment: Environment) -> str | None:
     """Return a warning if a fork's code would run without a sandbox in a job that holds a secret."""
-    keys = [key for key in COMMAND_KEYS if task.commands(key)]
+    keys = task.command_keys
     if task.sandbox or not keys or not (trigger and trigger.fork):
         return None
     # A private repository can send its secrets to a fork's `pull_request` too.
