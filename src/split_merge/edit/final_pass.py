@@ -90,10 +90,10 @@ class FinalPass(CheckPass):
         )
 
     async def run_setup(self, units: States) -> Failure | None:
-        tree = self.tree_to_check(units)
-        has_commands = any(check.commands for check in self.checks)
         if not self._context.task.setup:
             return None
+        tree = self.tree_to_check(units)
+        has_commands = any(check.commands for check in self.checks)
         if not has_commands and not any(is_manifest(change.path) for change in tree.changes):
             return None
         result = await self._fixer.run_setup(tree)

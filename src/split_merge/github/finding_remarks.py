@@ -155,7 +155,7 @@ def _suggestion_in_own_thread(finding: Candidate, fix: FixSuggestions | None) ->
 
 def _thread_state(finding: Candidate, result: Result, offer: Sequence[str]) -> str:
     """Sum up a thread's text, so that a later run rewrites the thread only if something of note has changed."""
-    weight = "advice" if _why_not_blocking(finding, result) else "blocking"
+    weight = "blocking" if result.fails_gate(finding) else "advice"
     state = f"{finding.severity}-{weight}"
     # Links and a test's output differ at every push, which is no reason to rewrite the thread.
     details = [*offer, finding.proof and finding.proof.test, finding.not_reproduced, finding.waiver_refusal]
